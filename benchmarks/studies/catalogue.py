@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from benchmarks.studies.methods import PATH_LENGTHS, PATHS, REAL, REGIONS, first
+from benchmarks.studies.product import DRANET_ALONE, WITHOUT_DRANET
 from benchmarks.studies.variants import Variant
 
 PAPER = Variant(windows="exact")
-SHORT = Variant(epochs=60)
 # The two losses are weighted as in the `default` recipe.
-BASE = replace(SHORT, label_weight=20.0, optimiser="adamw", standardised=True)
+BASE = Variant(epochs=60, label_weight=20.0, optimiser="adamw", standardised=True)
 base = partial(replace, BASE)
-screened = partial(replace, SHORT, validates=True)
+changed = partial(replace, PAPER, validates=True)
 
 DPATH_NET = base(attention=False)
 GCN_HASH = base(view_labels=True, path_labels=False, hash_loss="pairwise")
 BILSTM = replace(GCN_HASH, view="bilstm", windows="tiles", hash_loss="none")
-FROZEN = Variant(method="frozen")
+DEFAULT = Variant(method="default")
 
 
 @dataclass(frozen=True)
@@ -47,30 +47,29 @@ STUDIES = {
         _SYMPTOMS,
     ),
     "least-change": Study(
-        "Changes to it, for 60 epochs, on validation patients",
+        "One change to it, on validation patients",
         [
-            Row("None", screened()),
-            Row("No quantisation term", screened(quantisation_weight=0.0)),
-            Row("Classification loss", screened(label_weight=1.0)),
-            Row("AdamW", screened(optimiser="adamw")),
-            Row("Standardised features", screened(standardised=True)),
-            Row("All triplets, not the hardest", screened(hash_loss="all")),
-            Row("Standardised, all triplets", screened(standardised=True, hash_loss="all")),
-            Row(
-                "Standardised, all triplets, no quantisation",
-                screened(standardised=True, hash_loss="all", quantisation_weight=0.0),
-            ),
-            Row("Standardised, AdamW", screened(standardised=True, optimiser="adamw")),
-            Row("Classification loss, standardised", screened(label_weight=1.0, standardised=True)),
-            Row(
-                "Classification loss, standardised, no quantisation",
-                screened(label_weight=1.0, standardised=True, quantisation_weight=0.0),
-            ),
-            Row("Classification loss, AdamW", screened(label_weight=1.0, optimiser="adamw")),
-            Row("Classification loss, AdamW, standardised", base(label_weight=1.0, validates=True)),
+            Row("Classification loss", changed(label_weight=1.0)),
+            Row("No quantisation term", changed(quantisation_weight=0.0)),
+            Row("All triplets, not the hardest", changed(hash_loss="all")),
+            Row("Standardised features", changed(standardised=True)),
+            Row("AdamW", changed(optimiser="adamw")),
+        ],
+        _SYMPTOMS,
+    ),
+    "base": Study(
+        "With the classification loss, in 60 epochs, on validation patients",
+        [
+            Row("Nothing more", changed(label_weight=1.0, epochs=60)),
+            Row("AdamW", changed(label_weight=1.0, epochs=60, optimiser="adamw")),
+            Row("AdamW, standardised", base(label_weight=1.0, validates=True)),
             Row("The same, with that loss × 20 (the base)", base(validates=True)),
         ],
         _SYMPTOMS,
+    ),
+    "seeds": Study(
+        "The base with other seeds",
+        [Row(f"Seed {seed}", base(seed=seed)) for seed in range(3)],
     ),
     "ablation": Study(
         "Table I: without one part",
@@ -148,7 +147,7 @@ STUDIES = {
             Row("Yan's BiLSTM (ROI labels)", BILSTM, (0.701, 0.721)),
             Row("GCN-Hash (ROI labels)", GCN_HASH, (0.712, 0.735)),
             Row("DPath-Net", DPATH_NET, (0.778, 0.799)),
-            Row("`--recipe frozen`", FROZEN),
+            Row("`default`", DEFAULT),
         ],
         ("P@20", "MRR"),
     ),
@@ -174,8 +173,18 @@ STUDIES = {
         "Fig. 6: accuracy against the number of views",
         [
             Row(f"{name}, {first(count)}", variant, asked=first(count))
-            for name, variant in (("DRA-Net", BASE), ("`--recipe frozen`", FROZEN))
+            for name, variant in (("DRA-Net", BASE), ("`default`", DEFAULT))
             for count in PATH_LENGTHS
+        ],
+    ),
+    "default": Study(
+        "Against the product's `default`",
+        [
+            Row("`default`", DEFAULT),
+            Row("Without DRA-Net", DEFAULT, asked=WITHOUT_DRANET),
+            Row("DRA-Net alone", DEFAULT, asked=DRANET_ALONE),
+            Row("Without fine-tuning (`frozen`)", Variant(method="frozen")),
+            Row("The base of the studies", BASE),
         ],
     ),
 }

@@ -1,5 +1,6 @@
-"""A library's cases with their graphs in memory, batched once for all the runs that share them."""
+"""A library's cases with their graphs in memory, for all the runs that share them."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,17 +11,20 @@ import torch
 from benchmarks.studies.annotations import Annotations, Labels
 from benchmarks.studies.variants import Variant
 from numpy.typing import NDArray
+from torch import Tensor
 
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library
 from napari_shir.library.archive import ArchivePath
 from napari_shir.model.encoder import Encoder
-from napari_shir.model.graph import GraphBatch, ViewGraph, batch_graphs, view_graph
+from napari_shir.model.graph import ViewGraph, view_graph
 from napari_shir.progress import no_progress
 from napari_shir.slides import Region, TileGrid
 from napari_shir.training.examples import ExampleSource
 from napari_shir.training.indexing import index_paths
 
 Numbers = NDArray[np.int64]
+
+_SAMPLED_WINDOWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,21 @@ class Annotated:
 class Cohort:
     cases: list[Case]
     paths: list[Numbers]  # one a case: its views, as numbers of `graphs`
-    graphs: GraphBatch
+    graphs: list[ViewGraph]
     annotated: list[Annotated]  # one a view; empty without annotations
     encoded_per_view: float  # tiles, or exact windows
 
     def views_of(self, cases: Numbers) -> Numbers:
         return np.concatenate([self.paths[case] for case in cases])
+
+    def graphs_of(self, views: Numbers) -> list[ViewGraph]:
+        return [self.graphs[view] for view in views]
+
+    def sample_windows(self, cases: Numbers) -> Tensor:
+        """All of these cases' windows or, in a large archive, some from each view."""
+        graphs = self.graphs_of(self.views_of(cases))
+        stride = math.ceil(sum(len(graph.windows) for graph in graphs) / _SAMPLED_WINDOWS)
+        return torch.cat([graph.windows[::stride] for graph in graphs]).float()
 
     def case_truth(self) -> NDArray[np.float32]:
         return _truth([case.labels for case in self.cases])
@@ -80,7 +93,8 @@ def load_cohort(
             graph = view_graph(view, store.spec.exact_windows)
             if windows == "tiles":
                 graph = ViewGraph(graph.tiles, torch.tensor(view.tiles))
-            graphs.append(replace(graph, windows=graph.windows[:, : encoder.network_channels]))
+            own = graph.windows[:, : encoder.network_channels].clone()
+            graphs.append(replace(graph, windows=own))
             encoded.append(len(graph.windows if windows == "exact" else view.tiles))
             if annotations:
                 rects = list(map(TileGrid(region.slide, scale).rect, view.tiles))
@@ -90,14 +104,7 @@ def load_cohort(
         if len(graphs) > first:
             cases.append(path.case)
             numbers.append(np.arange(first, len(graphs)))
-    batch = batch_graphs(graphs, torch.device("cpu"))
-    return Cohort(cases, numbers, batch, annotated, float(np.mean(encoded)))
-
-
-def take(graphs: GraphBatch, views: Numbers) -> GraphBatch:
-    numbers = torch.from_numpy(views)
-    parts = (graphs.nodes, graphs.adjacency, graphs.mask)
-    return GraphBatch(*(part.index_select(0, numbers) for part in parts))
+    return Cohort(cases, numbers, graphs, annotated, float(np.mean(encoded)))
 
 
 def _truth(labelled: Sequence[Labels]) -> NDArray[np.float32]:

@@ -14,19 +14,21 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from napari_shir.model.encoder import Encoder, blank_tiles
 from napari_shir.model.gcn import VIEW_CHANNELS, ViewNetwork
-from napari_shir.model.graph import GraphBatch, ViewGraph, batch_graphs
+from napari_shir.model.graph import ViewGraph, batch_graphs
 from napari_shir.model.runtimes import fastest_runtime
 from napari_shir.slides import TILE_PX
 
 # The paper's mean view and path, and the size of its archive.
 WINDOWS, TILES, VIEWS, ARCHIVE = 165, 48, 10, 550
-_REPEATS = 3
+_REPEATS = 20
 
 
 def view_gflop(encoder: Encoder, encoded: float, windows: float) -> float:
     """The encoder and the GCNs. A multiplication with its addition counts once, as in the paper."""
+    channels = encoder.network_channels
+    batch = batch_graphs([_graph(round(windows), channels)], torch.device("cpu"))
     with FlopCounterMode(display=False) as counter:
-        ViewNetwork(encoder.network_channels)(_graph(round(windows), encoder.network_channels))
+        ViewNetwork(channels)(batch)
     return (counter.get_total_flops() + encoded * _tile_flop(encoder)) / 2e9
 
 
@@ -42,7 +44,7 @@ def stage_times_ms(runner: Runner) -> dict[str, float]:
     return {
         f"Encoder, {WINDOWS} exact windows": WINDOWS * tile_ms,
         f"Encoder, {TILES} tiles (the product)": TILES * tile_ms,
-        "GCNs": _cpu_ms(lambda: network.embed(graph)),
+        "GCNs": _cpu_ms(lambda: network.embed([graph])),
         f"GRU, attention and hash, {VIEWS} views": _cpu_ms(
             lambda: network.path_codes(views, [VIEWS])
         ),
@@ -65,7 +67,6 @@ def _tile_flop(encoder: Encoder) -> int:
     return counter.get_total_flops()
 
 
-def _graph(windows: int, channels: int) -> GraphBatch:
+def _graph(windows: int, channels: int) -> ViewGraph:
     positions = torch.tensor([divmod(number, math.isqrt(windows)) for number in range(windows)])
-    graph = ViewGraph(torch.randn(windows, channels), positions)
-    return batch_graphs([graph], torch.device("cpu"))
+    return ViewGraph(torch.randn(windows, channels), positions)

@@ -2,58 +2,51 @@
 
 import math
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 import torch
-from benchmarks.studies.cohort import Cohort, Numbers, take
+from benchmarks.studies.cohort import Cohort, Numbers
 from benchmarks.studies.networks import Codes, Network
 from benchmarks.studies.variants import Variant
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from napari_shir.model.dranet import Standardiser
 from napari_shir.model.losses import label_loss, relevance, triplet_likelihood
 from napari_shir.training.batches import balanced_weights
 from napari_shir.training.loop import GRADIENT_CLIP, schedule_for
 from napari_shir.training.recipes import RECIPES
 
-BATCH_SIZE = RECIPES["paper"].batch_size
+BATCH_SIZE, _MOST_VIEWS = RECIPES["paper"].batch_size, RECIPES["paper"].views_per_path
 _RECIPE_OF_OPTIMISER = {"sgd": RECIPES["paper"], "adamw": RECIPES["default"]}
 
 Curves = dict[str, list[float]]  # one value an epoch
-
-
-def standardised(cohort: Cohort, training: Numbers) -> Cohort:
-    graphs, own = cohort.graphs, take(cohort.graphs, cohort.views_of(training))
-    scaler = Standardiser(graphs.nodes.shape[-1])
-    scaler.fit(own.nodes[own.mask])
-    return replace(cohort, graphs=replace(graphs, nodes=scaler(graphs.nodes)))
 
 
 def fit(variant: Variant, cohort: Cohort, training: Numbers) -> tuple[Network, Curves]:
     truth = torch.from_numpy(cohort.case_truth())
     view_truth = torch.from_numpy(cohort.view_truth()) if variant.view_labels else torch.empty(0, 0)
     if variant.path_labels:
-        paths, labels = [cohort.paths[case] for case in training], truth[training]
+        paths, labels = [cohort.paths[case][:_MOST_VIEWS] for case in training], truth[training]
     else:  # each view is a sample of its own
         views = cohort.views_of(training)
         paths, labels = list(views[:, None]), view_truth[views]
-    torch.manual_seed(0)
+    torch.manual_seed(variant.seed)
     longest = max(len(path) for path in paths)
-    channels = cohort.graphs.nodes.shape[-1]
+    channels = cohort.graphs[0].windows.shape[1]
     network = Network(variant, channels, truth.shape[1], view_truth.shape[1], longest)
+    if variant.standardised:
+        network.dranet.window_scaler.fit(cohort.sample_windows(training))
     steps = math.ceil(variant.epochs * len(paths) / BATCH_SIZE)
     schedule = schedule_for(network, _RECIPE_OF_OPTIMISER[variant.optimiser], steps)
     optimiser = schedule.optimizer
-    random, weights = np.random.default_rng(0), balanced_weights(labels.numpy())
+    random, weights = np.random.default_rng(variant.seed), balanced_weights(labels.numpy())
     records = defaultdict(list)
     for _ in range(steps):
         drawn = random.choice(len(paths), BATCH_SIZE, p=weights)
         # Nothing in the network is random, so a path that is drawn twice is computed once.
         distinct, places = np.unique(drawn, return_inverse=True)
         views = np.concatenate([paths[number] for number in distinct])
-        embedded = network.embed(take(cohort.graphs, views))
+        embedded = network.embed(cohort.graphs_of(views))
         if variant.path_labels:
             codes = network.path_codes(embedded, [len(paths[number]) for number in distinct])
         else:

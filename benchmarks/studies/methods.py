@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from benchmarks.studies.cohort import Cohort, Numbers, take
-from benchmarks.studies.fitting import Curves, fit, standardised
+from benchmarks.studies.cohort import Cohort, Numbers
+from benchmarks.studies.fitting import Curves, fit
+from benchmarks.studies.networks import Codes
 from benchmarks.studies.variants import Variant
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -36,13 +37,11 @@ class Comparison:
 
 
 def by_network(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
-    if variant.standardised:
-        cohort = standardised(cohort, split.archive)
     network, curves = fit(variant, cohort, split.archive)
     network.requires_grad_(False)
-    every = np.arange(len(cohort.graphs.mask))
+    every = np.arange(len(cohort.graphs))
     parts = np.split(every, every[_VIEWS_AT_ONCE::_VIEWS_AT_ONCE])
-    views = torch.cat([network.embed(take(cohort.graphs, part)) for part in parts])
+    views = torch.cat([network.embed(cohort.graphs_of(part)) for part in parts])
     is_hashed = not variant.path_labels and variant.hash_loss != "none"
     looks = network.view_codes(views).binary if is_hashed else normalize(views)
     regions = looks[cohort.views_of(split.queries)] @ looks[cohort.views_of(split.archive)].T
@@ -50,7 +49,7 @@ def by_network(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
         sizes = [[len(cohort.paths[n]) for n in own] for own in (split.queries, split.archive)]
         return Comparison({PATHS: _mean_of_best(regions, *sizes), REGIONS: regions}, curves)
 
-    def codes(cases: Numbers, length: int | None = None):
+    def codes(cases: Numbers, length: int | None = None) -> Codes:
         paths = [cohort.paths[case][:length] for case in cases]
         return network.path_codes(views[np.concatenate(paths)], list(map(len, paths)))
 
@@ -65,25 +64,24 @@ def by_network(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
 
 def by_mean_cosine(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
     """Jimenez-del-Toro and others. The mean over all pairs is the product of two means."""
-    sums, counts = normalize(cohort.graphs.nodes, dim=-1).sum(1), cohort.graphs.mask.sum(1)
-    means = torch.stack([sums[path].sum(0) / counts[path].sum() for path in cohort.paths])
+    windows = (torch.cat([g.windows for g in cohort.graphs_of(path)]) for path in cohort.paths)
+    means = torch.stack([normalize(own.float()).mean(0) for own in windows])
     return Comparison({PATHS: means[split.queries] @ means[split.archive].T})
 
 
 def by_binary_codes(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
     """A code for each patch, without labels: the signs of a random turn of its principal axes."""
-    asked, archived = (
-        take(cohort.graphs, cohort.views_of(own)) for own in (split.queries, split.archive)
-    )
-    patches = archived.nodes[archived.mask]
-    torch.manual_seed(0)
+    patches = cohort.sample_windows(split.archive)
+    torch.manual_seed(variant.seed)
     axes = torch.pca_lowrank(patches, min(variant.bits, len(patches)))[2]
     axes = axes @ torch.linalg.qr(torch.randn(axes.shape[1], axes.shape[1])).Q
-    centre, sizes = patches.mean(0), archived.mask.sum(1).tolist()
-    codes = ((patches - centre) @ axes).sign()
+    centre = patches.mean(0)
+    codes = [((graph.windows - centre) @ axes).sign() for graph in cohort.graphs]
+    archived = [codes[view] for view in cohort.views_of(split.archive)]
+    every, sizes = torch.cat(archived), list(map(len, archived))
     rows = [
-        _mean_of_best(((nodes[mask] - centre) @ axes).sign() @ codes.T, [int(mask.sum())], sizes)
-        for nodes, mask in zip(asked.nodes, asked.mask, strict=True)
+        _mean_of_best(codes[view] @ every.T, [len(codes[view])], sizes)
+        for view in cohort.views_of(split.queries)
     ]
     return Comparison({REGIONS: torch.cat(rows)})
 

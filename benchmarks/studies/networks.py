@@ -14,7 +14,7 @@ from torch_geometric.utils import scatter
 
 from napari_shir.model.dranet import DraNet
 from napari_shir.model.gcn import VIEW_CHANNELS, DiffPool, Gcn
-from napari_shir.model.graph import GraphBatch
+from napari_shir.model.graph import GraphBatch, ViewGraph, batch_graphs
 from napari_shir.training.recipes import RECIPES
 
 _BILSTM_WIDTH, _BILSTM_LAYERS = 64, 4
@@ -52,10 +52,12 @@ class Network(nn.Module):
         self.view_hash = nn.Linear(view_channels, variant.bits)  # Eq. 13
         self.view_classifier = nn.Linear(view_channels, view_labels or labels)
 
-    def embed(self, graphs: GraphBatch) -> Tensor:
+    def embed(self, graphs: Sequence[ViewGraph]) -> Tensor:
+        batch = batch_graphs(graphs, torch.device("cpu"))
         if self._variant.view == "no-edges":
-            graphs = replace(graphs, adjacency=torch.zeros_like(graphs.adjacency))
-        return self.dranet.view_network(graphs)
+            batch = replace(batch, adjacency=torch.zeros_like(batch.adjacency))
+        nodes = self.dranet.window_scaler(batch.nodes)
+        return self.dranet.view_network(replace(batch, nodes=nodes))
 
     def view_codes(self, views: Tensor) -> Codes:
         code = self.view_hash(views).tanh()

@@ -10,28 +10,25 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import torch
 from benchmarks.studies.annotations import read_annotations
 from benchmarks.studies.cohort import Cohort, Numbers, load_cohort
 from benchmarks.studies.fitting import Curves
 from benchmarks.studies.methods import (
-    PATH_LENGTHS,
-    PATHS,
     REGIONS,
     Comparison,
     Split,
     by_binary_codes,
     by_mean_cosine,
     by_network,
-    first,
 )
+from benchmarks.studies.product import by_product
 from benchmarks.studies.scoring import Scores, score
 from benchmarks.studies.variants import Variant
 from pydantic import BaseModel
 
 from napari_shir.atomic import staged
 from napari_shir.errors import ShirError
-from napari_shir.library import FeatureSpec, FeatureStore, Library
+from napari_shir.library import Library
 from napari_shir.library.archive import archive_paths, encodable_mpps, prefer_readings
 from napari_shir.metrics.splits import assign_folds, hold_out
 from napari_shir.model.encoder import Encoder
@@ -39,11 +36,12 @@ from napari_shir.model.pretrained import default_encoder
 from napari_shir.progress import no_progress
 from napari_shir.slides.scale import check_model_scale, default_scale, supports
 from napari_shir.training.examples import ExampleSource, by_case
-from napari_shir.training.fitting import Basis, fit_model, require_labels
+from napari_shir.training.fitting import require_labels
 from napari_shir.training.recipes import RECIPES, Recipe, Tuning
 from napari_shir.training.sampling import CaseRegions
 from napari_shir.training.tuning import fine_tune
 
+RESULTS_VERSION = 1  # raise it when a change would give a stored row other scores
 PIXEL_TUNING = Tuning(tile_budget=400)
 
 Settings = TypeVar("Settings", Recipe, Tuning)
@@ -112,8 +110,7 @@ class Runner:
             "network": by_network,
             "cosine": by_mean_cosine,
             "binary-codes": by_binary_codes,
-            "frozen": self._by_product,
-        }[variant.method]
+        }.get(variant.method, self._by_product)
         found = method(variant, cohort, split)
         result = Result(
             scores={
@@ -123,7 +120,7 @@ class Runner:
             },
             curves=found.curves,
             distinct_codes=found.distinct_codes,
-            windows_per_view=float(cohort.graphs.mask.sum(1).float().mean()),
+            windows_per_view=np.mean([len(graph.windows) for graph in cohort.graphs]),
             encoded_per_view=cohort.encoded_per_view,
             cpu_s=time.process_time() - start,
         )
@@ -133,7 +130,7 @@ class Runner:
 
     def _digest(self, annotations: Path | None) -> str:
         """Other cases, labels or views get another folder, so that no stale score is shown."""
-        digest = hashlib.sha256(repr(sorted(self._fold_of.items())).encode())
+        digest = hashlib.sha256(repr((RESULTS_VERSION, sorted(self._fold_of.items()))).encode())
         for path in self.paths:
             facts = path.case.patient_key, path.case.labels, [own.key for own in path.regions]
             digest.update(repr(facts).encode())
@@ -196,34 +193,15 @@ class Runner:
             )
 
     def _by_product(self, variant: Variant, cohort: Cohort, split: Split) -> Comparison:
-        """The product's own training and ranking."""
         path_of = {path.case.case_id: path for path in self.paths}
         archive, queries = (
             [path_of[cohort.cases[number].case_id] for number in own]
             for own in (split.archive, split.queries)
         )
-        # No study uses the evidence map, so it gets the fewest tiles that it can.
-        recipe = self._shortened(RECIPES[variant.method]).model_copy(update={"evidence_tiles": 32})
-        basis = Basis(self.encoder, self.encoder, variant.scale)
-        source = ExampleSource(self.library, no_progress)
-        model = fit_model(basis, archive, recipe, source, no_progress).model
-        store = FeatureStore(self.library, FeatureSpec(self.encoder.digest, model.scale))
-        archived, asked = (
-            [model.code_views([v for v in store.read(path.regions) if v.tiles]) for path in own]
-            for own in (archive, queries)
-        )
-        vectors = [
-            model.with_labels(code.vector, path.case.labels)
-            for code, path in zip(model.code_paths(archived), archive, strict=True)
-        ]
-
-        def similarity(length: int | None) -> torch.Tensor:
-            codes = model.code_paths([views[:length] for views in asked])
-            return torch.from_numpy(np.stack([c.vector for c in codes]) @ np.stack(vectors).T)
-
-        return Comparison(
-            {PATHS: similarity(None)} | {first(n): similarity(n) for n in PATH_LENGTHS}
-        )
+        recipe = self._shortened(RECIPES[variant.method])
+        tuning = recipe.tuning and self._shortened(recipe.tuning)
+        recipe = recipe.model_copy(update={"tuning": tuning})
+        return by_product(recipe, self.library, self.encoder, archive, queries)
 
 
 def _scores(cohort: Cohort, split: Split, similarity: np.ndarray, of_views: bool) -> Scores:

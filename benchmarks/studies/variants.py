@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Variant:
-    method: Literal["network", "cosine", "binary-codes", "frozen"] = "network"
+    method: Literal["network", "cosine", "binary-codes", "default", "frozen"] = "network"
 
     scale: float | None = None  # by default, the command's
     windows: Literal["quadrants", "exact", "tiles"] = "quadrants"  # tiles: a stride of 224
@@ -28,6 +28,7 @@ class Variant:
     label_weight: float = 0.0
     optimiser: Literal["sgd", "adamw"] = "sgd"
     epochs: int = 300
+    seed: int = 0
 
     validates: bool = False  # asks with patients held out of the archive, not with the fold
 

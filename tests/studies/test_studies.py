@@ -110,8 +110,7 @@ def test_equal_codes_gain_nothing_from_the_order_of_the_archive():
 def graphs(side):
     torch.manual_seed(0)
     positions = torch.cartesian_prod(torch.arange(side), torch.arange(side))
-    views = [ViewGraph(torch.randn(side**2, CHANNELS), positions) for _ in range(5)]
-    return batch_graphs(views, torch.device("cpu"))
+    return [ViewGraph(torch.randn(side**2, CHANNELS), positions) for _ in range(5)]
 
 
 def network(variant):
@@ -123,7 +122,8 @@ def network(variant):
 def test_the_base_embeds_views_as_the_product_does(side):
     torch.manual_seed(0)
     product = ViewNetwork(CHANNELS)
-    torch.testing.assert_close(network(BASE).embed(graphs(side)), product(graphs(side)))
+    batch = batch_graphs(graphs(side), torch.device("cpu"))
+    torch.testing.assert_close(network(BASE).embed(graphs(side)), product(batch))
 
 
 @pytest.mark.parametrize(
