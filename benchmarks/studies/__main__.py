@@ -11,8 +11,9 @@ from pathlib import Path
 from benchmarks.studies import plots
 from benchmarks.studies.catalogue import STUDIES
 from benchmarks.studies.costs import stage_times_ms
+from benchmarks.studies.measured import measured, other_rows
 from benchmarks.studies.runner import Runner
-from benchmarks.studies.tables import measured, table
+from benchmarks.studies.tables import table
 
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
@@ -44,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 _study(runner, name, folds, figure, trains=not options.stored)
     except ShirError as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Stopped. The same command goes on from here.")
 
 
 def _study(runner: Runner, name: str, folds: Sequence[str], figure: Path, trains: bool) -> None:
@@ -53,8 +56,10 @@ def _study(runner: Runner, name: str, folds: Sequence[str], figure: Path, trains
         for row in rows:
             if not runner.stored(row.variant, fold):
                 print(f"Fold {fold}: {row.name}", file=sys.stderr)
-                runner.run(row.variant, fold)
-    found = measured(runner, study, folds)
+                runner.keep(row.variant, fold, runner.run(row.variant, fold))
+    found = measured(runner, study.rows, folds)
+    if found and study.challengers and len(found[0].results) == len(folds):
+        found += other_rows(runner, study.rows, folds)[: study.challengers]
     print(table(runner, study, found), flush=True)
     if found and name in plots.OF_STUDY:
         plots.OF_STUDY[name](found, figure)
@@ -62,7 +67,7 @@ def _study(runner: Runner, name: str, folds: Sequence[str], figure: Path, trains
 
 def _time(runner: Runner, figure: Path) -> None:
     times_ms = stage_times_ms(runner)
-    print("### Fig. 7: the time of each stage\n\n| | CPU time, ms |\n| --- | --- |")
+    print("### Fig. 7: the time of each stage\n\n| Stage | CPU time, ms |\n| --- | --- |")
     print(*(f"| {stage} | {ms:.2f} |" for stage, ms in times_ms.items()), sep="\n")
     print("\nThe paper, on a GPU: 460 ms to encode, and 15 for the rest, of which 2.7 to search.\n")
     plots.stage_times(times_ms, figure)

@@ -4,15 +4,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-from benchmarks.folds import read_rows
 from PIL import Image
 
-from napari_shir.errors import ShirError
+from napari_shir.errors import ShirError, TableError
 from napari_shir.library import Case
+from napari_shir.library.case_table import header_key
+from napari_shir.library.file_finder import FileFinder
+from napari_shir.library.sheet import read_sheet
 from napari_shir.slides import Rect, SlideFile
 
 OTHER, LESION = 1, 2  # in a mask; any other value is unknown
 NO_LESION = ("no lesion",)
+_COLUMNS = (header_key("slide"), header_key("field_label"))
 
 Labels = tuple[str, ...]
 Annotations = Callable[[Case, SlideFile, Sequence[Rect]], list[Labels]]
@@ -26,14 +29,17 @@ def read_annotations(source: Path) -> Annotations:
 
 def _masks(folder: Path) -> Annotations:
     """A rectangle has its case's labels where most of its known pixels are lesion."""
+    owners: dict[Path, Path] = {}
 
     def labels(case: Case, slide: SlideFile, rects: Sequence[Rect]) -> list[Labels]:
-        if not (file := folder / f"{slide.path.stem}.png").exists():
-            raise ShirError(f"{file} is missing. Every slide needs a mask.")
-        with Image.open(file) as image:
-            mask, zoom = np.asarray(image), image.width / slide.width
-        edges = np.array([(r.y, r.bottom, r.x, r.right) for r in rects]) * zoom
-        parts = [mask[top:bottom, left:right] for top, bottom, left, right in edges.astype(int)]
+        file = folder / f"{slide.path.stem}.png"
+        if owners.setdefault(file, slide.path) != slide.path:
+            raise ShirError(f"{file} could be for {owners[file]} or {slide.path}. Rename one.")
+        mask = _read_mask(file)
+        zoom = np.repeat([len(mask) / slide.height, mask.shape[1] / slide.width], 2)
+        edges = (np.array([(r.y, r.bottom, r.x, r.right) for r in rects]) * zoom).astype(int)
+        edges[:, 1::2] = np.maximum(edges[:, 1::2], edges[:, ::2] + 1)  # even on a coarse mask
+        parts = [mask[top:bottom, left:right] for top, bottom, left, right in edges]
         return [
             case.labels if (part == LESION).sum() > (part == OTHER).sum() else NO_LESION
             for part in parts
@@ -42,16 +48,35 @@ def _masks(folder: Path) -> Annotations:
     return labels
 
 
-def _table(file: Path) -> Annotations:
-    """All of a slide has its row's label."""
+def _read_mask(file: Path) -> np.ndarray:
+    if not file.exists():
+        raise ShirError(f"{file} is missing. Every slide needs a mask.")
     try:
-        label_of = {Path(row["slide"]).name: row["field_label"] for row in read_rows(file)}
-    except (KeyError, UnicodeError):
-        raise ShirError(f"{file} must be a UTF-8 CSV file of slide,field_label.") from None
+        with Image.open(file) as image:
+            mask = np.asarray(image)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise ShirError(f"{file} cannot be read as a mask: {error}") from error
+    if not np.isin(mask, (OTHER, LESION)).any():
+        raise ShirError(f"{file} marks nothing. Use {LESION} for lesion, {OTHER} for other tissue.")
+    return mask
+
+
+def _table(file: Path) -> Annotations:
+    """All of a slide has its row's label. Slides are named as in a case table."""
+    sheet = read_sheet(file, lambda row: len(set(_COLUMNS) & set(map(header_key, row))))
+    header, finder = list(map(header_key, sheet.header)), FileFinder(file.parent, None)
+    if any(header.count(column) != 1 for column in _COLUMNS):
+        raise TableError(f"{file} needs one column slide, and one column field_label.")
+    label_of: dict[Path, str] = {}
+    for number, row in sheet.rows:
+        name, text = (dict(zip(header, row, strict=False)).get(column, "") for column in _COLUMNS)
+        label = " ".join(text.casefold().split())
+        if name and label and label_of.setdefault(finder.slide(name).resolve(), label) != label:
+            raise TableError(f"{file}, row {number}: {name} already has another label.")
 
     def labels(case: Case, slide: SlideFile, rects: Sequence[Rect]) -> list[Labels]:
-        if not (label := label_of.get(slide.path.name)):
-            raise ShirError(f"{file} has no label for {slide.path.name}. Every slide needs one.")
+        if not (label := label_of.get(slide.path.resolve())):
+            raise TableError(f"{file} has no label for {slide.path}. Every slide needs one.")
         return [(label,)] * len(rects)
 
     return labels

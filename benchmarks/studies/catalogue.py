@@ -14,8 +14,11 @@ base = partial(replace, BASE)
 changed = partial(replace, PAPER, validates=True)
 
 DPATH_NET = base(attention=False)
+dpath_net = partial(replace, DPATH_NET)
+ALL_LABELS = base(view_labels=True, pixel_labels=True)
 GCN_HASH = base(view_labels=True, path_labels=False, hash_loss="pairwise")
 BILSTM = replace(GCN_HASH, view="bilstm", windows="tiles", hash_loss="none")
+BINARY_CODES = Variant(method="binary-codes")
 DEFAULT = Variant(method="default")
 
 
@@ -23,7 +26,7 @@ DEFAULT = Variant(method="default")
 class Row:
     name: str
     variant: Variant
-    in_paper: tuple[float, float] | None = None  # P@5 and MAP
+    in_paper: tuple[float, ...] = ()  # P@5, MAP, then as many of the study's columns as it gives
     asked: str = PATHS
 
 
@@ -32,9 +35,12 @@ class Study:
     title: str
     rows: list[Row]  # the others are compared with the first
     columns: tuple[str, ...] = ("MRR",)  # beside P@5 and MAP
+    remark: str = ""
+    is_by_length: bool = False
+    challengers: int = 0  # so many of the other studies' best rows are added
 
 
-DRA_NET = Row("DRA-Net", BASE, (0.810, 0.836))
+DRA_NET = Row("DRA-Net", BASE, (0.810, 0.836, 0.816))
 _SYMPTOMS = ("Codes", "Loss", "Gap")
 
 STUDIES = {
@@ -75,9 +81,9 @@ STUDIES = {
         "Table I: without one part",
         [
             DRA_NET,
-            Row("Without RNN", base(summary="mean"), (0.773, 0.813)),
-            Row("Without attention (DPath-Net)", DPATH_NET, (0.778, 0.799)),
-            Row("Without triplet loss", base(hash_loss="pairwise"), (0.777, 0.825)),
+            Row("Without RNN", base(summary="mean"), (0.773, 0.813, 0.779)),
+            Row("Without attention (DPath-Net)", DPATH_NET, (0.778, 0.799, 0.791)),
+            Row("Without triplet loss", base(hash_loss="pairwise"), (0.777, 0.825, 0.782)),
             Row("Ranked before the sign is taken", BASE, asked=REAL),
         ],
     ),
@@ -85,78 +91,78 @@ STUDIES = {
         "Table I and the discussion: the graph",
         [
             DRA_NET,
-            Row("Without GCN (no edges)", base(view="no-edges"), (0.782, 0.812)),
+            Row("Without GCN (no edges)", base(view="no-edges"), (0.782, 0.812, 0.812)),
             Row("Unnormalised embedding", base(view="unnormalised"), (0.801, 0.829)),
         ],
     ),
     "summary": Study(
         "Table II: in place of the RNN, without attention",
         [
-            Row("GRU", DPATH_NET, (0.778, 0.799)),
-            Row("Nearest interpolation", replace(DPATH_NET, summary="nearest"), (0.596, 0.544)),
-            Row("Linear interpolation", replace(DPATH_NET, summary="linear"), (0.626, 0.571)),
-            Row("Collection distance", replace(DPATH_NET, summary="collection"), (0.731, 0.706)),
+            Row("GRU", DPATH_NET, (0.778, 0.799, 0.791)),
+            Row("Nearest interpolation", dpath_net(summary="nearest"), (0.596, 0.544, 0.602)),
+            Row("Linear interpolation", dpath_net(summary="linear"), (0.626, 0.571, 0.621)),
+            Row("Collection distance", dpath_net(summary="collection"), (0.731, 0.706, 0.748)),
         ],
     ),
     "rnn": Study(
         "Table III: the kind of RNN",
         [
             replace(DRA_NET, name="GRU"),
-            Row("Simple RNN", base(summary="simple"), (0.768, 0.807)),
-            Row("LSTM", base(summary="lstm"), (0.797, 0.818)),
+            Row("Simple RNN", base(summary="simple"), (0.768, 0.807, 0.775)),
+            Row("LSTM", base(summary="lstm"), (0.797, 0.818, 0.804)),
         ],
     ),
     "supervision": Study(
         "Table IV and Fig. 5: stronger supervision",
         [
             replace(DRA_NET, name="Path"),
-            Row("Path and ROI", base(view_labels=True), (0.805, 0.847)),
-            Row("Path and pixel", base(pixel_labels=True), (0.806, 0.843)),
-            Row("Path, ROI and pixel", base(view_labels=True, pixel_labels=True), (0.813, 0.851)),
+            Row("Path and ROI", base(view_labels=True), (0.805, 0.847, 0.809)),
+            Row("Path and pixel", base(pixel_labels=True), (0.806, 0.843, 0.808)),
+            Row("Path, ROI and pixel", ALL_LABELS, (0.813, 0.851, 0.815)),
         ],
     ),
     "scale": Study(
         "Table V: scale and stride",
         [
-            Row("1 µm/px, stride 112", base(scale=1.0), (0.781, 0.819)),
+            Row("1 µm/px, stride 112", base(scale=1.0), (0.781, 0.819, 21.31)),
             Row("1 µm/px, stride 112, exact windows", base(scale=1.0, windows="exact")),
-            Row("1 µm/px, stride 224", base(scale=1.0, windows="tiles"), (0.760, 0.796)),
+            Row("1 µm/px, stride 224", base(scale=1.0, windows="tiles"), (0.760, 0.796, 10.14)),
             Row("2 µm/px, stride 112", base(scale=2.0)),
             Row("2 µm/px, stride 224", base(scale=2.0, windows="tiles")),
-            Row("0.5 µm/px, stride 112", base(scale=0.5), (0.810, 0.836)),
-            Row("0.5 µm/px, stride 224", base(scale=0.5, windows="tiles"), (0.789, 0.810)),
-            Row("0.25 µm/px, stride 112", base(scale=0.25), (0.817, 0.835)),
-            Row("0.25 µm/px, stride 224", base(scale=0.25, windows="tiles"), (0.806, 0.822)),
+            Row("0.5 µm/px, stride 112", base(scale=0.5), (0.810, 0.836, 72.79)),
+            Row("0.5 µm/px, stride 224", base(scale=0.5, windows="tiles"), (0.789, 0.810, 24.85)),
+            Row("0.25 µm/px, stride 112", base(scale=0.25), (0.817, 0.835, 258.49)),
+            Row("0.25 µm/px, stride 224", base(scale=0.25, windows="tiles"), (0.806, 0.822, 76.95)),
         ],
-        ("Nodes", "GFLOP"),
+        ("GFLOP", "Nodes"),
     ),
     "bits": Study(
         "Table VI: the length of the code",
         [
             replace(DRA_NET, name="32 bits"),
-            Row("16 bits", base(bits=16), (0.795, 0.835)),
-            Row("48 bits", base(bits=48), (0.805, 0.841)),
-            Row("64 bits", base(bits=64), (0.791, 0.832)),
+            Row("16 bits", base(bits=16), (0.795, 0.835, 0.800)),
+            Row("48 bits", base(bits=48), (0.805, 0.841, 0.807)),
+            Row("64 bits", base(bits=64), (0.791, 0.832, 0.800)),
         ],
     ),
     "compared": Study(
         "Table VII: other methods",
         [
-            DRA_NET,
-            Row("Mean cosine", Variant(method="cosine"), (0.647, 0.663)),
-            Row("Yan's BiLSTM (ROI labels)", BILSTM, (0.701, 0.721)),
-            Row("GCN-Hash (ROI labels)", GCN_HASH, (0.712, 0.735)),
-            Row("DPath-Net", DPATH_NET, (0.778, 0.799)),
+            replace(DRA_NET, in_paper=(*DRA_NET.in_paper, 0.800)),
+            Row("Mean cosine", Variant(method="cosine"), (0.647, 0.663, 0.691, 0.635)),
+            Row("Yan's BiLSTM (ROI labels)", BILSTM, (0.701, 0.721, 0.732, 0.684)),
+            Row("GCN-Hash (ROI labels)", GCN_HASH, (0.712, 0.735, 0.716, 0.693)),
+            Row("DPath-Net", DPATH_NET, (0.778, 0.799, 0.791, 0.760)),
             Row("`default`", DEFAULT),
         ],
-        ("P@20", "MRR"),
+        ("MRR", "P@20"),
     ),
     "regions": Study(
         "Table VIII: region search",
         [
-            Row("DRA-Net's view vectors", BASE, (0.692, 0.739), REGIONS),
-            Row("Multi-binary-code", Variant(method="binary-codes"), (0.610, 0.658), REGIONS),
-            Row("GCN-Hash (ROI labels)", GCN_HASH, (0.725, 0.798), REGIONS),
+            Row("DRA-Net's view vectors", BASE, (0.692, 0.739, 0.849, 0.755, 0.695), REGIONS),
+            Row("Multi-binary-code", BINARY_CODES, (0.610, 0.658, 0.805, 0.709, 0.671), REGIONS),
+            Row("GCN-Hash (ROI labels)", GCN_HASH, (0.725, 0.798, 0.735, 0.743, 0.731), REGIONS),
         ],
         ("R@5", "MRR", "Vote"),
     ),
@@ -164,18 +170,20 @@ STUDIES = {
         "Table IX: erased and shuffled views",
         [
             replace(DRA_NET, name="Whole paths"),
-            Row("20% erased", base(erased=0.2), (0.755, 0.791)),
-            Row("50% erased", base(erased=0.5), (0.676, 0.751)),
-            Row("Shuffled", base(shuffled=True), (0.809, 0.832)),
+            Row("20% erased", base(erased=0.2), (0.755, 0.791, 0.781)),
+            Row("50% erased", base(erased=0.5), (0.676, 0.751, 0.660)),
+            Row("Shuffled", base(shuffled=True), (0.809, 0.832, 0.812)),
         ],
     ),
     "length": Study(
         "Fig. 6: accuracy against the number of views",
         [
-            Row(f"{name}, {first(count)}", variant, asked=first(count))
+            Row(name, variant, asked=first(count))
             for name, variant in (("DRA-Net", BASE), ("`default`", DEFAULT))
             for count in PATH_LENGTHS
         ],
+        remark="In the paper, P@5 passes 0.93 at 17 views, and then changes little.",
+        is_by_length=True,
     ),
     "default": Study(
         "Against the product's `default`",
@@ -186,5 +194,7 @@ STUDIES = {
             Row("Without fine-tuning (`frozen`)", Variant(method="frozen")),
             Row("The base of the studies", BASE),
         ],
+        remark="The last rows are the best in MAP of the other studies that have run.",
+        challengers=3,
     ),
 }

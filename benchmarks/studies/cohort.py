@@ -13,6 +13,8 @@ from benchmarks.studies.variants import Variant
 from numpy.typing import NDArray
 from torch import Tensor
 
+from napari_shir.cli.output import progress_display, say_problems
+from napari_shir.errors import ShirError
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library
 from napari_shir.library.archive import ArchivePath
 from napari_shir.model.encoder import Encoder
@@ -84,8 +86,11 @@ def load_cohort(
     """Encodes what the library's store lacks. Only the network's own features are kept."""
     store = FeatureStore(library, FeatureSpec(encoder.digest, scale, windows == "exact"))
     runtime = partial(ExampleSource(library, no_progress).runtime, encoder)
+    with progress_display() as progress:
+        readable, report = index_paths(store, runtime, paths, progress)
+    say_problems(report.problems)
     cases, numbers, graphs, annotated, encoded = [], [], [], [], []
-    for path in index_paths(store, runtime, paths)[0]:
+    for path in readable:
         first = len(graphs)
         for region, view in zip(path.regions, store.read(path.regions), strict=True):
             if not view.tiles:
@@ -104,6 +109,8 @@ def load_cohort(
         if len(graphs) > first:
             cases.append(path.case)
             numbers.append(np.arange(first, len(graphs)))
+    if not cases:
+        raise ShirError("No case has tissue that could be encoded.")
     return Cohort(cases, numbers, graphs, annotated, float(np.mean(encoded)))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from benchmarks.studies.cohort import Cohort, Numbers
 from benchmarks.studies.networks import Codes, Network
-from benchmarks.studies.variants import Variant
+from benchmarks.studies.variants import PUBLISHED, Variant
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -16,8 +16,7 @@ from napari_shir.training.batches import balanced_weights
 from napari_shir.training.loop import GRADIENT_CLIP, schedule_for
 from napari_shir.training.recipes import RECIPES
 
-BATCH_SIZE, _MOST_VIEWS = RECIPES["paper"].batch_size, RECIPES["paper"].views_per_path
-_RECIPE_OF_OPTIMISER = {"sgd": RECIPES["paper"], "adamw": RECIPES["default"]}
+_RECIPE_OF_OPTIMISER = {"sgd": PUBLISHED, "adamw": RECIPES["default"]}
 
 Curves = dict[str, list[float]]  # one value an epoch
 
@@ -26,7 +25,8 @@ def fit(variant: Variant, cohort: Cohort, training: Numbers) -> tuple[Network, C
     truth = torch.from_numpy(cohort.case_truth())
     view_truth = torch.from_numpy(cohort.view_truth()) if variant.view_labels else torch.empty(0, 0)
     if variant.path_labels:
-        paths, labels = [cohort.paths[case][:_MOST_VIEWS] for case in training], truth[training]
+        paths = [cohort.paths[case][: PUBLISHED.views_per_path] for case in training]
+        labels = truth[training]
     else:  # each view is a sample of its own
         views = cohort.views_of(training)
         paths, labels = list(views[:, None]), view_truth[views]
@@ -36,13 +36,13 @@ def fit(variant: Variant, cohort: Cohort, training: Numbers) -> tuple[Network, C
     network = Network(variant, channels, truth.shape[1], view_truth.shape[1], longest)
     if variant.standardised:
         network.dranet.window_scaler.fit(cohort.sample_windows(training))
-    steps = math.ceil(variant.epochs * len(paths) / BATCH_SIZE)
+    steps = math.ceil(variant.epochs * len(paths) / PUBLISHED.batch_size)
     schedule = schedule_for(network, _RECIPE_OF_OPTIMISER[variant.optimiser], steps)
     optimiser = schedule.optimizer
     random, weights = np.random.default_rng(variant.seed), balanced_weights(labels.numpy())
     records = defaultdict(list)
     for _ in range(steps):
-        drawn = random.choice(len(paths), BATCH_SIZE, p=weights)
+        drawn = random.choice(len(paths), PUBLISHED.batch_size, p=weights)
         # Nothing in the network is random, so a path that is drawn twice is computed once.
         distinct, places = np.unique(drawn, return_inverse=True)
         views = np.concatenate([paths[number] for number in distinct])

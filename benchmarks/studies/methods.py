@@ -73,7 +73,7 @@ def by_binary_codes(variant: Variant, cohort: Cohort, split: Split) -> Compariso
     """A code for each patch, without labels: the signs of a random turn of its principal axes."""
     patches = cohort.sample_windows(split.archive)
     torch.manual_seed(variant.seed)
-    axes = torch.pca_lowrank(patches, min(variant.bits, len(patches)))[2]
+    axes = torch.pca_lowrank(patches, min(variant.bits, *patches.shape))[2]
     axes = axes @ torch.linalg.qr(torch.randn(axes.shape[1], axes.shape[1])).Q
     centre = patches.mean(0)
     codes = [((graph.windows - centre) @ axes).sign() for graph in cohort.graphs]

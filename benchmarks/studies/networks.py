@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-from benchmarks.studies.variants import Variant
+from benchmarks.studies.variants import PUBLISHED, Variant
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
@@ -15,7 +15,6 @@ from torch_geometric.utils import scatter
 from napari_shir.model.dranet import DraNet
 from napari_shir.model.gcn import VIEW_CHANNELS, DiffPool, Gcn
 from napari_shir.model.graph import GraphBatch, ViewGraph, batch_graphs
-from napari_shir.training.recipes import RECIPES
 
 _BILSTM_WIDTH, _BILSTM_LAYERS = 64, 4
 
@@ -35,7 +34,7 @@ class Network(nn.Module):
         self, variant: Variant, channels: int, labels: int, view_labels: int, longest_path: int
     ) -> None:
         super().__init__()
-        architecture = RECIPES["paper"].architecture.model_copy(update={"hash_bits": variant.bits})
+        architecture = PUBLISHED.architecture.model_copy(update={"hash_bits": variant.bits})
         self.dranet = dranet = DraNet(channels, labels, architecture)
         self._variant, self._longest_path = variant, longest_path
         view_channels = VIEW_CHANNELS

@@ -5,8 +5,8 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from benchmarks.studies.measured import Measured
 from benchmarks.studies.methods import PATH_LENGTHS
-from benchmarks.studies.tables import Measured
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -22,7 +22,7 @@ def loss_curves(rows: Sequence[Measured], file: Path) -> None:
 
 def accuracy_by_length(rows: Sequence[Measured], file: Path) -> None:
     axes = _axes(xlabel="Views seen, at most", ylabel="P@5", xscale="log")
-    for name, group in groupby(rows, lambda own: own.row.name.split(",")[0].strip("`")):
+    for name, group in groupby(rows, lambda own: own.row.name.strip("`")):
         points = [(own.values("P@5").mean(), *own.range_of(own.values("P@5"))) for own in group]
         means, lows, highs = zip(*points, strict=True)
         axes.plot(PATH_LENGTHS, means, marker="o", markersize=3, label=name)

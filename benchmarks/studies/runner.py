@@ -36,7 +36,6 @@ from napari_shir.model.pretrained import default_encoder
 from napari_shir.progress import no_progress
 from napari_shir.slides.scale import check_model_scale, default_scale, supports
 from napari_shir.training.examples import ExampleSource, by_case
-from napari_shir.training.fitting import require_labels
 from napari_shir.training.recipes import RECIPES, Recipe, Tuning
 from napari_shir.training.sampling import CaseRegions
 from napari_shir.training.tuning import fine_tune
@@ -68,7 +67,8 @@ class Runner:
         self.library, self._most_epochs = library, most_epochs
         self.paths = [own[0] for own in by_case(prefer_readings(archive_paths(library)))]
         cases = [path.case for path in self.paths]
-        require_labels(cases)
+        if len({case.labels for case in cases}) < 2:
+            raise ShirError("The studies need H&E slides of cases with two or more diagnoses.")
         self._mpps = encodable_mpps(library)
         self.scale = check_model_scale(scale) if scale else default_scale(self._mpps)
         self._annotations = read_annotations(annotations) if annotations else None
@@ -90,14 +90,21 @@ class Runner:
             return "the slides are too coarse"
         return None
 
+    def settled(self, variant: Variant) -> Variant:
+        """With the scale and the epochs that this run gives it."""
+        epochs = min(variant.epochs, self._most_epochs or variant.epochs)
+        return replace(variant, scale=variant.scale or self.scale, epochs=epochs)
+
     def stored(self, variant: Variant, fold: str) -> Result | None:
         file = self._file(variant, fold)
         return Result.model_validate_json(file.read_bytes()) if file.exists() else None
 
+    def keep(self, variant: Variant, fold: str, result: Result) -> None:
+        with staged(self._file(variant, fold)) as unfinished:
+            unfinished.write_text(result.model_dump_json(), "utf-8")
+
     def run(self, variant: Variant, fold: str) -> Result:
-        if result := self.stored(variant, fold):
-            return result
-        file, variant = self._file(variant, fold), self._settled(variant)
+        variant = self.settled(variant)
         if variant.pixel_labels:
             cohort = self._tuned_cohort(variant.scale, fold)
         else:
@@ -112,7 +119,7 @@ class Runner:
             "binary-codes": by_binary_codes,
         }.get(variant.method, self._by_product)
         found = method(variant, cohort, split)
-        result = Result(
+        return Result(
             scores={
                 asked: _scores(cohort, split, similarity.numpy(), asked == REGIONS)
                 for asked, similarity in found.similarities.items()
@@ -124,9 +131,6 @@ class Runner:
             encoded_per_view=cohort.encoded_per_view,
             cpu_s=time.process_time() - start,
         )
-        with staged(file) as unfinished:
-            unfinished.write_text(result.model_dump_json(), "utf-8")
-        return result
 
     def _digest(self, annotations: Path | None) -> str:
         """Other cases, labels or views get another folder, so that no stale score is shown."""
@@ -141,17 +145,13 @@ class Runner:
                 digest.update(file.read_bytes())
         return digest.hexdigest()[:12]
 
-    def _settled(self, variant: Variant) -> Variant:
-        epochs = min(variant.epochs, self._most_epochs or variant.epochs)
-        return replace(variant, scale=variant.scale or self.scale, epochs=epochs)
-
     def _shortened(self, settings: Settings) -> Settings:
         if self._most_epochs is None or self._most_epochs >= settings.epochs:
             return settings
         return settings.model_copy(update={"epochs": self._most_epochs, "min_steps": 1})
 
     def _file(self, variant: Variant, fold: str) -> Path:
-        return self.folder / self._settled(variant).key / f"{self.folds.index(fold)}.json"
+        return self.folder / self.settled(variant).key / f"{self.folds.index(fold)}.json"
 
     def _split(self, cohort: Cohort, fold: str, validates: bool = False) -> Split:
         def numbers(ids: set[str]) -> Numbers:

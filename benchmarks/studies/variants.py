@@ -1,7 +1,11 @@
-"""What a row of a table runs. The defaults are the method as published."""
+"""What a row of a table runs. The defaults are those of `--recipe paper`."""
 
 from dataclasses import dataclass, fields
 from typing import Literal
+
+from napari_shir.training.recipes import RECIPES
+
+PUBLISHED = RECIPES["paper"]
 
 
 @dataclass(frozen=True)
@@ -16,19 +20,19 @@ class Variant:
     view: Literal["gcn", "no-edges", "unnormalised", "bilstm"] = "gcn"
     summary: Literal["gru", "lstm", "simple", "mean", "nearest", "linear", "collection"] = "gru"
     attention: bool = True
-    bits: int = 32
+    bits: int = PUBLISHED.architecture.hash_bits
 
     pixel_labels: bool = False
     view_labels: bool = False
     path_labels: bool = True
 
-    standardised: bool = False
+    standardised: bool = PUBLISHED.standardises
     hash_loss: Literal["hardest", "all", "pairwise", "none"] = "hardest"
-    quantisation_weight: float = 0.01
-    label_weight: float = 0.0
-    optimiser: Literal["sgd", "adamw"] = "sgd"
-    epochs: int = 300
-    seed: int = 0
+    quantisation_weight: float = PUBLISHED.quantisation_weight
+    label_weight: float = PUBLISHED.label_weight
+    optimiser: Literal["sgd", "adamw"] = PUBLISHED.optimiser
+    epochs: int = PUBLISHED.epochs
+    seed: int = PUBLISHED.seed
 
     validates: bool = False  # asks with patients held out of the archive, not with the fold
 
