@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from napari_shir.api.managed import shir_command
 from napari_shir.api.types import Activity
 from napari_shir.errors import ShirError
+from napari_shir.viewer.pace import Pace
 
 _LOW_PRIORITY = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10)  # Windows has classes
-_FIRST_ESTIMATE_S = 2
 
 
 class Job:
@@ -21,8 +21,7 @@ class Job:
         self.title = title
         self.activity = Activity(stage=f"{title}: starting", done=0, total=0)
         self.curves: list[Activity] = []  # every report so far that had values
-        self.seconds_left: float | None = None  # of this stage
-        self._stage_start = (time.monotonic(), 0)
+        self._pace = Pace()
         self.succeeded = self._cancelled = False
         self.failure: str | None = None
         self._result = tempfile.TemporaryFile()  # noqa: SIM115  (a full pipe would stall the run)
@@ -35,6 +34,11 @@ class Job:
         )
         with suppress(psutil.Error):  # it may have ended already, or be lower as it is
             psutil.Process(self._process.pid).nice(_LOW_PRIORITY)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """Of this stage."""
+        return None if self._cancelled else self._pace.seconds_left
 
     def wait(self) -> bytes | None:
         """Follow the run to its end, and return its JSON; None if it was cancelled."""
@@ -56,17 +60,11 @@ class Job:
 
     def cancel(self) -> None:
         self._cancelled = True
-        self.activity, self.seconds_left = Activity(stage="Cancelling", done=0, total=0), None
+        self.activity = Activity(stage="Cancelling", done=0, total=0)
         self._process.terminate()
 
     def _take(self, activity: Activity) -> None:
-        now_s = time.monotonic()
-        if activity.stage != self.activity.stage or activity.done < self.activity.done:
-            self._stage_start, self.seconds_left = (now_s, activity.done), None
-        start_s, done_at_start = self._stage_start
-        if activity.done > done_at_start and now_s - start_s > _FIRST_ESTIMATE_S:
-            pace_s = (now_s - start_s) / (activity.done - done_at_start)
-            self.seconds_left = pace_s * (activity.total - activity.done)
+        self._pace.note(activity.stage, activity.done, activity.total, time.monotonic())
         if activity.values:
             self.curves.append(activity)
         if not self._cancelled:

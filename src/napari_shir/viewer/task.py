@@ -8,12 +8,12 @@ from typing import TypeVar
 from napari_shir.errors import ShirError
 from napari_shir.progress import Progress
 from napari_shir.viewer.lanes import Lane
+from napari_shir.viewer.pace import Pace
 from napari_shir.wording import rough_time
 
 Result = TypeVar("Result")
 
 CANCELLED = "Cancelled. Nothing was changed."
-_FIRST_ESTIMATE_S = 2
 
 
 class Task:
@@ -29,8 +29,7 @@ class Task:
         """With no `lane` it has its own, so that one stuck on a slow drive holds up no other."""
         self.stage, self.done, self.total = stage, 0, 0
         self.is_cancelled = False
-        self._seconds_left: float | None = None
-        self._stage_start = (time.monotonic(), 0)
+        self._pace = Pace()
 
         def run() -> Callable[[], None]:
             try:
@@ -53,7 +52,8 @@ class Task:
         if self.is_cancelled:
             return "Cancelling…"
         count = f": {self.done:,} of {self.total:,}" if self.total > 1 else "…"
-        left = f" · {rough_time(self._seconds_left)} left" if self._seconds_left else ""
+        seconds = self._pace.seconds_left
+        left = f" · {rough_time(seconds)} left" if seconds else ""
         return f"{self.stage}{count}{left}"
 
     def collect(self) -> None:
@@ -66,10 +66,5 @@ class Task:
     def _report(self, stage: str, done: int, total: int) -> None:
         if self.is_cancelled:
             raise CancelledError
-        now_s = time.monotonic()
-        if stage != self.stage:
-            self._stage_start, self._seconds_left = (now_s, done), None
-        start_s, first = self._stage_start
-        if done > first and now_s - start_s > _FIRST_ESTIMATE_S:
-            self._seconds_left = (now_s - start_s) * (total - done) / (done - first)
+        self._pace.note(stage, done, total, time.monotonic())
         self.stage, self.done, self.total = stage, done, total

@@ -1,9 +1,10 @@
 """The progress and outcome of a check or a backup."""
 
-from qtpy.QtWidgets import QDialog, QProgressBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QDialog, QVBoxLayout, QWidget
 
 from napari_shir.viewer.upkeep.caretaker import Caretaker
 from napari_shir.viewer.widgets.basics import Banner, Line, button, row
+from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.viewer.widgets.text_box import TextBox
 
 _WIDTH_PX, _DETAILS_PX = 580, 260
@@ -19,9 +20,7 @@ class UpkeepWindow(QDialog):
         self.details.setMinimumHeight(_DETAILS_PX)
         self.find_slides = button("Find slides…", "Look under a folder for slides that moved.")
         self.cancel, self.dismiss = button("Cancel"), button("Close")
-        self._stage, self._bar = Line("quiet"), QProgressBar()
-        self._bar.setTextVisible(False)
-        self._bar.setFixedHeight(4)
+        self._stage, self._bar = Line("quiet"), ThinBar()
         self._shown: object = None
         layout = QVBoxLayout(self)
         layout.addWidget(self.message)
@@ -35,8 +34,7 @@ class UpkeepWindow(QDialog):
         caretaker, job = self._caretaker, self._caretaker.job
         self._stage.set(f"{job.activity.stage}…" if job else "")
         if job:
-            self._bar.setRange(0, job.activity.total if job.activity.total > 1 else 0)
-            self._bar.setValue(job.activity.done)
+            self._bar.set(job.activity.done, job.activity.total if job.activity.total > 1 else 0)
         if (state := (job, caretaker.message, caretaker.details)) != self._shown:
             self._shown = state
             if job:
