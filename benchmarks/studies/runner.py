@@ -30,6 +30,7 @@ from napari_shir.atomic import staged
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
 from napari_shir.library.archive import archive_paths, encodable_mpps, prefer_readings
+from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.splits import assign_folds, hold_out
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.pretrained import default_encoder
@@ -67,7 +68,7 @@ class Runner:
         self.library, self._most_epochs = library, most_epochs
         self.paths = [own[0] for own in by_case(prefer_readings(archive_paths(library)))]
         cases = [path.case for path in self.paths]
-        if len({case.labels for case in cases}) < 2:
+        if not have_two_diagnoses(cases):
             raise ShirError("The studies need H&E slides of cases with two or more diagnoses.")
         self._mpps = encodable_mpps(library)
         self.scale = check_model_scale(scale) if scale else default_scale(self._mpps)

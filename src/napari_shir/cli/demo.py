@@ -15,7 +15,7 @@ from napari_shir.library import CaseSource, Library
 from napari_shir.library.importing import gather_cases, save_cases
 from napari_shir.library.intake import IncomingCase, IncomingSlide
 from napari_shir.library.labels import label_key
-from napari_shir.library.records import patient_key
+from napari_shir.library.records import have_two_diagnoses, patient_key
 from napari_shir.progress import Progress
 from napari_shir.samples.library import build_sample_library
 
@@ -36,7 +36,7 @@ def prepare_demo(folder: Path, table: Path | None) -> Demo:
         demo = _from_cases(folder, table, cases) if table else _from_samples(folder, progress)
     library = demo.library
     output.say(f"The demo's library is {library.root}.")
-    if len({case.labels for case in library.cases() if case.labels}) > 1:
+    if have_two_diagnoses(library.cases()):
         # In another process, because the viewer's must not load torch.
         training = shir_command("train", library.root, "--recipe", "quick")
         if code := subprocess.run(training, stdout=2, check=False).returncode:

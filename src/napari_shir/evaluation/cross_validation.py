@@ -19,6 +19,7 @@ from napari_shir.evaluation.summary import Evaluation, summarise
 from napari_shir.library import Case, Library
 from napari_shir.library.archive import case_slides
 from napari_shir.library.model_files import dated_name
+from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.splits import assign_folds
 from napari_shir.progress import Progress
 from napari_shir.search.fusion import Roster
@@ -163,7 +164,7 @@ class _Run:
 
     def _can_train(self, cases: Sequence[Case]) -> bool:
         return all(
-            len({case.labels for case in cases if self._fold_of[case.case_id] != fold}) > 1
+            have_two_diagnoses(case for case in cases if self._fold_of[case.case_id] != fold)
             for fold in self.folds
         )
 

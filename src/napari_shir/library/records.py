@@ -1,6 +1,7 @@
 """What the catalogue holds, as plain values."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from napari_shir.slides import SlideFile
@@ -33,6 +34,11 @@ class Case:
     @property
     def patient_key(self) -> str:
         return patient_key(self.patient_id)
+
+
+def have_two_diagnoses(cases: Iterable[Case]) -> bool:
+    """The least that anything can be learned from."""
+    return len({case.labels for case in cases if case.labels}) > 1
 
 
 def patient_key(patient_id: str) -> str:

@@ -12,6 +12,7 @@ from napari_shir.errors import ModelError
 from napari_shir.library import Case
 from napari_shir.library.archive import ArchivePath, prefer_readings
 from napari_shir.library.model_files import dated_name
+from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.calibration import calibration_error, fit_temperature
 from napari_shir.metrics.precision import label_matrix, labels_of
 from napari_shir.metrics.splits import diagnosis_digest, hold_out, patient_digest
@@ -151,7 +152,7 @@ def fit_model(
 
 def require_labels(cases: Sequence[Case], problems: Sequence[str] = ()) -> tuple[str, ...]:
     labels = labels_of(cases)
-    if len({case.labels for case in cases}) < 2:
+    if not have_two_diagnoses(cases):
         cause = f" {len(problems)} slides were left out: {problems[0]}" if problems else ""
         raise ModelError(
             "Training needs H&E slides or reports of cases with at least two different diagnoses, "

@@ -14,6 +14,7 @@ from napari_shir.library import Library
 from napari_shir.library.archive import ArchivePath, archive_paths
 from napari_shir.library.census import take_census
 from napari_shir.library.models import EncoderUse, ModelSummary, keep_model, release_weights
+from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.precision import labels_of, nearest_agreement
 from napari_shir.model.codes import unit
 from napari_shir.model.pretrained import default_encoder, fetch_encoder
@@ -62,7 +63,7 @@ def train(
     paths, rules = archive_paths(library), library.reports.rules()
     reports = load_reports(library, [c for c in library.cases() if c.labels], rules, progress)
     report = trial = text = None
-    if len({path.case.labels for path in paths}) > 1 or not can_learn(reports):
+    if have_two_diagnoses(path.case for path in paths) or not can_learn(reports):
         require_labels([path.case for path in paths] or [r.case for r in reports])
         report, trial = run.on_slides(paths)
     if can_learn(reports):

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from napari_shir.library.model_files import dated_name
+from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.calibration import calibrated_losses, fit_temperature
 from napari_shir.metrics.precision import label_matrix, labels_of
 from napari_shir.metrics.splits import FOLDS, deal_folds, diagnosis_digest
@@ -44,7 +45,7 @@ class FittedText:
 
 
 def can_learn(reports: Sequence[CaseReport]) -> bool:
-    return len({report.case.labels for report in reports}) > 1
+    return have_two_diagnoses(report.case for report in reports)
 
 
 def fit_text_model(reports: Sequence[CaseReport], rules: Rules, progress: Progress) -> FittedText:

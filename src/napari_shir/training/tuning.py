@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
 from napari_shir.api.training import FINE_TUNING
+from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.precision import label_matrix, labels_of
 from napari_shir.model.dranet import Standardiser
 from napari_shir.model.encoder import Encoder
@@ -49,7 +50,7 @@ def fine_tune(
         progress,
     )
     sampled, maps = [case for case, _ in sample], [maps for _, maps in sample]
-    if len({case.labels for case in sampled}) < 2:
+    if not have_two_diagnoses(sampled):
         return None
     truth = torch.from_numpy(label_matrix(sampled, labels_of(sampled)))
     backbone = copy.deepcopy(pretrained.backbone)
