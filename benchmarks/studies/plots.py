@@ -35,7 +35,8 @@ def accuracy_by_length(rows: Sequence[Measured], file: Path) -> None:
 
 def stage_times(times_ms: Mapping[str, float], file: Path) -> None:
     axes = _axes(xlabel="CPU time, ms")
-    bars = axes.barh([name.replace(", ", ",\n") for name in times_ms], list(times_ms.values()))
+    names = [",\n".join(name.rsplit(", ", 1)) for name in times_ms]
+    bars = axes.barh(names, list(times_ms.values()))
     axes.bar_label(bars, [f"{ms:.{0 if ms > 10 else 2}f}" for ms in times_ms.values()], padding=2)
     axes.invert_yaxis()
     axes.margins(x=0.2)

@@ -62,7 +62,7 @@ def _gain(own: Measured, reference: Measured) -> str:
     gains = own.values("MAP") - reference.values("MAP")
     low, high = own.range_of(gains)
     mean = f"{gains.mean():+z.3f}"
-    return f"{f'**{mean}**' if low > 0 or high < 0 else mean} ({low:+z.2f} to {high:+z.2f})"
+    return f"{f'**{mean}**' if low > 0 or high < 0 else mean} ({low:+.3f} to {high:+.3f})"
 
 
 def _cell(runner: Runner, own: Measured, column: str) -> str:

@@ -43,7 +43,7 @@ def test_only_a_gain_beyond_noise_is_bold(runner):
     keep(runner, base(summary="simple"), EVEN + 0.02)
     keep(runner, base(summary="lstm"), EVEN + np.resize([0.44, -0.4], 20))
     printed = table_of(runner, "rnn")
-    assert "| **+0.020** (+0.02 to +0.02) |" in printed
+    assert "| **+0.020** (+0.020 to +0.020) |" in printed
     assert "| +0.020 (-0." in printed
 
 
