@@ -31,3 +31,11 @@ def test_a_report_that_cannot_be_read_says_why(tmp_path, monkeypatch, name, cont
 def test_a_missing_report_is_named(tmp_path):
     with pytest.raises(TableError, match=r"a\.txt does not exist"):
         read_report(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("words", ["斥厄蕾腹斥", "Muë", "13 µm"])
+def test_a_few_foreign_letters_in_utf_8_are_not_taken_for_a_code_page(tmp_path, words):
+    rows = [f"images/181555{number}-01.jpg,Polyp" for number in range(6)]
+    text = "\n".join(["slide,label", f"images/1815553-01.jpg,{words}", *rows])
+    (tmp_path / "a.txt").write_text(text, "utf-8")
+    assert read_report(tmp_path / "a.txt") == text

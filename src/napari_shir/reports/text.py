@@ -16,7 +16,9 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 
 
 def decode_text(path: Path) -> str:
-    best = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
+    fits = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1)
+    # Valid UTF-8 is no accident, however odd its few foreign letters look to the guesser.
+    best = next((f for f in fits if f.encoding == "utf_8" and f.multi_byte_usage), fits.best())
     if best is None or "\0" in str(best):
         raise TableError(f"{path} is not text in a known encoding. Save it as UTF-8.")
     return str(best)
