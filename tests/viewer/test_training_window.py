@@ -173,4 +173,4 @@ def test_a_model_that_is_not_in_use_can_be_chosen_or_deleted(section, commands, 
     box = page.ask_to_delete()
     next(button for button in box.buttons() if button.text() == "Delete").click()
     section.wait_until(lambda: len(page.table.rows) == 1)
-    assert list(library.models_folder.iterdir()) == []
+    section.wait_until(lambda: not any(library.models_folder.iterdir()))  # the row goes first
