@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 _time(runner, figure)
             else:
                 _study(runner, name, folds, figure, trains=not options.stored)
-    except ShirError as error:
+    except (ShirError, OSError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit("Stopped. The same command goes on from here.")
@@ -51,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _study(runner: Runner, name: str, folds: Sequence[str], figure: Path, trains: bool) -> None:
     study = STUDIES[name]
-    rows = [row for row in study.rows if trains and not runner.obstacle(row.variant, row.asked)]
+    rows = [row for row in study.rows if trains and not runner.obstacle(row.variant)]
     for fold in folds:
         for row in rows:
             if not runner.stored(row.variant, fold):

@@ -71,8 +71,11 @@ def _table(file: Path) -> Annotations:
     for number, row in sheet.rows:
         name, text = (dict(zip(header, row, strict=False)).get(column, "") for column in _COLUMNS)
         label = " ".join(text.casefold().split())
-        if name and label and label_of.setdefault(finder.slide(name).resolve(), label) != label:
-            raise TableError(f"{file}, row {number}: {name} already has another label.")
+        try:
+            if name and label and label_of.setdefault(finder.slide(name).resolve(), label) != label:
+                raise TableError(f"{name} already has another label.")
+        except ShirError as error:
+            raise TableError(f"{file}, row {number}: {error}") from error
 
     def labels(case: Case, slide: SlideFile, rects: Sequence[Rect]) -> list[Labels]:
         if not (label := label_of.get(slide.path.resolve())):

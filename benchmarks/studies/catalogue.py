@@ -16,9 +16,10 @@ changed = partial(replace, PAPER, validates=True)
 DPATH_NET = base(attention=False)
 dpath_net = partial(replace, DPATH_NET)
 ALL_LABELS = base(view_labels=True, pixel_labels=True)
-GCN_HASH = base(view_labels=True, path_labels=False, hash_loss="pairwise")
+VIEW_VECTORS = base(scores_regions=True)
+GCN_HASH = replace(VIEW_VECTORS, view_labels=True, path_labels=False, hash_loss="pairwise")
 BILSTM = replace(GCN_HASH, view="bilstm", windows="tiles", hash_loss="none")
-BINARY_CODES = Variant(method="binary-codes")
+BINARY_CODES = Variant(method="binary-codes", scores_regions=True)
 DEFAULT = Variant(method="default")
 
 
@@ -60,6 +61,7 @@ STUDIES = {
             Row("All triplets, not the hardest", changed(hash_loss="all")),
             Row("Standardised features", changed(standardised=True)),
             Row("AdamW", changed(optimiser="adamw")),
+            Row("He's initialisation", changed(he_initialised=True)),
         ],
         _SYMPTOMS,
     ),
@@ -160,7 +162,9 @@ STUDIES = {
     "regions": Study(
         "Table VIII: region search",
         [
-            Row("DRA-Net's view vectors", BASE, (0.692, 0.739, 0.849, 0.755, 0.695), REGIONS),
+            Row(
+                "DRA-Net's view vectors", VIEW_VECTORS, (0.692, 0.739, 0.849, 0.755, 0.695), REGIONS
+            ),
             Row("Multi-binary-code", BINARY_CODES, (0.610, 0.658, 0.805, 0.709, 0.671), REGIONS),
             Row("GCN-Hash (ROI labels)", GCN_HASH, (0.725, 0.798, 0.735, 0.743, 0.731), REGIONS),
         ],
@@ -196,5 +200,12 @@ STUDIES = {
         ],
         remark="The last rows are the best in MAP of the other studies that have run.",
         challengers=3,
+    ),
+    "default-scale": Study(
+        "`default` at the paper's scale",
+        [
+            Row("The scale that it chooses", DEFAULT),
+            Row("0.5 µm/px", replace(DEFAULT, scale=0.5)),
+        ],
     ),
 }

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from benchmarks.studies.variants import Variant
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_shir.cli.output import progress_display, say_problems
+from napari_shir.cli.output import progress_display
 from napari_shir.errors import ShirError
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library
 from napari_shir.library.archive import ArchivePath
@@ -45,8 +45,9 @@ class Cohort:
     cases: list[Case]
     paths: list[Numbers]  # one a case: its views, as numbers of `graphs`
     graphs: list[ViewGraph]
-    annotated: list[Annotated]  # one a view; empty without annotations
+    tiles: list[list[Region]]  # of each view
     encoded_per_view: float  # tiles, or exact windows
+    annotated: list[Annotated] = field(default_factory=list)  # one a view
 
     def views_of(self, cases: Numbers) -> Numbers:
         return np.concatenate([self.paths[case] for case in cases])
@@ -66,6 +67,17 @@ class Cohort:
     def view_truth(self) -> NDArray[np.float32]:
         return _truth([view.labels for view in self.annotated])
 
+    def with_annotations(self, annotations: Annotations) -> "Cohort":
+        annotated = []
+        for case, path in zip(self.cases, self.paths, strict=True):
+            for tiles in (self.tiles[view] for view in path):
+                labels = annotations(case, tiles[0].slide, [tile.rect for tile in tiles])
+                annotated.append(Annotated(list(zip(tiles, labels, strict=True))))
+        if len(found := {view.labels for view in annotated}) == 1:
+            only = "; ".join(found.pop())
+            raise ShirError(f"The annotations call every view {only}. They need two labels.")
+        return replace(self, annotated=annotated)
+
     def disturbed(self, variant: Variant) -> "Cohort":
         """With views erased or shuffled, once, for training and for asking alike."""
         random, paths = np.random.default_rng(0), []
@@ -81,15 +93,14 @@ def load_cohort(
     encoder: Encoder,
     scale: float,
     windows: str,
-    annotations: Annotations | None,
 ) -> Cohort:
     """Encodes what the library's store lacks. Only the network's own features are kept."""
     store = FeatureStore(library, FeatureSpec(encoder.digest, scale, windows == "exact"))
     runtime = partial(ExampleSource(library, no_progress).runtime, encoder)
     with progress_display() as progress:
         readable, report = index_paths(store, runtime, paths, progress)
-    say_problems(report.problems)
-    cases, numbers, graphs, annotated, encoded = [], [], [], [], []
+    require_whole(report.problems)
+    cases, numbers, graphs, tiles, encoded = [], [], [], [], []
     for path in readable:
         first = len(graphs)
         for region, view in zip(path.regions, store.read(path.regions), strict=True):
@@ -101,17 +112,22 @@ def load_cohort(
             own = graph.windows[:, : encoder.network_channels].clone()
             graphs.append(replace(graph, windows=own))
             encoded.append(len(graph.windows if windows == "exact" else view.tiles))
-            if annotations:
-                rects = list(map(TileGrid(region.slide, scale).rect, view.tiles))
-                tiles = [Region(region.slide, rect) for rect in rects]
-                labels = annotations(path.case, region.slide, rects)
-                annotated.append(Annotated(list(zip(tiles, labels, strict=True))))
+            grid = TileGrid(region.slide, scale)
+            tiles.append([Region(region.slide, grid.rect(tile)) for tile in view.tiles])
         if len(graphs) > first:
             cases.append(path.case)
             numbers.append(np.arange(first, len(graphs)))
     if not cases:
         raise ShirError("No case has tissue that could be encoded.")
-    return Cohort(cases, numbers, graphs, annotated, float(np.mean(encoded)))
+    return Cohort(cases, numbers, graphs, tiles, float(np.mean(encoded)))
+
+
+def require_whole(problems: Sequence[str]) -> None:
+    """Scores from a part of the cohort would be kept, and later shown beside those of all."""
+    if problems:
+        raise ShirError(
+            f"{problems[0]} The studies need every slide: restore it, or remove its case."
+        )
 
 
 def _truth(labelled: Sequence[Labels]) -> NDArray[np.float32]:

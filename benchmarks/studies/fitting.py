@@ -14,9 +14,6 @@ from torch.nn.functional import logsigmoid
 from napari_shir.model.losses import label_loss, relevance, triplet_likelihood
 from napari_shir.training.batches import balanced_weights
 from napari_shir.training.loop import GRADIENT_CLIP, schedule_for
-from napari_shir.training.recipes import RECIPES
-
-_RECIPE_OF_OPTIMISER = {"sgd": PUBLISHED, "adamw": RECIPES["default"]}
 
 Curves = dict[str, list[float]]  # one value an epoch
 
@@ -37,7 +34,7 @@ def fit(variant: Variant, cohort: Cohort, training: Numbers) -> tuple[Network, C
     if variant.standardised:
         network.dranet.window_scaler.fit(cohort.sample_windows(training))
     steps = math.ceil(variant.epochs * len(paths) / PUBLISHED.batch_size)
-    schedule = schedule_for(network, _RECIPE_OF_OPTIMISER[variant.optimiser], steps)
+    schedule = schedule_for(network, variant.recipe, steps)
     optimiser = schedule.optimizer
     random, weights = np.random.default_rng(variant.seed), balanced_weights(labels.numpy())
     records = defaultdict(list)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from benchmarks.studies.catalogue import STUDIES, Row
 from benchmarks.studies.methods import PATHS
-from benchmarks.studies.runner import Result, Runner
+from benchmarks.studies.results import Result
+from benchmarks.studies.runner import Runner
 
 from napari_shir.metrics.bootstrap import interval, resample_patients
 from napari_shir.metrics.retrieval import average
@@ -36,7 +37,7 @@ def measured(runner: Runner, rows: Sequence[Row], folds: Sequence[str]) -> list[
     stored = {
         row: own
         for row in rows
-        if not runner.obstacle(row.variant, row.asked)
+        if not runner.obstacle(row.variant)
         if (own := {f: result for f in folds if (result := runner.stored(row.variant, f))})
     }
     shared = [fold for fold in folds if all(fold in own for own in stored.values())]

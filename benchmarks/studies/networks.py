@@ -50,6 +50,9 @@ class Network(nn.Module):
             dranet.attention = _NoAttention()
         self.view_hash = nn.Linear(view_channels, variant.bits)  # Eq. 13
         self.view_classifier = nn.Linear(view_channels, view_labels or labels)
+        if variant.he_initialised:
+            for weights in (own for own in self.parameters() if own.dim() > 1):
+                nn.init.kaiming_uniform_(weights, nonlinearity="relu")
 
     def embed(self, graphs: Sequence[ViewGraph]) -> Tensor:
         batch = batch_graphs(graphs, torch.device("cpu"))

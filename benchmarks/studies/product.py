@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from benchmarks.studies.cohort import require_whole
 from benchmarks.studies.methods import PATH_LENGTHS, PATHS, Comparison, first
 from torch import Tensor
 
@@ -32,6 +33,7 @@ Views = Mapping[str, list[ViewCode]]  # by case id
 
 def by_product(
     recipe: Recipe,
+    scale: float | None,
     library: Library,
     encoder: Encoder,
     archive: Sequence[ArchivePath],
@@ -39,7 +41,7 @@ def by_product(
 ) -> Comparison:
     recipe = recipe.model_copy(update={"evidence_tiles": _FEWEST_EVIDENCE_TILES})
     source = ExampleSource(library, no_progress)
-    basis = settle_basis(Basis(encoder, encoder), archive, recipe, source, no_progress)
+    basis = settle_basis(Basis(encoder, encoder, scale), archive, recipe, source, no_progress)
     with tempfile.TemporaryDirectory(prefix="shir-study-") as scratch:
         if basis.tuned:  # its features serve this fold alone
             source = source.storing_in(Library(scratch))
@@ -52,6 +54,7 @@ def by_product(
                 model.encoder, model.scale, [*archive, *queries], model.exact_windows
             )
         }
+    require_whole(list(source.problems))
     archived, asking = ([path.case for path in own] for own in (archive, queries))
 
     def similarity(ranker: TrainedModel, length: int | None = None) -> Tensor:

@@ -1,6 +1,5 @@
 """Running a variant on a fold of a library once, and keeping its scores."""
 
-import hashlib
 import tempfile
 import time
 from collections import defaultdict
@@ -11,8 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 from benchmarks.studies.annotations import read_annotations
-from benchmarks.studies.cohort import Cohort, Numbers, load_cohort
-from benchmarks.studies.fitting import Curves
+from benchmarks.studies.cohort import Cohort, Numbers, load_cohort, require_whole
 from benchmarks.studies.methods import (
     REGIONS,
     Comparison,
@@ -22,38 +20,26 @@ from benchmarks.studies.methods import (
     by_network,
 )
 from benchmarks.studies.product import by_product
+from benchmarks.studies.results import Result, ResultFiles
 from benchmarks.studies.scoring import Scores, score
-from benchmarks.studies.variants import Variant
-from pydantic import BaseModel
+from benchmarks.studies.variants import PIXEL_TUNING, Variant
 
-from napari_shir.atomic import staged
+from napari_shir.cli.output import say
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.library.archive import archive_paths, encodable_mpps, prefer_readings
+from napari_shir.library.archive import ArchivePath, archive_paths, prefer_readings
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.splits import assign_folds, hold_out
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.pretrained import default_encoder
 from napari_shir.progress import no_progress
-from napari_shir.slides.scale import check_model_scale, default_scale, supports
+from napari_shir.slides.scale import MODEL_SCALES, check_model_scale, default_scale, supports
 from napari_shir.training.examples import ExampleSource, by_case
-from napari_shir.training.recipes import RECIPES, Recipe, Tuning
+from napari_shir.training.recipes import Recipe, Tuning
 from napari_shir.training.sampling import CaseRegions
 from napari_shir.training.tuning import fine_tune
 
-RESULTS_VERSION = 1  # raise it when a change would give a stored row other scores
-PIXEL_TUNING = Tuning(tile_budget=400)
-
 Settings = TypeVar("Settings", Recipe, Tuning)
-
-
-class Result(BaseModel, frozen=True):
-    scores: dict[str, Scores]  # by what was asked
-    curves: Curves
-    distinct_codes: int | None
-    windows_per_view: float
-    encoded_per_view: float
-    cpu_s: float
 
 
 class Runner:
@@ -65,17 +51,19 @@ class Runner:
         annotations: Path | None = None,
         most_epochs: int | None = None,
     ) -> None:
-        self.library, self._most_epochs = library, most_epochs
-        self.paths = [own[0] for own in by_case(prefer_readings(archive_paths(library)))]
+        self.library, self.most_epochs = library, most_epochs
+        self.paths = _one_path_a_case(library)
         cases = [path.case for path in self.paths]
         if not have_two_diagnoses(cases):
             raise ShirError("The studies need H&E slides of cases with two or more diagnoses.")
-        self._mpps = encodable_mpps(library)
-        self.scale = check_model_scale(scale) if scale else default_scale(self._mpps)
+        self._coarsest = max((r.slide for p in self.paths for r in p.regions), key=lambda s: s.mpp)
+        self.scale = default_scale([self._coarsest.mpp]) if scale is None else scale
+        if cause := self._too_coarse(check_model_scale(self.scale)):
+            raise ShirError(f"The studies cannot run at {scale:g} µm/px: {cause}.")
         self._annotations = read_annotations(annotations) if annotations else None
         self._fold_of = assign_folds(cases)
         self.folds = sorted(set(self._fold_of.values()))
-        self.folder = folder / self._digest(annotations)
+        self._files = ResultFiles(folder, self.paths, self._fold_of, annotations)
         self.cohort = lru_cache(2)(self._cohort)
         self._tuned_cohort = lru_cache(1)(self._tuned)
 
@@ -83,33 +71,32 @@ class Runner:
     def encoder(self) -> Encoder:
         return default_encoder(self.library.cache_folder)
 
-    def obstacle(self, variant: Variant, asked: str) -> str | None:
+    def obstacle(self, variant: Variant) -> str | None:
         """Why this cannot be run on this library."""
-        if (variant.needs_annotations or asked == REGIONS) and not self._annotations:
+        if variant.needs_annotations and not self._annotations:
             return "needs --annotations"
-        if not all(supports(mpp, variant.scale or self.scale) for mpp in self._mpps):
-            return "the slides are too coarse"
-        return None
+        return self._too_coarse(variant.scale or self.scale)
 
     def settled(self, variant: Variant) -> Variant:
         """With the scale and the epochs that this run gives it."""
-        epochs = min(variant.epochs, self._most_epochs or variant.epochs)
-        return replace(variant, scale=variant.scale or self.scale, epochs=epochs)
+        epochs = min(variant.epochs, self.most_epochs or variant.epochs)
+        scale = variant.scale if variant.is_product else variant.scale or self.scale
+        return replace(variant, scale=scale, epochs=epochs)
 
     def stored(self, variant: Variant, fold: str) -> Result | None:
-        file = self._file(variant, fold)
-        return Result.model_validate_json(file.read_bytes()) if file.exists() else None
+        return self._files.read(self.settled(variant), self.folds.index(fold))
 
     def keep(self, variant: Variant, fold: str, result: Result) -> None:
-        with staged(self._file(variant, fold)) as unfinished:
-            unfinished.write_text(result.model_dump_json(), "utf-8")
+        self._files.write(self.settled(variant), self.folds.index(fold), result)
 
     def run(self, variant: Variant, fold: str) -> Result:
         variant = self.settled(variant)
         if variant.pixel_labels:
             cohort = self._tuned_cohort(variant.scale, fold)
         else:
-            cohort = self.cohort(variant.scale, variant.windows)
+            cohort = self.cohort(variant.scale or self.scale, variant.windows)
+        if variant.needs_annotations:
+            cohort = cohort.with_annotations(self._annotations)
         cohort, start = cohort.disturbed(variant), time.process_time()
         split = self._split(cohort, fold, variant.validates)
         if not len(split.queries):
@@ -124,7 +111,7 @@ class Runner:
             scores={
                 asked: _scores(cohort, split, similarity.numpy(), asked == REGIONS)
                 for asked, similarity in found.similarities.items()
-                if asked != REGIONS or cohort.annotated
+                if asked != REGIONS or variant.scores_regions
             },
             curves=found.curves,
             distinct_codes=found.distinct_codes,
@@ -133,26 +120,16 @@ class Runner:
             cpu_s=time.process_time() - start,
         )
 
-    def _digest(self, annotations: Path | None) -> str:
-        """Other cases, labels or views get another folder, so that no stale score is shown."""
-        digest = hashlib.sha256(repr((RESULTS_VERSION, sorted(self._fold_of.items()))).encode())
-        for path in self.paths:
-            facts = path.case.patient_key, path.case.labels, [own.key for own in path.regions]
-            digest.update(repr(facts).encode())
-        if annotations:
-            for file in (
-                sorted(annotations.glob("*.png")) if annotations.is_dir() else [annotations]
-            ):
-                digest.update(file.read_bytes())
-        return digest.hexdigest()[:12]
+    def _too_coarse(self, scale: float) -> str | None:
+        slide = self._coarsest
+        if supports(slide.mpp, scale):
+            return None
+        return f"{slide.path.name} is too coarse, at {slide.mpp:g} µm/px"
 
     def _shortened(self, settings: Settings) -> Settings:
-        if self._most_epochs is None or self._most_epochs >= settings.epochs:
+        if self.most_epochs is None or self.most_epochs >= settings.epochs:
             return settings
-        return settings.model_copy(update={"epochs": self._most_epochs, "min_steps": 1})
-
-    def _file(self, variant: Variant, fold: str) -> Path:
-        return self.folder / self.settled(variant).key / f"{self.folds.index(fold)}.json"
+        return settings.model_copy(update={"epochs": self.most_epochs, "min_steps": 1})
 
     def _split(self, cohort: Cohort, fold: str, validates: bool = False) -> Split:
         def numbers(ids: set[str]) -> Numbers:
@@ -164,13 +141,12 @@ class Runner:
         return Split(numbers({case.case_id for case in others} - asking), numbers(asking))
 
     def _cohort(self, scale: float, windows: str) -> Cohort:
-        return load_cohort(
-            self.library, self.paths, self.encoder, scale, windows, self._annotations
-        )
+        return load_cohort(self.library, self.paths, self.encoder, scale, windows)
 
     def _tuned(self, scale: float, fold: str) -> Cohort:
         """Through an encoder that has learned the labels of the archive's tiles."""
-        cohort, groups = self.cohort(scale, "quadrants"), defaultdict(list)
+        cohort = self.cohort(scale, "quadrants").with_annotations(self._annotations)
+        groups = defaultdict(list)
         for number in self._split(cohort, fold).archive:
             for view in cohort.paths[number]:
                 for tile, labels in cohort.annotated[view].tiles:
@@ -185,24 +161,32 @@ class Runner:
         encoder = fine_tune(self.encoder, trunk, bags, scale, tuning, 0, no_progress)
         with tempfile.TemporaryDirectory(prefix="shir-study-") as scratch:
             return load_cohort(
-                Library(scratch),
-                self.paths,
-                encoder or self.encoder,
-                scale,
-                "quadrants",
-                self._annotations,
+                Library(scratch), self.paths, encoder or self.encoder, scale, "quadrants"
             )
 
     def _by_product(self, variant: Variant, cohort: Cohort, split: Split) -> Comparison:
+        # Its samples of tiles would pass over a missing slide, even one whose features are stored.
+        files = {region.slide.path for path in self.paths for region in path.regions}
+        require_whole([f"{file} is missing." for file in sorted(files) if not file.exists()])
         path_of = {path.case.case_id: path for path in self.paths}
         archive, queries = (
             [path_of[cohort.cases[number].case_id] for number in own]
             for own in (split.archive, split.queries)
         )
-        recipe = self._shortened(RECIPES[variant.method])
+        recipe = self._shortened(variant.recipe)
         tuning = recipe.tuning and self._shortened(recipe.tuning)
         recipe = recipe.model_copy(update={"tuning": tuning})
-        return by_product(recipe, self.library, self.encoder, archive, queries)
+        return by_product(recipe, variant.scale, self.library, self.encoder, archive, queries)
+
+
+def _one_path_a_case(library: Library) -> list[ArchivePath]:
+    """Without the views that are too coarse for any model, as the product leaves them out."""
+    paths = [own[0] for own in by_case(prefer_readings(archive_paths(library)))]
+    coarse = [r for p in paths for r in p.regions if not supports(r.slide.mpp, MODEL_SCALES[-1])]
+    for file in sorted({region.slide.path for region in coarse}):
+        say(f"{file} is left out: it is too coarse for any model.")
+    keys = {region.key for region in coarse}
+    return [kept for path in paths if (kept := path.without(keys)).views]
 
 
 def _scores(cohort: Cohort, split: Split, similarity: np.ndarray, of_views: bool) -> Scores:

@@ -1,7 +1,7 @@
 """A study's stored results as a Markdown table, with intervals from resampling patients."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks.studies.catalogue import Study
 from benchmarks.studies.costs import view_gflop
@@ -19,16 +19,35 @@ def table(runner: Runner, study: Study, rows: Sequence[Measured]) -> str:
         columns = {head: cells for head, cells in columns.items() if any(cells)}
         cells = [columns, ["---"] * len(columns), *zip(*columns.values(), strict=True)]
         lines += [f"| {' | '.join(line)} |" for line in cells]
-        done, queries = len(rows[0].results), len(rows[0].patients)
-        lines += ["", f"{done} of {len(runner.folds)} folds, {queries:,} queries."]
+        lines += ["", *_footnotes(runner, rows)]
     if study.remark:
         lines.append(study.remark)
     shown, left_out = {own.row for own in rows}, defaultdict(dict)
     for row in study.rows:
         if row not in shown:
-            left_out[runner.obstacle(row.variant, row.asked) or "no results yet"][row.name] = None
+            left_out[runner.obstacle(row.variant) or "no results with these options"][row.name] = (
+                None
+            )
     lines += [f"Not run ({cause}): {'; '.join(names)}." for cause, names in left_out.items()]
     return "\n".join([*lines, ""])
+
+
+def _footnotes(runner: Runner, rows: Sequence[Measured]) -> Iterator[str]:
+    first = rows[0]
+    yield (
+        f"{len(first.results)} of {len(runner.folds)} folds, {len(first.patients):,} queries "
+        f"from {len(set(first.patients)):,} patients."
+    )
+    if any(not (own.row.variant.scale or own.row.variant.is_product) for own in rows):
+        yield f"The studies' own rows are at {runner.scale:g} µm/px, unless they name a scale."
+    if runner.most_epochs:
+        yield f"Training was cut to --epochs {runner.most_epochs}."
+    if others := [own.row.name for own in rows if own.patients != first.patients]:
+        yield f"Other queries have tissue in these, so they are not paired: {'; '.join(others)}."
+    if any(own.row.variant.view == "no-edges" for own in rows) and (
+        first.results[0].windows_per_view == 1
+    ):
+        yield "Every view has one window and so no edges: this table says nothing of graphs."
 
 
 def _by_row(runner: Runner, study: Study, rows: Sequence[Measured]) -> dict[str, list[str]]:

@@ -3,16 +3,18 @@
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from napari_shir.training.recipes import RECIPES
+from napari_shir.training.recipes import RECIPES, Recipe, Tuning
 
 PUBLISHED = RECIPES["paper"]
+PIXEL_TUNING = Tuning(tile_budget=400)
+_ADAMW = {"optimiser": "adamw", "learning_rate": 1e-3, "weight_decay": 0.05}
 
 
 @dataclass(frozen=True)
 class Variant:
     method: Literal["network", "cosine", "binary-codes", "default", "frozen"] = "network"
 
-    scale: float | None = None  # by default, the command's
+    scale: float | None = None  # by default the command's, or the product's own choice
     windows: Literal["quadrants", "exact", "tiles"] = "quadrants"  # tiles: a stride of 224
     erased: float = 0.0  # the share of each path's views
     shuffled: bool = False
@@ -26,6 +28,7 @@ class Variant:
     view_labels: bool = False
     path_labels: bool = True
 
+    he_initialised: bool = False
     standardised: bool = PUBLISHED.standardises
     hash_loss: Literal["hardest", "all", "pairwise", "none"] = "hardest"
     quantisation_weight: float = PUBLISHED.quantisation_weight
@@ -35,6 +38,7 @@ class Variant:
     seed: int = PUBLISHED.seed
 
     validates: bool = False  # asks with patients held out of the archive, not with the fold
+    scores_regions: bool = False  # by their ROI labels
 
     @property
     def key(self) -> str:
@@ -45,4 +49,15 @@ class Variant:
 
     @property
     def needs_annotations(self) -> bool:
-        return self.pixel_labels or self.view_labels
+        return self.pixel_labels or self.view_labels or self.scores_regions
+
+    @property
+    def is_product(self) -> bool:
+        return self.method in RECIPES
+
+    @property
+    def recipe(self) -> Recipe:
+        """The settings that the fields above leave open."""
+        if self.is_product:
+            return RECIPES[self.method]
+        return PUBLISHED.model_copy(update=_ADAMW if self.optimiser == "adamw" else {})

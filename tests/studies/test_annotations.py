@@ -56,6 +56,7 @@ def test_a_table_labels_all_of_a_slide(carcinoma, tmp_path, text):
     [
         ("slide,label\n{0},polyp", "one column field_label"),
         ("slide,field_label\n{0},polyp\n{0},normal", "row 3: .* already has another label"),
+        ("slide,field_label\n{0},polyp\ngone/a.tiff,polyp", "row 3: the slide .* does not exist"),
         ("slide,field_label\n{0},", "has no label for"),
     ],
 )

@@ -34,6 +34,7 @@ def test_the_base_embeds_views_as_the_product_does(side):
         {"view": "no-edges"},
         {"view": "unnormalised"},
         {"attention": False},
+        {"he_initialised": True},
         *({"summary": name} for name in ("lstm", "simple", "mean", "collection")),
     ],
     ids=str,

@@ -1,13 +1,17 @@
+import shutil
+
 import numpy as np
 import pytest
-from benchmarks.studies.catalogue import DEFAULT, STUDIES, base
+from benchmarks.studies.catalogue import DEFAULT, STUDIES, VIEW_VECTORS, base
 from benchmarks.studies.measured import measured, other_rows
 from benchmarks.studies.methods import PATHS
-from benchmarks.studies.runner import Result, Runner
+from benchmarks.studies.results import Result
+from benchmarks.studies.runner import Runner
 from benchmarks.studies.scoring import Scores
 from benchmarks.studies.tables import table
 
 from napari_shir.library import Library
+from napari_shir.training.recipes import RECIPES
 
 EVEN = np.full(20, 0.5)
 
@@ -53,7 +57,52 @@ def test_a_stopped_study_compares_its_rows_on_the_same_folds(runner):
     keep(runner, base(summary="simple"), EVEN, folds=["0"])
     printed = table_of(runner, "rnn")
     assert "| GRU | 0.500 " in printed
-    assert "1 of 2 folds, 20 queries.\nNot run (no results yet): LSTM." in printed
+    assert "1 of 2 folds, 20 queries from 20 patients." in printed
+    assert "Not run (no results with these options): LSTM." in printed
+
+
+def test_rows_with_other_queries_are_not_paired(runner):
+    keep(runner, base(), EVEN)
+    keep(runner, base(summary="lstm"), EVEN[1:])
+    printed = table_of(runner, "rnn")
+    assert "against the first row" not in printed
+    assert "they are not paired: LSTM." in printed
+
+
+def test_the_graph_study_says_when_views_have_no_edges(runner):
+    keep(runner, base(), EVEN)
+    keep(runner, base(view="no-edges"), EVEN)
+    assert "says nothing of graphs" in table_of(runner, "graph")
+    assert "says nothing of graphs" not in table_of(runner, "rnn")
+
+
+def test_changed_annotations_void_only_the_rows_that_use_them(tiny, tmp_path):
+    library, masks = Library(tiny / "library"), shutil.copytree(tiny / "masks", tmp_path / "masks")
+    before = Runner(library, tmp_path, annotations=masks)
+    for variant in (base(), VIEW_VECTORS):
+        keep(before, variant, EVEN)
+    assert Runner(library, tmp_path, annotations=masks).stored(VIEW_VECTORS, "0")
+    shutil.copy(masks / "N0.png", masks / "C0.png")
+    after = Runner(library, tmp_path, annotations=masks)
+    assert after.stored(base(), "0")
+    assert not after.stored(VIEW_VECTORS, "0")
+
+
+def test_a_changed_recipe_voids_only_its_own_rows(runner, monkeypatch):
+    for variant in (base(), DEFAULT):
+        keep(runner, variant, EVEN)
+    changed = RECIPES["default"].model_copy(update={"learning_rate": 10.0})
+    monkeypatch.setitem(RECIPES, "default", changed)
+    assert runner.stored(base(), "0")
+    assert not runner.stored(DEFAULT, "0")
+
+
+def test_another_scale_leaves_the_products_own_rows(runner, tmp_path):
+    for variant in (base(), DEFAULT):
+        keep(runner, variant, EVEN)
+    coarser = Runner(runner.library, tmp_path, scale=2.0)
+    assert coarser.stored(DEFAULT, "0")
+    assert not coarser.stored(base(), "0")
 
 
 def test_the_default_is_challenged_by_the_best_whole_runs_on_its_own_queries(runner):
