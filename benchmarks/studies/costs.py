@@ -24,7 +24,7 @@ _REPEATS = 20
 
 
 def view_gflop(encoder: Encoder, encoded: float, windows: float) -> float:
-    """The encoder and the GCNs. A multiplication with its addition counts once, as in the paper."""
+    """The encoder and the GCNs. A multiplication with its addition counts once."""
     channels = encoder.network_channels
     batch = batch_graphs([_graph(round(windows), channels)], torch.device("cpu"))
     with FlopCounterMode(display=False) as counter:
