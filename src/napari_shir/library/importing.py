@@ -7,23 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from napari_shir.library.attaching import attach_slide
 from napari_shir.library.catalogue import mark_archive_changed
 from napari_shir.library.columns import respell_columns
 from napari_shir.library.conflicts import name_cases, without_conflicts
 from napari_shir.library.entries import CaseEntry
-from napari_shir.library.intake import (
-    CaseSource,
-    IncomingCase,
-    IncomingSlide,
-    open_cases,
-    with_proposed_views,
-)
+from napari_shir.library.intake import CaseSource, IncomingCase, open_cases, with_proposed_views
 from napari_shir.library.labels import present_name, set_labels
 from napari_shir.library.library import Library
-from napari_shir.library.path_rows import insert_path, insert_views, remove_empty_paths
+from napari_shir.library.path_rows import remove_empty_paths
 from napari_shir.library.problems import Problem, Problems
-from napari_shir.library.slide_rows import save_slide, select_slides
-from napari_shir.paths import Origin, View
 from napari_shir.progress import Progress, no_progress
 from napari_shir.wording import counted
 
@@ -96,7 +89,7 @@ def save_cases(library: Library, cases: list[IncomingCase]) -> ImportSummary:
         for case in cases:
             _save_case(db, case.entry)
             for slide in case.slides:
-                _attach_slide(db, case.entry.case_id, slide)
+                attach_slide(db, case.entry.case_id, slide)
         remove_empty_paths(db)
         mark_archive_changed(db)
         diagnosed = {case_id for (case_id,) in db.execute("SELECT case_id FROM case_labels")}
@@ -116,27 +109,3 @@ def _save_case(db: sqlite3.Connection, entry: CaseEntry) -> None:
     )
     if entry.labels:
         set_labels(db, "case", entry.case_id, [present_name(db, name) for name in entry.labels])
-
-
-def _attach_slide(db: sqlite3.Connection, case_id: str, slide: IncomingSlide) -> None:
-    record = save_slide(db, slide.file)
-    # The slide's earlier proposal goes, as does a slide whose file this one has replaced.
-    namesakes = select_slides(db, "case_id = ? AND instr(location, ?)", case_id, record.path.name)
-    for slide_id in (other.id for other in namesakes if other.path == record.path):
-        db.execute(
-            "DELETE FROM views WHERE slide_id = ? AND "
-            "(SELECT origin FROM paths WHERE id = path_id) = ?",
-            (slide_id, Origin.PROPOSED),
-        )
-        db.execute("UPDATE slides SET case_id = NULL WHERE id = ?", (slide_id,))
-    db.execute(
-        "UPDATE slides SET case_id = ?, stain = ? WHERE id = ?", (case_id, slide.stain, record.id)
-    )
-    if slide.proposed:
-        existing = db.execute(
-            """SELECT path_id FROM slides JOIN views ON slide_id = slides.id
-            JOIN paths ON paths.id = path_id WHERE case_id = ? AND origin = ? LIMIT 1""",
-            (case_id, Origin.PROPOSED),
-        ).fetchone()
-        path_id = existing[0] if existing else insert_path(db, Origin.PROPOSED)
-        insert_views(db, path_id, (View.of(record.id, rect) for rect in slide.proposed))

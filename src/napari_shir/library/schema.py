@@ -1,5 +1,7 @@
 """The catalogue's tables. A released migration is never edited: add the next one."""
 
+from napari_shir.library import schema_history, schema_models, schema_removal, schema_slides
+
 APPLICATION_ID = int.from_bytes(b"SHIR")
 
 _OWNER = """SELECT case_id, 1 FROM slides WHERE id IN (
@@ -207,5 +209,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             tiles TEXT NOT NULL,
             PRIMARY KEY (spec, region_key)
         ) WITHOUT ROWID""",
+    ),
+    (
+        *schema_slides.STATEMENTS,
+        *schema_history.STATEMENTS,
+        *schema_models.STATEMENTS,
+        *schema_removal.STATEMENTS,
     ),
 )
