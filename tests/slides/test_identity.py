@@ -53,8 +53,8 @@ def test_the_scale_is_the_given_then_the_stored_then_the_files_then_the_fallback
     tiff = field.with_suffix(".tif")
     tifffile.imwrite(tiff, shape=(8, 8), dtype="uint8", ome=True, metadata={"PhysicalSizeX": 3})
     stored = describe_slide(tiff, 2)
-    assert describe_slide(tiff, 1, lambda _: stored, fallback_mpp=4).mpp == 1
-    assert describe_slide(tiff, None, lambda _: stored, fallback_mpp=4).mpp == 2
+    assert describe_slide(tiff, 1, lambda _: [stored], fallback_mpp=4).mpp == 1
+    assert describe_slide(tiff, None, lambda _: [stored], fallback_mpp=4).mpp == 2
     assert describe_slide(tiff, fallback_mpp=4).mpp == 3
     assert describe_slide(field, fallback_mpp=4).mpp == 4
 

@@ -148,7 +148,7 @@ def heatmap(
     with output.progress_display() as progress:
         engine = open_engine(library, progress)
         evidence = engine.evidence_of_slide(slide, label, mpp)
-    file = describe_slide(slide, mpp, engine.library.find_slide)
+    file = describe_slide(slide, mpp, engine.library.slides_with_sample)
     write_map(out, evidence.values, file, evidence.label)
     for note in evidence.notes:
         output.say(note)

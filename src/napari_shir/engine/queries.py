@@ -11,7 +11,7 @@ from napari_shir.library.intake import IncomingCase
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.paths import View, propose_views
 from napari_shir.reports import checked_report
-from napari_shir.slides import Rect, Region, TileGrid, describe_slide
+from napari_shir.slides import Rect, Region, SlideFile, TileGrid, describe_slide
 from napari_shir.slides.scale import supports
 
 _ID_BITS = 63  # SQLite's
@@ -42,7 +42,9 @@ class Query:
 def listed_slide(library: Library, slide_id: int) -> SlideRecord:
     if int(slide_id).bit_length() > _ID_BITS:
         raise LibraryError("The library has no slide with so large an id.")
-    return library.slide(slide_id)
+    slide = library.slide(slide_id)
+    # A rescan that is not imported yet must not be matched with its own case.
+    return slide if slide.case_id else replace(slide, case_id=library.case_at(slide.path))
 
 
 def path_query(
@@ -63,26 +65,35 @@ def slide_query(
     library: Library, path: str | os.PathLike[str], rects: Sequence[Rect], mpp: float | None
 ) -> Query:
     """With no rectangles, the slide's proposed path."""
-    file = describe_slide(path, mpp, library.find_slide)
+    file = describe_slide(path, mpp, library.slides_with_sample)
     known = library.find_slide(file.fingerprint)
     return Query(
         [Region(file, rect) for rect in rects or propose_views(file)],
         {file.fingerprint: known.stain} if known and not is_encodable_stain(known.stain) else {},
-        {known.case_id} if known and known.case_id else set(),
+        _cases_of(library, [file]),
         set(),
     )
 
 
 def case_query(library: Library, case: IncomingCase) -> Query:
     entry = case.entry
-    known = (library.find_slide(slide.file.fingerprint) for slide in case.slides)
     return Query(
         [Region(slide.file, rect) for slide in case.slides for rect in slide.proposed],
         {},  # a slide of another stain has no proposed views
-        {entry.case_id, *(slide.case_id for slide in known if slide and slide.case_id)},
+        {entry.case_id, *_cases_of(library, [slide.file for slide in case.slides])},
         {entry.patient_id or entry.case_id},
         entry.report or "",
     )
+
+
+def _cases_of(library: Library, files: Sequence[SlideFile]) -> set[str]:
+    """The cases that these files are slides of, or rescans."""
+
+    def case_of(file: SlideFile) -> str | None:
+        known = library.find_slide(file.fingerprint)
+        return (known and known.case_id) or library.case_at(file.path)
+
+    return set(filter(None, map(case_of, files)))
 
 
 def unusable_slides(query: Query, scale: float) -> dict[str, str]:
@@ -95,6 +106,8 @@ def unusable_slides(query: Query, scale: float) -> dict[str, str]:
         try:
             if not supports(slide.mpp, scale):
                 TileGrid(slide, scale)  # which says why
+            if isinstance(slide, SlideRecord) and slide.replaced:
+                slide.open()  # a reading that began on it goes on without those views
         except SlideError as error:
             reasons[slide.fingerprint] = str(error)
     return reasons

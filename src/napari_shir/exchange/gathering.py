@@ -21,7 +21,7 @@ from napari_shir.paths import BrowsingPath, Journal, Origin, Outline, derive_vie
 from napari_shir.paths.view import NO_MARK
 from napari_shir.progress import Progress
 from napari_shir.slides import is_slide
-from napari_shir.slides.identity import fingerprint
+from napari_shir.slides.identity import by_sample, fingerprint_among
 from napari_shir.wording import counted
 
 
@@ -39,7 +39,7 @@ class Selection:
 def listed_slide(slides: Sequence[SlideRecord], given: str | Path) -> SlideRecord | None:
     """By its content if `given` is a file, and otherwise by its name."""
     if is_slide(file := Path(given)):
-        wanted = fingerprint(file)
+        wanted = fingerprint_among(file, by_sample(slides))
         return next((slide for slide in slides if slide.fingerprint == wanted), None)
     place = file.resolve()
     found = [
@@ -93,7 +93,8 @@ def gather(
 def chosen_slides(library: Library, slides: list[SlideRecord], selection: Selection) -> set[int]:
     if not (selection.cases or selection.slides):
         return {slide.id for slide in slides}
-    chosen = {slide_id for case in selection.cases for slide_id in library.case(case).slide_ids}
+    case_ids = {library.case(case).case_id for case in selection.cases}
+    chosen = {slide.id for slide in slides if slide.case_id in case_ids}
     for given in selection.slides:
         if (slide := listed_slide(slides, given)) is None:
             raise LibraryError(f"The library has no slide {given}. Give its file, or its name.")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from napari_shir.errors import ShirError, TableError
@@ -14,8 +14,9 @@ from napari_shir.library.intake import IncomingCase, IncomingSlide
 from napari_shir.library.records import is_encodable_stain, patient_key
 from napari_shir.paths import propose_views
 from napari_shir.progress import Progress
-from napari_shir.slides import describe_slide, find_slides, is_slide
-from napari_shir.slides.identity import fingerprint
+from napari_shir.slides import describe_slide, find_slides
+from napari_shir.slides.fingerprints import long_fingerprints
+from napari_shir.slides.identity import by_sample, identify
 
 
 def open_new_slides(
@@ -38,15 +39,17 @@ def open_new_slides(
         *(find_slides(folder) if folder and wanted else ()),
         *(Path(slide.location) for slide in wanted.values() if slide.location),
     ]
-    opened = {}
+    opened, in_library = {}, by_sample(known.values())
+    long_ones = long_fingerprints([*known, *wanted])
     for done, file in enumerate(candidates):
         progress("Finding slides", done, len(candidates))
         if not wanted:
             break
-        if slide := wanted.pop(_fingerprint_if_readable(file), None):
+        if slide := wanted.pop(identify(file, long_ones), None):
             mpp = None if slide.fingerprint in known else slide.mpp
             try:
-                found = describe_slide(file, mpp, known.get)
+                found = describe_slide(file, mpp, in_library)
+                found = replace(found, fingerprint=slide.fingerprint)
                 proposed = propose_views(found) if is_encodable_stain(slide.stain) else []
                 opened[slide.id] = IncomingSlide(slide.name, found, slide.stain, proposed)
             except ShirError as error:
@@ -106,9 +109,3 @@ def _new_entry(case: ExportedCase, relative: Case | None) -> CaseEntry:
         labels=case.labels,
         columns=case.columns,
     )
-
-
-def _fingerprint_if_readable(file: Path) -> str:
-    with suppress(OSError, ShirError):
-        return fingerprint(file) if is_slide(file) else ""
-    return ""

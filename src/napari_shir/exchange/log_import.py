@@ -30,6 +30,7 @@ from napari_shir.paths import (
 )
 from napari_shir.progress import Progress
 from napari_shir.slides import SlideFile, describe_slide
+from napari_shir.slides.identity import by_sample
 from napari_shir.slides.scale import magnification
 from napari_shir.wording import counted
 
@@ -92,7 +93,9 @@ def store_tracks(
             samples = (
                 replace(s, view=s.view and replace(s.view, slide_id=record.id)) for s in camera
             )
-            extend_journal(db, insert_whole_path(db, path), Journal(tuple(samples)))
+            extend_journal(db, path_id := insert_whole_path(db, path), Journal(tuple(samples)))
+            if any(frame.magnification for frame in track.frames):
+                db.execute("UPDATE paths SET states_magnification = 1 WHERE id = ?", (path_id,))
             added.append(path)
         if added or revised:
             mark_archive_changed(db)
@@ -115,7 +118,7 @@ def _logged_slide(root: Path, file: Path, options: LogOptions) -> SlideFile:
         raise TableError(f"{file} is a log, which does not name its slide. Give it with --slide.")
     known = {s.fingerprint: s for s in (Library(root).slides() if Library.exists(root) else ())}
     slide = listed_slide(list(known.values()), options.slide) or describe_slide(
-        options.slide, None, known.get, options.mpp
+        options.slide, None, by_sample(known.values()), options.mpp
     )
     if (record := known.get(slide.fingerprint)) and not is_encodable_stain(record.stain):
         raise LibraryError(f"{record.path} is stained with {record.stain}. Only H&E joins a path.")

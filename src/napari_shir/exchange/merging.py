@@ -64,8 +64,11 @@ def merge_document(
     own = {slide.fingerprint: slide for slide in library.slides()}
     slides = {s.id: own[s.fingerprint] for s in document.slides if s.fingerprint in own}
     cases = same_cases(document, library)
+    # The export may be older than a correction of a slide's scale.
+    ratios = {s.id: s.mpp / slides[s.id].mpp for s in document.slides if s.id in slides}
+    paths = [_rescaled(path, ratios) for path in document.paths]
     with library.catalogue.write() as db:
-        fates = {path.uid: _merge_path(db, path, slides, cases) for path in document.paths}
+        fates = {path.uid: _merge_path(db, path, slides, cases) for path in paths}
         outlines = sum(
             _merge_outlines(db, s, slides[s.id]) for s in document.slides if s.id in slides
         )
@@ -84,6 +87,23 @@ def merge_document(
     return Outcome(
         f"Added {summary or 'nothing'}.", len(added), views, (*said, *notes), tuple(missing)
     )
+
+
+def _rescaled(path: ExportedPath, ratios: Mapping[int, float]) -> ExportedPath:
+    """With each magnification multiplied by its slide's ratio."""
+
+    def port(own: Viewport | None) -> Viewport | None:
+        if not (own and own.magnification) or (ratio := ratios.get(own.slide_id, 1)) == 1:
+            return own
+        return own.model_copy(update={"magnification": round(own.magnification * ratio, 6)})
+
+    if all(ratios.get(view.slide_id, 1) == 1 for view in path.views):
+        return path
+    logged = {
+        name: [each.model_copy(update={"view": port(each.view)}) for each in getattr(path, name)]
+        for name in ("camera", "verdicts")
+    }
+    return path.model_copy(update={"views": list(map(port, path.views)), **logged})
 
 
 def _merge_path(

@@ -66,7 +66,7 @@ def list_cases(library: Library) -> CaseList:
         db.row_factory = None
         rows = db.execute(
             "SELECT id, patient_id, fold, columns, report IS NOT NULL, "
-            "(SELECT min(id) FROM slides WHERE case_id = cases.id) FROM cases"
+            "(SELECT min(id) FROM slides WHERE case_id = cases.id AND NOT replaced) FROM cases"
         ).fetchall()
         loose = db.execute("SELECT id, location FROM slides WHERE case_id IS NULL").fetchall()
     listed: list[tuple[Any, ...]] = []

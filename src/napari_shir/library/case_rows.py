@@ -13,7 +13,7 @@ from napari_shir.library.records import Case
 
 _CHANGED = """SELECT case_id, change, paths_stamp, patient_id, fold, report IS NOT NULL, columns,
     (SELECT group_concat(label_id) FROM case_labels WHERE case_labels.case_id = cases.id),
-    (SELECT group_concat(id) FROM slides WHERE slides.case_id = cases.id)
+    (SELECT group_concat(id) FROM slides WHERE slides.case_id = cases.id AND NOT replaced)
     FROM case_changes LEFT JOIN cases ON cases.id = case_changes.case_id"""
 
 
@@ -79,7 +79,8 @@ def select_cases(db: sqlite3.Connection, where: str = "1", *values: object) -> l
     labels = labels_by_owner(db, "case", chosen, *values)
     slide_ids = defaultdict(list)
     for case_id, slide_id in db.execute(
-        f"SELECT case_id, id FROM slides WHERE case_id IN ({chosen}) ORDER BY id", values
+        f"SELECT case_id, id FROM slides WHERE case_id IN ({chosen}) AND NOT replaced ORDER BY id",
+        values,
     ):
         slide_ids[case_id].append(slide_id)
     rows = db.execute(

@@ -1,7 +1,9 @@
 """Short transactions on a library's SQLite file."""
 
 import sqlite3
-from collections.abc import Iterator
+import threading
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
@@ -21,18 +23,28 @@ _MESSAGES = {
 }
 
 
+class Connection(sqlite3.Connection):
+    """A connection that knows its library's folder, from which slides are located."""
+
+    root: Path
+
+
 class Catalogue:
     """Each transaction has its own connection, so any thread or process may use the library.
 
     The journal stays SQLite's default: WAL is unsafe on the network shares that labs use.
     """
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, is_read_only: bool = False) -> None:
         self._file = file
+        self._copy: _MigratedCopy | None = None
         with self.read() as db:
-            version = self._version(db)
-        if version < len(MIGRATIONS):
-            self._migrate()
+            is_current = self._version(db) == len(MIGRATIONS)
+        if not is_current and is_read_only:
+            self._copy = _MigratedCopy(file, self._migrate)
+        elif not is_current:
+            with self.write() as db:
+                self._migrate(db)
 
     def read(self) -> AbstractContextManager[sqlite3.Connection]:
         return self._transaction("BEGIN")
@@ -46,10 +58,7 @@ class Catalogue:
             # A connection would make an empty file in place of one that has gone.
             if not self._file.exists():
                 raise sqlite3.OperationalError("it is missing")
-            with closing(sqlite3.connect(self._file, _BUSY_TIMEOUT_S, isolation_level=None)) as db:
-                db.row_factory = sqlite3.Row
-                db.execute("PRAGMA foreign_keys = ON")
-                db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
+            with closing(self._copy.connect() if self._copy else _connect(self._file)) as db:
                 db.execute(begin)
                 yield db
                 db.execute("COMMIT")
@@ -69,13 +78,56 @@ class Catalogue:
             )
         return version
 
-    def _migrate(self) -> None:
-        with self.write() as db:
-            for migration in MIGRATIONS[self._version(db) :]:
-                for statement in migration:
-                    db.execute(statement)
-            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    def _migrate(self, db: sqlite3.Connection) -> None:
+        for migration in MIGRATIONS[self._version(db) :]:
+            for statement in migration:
+                db.execute(statement)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+class _MigratedCopy:
+    """An older catalogue that may not be written to, migrated in memory. It follows the file."""
+
+    def __init__(self, file: Path, migrate: Callable[[sqlite3.Connection], None]) -> None:
+        self._file, self._migrate, self._lock = file, migrate, threading.Lock()
+        self._stamp: tuple[int, int] | None = None
+        self._uri = ""
+        self._holder: Connection | None = None  # the copy lasts while a connection to it is open
+
+    def connect(self) -> Connection:
+        with self._lock:
+            status = self._file.stat()
+            if (stamp := (status.st_size, status.st_mtime_ns)) != self._stamp:
+                uri = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
+                copy = _connect(self._file, uri)
+                with closing(_connect(self._file)) as original:
+                    original.backup(copy)
+                self._migrate(copy)
+                self._stamp, self._uri, self._holder = stamp, uri, copy
+            db = _connect(self._file, self._uri)
+        db.execute("PRAGMA query_only = ON")
+        return db
+
+
+def _connect(file: Path, uri_of_copy: str = "") -> Connection:
+    db = sqlite3.connect(
+        uri_of_copy or file,
+        _BUSY_TIMEOUT_S,
+        isolation_level=None,
+        factory=Connection,
+        uri=bool(uri_of_copy),
+    )
+    db.root, db.row_factory = file.parent, sqlite3.Row
+    db.execute("PRAGMA foreign_keys = ON")
+    db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
+    db.execute("PRAGMA secure_delete = ON")  # a removed case leaves no bytes behind
+    return db
+
+
+def library_root(db: sqlite3.Connection) -> Path:
+    assert isinstance(db, Connection)
+    return db.root
 
 
 def mark_archive_changed(db: sqlite3.Connection) -> None:

@@ -15,6 +15,7 @@ from napari_shir.library.records import DEFAULT_STAIN, SlideRecord, is_encodable
 from napari_shir.paths import propose_views
 from napari_shir.progress import Progress, no_progress
 from napari_shir.slides import SLIDE_SUFFIXES, Rect, SlideFile, describe_slide
+from napari_shir.slides.identity import by_sample, fingerprint_among
 from napari_shir.slides.scale import check_mpp
 
 _OPENING_THREADS = 4
@@ -99,11 +100,11 @@ def open_slides(
     progress: Progress,
 ) -> dict[str, IncomingSlide]:
     """By place, those that open and have a scale."""
-    by_fingerprint = {slide.fingerprint: slide for slide in known}
+    by_fingerprint, in_library = {slide.fingerprint: slide for slide in known}, by_sample(known)
 
     def describe(entry: SlideEntry) -> IncomingSlide:
         try:
-            file = describe_slide(entry.path, entry.mpp, by_fingerprint.get, fallback_mpp)
+            file = describe_slide(entry.path, entry.mpp, in_library, fallback_mpp)
         except UnknownScaleError:
             cause = f"{entry.path} states no believable scale."
             raise RemediableError(cause, Remedy.SCALE) from None
@@ -111,7 +112,22 @@ def open_slides(
         stain = entry.stain or (stored.stain if stored else DEFAULT_STAIN)
         return IncomingSlide(entry.place, file, stain, [])
 
-    return _each_slide("Opening slides", describe, entries, problems, progress)
+    opened = _each_slide("Opening slides", describe, entries, problems, progress)
+    first_by_fingerprint: dict[str, SlideFile] = {}
+
+    def tell_apart(slide: IncomingSlide) -> IncomingSlide:
+        alike = by_sample([first_by_fingerprint[slide.file.fingerprint]])
+        own = fingerprint_among(slide.file.path, alike)
+        return replace(slide, file=replace(slide.file, fingerprint=own))
+
+    # Two files that are both new may have the same samples too.
+    doubles = [
+        slide
+        for slide in opened.values()
+        if slide.file.fingerprint not in by_fingerprint
+        and first_by_fingerprint.setdefault(slide.file.fingerprint, slide.file) is not slide.file
+    ]
+    return opened | _each_slide("Comparing slides", tell_apart, doubles, problems, progress)
 
 
 def with_proposed_views(

@@ -17,7 +17,13 @@ from napari_shir.library.outlines import OutlineStore
 from napari_shir.library.paths import PathStore
 from napari_shir.library.records import Case, SlideRecord
 from napari_shir.library.reports import ReportStore
-from napari_shir.library.slide_rows import find_slide, require_slide, save_slide, select_slides
+from napari_shir.library.slide_rows import (
+    find_slide,
+    require_slide,
+    save_slide,
+    select_slides,
+    slides_at,
+)
 from napari_shir.slides import describe_slide
 
 
@@ -31,9 +37,14 @@ class LibraryState:
 
 
 class Library:
-    """Opens the library in `root`, and makes one there if there is none and `create` is true."""
+    """Opens the library in `root`, and makes one there if there is none and `create` is true.
 
-    def __init__(self, root: str | os.PathLike[str], create: bool = True) -> None:
+    With `read_only`, a library of an older format is not migrated on disk.
+    """
+
+    def __init__(
+        self, root: str | os.PathLike[str], create: bool = True, read_only: bool = False
+    ) -> None:
         self.root = Path(root).resolve()
         if not self.exists(self.root):
             if not create:
@@ -49,8 +60,10 @@ class Library:
         # SQLite would take an empty file for a new library.
         if not file.stat().st_size and any(self.root.glob("features/*um-v*")):
             raise LibraryError(f"{file} is damaged (it is empty). Restore it from a backup.")
-        self.is_read_only = not (os.access(self.root, os.W_OK) and os.access(file, os.W_OK))
-        self.catalogue = Catalogue(file)
+        self.is_read_only = read_only or not (
+            os.access(self.root, os.W_OK) and os.access(file, os.W_OK)
+        )
+        self.catalogue = Catalogue(file, self.is_read_only)
         self.paths = PathStore(self.catalogue)
         self.journal = JournalStore(self.catalogue)
         self.outlines = OutlineStore(self.catalogue)
@@ -74,7 +87,7 @@ class Library:
 
     def add_slide(self, path: str | os.PathLike[str], mpp: float | None = None) -> SlideRecord:
         """List a slide, so that views can name it. It need not belong to a case."""
-        file = describe_slide(path, mpp, self.find_slide)
+        file = describe_slide(path, mpp, self.slides_with_sample)
         if self.is_read_only and (known := self.find_slide(file.fingerprint)):
             return known
         self.require_writable("it cannot take in a new slide")
@@ -92,6 +105,16 @@ class Library:
     def find_slide(self, slide_fingerprint: str) -> SlideRecord | None:
         with self.catalogue.read() as db:
             return find_slide(db, slide_fingerprint)
+
+    def slides_with_sample(self, sample: str) -> list[SlideRecord]:
+        """The slides that a file with these samples may be."""
+        with self.catalogue.read() as db:
+            return select_slides(db, "substr(fingerprint, -32) = ?", sample)
+
+    def case_at(self, path: Path) -> str | None:
+        """The case that lists a slide at this path. A new file there is probably its rescan."""
+        with self.catalogue.read() as db:
+            return next((s.case_id for s in slides_at(db, path, "case_id IS NOT NULL")), None)
 
     def slides(self) -> list[SlideRecord]:
         with self.catalogue.read() as db:

@@ -5,14 +5,11 @@ It has forward slashes on every system. A slide on another Windows drive has onl
 """
 
 import os
-import sqlite3
 from pathlib import Path
 
+from napari_shir.slides.identity import holds_slide
+
 _ANCHOR = "/./"
-
-
-def library_root(db: sqlite3.Connection) -> Path:
-    return Path(db.execute("PRAGMA database_list").fetchone()[2]).parent
 
 
 def location_of(path: Path, root: Path) -> str:
@@ -31,15 +28,17 @@ def places(location: str, root: Path) -> list[Path]:
     return [beside, original] if original.is_absolute() and original != beside else [beside]
 
 
-def locate(location: str, root: Path) -> Path:
+def locate(location: str, root: Path, fingerprint: str) -> Path:
     """Nothing is written, so machines that mount one share under different names can all use it."""
     beside, *original = places(location, root)
     if not original:
         return beside
     if (size := _size(original[0])) is None:  # if both are missing, name the likelier place
         return beside if _size(beside.parent) is not None else original[0]
-    # A file of another size is half copied, or another slide of the same name.
-    return beside if _size(beside) == size else original[0]
+    if (own_size := _size(beside)) is None:
+        return original[0]
+    # Files of two sizes are not both the slide: one is half copied, rescanned or a namesake.
+    return beside if own_size == size or not holds_slide(original[0], fingerprint) else original[0]
 
 
 def _size(path: Path) -> int | None:

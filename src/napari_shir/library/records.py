@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from napari_shir.slides import SlideFile
+from napari_shir.errors import SlideError
+from napari_shir.slides import Slide, SlideFile
 
 DEFAULT_STAIN = "H&E"
 _HAEMATOXYLIN_AND_EOSIN = re.compile(r"h(and|et|u)?e(stain(ed)?)?|ha?ematoxylin(and)?eosin")
@@ -16,9 +17,23 @@ def is_encodable_stain(stain: str) -> bool:
 
 @dataclass(frozen=True)
 class SlideRecord(SlideFile):
+    """A slide that a library lists."""
+
     id: int
     stain: str
     case_id: str | None
+    replaced: bool = False  # by a rescan; it stays in its case, for its readings
+
+    def open(self) -> Slide:
+        try:
+            return super().open()
+        except SlideError as error:
+            if not self.replaced:
+                raise
+            raise SlideError(
+                f"{self.path} has been replaced by a rescan. To see this earlier scan, open a "
+                "copy of its file."
+            ) from error
 
 
 @dataclass(frozen=True)
@@ -26,7 +41,7 @@ class Case:
     case_id: str
     patient_id: str
     labels: tuple[str, ...]
-    slide_ids: tuple[int, ...]
+    slide_ids: tuple[int, ...]  # without those that a rescan has replaced
     fold: str | None
     has_report: bool
     columns: dict[str, str]

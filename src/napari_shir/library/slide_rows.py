@@ -1,22 +1,35 @@
 """The catalogue's rows for slides."""
 
 import sqlite3
+from pathlib import Path
 
-from napari_shir.errors import LibraryError, SlideError
-from napari_shir.library.catalogue import mark_archive_changed
-from napari_shir.library.locations import library_root, locate, location_of
+from napari_shir.errors import LibraryError
+from napari_shir.library.catalogue import library_root, mark_archive_changed
+from napari_shir.library.locations import locate, location_of, places
 from napari_shir.library.records import DEFAULT_STAIN, SlideRecord
-from napari_shir.slides import SlideFile, fingerprint
+from napari_shir.slides import SlideFile
+from napari_shir.slides.identity import holds_slide
 
 
 def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> list[SlideRecord]:
     root = library_root(db)
     rows = db.execute(
-        "SELECT location, fingerprint, width, height, mpp, id, stain, case_id "
+        "SELECT location, fingerprint, width, height, mpp, id, stain, case_id, replaced "
         f"FROM slides WHERE {where} ORDER BY id",
         values,
     )
-    return [SlideRecord(locate(location, root), *rest) for location, *rest in rows]
+    return [
+        SlideRecord(locate(row["location"], root, row["fingerprint"]), *row[1:-1], bool(row[-1]))
+        for row in rows
+    ]
+
+
+def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -> list[SlideRecord]:
+    """The slides that are listed at this path, whatever the file there holds now."""
+    root = library_root(db)
+    query = f"SELECT id, location FROM slides WHERE {where} AND instr(location, ?)"
+    namesakes = db.execute(query, (*values, path.name)).fetchall()
+    return [require_slide(db, key) for key, location in namesakes if path in places(location, root)]
 
 
 def find_slide(db: sqlite3.Connection, slide_fingerprint: str) -> SlideRecord | None:
@@ -41,7 +54,7 @@ def save_slide(db: sqlite3.Connection, file: SlideFile) -> SlideRecord:
         )
     else:
         # Opening a copy, perhaps on a stick, must not point the archive away from the original.
-        has_moved = known.path != file.path and not _is_in_place(known)
+        has_moved = known.path != file.path and not holds_slide(known.path, known.fingerprint)
         if has_moved or known.mpp != file.mpp:
             db.execute(
                 "UPDATE slides SET location = ?, mpp = ? WHERE id = ?",
@@ -49,10 +62,3 @@ def save_slide(db: sqlite3.Connection, file: SlideFile) -> SlideRecord:
             )
             mark_archive_changed(db)
     return select_slides(db, "fingerprint = ?", file.fingerprint)[0]
-
-
-def _is_in_place(slide: SlideRecord) -> bool:
-    try:
-        return fingerprint(slide.path) == slide.fingerprint
-    except SlideError:
-        return False

@@ -1,17 +1,22 @@
 """What a slide is known by: its content, not its name."""
 
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from napari_shir.errors import SlideError, UnknownScaleError
 from napari_shir.slides.dicom_source import dicom_members
 from napari_shir.slides.finding import is_ome_zarr
-from napari_shir.slides.fingerprints import digest_files
+from napari_shir.slides.fingerprints import digest_every_byte, digest_files, sample_of
 from napari_shir.slides.formats import as_slide_error, open_slide
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.slide import Slide
+
+# Where pixels are compressed, a change anywhere moves all that follows it, and the samples see it.
+_UNCOMPRESSED_BYTES_PER_PX = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class SlideFile:
 
     def open(self) -> Slide:
         slide = open_slide(self.path, self.mpp)
-        if slide.fingerprint != self.fingerprint:
+        if slide.fingerprint != sample_of(self.fingerprint):
             raise SlideError(
                 f"{self.path} has changed since it was added. Restore it, or import it again."
             )
@@ -55,26 +60,91 @@ class Region:
         return f"{self.slide.content_key}:{rect.x},{rect.y},{rect.width},{rect.height}"
 
 
+KnownSlides = Callable[[str], Sequence[SlideFile]]  # those that have these samples
+
+
+def by_sample(slides: Iterable[SlideFile]) -> KnownSlides:
+    grouped = defaultdict(list)
+    for slide in slides:
+        grouped[sample_of(slide.fingerprint)].append(slide)
+    return lambda sample: grouped.get(sample, ())
+
+
 def describe_slide(
     path: str | os.PathLike[str],
     mpp: float | None = None,
-    known: Callable[[str], SlideFile | None] = lambda fingerprint: None,
+    known: KnownSlides = lambda sample: (),
     fallback_mpp: float | None = None,
 ) -> SlideFile:
     """The scale is `mpp`, else that of the slide as already `known`, the file's, the fallback."""
     slide = open_slide(path, mpp)
-    stored = known(slide.fingerprint)
+    own = fingerprint_among(slide.path, known, slide.fingerprint)
+    stored = next((each for each in known(slide.fingerprint) if each.fingerprint == own), None)
     mpp = mpp or (stored.mpp if stored else slide.mpp) or fallback_mpp
     if mpp is None:
         raise UnknownScaleError(
             f"{path} states no believable scale. Give its µm/px, with --mpp or an mpp column."
         )
-    return SlideFile(slide.path.resolve(), slide.fingerprint, slide.width, slide.height, float(mpp))
+    return SlideFile(slide.path.resolve(), own, slide.width, slide.height, float(mpp))
 
 
 def fingerprint(path: Path) -> str:
-    """The same for a slide wherever it lies, and whichever of its files is given."""
+    """Of its samples. The same wherever a slide lies, and whichever of its files is given."""
     with as_slide_error(path):
         if is_ome_zarr(path):
             return open_slide(path).fingerprint
         return digest_files((dicom_members(path) or [path])[:1])
+
+
+def fingerprint_among(path: Path, known: KnownSlides, sample: str | None = None) -> str:
+    """That of the known slide which this file is, or else one that none of them has.
+
+    Only a file that shares its samples with a known slide in another place is read whole.
+    """
+    sample = sample or fingerprint(path)
+    alike = known(sample)
+    if here := [slide for slide in alike if slide.path == path.resolve()]:
+        return here[0].fingerprint
+    if not (alike and _samples_can_miss(path, alike[0])):
+        return sample
+    whole = _digest_whole(path)
+    first = next((slide for slide in alike if slide.fingerprint == sample), None)
+    if first is None or any(slide.fingerprint == whole + sample for slide in alike):
+        return whole + sample
+    # With the first out of reach there is nothing to compare, and this is taken for it, moved.
+    is_another = holds_slide(first.path, sample) and _digest_whole(first.path) != whole
+    return whole + sample if is_another else sample
+
+
+def identify(path: Path, long_ones: Collection[str]) -> str:
+    """The fingerprint under which a file that is sought was listed; empty if it cannot be read."""
+    with suppress(SlideError, OSError):
+        sample = fingerprint(path)
+        is_shared = sample in map(sample_of, long_ones)
+        return own if is_shared and (own := _digest_whole(path) + sample) in long_ones else sample
+    return ""
+
+
+def holds_slide(path: Path, slide_fingerprint: str) -> bool:
+    """Whether a file is there, and has that slide's samples."""
+    with suppress(SlideError):
+        return fingerprint(path) == sample_of(slide_fingerprint)
+    return False
+
+
+def _samples_can_miss(path: Path, slide: SlideFile) -> bool:
+    if is_ome_zarr(path):  # each chunk is a file of its own
+        return True
+    least_bytes = _UNCOMPRESSED_BYTES_PER_PX * slide.width * slide.height
+    return _content_files(path)[0].stat().st_size >= least_bytes
+
+
+def _digest_whole(path: Path) -> str:
+    with as_slide_error(path):
+        return digest_every_byte(_content_files(path))
+
+
+def _content_files(path: Path) -> list[Path]:
+    if is_ome_zarr(path):
+        return sorted(filter(Path.is_file, path.rglob("[!.]*")), key=Path.as_posix)
+    return (dicom_members(path) or [path])[:1]

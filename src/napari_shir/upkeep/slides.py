@@ -1,19 +1,19 @@
 """Slides that are missing or changed, and finding them again by their content."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
 
-from napari_shir.errors import SlideError
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.catalogue import mark_archive_changed
 from napari_shir.library.locations import location_of, places
 from napari_shir.library.slide_rows import select_slides
 from napari_shir.progress import Progress
 from napari_shir.slides import find_slides
-from napari_shir.slides.identity import fingerprint
+from napari_shir.slides.fingerprints import long_fingerprints
+from napari_shir.slides.identity import identify
 from napari_shir.upkeep.damage import Damage
 
 _READING_THREADS = 4
@@ -26,19 +26,22 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
     with library.catalogue.read() as db:
         slides = select_slides(db, _NEEDED)
         locations = dict(db.execute("SELECT id, location FROM slides").fetchall())
-    prints = _fingerprints("Checking slides", [slide.path for slide in slides], progress)
+    read = partial(identify, long_ones=long_fingerprints(slide.fingerprint for slide in slides))
+    prints = _fingerprints("Checking slides", [slide.path for slide in slides], read, progress)
     lost = [s for s, (_, own) in zip(slides, prints, strict=True) if own != s.fingerprint]
     candidates = [path for slide in lost for path in places(locations[slide.id], library.root)]
     if lost and folder:
         names = {slide.path.name for slide in lost}
         candidates += sorted(find_slides(folder.resolve()), key=lambda path: path.name not in names)
-    found = _find(lost, candidates, progress)
+    found = _find(lost, candidates, read, progress)
     moves = {slide.id: found[slide.fingerprint] for slide in lost if slide.fingerprint in found}
     move = cache(partial(_move, library, moves))  # all of them, once
     for slide in lost:
         name = f"The slide {slide.path}{f' of case {slide.case_id}' if slide.case_id else ''}"
         if slide.id in moves:
             yield Damage("slides", f"{name} had moved.", f"It is now {moves[slide.id]}.", move)
+        elif slide.replaced:
+            continue  # its file is known to be gone
         elif slide.path.exists():
             remedy = "Restore it from its source, or import its case again to use the new file."
             yield Damage("slides", f"{name} has changed, or cannot be read.", remedy)
@@ -47,9 +50,11 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
             yield Damage("slides", f"{name} is missing.", remedy)
 
 
-def _find(lost: list[SlideRecord], paths: list[Path], progress: Progress) -> dict[str, Path]:
+def _find(
+    lost: list[SlideRecord], paths: list[Path], read: Callable[[Path], str], progress: Progress
+) -> dict[str, Path]:
     wanted, found = {slide.fingerprint for slide in lost}, dict[str, Path]()
-    with closing(_fingerprints("Looking for slides", paths, progress)) as prints:
+    with closing(_fingerprints("Looking for slides", paths, read, progress)) as prints:
         for path, own in prints:
             if own in wanted:
                 found.setdefault(own, path.resolve())
@@ -59,18 +64,11 @@ def _find(lost: list[SlideRecord], paths: list[Path], progress: Progress) -> dic
 
 
 def _fingerprints(
-    stage: str, paths: Sequence[Path], progress: Progress
+    stage: str, paths: Sequence[Path], read: Callable[[Path], str], progress: Progress
 ) -> Generator[tuple[Path, str], None, None]:
-    """Empty for a path that cannot be read."""
-
-    def read(path: Path) -> tuple[Path, str]:
-        with suppress(SlideError, OSError):
-            return path, fingerprint(path)
-        return path, ""
-
     pool = ThreadPoolExecutor(_READING_THREADS)
     try:
-        for done, pair in enumerate(pool.map(read, paths), 1):
+        for done, pair in enumerate(zip(paths, pool.map(read, paths), strict=True), 1):
             progress(stage, done, len(paths))
             yield pair
     finally:

@@ -43,7 +43,11 @@ class Visit:
             return Stop(view, number, " · ".join(filter(None, parts)))
 
         path = max(
-            (p for p in library.paths.of_case(case_id) if _is_searched(p)),
+            (
+                p
+                for p in library.paths.of_case(case_id)
+                if _is_searched(p) and all(view.slide_id in slides for view in p.views)
+            ),
             key=lambda p: (place_in(p) is not None, p.origin is not Origin.PROPOSED, p.id),
             default=None,
         )
