@@ -73,7 +73,8 @@ def create_app(engine: Recommender, token: str) -> FastAPI:
 
     @app.post("/v1/regions", response_model=SimilarRegions)
     def regions(request: RegionRequest) -> Response:
-        return _reply(engine.similar_regions(request.view, request.polygon, request.top))
+        asked = (request.view, request.polygon, request.top, request.blinding)
+        return _reply(engine.similar_regions(*asked))
 
     @app.post("/v1/evidence", response_model=EvidenceMap)
     def evidence(request: EvidenceRequest) -> Response:

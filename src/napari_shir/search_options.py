@@ -28,6 +28,21 @@ MAX_FILTERS, MAX_FILTER_CHARACTERS = 50, 10_000
 
 
 @dataclass(frozen=True)
+class Blinding:
+    """Leaves out the worklist's cases that a reader has not finished, and their patients."""
+
+    reader: str
+    worklist: str = ""  # the search that finds its cases; empty for all of them
+
+    def __post_init__(self) -> None:
+        if len(self.reader) + len(self.worklist) > MAX_FILTER_CHARACTERS:
+            raise ShirError(
+                f"A reader's name and a worklist's search can have at most "
+                f"{MAX_FILTER_CHARACTERS:,} characters in all."
+            )
+
+
+@dataclass(frozen=True)
 class SearchOptions:
     method: str = "default"
     text_weight: float | None = None  # from 0 (image) to 1 (text); by default the validated one
@@ -35,6 +50,7 @@ class SearchOptions:
     slide_id: int | None = None  # the slide being read: its patient is left out even with no view
     sampled_patches: int = SAMPLED_PATCHES
     kept_patches: int = KEPT_PATCHES
+    blinding: Blinding | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

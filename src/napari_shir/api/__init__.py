@@ -11,9 +11,10 @@ from napari_shir.api.types import (
     SimilarRegions,
     Status,
 )
-from napari_shir.search_options import SearchOptions
+from napari_shir.search_options import Blinding, SearchOptions
 
 __all__ = [
+    "Blinding",
     "Client",
     "Diagnosis",
     "EvidenceMap",

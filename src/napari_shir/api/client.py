@@ -22,7 +22,7 @@ from napari_shir.api.types import (
 )
 from napari_shir.errors import ServerError
 from napari_shir.paths import View
-from napari_shir.search_options import SearchOptions
+from napari_shir.search_options import Blinding, SearchOptions
 from napari_shir.slides.polygon import Polygon
 
 _AT_ONCE_TIMEOUT_S = 30
@@ -62,9 +62,13 @@ class Client:
         self._send("POST", "/v1/prefetch", PrefetchRequest(views=tuple(views)), _AT_ONCE_TIMEOUT_S)
 
     def similar_regions(
-        self, view: View, polygon: Polygon = (), top: int = DEFAULT_TOP
+        self,
+        view: View,
+        polygon: Polygon = (),
+        top: int = DEFAULT_TOP,
+        blinding: Blinding | None = None,
     ) -> SimilarRegions:
-        request = RegionRequest(view=view, polygon=tuple(polygon), top=top)
+        request = RegionRequest(view=view, polygon=tuple(polygon), top=top, blinding=blinding)
         return SimilarRegions.model_validate_json(self._send("POST", "/v1/regions", request))
 
     def evidence(

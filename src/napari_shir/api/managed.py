@@ -15,7 +15,7 @@ from napari_shir.api.rendezvous import Address, Rendezvous
 from napari_shir.api.types import DEFAULT_TOP, Recommendation, SimilarRegions, Status
 from napari_shir.errors import ServerError
 from napari_shir.paths import View
-from napari_shir.search_options import SearchOptions
+from napari_shir.search_options import Blinding, SearchOptions
 from napari_shir.slides.polygon import Polygon
 
 _START_TIMEOUT_S = 180
@@ -61,9 +61,13 @@ class ManagedServer:
                 connection[1].prefetch(views)
 
     def similar_regions(
-        self, view: View, polygon: Polygon = (), top: int = DEFAULT_TOP
+        self,
+        view: View,
+        polygon: Polygon = (),
+        top: int = DEFAULT_TOP,
+        blinding: Blinding | None = None,
     ) -> SimilarRegions:
-        return self._ask(lambda client: client.similar_regions(view, polygon, top))
+        return self._ask(lambda client: client.similar_regions(view, polygon, top, blinding))
 
     def evidence(
         self,

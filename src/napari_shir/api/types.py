@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from napari_shir.api.evidence import EvidenceMap, Views
 from napari_shir.api.tile_rects import TileRects
 from napari_shir.paths import View
-from napari_shir.search_options import SearchOptions
+from napari_shir.search_options import Blinding, SearchOptions
 from napari_shir.slides.polygon import Polygon
 
 DEFAULT_TOP = 10
@@ -36,6 +36,7 @@ class RegionRequest(BaseModel, frozen=True):
     view: View
     polygon: Annotated[tuple[tuple[float, float], ...], Field(fail_fast=True)] = ()
     top: int = DEFAULT_TOP
+    blinding: Blinding | None = None
 
 
 class Match(BaseModel, frozen=True):
@@ -126,7 +127,11 @@ class Recommender(Protocol):
         """Returns at once, and encodes these views in this order. Each call replaces the last."""
 
     def similar_regions(
-        self, view: View, polygon: Polygon = (), top: int = DEFAULT_TOP
+        self,
+        view: View,
+        polygon: Polygon = (),
+        top: int = DEFAULT_TOP,
+        blinding: Blinding | None = None,
     ) -> SimilarRegions:
         """The archived regions most like a view, or like the part of it inside a polygon."""
 

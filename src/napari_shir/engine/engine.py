@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 from napari_shir.api import EvidenceMap, SimilarRegions
 from napari_shir.api.training import TrainReport
@@ -43,7 +44,7 @@ from napari_shir.model.runtimes import device_name
 from napari_shir.model.trained import TrainedModel
 from napari_shir.paths import View
 from napari_shir.progress import Progress, no_progress
-from napari_shir.search_options import SearchOptions
+from napari_shir.search_options import Blinding, SearchOptions
 from napari_shir.slides import Rect, Region, open_slide
 from napari_shir.slides.polygon import Polygon, bounding_rect
 from napari_shir.training import job
@@ -85,7 +86,7 @@ class Engine:
         """Rank the archive for a path, a text or both. No case of its own patient is returned."""
         with self._request() as serving:
             query = path_query(serving.slide, views, options.slide_id if options else None)
-            return answer(serving, query.with_text(text), top, options or SearchOptions())
+            return self._answer_by(serving, query.with_text(text), top, options)
 
     def prefetch(self, views: Sequence[View], wait: bool = False) -> None:
         """Encode these views in the background, the first at once and the rest gently.
@@ -134,10 +135,15 @@ class Engine:
         return results
 
     def similar_regions(
-        self, view: View, polygon: Polygon = (), top: int = DEFAULT_TOP
+        self,
+        view: View,
+        polygon: Polygon = (),
+        top: int = DEFAULT_TOP,
+        blinding: Blinding | None = None,
     ) -> SimilarRegions:
         """The archived regions most like a view, or like the part of it inside a polygon."""
-        return self._similar_regions(path_query(self.library.slide, [view]), polygon, top)
+        query = replace(path_query(self.library.slide, [view]), blinding=blinding)
+        return self._similar_regions(query, polygon, top)
 
     def similar_regions_of_slide(
         self,
@@ -258,7 +264,13 @@ class Engine:
 
     def _answer(self, query: Query, top: int, options: SearchOptions | None) -> Recommendation:
         with self._request() as serving:
-            return answer(serving, query, top, options or SearchOptions())
+            return self._answer_by(serving, query, top, options)
+
+    def _answer_by(
+        self, serving: Serving, query: Query, top: int, options: SearchOptions | None
+    ) -> Recommendation:
+        options = options or SearchOptions()
+        return answer(serving, replace(query, blinding=options.blinding), top, options)
 
     def _similar_regions(self, query: Query, polygon: Polygon, top: int) -> SimilarRegions:
         require_within("matches", top, MAX_REGION_TOP)

@@ -11,6 +11,7 @@ from napari_shir.library.intake import IncomingCase
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.paths import View, propose_views
 from napari_shir.reports import checked_report
+from napari_shir.search_options import Blinding
 from napari_shir.slides import Rect, Region, SlideFile, TileGrid, describe_slide
 from napari_shir.slides.scale import supports
 
@@ -24,6 +25,7 @@ class Query:
     case_ids: set[str]  # the library's cases that it is, or is part of
     patient_ids: set[str]
     text: str = ""
+    blinding: Blinding | None = None
 
     def __post_init__(self) -> None:
         require_within("views in a path", len(self.regions), MAX_PATH_VIEWS, least=0)

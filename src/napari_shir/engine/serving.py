@@ -15,10 +15,12 @@ from napari_shir.engine.snapshot import ParsedCases, Snapshot
 from napari_shir.engine.view_coder import ViewCoder
 from napari_shir.library import Library
 from napari_shir.library.archive import ArchiveMark, descends_from
+from napari_shir.library.unread import blinded_cases, withheld_cases
 from napari_shir.progress import Progress
 from napari_shir.search.register import Register
+from napari_shir.search_options import Blinding
 
-_REMEMBERED_SLIDES = 1_000
+_REMEMBERED_SLIDES, _REMEMBERED_READERS = 1_000, 8
 _RETIRED_NUMBERS = 50_000  # and as many again as there are cases; then it is cheaper to start anew
 
 
@@ -102,14 +104,18 @@ class Serving:
         passing = (
             self._filters.passing(where, snapshot.rules, snapshot.categories) if where else None
         )
+        withheld = self._withheld(query.blinding) if query.blinding else frozenset()
         with self.lock:
             patients |= {row.patient_id for row in map(self.register.find, query.case_ids) if row}
             allowed = self.register.diagnosed_except(patients)
+            numbers = self.register.numbers
+            allowed[[numbers[case_id] for case_id in withheld if case_id in numbers]] = False
         return allowed if passing is None else allowed[: len(passing)] & passing
 
     def _move_to(self, mark: ArchiveMark) -> None:
         self.register.follow()
         self.slide = lru_cache(_REMEMBERED_SLIDES)(partial(listed_slide, self.library))
+        self._withheld = lru_cache(_REMEMBERED_READERS)(partial(_withheld_from, self.library))
         self._take_snapshot(mark)
         self.mark = mark
         self._count(self.tally.mark)
@@ -133,3 +139,8 @@ class Serving:
             if images
             else Tally(None, count)
         )
+
+
+def _withheld_from(library: Library, blinding: Blinding) -> frozenset[str]:
+    worklist = blinded_cases(library).search(blinding.worklist)
+    return withheld_cases(library, blinding.reader, worklist)

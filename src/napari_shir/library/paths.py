@@ -118,7 +118,8 @@ class PathStore:
             require_path(db, path_id)
             set_labels(db, "path", path_id, labels)
 
-    def finish(self, path_id: int, conclusion: Conclusion) -> None:
+    def finish(self, path_id: int, conclusion: Conclusion, at: datetime | None = None) -> None:
+        """`at` is when the reader gave their diagnosis, if that was not just now."""
         # Slides are read before the transaction, which must be short.
         proposed = self._proposal(path_id) if conclusion.new_case else []
         with self._catalogue.write() as db:
@@ -140,7 +141,7 @@ class PathStore:
             set_labels(db, "path", path_id, conclusion.diagnosis)
             db.execute(
                 "UPDATE paths SET purpose = ?, finished_at = ? WHERE id = ?",
-                (conclusion.purpose, time_text(datetime.now(UTC)), path_id),
+                (conclusion.purpose, time_text(at or datetime.now(UTC)), path_id),
             )
             mark_archive_changed(db)
 
