@@ -18,6 +18,7 @@ from napari_shir.library.path_rows import (
 from napari_shir.library.records import SlideRecord
 from napari_shir.library.slide_rows import require_slide
 from napari_shir.paths import BrowsingPath, Mark, Origin, Purpose, View, propose_views
+from napari_shir.paths.view import is_among
 from napari_shir.reports import checked_report
 
 _ON_SLIDE_OR_CASE = """id IN (SELECT path_id FROM views WHERE slide_id IN (
@@ -92,7 +93,7 @@ class PathStore:
         """
         with self._catalogue.write() as db:
             stored = select_paths(db, "id = ? AND finished_at IS NULL", path_id)
-            if stored and met is not None and not all(view in met for view in stored[0].views):
+            if stored and met is not None and not is_among(stored[0].views, met):
                 stored, path_id = [], None
             if not views:
                 db.execute("DELETE FROM paths WHERE id = ? AND finished_at IS NULL", (path_id,))

@@ -1,7 +1,7 @@
 """Views, and the paths that they make."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -46,6 +46,12 @@ class View:
     @property
     def rect(self) -> Rect:
         return Rect(self.x, self.y, self.width, self.height)
+
+
+def is_among(views: Iterable[View], others: Iterable[View]) -> bool:
+    """Whatever their magnifications, which change when a slide's scale is corrected."""
+    known = {(view.slide_id, view.rect, view.seen_at) for view in others}
+    return all((view.slide_id, view.rect, view.seen_at) in known for view in views)
 
 
 class Origin(StrEnum):
