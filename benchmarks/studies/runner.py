@@ -27,7 +27,7 @@ from benchmarks.studies.variants import PIXEL_TUNING, Variant
 from napari_shir.cli.output import say
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.library.archive import ArchivePath, archive_paths, prefer_readings
+from napari_shir.library.archive import ArchivePath, archive_paths
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.splits import assign_folds, hold_out
 from napari_shir.model.encoder import Encoder
@@ -181,12 +181,24 @@ class Runner:
 
 def _one_path_a_case(library: Library) -> list[ArchivePath]:
     """Without the views that are too coarse for any model, as the product leaves them out."""
-    paths = [own[0] for own in by_case(prefer_readings(archive_paths(library)))]
+    paths = list(map(_joined, by_case(archive_paths(library))))
     coarse = [r for p in paths for r in p.regions if not supports(r.slide.mpp, MODEL_SCALES[-1])]
     for file in sorted({region.slide.path for region in coarse}):
         say(f"{file} is left out: it is too coarse for any model.")
     keys = {region.key for region in coarse}
     return [kept for path in paths if (kept := path.without(keys)).views]
+
+
+def _joined(paths: list[ArchivePath]) -> ArchivePath:
+    """A case's first path, and then the views of its others that no earlier view contains."""
+    views, regions = list(paths[0].views), list(paths[0].regions)
+    for path in paths[1:]:
+        for view, region in zip(path.views, path.regions, strict=True):
+            earlier = (other.rect for other in views if other.slide_id == view.slide_id)
+            if all(rect.intersection(view.rect) != view.rect for rect in earlier):
+                views.append(view)
+                regions.append(region)
+    return replace(paths[0], views=tuple(views), regions=tuple(regions))
 
 
 def _scores(cohort: Cohort, split: Split, similarity: np.ndarray, of_views: bool) -> Scores:

@@ -98,7 +98,7 @@ def test_reading_just_finished_is_searchable_at_once_despite_a_backlog(
     path_id = library.paths.record(None, path, "reader-1")
     library.paths.finish(path_id, Conclusion((CARCINOMA,), new_case=NewCase("read")))
     other = [View(library.case("N0").slide_ids[0], 0, 0, SLIDE_PX, SLIDE_PX)]
-    assert found(engine, other)["read"].view == path[0]
+    assert found(engine, other)["read"].view.slide_id == path[0].slide_id
     assert engine.status().pending_cases == 2
 
 

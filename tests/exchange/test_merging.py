@@ -9,7 +9,7 @@ from napari_shir.errors import ShirError
 from napari_shir.exchange import ExportOptions, export_paths, import_paths
 from napari_shir.exchange.document import read_document
 from napari_shir.library import Library
-from napari_shir.library.archive import archive_paths, prefer_readings
+from napari_shir.library.archive import archive_paths
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark, Origin, View
 from readings import TABLE, dump, places, readings
@@ -65,8 +65,7 @@ def test_a_new_library_gets_the_cases_from_a_folder_of_renamed_slides(studio, tm
     assert cases.keys() == {case.labels for case in studio.library.cases()}
     assert cases["Polyp",].patient_id == cases["Normal",].patient_id
     assert len({case.patient_id for case in cases.values()}) == 2
-    counted = prefer_readings(archive_paths(new))
-    assert sorted(path.is_proposed for path in counted) == [False, True, True]
+    assert sorted(path.is_proposed for path in archive_paths(new)) == [False, True, True, True]
     before = dump(new)
     import_paths(new.root, file, studio.folder)
     assert dump(new) == before

@@ -23,8 +23,8 @@ def test_census_counts_only_what_is_trained_on(untrained_library, monkeypatch):
     library.set_case_labels("C0", [CARCINOMA, "Rare"])
     census = take_census(library)
     assert [(c.label, c.cases, c.readings, c.proposed) for c in census.labels] == [
-        (CARCINOMA, 6, 2, 5),
+        (CARCINOMA, 6, 2, 6),
         (NORMAL, 5, 0, 5),
-        ("Rare", 1, 2, 0),
+        ("Rare", 1, 2, 1),
     ]
     assert (census.cases, census.readings, census.labels[0].patients) == (11, 2, 5)

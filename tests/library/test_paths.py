@@ -5,7 +5,7 @@ import pytest
 
 from napari_shir.errors import LibraryError
 from napari_shir.library import Library
-from napari_shir.library.archive import archive_paths, prefer_readings
+from napari_shir.library.archive import archive_paths
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import Origin, Purpose, View
 
@@ -18,7 +18,7 @@ def readings(library):
 
 
 def searched(library):
-    return [(p.case.case_id, p.is_proposed) for p in prefer_readings(archive_paths(library))]
+    return [(p.case.case_id, p.is_proposed) for p in archive_paths(library)]
 
 
 def read(library, views, **conclusion):
@@ -92,12 +92,12 @@ def test_a_readers_spelling_does_not_become_the_archives(lab, library):
     assert library.case("B").labels == ("Carcinoma",)
 
 
-def test_a_finished_diagnostic_reading_replaces_the_proposed_path(library):
+def test_a_finished_diagnostic_reading_joins_the_proposed_path(library):
     before = library.state()
     path_id = library.paths.record(None, [FIRST, SECOND], "r1")
     assert (searched(library), library.state()) == ([("A", True), ("B", True)], before)
     library.paths.finish(path_id, Conclusion())
-    assert searched(library) == [("A", False), ("B", True)]
+    assert searched(library) == [("A", True), ("A", False), ("B", True)]
     assert library.state() != before
 
 

@@ -31,7 +31,9 @@ def test_a_slide_is_enlarged_by_at_most_1_6():
     ("mpps", "expected"),
     [([], 0.5), ([0.25], 0.5), ([0.25, 0.78], 0.5), ([0.5, 1], 1), ([2], 2), ([0.5, 29], 0.5)],
 )
-def test_the_default_scale_is_the_finest_from_0_5_that_encodable_slides_support(mpps, expected):
+def test_the_default_scale_is_the_finest_from_0_5_that_most_encodable_slides_support(
+    mpps, expected
+):
     assert scale.default_scale(mpps) == expected
 
 

@@ -6,42 +6,39 @@ from contextlib import suppress
 from napari_shir.engine.view_coder import ViewCoder
 from napari_shir.errors import SlideError
 from napari_shir.library import Library
-from napari_shir.library.archive import CasePaths, case_paths, prefer_readings
-from napari_shir.training.searchable import Filer, case_entry, path_row
+from napari_shir.library.archive import ArchivePath, case_paths
+from napari_shir.search.vector_store import PathRow, path_key
+from napari_shir.training.searchable import Filer, path_row
 
 SMALL_BACKLOG_TILES = 256  # about two seconds on two cores
+_JUST_READ_TILES = 512  # enough for the proposed path of a slide that has just become a case
 _NEWEST_CASES = 500
 
 
 def file_small_backlog(
     library: Library, filer: Filer, coder: ViewCoder, case_ids: Sequence[str]
 ) -> None:
-    """Of a large one, only the cases that need no encoding, such as a reading just finished."""
+    """Of a large one, only the cases that need no encoding, or have just been read."""
+    waiting = filer.file_coded(case_paths(library, case_ids[-_NEWEST_CASES:]))
+    known = filer.store.known(path_key(path.regions) for case in waiting for path in case.paths)
+
     costs = []
-    for case in filer.file_coded(case_paths(library, case_ids[-_NEWEST_CASES:])):
+    for case in waiting:
         with suppress(SlideError):
-            regions = [region for path in prefer_readings(case.paths) for region in path.regions]
-            costs.append((case, sum(map(coder.tiles.most_new_tiles, regions))))
-    is_small = len(case_ids) <= _NEWEST_CASES and sum(c for _, c in costs) <= SMALL_BACKLOG_TILES
-    for case, cost in costs:
-        if is_small or not cost:
+            new = [path for path in case.paths if path_key(path.regions) not in known]
+            own = [sum(map(coder.tiles.most_new_tiles, path.regions)) for path in new]
+            was_just_read = any(not (p.is_proposed or n) for p, n in zip(new, own, strict=True))
+            costs.append((case, new, sum(own), _JUST_READ_TILES if was_just_read else 0))
+    total = sum(cost for _, _, cost, _ in costs)
+    is_small = len(case_ids) <= _NEWEST_CASES and total <= SMALL_BACKLOG_TILES
+    for case, new, cost, allowance in costs:
+        if is_small or cost <= allowance:
             with suppress(SlideError):  # `shir index` keeps what can be read of it, and says why
-                _file(case, filer, coder)
+                filer.store.add_paths([_row(path, coder) for path in new])
+                filer.file_coded([case])
 
 
-def _file(case: CasePaths, filer: Filer, coder: ViewCoder) -> None:
-    rows = []
-    for paths in (prefer_readings(case.paths), case.paths):  # the readings may be all glass
-        rows = [
-            path_row(
-                coder.model,
-                path,
-                coder.tiles.features(path.regions),
-                [view.code for view in coder.code(path.regions) if view.code],
-            )
-            for path in paths
-        ]
-        if any(row.vector.size for row in rows):
-            break
-    filer.store.add_paths(rows)
-    filer.store.add_entries([case_entry(case, paths, {row.key: row for row in rows})])
+def _row(path: ArchivePath, coder: ViewCoder) -> PathRow:
+    features = coder.tiles.features(path.regions)
+    codes = [view.code for view in coder.code(path.regions) if view.code]
+    return path_row(coder.model, path, features, codes)

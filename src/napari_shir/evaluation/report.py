@@ -16,7 +16,7 @@ from napari_shir.evaluation.methods import PROBE
 from napari_shir.evaluation.outcomes import is_relevant
 from napari_shir.evaluation.summary import METRICS, Comparison, Evaluation, Outcomes
 from napari_shir.library import Case
-from napari_shir.library.archive import ArchivePath, prefer_readings
+from napari_shir.library.archive import ArchivePath
 from napari_shir.slides import Region
 from napari_shir.wording import DISCLAIMER
 
@@ -28,7 +28,7 @@ def write_report(
     file: Path, evaluation: Evaluation, outcomes: Outcomes, paths: Sequence[ArchivePath]
 ) -> None:
     own = outcomes[evaluation.recipe]
-    regions = {path.case.case_id: path.regions for path in prefer_readings(list(paths))}
+    regions = {path.case.case_id: path.regions for path in reversed(paths)}  # each case's first
 
     def pictures(case: Case, count: int) -> list[str]:
         return [

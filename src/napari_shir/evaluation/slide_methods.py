@@ -60,7 +60,7 @@ def fit_slides(
     queries, archive = (code_archive(untrained, source, p) for p in (asking, training))
     asked, cases = [item.case for item in queries], [item.case for item in archive]
     means, labels = (
-        np.stack([item.paths[0].vector for item in (*archive, *queries)]),
+        np.stack([item.asking.vector for item in (*archive, *queries)]),
         labels_of(cases),
     )
     posteriors = probe_posteriors(means[: len(cases)], cases, means, labels)
@@ -102,6 +102,6 @@ def _path_method(
     model: Model, roster: Roster, queries: Sequence[CodedCase], archive: Sequence[CodedCase]
 ) -> Method:
     """As the engine ranks. With the untrained model, this is the `cosine` baseline."""
-    asked = {query.case.case_id: query.paths[0] for query in queries}
+    asked = {query.case.case_id: query.asking for query in queries}
     sides = PathSides(roster, index_of(model, archive))
     return lambda case: sides.side(asked[case.case_id].vector, asked[case.case_id].shares)

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from napari_shir.library.case_rows import CaseRow, case_rows
@@ -23,6 +23,7 @@ class ArchivePath:
     is_proposed: bool
     views: tuple[View, ...]
     regions: tuple[Region, ...]  # one a view
+    is_disputed: bool = False  # its reader's diagnosis has none of the case's labels
 
     def without(self, region_keys: set[str]) -> "ArchivePath":
         kept = [n for n, region in enumerate(self.regions) if region.key not in region_keys]
@@ -64,7 +65,7 @@ def descends_from(library: Library, mark: ArchiveMark) -> bool:
 
 
 def archive_paths(library: Library) -> list[ArchivePath]:
-    """The finished diagnostic readings and the proposed paths of diagnosed cases, by case id."""
+    """By case id, each diagnosed case's proposed path and then its finished diagnostic readings."""
     return [path for case in case_paths(library) for path in case.paths]
 
 
@@ -98,8 +99,9 @@ def _case_paths(db: sqlite3.Connection, case_ids: list[str]) -> list[CasePaths]:
                 path.origin is Origin.PROPOSED,
                 views,
                 tuple(Region(slides[view.slide_id], view.rect) for view in views),
+                bool(path.diagnosis) and set(path.diagnosis).isdisjoint(case.labels),
             )
-            for path in by_case[case.case_id]
+            for path in sorted(by_case[case.case_id], key=lambda p: p.origin is not Origin.PROPOSED)
             if (views := tuple(view for view in path.views if view.slide_id in slides))
         ]
 
@@ -107,11 +109,12 @@ def _case_paths(db: sqlite3.Connection, case_ids: list[str]) -> list[CasePaths]:
     return [CasePaths(row, paths(row.parsed())) for row in rows if row.labels and row.slide_ids]
 
 
-def encodable_mpps(library: Library) -> set[float]:
-    """The scales of the cases' H&E slides."""
+def encodable_mpps(library: Library) -> list[float]:
+    """The scale of each of the cases' H&E slides."""
+    query = "SELECT mpp, stain, count(*) FROM slides WHERE +case_id IS NOT NULL GROUP BY mpp, stain"
     with library.catalogue.read() as db:
-        rows = db.execute("SELECT DISTINCT mpp, stain FROM slides WHERE +case_id IS NOT NULL")
-        return {mpp for mpp, stain in rows if is_encodable_stain(stain)}
+        rows = db.execute(query).fetchall()
+    return [mpp for mpp, stain, count in rows if is_encodable_stain(stain) for _ in range(count)]
 
 
 def case_slides(library: Library) -> defaultdict[str | None, list[SlideRecord]]:
@@ -123,7 +126,10 @@ def case_slides(library: Library) -> defaultdict[str | None, list[SlideRecord]]:
     return slides
 
 
-def prefer_readings(paths: list[ArchivePath]) -> list[ArchivePath]:
-    """The paths that count: a proposed one only where a case has no reading."""
-    read = {path.case.case_id for path in paths if not path.is_proposed}
-    return [path for path in paths if not (path.is_proposed and path.case.case_id in read)]
+def are_taught(paths: Sequence[ArchivePath]) -> list[bool]:
+    """Which of one case's paths are trained on: a disputed one only if the case has no other.
+
+    A reader who came to another diagnosis may never have seen what the case's labels name.
+    """
+    has_other = not all(path.is_disputed for path in paths)
+    return [not (path.is_disputed and has_other) for path in paths]

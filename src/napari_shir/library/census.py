@@ -25,7 +25,7 @@ class LabelCount:
     cases: int
     patients: int
     readings: int
-    proposed: int  # paths, of the cases that have no reading
+    proposed: int  # paths
     reports: int
 
 
@@ -79,8 +79,7 @@ def _cases(library: Library) -> Iterator[tuple[str, tuple[str, ...], dict[str, i
         paths = {(case, path, origin) for case, path, origin, stain in rows if is_encodable(stain)}
         counts = Counter((case, origin == Origin.PROPOSED) for case, _, origin in paths)
         for case, patient_id, reports in cases:
-            readings = counts[case, False]
-            proposed = 0 if readings else counts[case, True]
+            readings, proposed = counts[case, False], counts[case, True]
             if labels[case] and (readings or proposed or reports):
                 tally = {"cases": 1, "readings": readings, "proposed": proposed, "reports": reports}
                 yield patient_id, labels[case], tally

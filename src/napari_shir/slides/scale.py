@@ -1,5 +1,6 @@
 """Physical scale: which µm/px values are believed, and at which a slide can be encoded."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from napari_shir.errors import ModelError, SlideError
@@ -8,6 +9,9 @@ MIN_MPP, MAX_MPP = 0.05, 50.0
 MODEL_SCALES = (0.25, 0.5, 1.0, 2.0)
 PAPER_SCALE = 0.5
 MAX_UPSAMPLING = 1.6
+# The share of slides that may be too coarse for a scale: when it is first chosen; for a library to
+# stay at it; for a library to move to it from a coarser one; and for the finest scale to be used.
+_LEFT_OUT, _LEFT_OUT_TO_STAY, _LEFT_OUT_TO_REFINE, _LEFT_OUT_AT_FINEST = 1 / 3, 1 / 2, 1 / 4, 1 / 10
 
 
 def is_plausible(mpp: float) -> bool:
@@ -43,10 +47,36 @@ def supports(mpp: float, scale: float) -> bool:
     return mpp <= scale * MAX_UPSAMPLING
 
 
-def default_scale(slide_mpps: Iterable[float]) -> float:
-    """The paper's scale, or else the finest that every slide that can be encoded supports."""
-    coarsest = max((mpp for mpp in slide_mpps if supports(mpp, MODEL_SCALES[-1])), default=0)
-    return next(s for s in MODEL_SCALES if s >= PAPER_SCALE and supports(coarsest, s))
+def default_scale(slide_mpps: Iterable[float], current: float | None = None) -> float:
+    """The paper's scale, or else the finest for which only a few of these slides are too coarse.
+
+    The `current` one stays until it is clearly wrong, since a change encodes every slide again.
+    """
+    mpps = _encodable(slide_mpps)
+
+    def finest(share_left_out: float) -> float:
+        scales = (scale for scale in MODEL_SCALES if scale >= PAPER_SCALE)
+        return next(scale for scale in scales if _suits(mpps, scale, share_left_out))
+
+    if current and finest(_LEFT_OUT_TO_STAY) <= current <= finest(_LEFT_OUT_TO_REFINE):
+        return current
+    return finest(_LEFT_OUT)
+
+
+def finest_scale(slide_mpps: Iterable[float], usual: float) -> float:
+    """The `usual` scale, or one finer than the paper's if nearly all of these slides support it."""
+    finest = MODEL_SCALES[0]
+    return finest if _suits(_encodable(slide_mpps), finest, _LEFT_OUT_AT_FINEST) else usual
+
+
+def _encodable(slide_mpps: Iterable[float]) -> Counter[float]:
+    counts = Counter(slide_mpps)
+    return Counter({mpp: n for mpp, n in counts.items() if supports(mpp, MODEL_SCALES[-1])})
+
+
+def _suits(mpps: Counter[float], scale: float, share_left_out: float) -> bool:
+    left_out = sum(count for mpp, count in mpps.items() if not supports(mpp, scale))
+    return left_out <= share_left_out * mpps.total()
 
 
 def magnification(um_per_screen_px: float) -> float:

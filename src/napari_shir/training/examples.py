@@ -2,20 +2,22 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, compress, islice
 
 import numpy as np
 
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library, TileFeatures
-from napari_shir.library.archive import ArchivePath, prefer_readings
+from napari_shir.library.archive import ArchivePath, are_taught
+from napari_shir.library.features import SlideTile
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.graph import view_graph
 from napari_shir.model.runtimes import Output, Runtime, fastest_runtime
 from napari_shir.progress import Progress
 from napari_shir.slides import Region, Tile
+from napari_shir.slides.scale import default_scale
 from napari_shir.training.indexing import index_paths
 
 _VIEWS_AT_ONCE = 32
@@ -30,19 +32,39 @@ class StoredView:
     window_count: int
 
 
+_Tissue = dict[StoredView, set[SlideTile]]  # a path's views that hold tissue, with their tiles
+
+
 @dataclass(frozen=True)
 class Example:
+    """A case with all its paths. Each counts for as much tissue as it shows."""
+
     case: Case
-    paths: list[list[StoredView]]  # their views that hold tissue
+    paths: list[list[StoredView]]  # their views that hold tissue; any proposed path is the first
     store: FeatureStore
+    path_shares: Sequence[float] = (1,)  # of the case's training
+    repeated: Collection[StoredView] = ()  # the views that add no tile to those before them
+    untaught: Collection[StoredView] = ()  # those that add none to what is trained on
+
+    @property
+    def joined(self) -> list[StoredView]:
+        """All its tissue as one path, with which it asks. No diagnosis has a say in this."""
+        return [view for path in self.paths for view in path if view not in self.repeated]
 
     @property
     def views(self) -> list[StoredView]:
-        return [view for path in self.paths for view in path]
+        """Those that are trained on."""
+        return [view for path in self.paths for view in path if view not in self.untaught]
 
     @property
     def tile_count(self) -> int:
         return sum(view.tile_count for view in self.views)
+
+    def draw_path(self, random: np.random.Generator) -> list[StoredView]:
+        """The path that one step of training sees."""
+        if len(self.paths) == 1:
+            return self.paths[0]
+        return self.paths[random.choice(len(self.paths), p=self.path_shares)]
 
     def read(self, views: Sequence[StoredView]) -> Iterator[list[TileFeatures]]:
         """Their features, a few views at a time: a path may be of any length."""
@@ -68,6 +90,10 @@ class ExampleSource:
             self._runtimes[key] = fastest_runtime(encoder, self._library.cache_folder, output)
         return self._runtimes[key]
 
+    def usual_scale(self, slide_mpps: Iterable[float]) -> float:
+        """The scale that suits most of these slides of the library."""
+        return default_scale(slide_mpps)
+
     def examples(
         self, encoder: Encoder, scale: float, paths: Sequence[ArchivePath], exact_windows: bool
     ) -> list[Example]:
@@ -75,21 +101,15 @@ class ExampleSource:
         features = FeatureStore(self._library, FeatureSpec(encoder.digest, scale, exact_windows))
         paths, report = index_paths(features, partial(self.runtime, encoder), paths, self.progress)
         self.problems |= dict.fromkeys(report.problems)
-        regions = [region for path in paths for region in path.regions]
-        stored: list[StoredView] = []
-        for views in _read(features, regions):
-            for view in views:
-                region = regions[len(stored)]
-                stored.append(StoredView(region, len(view.tiles), _window_count(view.tiles)))
-            self.progress("Reading features", len(stored), len(regions))
-        in_order = iter(stored)
-        tissue = {
-            id(path): kept
-            for path in paths
-            if (kept := [view for view in islice(in_order, len(path.regions)) if view.tile_count])
-        }
-        usable = by_case(prefer_readings([path for path in paths if id(path) in tissue]))
-        return [Example(own[0].case, [tissue[id(p)] for p in own], features) for own in usable]
+        cases, examples = by_case(paths), []
+        regions = [region for own in cases for path in own for region in path.regions]
+        stored = chain.from_iterable(_read(features, regions))
+        for done, own in enumerate(cases, 1):
+            tissue = [_tissue(path, islice(stored, len(path.regions))) for path in own]
+            if usable := list(compress(own, tissue)):
+                examples.append(_example(usable, list(filter(None, tissue)), features))
+            self.progress("Reading features", done, len(cases))
+        return examples
 
 
 def by_case(paths: Iterable[ArchivePath]) -> list[list[ArchivePath]]:
@@ -97,6 +117,38 @@ def by_case(paths: Iterable[ArchivePath]) -> list[list[ArchivePath]]:
     for path in paths:
         groups[path.case.case_id].append(path)
     return list(groups.values())
+
+
+def _tissue(path: ArchivePath, features: Iterable[TileFeatures]) -> _Tissue:
+    tissue = {}
+    for region, view in zip(path.regions, features, strict=True):
+        if view.tiles:
+            key = region.slide.content_key
+            stored = StoredView(region, len(view.tiles), _window_count(view.tiles))
+            tissue[stored] = {(key, tile) for tile in view.tiles}
+    return tissue
+
+
+def _example(paths: list[ArchivePath], tissue: list[_Tissue], store: FeatureStore) -> Example:
+    case, views = paths[0].case, [list(own) for own in tissue]
+    if len(paths) == 1:
+        return Example(case, views, store)
+    taught = are_taught(paths)
+    sizes = np.array([len(set().union(*own.values())) for own in tissue]) * taught
+    untaught = _repeated(list(compress(tissue, taught)))
+    untaught.update(*(own for own, is_taught in zip(views, taught, strict=True) if not is_taught))
+    return Example(case, views, store, (sizes / sizes.sum()).tolist(), _repeated(tissue), untaught)
+
+
+def _repeated(paths: Sequence[_Tissue]) -> set[StoredView]:
+    """The views, after the first path, whose tiles have all been shown before."""
+    seen, repeated = set[SlideTile]().union(*paths[0].values()), set()
+    for path in paths[1:]:
+        for view, tiles in path.items():
+            if tiles <= seen:
+                repeated.add(view)
+            seen |= tiles
+    return repeated
 
 
 def _read(store: FeatureStore, regions: Sequence[Region]) -> Iterator[list[TileFeatures]]:

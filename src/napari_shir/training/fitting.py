@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import compress
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ import torch
 from napari_shir.api.training import FINAL_FIT, TRIAL
 from napari_shir.errors import ModelError
 from napari_shir.library import Case
-from napari_shir.library.archive import ArchivePath, prefer_readings
+from napari_shir.library.archive import ArchivePath, are_taught
 from napari_shir.library.model_files import dated_name
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.calibration import calibration_error, fit_temperature
@@ -22,13 +23,13 @@ from napari_shir.model.evidence import stain_density
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
 from napari_shir.search.ranking import CaseIndex
-from napari_shir.slides.scale import default_scale, supports
+from napari_shir.slides.scale import supports
 from napari_shir.training.batches import balanced_weights
 from napari_shir.training.curves import Chart, Curve
 from napari_shir.training.examples import Example, ExampleSource, by_case
 from napari_shir.training.loop import fit_networks
 from napari_shir.training.recipes import Recipe
-from napari_shir.training.sampling import CaseRegions, TileSampler
+from napari_shir.training.sampling import CaseRegions, TileSampler, slide_mpps
 from napari_shir.training.scale_probe import choose_scale
 from napari_shir.training.tuning import fine_tune
 from napari_shir.training.validation import (
@@ -85,10 +86,11 @@ def settle_basis(
     held_out = hold_out([item.case for item in every])
     cases = [item for item in every if item.case.case_id not in held_out]
     scale, pretrained = basis.scale, basis.pretrained
+    usual = source.usual_scale(slide_mpps(every))
     if scale is None and recipe.probe_tiles:
-        scale = choose_scale(cases, source.runtime(pretrained), recipe, progress)
+        scale = choose_scale(cases, source.runtime(pretrained), recipe, progress, usual)
     was_chosen = scale is not None
-    scale = scale or default_scale(r.slide.mpp for item in every for r in item.regions)
+    scale = scale or usual
     basis = replace(basis, scale=scale, scale_was_chosen=was_chosen)
     if recipe.tuning is None or basis.tuned or not pretrained.is_tunable:
         return basis
@@ -117,14 +119,14 @@ def fit_model(
     cases = [example.case for example in examples]
     labels = require_labels(cases, list(source.problems))
     regions = _case_regions(paths)
-    mpps = [r.slide.mpp for c in regions for r in c.regions if supports(r.slide.mpp, basis.scale)]
+    usual = source.usual_scale([mpp for mpp in slide_mpps(regions) if supports(mpp, basis.scale)])
     created = datetime.now(UTC)
     name = dated_name(recipe.name)
     card = ModelCard(
         created=created,
         scale=basis.scale,
         scale_was_chosen=basis.scale_was_chosen,
-        evidence_scale=_EVIDENCE_SCALE if supports(max(mpps), _EVIDENCE_SCALE) else basis.scale,
+        evidence_scale=_EVIDENCE_SCALE if usual <= _EVIDENCE_SCALE else basis.scale,
         labels=labels,
         architecture=recipe.architecture,
         blend=recipe.blend,
@@ -162,9 +164,10 @@ def require_labels(cases: Sequence[Case], problems: Sequence[str] = ()) -> tuple
 
 
 def _case_regions(paths: Sequence[ArchivePath]) -> list[CaseRegions]:
+    cases = (compress(own, are_taught(own)) for own in by_case(paths))
     return [
-        CaseRegions(own[0].case, [region for path in own for region in path.regions])
-        for own in by_case(prefer_readings(list(paths)))
+        CaseRegions(first.case, list(first.regions), [r for path in rest for r in path.regions])
+        for first, *rest in cases
     ]
 
 

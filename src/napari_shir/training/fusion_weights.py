@@ -40,7 +40,7 @@ def with_validated_weights(
     queries = [
         (
             query.case,
-            images.side(query.paths[0].vector, query.paths[0].shares),
+            images.side(query.asking.vector, query.asking.shares),
             texts.default(report_of[query.case.case_id].analysis),
         )
         for query in asked

@@ -124,7 +124,7 @@ def _fit_dranet(
     for step in range(steps):
         cases = random.choice(len(examples), recipe.batch_size, p=weights)
         batch = [examples[case] for case in cases]
-        paths = [example.paths[random.integers(len(example.paths))] for example in batch]
+        paths = [example.draw_path(random) for example in batch]
         output = network(list(map(cache.graphs, batch, draw_parts(paths, recipe, random))))
         loss, drawn = _losses(output, truth[cases].to(device), recipe)
         optimiser.zero_grad()
@@ -162,7 +162,7 @@ def _watcher(
     count = min(len(held_out), _WATCHED_BATCHES * recipe.batch_size)
     cases = random.choice(len(held_out), count, p=balanced_weights(truth))
     batch = [held_out[case] for case in cases]
-    cuts = draw_parts([example.paths[0] for example in batch], recipe, random)
+    cuts = draw_parts([example.joined for example in batch], recipe, random)
     parts = list(map(GraphCache().graphs, batch, cuts))
 
     @torch.no_grad()

@@ -155,10 +155,10 @@ def _probed(
 ) -> tuple[list[CodedCase], list[CodedCase]]:
     """The same cases, each with a logistic regression's posteriors for its vector."""
     every, cases = [*archive, *queries], [item.case for item in archive]
-    means = np.stack([item.paths[0].vector for item in every])
+    means = np.stack([item.asking.vector for item in every])
     posteriors = probe_posteriors(means[: len(cases)], cases, means, labels_of(cases))
     coded = [
-        CodedCase(item.case, [replace(item.paths[0], vector=vector)])
+        CodedCase(item.case, [replace(item.asking, vector=vector)])
         for item, vector in zip(every, posteriors, strict=True)
     ]
     return coded[len(cases) :], coded[: len(cases)]

@@ -23,8 +23,17 @@ _FEWEST_TILES_A_CASE = 4
 
 @dataclass(frozen=True)
 class CaseRegions:
+    """Where a case's tiles are sampled from."""
+
     case: Case
-    regions: list[Region]  # of all its paths
+    regions: list[Region]  # of its first path
+    added: Sequence[Region] = ()  # of its other paths
+
+
+def slide_mpps(cases: Sequence[CaseRegions]) -> list[float]:
+    """The scale of each slide of these cases, however many views it has."""
+    regions = (region for item in cases for region in (*item.regions, *item.added))
+    return list({region.slide.fingerprint: region.slide.mpp for region in regions}.values())
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class TileSampler:
 
         def work(position: int) -> list[tuple[Case, Kept]]:
             random = np.random.default_rng([self.seed, position])
-            tiles = self._read(cases[position].regions, count, random)
+            tiles = self._read(cases[position], count, random)
             return [(cases[position].case, keep(np.stack(tiles), random))] if tiles else []
 
         kept = []
@@ -64,11 +73,12 @@ class TileSampler:
                 pool.shutdown(cancel_futures=True)
         return kept
 
-    def _read(self, regions: list[Region], count: int, random: np.random.Generator) -> list[Pixels]:
+    def _read(self, case: CaseRegions, count: int, random: np.random.Generator) -> list[Pixels]:
         open_slide = cache(SlideFile.open)
         places: dict[tuple[Slide, Tile], TileGrid] = {}
-        for position in random.permutation(len(regions))[:count]:
-            region = regions[position]
+        # Drawn apart, so that a reading's many small views cannot crowd out the case's others.
+        parts = (case.regions, case.added)
+        for region in [own[n] for own in parts for n in random.permutation(len(own))[:count]]:
             with suppress(SlideError):  # indexing meets the same slide, and reports it
                 grid, slide = TileGrid(region.slide, self.scale), open_slide(region.slide)
                 places |= {(slide, tile): grid for tile in grid.tiles(slide, region.rect)}

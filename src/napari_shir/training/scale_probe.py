@@ -15,9 +15,9 @@ from napari_shir.model.codes import Floats
 from napari_shir.model.runtimes import Runtime
 from napari_shir.progress import Progress
 from napari_shir.slides import TILE_PX
-from napari_shir.slides.scale import MODEL_SCALES, supports
+from napari_shir.slides.scale import MODEL_SCALES, default_scale, finest_scale
 from napari_shir.training.recipes import Recipe
-from napari_shir.training.sampling import CaseRegions, TileSampler
+from napari_shir.training.sampling import CaseRegions, TileSampler, slide_mpps
 
 PROBE_C = 0.05
 _MOST_TILES_A_CASE = 16
@@ -44,14 +44,18 @@ def probe_posteriors(
 
 
 def choose_scale(
-    cases: Sequence[CaseRegions], runtime: Runtime, recipe: Recipe, progress: Progress
+    cases: Sequence[CaseRegions],
+    runtime: Runtime,
+    recipe: Recipe,
+    progress: Progress,
+    usual: float | None = None,
 ) -> float | None:
     """Of the scales that are within a standard error of the best, the nearest to 1 µm/px.
 
     On a few cases most gaps are noise, and the middle of the range is then the safest choice.
-    None if there are too few patients to tell.
+    None if there are too few patients to tell. `usual` is the library's own scale.
     """
-    scales = _candidates(cases)
+    scales = _candidates(cases, usual or default_scale(slide_mpps(cases)))
     if len(scales) == 1:
         return scales[0]
     if len({item.case.patient_key for item in cases}) < _FEWEST_PATIENTS:
@@ -78,11 +82,11 @@ def choose_scale(
     return min(good, key=_PREFERENCE.index)
 
 
-def _candidates(cases: Sequence[CaseRegions]) -> list[float]:
+def _candidates(cases: Sequence[CaseRegions], usual: float) -> list[float]:
     regions = [region for item in cases for region in item.regions]
-    mpps = {r.slide.mpp for r in regions if supports(r.slide.mpp, MODEL_SCALES[-1])}
+    finest = finest_scale(slide_mpps(cases), usual)
     side_um = np.median([min(r.slide.width, r.slide.height) * r.slide.mpp for r in regions])
-    supported = [s for s in MODEL_SCALES if all(supports(mpp, s) for mpp in mpps)]
+    supported = [s for s in MODEL_SCALES if s >= finest]
     filled = [s for s in supported if side_um >= _LEAST_TILE_FILL * TILE_PX * s]
     return filled or supported[:1]
 

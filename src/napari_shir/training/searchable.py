@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_shir.errors import SlideError
 from napari_shir.library import FeatureStore, Library, TileFeatures
-from napari_shir.library.archive import ArchivePath, CasePaths, prefer_readings
+from napari_shir.library.archive import ArchivePath, CasePaths
 from napari_shir.model.codes import Model, ViewCode, feature_spec, texture_sample
 from napari_shir.model.runtimes import Runtime
 from napari_shir.progress import Progress, no_progress
@@ -119,7 +119,7 @@ class Filer:
             rows = self._rows([path for paths in kept for path in paths])
             self.store.add_entries(
                 [
-                    case_entry(case, paths, rows, _reasons(case, failed, problems))
+                    _entry(case, paths, rows, _reasons(case, failed, problems))
                     for case, paths in zip(batch, kept, strict=True)
                 ]
             )
@@ -138,15 +138,15 @@ class Filer:
         return rows
 
 
-def case_entry(
+def _entry(
     case: CasePaths,
-    paths: Iterable[ArchivePath],
+    paths: Sequence[ArchivePath],
     rows: dict[str, PathRow],
     problems: Sequence[str] = (),
 ) -> NewEntry:
-    with_tissue = [path for path in paths if rows[path_key(path.regions)].vector.size]
-    counted = [(rows[path_key(path.regions)], path.views) for path in prefer_readings(with_tissue)]
-    return NewEntry(case.row, counted, problems)
+    """The case's first path goes last, where it is the sample in the check for unlike tissue."""
+    coded = [(rows[path_key(path.regions)], path.views) for path in reversed(paths)]
+    return NewEntry(case.row, [(row, views) for row, views in coded if row.vector.size], problems)
 
 
 def _keys(case: CasePaths) -> Iterable[str]:

@@ -10,11 +10,11 @@ from napari_shir.library.archive import ArchivePath
 from napari_shir.metrics.precision import shares_label
 from napari_shir.metrics.retrieval import score_ranking
 from napari_shir.metrics.splits import diagnosis_digest
-from napari_shir.model.codes import Floats, Model, PathCode
+from napari_shir.model.codes import Floats, Model, PathCode, ViewCode
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.fusion import Roster, Side
 from napari_shir.search.ranking import CaseIndex
-from napari_shir.training.examples import Example, ExampleSource
+from napari_shir.training.examples import Example, ExampleSource, StoredView
 
 _TOLERANCE = 0.01  # of MAP, beyond the standard error; one unlucky case then never decides
 
@@ -24,7 +24,13 @@ Scores = dict[str, dict[str, float]]  # retrieval metrics, by the digest of a qu
 @dataclass(frozen=True)
 class CodedCase:
     case: Case
-    paths: list[PathCode]  # the first is the one that asks
+    paths: list[PathCode]  # by which it is found
+    joined: PathCode | None = None  # of all its tissue, where that is more than its first path
+
+    @property
+    def asking(self) -> PathCode:
+        """The code with which it is a query."""
+        return self.joined or self.paths[0]
 
 
 def code_cases(
@@ -32,11 +38,15 @@ def code_cases(
 ) -> list[CodedCase]:
     coded = []
     for done, example in enumerate(examples, 1):
-        paths = [
-            [code for views in example.read(path) for code in model.code_views(views)]
-            for path in example.paths
-        ]
-        coded.append(CodedCase(example.case, model.code_paths(paths)))
+        code_of: dict[StoredView, ViewCode] = {}
+        for path in example.paths:
+            codes = (code for views in example.read(path) for code in model.code_views(views))
+            code_of.update(zip(path, codes, strict=True))
+        paths = model.code_paths([[code_of[view] for view in path] for path in example.paths])
+        joined = None
+        if len(views := example.joined) > len(example.paths[0]):
+            [joined] = model.code_paths([[code_of[view] for view in views]])
+        coded.append(CodedCase(example.case, paths, joined))
         progress(stage, done, len(examples))
     return coded
 
@@ -62,7 +72,7 @@ def score_queries(
     is_relevant = shares_label([query.case for query in queries], index.cases)
     scores = {}
     for query, relevant in zip(queries, is_relevant, strict=True):
-        order = index.rank(query.paths[0].vector, [query.case.patient_id]).order
+        order = index.rank(query.asking.vector, [query.case.patient_id]).order
         ranks = np.flatnonzero(relevant[order]) + 1
         precisions = np.arange(1, len(ranks) + 1) / ranks
         scores[diagnosis_digest(query.case)] = {
@@ -79,7 +89,7 @@ def average_precision(query: Case, roster: Roster, side: Side) -> float:
 
 def shares_of(coded: Sequence[CodedCase]) -> Floats:
     """cases × labels, from a trained model."""
-    return np.array([list((item.paths[0].shares or {}).values()) for item in coded], np.float32)
+    return np.array([list((item.asking.shares or {}).values()) for item in coded], np.float32)
 
 
 def shortfall(new: Mapping[str, float], rival: Mapping[str, float], name: str) -> str | None:
