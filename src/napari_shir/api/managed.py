@@ -16,6 +16,7 @@ from napari_shir.api.types import DEFAULT_TOP, Recommendation, SimilarRegions, S
 from napari_shir.errors import ServerError
 from napari_shir.paths import View
 from napari_shir.search_options import Blinding, SearchOptions
+from napari_shir.slides.crash_report import slide_crash
 from napari_shir.slides.polygon import Polygon
 
 _START_TIMEOUT_S = 180
@@ -92,6 +93,8 @@ class ManagedServer:
         try:
             reply = request(client)
         except ServerError as error:
+            if error.__cause__ and (crash := slide_crash(self._log())):
+                raise crash from error  # asking again would crash the next server too
             # A dying server closes its socket before its lock; on a busy machine, long before.
             deadline = time.monotonic() + (_DYING_S if error.__cause__ else 0)
             while (replacement := self._client()) is client and time.monotonic() < deadline:
@@ -101,6 +104,11 @@ class ManagedServer:
             reply = request(replacement)  # requests are stateless, so asking again is safe
         self._starts = 0
         return reply
+
+    def _log(self) -> str:
+        with suppress(OSError):
+            return self._rendezvous.log_file.read_text("utf-8", "replace")
+        return ""
 
     def _client(self) -> Client:
         with self._connecting:
@@ -127,7 +135,7 @@ class ManagedServer:
     def _start(self) -> "subprocess.Popen[bytes]":
         log_file = self._rendezvous.log_file
         if self._starts >= _MAX_STARTS_IN_A_ROW:
-            last_words = log_file.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+            last_words = self._log().strip().rpartition("\n")[2]
             raise ServerError(f"The model server cannot start. {last_words} (See {log_file}.)")
         self._starts += 1
         with log_file.open("wb") as log:

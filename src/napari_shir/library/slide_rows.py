@@ -19,8 +19,10 @@ def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> 
         values,
     )
     return [
-        SlideRecord(locate(row["location"], root, row["fingerprint"]), *row[1:-1], bool(row[-1]))
-        for row in rows
+        SlideRecord(
+            locate(place, root, key), key, width, height, mpp, number, stain, case, bool(old)
+        )
+        for place, key, width, height, mpp, number, stain, case, old in rows
     ]
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import openslide
 
 from napari_shir.slides.blocks import BlockLevel
 from napari_shir.slides.colour import Samples, bits_in_use, to_rgb
 from napari_shir.slides.dicom_files import dicom_slides, is_dicom, slide_of
+from napari_shir.slides.openslide_process import OpenSlideError
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Source, UnsuitableError, check_piece
 from napari_shir.slides.vendor_source import open_vendor
@@ -21,7 +21,7 @@ def open_dicom(path: Path) -> Source | None:
     if (files := dicom_members(path)) is None:
         return None
     source = None
-    with suppress(openslide.OpenSlideError):  # YBR_FULL colour, grey, JPEG-LS and others
+    with suppress(OpenSlideError):  # YBR_FULL colour, grey, JPEG-LS and others
         source = open_vendor(files[0])
     # Coarser levels can be made again or dropped, so the finest alone is the slide's identity.
     return replace(source, files=files[:1]) if source else _through_wsidicom(files)

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from napari_shir.errors import SlideError
+from napari_shir.slides.crash_report import NamedLevel, caller_named_after
 from napari_shir.slides.dicom_source import open_dicom
 from napari_shir.slides.image_source import open_image
 from napari_shir.slides.scale import check_mpp, is_plausible
@@ -32,7 +34,13 @@ def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
     path = Path(path)
     given = None if mpp is None else check_mpp(mpp)
     with as_slide_error(path):
-        source = _open_source(path)
+        call = caller_named_after(path)
+        source = call(_open_source, path)
+        source = replace(
+            source,
+            levels=[NamedLevel(level, call) for level in source.levels],
+            quick_levels=[NamedLevel(level, call) for level in source.quick_levels],
+        )
         stated = source.mpp if source.mpp and is_plausible(source.mpp) else None
         return Slide(path, source, given or stated)
 

@@ -14,7 +14,7 @@ from napari_shir.slides.fingerprints import digest_files
 from napari_shir.slides.level_array import LevelArray
 from napari_shir.slides.pyramid import COARSEST_SIDE_PX, with_overviews
 from napari_shir.slides.rect import Rect
-from napari_shir.slides.source import Level, Pixels, Source
+from napari_shir.slides.source import Level, Pixels, Source, UnsuitableError
 
 if TYPE_CHECKING:
     import dask.array
@@ -101,6 +101,8 @@ class Slide:
         self.check_unchanged()
         try:
             return read_shrunk(level, rect, factor) if factor > 1 else level.read(rect)
+        except UnsuitableError as error:
+            raise SlideError(f"{self.path} cannot be read: {error}.") from error
         except Exception as error:  # each codec has its own error types
             raise SlideError(
                 f"{self.path} is damaged or unreachable ({error}). Restore it from its source."

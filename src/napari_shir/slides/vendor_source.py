@@ -1,27 +1,31 @@
 """Scanner formats, through OpenSlide."""
 
+import itertools
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import openslide
 import tifffile
 
 from napari_shir.slides.colour import to_rgb
+from napari_shir.slides.openslide_process import call_openslide, close_slide
 from napari_shir.slides.rect import Rect
-from napari_shir.slides.source import Level, Pixels, Source, check_piece
+from napari_shir.slides.source import Level, Pixels, Size, Source, check_piece
 from napari_shir.slides.tiff_levels import Segments, check_complete, tiff_levels
+
+_PLAIN_IMAGES = (".png", ".jpg", ".jpeg")  # not worth starting OpenSlide for
+_keys = itertools.count()
 
 
 def open_vendor(path: Path) -> Source | None:
-    # tifffile knows more codecs than OpenSlide's generic reader.
-    if openslide.OpenSlide.detect_format(path) in (None, "generic-tiff"):
+    if path.suffix.lower() in _PLAIN_IMAGES:
         return None
-    scan = _Scan(path)
-    properties = scan.handle.properties
-    mpp = properties.get(openslide.PROPERTY_NAME_MPP_X)
-    levels = [_ScanLevel(scan, index) for index in range(scan.handle.level_count)]
-    vendor = properties[openslide.PROPERTY_NAME_VENDOR]
+    if (described := call_openslide("describe", key := next(_keys), str(path))) is None:
+        return None
+    scan = _Scan(key, path, **described)
+    mpp, vendor = scan.properties.get("openslide.mpp-x"), scan.properties["openslide.vendor"]
+    levels = [_ScanLevel(scan, index) for index in range(len(scan.level_sizes))]
     source = Source(vendor, float(mpp) if mpp else None, levels, [path])
     if vendor != "aperio":
         return source
@@ -35,29 +39,34 @@ def open_vendor(path: Path) -> Source | None:
 
 
 class _Scan:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.handle = openslide.OpenSlide(path)
-        properties = self.handle.properties
-        background = properties.get(openslide.PROPERTY_NAME_BACKGROUND_COLOR, "FFFFFF")
+    """A slide that OpenSlide's process holds open under a key."""
+
+    def __init__(
+        self,
+        key: int,
+        path: Path,
+        properties: dict[str, str],
+        level_sizes: list[Size],
+        downsamples: list[float],
+    ) -> None:
+        weakref.finalize(self, close_slide, key)
+        self._key, self._path = key, str(path)
+        self.properties, self.level_sizes, self.downsamples = properties, level_sizes, downsamples
+        background = properties.get("openslide.background-color", "FFFFFF")
         self._background = tuple(bytes.fromhex(background))
         # Some scanners store a mostly empty canvas; the slide is the part inside its bounds.
-        canvas_width, canvas_height = self.handle.dimensions
+        canvas_width, canvas_height = level_sizes[0]
         self.bounds = Rect(
-            int(properties.get(openslide.PROPERTY_NAME_BOUNDS_X, 0)),
-            int(properties.get(openslide.PROPERTY_NAME_BOUNDS_Y, 0)),
-            int(properties.get(openslide.PROPERTY_NAME_BOUNDS_WIDTH, canvas_width)),
-            int(properties.get(openslide.PROPERTY_NAME_BOUNDS_HEIGHT, canvas_height)),
+            int(properties.get("openslide.bounds-x", 0)),
+            int(properties.get("openslide.bounds-y", 0)),
+            int(properties.get("openslide.bounds-width", canvas_width)),
+            int(properties.get("openslide.bounds-height", canvas_height)),
         )
 
-    def read(self, corner: tuple[int, int], level: int, size: tuple[int, int]) -> Pixels:
-        try:
-            region = self.handle.read_region(corner, level, size)
-        except openslide.OpenSlideError:
-            # One corrupt tile leaves a handle failing for good, for every thread that shares it.
-            self.handle = openslide.OpenSlide(self._path)
-            region = openslide.OpenSlide(self._path).read_region(corner, level, size)
-        return to_rgb(np.asarray(region), background=self._background)
+    def read(self, corner: tuple[int, int], level: int, size: Size) -> Pixels:
+        rgba = call_openslide("read", self._key, self._path, corner, level, size)
+        samples = np.frombuffer(rgba, np.uint8).reshape(size[1], size[0], 4)
+        return to_rgb(samples, background=self._background)
 
 
 class _ScanLevel:
@@ -65,15 +74,14 @@ class _ScanLevel:
 
     def __init__(self, scan: _Scan, index: int) -> None:
         self._scan, self._index = scan, index
-        handle, bounds = scan.handle, scan.bounds
-        (width, height), canvas = handle.level_dimensions[index], handle.dimensions
+        (width, height), canvas, bounds = scan.level_sizes[index], scan.level_sizes[0], scan.bounds
         self.size = (
             max(1, round(width * bounds.width / canvas[0])),
             max(1, round(height * bounds.height / canvas[1])),
         )
-        self.downsample: float = handle.level_downsamples[index]
+        self.downsample = scan.downsamples[index]
         tile = f"openslide.level[{index}].tile-"
-        tile_width, tile_height = (handle.properties.get(tile + s, 1) for s in ("width", "height"))
+        tile_width, tile_height = (scan.properties.get(tile + s, 1) for s in ("width", "height"))
         check_piece((int(tile_width), int(tile_height)))
 
     def read(self, rect: Rect) -> Pixels:

@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 import time
+from collections import deque
 from contextlib import suppress
 
 import psutil
@@ -11,8 +12,10 @@ from pydantic import ValidationError
 from napari_shir.api.managed import shir_command
 from napari_shir.api.types import Activity
 from napari_shir.errors import ShirError
+from napari_shir.slides.crash_report import slide_crash
 from napari_shir.viewer.pace import Pace
 
+_KEPT_LINES = 2_000  # enough for the stacks that a crash prints
 _LOW_PRIORITY = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10)  # Windows has classes
 
 
@@ -42,12 +45,13 @@ class Job:
 
     def wait(self) -> bytes | None:
         """Follow the run to its end, and return its JSON; None if it was cancelled."""
-        last_words = ""
+        last_words, printed = "", deque[str](maxlen=_KEPT_LINES)
         with self._result, self._process as process:
             for line in process.stderr or ():
                 with suppress(ValidationError):
                     self._take(Activity.model_validate_json(line))
                     continue
+                printed.append(line)
                 last_words = line.strip().removeprefix("Error: ") or last_words
             if process.wait() == 0:
                 self.succeeded = True
@@ -55,6 +59,7 @@ class Job:
                 return self._result.read()
         if self._cancelled:
             return None
+        last_words = str(slide_crash("".join(printed)) or last_words)
         self.failure = last_words or f"{self.title} was stopped, perhaps for lack of memory."
         raise ShirError(self.failure)
 

@@ -1,0 +1,53 @@
+"""Naming the slide when a decoder that runs in this process crashes it.
+
+After a crash only `faulthandler` still runs, and all that it prints is the stack. So a slide is
+opened and read from within a function that is named after it.
+"""
+
+import faulthandler
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from napari_shir.errors import SlideError
+from napari_shir.slides.rect import Rect
+from napari_shir.slides.source import Level, Pixels
+
+_MARK = "reading the slide "
+_IN_CRASHED_THREAD = re.compile(
+    rf"^Current thread .*\n(?:  .*\n)*?  .* in {_MARK}(.*)", re.MULTILINE
+)
+
+
+def caller_named_after(path: Path) -> Callable[..., Any]:
+    """A function that calls its first argument with the others."""
+    if sys.__stderr__ and not faulthandler.is_enabled():
+        with suppress(OSError, ValueError):  # it has been closed
+            faulthandler.enable(sys.__stderr__)
+    return FunctionType(_call.__code__.replace(co_name=f"{_MARK}{path}"), globals())
+
+
+def _call(function: Callable[..., Any], *arguments: object) -> Any:
+    return function(*arguments)
+
+
+class NamedLevel:
+    """A level whose reads name their slide."""
+
+    def __init__(self, level: Level, call: Callable[..., Any]) -> None:
+        self.size, self.in_strips = level.size, level.in_strips
+        self._level, self._call = level, call
+
+    def read(self, rect: Rect) -> Pixels:
+        return self._call(self._level.read, rect)
+
+
+def slide_crash(printed: str) -> SlideError | None:
+    """The error to show, if what a dead process printed says that a slide crashed it."""
+    if not (found := _IN_CRASHED_THREAD.search(printed)):
+        return None
+    return SlideError(f"{found[1]} crashes its decoder. Restore it from its source, or remove it.")
