@@ -2,10 +2,10 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
 from napari_shir.api.evidence import EvidenceMap, EvidenceRequest
@@ -23,12 +23,16 @@ from napari_shir.api.types import (
 from napari_shir.errors import ShirError
 from shir_server.guard import LIVENESS_ROUTE, Guard, refuse
 
+_UNKNOWN_FIELD = ("extra_forbidden", "unexpected_keyword_argument")  # of a model; of a dataclass
+_NO_SUCH_FIELD = "There is no such field. /openapi.json lists those that there are."
+
 
 def create_app(engine: Recommender, token: str) -> FastAPI:
     app = FastAPI(
         title="napari-shir model server",
         version=version("napari-shir"),
         responses={"4XX": {"model": Failure, "description": "Refused, with the reason"}},
+        dependencies=[Depends(_refuse_query)],
         docs_url=None,  # those pages load scripts from the internet
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
@@ -42,8 +46,10 @@ def create_app(engine: Recommender, token: str) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     async def on_bad_request(_request: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
-        return refuse(422, ShirError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}"))
+        # A misspelt field also makes the right one missing, and is the cause to name.
+        first = min(error.errors(), key=lambda fault: fault["type"] not in _UNKNOWN_FIELD)
+        reason = _NO_SUCH_FIELD if first["type"] in _UNKNOWN_FIELD else first["msg"]
+        return refuse(422, ShirError(f"{'.'.join(map(str, first['loc']))}: {reason}"))
 
     @app.exception_handler(HTTPException)
     async def on_other_refusal(_request: Request, error: HTTPException) -> Response:
@@ -55,11 +61,11 @@ def create_app(engine: Recommender, token: str) -> FastAPI:
     async def health() -> dict[str, bool]:
         return {"alive": True}
 
-    @app.get("/v1/status", response_model=Status)
+    @app.get("/v1/status", response_model=Status, dependencies=[Depends(_refuse_body)])
     def status() -> Response:
         return _reply(engine.status())
 
-    @app.post("/v1/prepare", response_model=Status)
+    @app.post("/v1/prepare", response_model=Status, dependencies=[Depends(_refuse_body)])
     def prepare() -> Response:
         return _reply(engine.prepare())
 
@@ -82,6 +88,24 @@ def create_app(engine: Recommender, token: str) -> FastAPI:
         return _reply(engine.evidence(*asked))
 
     return app
+
+
+class _NoFields(BaseModel, extra="forbid"):
+    pass
+
+
+async def _refuse_query(request: Request) -> None:
+    for name in request.query_params:
+        raise HTTPException(422, f"query.{name}: No route takes parameters in its address.")
+
+
+async def _refuse_body(request: Request) -> None:
+    """For a route that has no input. FastAPI would not look at its body."""
+    try:
+        _NoFields.model_validate_json(await request.body() or "{}")
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise RequestValidationError([first | {"loc": ("body", *first["loc"])}]) from None
 
 
 def _reply(result: BaseModel) -> Response:

@@ -12,7 +12,7 @@ from napari_shir.paths import View
 Views = Annotated[tuple[View, ...], Field(fail_fast=True)]
 
 
-class EvidenceRequest(BaseModel, frozen=True):
+class EvidenceRequest(BaseModel, frozen=True, extra="forbid"):
     slide_id: int
     label: str
     views: Views | None = None

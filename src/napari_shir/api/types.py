@@ -19,7 +19,7 @@ LIKELY_DIAGNOSES = 3
 _LIKELY_SHARE = 0.01
 
 
-class RecommendRequest(BaseModel, frozen=True):
+class RecommendRequest(BaseModel, frozen=True, extra="forbid"):
     """The whole path, every time: the server keeps no state for a reading."""
 
     views: Views = ()
@@ -28,11 +28,11 @@ class RecommendRequest(BaseModel, frozen=True):
     options: SearchOptions | None = None
 
 
-class PrefetchRequest(BaseModel, frozen=True):
+class PrefetchRequest(BaseModel, frozen=True, extra="forbid"):
     views: Views = ()
 
 
-class RegionRequest(BaseModel, frozen=True):
+class RegionRequest(BaseModel, frozen=True, extra="forbid"):
     view: View
     polygon: Annotated[tuple[tuple[float, float], ...], Field(fail_fast=True)] = ()
     top: int = DEFAULT_TOP
