@@ -164,6 +164,19 @@ def back_up(root, folder):
     return backup.back_up(Library(root), folder)
 
 
+def remove_case(root, case_id):
+    from napari_shir.library import Library, removal
+
+    removal.remove_case(Library(root), case_id)
+
+
+def export(root, out):
+    from napari_shir.exchange import export_paths
+    from napari_shir.library import Library
+
+    return export_paths(Library(root), out)
+
+
 def ranking(root, slide):
     matches = _engine(root).recommend_slide(slide, top=20).matches
     return [(match.case_id, round(match.score, 4)) for match in matches]

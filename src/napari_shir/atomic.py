@@ -4,9 +4,11 @@ import errno
 import os
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +18,11 @@ from napari_shir.errors import ShirError
 
 STAGING_PREFIX = ".staging-"
 _LOCK, _USUAL_MODE = f"{STAGING_PREFIX}lock", f"{STAGING_PREFIX}mode"
-_TIME_TO_LOCK_S = 60
+TIME_TO_LOCK_S = 60
+_REMOVER = """import shutil, sys
+print(flush=True)
+sys.stdin.read()
+shutil.rmtree(sys.argv[1], ignore_errors=True)"""
 _REFUSALS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 _RUST_ERRNO = re.compile(r"\(os error (\d+)\)")  # safetensors raises no OSError
 
@@ -30,14 +36,23 @@ class StorageError(ShirError, OSError):
 
 
 @contextmanager
-def staged(target: Path, survives_power_cut: bool = False) -> Iterator[Path]:
-    """Give a path at which to write a file or a folder, and rename it to `target` on success."""
-    with _explaining_refusal(target), ExitStack() as stack:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=target.parent))
+def staging_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder that is removed afterwards, or that `abandoned` finds after a kill."""
+    with ExitStack() as stack:
+        parent.mkdir(parents=True, exist_ok=True)
+        staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=parent))
         stack.callback(shutil.rmtree, staging, ignore_errors=True)
         with suppress(OSError, NotImplementedError):  # an export may go to a drive without locks
             stack.enter_context(FileLock(staging / _LOCK))
+        yield staging
+
+
+@contextmanager
+def staged(
+    target: Path, survives_power_cut: bool = False, staging_in: Path | None = None
+) -> Iterator[Path]:
+    """Give a path at which to write a file or a folder, and rename it to `target` on success."""
+    with _explaining_refusal(target), staging_folder(staging_in or target.parent) as staging:
         yield (path := staging / target.name)
         written = [path, *path.rglob("*")]
         if weights := [file for file in written if file.suffix == ".safetensors"]:
@@ -47,12 +62,40 @@ def staged(target: Path, survives_power_cut: bool = False) -> Iterator[Path]:
                 with suppress(OSError):  # some shares have no modes
                     shutil.copymode(usual, file)
         if survives_power_cut:
-            for file in filter(Path.is_file, written):
-                with file.open("rb+") as stream:
-                    os.fsync(stream.fileno())
+            flush(written)
         if path.is_dir() and target.is_dir():
             target.rmdir()  # only an empty one, onto which Windows would rename nothing
         path.replace(target)
+
+
+@contextmanager
+def staged_outside(target: Path, survives_power_cut: bool = False) -> Iterator[Path]:
+    """As `staged`, for patients' data in a folder of the user's, which `shir check` never sees.
+
+    If this process is killed, another removes the unfinished copy. What a power cut leaves is
+    removed by the next such write to that folder.
+    """
+    for leftover in abandoned(target.parent):
+        if (leftover / _LOCK).exists():  # another program's folder may have such a name
+            shutil.rmtree(leftover, ignore_errors=True)
+    with ExitStack() as watching, staged(target, survives_power_cut) as path:
+        watching.enter_context(_removed_after_kill(path.parent))
+        yield path
+
+
+@contextmanager
+def scratch_folder(prefix: str) -> Iterator[Path]:
+    """A temporary folder for patients' data, which is removed even if this process is killed."""
+    with ExitStack() as watching, tempfile.TemporaryDirectory(prefix=prefix) as name:
+        watching.enter_context(_removed_after_kill(Path(name)))
+        yield Path(name)
+
+
+def flush(paths: Iterable[Path]) -> None:
+    """Wait until the files among these are on their drive."""
+    for file in filter(Path.is_file, paths):
+        with file.open("rb+") as stream:
+            os.fsync(stream.fileno())
 
 
 def abandoned(folder: Path) -> list[Path]:
@@ -62,7 +105,7 @@ def abandoned(folder: Path) -> list[Path]:
         with suppress(OSError):  # it has just gone, or is another user's
             # A writer takes its lock before it writes anything.
             has_begun = any(path.name != _LOCK for path in staging.iterdir())
-            is_old = time.time() - staging.stat().st_mtime > _TIME_TO_LOCK_S
+            is_old = time.time() - staging.stat().st_mtime > TIME_TO_LOCK_S
             if (has_begun or is_old) and not is_locked(staging / _LOCK) and staging.exists():
                 found.append(staging)
     return found
@@ -77,6 +120,24 @@ def is_locked(file: Path) -> bool:
             return False
     except Timeout:
         return True
+
+
+@contextmanager
+def _removed_after_kill(folder: Path) -> Iterator[None]:
+    """By a process that waits for its pipe to close, as it does however this one ends."""
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _REMOVER, folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # a signal to the whole job must not reach it
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    ) as remover:
+        assert remover.stdout
+        remover.stdout.readline()
+        try:
+            yield
+        finally:
+            remover.kill()  # a fork of this process may hold the pipe open
 
 
 @contextmanager

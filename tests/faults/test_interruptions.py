@@ -1,6 +1,7 @@
 """Runs that are killed, or that the disk refuses."""
 
 import shutil
+import time
 
 import pytest
 
@@ -8,6 +9,7 @@ import mishaps
 from fixtures.write_library import holdings
 from mishaps import apart, contents, killed_after, on_posix, with_room_for
 from napari_shir import Library
+from napari_shir.library.backup import back_up
 from napari_shir.library.models import stored_models
 from napari_shir.upkeep import check_library
 
@@ -106,3 +108,41 @@ def test_a_backup_that_is_killed_or_finds_no_room_is_never_taken_for_one(library
         assert not any(copy.parent.iterdir())
     assert apart(killed_after, "shutil.copyfile", 2, mishaps.back_up, library.root, copy) is None
     assert not copy.exists()
+
+
+def is_soon_empty(folder):
+    deadline = time.monotonic() + 60
+    while any(folder.iterdir()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return not any(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("fatal", "work", "name"),
+    [
+        ("napari_shir.library.backup._copy_catalogue", mishaps.back_up, "copy"),
+        ("shutil.copyfile", mishaps.back_up, "copy"),
+        ("napari_shir.atomic.flush", mishaps.back_up, "copy"),
+        ("napari_shir.exchange.exporting.write_document", mishaps.export, "paths.json"),
+        ("napari_shir.exchange.exporting.write_dataset", mishaps.export, "dataset"),
+    ],
+)
+def test_a_killed_backup_or_export_leaves_no_hidden_copy(library, tmp_path, fatal, work, name):
+    (out := tmp_path / "out").mkdir()
+    assert apart(killed_after, fatal, 1, work, library.root, out / name) is None
+    assert is_soon_empty(out)
+
+
+def test_a_backup_holds_no_catalogue_until_all_else_is_copied(library, tmp_path):
+    """So not even a power cut leaves one. The next backup there clears what it does leave."""
+    out, seen = tmp_path / "out", []
+
+    def cut_power(stage, done, total):
+        seen.extend(out.rglob("library.sqlite"))
+        if done == 1:
+            shutil.copytree(next(out.iterdir()), out / ".staging-cut")
+
+    back_up(library, out / "june", cut_power)
+    assert (seen, len(list(out.iterdir()))) == ([], 2)
+    back_up(library, out / "july")
+    assert {path.name for path in out.iterdir()} == {"june", "july"}

@@ -14,6 +14,7 @@ from napari_shir.engine.view_coder import CodedView, ViewCoder
 from napari_shir.errors import LibraryError, SlideError
 from napari_shir.library import Library, TileFeatures
 from napari_shir.library.archive import case_paths
+from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.records import patient_key
 from napari_shir.model.codes import Floats, Model
 from napari_shir.model.trained import TrainedModel
@@ -83,11 +84,12 @@ class Images:
         if case_ids := [
             self._register.rows[n].case_id for n in lacking[lacking >= self._cases_tried]
         ]:
-            if only_if_small:
-                file_small_backlog(self._library, self.filer, self.coder, case_ids)
-            else:
-                cases = case_paths(self._library, case_ids)
-                self.filer.index(cases, lambda: self.coder.tiles.runtime, progress)
+            with postponing_erasure(self._library):
+                if only_if_small:
+                    file_small_backlog(self._library, self.filer, self.coder, case_ids)
+                else:
+                    cases = case_paths(self._library, case_ids)
+                    self.filer.index(cases, lambda: self.coder.tiles.runtime, progress)
             self.follow()
         self._cases_tried = len(self._register)
 
@@ -174,7 +176,7 @@ class Images:
             paths = self.filer.store.paths(keys)
             width = len(self.coder.model.encoder.channel_groups[-1])
             self._familiarity = Familiarity(
-                [paths[key].textures.reshape(-1, width) for key in keys]
+                [paths[key].textures.reshape(-1, width) for key in keys if key in paths]
             )
             self._texture_keys, self._strangeness = keys, WeakKeyDictionary()
 

@@ -11,6 +11,7 @@ from napari_shir.engine.view_coder import ViewCoder
 from napari_shir.errors import SlideError
 from napari_shir.library import Case, Library
 from napari_shir.library.archive import case_slides
+from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import content_digest, is_whole_report
 from napari_shir.reports.categories import Rules
@@ -132,7 +133,8 @@ class Snapshot:
         settings = (options.sampled_patches, options.kept_patches)
         with self._coding_patches:
             if settings not in self._patches:
-                self._patches[settings] = self._code_patches(coder, *settings)
+                with postponing_erasure(self._library):
+                    self._patches[settings] = self._code_patches(coder, *settings)
             return self._patches[settings]
 
     def _code_patches(self, views: ViewCoder, sampled: int, kept: int) -> Patches:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_shir.atomic import staged
+from napari_shir.atomic import staged_outside
 from napari_shir.errors import ModelError, ShirError
 from napari_shir.evaluation import trec_files
 from napari_shir.evaluation.methods import CHANCE, Contest, answer_of, shuffled
@@ -18,6 +18,7 @@ from napari_shir.evaluation.subjects import groups_by_column, load_subjects
 from napari_shir.evaluation.summary import Evaluation, summarise
 from napari_shir.library import Case, Library
 from napari_shir.library.archive import case_slides
+from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.model_files import dated_name
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.splits import assign_folds
@@ -53,8 +54,8 @@ def evaluate(library: Library, options: EvaluateOptions, progress: Progress) -> 
     folder = (options.folder or library.root / "evaluations" / name).absolute()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ShirError(f"{folder} is not empty. Give a new folder for the results.")
-    run = _Run(library, options, progress)
-    with staged(folder) as results:
+    with postponing_erasure(library), staged_outside(folder) as results:
+        run = _Run(library, options, progress)
         results.mkdir()
         for number, fold in enumerate(run.folds, 1):
             run.do_fold(number, fold, results)

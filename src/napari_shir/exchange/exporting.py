@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from napari_shir.atomic import staged
+from napari_shir.atomic import staged_outside
 from napari_shir.errors import ShirError
 from napari_shir.exchange.dataset import DEFAULT_CROP_PX, MAX_CROP_PX, MIN_CROP_PX, write_dataset
 from napari_shir.exchange.document import FORMAT, Document, write_document
@@ -120,14 +120,14 @@ def _slides_folder(out: Path) -> Path:
 
 
 def _write_json(job: _Job) -> Outcome:
-    with staged(job.out) as file:
+    with staged_outside(job.out) as file:
         write_document(job.document, file)
     return job.outcome()
 
 
 def _write_csv(job: _Job) -> Outcome:
     table = job.options.table
-    with staged(job.out) as file:
+    with staged_outside(job.out) as file:
         if not (count := write_table(TABLES[table](job.document), file)):
             raise ShirError(f"The table of {table} is empty for these paths. Nothing was written.")
     return job.outcome(
@@ -141,10 +141,10 @@ def _write_geojson(job: _Job) -> Outcome:
     by_slide = {
         key: found for key, found in features_by_slide(job.document).items() if key in chosen
     }
-    with staged(job.out) as file:
+    with staged_outside(job.out) as file:
         write_features(chain.from_iterable(by_slide.values()), file)
         if job.options.per_slide:
-            with staged(target := _slides_folder(job.out)) as folder:
+            with staged_outside(target := _slides_folder(job.out)) as folder:
                 folder.mkdir()
                 for slide in (s for s in job.document.slides if s.id in by_slide):
                     name = re.sub(r"[^\w.-]", "_", slide.name)
@@ -161,7 +161,7 @@ def _write_geojson(job: _Job) -> Outcome:
 
 
 def _write_dataset(job: _Job) -> Outcome:
-    with staged(job.out) as folder:
+    with staged_outside(job.out) as folder:
         rows, problems = write_dataset(
             job.library, job.document, folder, job.options.crop_px, job.progress
         )

@@ -1,15 +1,19 @@
 """A copy of all that a library could not make again, taken while it is in use."""
 
+import os
 import shutil
 import sqlite3
 import stat
-from contextlib import closing
+import tempfile
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
-from napari_shir.atomic import staged
+from napari_shir.atomic import flush, scratch_folder, staged_outside
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue import CATALOGUE_NAME
+from napari_shir.library.erasure.references import erase_references
 from napari_shir.library.library import Library
 from napari_shir.progress import Progress, no_progress
 from napari_shir.wording import counted
@@ -43,10 +47,12 @@ def back_up(library: Library, folder: Path, progress: Progress = no_progress) ->
             f"{folder} already exists, and a backup replaces nothing. Give a new folder's name."
         )
     progress(_STAGE, 0, 1)
-    with staged(folder, survives_power_cut=True) as copy:
+    with ExitStack() as stack, staged_outside(folder, survives_power_cut=True) as copy:
         copy.mkdir(stat.S_IMODE(library.root.stat().st_mode) | stat.S_IRWXU)  # no less private
-        # The catalogue comes first: any model that it names was complete before then.
-        cases, readings, in_use = _copy_catalogue(library, copy / CATALOGUE_NAME, folder)
+        # The catalogue is read first: any model that it names was complete before then.
+        scratch = stack.enter_context(scratch_folder("shir-backup-")) / CATALOGUE_NAME
+        stream = stack.enter_context(scratch.open("w+b"))
+        cases, readings, in_use = _copy_catalogue(library, scratch, folder)
         files = [file for kept in _KEPT for file in library.root.glob(kept) if file.is_file()]
         files = [file for file in files if not file.match("cache/encoder-*")]  # a model has it
         for done, file in enumerate(files):
@@ -59,6 +65,10 @@ def back_up(library: Library, folder: Path, progress: Progress = no_progress) ->
         models = {path.name for path in copy.glob("models/*")}
         if in_use - models and in_use != _models_in_use(library):
             raise LibraryError("The model in use was deleted during the backup. Try again.")
+        flush(copy.rglob("*"))
+        _write_then_name(stream, copy / CATALOGUE_NAME)
+        if library.is_read_only:
+            Library(copy)  # opening migrates the models that the original could not
     return Backup(str(folder), cases, readings, len(models))
 
 
@@ -68,9 +78,13 @@ def _models_in_use(library: Library) -> set[str]:
 
 
 def _copy_catalogue(library: Library, file: Path, folder: Path) -> tuple[int, int, set[str]]:
-    """By way of a local file that SQLite removes, so that a slow drive holds up no reader."""
-    with closing(sqlite3.connect("", isolation_level=None)) as copy:
+    """Into a local file, so that a slow drive holds up no reader. It loses its name at once."""
+    with closing(sqlite3.connect(file, isolation_level=None)) as copy:
         copy.execute("PRAGMA trusted_schema = OFF")
+        copy.execute("PRAGMA journal_mode = OFF")
+        copy.execute("PRAGMA synchronous = OFF")
+        with suppress(PermissionError):  # Windows keeps the name of an open file
+            file.unlink()
         with library.catalogue.read() as db:
             in_use = db.execute("SELECT active_model, active_text_model FROM state").fetchone()
             db.backup(copy)
@@ -84,14 +98,32 @@ def _copy_catalogue(library: Library, file: Path, folder: Path) -> tuple[int, in
                 "earlier backups, and run `shir check`."
             )
         try:
-            copy.execute("DELETE FROM stored_tiles")
-            copy.execute("DELETE FROM stored_regions")
-            copy.execute("VACUUM INTO ?", (str(file),))
+            erase_references(copy)  # a read-only library has not had that done
+            for table in ("stored_tiles", "stored_regions", "unlisted_tiles", "reduced_cases"):
+                copy.execute(f"DELETE FROM {table}")
+            copy.execute("UPDATE erasure SET finished = requested, compacted = requested")
+            copy.execute("VACUUM")
         except sqlite3.DatabaseError as error:
             raise LibraryError(
-                f"{folder} cannot be written: {error}. Check that its drive is not full."
+                f"The catalogue cannot be copied for {folder}: {error}. Check that the drive of "
+                f"{tempfile.gettempdir()} is not full."
             ) from error
         cases, readings = copy.execute(
             "SELECT (SELECT count(*) FROM cases), count(*) FROM paths WHERE origin != 'proposed'"
         ).fetchone()
     return cases, readings, set(filter(None, in_use))
+
+
+def _write_then_name(content: BinaryIO, file: Path) -> None:
+    """Where the system can, the file has no name until it is whole, so a kill leaves none of it."""
+    try:
+        unnamed = os.open(file.parent, os.O_TMPFILE | os.O_WRONLY, 0o644)
+    except (AttributeError, OSError):  # only Linux has such files, and not on every drive
+        unnamed = None
+    with file.open("wb") if unnamed is None else os.fdopen(unnamed, "wb") as stream:
+        shutil.copyfileobj(content, stream)
+        stream.flush()
+        os.fsync(stream.fileno())
+        if unnamed is not None:
+            # Python follows the link only if given a descriptor, which an absolute path ignores.
+            os.link(f"/proc/self/fd/{unnamed}", file, src_dir_fd=unnamed)

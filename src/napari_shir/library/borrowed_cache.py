@@ -11,13 +11,19 @@ import platformdirs
 from napari_shir.atomic import staged
 
 
-def borrow_cache(original: Path) -> Path:
-    """Each file is copied once. What is in it is keyed by content, so an old copy is not wrong."""
+def borrow_cache(original: Path, erasures: int) -> Path:
+    """Each file is copied once, and again after each of the library's `erasures`.
+
+    What is in it is keyed by content, so an old copy is not wrong.
+    """
     name = hashlib.sha256(bytes(original)).hexdigest()[:16]
     folder = platformdirs.user_cache_path("napari-shir", appauthor=False) / "read-only" / name
+    if not (copied_after := folder / f"erasures-{erasures}").exists():
+        shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    copied_after.touch()
     for file in original.glob("[!.]*"):
-        if not (file.name.endswith("-journal") or (folder / file.name).exists()):
+        if not (file.name.endswith(("-journal", ".lock")) or (folder / file.name).exists()):
             # Whatever cannot be copied is made again.
             with suppress(OSError, sqlite3.Error), staged(folder / file.name) as copy:
                 (_copy_database if file.suffix == ".sqlite" else shutil.copyfile)(file, copy)

@@ -17,12 +17,11 @@ from numpy.typing import NDArray
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.library import Library
-from napari_shir.library.pack_files import read_rows, write_rows
+from napari_shir.library.pack_files import INCOMING, read_rows, write_rows
 from napari_shir.slides import Region, Tile
 
 # Raise this when tiles are chosen, read or pooled in another way: old features then go unused.
 FEATURE_VERSION = 1
-_INCOMING = ".incoming"  # packs wait here until they are catalogued
 _KEYS_PER_TRANSACTION = 256  # a long read would hold up a viewer that is recording
 
 Quadrants = NDArray[np.float16]  # … × 2 × 2 × channels
@@ -75,7 +74,7 @@ def write_pack(
     if features:
         with _explaining_failure(folder):
             rows = np.stack(list(features.values()))
-            write_rows(folder / _INCOMING / pack.name, rows, asdict(spec))
+            write_rows(folder / INCOMING / pack.name, rows, asdict(spec))
     return pack
 
 
@@ -96,11 +95,11 @@ class FeatureStore:
             self.folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         try:
-            shutil.rmtree(self.folder / _INCOMING, ignore_errors=True)
+            shutil.rmtree(self.folder / INCOMING, ignore_errors=True)
             self._forget(self._lost_packs({region.slide.content_key for region in regions}))
             yield
         finally:
-            shutil.rmtree(self.folder / _INCOMING, ignore_errors=True)
+            shutil.rmtree(self.folder / INCOMING, ignore_errors=True)
             lock.release()
 
     def sweep(self) -> None:
@@ -153,7 +152,7 @@ class FeatureStore:
             )
             if added.rowcount > 0:
                 with _explaining_failure(self.folder):
-                    (self.folder / _INCOMING / pack.name).replace(self.folder / pack.name)
+                    (self.folder / INCOMING / pack.name).replace(self.folder / pack.name)
 
     def read(self, regions: Sequence[Region]) -> list[TileFeatures]:
         """The features of regions that have been indexed. Only their own bytes are read."""

@@ -6,6 +6,7 @@ from dataclasses import astuple
 from datetime import datetime
 
 from napari_shir.library.catalogue import Catalogue
+from napari_shir.library.erasure.references import without_removed_cases
 from napari_shir.library.path_rows import VIEW_COLUMNS, parse_time, time_text, view_cells
 from napari_shir.paths import CameraSample, Journal, Showing, Verdict, View
 from napari_shir.paths.journal import ShowingKind, ShownDiagnosis, ShownMatch
@@ -26,7 +27,7 @@ class JournalStore:
         with self._catalogue.write() as db:
             # A path that another viewer has removed takes its journal with it.
             if db.execute("SELECT 1 FROM paths WHERE id = ?", (path_id,)).fetchone():
-                extend_journal(db, path_id, more)
+                extend_journal(db, path_id, without_removed_cases(db, more))
 
 
 def select_journal(db: sqlite3.Connection, path_id: int) -> Journal:

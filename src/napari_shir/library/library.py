@@ -10,6 +10,7 @@ from napari_shir.errors import LibraryError
 from napari_shir.library.borrowed_cache import borrow_cache
 from napari_shir.library.case_rows import require_case, select_cases
 from napari_shir.library.catalogue import CATALOGUE_NAME, Catalogue, mark_archive_changed
+from napari_shir.library.erasure.schedule import count_removals, erase_if_idle
 from napari_shir.library.journal import JournalStore
 from napari_shir.library.label_list import LabelList
 from napari_shir.library.labels import set_labels
@@ -69,10 +70,13 @@ class Library:
         self.outlines = OutlineStore(self.catalogue)
         self.label_list = LabelList(self.catalogue)
         self.reports = ReportStore(self.catalogue, self.root / "rules")
+        erase_if_idle(self)
 
     @cached_property
     def cache_folder(self) -> Path:
-        return borrow_cache(self.root / "cache") if self.is_read_only else self.root / "cache"
+        if self.is_read_only:
+            return borrow_cache(self.root / "cache", count_removals(self.catalogue).finished)
+        return self.root / "cache"
 
     def require_writable(self, refused: str) -> None:
         if self.is_read_only:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
@@ -11,11 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_shir.atomic import staged
+from napari_shir.atomic import flush, staged, staging_folder
 from napari_shir.errors import LibraryError
 
+INCOMING = ".incoming"  # packs wait in this folder of their store until they are catalogued
 _STORED_TYPE = np.dtype("<f2")
 _CHECKSUM_BYTES = 4
+_EVERY_CHUNK: Any = {"write_empty_chunks": True}  # so that an absent chunk means damage
 
 
 def write_rows(folder: Path, rows: NDArray[np.float16], attributes: dict[str, Any]) -> None:
@@ -30,8 +33,38 @@ def write_rows(folder: Path, rows: NDArray[np.float16], attributes: dict[str, An
             chunk_key_encoding={"name": "default", "separator": "."},
             compressors=Crc32cCodec(),  # only a checksum: features are noise to a compressor
             attributes=attributes,
-            config={"write_empty_chunks": True},  # so that an absent chunk means damage
+            config=_EVERY_CHUNK,
         )
+
+
+def blank_rows(folder: Path, positions: list[int], staging_in: Path) -> None:
+    """Set these rows to zero. The others keep their places, so a reader notices nothing.
+
+    A pack is deleted once it is all blank, or if it is damaged: its tiles are then encoded again.
+    """
+    import zarr
+
+    if folder.is_symlink() or not folder.exists():
+        return
+    try:
+        pack = zarr.open_array(folder, mode="r")
+        read_rows(folder, range(0, pack.shape[0], pack.chunks[0]))
+        rows = np.array(pack[:])
+        rows[positions] = 0
+    except PermissionError:  # which is no damage
+        raise
+    except (LibraryError, OSError, ValueError, LookupError, TypeError):
+        rows = np.empty(0)
+    if not rows.any():
+        shutil.rmtree(folder)
+        return
+    with staging_folder(staging_in) as staging:
+        copy = staging / folder.name
+        zarr.from_array(copy, data=pack, write_data=False, config=_EVERY_CHUNK)[:] = rows
+        chunks = [file for file in copy.rglob("*") if file.is_file() and file.suffix != ".json"]
+        flush(chunks)
+        for chunk in chunks:
+            chunk.replace(folder / chunk.relative_to(copy))
 
 
 def read_rows(folder: Path, positions: Iterable[int]) -> dict[int, NDArray[np.float16]]:

@@ -63,7 +63,9 @@ class Register:
         while True:
             with self._catalogue.read() as db:
                 changes = changed_cases(db, self._last_change, _CASES_AT_ONCE)
-            self._retire(changes.removed)
+                if changes.removed and self.numbers:  # the catalogue does not keep their ids
+                    listed = db.execute("SELECT id FROM cases")
+                    self._retire(self.numbers.keys() - (case_id for (case_id,) in listed))
             self.add(changes.rows)
             self._last_change = changes.last_change
             if len(changes.rows) + len(changes.removed) < _CASES_AT_ONCE:

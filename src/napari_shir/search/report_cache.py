@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_shir.library import Case, Library
+from napari_shir.library.cache_file import cache_transaction
+from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import Analysis, analyse, content_digest, text_digest
 from napari_shir.reports.categories import Rules
 from napari_shir.reports.terms import TERMS_VERSION
-from napari_shir.search.cache_file import cache_transaction
 
 _TABLE = "reports (key TEXT PRIMARY KEY, terms BLOB, weights BLOB, rest TEXT)"
 _REPORTS_AT_ONCE = 200
@@ -28,6 +29,13 @@ def load_reports(
     library: Library, cases: Sequence[Case], rules: Rules, progress: Progress
 ) -> list[CaseReport]:
     """Of those cases that have one."""
+    with postponing_erasure(library):
+        return _load_reports(library, cases, rules, progress)
+
+
+def _load_reports(
+    library: Library, cases: Sequence[Case], rules: Rules, progress: Progress
+) -> list[CaseReport]:
     file = library.cache_folder / f"reports-{rules.digest}-v{TERMS_VERSION}.sqlite"
     cases = [case for case in cases if case.has_report]
     corrections, reports, is_slow = library.reports.corrections(), [], False

@@ -14,10 +14,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_shir.library.cache_file import cache_transaction
 from napari_shir.library.case_rows import CaseRow
+from napari_shir.library.erasure.caches import ENTRY_PATHS
 from napari_shir.library.path_rows import parse_time, time_text, view_cells
 from napari_shir.paths import View
-from napari_shir.search.cache_file import cache_transaction
 from napari_shir.search.ranking import Vectors
 from napari_shir.slides import Region
 
@@ -28,6 +29,7 @@ _TABLES = (
     """entries (serial INTEGER PRIMARY KEY, case_id TEXT, paths_stamp INTEGER,
     change INTEGER, problems TEXT, path_count INTEGER, view_count INTEGER, vectors BLOB,
     last_key TEXT, views TEXT, looks BLOB, UNIQUE (case_id, paths_stamp))""",
+    ENTRY_PATHS,
 )
 _OF_CASE = "FROM entries WHERE case_id = ? AND paths_stamp = ?"
 _COUNTED = {"vectors": "path_count, vectors", "looks": "view_count, looks"}
@@ -128,10 +130,7 @@ class VectorStore:
 
     def add_paths(self, rows: Sequence[PathRow]) -> None:
         with self._transaction() as db:
-            for row in rows:
-                halves = (part.astype(np.float16).tobytes() for part in (row.looks, row.textures))
-                values = (row.key, row.vector.astype(np.float32).tobytes(), *halves)
-                db.execute("INSERT OR REPLACE INTO paths VALUES (?, ?, ?, ?)", values)
+            _insert_paths(db, rows, "REPLACE")
 
     def add_entries(self, entries: Sequence[NewEntry]) -> None:
         """One that is there already keeps its serial, so that no index has to take it again."""
@@ -151,6 +150,10 @@ class VectorStore:
                     db.execute(
                         f"REPLACE INTO entries VALUES (?{', ?' * (len(values) - 1)})", values
                     )
+                    keys = ((values[0], row.key) for row, _ in entry.paths)
+                    db.executemany("INSERT OR IGNORE INTO entry_paths VALUES (?, ?)", keys)
+                # An erasure may have taken a path's row while no entry had it yet.
+                _insert_paths(db, [row for row, _ in entry.paths], "IGNORE")
 
     def listings_after(self, serial: int, part: Part) -> Iterator[Listings]:
         query = f"{_listing(part)} FROM entries WHERE serial > ? ORDER BY serial LIMIT ?"
@@ -196,6 +199,13 @@ class VectorStore:
 
     def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         return cache_transaction(self._file, *_TABLES)
+
+
+def _insert_paths(db: sqlite3.Connection, rows: Sequence[PathRow], on_conflict: str) -> None:
+    for row in rows:
+        halves = (part.astype(np.float16).tobytes() for part in (row.looks, row.textures))
+        values = (row.key, row.vector.astype(np.float32).tobytes(), *halves)
+        db.execute(f"INSERT OR {on_conflict} INTO paths VALUES (?, ?, ?, ?)", values)
 
 
 def _listing(part: Part) -> str:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_shir.library.cache_file import cache_transaction
 from napari_shir.model.codes import Floats, unit
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.runtimes import Runtime
 from napari_shir.model.tiles import encode_tiles
-from napari_shir.search.cache_file import cache_transaction
 from napari_shir.slides import SlideFile, Tile, TileGrid
 from napari_shir.slides.scale import MODEL_SCALES, supports
 from napari_shir.slides.tissue import blue_ratio, holds_tissue, tissue_mask

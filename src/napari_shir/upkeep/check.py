@@ -9,14 +9,15 @@ from napari_shir.api.upkeep import CheckReport
 from napari_shir.atomic import abandoned
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import FeatureStore, Library
+from napari_shir.library.erasure.schedule import STAGED_IN, count_removals, erase
 from napari_shir.progress import Progress, no_progress
 from napari_shir.upkeep.damage import Damage
 from napari_shir.upkeep.databases import cache_damage, catalogue_damage
 from napari_shir.upkeep.packs import feature_stores, is_being_written, pack_damage
 from napari_shir.upkeep.slides import slide_damage
 
-_STAGED_IN = (".", "models", "cache", "evaluations")
 _UNCHECKED = "Nothing else was checked or changed."
+_UNERASED = "Traces of what was removed are not all erased yet. Check again when no job is running."
 _BUSY = "Indexing or training is under way, so the features that it writes were left alone."
 
 
@@ -33,13 +34,14 @@ def check_library(
     stores = feature_stores(library)
     idle = [store for store in stores if not is_being_written(library, store)]
     findings = [d.treated(library) for d in _damage(library, idle, slide_folder, progress)]
+    findings += [damage.treated(library) for damage in _traces(library, progress)]
+    notes = [_UNERASED] * (not library.is_read_only and _has_traces(library))
     if len(idle) < len(stores):
-        return CheckReport(findings=findings, notes=[_BUSY])
+        return CheckReport(findings=findings, notes=[_BUSY, *notes])
     has_removed = any(f.repaired and f.part != "leftovers" for f in findings)
-    notes = []
     if has_removed and stores:  # a library that was never indexed stays so
         try:
-            notes = _rebuild(library, progress)
+            notes += _rebuild(library, progress)
         except ShirError as error:
             failure = Damage("cache", f"Rebuilding stopped. {error}", "Then run `shir index`.")
             findings.append(failure.treated(library))
@@ -49,7 +51,7 @@ def check_library(
 def _damage(
     library: Library, stores: list[FeatureStore], slide_folder: Path | None, progress: Progress
 ) -> Iterator[Damage]:
-    for leftover in (path for name in _STAGED_IN for path in abandoned(library.root / name)):
+    for leftover in (path for name in STAGED_IN for path in abandoned(library.root / name)):
         problem = f"A stopped run had left {leftover}."
         yield Damage("leftovers", problem, "It was removed.", partial(shutil.rmtree, leftover))
     try:
@@ -70,6 +72,20 @@ def _damage(
         from napari_shir.upkeep.networks import network_damage  # torch takes seconds to load
 
         yield from network_damage(library, progress)
+
+
+def _traces(library: Library, progress: Progress) -> Iterator[Damage]:
+    """Erases what removals have left, which is damage only if it cannot be done."""
+    progress("Erasing what was removed", 0, 1)
+    try:
+        erase(library, compacts_all=True)
+    except LibraryError as error:
+        yield Damage("leftovers", str(error))
+
+
+def _has_traces(library: Library) -> bool:
+    removals = count_removals(library.catalogue)
+    return removals.compacted < removals.requested
 
 
 def _rebuild(library: Library, progress: Progress) -> list[str]:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from napari_shir.errors import LibraryError
 from napari_shir.library import Library
+from napari_shir.library.cache_file import is_damage
 from napari_shir.library.catalogue import CATALOGUE_NAME
 from napari_shir.upkeep.damage import Damage
 from napari_shir.wording import counted
 
 _RESTORE = "Keep a copy of the library as it is, and restore it from a backup."
-_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def catalogue_damage(library: Library) -> Iterator[Damage]:
@@ -47,4 +47,4 @@ def _is_damaged(file: Path) -> bool:
             db.execute("PRAGMA trusted_schema = OFF")
             return bool(db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok")
     except sqlite3.DatabaseError as error:
-        return error.sqlite_errorcode & 0xFF in _DAMAGE_CODES  # not if it is only busy
+        return is_damage(error)

@@ -17,6 +17,7 @@ def cache_transaction(file: Path, *tables: str) -> Iterator[sqlite3.Connection]:
         file.parent.mkdir(exist_ok=True)
         with closing(sqlite3.connect(file, _BUSY_TIMEOUT_S)) as db, db:
             db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
+            db.execute("PRAGMA secure_delete = ON")  # a removed case leaves no bytes behind
             for table in tables:
                 db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
             yield db
@@ -25,3 +26,9 @@ def cache_transaction(file: Path, *tables: str) -> Iterator[sqlite3.Connection]:
             f"Cannot use the search index {file}: {error}. Check that its drive is not full, and "
             "run `shir check`, which builds it again if it is damaged."
         ) from error
+
+
+def is_damage(error: BaseException | None) -> bool:
+    """Whether SQLite found its file damaged, and not merely busy or out of reach."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

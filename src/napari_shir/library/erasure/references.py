@@ -1,0 +1,59 @@
+"""Rows of the catalogue that name a removed case or slide without belonging to it."""
+
+import json
+import sqlite3
+from dataclasses import replace
+
+from napari_shir.paths import Journal
+
+REMOVED_CASE = "(removed)"  # stands in a list of shown matches, so that the others keep their ranks
+_ANY_REMOVED = ""  # in `case_changes`, it tells a search index that some case has gone
+_NO_PLACE = "x = NULL, y = NULL, width = NULL, height = NULL, magnification = NULL"
+
+
+def erase_references(db: sqlite3.Connection) -> None:
+    """Clear other readings' journals, and the log of changes, of all that has been removed."""
+    for table in ("camera_samples", "verdicts"):
+        db.execute(f"UPDATE {table} SET {_NO_PLACE} WHERE slide_id IS NULL AND x IS NOT NULL")
+    query = "SELECT case_id FROM case_changes EXCEPT SELECT id FROM cases ORDER BY 1"
+    if not (removed := {case_id for (case_id,) in db.execute(query)} - {_ANY_REMOVED}):
+        return
+    db.execute("INSERT INTO changed VALUES (?, 0)", (_ANY_REMOVED,))
+    for table in ("case_changes", "verdicts"):
+        db.execute(
+            f"DELETE FROM {table} WHERE case_id IN (SELECT value FROM json_each(?))",
+            (json.dumps(list(removed)),),
+        )
+    # For one case, SQLite can pass over the other showings unparsed.
+    sought = json.dumps(min(removed)) if len(removed) == 1 else ""
+    rewritten = []
+    for key, text in db.execute(
+        "SELECT id, matches FROM showings WHERE instr(matches, ?)", [sought]
+    ):
+        shown = json.loads(text)
+        kept = [[REMOVED_CASE if name in removed else name, *rest] for name, *rest in shown]
+        if kept != shown:
+            rewritten.append((json.dumps(kept), key))
+    db.executemany("UPDATE showings SET matches = ? WHERE id = ?", rewritten)
+
+
+def without_removed_cases(db: sqlite3.Connection, journal: Journal) -> Journal:
+    """For what a viewer saves late: it may still have shown a case that has just been removed."""
+    if not db.execute("SELECT 1 FROM case_changes WHERE case_id = ?", (_ANY_REMOVED,)).fetchone():
+        return journal
+
+    def is_listed(case_id: str) -> bool:
+        return bool(db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone())
+
+    showings = tuple(
+        replace(
+            showing,
+            matches=tuple(
+                match if is_listed(match.case_id) else replace(match, case_id=REMOVED_CASE)
+                for match in showing.matches
+            ),
+        )
+        for showing in journal.showings
+    )
+    verdicts = tuple(verdict for verdict in journal.verdicts if is_listed(verdict.case_id))
+    return replace(journal, showings=showings, verdicts=verdicts)

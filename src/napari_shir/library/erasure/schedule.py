@@ -1,0 +1,137 @@
+"""When an erasure runs: at once, or else when the last job ends or the library is next opened."""
+
+import shutil
+import sqlite3
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from napari_shir.atomic import TIME_TO_LOCK_S, abandoned, is_locked
+from napari_shir.errors import LibraryError
+from napari_shir.library.catalogue import CATALOGUE_NAME, Catalogue
+from napari_shir.library.erasure.caches import cache_databases, erase_caches
+from napari_shir.library.erasure.evaluations import erase_evaluations
+from napari_shir.library.erasure.features import erase_features
+from napari_shir.library.erasure.references import erase_references
+
+if TYPE_CHECKING:
+    from napari_shir.library.library import Library
+
+STAGED_IN = (".", "models", "cache", "features", "evaluations")
+_QUICKLY_COMPACTED_BYTES = 64_000_000
+_BUSY_TIMEOUT_S = 30
+
+
+class Removals(NamedTuple):
+    """How many there have been, and up to which of them each step is done."""
+
+    requested: int
+    finished: int
+    compacted: int
+
+
+def count_removals(catalogue: Catalogue) -> Removals:
+    """Erasure is due while `finished` is behind `requested`."""
+    with catalogue.read() as db:
+        return Removals(*db.execute("SELECT * FROM erasure").fetchone())
+
+
+def erase(library: "Library", waits: bool = True, compacts_all: bool = False) -> None:
+    """Erase what removals have left, unless a job is running, which then does so as it ends.
+
+    Compacting a large database holds up its readers, so that needs `compacts_all`.
+    """
+    removals = count_removals(library.catalogue)
+    done = removals.compacted if compacts_all else removals.finished
+    if library.is_read_only or done == removals.requested or _has_running_job(library):
+        return
+    try:
+        library.cache_folder.mkdir(exist_ok=True)
+        with suppress(Timeout), FileLock(library.cache_folder / "erasure.lock", blocking=waits):
+            # Counted before jobs are looked for: one that starts later never sees what these took.
+            removals = count_removals(library.catalogue)
+            if not _has_running_job(library):
+                if removals.finished < removals.requested:
+                    _erase_traces(library)
+                is_compact = _compact_databases(library, compacts_all)
+                with library.catalogue.write() as db:
+                    db.execute(
+                        "UPDATE erasure SET finished = :all, compacted = iif(:is, :all, compacted)",
+                        {"all": removals.requested, "is": is_compact},
+                    )
+    except (OSError, sqlite3.Error, LibraryError) as error:
+        raise LibraryError(
+            f"What was removed from {library.root} is no longer listed, but its traces could not "
+            f"be erased ({error}). Check that the drive is writable and not full, and run "
+            "`shir check`."
+        ) from error
+
+
+def erase_if_idle(library: "Library") -> None:
+    """Finish an erasure that was stopped or put off. `shir check` reports one that fails."""
+    with suppress(LibraryError):
+        erase(library, waits=False)
+
+
+@contextmanager
+def postponing_erasure(library: "Library") -> Iterator[None]:
+    """For a job that loads cases, and then reads their features or stores what it makes of them.
+
+    A case that is removed meanwhile neither stops the job nor is left in what the job wrote.
+    """
+    file = library.root / "cache" / f"job-{uuid.uuid4().hex}.lock"
+    try:
+        with ExitStack() as stack:
+            # Without the lock the job goes on, and says itself why it cannot write.
+            with suppress(OSError):
+                if not library.is_read_only:
+                    stack.enter_context(FileLock(file))
+            yield
+    finally:
+        with suppress(OSError):
+            file.unlink()
+        erase_if_idle(library)
+
+
+def _has_running_job(library: "Library") -> bool:
+    for file in library.cache_folder.glob("job-*.lock"):
+        if is_locked(file):
+            return True
+        with suppress(OSError):
+            if time.time() - file.stat().st_mtime > TIME_TO_LOCK_S:
+                file.unlink()
+    return False
+
+
+def _erase_traces(library: "Library") -> None:
+    catalogue, root = library.catalogue, library.root
+    with catalogue.write() as db:
+        erase_references(db)
+        reduced = [case_id for (case_id,) in db.execute("SELECT case_id FROM reduced_cases")]
+    for leftover in (path for name in STAGED_IN for path in abandoned(root / name)):
+        shutil.rmtree(leftover)
+    erase_features(catalogue, library.features_folder, reduced)
+    erase_caches(catalogue, library.cache_folder)
+    erase_evaluations(catalogue, root / "evaluations", reduced)
+    with catalogue.write() as db:
+        db.executemany("DELETE FROM reduced_cases WHERE case_id = ?", zip(reduced))
+
+
+def _compact_databases(library: "Library", large_too: bool) -> bool:
+    """Whether all were. `secure_delete` misses copies that SQLite left when it moved a row."""
+    files = [library.root / CATALOGUE_NAME, *cache_databases(library.cache_folder)]
+    chosen = [f for f in files if large_too or f.stat().st_size <= _QUICKLY_COMPACTED_BYTES]
+    for file in chosen:
+        _compact(file)
+    return chosen == files
+
+
+def _compact(file: Path) -> None:
+    with closing(sqlite3.connect(file, _BUSY_TIMEOUT_S)) as db:
+        db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
+        db.execute("VACUUM")
