@@ -66,7 +66,7 @@ class ScriptedRecommender:
     def prefetch(self, views):
         self.prefetched.append(list(views))
 
-    def similar_regions(self, view, polygon=(), top=10):
+    def similar_regions(self, view, polygon=(), top=10, blinding=None):
         assert self.may_answer.wait(PATIENCE_S)
         if self.error:
             raise self.error

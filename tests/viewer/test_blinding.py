@@ -1,11 +1,20 @@
 """A blinded reading, in a real window."""
 
-from qtpy.QtWidgets import QAbstractButton, QAbstractItemView, QComboBox, QLabel, QLineEdit, QWidget
+from qtpy.QtWidgets import (
+    QAbstractButton,
+    QAbstractItemView,
+    QComboBox,
+    QLabel,
+    QLineEdit,
+    QPlainTextEdit,
+    QWidget,
+)
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Origin, Purpose
 from napari_shir.paths.journal import ShowingKind
+from napari_shir.viewer.widgets.basics import Line
 from napari_shir.viewer.widgets.finish_dialog import FinishDialog
 
 
@@ -18,7 +27,9 @@ def words_on_screen(window):
         for widget in filter(QWidget.isVisible, window.dock.window().findChildren(QWidget)):
             words += [widget.toolTip(), widget.windowTitle()]
             if isinstance(widget, QLabel | QAbstractButton | QLineEdit):
-                words.append(widget.text())
+                words.append(widget.full_text if isinstance(widget, Line) else widget.text())
+            elif isinstance(widget, QPlainTextEdit):
+                words.append(widget.toPlainText())
             elif isinstance(widget, QComboBox):
                 words.append(widget.currentText())
             elif isinstance(widget, QAbstractItemView):
@@ -38,6 +49,7 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     library.reports.set_text("C3", "Invasive tumour")
     window = open_window(library, recommender)
     dock, controller = window.dock, window.controller
+    dock.cases.worklist.set_search("C3")
     form = dock.edit_reader()
     form.name.value, form.blinded.value = "trainee", True
     form.accept()
@@ -105,7 +117,67 @@ def test_matches_leave_out_the_cases_that_a_study_has_yet_to_ask(
     worklist.open(worklist.row_of("C4"))
     window.wait_for_views(1)
     controller.finish(Conclusion((NORMAL,)), lambda error: None)
-    window.wait_until(cards.cards[0].isVisible)
+    window.wait_until(lambda: cards.cards[0].isVisible() and not controller.busy)
     assert [match.case_id for match in cards.matches] == ["C4", "N0", "N1"]  # not C5
     controller.set_reader("trainee", blinded=False)
     window.wait_until(lambda: len(cards.matches) == 4)
+
+
+def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
+    open_window, untrained_library, cohort
+):
+    library, unread = untrained_library, ["C0", "C1", "C3", "N1", "N3", "N5"]  # C0 is C1's patient
+    for case in library.cases():
+        is_unread = case.case_id in unread
+        library.reports.set_text(case.case_id, f"Crowded glands. {'Zebra' * is_unread}")
+        if is_unread:
+            library.set_case_labels(case.case_id, ["Zebra"])
+    window = open_window(library)
+    dock, controller, page = window.dock, window.controller, window.dock.matches
+
+    def assert_no_marker():
+        words = words_on_screen(window)
+        assert [x for x in ("Zebra", *unread) if x in words] == []
+
+    def shown(cards):
+        window.wait_until(lambda: cards.matches and not controller.busy)
+        return {match.case_id for match in cards.matches}
+
+    # Before blinding: a hidden layer that names its file, a pin, and a log of what was shown.
+    for name in ("N3", "C5"):
+        window.viewer.open(cohort.table.with_name(f"{name}.tiff"), plugin="napari-shir")
+    window.wait_until(lambda: controller.reading and page.results.list.matches)
+    pinned = next(m for m in page.results.list.matches if m.case_id in unread)
+    controller.judge(pinned, pinned=True)
+    dock.cases.worklist.set_search("site=B")
+    controller.set_reader(controller.memory.last.reader, blinded=True)
+    window.wait_until(lambda: not controller.stage.names_its_file and not controller.busy)
+    controller.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
+
+    rest = {"C2", "C4", "N0", "N2", "N4"}
+    assert shown(page.results.list) == rest
+    assert {d.label: d.count for d in page.results.diagnoses} == {CARCINOMA: 2, NORMAL: 3}
+    assert_no_marker()
+    dock.text.open_notes.trigger()
+    dock.text.notes.box.setPlainText("glands")
+    window.wait_until(lambda: controller.advice.text)
+    assert shown(page.results.list) == rest
+    page.search_view.trigger()
+    assert shown(page.regions.list) == rest
+    dock.text.open_filter.trigger()
+    dock.replay.open()
+    window.wait_until(lambda: dock.replay.window and dock.text.filter_dialog.isVisible())
+    assert_no_marker()
+    chart = repr(vars(dock.replay.window.player.chart))
+    assert (NORMAL in chart, "Zebra" in chart) == (True, False)
+
+    # With no search, every case is still to be read.
+    controller.set_reader("trainee", blinded=False)
+    dock.cases.worklist.set_search("")
+    controller.set_reader("trainee", blinded=True)
+    window.wait_until(lambda: controller.reading and controller.reading.views)
+    controller.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
+    window.wait_until(lambda: controller.advice and not controller.busy)
+    assert (page.results.list.matches, page.results.diagnoses) == ((), [])
+    assert "There is no case to compare with yet" in page.notes.text()
+    assert_no_marker()

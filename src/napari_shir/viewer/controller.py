@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from psygnal import Signal
-
-from napari_shir.api import Diagnosis, Match, Recommender
+from napari_shir.api import Blinding, Diagnosis, Match, Recommender
 from napari_shir.errors import ShirError, UnknownScaleError
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.paths import Conclusion
@@ -16,6 +14,7 @@ from napari_shir.paths.journal import ShowingKind
 from napari_shir.slides import Slide, open_slide
 from napari_shir.viewer.adviser import Advice
 from napari_shir.viewer.blinding import without_file_names
+from napari_shir.viewer.isolation import IsolatedSignal, isolated
 from napari_shir.viewer.lanes import Lanes
 from napari_shir.viewer.memory import Memory
 from napari_shir.viewer.notebook import Notebook
@@ -39,13 +38,12 @@ class Notice:
 class Controller:
     """`tick` drives it: each call collects finished work and samples the camera."""
 
-    advised = Signal()  # the advice, a region search, a pin, or a picture in them has changed
-    library_changed = Signal()  # another is open
-    archive_changed = Signal()  # its cases, labels or finished paths
-    reading_changed = Signal()  # another reading or slide, or none; or blinding began or ended
-    path_changed = Signal()  # the reading's views or marks
-
     def __init__(self, viewer: Any, memory: Memory | None = None) -> None:
+        self.advised = IsolatedSignal()  # the advice, a region search, a pin, or their pictures
+        self.library_changed = IsolatedSignal()  # another is open
+        self.archive_changed = IsolatedSignal()  # its cases, labels or finished paths
+        self.reading_changed = IsolatedSignal()  # another reading or slide, or none; or blinding
+        self.path_changed = IsolatedSignal()  # the reading's views or marks
         self.viewer, self.memory = viewer, memory or Memory()
         self.stage, self.painter = Stage(viewer), Painter(viewer)
         self.recorder = Recorder(self.stage)
@@ -93,14 +91,22 @@ class Controller:
         """In blinded mode, until the diagnosis of the slide on the screen is saved."""
         return self.memory.last.blinded and not (self.reading and self.reading.is_finished)
 
+    @property
+    def blinding(self) -> Blinding | None:
+        """What every search leaves out in blinded mode, also once a diagnosis is saved."""
+        last = self.memory.last
+        return Blinding(last.reader, last.search) if last.blinded else None
+
     def tick(self, now_s: float, presence: Presence = Presence()) -> None:  # noqa: B008  (frozen)
-        self.lanes.collect()
+        with isolated():
+            self.lanes.collect()
         self._saver.tick(now_s)
-        if self.workspace:
-            self.workspace.tick(now_s)
         if self.stage.follow_layers():
             self._start_reading()
-        self.stage.hide_names(self.is_blind)
+        self.stage.hide_names(self.is_blind, of_others=self.memory.last.blinded)
+        if self.workspace:
+            with isolated():
+                self.workspace.tick(now_s)
         if self.stage.keep_camera():
             self._ignore_this_place()
         if self._concluding or not self.is_on_slide:
@@ -132,7 +138,7 @@ class Controller:
             self._leave_reading()
             self.workspace.close()
         self.workspace = workspace = Workspace(library, recommender, self._notebook)
-        self._left = None
+        self._left = self._wanted_view = None
         if self.memory.last.library != library.root:
             self.memory.keep(library=library.root, slide_id=None, search="")
         workspace.archive_changed.connect(self.refresh)
@@ -156,7 +162,7 @@ class Controller:
 
     def open_listed(self, slide_id: int) -> None:
         if workspace := self.workspace:
-            self._open(lambda: workspace.library.slide(slide_id).open())
+            self._open(lambda: workspace.library.slide(slide_id).open(), workspace)
 
     def close_slide(self) -> None:
         """At once, and so that its reading goes on only from what the library then holds."""
@@ -187,6 +193,7 @@ class Controller:
         if self.memory.last.reader != earlier.reader:
             self.read_again()
         elif blinded != earlier.blinded:
+            self.dismiss_notice()  # it may name a file
             self._reading_changed()
 
     def set_recording(self, recording: bool) -> None:
@@ -290,8 +297,10 @@ class Controller:
             self.workspace.close()
         self.lanes.close()
 
-    def _open(self, opener: Callable[[], Slide]) -> None:
+    def _open(self, opener: Callable[[], Slide], listed_in: Workspace | None = None) -> None:
         def show(slide: Slide) -> None:
+            if listed_in not in (None, self.workspace):
+                return
             # The overlays take the new slide's units first, or napari warns that they differ.
             self.stage.show(slide, self.painter.lay_over, is_nameless=self.memory.last.blinded)
 
@@ -367,16 +376,21 @@ class Controller:
         elif self.reading and self.stage.names_its_file:
             self.open_listed(self.reading.slide.id)
         if workspace := self.workspace:
-            workspace.guide.start(None if self.is_blind else self.reading)
-            workspace.regions.clear()
             workspace.inquiry.is_muted = self.is_blind
-            workspace.inquiry.start(self.reading, has_slide=self.stage.layer is not None)
+            workspace.inquiry.blinding = workspace.regions.blinding = self.blinding
+            with isolated():
+                workspace.guide.start(None if self.is_blind else self.reading)
+            with isolated():
+                workspace.regions.clear()
+            with isolated():
+                workspace.inquiry.start(self.reading, has_slide=self.stage.layer is not None)
         self.reading_changed.emit()
         self._path_changed()
 
     def _path_changed(self) -> None:
         if self.workspace:
-            self.workspace.inquiry.ask()
+            with isolated():
+                self.workspace.inquiry.ask()
         self.painter.paint_trail(None if self.is_blind else self.reading)
         self.path_changed.emit()
 

@@ -21,6 +21,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_shir.slides import SLIDE_SUFFIXES
+from napari_shir.viewer.blinding import without_file_names
 from napari_shir.viewer.cases.section import CasesSection
 from napari_shir.viewer.compare.beside import BesideSection
 from napari_shir.viewer.compare.overview import OverviewSection
@@ -29,6 +30,7 @@ from napari_shir.viewer.controller import Controller
 from napari_shir.viewer.drops import SlideDrops
 from napari_shir.viewer.exchange.section import ExchangeSection
 from napari_shir.viewer.first_run.section import FirstRunSection
+from napari_shir.viewer.isolation import isolated
 from napari_shir.viewer.job_progress import JobProgress
 from napari_shir.viewer.keys import POWER_KEYS, Keys
 from napari_shir.viewer.matches_page import MatchesPage
@@ -135,12 +137,19 @@ class ShirDock(QWidget):
 
     def finish_reading(self) -> FinishDialog | None:
         controller = self.controller
-        if controller.reading is None or controller.workspace is None:
+        if (reading := controller.reading) is None or controller.workspace is None:
             return None
         notes = controller.workspace.inquiry.text
         dialog = FinishDialog(
-            controller.reading, self, notes, controller.is_blind, self.outlines.path_labels()
+            reading, self, notes, controller.is_blind, self.outlines.path_labels()
         )
+
+        def follow_reading() -> None:
+            if controller.reading is not reading:  # a slide that was still opening has arrived
+                dialog.done(FinishDialog.DialogCode.Rejected)
+
+        controller.reading_changed.connect(follow_reading)
+        dialog.finished.connect(lambda: controller.reading_changed.disconnect(follow_reading))
         dialog.submitted.connect(lambda conclusion: controller.finish(conclusion, dialog.end))
         dialog.finished.connect(lambda: controller.set_concluding(False))
         dialog.accepted.connect(lambda: self.show_page(self.matches))
@@ -276,7 +285,8 @@ class ShirDock(QWidget):
         controller.recorder.rule.dwell_s = self._settings.recording.dwell_s
         is_elsewhere = self.beside.has_pointer
         presence = self._lookout.presence(self._canvas, controller.on_screen, is_elsewhere)
-        controller.tick(self.clock_s, presence)
+        with isolated():
+            controller.tick(self.clock_s, presence)
         self._keys.follow(controller.stage.layer)
         self._show_state()
         if controller.busy or (replay and replay.isVisible()):
@@ -298,7 +308,8 @@ class ShirDock(QWidget):
             controller.tools.drawing,
         )
         for section in self._sections:
-            section.show_state()
+            with isolated():
+                section.show_state()
         self.first_run.welcome.setVisible(self.first_run.wants_room)
         self._workbench.setVisible(not self.first_run.wants_room)
         self.library_bar.show_state(controller)
@@ -311,6 +322,8 @@ class ShirDock(QWidget):
             self._pen.show_state()
         self.notice.say(notice.text if notice else None, bool(notice and notice.is_error))
         problem = workspace.adviser.problem if workspace and not controller.is_blind else None
+        if problem and controller.blinding:
+            problem = without_file_names(problem)
         self.problem.say(problem, is_error=True)
         self._progress.show(workspace.chores.job if workspace else None)
 

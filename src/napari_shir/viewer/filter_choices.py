@@ -6,11 +6,17 @@ from napari_shir.library import Library
 from napari_shir.library.case_table import header_key
 from napari_shir.library.labels import label_key, split_labels
 from napari_shir.library.reports import NOT_STATED
+from napari_shir.library.unread import blinded_cases, withheld_cases
+from napari_shir.search_options import Blinding
 
 
-def filter_choices(library: Library) -> dict[str, list[str]]:
+def filter_choices(library: Library, blinding: Blinding | None = None) -> dict[str, list[str]]:
     """Each name with its values: the label, the reports' categories, then the table's columns."""
     cases = library.cases()
+    if blinding:
+        worklist = blinded_cases(library).search(blinding.worklist)
+        withheld = withheld_cases(library, blinding.reader, worklist)
+        cases = [case for case in cases if case.case_id not in withheld]
     headers: dict[str, str] = {}
     spellings: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for case in cases:
@@ -18,7 +24,7 @@ def filter_choices(library: Library) -> dict[str, list[str]]:
             name = headers.setdefault(header_key(header), header)
             for value in split_labels(cell):
                 spellings[name].setdefault(label_key(value), value)
-    choices = {"Label": library.labels()}
+    choices = {"Label": sorted({name for case in cases for name in case.labels}, key=label_key)}
     if any(case.has_report for case in cases):
         for category in library.reports.rules().categories.values():
             if header_key(category.title) not in headers:  # a search prefers the user's column

@@ -1,15 +1,17 @@
 """What is asked beside the path: the notes, how much they count, and the filter."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from psygnal import Signal
 
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.search_options import SearchOptions
+from napari_shir.search_options import Blinding, SearchOptions
 from napari_shir.viewer.adviser import Adviser
 from napari_shir.viewer.filter_choices import filter_choices
+from napari_shir.viewer.isolation import isolated
 from napari_shir.viewer.lanes import Lane
 from napari_shir.viewer.notebook import LOOSE, Notebook, Page
 from napari_shir.viewer.reading import Reading
@@ -28,6 +30,7 @@ class Inquiry:
         self.text_weight: float | None = None  # None for the validated one
         self.where: dict[str, tuple[str, ...]] = {}
         self.is_muted = False  # in a blinded reading, nothing is even asked
+        self.blinding: Blinding | None = None
         self.lane = Lane("notes", self.failed.emit)
         self._library, self._adviser, self._notebook = library, adviser, notebook
         self._reading: Reading | None = None
@@ -61,11 +64,13 @@ class Inquiry:
         if self.page is not None:
             self._offers_loose = self.page == LOOSE and self.has_text
         self._reading = reading
+        self.lane.drop_newest()
         if reading:
             self.page = self._notebook.page_of(self._library.root, reading.slide)
         else:
             self.page = None if has_slide else LOOSE
-        self._adviser.ask(())
+        with isolated():
+            self._adviser.ask(())
         self.rewritten.emit()
 
     def ask(self) -> None:
@@ -74,6 +79,7 @@ class Inquiry:
             text_weight=self.text_weight if self.has_both_sides else None,
             where={name: ";".join(values) for name, values in self.where.items()},
             slide_id=reading.slide.id if reading else None,
+            blinding=self.blinding,
         )
         if self.is_muted:
             self._adviser.ask(())
@@ -119,7 +125,8 @@ class Inquiry:
         self.ask()
 
     def list_choices(self) -> None:
-        self.lane.submit(lambda: filter_choices(self._library), self.choices_arrived.emit)
+        work = partial(filter_choices, self._library, self.blinding)
+        self.lane.submit(work, self.choices_arrived.emit, only_if_newest=True)
 
     def tick(self, now_s: float) -> None:
         self._now_s = now_s

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QMenu, QWidget
 from napari_shir.api import Diagnosis, Match
 from napari_shir.paths.journal import ShowingKind
 from napari_shir.search_options import SearchOptions
+from napari_shir.viewer.blinding import blinded_notes
 from napari_shir.viewer.cases.worklist import Worklist
 from napari_shir.viewer.controller import Controller
 from napari_shir.viewer.widgets.basics import Banner, button, column, label, pop_up
@@ -121,13 +122,21 @@ class MatchesPage(QWidget):
         self.regions.back.clicked.connect(on_workspace(lambda w: w.regions.clear()))
 
     def _show_advice(self) -> None:
+        try:
+            self._draw_advice()
+        except Exception:
+            for part in (self.results, self.regions, self.notes, *self.overlay.thumbnails):
+                part.hide()  # they may still hold the last patient's answer
+            raise
+
+    def _draw_advice(self) -> None:
         controller = self._controller
         advice, workspace, reading = controller.advice, controller.workspace, controller.reading
         query = workspace.regions.query if workspace else None
         if workspace:
             self.overlay.show_advice(advice, workspace.pictures)
             if query:
-                self.regions.show_query(query, workspace.pictures)
+                self.regions.show_query(query, workspace.pictures, bool(controller.blinding))
         earlier, self._asked = self._asked, (advice.text, advice.options) if advice else None
         if is_new := self._asked != earlier:
             self.results.list.verticalScrollBar().setValue(0)
@@ -141,5 +150,7 @@ class MatchesPage(QWidget):
         self.regions.setVisible(query is not None)
         # That the tissue is unfamiliar is said in the differential's place.
         notes = [x for x in advice.result.notes if x != UNFAMILIAR] if advice and not query else []
+        if advice and not query and controller.blinding:
+            notes = blinded_notes(notes)
         self.notes.setText("\n".join(notes))
         self.notes.setVisible(bool(notes))

@@ -4,7 +4,8 @@ They are updated in place and never removed: adding a layer takes the user's sel
 removing one that has text can crash napari.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -16,6 +17,7 @@ from napari.utils.colormaps.standardize_color import transform_color
 from napari_shir.api import EvidenceMap
 from napari_shir.slides import Rect
 from napari_shir.viewer.heatmap import COLOURS, EVIDENCE_STOPS, LEAST, Heatmap
+from napari_shir.viewer.isolation import isolated
 from napari_shir.viewer.sketch import Point
 
 HEATMAP, TRAIL, NUMBERS = "Attention", "Path", "View numbers"
@@ -40,15 +42,26 @@ class Overlays:
         self._visible = True
         self._corners: tuple[Point, ...] = ()
         self._opacity: dict[str, float] = {}
+        self._failed: set[str] = set()  # these may still hold what was drawn before
 
     def lay_over(self, slide_layer: Any) -> None:
         """Start afresh on this layer, or on none."""
         self._slide_layer, self._corners = slide_layer, ()
-        self.show_heatmap(None)
-        self.show_trail(())
-        self.show_numbers({})
-        self._draw_outline()
-        self.show_evidence(None)
+        self.draw(HEATMAP, lambda: self.show_heatmap(None))
+        self.draw(TRAIL, lambda: self.show_trail(()))
+        self.draw(NUMBERS, lambda: self.show_numbers({}))
+        self.draw(OUTLINE, self._draw_outline)
+        self.draw(EVIDENCE, lambda: self.show_evidence(None))
+
+    def draw(self, role: str, update: Callable[[], None]) -> None:
+        """A layer whose update raises is hidden until one succeeds."""
+        had_failed = role in self._failed
+        self._failed.add(role)
+        with isolated():
+            update()
+            self._failed.remove(role)
+        if (had_failed or role in self._failed) and (layer := self._find(role)) is not None:
+            layer.visible = self._visible and role not in self._failed
 
     def missing(self, roles: Sequence[str]) -> list[str]:
         return [role for role in roles if self._find(role) is None]
@@ -80,7 +93,7 @@ class Overlays:
     def show_outline(self, corners: Sequence[Point]) -> None:
         if tuple(corners) != self._corners:
             self._corners = tuple(corners)
-            self._draw_outline()
+            self.draw(OUTLINE, self._draw_outline)
 
     def show_trail(self, rects: Sequence[Rect]) -> None:
         if (trail := self._layer(TRAIL, needed=bool(rects))) is not None:
@@ -93,8 +106,9 @@ class Overlays:
         if (numbers := self._layer(NUMBERS, needed=bool(views))) is not None:
             # At a corner, where a number hides nothing that the reader is looking at.
             corners = [(rect.y, rect.x) for rect in views.values()]
-            numbers.data = np.array(corners, float).reshape(-1, 2)
-            numbers.features = {"number": np.array(list(views), int)}
+            with changing_text(numbers):
+                numbers.data = np.array(corners, float).reshape(-1, 2)
+                numbers.features = {"number": np.array(list(views), int)}
             numbers.selected_data = set()
             self._place(numbers, 1, np.full(2, -0.5))
 
@@ -102,7 +116,7 @@ class Overlays:
         self._visible = visible
         for layer in self._viewer.layers:
             if is_overlay(layer):
-                layer.visible = visible
+                layer.visible = visible and layer.metadata[_OVERLAY_KEY] not in self._failed
 
     def follow_zoom(self) -> None:
         """Keep the trail's lines thin on the screen, and the tint faint at high power."""
@@ -170,6 +184,19 @@ class Overlays:
         if layer is not None and slide in layers and layers.index(layer) < layers.index(slide):
             layers.move(layers.index(slide), layers.index(layer))
         return layer
+
+
+@contextmanager
+def changing_text(layer: Any) -> Iterator[None]:
+    """For a change to the data of a layer that has text.
+
+    napari draws the text of the items that it last found in view, and does not look again while
+    the layer is hidden or rendered asynchronously. It would ask for items that have gone.
+    """
+    layer.text.visible = False
+    yield
+    layer.set_view_slice()
+    layer.text.visible = True
 
 
 def is_overlay(layer: Any) -> bool:

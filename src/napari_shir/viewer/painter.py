@@ -29,7 +29,8 @@ class Painter:
         if not awaits_answer:
             self._free_s = now_s
         if self._due and not (awaits_answer and now_s < self._free_s + _PATIENCE_S):
-            self._due.pop(next(iter(self._due)))()
+            role = next(iter(self._due))
+            self._overlays.draw(role, self._due.pop(role))
 
     def lay_over(self, slide_layer: Any) -> None:
         self._due.clear()

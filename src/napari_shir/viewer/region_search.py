@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from psygnal import Signal
 
-from napari_shir.api import Recommender, SimilarRegions
+from napari_shir.api import Blinding, Recommender, SimilarRegions
 from napari_shir.errors import ShirError
 from napari_shir.paths import View
 from napari_shir.viewer.lanes import Lane
@@ -25,6 +26,7 @@ class RegionSearch:
 
     def __init__(self, recommender: Recommender) -> None:
         self.query: RegionQuery | None = None
+        self.blinding: Blinding | None = None
         self.lane = Lane("regions", self._fail)
         self._recommender = recommender
 
@@ -36,11 +38,10 @@ class RegionSearch:
         )
         query = RegionQuery(view, tuple(polygon or zip(xs, ys, strict=True)))
         self._take(query)
-        self.lane.submit(
-            lambda: replace(query, result=self._recommender.similar_regions(view, polygon)),
-            self._take,
-            only_if_newest=True,
-        )
+        ask = partial(self._recommender.similar_regions, view, polygon)
+        if self.blinding:
+            ask = partial(ask, blinding=self.blinding)
+        self.lane.submit(lambda: replace(query, result=ask()), self._take, only_if_newest=True)
 
     def clear(self) -> None:
         """Back to the matches of the whole path."""

@@ -19,14 +19,32 @@ class ReportWindows(QObject):
         super().__init__(dock)
         self.windows: dict[str, ReportWindow] = {}
         self._controller, self._reports, self._dock = controller, reports, dock
+        self._terms: object = None
+        self._own_case_id: str | None = None
         reports.opened.connect(self._show)
         reports.saved.connect(self._update)
         reports.drafted.connect(self._show_draft)
         reports.failed.connect(self._refuse)
 
     def close(self) -> None:
+        self._reports.lane.drop_newest()
         for window in list(self.windows.values()):
             window.accept()
+
+    def follow_reading(self) -> None:
+        """Reports close with their slide. The case's own comes back with its next slide."""
+        controller, reading = self._controller, self._controller.reading
+        terms = (reading, controller.blinding)
+        if reading and terms == self._terms:  # it has only been finished
+            return
+        self._terms = terms
+        own = [case_id for case_id, window in self.windows.items() if window.is_own]
+        self._own_case_id = own[0] if own else self._own_case_id
+        self.close()
+        if reading:
+            case_id, self._own_case_id = self._own_case_id, None
+            if case_id and case_id == reading.slide.case_id and not controller.is_blind:
+                self._reports.open(case_id)
 
     def _show(self, report: CaseReport) -> None:
         case_id, reading = report.case.case_id, self._controller.reading

@@ -98,10 +98,14 @@ class Stage:
         if self.layer is not None and self.layer in self._viewer.layers:
             self._viewer.layers.remove(self.layer)
 
-    def hide_names(self, hidden: bool) -> None:
-        """A file's name can give its diagnosis away."""
-        for layer in self._viewer.layers:
-            if SLIDE_KEY in layer.metadata and hidden != layer.name.startswith(_NAMELESS):
+    def hide_names(self, of_own: bool, of_others: bool) -> None:
+        """Of the slide being read, and of hidden ones. A file's name can be its diagnosis."""
+        for layer in [x for x in self._viewer.layers if SLIDE_KEY in x.metadata]:
+            is_own = layer == self.layer
+            hidden = of_own if is_own else of_others
+            if hidden and not is_own and layer.source.path is not None:  # its tooltip has the name
+                self._viewer.layers.remove(layer)
+            elif hidden != layer.name.startswith(_NAMELESS):
                 layer.name = _NAMELESS if hidden else Path(layer.metadata[SLIDE_KEY]).name
                 self._viewer.status = ""  # it keeps the old name until the mouse moves
 

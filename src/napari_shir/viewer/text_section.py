@@ -81,7 +81,7 @@ class TextSection(QWidget):
     def _connect(self) -> None:
         notes, on_inquiry = self.notes, self._on_inquiry
         self._controller.library_changed.connect(self._follow_library)
-        self._controller.reading_changed.connect(self._follow_blinding)
+        self._controller.reading_changed.connect(self._follow_reading)
         self.opener.clicked.connect(lambda: pop_up(self.menu, self.opener))
         self.open_notes.triggered.connect(self._unfold_notes)
         self.open_own_report.triggered.connect(self._open_own_report)
@@ -113,9 +113,11 @@ class TextSection(QWidget):
             self.reports = ReportWindows(self._controller, workspace.reports, self.parentWidget())
             self.reports.failed.connect(self._controller.warn)
 
-    def _follow_blinding(self) -> None:
-        if self._controller.is_blind:
-            self.close_windows()
+    def _follow_reading(self) -> None:
+        if self._controller.blinding:  # its values may be those of unread cases
+            self.filter_dialog.close()
+        if self.reports:
+            self.reports.follow_reading()
 
     def _show_text(self) -> None:
         if self._controller.workspace:

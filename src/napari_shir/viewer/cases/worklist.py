@@ -17,6 +17,7 @@ from napari_shir.library.case_list import (
     slides_of,
 )
 from napari_shir.library.records import is_encodable_stain
+from napari_shir.library.unread import blinded_cases, withheld_cases
 from napari_shir.viewer.controller import Controller
 
 _DIGITS = re.compile(r"\d+")
@@ -40,9 +41,7 @@ class _Order:
         return f"0{padded}\0{key}"  # so that 2 precedes 10
 
     def load(self) -> tuple[CaseList, dict[str, bool]]:
-        cases = list_cases(self.library)
-        if self.is_blinded:  # a report cannot be shown, and a slide of no case is in no study
-            cases = CaseList(x for x in cases if x.first_slide_id and isinstance(x.key, str))
+        cases = (blinded_cases if self.is_blinded else list_cases)(self.library)
         cases.sort(self.rank)
         return cases, self.library.paths.progress(self.reader)
 
@@ -66,6 +65,7 @@ class Worklist:
         self._cases: CaseList | None = None
         self._progress: dict[str, bool] = {}
         self._noted: dict[str, bool | None] = {}  # since the list was loaded
+        self._withheld: frozenset[str] | None = None  # until it is loaded
         self._is_stale = False
         self._slide: SlideRecord | None = None
         # Steps count from here, even if that case has left the list or could not be opened.
@@ -129,15 +129,11 @@ class Worklist:
         return _STATES[stored or self._noted.get(case.key, stored)]
 
     def is_withheld(self, case_id: str) -> bool:
-        """Whether a match would give away a case that the blinded reader has yet to diagnose.
+        """Whether a card would give away a case that the blinded reader has yet to diagnose.
 
-        With no search the worklist is the whole library, and no match would be left to learn from.
+        Searches leave those cases out, but a pin may be older than the blinding.
         """
-        if not (self.is_blinded and self.search.strip()):
-            return False
-        if self.total is None:
-            return True
-        return (row := self.row_of(case_id)) is not None and self.state(row) != _STATES[True]
+        return self.is_blinded and (self._withheld is None or case_id in self._withheld)
 
     def row_of(self, key: CaseKey | None) -> int | None:
         if key is None or (order := self._order) is None:
@@ -203,7 +199,7 @@ class Worklist:
             lane.drop_newest()
         self._order, self._is_stale = order, True
         self._cases, self.rows, self.total, self._progress = None, CaseList(), None, {}
-        self._last_asked = self.current = self._slide = None
+        self._last_asked = self.current = self._slide = self._withheld = None
         self.slides, self._noted = [], {}
         self.changed.emit()
 
@@ -218,18 +214,22 @@ class Worklist:
         self._filter()
 
     def _filter(self) -> None:
-        if (cases := self._cases) is None:
+        if (cases := self._cases) is None or (order := self._order) is None:
             return
         search = self.search
 
-        def take(rows: CaseList) -> None:
-            self.rows, self.total = rows, len(cases)
+        def find() -> tuple[CaseList, frozenset[str] | None]:
+            rows, library = cases.search(search), order.library
+            return rows, withheld_cases(library, order.reader, rows) if order.is_blinded else None
+
+        def take(found: tuple[CaseList, frozenset[str] | None]) -> None:
+            (self.rows, self._withheld), self.total = found, len(cases)
             is_listed_case = isinstance(self.current, str) and self.place is not None
             if self._last_asked is None and is_listed_case:
                 self._last_asked = self.current
             self.changed.emit()
 
-        self._searches.submit(lambda: cases.search(search), take, only_if_newest=True)
+        self._searches.submit(find, take, only_if_newest=True)
 
     def _follow_reading(self) -> None:
         controller = self._controller

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_shir.api import Recommender
+from napari_shir.api import Blinding, Recommender, SearchOptions
 from napari_shir.errors import LibraryError
 from napari_shir.library import Library, SlideRecord
 from napari_shir.paths import BrowsingPath, Origin, Showing
@@ -72,8 +72,11 @@ class History:
         count = len(self.path.views)
         return np.linspace(1, count, min(count, MOST_PREFIXES)).round().astype(int).tolist()
 
-    def compute(self, recommender: Recommender, view_count: int) -> Answer:
-        result = recommender.recommend(self.path.views[:view_count])
+    def compute(
+        self, recommender: Recommender, view_count: int, blinding: Blinding | None = None
+    ) -> Answer:
+        options = SearchOptions(blinding=blinding) if blinding else None
+        result = recommender.recommend(self.path.views[:view_count], options=options)
         return Answer(
             self.timeline.view_positions[view_count - 1],
             ShowingKind.MATCHES,

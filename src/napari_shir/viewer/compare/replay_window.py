@@ -1,6 +1,7 @@
 """The window in which a path is replayed, or laid over another."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from qtpy.QtWidgets import QComboBox, QDialog, QSizePolicy, QStackedWidget, QWidget
@@ -92,6 +93,8 @@ class ReplayWindow(QDialog):
             self._reads.submit(partial(read, first), self._play, self._say, True)
 
     def _play(self, history: History) -> None:
+        if self._is_blinded:  # what another reader was shown counts this one's unread cases
+            history = replace(history, shown=())
         self.player.show_history(history, lists_matches=not self._is_blinded)
         if prefixes := history.prefixes_to_compute():
             self._compute(history, prefixes, ())
@@ -109,8 +112,9 @@ class ReplayWindow(QDialog):
             self._say(error)
 
         if self._workspace and not is_done:
+            recommender, blinding = self._workspace.recommender, self._workspace.inquiry.blinding
             self._requests.submit(
-                partial(history.compute, self._workspace.recommender, prefixes[len(done)]),
+                partial(history.compute, recommender, prefixes[len(done)], blinding),
                 lambda answer: self._compute(history, prefixes, (*done, answer)),
                 fail,
                 only_if_newest=True,

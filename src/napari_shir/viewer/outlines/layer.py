@@ -5,7 +5,8 @@ which takes it 50 times as long on a real file from QuPath. The layer is emptied
 removed: removing one that has text can crash napari.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count, cycle
 from typing import Any
@@ -17,6 +18,7 @@ from napari_shir.paths import Outline
 from napari_shir.paths.outline import enclosed
 from napari_shir.viewer.keys import POWER_KEYS
 from napari_shir.viewer.outlines.shapes import corners_of
+from napari_shir.viewer.overlays import changing_text
 from napari_shir.viewer.stage import Stage
 
 NAME = "Outlines"
@@ -193,27 +195,31 @@ class OutlineLayer:
             return
         layer, first = self._layer, len(self._layer.data)
         numbers = [*self._shown_numbers(), *(number for number, *_ in rings)]
-        self._is_updating = True
-        try:
+        with self._updating():
             layer.add([data for *_, data in rings], shape_type="path")
-        finally:
-            self._is_updating = False
-        for (number, outline, position, _), data in zip(rings, layer.data[first:], strict=True):
-            self._rings[number] = _Ring(outline, position, np.array(data))
-        captions = [_caption(self._rings[number]) for number in numbers]
-        layer.features = {"ring": np.array(numbers), "caption": np.array(captions, object)}
-        layer.feature_defaults = {"ring": _NEW, "caption": ""}
+            for (number, outline, position, _), data in zip(rings, layer.data[first:], strict=True):
+                self._rings[number] = _Ring(outline, position, np.array(data))
+            captions = [_caption(self._rings[number]) for number in numbers]
+            layer.features = {"ring": np.array(numbers), "caption": np.array(captions, object)}
+            layer.feature_defaults = {"ring": _NEW, "caption": ""}
 
     def _remove(self, outlines: Collection[Outline], indices: Collection[int] = ()) -> None:
         numbers = {n for n, ring in self._rings.items() if ring.outline in outlines}
         gone = {*indices, *(i for i, n in enumerate(self._shown_numbers()) if n in numbers)}
         self._rings = {n: ring for n, ring in self._rings.items() if n not in numbers}
         if gone:
-            self._is_updating = True
-            try:
+            with self._updating():
                 self._layer.remove(sorted(gone))
-            finally:
-                self._is_updating = False
+
+    @contextmanager
+    def _updating(self) -> Iterator[None]:
+        """Changes that are not the user's edits."""
+        self._is_updating = True
+        try:
+            with changing_text(self._layer):
+                yield
+        finally:
+            self._is_updating = False
 
 
 def _empty_layer(units: Any) -> Shapes:

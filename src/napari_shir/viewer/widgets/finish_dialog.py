@@ -44,6 +44,7 @@ class FinishDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(440)
         self._case, self._notes, self._is_blind = reading.case, notes, is_blind
+        self._is_closed = False  # Qt then deletes it, though a save may yet report back
         # Only outlines tick a label: the model's guess must not become the reader's by default.
         self.diagnosis = LabelPicker(reading.labels, outlined)
         self.purpose = QComboBox()
@@ -111,8 +112,14 @@ class FinishDialog(QDialog):
         if self._buttons.isEnabled():  # a save that is under way will report back here
             super().reject()
 
+    def done(self, result: int) -> None:
+        self._is_closed = True
+        super().done(result)
+
     def end(self, error: ShirError | None) -> None:
         """Close, or stay open with what was typed and say why it could not be saved."""
+        if self._is_closed:
+            return
         self._buttons.setEnabled(True)
         if error:
             self.problem.say(str(error), is_error=True)

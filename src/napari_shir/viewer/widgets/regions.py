@@ -2,6 +2,7 @@
 
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
+from napari_shir.viewer.blinding import blinded_notes
 from napari_shir.viewer.pictures import Pictures
 from napari_shir.viewer.region_search import RegionQuery
 from napari_shir.viewer.widgets.basics import Banner, Line, Picture, button, row
@@ -26,11 +27,12 @@ class RegionsPanel(QWidget):
         layout.addLayout(row(self.heading, self.search))
         layout.addWidget(self.list, 1)
 
-    def show_query(self, query: RegionQuery, pictures: Pictures) -> None:
+    def show_query(self, query: RegionQuery, pictures: Pictures, is_blinded: bool = False) -> None:
         result = query.result
         self.picture.set(pictures.get(query.view))
         self.heading.set("Similar regions" if result else "Searching…")
-        self.note.say(" ".join(result.notes) if result else None)
+        notes = result.notes if result else []
+        self.note.say(" ".join(blinded_notes(notes) if notes and is_blinded else notes))
         self.list.show_matches(result.matches if result else (), pictures)
         if result is None:
             self.list.verticalScrollBar().setValue(0)

@@ -1,0 +1,300 @@
+"""A reader who does anything that the window offers, and what must hold after each action."""
+
+import random
+import time
+
+import numpy as np
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QMenu
+
+from napari_shir.library.case_list import key_of
+from napari_shir.slides import Rect
+from napari_shir.viewer.overlays import EVIDENCE, HEATMAP, NUMBERS, OUTLINE, TRAIL
+from napari_shir.viewer.widgets.basics import Clickable
+from napari_shir.viewer.widgets.finish_dialog import FinishDialog
+from napari_shir.viewer.widgets.report_window import ReportWindow
+from windows import LEFT, PATIENCE_MS
+
+KEYS = [Qt.Key.Key_H, Qt.Key.Key_PageDown] * 3 + [
+    getattr(Qt.Key, f"Key_{name}") for name in ("PageUp", "1", "3", "5", "Escape")
+]
+WEIGHTS = {
+    "press_key": 8,
+    "look": 8,
+    "click": 14,
+    "choose_from_menu": 4,
+    "choose_from_list": 2,
+    "open_case": 2,
+    "open_file": 2,
+    "draw": 3,
+    "write_notes": 2,
+    "finish": 2,
+    "change_reader": 1,
+    "change_layers": 3,
+    "open_library": 1,
+}
+
+
+def stamp(library, slide_id):
+    """Names a library, and the case of one of its slides."""
+    return f"<{library.root.name} {key_of(library.slide(slide_id)) if slide_id else None}>"
+
+
+class Stamping:
+    """A recommender that answers a little late, and marks each answer with what it answers."""
+
+    def __init__(self, scripted, library):
+        self._scripted, self._library = scripted, library
+        self.status = self.prepare = scripted.status
+        self.prefetch = scripted.prefetch
+
+    def recommend(self, views=(), top=10, text="", options=None):
+        result = self._scripted.recommend(views, top, text, options)
+        mark = self._mark(views[0].slide_id if views else options.slide_id)
+        differential = [
+            d.model_copy(update={"label": mark + d.label, "matches": self._marked(d.matches, mark)})
+            for d in result.differential
+        ]
+        matches = self._marked(result.matches, mark)
+        return result.model_copy(update={"matches": matches, "differential": differential})
+
+    def similar_regions(self, view, polygon=(), top=10, blinding=None):
+        result, mark = self._scripted.similar_regions(view), self._mark(view.slide_id)
+        return result.model_copy(update={"matches": self._marked(result.matches, mark)})
+
+    def evidence(self, slide_id, label, views=None, most_tiles=None):
+        found = self._scripted.evidence(slide_id, label, views, most_tiles)
+        return found.model_copy(update={"levels": bytes([slide_id]) + found.levels[1:]})
+
+    def _mark(self, slide_id):
+        time.sleep(0.04)
+        return stamp(self._library, slide_id)
+
+    def _marked(self, matches, mark):
+        return [match.model_copy(update={"passage": mark}) for match in matches]
+
+
+class RandomReader:
+    def __init__(self, window, recommenders, files, seed):
+        """`recommenders` has one for each library that may be opened."""
+        self.window, self.dock, self.controller = window, window.dock, window.controller
+        self.recommenders, self.files, self.random = recommenders, files, random.Random(seed)
+        self.done = []
+        self._typed_for = {}  # each conclusion's reading
+        self._opened_on = {}  # each report window's stamp
+
+    def act(self):
+        (name,) = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        if QApplication.activeModalWidget():
+            name = "click"
+        self.done.append(name)
+        getattr(self, name)()
+        if settles := self.random.random() < 0.4:
+            self.settle()
+        else:
+            self.tick()
+        self.check(settles)
+
+    def settle(self):
+        deadline = time.monotonic() + PATIENCE_MS / 1000
+        while self.tick() or self.controller.busy:
+            assert time.monotonic() < deadline
+
+    def tick(self):
+        began_s = self.dock.clock_s
+        while self.dock.clock_s == began_s:
+            self.window.qtbot.wait(5)
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+    def pick(self, options):
+        return self.random.choice(options) if options else None
+
+    def usable(self, kinds):
+        modal = QApplication.activeModalWidget()
+        owners = (
+            [modal] if modal else [self.dock, self.dock.beside.panel, self.dock.overview.widget]
+        )
+        found = [x for owner in owners if owner for x in owner.findChildren(kinds)]
+        return [x for x in found if x.isVisible() and x.isEnabled()]
+
+    def press_key(self):
+        self.done.append(key := self.pick(KEYS))
+        self.window.qtbot.keyClick(self.window.canvas, key)
+
+    def look(self):
+        if self.controller.is_on_slide and self.controller.stage.layer in self.window.viewer.layers:
+            x, y = self.random.randrange(300), self.random.randrange(300)
+            self.controller.stage.go_to(Rect(x, y, side := self.pick([60, 150, 400]), side))
+            for _ in range(self.pick([1, 8, 8])):
+                self.tick()
+
+    def click(self):
+        self.dock.tabs.setCurrentIndex(self.pick([0, 0, 0, 1, 1, 2]))
+        if control := self.pick(self.usable((QAbstractButton, Clickable))):
+            if isinstance(control, Clickable):
+                self.done.append(type(control).__name__)
+                self.window.qtbot.mouseClick(control, LEFT)
+            else:
+                self.done.append(control.text())
+                control.click()
+        if popup := QApplication.activePopupWidget():
+            self._trigger(popup)
+
+    def choose_from_menu(self):
+        self._trigger(self.pick([m for m in self.dock.findChildren(QMenu) if self._can_open(m)]))
+
+    def choose_from_list(self):
+        if (choice := self.pick(self.usable(QComboBox))) and choice.count():
+            choice.setCurrentIndex(position := self.random.randrange(choice.count()))
+            self.done.append(choice.currentText())
+            choice.activated.emit(position)
+
+    def open_case(self):
+        worklist = self.dock.cases.worklist
+        if self.random.random() < 0.3:
+            self.dock.cases.page.search.setText(self.pick(["", "site=A", "carcinoma", "nothing"]))
+        elif worklist.rows:
+            worklist.open(self.random.randrange(len(worklist.rows)))
+
+    def open_file(self):
+        if self.random.random() < 0.5:
+            self.window.drop(self.pick(self.files))
+        else:
+            self.window.viewer.open(self.pick(self.files), plugin="napari-shir")
+
+    def draw(self):
+        dock, starts = self.dock, [self.dock.path.draw, self.dock.outlines.panel.draw]
+        if self.controller.is_blind or self.random.random() < 0.6:
+            self.pick(starts).click()
+        else:
+            dock.matches.draw_region.trigger()
+        if self.random.random() < 0.8:
+            canvas, qtbot = self.window.canvas, self.window.qtbot
+            corners = [canvas.rect().center() * share for share in (0.8, 1.0, 1.2)]
+            corners[1].setX(corners[0].x())
+            qtbot.mousePress(canvas, LEFT, pos=corners[0])
+            for corner in corners[1:]:
+                qtbot.mouseMove(canvas, corner)
+                self.tick()
+            qtbot.mouseRelease(canvas, LEFT, pos=corners[-1])
+
+    def write_notes(self):
+        box = self.dock.text.notes.box
+        if self.dock.text.opener.isEnabled() and not box.isReadOnly() and self.controller.reading:
+            self.dock.text.open_notes.trigger()
+            box.insertPlainText(f"{self._stamp()}\n")
+
+    def finish(self):
+        self.dock.record_bar.finish.click()
+        if isinstance(dialog := QApplication.activeModalWidget(), FinishDialog):
+            reading = self.controller.reading
+            dialog.submitted.connect(lambda given: self._typed_for.update({given: reading}))
+            dialog.diagnosis.typed.setText(f"Diagnosis {len(self.done)}")
+            if self.random.random() < 0.7:
+                dialog.submit()
+
+    def change_reader(self):
+        form = self.dock.edit_reader()
+        form.name.value = self.pick(["reader-1", "reader-1", "reader-2"])
+        form.blinded.value = self.random.random() < 0.4
+        form.accept()
+
+    def change_layers(self):
+        viewer = self.window.viewer
+        self.done.append(change := self.pick(["hide", "hide", "remove", "select", "move", "clear"]))
+        if (layer := self.pick(list(viewer.layers))) is None:
+            return
+        self.done.append(layer.name)
+        if change == "hide":
+            layer.visible = not layer.visible
+        elif change == "remove":
+            viewer.layers.remove(layer)
+        elif change == "select":
+            viewer.layers.selection.active = layer
+        elif change == "move":
+            viewer.layers.move(viewer.layers.index(layer), 0)
+        else:
+            viewer.layers.clear()
+
+    def open_library(self):
+        self.controller.use_library(*self.pick(list(self.recommenders.items())))
+
+    def check(self, is_settled):
+        """The slide, the path and every answer on the screen belong together."""
+        controller, dock = self.controller, self.dock
+        reading, advice, own = controller.reading, controller.advice, self._stamps()
+        slides = [x for x in self.window.viewer.layers if "shir_slide" in x.metadata and x.visible]
+        assert slides in ([], [controller.stage.layer])
+        if reading:
+            assert reading.slide.path.name == controller.stage.path.name
+            assert {self._stamp(view.slide_id) for view in reading.views} <= own
+            assert dock.cases.worklist.current == key_of(reading.slide)
+            assert self._typed_for.get(reading.conclusion, reading) is reading
+        if advice and is_settled:
+            assert list(advice.views) == (reading.views if reading else [])
+
+        page, words = dock.matches, []
+        for cards in (page.results.list.cards, page.regions.list.cards):
+            shown = [card.match for card in cards if card.isVisibleTo(page)]
+            words += [m.passage for m in shown if not (reading and m.case_id in reading.pins)]
+        words += [row.diagnosis.label for row in page.results.rows if row.isVisibleTo(page)]
+        words += [self._stamp(x.view.slide_id) for x in page.overlay.thumbnails if x.isVisible()]
+        if dock.beside.panel and dock.beside.panel.isVisible():
+            words.append(controller.visiting.passage)
+        words += dock.text.notes.box.toPlainText().splitlines() if dock.text.isVisible() else []
+        assert {word.partition(">")[0] + ">" for word in words if word} <= own
+        reports = [x for x in dock.findChildren(ReportWindow) if x.isVisible()]
+        assert not (controller.is_blind and (words or reports))
+        for window in reports:
+            if self._opened_on.setdefault(window, self._stamp()) not in own:
+                assert window.has_draft
+        self._check_layers(is_settled)
+
+    def _check_layers(self, is_settled):
+        controller, layers = self.controller, {x.name: x for x in self.window.viewer.layers}
+        reading = None if controller.is_blind else controller.reading
+        here = [v for v in reading.views if v.slide_id == reading.slide.id] if reading else []
+        painted = {
+            name: np.asarray(layers[name].data)
+            for name in (HEATMAP, EVIDENCE, TRAIL, NUMBERS, OUTLINE)
+            if name in layers and layers[name].visible
+        }
+        if EVIDENCE in painted and painted[EVIDENCE].size > 1:
+            assert painted[EVIDENCE][0, 0] == reading.slide.id
+        if reading is None:
+            if controller.tools.drawing:
+                painted.pop(OUTLINE, None)
+            assert not [name for name, data in painted.items() if data.any()]
+        elif is_settled:
+            if NUMBERS in painted:
+                assert painted[NUMBERS].tolist() == [[view.y, view.x] for view in here]
+            assert here or not (HEATMAP in painted and painted[HEATMAP].any())
+
+    def _stamp(self, slide_id=None):
+        reading = self.controller.reading
+        slide_id = slide_id or (reading.slide.id if reading else None)
+        return stamp(self.controller.workspace.library, slide_id)
+
+    def _stamps(self):
+        """An answer may have been asked for before the slide joined a case."""
+        library, reading = self.controller.workspace.library, self.controller.reading
+        lone = [f"<{library.root.name} {reading.slide.id}>"] if reading else []
+        return {self._stamp(), *lone}
+
+    def _can_open(self, menu):
+        dock = self.dock
+        openers = {
+            dock.library_bar.menu: dock.library_bar.opener,
+            dock.text.menu: dock.text.opener,
+            dock.matches.search_menu: dock.matches.results.search,
+            dock.outlines.panel.menu: dock.outlines.panel.more,
+        }
+        return menu in openers and openers[menu].isEnabled() and not openers[menu].isHidden()
+
+    def _trigger(self, menu):
+        menu.hide()
+        sample = self.dock.library_bar.open_sample  # it draws slides and trains
+        actions = [x for x in menu.actions() if x.isEnabled() and x.text() and x is not sample]
+        if action := self.pick(actions):
+            self.done.append(action.text())
+            action.trigger()

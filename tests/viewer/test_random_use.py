@@ -1,0 +1,109 @@
+"""No answer outlives its slide, whatever a reader does in the real window.
+
+SHIR_TEST_SEEDS=100-199 tries other sequences.
+"""
+
+import os
+import shutil
+import sys
+
+import pytest
+from napari.settings import get_plugin_settings
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog, QMessageBox
+
+from napari_shir.library import Library
+from napari_shir.viewer import job
+from napari_shir.viewer.overlays import NUMBERS, Overlays
+from napari_shir.viewer.widgets.overlay_panel import OverlayPanel
+from random_reader import RandomReader, Stamping
+
+FIRST, LAST = map(int, os.environ.get("SHIR_TEST_SEEDS", "0-1").split("-"))
+ACTIONS = 80
+
+
+@pytest.fixture
+def open_reader(open_window, untrained_library, recommender, cohort, tmp_path, monkeypatch):
+    for case in untrained_library.cases():
+        untrained_library.reports.set_text(case.case_id, "No perineural invasion.")
+    other = Library(shutil.copytree(untrained_library.root, tmp_path / "other"))
+    recommenders = {x: Stamping(recommender, x) for x in (untrained_library, other)}
+    # The system's dialogs are dismissed, and jobs fail at once.
+    for name in ("getOpenFileName", "getSaveFileName"):
+        monkeypatch.setattr(QFileDialog, name, lambda *_, **__: ("", ""))
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_, **__: "")
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Discard)
+    monkeypatch.setattr(job, "shir_command", lambda *_: [sys.executable, "-c", "exit('Failed.')"])
+    monkeypatch.setenv("HOME", str(tmp_path))  # where an export goes by default
+    monkeypatch.setattr(get_plugin_settings("napari-shir").recording, "dwell_s", 0.2)
+
+    def open_reader(seed=0):
+        window = open_window(untrained_library, recommenders[untrained_library], (1100, 800))
+        window.wait_until(lambda: window.dock.cases.worklist.rows)
+        window.qtbot.keyClick(window.canvas, Qt.Key.Key_PageDown)
+        window.wait_until(lambda: window.controller.advice and not window.controller.busy)
+        files = [cohort.unseen, cohort.table.with_name("C5.tiff")]
+        return RandomReader(window, recommenders, files, seed)
+
+    return open_reader
+
+
+@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+def test_slide_path_and_answer_belong_together_after_every_action(open_reader, qtbot, seed):
+    reader = open_reader(seed)
+    with qtbot.captureExceptions() as raised:
+        try:
+            for _ in range(ACTIONS):
+                reader.act()
+                if raised:
+                    raise raised[0][1]
+        finally:
+            print(*reader.done, sep=" · ")
+
+
+def turn_the_page(reader):
+    """With recording paused, so that the next case has no answer of its own."""
+    window, earlier = reader.window, reader.controller.reading
+    reader.controller.recorder.rule.min_magnification = 1000
+    window.qtbot.keyClick(window.canvas, Qt.Key.Key_PageDown)
+    window.wait_until(lambda: not reader.controller.is_opening)
+    reader.settle()
+    assert reader.controller.reading not in (None, earlier)
+    reader.tick()
+
+
+def test_the_next_case_opens_while_the_overlays_are_hidden(open_reader):
+    reader = open_reader()
+    reader.window.toggle_overlays()
+    turn_the_page(reader)
+    reader.check(is_settled=False)
+    assert reader.window.screen().mean() > 100
+    assert not reader.dock.matches.results.rows[0].isVisible()
+    assert len(reader.window.viewer.layers[NUMBERS].data) == 0
+
+
+@pytest.mark.parametrize("fault", ["painter", "slot", "panel"])
+def test_a_fault_leaves_no_answer_of_the_last_case(open_reader, qtbot, monkeypatch, fault):
+    def fail(*_):
+        raise ZeroDivisionError
+
+    reader = open_reader()
+    controller, dock = reader.controller, reader.dock
+    reader.write_notes()
+    controller.visit(controller.advice.result.matches[0])
+    dock.text.open_report(controller.visiting.case_id)
+    reader.window.wait_until(lambda: dock.text.reports.windows and not controller.busy)
+    with qtbot.captureExceptions() as raised, monkeypatch.context() as patch:
+        if fault == "painter":
+            patch.setattr(Overlays, "show_heatmap", fail)
+        elif fault == "slot":
+            controller.workspace.guide.map_changed.connect(fail)
+            controller.workspace.adviser.advised.connect(fail)
+        else:
+            patch.setattr(OverlayPanel, "show_advice", fail)
+        turn_the_page(reader)
+        reader.window.wait_until(lambda: not controller.busy)
+        reader.check(is_settled=True)
+        assert (dock.text.reports.windows, dock.beside.panel.isVisible()) == ({}, False)
+        dock.shut_down()
+    assert raised
