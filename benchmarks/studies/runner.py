@@ -29,11 +29,12 @@ from napari_shir.errors import ShirError
 from napari_shir.library import Library
 from napari_shir.library.archive import ArchivePath, archive_paths
 from napari_shir.library.records import have_two_diagnoses
+from napari_shir.library.scale import library_scale
 from napari_shir.metrics.splits import assign_folds, hold_out
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.pretrained import default_encoder
 from napari_shir.progress import no_progress
-from napari_shir.slides.scale import MODEL_SCALES, check_model_scale, default_scale, supports
+from napari_shir.slides.scale import check_model_scale, default_scale, supports
 from napari_shir.training.examples import ExampleSource, by_case
 from napari_shir.training.recipes import Recipe, Tuning
 from napari_shir.training.sampling import CaseRegions
@@ -52,13 +53,16 @@ class Runner:
         most_epochs: int | None = None,
     ) -> None:
         self.library, self.most_epochs = library, most_epochs
-        self.paths = _one_path_a_case(library)
+        paths = list(map(_joined, by_case(archive_paths(library))))
+        slides = {region.slide for path in paths for region in path.regions}
+        usual = default_scale((slide.mpp for slide in slides), library_scale(library))
+        self.scale = usual if scale is None else check_model_scale(scale)
+        self.paths = _fine_enough(paths, max(usual, self.scale))
         cases = [path.case for path in self.paths]
         if not have_two_diagnoses(cases):
             raise ShirError("The studies need H&E slides of cases with two or more diagnoses.")
         self._coarsest = max((r.slide for p in self.paths for r in p.regions), key=lambda s: s.mpp)
-        self.scale = default_scale([self._coarsest.mpp]) if scale is None else scale
-        if cause := self._too_coarse(check_model_scale(self.scale)):
+        if cause := self._too_coarse(self.scale):
             raise ShirError(f"The studies cannot run at {scale:g} µm/px: {cause}.")
         self._annotations = read_annotations(annotations) if annotations else None
         self._fold_of = assign_folds(cases)
@@ -179,12 +183,11 @@ class Runner:
         return by_product(recipe, variant.scale, self.library, self.encoder, archive, queries)
 
 
-def _one_path_a_case(library: Library) -> list[ArchivePath]:
-    """Without the views that are too coarse for any model, as the product leaves them out."""
-    paths = list(map(_joined, by_case(archive_paths(library))))
-    coarse = [r for p in paths for r in p.regions if not supports(r.slide.mpp, MODEL_SCALES[-1])]
+def _fine_enough(paths: list[ArchivePath], scale: float) -> list[ArchivePath]:
+    """Without the views that are too coarse, as the product leaves them out."""
+    coarse = [r for path in paths for r in path.regions if not supports(r.slide.mpp, scale)]
     for file in sorted({region.slide.path for region in coarse}):
-        say(f"{file} is left out: it is too coarse for any model.")
+        say(f"{file} is left out: it is too coarse for {scale:g} µm/px.")
     keys = {region.key for region in coarse}
     return [kept for path in paths if (kept := path.without(keys)).views]
 

@@ -19,7 +19,7 @@ class Finding(BaseModel, frozen=True):
 
 class CheckReport(BaseModel, frozen=True):
     findings: list[Finding]
-    notes: list[str] = []  # what was not checked, and why
+    notes: list[str] = []  # what was not checked or is not searched, and why
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -45,4 +45,7 @@ class CheckReport(BaseModel, frozen=True):
             lines += [f"{heading}: {f.problem} {f.remedy}".strip() for f in own[:_SHOWN_OF_A_PART]]
             if (more := len(own) - _SHOWN_OF_A_PART) > 0:
                 lines.append(f"{heading}: {more:,} more in the {part}.")
-        return [*lines, *self.notes]
+        lines += self.notes[:_SHOWN_OF_A_PART]
+        if (more := len(self.notes) - _SHOWN_OF_A_PART) > 0:
+            lines.append(f"{counted(more, 'more note')}: `shir check --json` lists them all.")
+        return lines

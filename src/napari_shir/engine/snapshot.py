@@ -12,6 +12,8 @@ from napari_shir.errors import SlideError
 from napari_shir.library import Case, Library
 from napari_shir.library.archive import case_slides
 from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.records import patient_key
+from napari_shir.library.scale import coarse_slides
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import content_digest, is_whole_report
 from napari_shir.reports.categories import Rules
@@ -22,7 +24,7 @@ from napari_shir.search.report_cache import CaseReport, load_reports
 from napari_shir.search.sides import PathSides, ReportSides
 from napari_shir.search.text_model import TextModel
 from napari_shir.search_options import SearchOptions
-from napari_shir.training.patches import PatchCoder, finest_scale
+from napari_shir.training.patches import PatchCoder, patch_scale
 
 Patches = tuple[PatchCoder, PathSides, list[str]]
 _CACHED_PATCH_SETTINGS = 2
@@ -120,13 +122,17 @@ class Snapshot:
         ]
 
     def patients_with_report(self, text: str) -> set[str]:
-        """Also by a case that awaits its diagnosis. A few words could be anybody's."""
+        """The one patient whose report this is, if any; also by a case that awaits its diagnosis.
+
+        A few words could be anybody's, and a text that several patients have is a canned one.
+        """
         if not is_whole_report(text):
             return set()
         content, waiting = content_digest(text), self._undiagnosed_reports.tolist()
         patients = {r.case.patient_id for r in self.reports.reports if r.content == content}
         others = zip(waiting, self._parsed.contents(waiting), strict=True)
-        return patients | {self._rows[n].patient_id for n, own in others if own == content}
+        patients |= {self._rows[n].patient_id for n, own in others if own == content}
+        return patients if len(set(map(patient_key, patients))) == 1 else set()
 
     def patches(self, coder: ViewCoder, options: SearchOptions) -> Patches:
         """The patches' coder, the archive as it sees it, and why slides were left out."""
@@ -140,11 +146,12 @@ class Snapshot:
     def _code_patches(self, views: ViewCoder, sampled: int, kept: int) -> Patches:
         slides, runtime = case_slides(self._library), views.tiles.runtime
         cases = [case for case in self.roster.cases if slides[case.case_id]]
-        scale = finest_scale(slide for case in cases for slide in slides[case.case_id])
+        scale = patch_scale(self._library, (s for case in cases for s in slides[case.case_id]))
         folder = self._library.cache_folder
         coder = PatchCoder(views.model.encoder, lambda: runtime, scale, sampled, kept, folder)
         coded, problems = [], []
         for done, case in enumerate(cases, 1):
+            problems += coarse_slides(case.case_id, slides[case.case_id], scale).values()
             try:
                 if (vector := coder.vector(slides[case.case_id])) is not None:
                     coded.append((case, vector))

@@ -17,7 +17,6 @@ from napari_shir.evaluation.slide_methods import SlideFold, fit_slides, patch_me
 from napari_shir.evaluation.subjects import groups_by_column, load_subjects
 from napari_shir.evaluation.summary import Evaluation, summarise
 from napari_shir.library import Case, Library
-from napari_shir.library.archive import case_slides
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.model_files import dated_name
 from napari_shir.library.records import have_two_diagnoses
@@ -184,11 +183,8 @@ class _Run:
             for cases in (slides.contest.queries, slides.contest.candidates)
         )
         if options.patches:
-            counts, files = (
-                (options.sampled_patches, options.kept_patches),
-                case_slides(self._library),
-            )
-            patches = patch_method(slides, roster, queries, candidates, files, counts, progress)
+            library, counts = self._library, (options.sampled_patches, options.kept_patches)
+            patches = patch_method(slides, roster, queries, candidates, library, counts, progress)
         image = slides.contest.methods[options.recipe]
         methods = fused_methods(options.recipe, image, patches, plain, masked)
         return Contest(methods, queries, candidates)

@@ -1,18 +1,17 @@
 """One fold's methods for slides. No report takes any part in them."""
 
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
+from napari_shir.atomic import scratch_folder
 from napari_shir.errors import SlideError
 from napari_shir.evaluation.methods import COSINE, PROBE, Contest, Method, posterior_method
-from napari_shir.library import Case, Library, SlideRecord
-from napari_shir.library.archive import ArchivePath
+from napari_shir.library import Case, Library
+from napari_shir.library.archive import ArchivePath, case_slides
 from napari_shir.metrics.precision import labels_of
 from napari_shir.model.codes import Model, UntrainedModel
 from napari_shir.model.trained import TrainedModel
@@ -22,7 +21,7 @@ from napari_shir.search.ranking import CaseIndex
 from napari_shir.search.sides import PathSides
 from napari_shir.training.examples import ExampleSource
 from napari_shir.training.fitting import Basis, Trial, fit_model, settle_basis
-from napari_shir.training.patches import PatchCoder, finest_scale
+from napari_shir.training.patches import PatchCoder, patch_scale
 from napari_shir.training.recipes import Recipe
 from napari_shir.training.scale_probe import probe_posteriors
 from napari_shir.training.validation import CodedCase, code_archive, index_of
@@ -47,7 +46,7 @@ def fit_slides(
 ) -> SlideFold:
     source = ExampleSource(library, progress)
     basis = settle_basis(start, training, recipe, source, progress)
-    with tempfile.TemporaryDirectory(prefix="shir-fold-") as scratch:
+    with scratch_folder("shir-fold-") as scratch:
         # A fine-tuned encoder's features serve only this fold: the library does not keep them.
         own = source.storing_in(Library(scratch)) if basis.tuned else source
         fitted = fit_model(basis, training, recipe, own, progress)
@@ -77,17 +76,18 @@ def patch_method(
     roster: Roster,
     queries: Sequence[Case],
     candidates: Sequence[Case],
-    slides: Mapping[str | None, list[SlideRecord]],
+    library: Library,
     counts: tuple[int, int],
     progress: Progress,
 ) -> Method:
     """`counts` are the patches sampled and kept. A case without any scores 0."""
     cases, encoder = [*candidates, *queries], fold.model.encoder
-    scale = finest_scale(slide for case in cases for slide in slides[case.case_id])
+    slides = case_slides(library)
+    scale = patch_scale(library, (slide for case in cases for slide in slides[case.case_id]))
     vectors = np.zeros((len(cases), encoder.network_channels), np.float32)
-    with tempfile.TemporaryDirectory(prefix="shir-patches-") as scratch:
+    with scratch_folder("shir-patches-") as scratch:
         runtime = partial(fold.source.runtime, encoder)
-        coder = PatchCoder(encoder, runtime, scale, *counts, Path(scratch))
+        coder = PatchCoder(encoder, runtime, scale, *counts, scratch)
         for number, case in enumerate(cases):
             with suppress(SlideError):
                 if (vector := coder.vector(slides[case.case_id])) is not None:

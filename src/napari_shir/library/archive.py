@@ -86,7 +86,7 @@ def _case_paths(db: sqlite3.Connection, case_ids: list[str]) -> list[CasePaths]:
         SELECT id FROM slides WHERE case_id IN (SELECT value FROM json_each(?)))"""
     viewed = f"id IN (SELECT slide_id FROM views WHERE path_id IN ({path_ids}))"
     listed = json.dumps(case_ids)
-    slides = {s.id: s for s in select_slides(db, viewed, listed) if is_encodable_stain(s.stain)}
+    slides = {s.id: s for s in select_slides(db, viewed, listed) if _is_searched(s)}
     by_case = defaultdict(list)
     for path in select_paths(db, f"id IN ({path_ids})", listed):
         if path.finished and path.purpose is Purpose.DIAGNOSTIC:
@@ -118,12 +118,16 @@ def encodable_mpps(library: Library) -> list[float]:
 
 
 def case_slides(library: Library) -> defaultdict[str | None, list[SlideRecord]]:
-    """Each case's H&E slides."""
+    """Each case's H&E slides, but for those that a rescan has replaced."""
     slides = defaultdict(list)
     for slide in library.slides():
-        if is_encodable_stain(slide.stain):
+        if _is_searched(slide):
             slides[slide.case_id].append(slide)
     return slides
+
+
+def _is_searched(slide: SlideRecord) -> bool:
+    return is_encodable_stain(slide.stain) and not slide.replaced
 
 
 def are_taught(paths: Sequence[ArchivePath]) -> list[bool]:

@@ -16,7 +16,8 @@ _CASES_PER_TRANSACTION = 1000  # a long read would hold up a viewer that is reco
 
 _PATHS = """SELECT DISTINCT case_id, path_id, origin, stain
     FROM slides JOIN views ON slide_id = slides.id JOIN paths ON paths.id = path_id
-    WHERE case_id > ? AND case_id <= ? AND finished_at IS NOT NULL AND purpose = ?"""
+    WHERE case_id > ? AND case_id <= ? AND finished_at IS NOT NULL AND purpose = ?
+    AND NOT replaced"""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,11 @@ STATEMENTS: tuple[str, ...] = (
     # Version 1's search indexes left out the proposed path of a case that has a reading.
     """INSERT INTO changed SELECT DISTINCT case_id, 1 FROM slides
     JOIN views ON slide_id = slides.id JOIN paths ON paths.id = path_id
-    WHERE origin != 'proposed'""",
+    WHERE origin != 'proposed' AND finished_at IS NOT NULL""",
     # The scale at which the library is indexed before any training; NULL until it has been.
     "ALTER TABLE state ADD COLUMN scale REAL",
+    # Version 1 took the scale that the coarsest slide supports.
+    """UPDATE state SET scale = (
+    SELECT CASE WHEN max(mpp) > 1.6 THEN 2 WHEN max(mpp) > 0.8 THEN 1 WHEN count(*) THEN 0.5 END
+    FROM slides WHERE case_id IS NOT NULL AND mpp <= 3.2 AND id IN (SELECT slide_id FROM views))""",
 )

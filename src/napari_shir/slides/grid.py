@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from napari_shir.errors import SlideError
 from napari_shir.slides.identity import SlideFile
 from napari_shir.slides.rect import Rect
-from napari_shir.slides.scale import MAX_UPSAMPLING, supports
+from napari_shir.slides.scale import supports, why_too_coarse
 from napari_shir.slides.slide import Slide
 from napari_shir.slides.source import Pixels
 from napari_shir.slides.tissue import MIN_TISSUE_SHARE, tissue_mask
@@ -32,10 +32,7 @@ class Tile(NamedTuple):
 class TileGrid:
     def __init__(self, file: SlideFile, scale: float) -> None:
         if not supports(file.mpp, scale):
-            raise SlideError(
-                f"{file.path.name} is too coarse to encode: it has {file.mpp:g} µm/px, and a model "
-                f"at {scale:g} µm/px needs {scale * MAX_UPSAMPLING:g} or finer."
-            )
+            raise SlideError(why_too_coarse(file.path.name, file.mpp, scale))
         self._bounds = file.bounds
         self.side_px = TILE_PX * scale / file.mpp
         self._lefts = self._starts(file.width)

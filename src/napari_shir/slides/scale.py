@@ -47,6 +47,14 @@ def supports(mpp: float, scale: float) -> bool:
     return mpp <= scale * MAX_UPSAMPLING
 
 
+def why_too_coarse(name: str, mpp: float, scale: float) -> str:
+    """What to tell the user of a slide that does not support `scale`."""
+    return (
+        f"{name} is too coarse to encode: it has {mpp:g} µm/px, and a model at {scale:g} µm/px "
+        f"needs {scale * MAX_UPSAMPLING:g} or finer."
+    )
+
+
 def default_scale(slide_mpps: Iterable[float], current: float | None = None) -> float:
     """The paper's scale, or else the finest for which only a few of these slides are too coarse.
 

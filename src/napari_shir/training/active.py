@@ -1,11 +1,10 @@
 """The model that a library uses."""
 
 from napari_shir.library import Library
-from napari_shir.library.archive import encodable_mpps
+from napari_shir.library.scale import library_scale
 from napari_shir.model.codes import Model, UntrainedModel
 from napari_shir.model.pretrained import default_encoder
 from napari_shir.model.trained import TrainedModel
-from napari_shir.slides.scale import default_scale
 
 
 def active_model(library: Library, name: str | None, loaded: Model | None = None) -> Model:
@@ -23,4 +22,4 @@ def untrained_model(library: Library) -> UntrainedModel:
 
 
 def untrained_scale(library: Library) -> float:
-    return default_scale(encodable_mpps(library))
+    return library_scale(library, keep=True)

@@ -12,6 +12,7 @@ import numpy as np
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library, TileFeatures
 from napari_shir.library.archive import ArchivePath, are_taught
 from napari_shir.library.features import SlideTile
+from napari_shir.library.scale import library_scale
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.graph import view_graph
 from napari_shir.model.runtimes import Output, Runtime, fastest_runtime
@@ -91,8 +92,8 @@ class ExampleSource:
         return self._runtimes[key]
 
     def usual_scale(self, slide_mpps: Iterable[float]) -> float:
-        """The scale that suits most of these slides of the library."""
-        return default_scale(slide_mpps)
+        """The scale that suits most of these slides: the library's own, if it does."""
+        return default_scale(slide_mpps, library_scale(self._library, keep=True))
 
     def examples(
         self, encoder: Encoder, scale: float, paths: Sequence[ArchivePath], exact_windows: bool

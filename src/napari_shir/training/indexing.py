@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -12,9 +12,10 @@ from typing import Any
 
 from napari_shir.library.archive import ArchivePath
 from napari_shir.library.features import FeatureStore, SlideTile
+from napari_shir.library.scale import coarse_slides
 from napari_shir.model.runtimes import Runtime
 from napari_shir.progress import Progress, no_progress
-from napari_shir.slides import Region
+from napari_shir.slides import Region, SlideFile
 from napari_shir.training.cluster import Cluster, WorkersKilledError, connect
 from napari_shir.training.index_plan import Plan, SlideJob
 from napari_shir.training.index_task import TaskResult, run_task
@@ -38,9 +39,21 @@ def index_paths(
 ) -> tuple[list[ArchivePath], IndexReport]:
     """Index these paths, and return them without the views that could not be encoded."""
     regions = [region for path in paths for region in path.regions]
-    report = index_regions(store, runtime, regions, progress, scheduler)
+    coarse = coarse_slides_under(paths, store.spec.scale)
+    usable = [region for region in regions if region.slide not in coarse]
+    report = index_regions(store, runtime, usable, progress, scheduler)
+    report = replace(report, problems=sorted({*report.problems, *coarse.values()}))
     failed = {region.key for region in store.missing(regions)} if report.problems else set()
     return [kept for path in paths if (kept := path.without(failed)).views], report
+
+
+def coarse_slides_under(paths: Sequence[ArchivePath], scale: float) -> dict[SlideFile, str]:
+    """The slides of these paths that are too coarse, each with what becomes of its case."""
+    slides = defaultdict(list)
+    for path in paths:
+        slides[path.case.case_id] += [region.slide for region in path.regions]
+    cases = (coarse_slides(case_id, own, scale) for case_id, own in slides.items())
+    return {slide: problem for own in cases for slide, problem in own.items()}
 
 
 def index_regions(

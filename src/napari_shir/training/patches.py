@@ -11,21 +11,24 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_shir.library import Library
 from napari_shir.library.cache_file import cache_transaction
+from napari_shir.library.scale import library_scale
 from napari_shir.model.codes import Floats, unit
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.runtimes import Runtime
 from napari_shir.model.tiles import encode_tiles
 from napari_shir.slides import SlideFile, Tile, TileGrid
-from napari_shir.slides.scale import MODEL_SCALES, supports
+from napari_shir.slides.scale import default_scale, finest_scale, supports
 from napari_shir.slides.tissue import blue_ratio, holds_tissue, tissue_mask
 
 _TABLE = "slides (key TEXT PRIMARY KEY, count INTEGER, total BLOB)"
 
 
-def finest_scale(slides: Iterable[SlideFile]) -> float:
-    mpps = [slide.mpp for slide in slides if supports(slide.mpp, MODEL_SCALES[-1])]
-    return next(scale for scale in MODEL_SCALES if supports(max(mpps, default=0), scale))
+def patch_scale(library: Library, slides: Iterable[SlideFile]) -> float:
+    """The finest that suits most of these slides of the library."""
+    mpps = [slide.mpp for slide in slides]
+    return finest_scale(mpps, default_scale(mpps, library_scale(library)))
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class PatchCoder:
     cache_folder: Path
 
     def vector(self, slides: Sequence[SlideFile]) -> Floats | None:
-        """The mean of a case's unit patch vectors; None without tissue."""
-        parts = list(map(self._cached, slides))
+        """The mean of a case's unit patch vectors; None without tissue on a fine enough slide."""
+        parts = [self._cached(slide) for slide in slides if supports(slide.mpp, self.scale)]
         count = sum(count for count, _ in parts)
         return np.sum([total for _, total in parts], axis=0) / count if count else None
 

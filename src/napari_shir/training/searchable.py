@@ -15,7 +15,7 @@ from napari_shir.progress import Progress, no_progress
 from napari_shir.search.familiarity import TILES_PER_PATH
 from napari_shir.search.vector_store import NewEntry, PathRow, VectorStore, path_key
 from napari_shir.slides import SlideFile
-from napari_shir.training.indexing import IndexReport, index_paths
+from napari_shir.training.indexing import IndexReport, coarse_slides_under, index_paths
 
 _CASES_PER_WRITE = 32
 _BETWEEN_BATCHES_S = 3
@@ -119,7 +119,7 @@ class Filer:
             rows = self._rows([path for paths in kept for path in paths])
             self.store.add_entries(
                 [
-                    _entry(case, paths, rows, _reasons(case, failed, problems))
+                    _entry(case, paths, rows, _reasons(case, failed, problems, self._model.scale))
                     for case, paths in zip(batch, kept, strict=True)
                 ]
             )
@@ -153,9 +153,12 @@ def _keys(case: CasePaths) -> Iterable[str]:
     return (region.key for path in case.paths for region in path.regions)
 
 
-def _reasons(case: CasePaths, failed: Collection[str], problems: Sequence[str]) -> list[str]:
+def _reasons(
+    case: CasePaths, failed: Collection[str], problems: Sequence[str], scale: float
+) -> list[str]:
     slides = {r.slide: None for path in case.paths for r in path.regions if r.key in failed}
-    return [_reason(slide, problems) for slide in slides]
+    coarse = coarse_slides_under(case.paths, scale) if slides else {}
+    return [coarse.get(slide) or _reason(slide, problems) for slide in slides]
 
 
 def _reason(slide: SlideFile, problems: Sequence[str]) -> str:

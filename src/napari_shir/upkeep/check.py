@@ -14,7 +14,7 @@ from napari_shir.progress import Progress, no_progress
 from napari_shir.upkeep.damage import Damage
 from napari_shir.upkeep.databases import cache_damage, catalogue_damage
 from napari_shir.upkeep.packs import feature_stores, is_being_written, pack_damage
-from napari_shir.upkeep.slides import slide_damage
+from napari_shir.upkeep.slides import coarse_slide_notes, slide_damage
 
 _UNCHECKED = "Nothing else was checked or changed."
 _UNERASED = "Traces of what was removed are not all erased yet. Check again when no job is running."
@@ -36,8 +36,9 @@ def check_library(
     findings = [d.treated(library) for d in _damage(library, idle, slide_folder, progress)]
     findings += [damage.treated(library) for damage in _traces(library, progress)]
     notes = [_UNERASED] * (not library.is_read_only and _has_traces(library))
+    coarse = coarse_slide_notes(library)
     if len(idle) < len(stores):
-        return CheckReport(findings=findings, notes=[_BUSY, *notes])
+        return CheckReport(findings=findings, notes=[_BUSY, *notes, *coarse])
     has_removed = any(f.repaired and f.part != "leftovers" for f in findings)
     if has_removed and stores:  # a library that was never indexed stays so
         try:
@@ -45,7 +46,7 @@ def check_library(
         except ShirError as error:
             failure = Damage("cache", f"Rebuilding stopped. {error}", "Then run `shir index`.")
             findings.append(failure.treated(library))
-    return CheckReport(findings=findings, notes=notes)
+    return CheckReport(findings=findings, notes=[*notes, *coarse])
 
 
 def _damage(

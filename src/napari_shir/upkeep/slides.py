@@ -7,8 +7,11 @@ from functools import cache, partial
 from pathlib import Path
 
 from napari_shir.library import Library, SlideRecord
+from napari_shir.library.archive import case_slides
 from napari_shir.library.catalogue import mark_archive_changed
 from napari_shir.library.locations import location_of, places
+from napari_shir.library.models import stored_models
+from napari_shir.library.scale import coarse_slides, library_scale
 from napari_shir.library.slide_rows import select_slides
 from napari_shir.progress import Progress
 from napari_shir.slides import find_slides
@@ -48,6 +51,14 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
         else:
             remedy = "Connect its drive, or check again and give the folder where it is now."
             yield Damage("slides", f"{name} is missing.", remedy)
+
+
+def coarse_slide_notes(library: Library) -> list[str]:
+    """Names each slide that is too coarse for the model in use. That is no damage."""
+    uses = (m.summary.encoder for m in stored_models(library) if m.in_use and m.summary)
+    scale = next((use.scale for use in uses if use), None) or library_scale(library)
+    cases = (coarse_slides(key, own, scale) for key, own in case_slides(library).items() if key)
+    return [note for own in cases for note in own.values()]
 
 
 def _find(

@@ -1,0 +1,42 @@
+"""The scale at which a library is encoded before training, and the slides too coarse for one."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from napari_shir.errors import LibraryError
+from napari_shir.library.library import Library
+from napari_shir.library.records import is_encodable_stain
+from napari_shir.slides import SlideFile
+from napari_shir.slides.scale import default_scale, supports, why_too_coarse
+
+_MPPS = """SELECT mpp, stain, count(*) FROM slides
+    WHERE +case_id IS NOT NULL AND NOT replaced GROUP BY mpp, stain"""
+
+
+def library_scale(library: Library, keep: bool = False) -> float:
+    """The scale that suits most of the cases' H&E slides.
+
+    Whoever will encode at it should `keep` it, so that a few more slides cannot change it.
+    """
+    with library.catalogue.read() as db:
+        (kept,) = db.execute("SELECT scale FROM state").fetchone()
+        rows = db.execute(_MPPS).fetchall()
+    mpps = [mpp for mpp, stain, count in rows if is_encodable_stain(stain) for _ in range(count)]
+    scale = default_scale(mpps, kept)
+    if keep and mpps and scale != kept and not library.is_read_only:
+        # A search must not fail for this, and the next one tries again.
+        with suppress(LibraryError), library.catalogue.write() as db:
+            db.execute("UPDATE state SET scale = ?", (scale,))
+    return scale
+
+
+def coarse_slides(case_id: str, slides: Iterable[SlideFile], scale: float) -> dict[SlideFile, str]:
+    """Those of one case's slides that are too coarse, each with what to tell the user."""
+    own = dict.fromkeys(slides)
+    coarse = [slide for slide in own if not supports(slide.mpp, scale)]
+    outcome = (
+        f"Case {case_id} is searched without it."
+        if len(coarse) < len(own)
+        else f"Case {case_id} has no finer slide, so no search by image finds it."
+    )
+    return {s: f"{why_too_coarse(s.path.name, s.mpp, scale)} {outcome}" for s in coarse}
