@@ -8,12 +8,14 @@ from napari_shir.api.types import Match, SimilarRegions
 from napari_shir.engine.asking import pending_notes
 from napari_shir.engine.queries import Query, require_usable
 from napari_shir.engine.serving import Serving
+from napari_shir.errors import LibraryError
 from napari_shir.library import TileFeatures
 from napari_shir.model.codes import Floats, texture_sample
 from napari_shir.paths import View
 from napari_shir.search.path_index import Found
 from napari_shir.slides import Rect, Region, TileGrid
 from napari_shir.slides.polygon import Polygon, rects_in
+from napari_shir.slides.scale import supports
 from napari_shir.wording import NO_OTHER_PATIENT, UNFAMILIAR
 
 _CANDIDATES_PER_MATCH, _FEWEST_CANDIDATES = 2, 30
@@ -44,9 +46,16 @@ def similar_regions(serving: Serving, query: Query, polygon: Polygon, top: int) 
     def likeness(windows: Sequence[TileFeatures]) -> Floats:
         return images.labels.merged(model.looks(windows)) @ look
 
-    def match(found: Found) -> Match:
+    def match(found: Found) -> Match | None:
         row, view, score = serving.register.rows[found.number], views[found.number], found.score
-        slide = serving.slide(view.slide_id)
+        try:
+            slide = serving.slide(view.slide_id)
+        except LibraryError:
+            if serving.library.has_slide(view.slide_id):
+                raise
+            return None  # it has been removed since the search began
+        if not supports(slide.mpp, model.scale):  # its scale has been corrected since
+            return None
         grid = TileGrid(slide, model.scale)
         if grid.most_tiles(view.rect) > size.prod():
             features = images.view_features(Region(slide, view.rect))
@@ -61,7 +70,7 @@ def similar_regions(serving: Serving, query: Query, polygon: Polygon, top: int) 
             has_report=row.has_report,
         )
 
-    candidates = (match(found) for found in shortlist if found.number in views)
+    candidates = filter(None, (match(found) for found in shortlist if found.number in views))
     matches, notes = sorted(candidates, key=lambda x: -x.score)[:top], pending_notes(serving)
     if familiarity.is_unfamiliar(texture_sample([asked], model.encoder, len(asked.tiles))):
         return SimilarRegions(matches=matches, unfamiliar=True, notes=[UNFAMILIAR, *notes])

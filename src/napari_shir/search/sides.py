@@ -73,7 +73,7 @@ class ReportSides:
         from napari_shir.search.doc2vec import Doc2VecIndex  # gensim is slow to import
 
         texts = self._texts(ids := [report.case.case_id for report in self.reports])
-        return Doc2VecIndex([texts[case_id] for case_id in ids])
+        return Doc2VecIndex([texts.get(case_id, "") for case_id in ids])  # it may be removed
 
     def _spread(self, values: Vectors) -> Vectors:
         return self._roster.spread(self._positions, values)
