@@ -1,5 +1,6 @@
 """A slide stays itself through rescans, copies, look-alikes and corrections of its scale."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -75,9 +76,9 @@ def test_the_old_scan_put_back_takes_its_place_again(lab, library, rescanned):
 
 
 def test_a_rescanned_cases_export_has_its_readings(library, rescanned, tmp_path):
-    outcome = export_paths(library, tmp_path / "b.json", Selection(cases=["B"]), ExportOptions())
-    assert outcome.paths == 1
-    assert '"reader' in (tmp_path / "b.json").read_text()
+    export_paths(library, tmp_path / "b.json", Selection(cases=["B"]), ExportOptions())
+    (path,) = json.loads((tmp_path / "b.json").read_bytes())["paths"]
+    assert (path["origin"], path["diagnosis"]) == ("recorded", ["Normal"])
 
 
 def test_a_slide_that_version_1_took_out_of_its_case_returns(tmp_path):
