@@ -12,6 +12,7 @@ import numpy as np
 
 from napari_shir import Engine, Library
 from napari_shir.api.managed import shir_command
+from napari_shir.library.models import put_in_use, stored_model
 from napari_shir.metrics.bootstrap import interval, resample_patients
 from napari_shir.metrics.retrieval import average
 
@@ -61,7 +62,7 @@ def folds(table: Path, folder: Path, trained: bool = True) -> Iterator[Fold]:
         if trained:
             model = folder / "evaluation" / "models" / f"fold-{number}"
             shutil.copytree(model, library.models_folder / model.name)
-            library.activate_model(model.name)
+            put_in_use(library, stored_model(library, model.name))
         yield Fold(Engine(library), archive, queries, _write(root / "queries.csv", queries))
 
 

@@ -52,12 +52,23 @@ def test_matches_are_in_score_order_and_as_many_as_asked(recommender, path):
     assert scores == sorted(scores, reverse=True)
 
 
-@pytest.mark.parametrize(("case_id", "label"), [("C3", CARCINOMA), ("N3", NORMAL)])
-def test_diagnosis_leads_the_matches_and_the_differential(recommender, library, case_id, label):
-    result = recommender.recommend(whole(library, case_id), top=3)
+@pytest.mark.parametrize(("seed", "label"), [(61, CARCINOMA), (62, NORMAL)])
+def test_diagnosis_leads_the_matches_and_the_differential(
+    recommender, library, tmp_path, seed, label
+):
+    write_sample_slide(tmp_path / "new.tiff", label, seed, SLIDE_PX, SLIDE_PX)
+    view = View(library.add_slide(tmp_path / "new.tiff").id, 0, 0, SLIDE_PX, SLIDE_PX)
+    result = recommender.recommend([view], top=3)
     assert [match.labels for match in result.matches] == [(label,)] * 3
     assert result.differential[0].label == label
     assert sum(diagnosis.share for diagnosis in result.differential) == pytest.approx(1)
+
+
+def test_a_case_that_the_model_learned_from_gets_counts(recommender, library):
+    result = recommender.recommend(whole(library, "C3"))
+    assert [diagnosis.share for diagnosis in result.differential] == [None, None]
+    assert sum(diagnosis.count for diagnosis in result.differential) == result.neighbours
+    assert "trained on this patient" in result.notes[0]
 
 
 def test_no_case_of_the_same_patient_is_recommended(recommender, library):

@@ -11,7 +11,6 @@ from napari_shir import Engine, Library
 from napari_shir.engine import EvaluateOptions
 from napari_shir.evaluation.summary import METRICS
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.metrics.splits import diagnosis_digest
 from napari_shir.model.trained import TrainedModel
 from napari_shir.training.recipes import RECIPES
 
@@ -78,8 +77,10 @@ def test_candidates_are_the_other_folds_cases_from_other_sites(result, library):
 
 
 def test_folds_model_never_saw_its_queries_and_is_not_put_to_use(result, library):
-    card = TrainedModel.load(result.folder / "models" / "fold-1").card
-    assert card.trained_on == {diagnosis_digest(c) for c in library.cases() if c.fold == "1"}
+    model = TrainedModel.load(result.folder / "models" / "fold-1")
+    others = [case for case in library.cases() if case.fold == "1"]
+    counts = [sum(label in case.labels for case in others) for label in model.labels]
+    assert model.networks.log_prior.exp().tolist() == pytest.approx(counts)
     assert library.state().active_model is None
 
 

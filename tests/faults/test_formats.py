@@ -53,7 +53,7 @@ def restate_encoder(file, **changes):
 def test_a_newer_model_is_refused_and_untouched(library, name):
     (file,) = library.models_folder.glob(f"*/{name}")
     if file.suffix == ".json":
-        file.write_text('{"format_version": 2, "labels": "another shape"}')
+        file.write_text('{"format_version": 3, "labels": "another shape"}')
     else:
         restate_encoder(file, format_version=2, mean="another shape")
     before = contents(library.models_folder)

@@ -6,6 +6,7 @@ import pytest
 
 from napari_shir.errors import LibraryError, UnknownScaleError
 from napari_shir.library import Library, catalogue
+from napari_shir.library.models import put_in_use, stored_model
 from napari_shir.library.schema import MIGRATIONS
 
 
@@ -111,6 +112,7 @@ def test_the_state_changes_only_when_recommendations_could(lab, library):
     states.append(library.state())
     lab.load_table("slide,label\nc.png,Colitis")
     states.append(library.state())
-    library.activate_model("first")
+    (library.models_folder / "first").mkdir(parents=True)
+    put_in_use(library, stored_model(library, "first"))
     assert len({*states, library.state()}) == 4
     assert library.state().active_model == "first"

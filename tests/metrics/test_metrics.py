@@ -7,7 +7,7 @@ from napari_shir.errors import ModelError
 from napari_shir.metrics.bootstrap import interval, resample_patients
 from napari_shir.metrics.calibration import calibration_error, fit_temperature
 from napari_shir.metrics.retrieval import average, score_ranking
-from napari_shir.metrics.splits import assign_folds, hold_out, patient_digest
+from napari_shir.metrics.splits import assign_folds, hold_out
 from tensors import case
 
 COHORTS = st.lists(st.tuples(st.sampled_from("xyz"), st.integers(0, 25)), min_size=1, max_size=60)
@@ -85,5 +85,5 @@ def test_patient_in_two_folds_is_refused():
 
 def test_patients_that_an_encoder_learned_from_are_never_held_out():
     cases = [case(str(n), "x") for n in range(30)]
-    held = hold_out(cases, never={patient_digest(c) for c in cases[:26]})
+    held = hold_out(cases, never={c.patient_key for c in cases[:26]})
     assert held == {"26", "27", "28", "29"}

@@ -101,7 +101,8 @@ def test_hamming_candidates_hold_the_exact_matches_with_no_shelf_scored_whole(la
 
 @pytest.mark.parametrize(("step", "count"), [(1, 20), (7, 20), (601, 20), (1, 3000)])
 def test_large_archive_gives_as_many_as_asked_of_those_allowed(large, step, count):
-    allowed = large.register.diagnosed_except(["p0"]) & (np.arange(CASES) % step == 0)
+    allowed = np.arange(CASES) % step == 0
+    allowed[large.register.of_patients(["p0"])] = False
     pairs = list(large.rankings(allowed, count))
     for found, exact in pairs:
         assert len({x.number for x in found}) == len(exact) == min(count, allowed.sum())

@@ -1,4 +1,3 @@
-import json
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -16,9 +15,10 @@ from napari_shir.api.training import FINAL_FIT, HELD_OUT_LOSS, LOSS, TRIAL
 from napari_shir.engine import TrainOptions
 from napari_shir.errors import ModelError
 from napari_shir.library import CaseSource, import_cases
+from napari_shir.library.model_cases import model_cases
 from napari_shir.library.models import delete_model, stored_model
+from napari_shir.library.removal import remove_case
 from napari_shir.metrics.retrieval import score_ranking
-from napari_shir.metrics.splits import diagnosis_digest, patient_digest
 from napari_shir.model.codes import PathCode
 from napari_shir.model.pretrained import DEFAULT_ENCODER
 from napari_shir.model.trained import TrainedModel
@@ -30,7 +30,7 @@ from napari_shir.training.rivals import CHANCE, COSINE, IN_USE, NEW, PROBE, chan
 from napari_shir.training.switching import switch_to
 from napari_shir.training.validation import CodedCase, score_queries, shortfall
 from napari_shir.training_options import ENCODER_LICENCES, RECIPE_NOTES
-from tensors import case
+from tensors import case, random_view
 
 BRIEF = {"epochs": 1, "min_steps": 10, "batch_size": 8, "evidence_tiles": 100, "probe_tiles": 100}
 
@@ -65,6 +65,10 @@ def in_use(library):
     return TrainedModel.load(library.models_folder / library.state().active_model)
 
 
+def learned(library):
+    return model_cases(library.catalogue, library.state().active_model).by_id
+
+
 def stored_files(library):
     folders = (library.features_folder, library.cache_folder, library.models_folder)
     return {path for folder in folders for path in folder.iterdir() if path.suffix != ".lock"}
@@ -86,14 +90,34 @@ def test_fine_tuning_changes_the_tail_alone(tuned):
     ]
 
 
-def test_patients_that_validate_and_calibrate_took_no_part_in_fine_tuning(tuned):
+def test_patients_that_validate_and_calibrate_took_no_part_in_fine_tuning(tuned, cohort):
     library, report = tuned
-    card = in_use(library).card
-    held = [c for c in library.cases() if diagnosis_digest(c) in card.validation.average_precision]
+    held = {key for key, own in learned(library).items() if own.scores}
     assert len(held) == report.held_out == 4
-    assert card.tuned.patients == {patient_digest(c) for c in library.cases() if c not in held}
+    tuned_on = {key for key, own in learned(library).items() if own.is_tuned_on}
+    assert tuned_on == {c.case_id for c in library.cases()} - held
     assert set(report.validation) == {"P@5", "MAP", "top-1", "ECE"}
-    assert Engine(library).recommend_slide(library.slides()[0].path).calibrated
+    assert Engine(library).recommend_slide(cohort.table.with_name("C2.tiff")).calibrated
+    assert not Engine(library).recommend_slide(library.slides()[0].path).calibrated
+
+
+def test_the_neighbours_of_a_learned_case_owe_nothing_to_the_tuned_channels(tuned):
+    model = in_use(tuned[0])
+    view = random_view(np.random.default_rng(0), 2, 2, channels=model.encoder.channels)
+    other = replace(view, quadrants=view.quadrants.copy())
+    other.quadrants[..., : model.encoder.network_channels] = 0
+    first, second = model.code_views([view, other])
+    assert not np.allclose(first.look, second.look, atol=0.01)
+    np.testing.assert_allclose(first.appearance, second.appearance, rtol=1e-4, atol=1e-4)
+
+
+def test_after_a_removal_the_kept_encoder_is_validated_on_none_of_its_patients(tuned, tmp_path):
+    library = Library(shutil.copytree(tuned[0].root, tmp_path / "copy"))
+    before, tuned_on = in_use(library), {k for k, c in learned(library).items() if c.is_tuned_on}
+    remove_case(library, next(c.case_id for c in library.cases() if c.labels == ("Rare",)))
+    report = job.train(library, TrainOptions(activate=True), no_progress)
+    assert (in_use(library).encoder.digest, report.held_out) == (before.encoder.digest, 4)
+    assert not [key for key in tuned_on & learned(library).keys() if learned(library)[key].scores]
 
 
 def test_routine_retraining_keeps_encoder_and_scale_and_encodes_nothing_again(tuned):
@@ -131,15 +155,14 @@ def test_curves_change_nothing_that_is_fitted(tuned, tmp_path):
 
 def test_renaming_neither_lets_the_model_in_use_recite_nor_retunes(tuned, tmp_path):
     library = Library(shutil.copytree(tuned[0].root, tmp_path / "copy"))
-    before = in_use(library)
+    before, trial = in_use(library), learned(library)
     library.label_list.rename(NORMAL, "Benign")
     library.label_list.rename("Rare", CARCINOMA)
     report = job.train(library, TrainOptions(activate=True), no_progress)
     after = in_use(library)
     assert (after.card.label_revision, after.encoder.digest) == (2, before.encoder.digest)
-    benign = [replace(c, labels=(NORMAL,)) for c in library.cases() if c.labels == ("Benign",)]
-    trial = before.card.validation.average_precision
-    recalled = [trial[key] for key in map(diagnosis_digest, benign) if key in trial]
+    benign = [trial[c.case_id] for c in library.cases() if c.labels == ("Benign",)]
+    recalled = [own.scores["MAP"] for own in benign if own.scores]
     row = standings(report)[IN_USE]
     assert (row.cases, row.metrics["MAP"]) == (2, pytest.approx(np.mean(recalled)))
     assert "learned from 2 of these" in report.standings.notes[0]
@@ -178,11 +201,8 @@ def test_the_viewer_offers_the_recipes_and_states_the_licences_that_there_are():
 
 def test_model_that_validates_worse_than_the_one_in_use_is_kept_aside(tuned, monkeypatch):
     library, _ = tuned
-    card_file = library.models_folder / library.state().active_model / "model.json"
-    card = json.loads(card_file.read_text())
-    scores = card["validation"]["average_precision"]
-    card["validation"]["average_precision"] = dict.fromkeys(scores, 2.0)  # beyond any rival
-    card_file.write_text(json.dumps(card))
+    with library.catalogue.write() as db:  # beyond any rival
+        db.execute("""UPDATE model_cases SET scores = '{"MAP": 2}' WHERE scores != '{}'""")
     before = library.state().active_model, stored_files(library)
     monkeypatch.setattr(job, "_GROWTH_BEFORE_RETUNING", 0)
     monkeypatch.setitem(RECIPES, "default", RECIPES["default"].model_copy(update={"seed": 1}))

@@ -4,6 +4,7 @@ import pytest
 from qtpy.QtCore import Qt
 
 from napari_shir.library import Library
+from napari_shir.library.models import put_in_use, stored_model
 from napari_shir.samples import write_sample_slide
 from napari_shir.viewer.chores import Chores
 from napari_shir.viewer.first_run import sample
@@ -62,7 +63,8 @@ def test_the_sample_is_drawn_once_and_shares_no_slide_with_a_real_library(desk, 
 
     written = [slide.path.stat().st_mtime_ns for slide in library.slides()]
     library.set_case_labels("SYN-001", ["Edited"])
-    library.activate_model("trained")
+    (library.models_folder / "trained").mkdir(parents=True)
+    put_in_use(library, stored_model(library, "trained"))
     real_slides = desk.library.slides()
     sample.switch_library(desk.controller, desk.library)
     desk.settle()

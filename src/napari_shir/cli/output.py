@@ -42,7 +42,8 @@ def show_recommendation(query: str, result: "Recommendation") -> None:
     show(f"{shorten(query, _QUERY_CHARACTERS)}{'' if result.trained else ' (untrained)'}")
     if result.differential:
         likely = (f"{d.label} {d.amount(result.neighbours)}" for d in result.likely_diagnoses())
-        show(f"  Differential: {' · '.join(likely)}")
+        is_unchecked = result.differential[0].share is not None and not result.calibrated
+        show(f"  Differential: {' · '.join(likely)}{' (not calibrated)' * is_unchecked}")
     rows = []
     for rank, match in enumerate(result.matches, 1):
         sides = " + ".join(match.sides) if 0 < result.text_weight < 1 else ""

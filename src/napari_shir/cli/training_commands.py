@@ -58,9 +58,13 @@ def train(
         output.show_table(report.table(), "  ")
         for note in report.table_notes():
             output.show(f"  {note}")
-    if not report.activated:
-        output.say(f"{report.reason} To use it all the same:")
-        output.say(f'  shir models "{library}" --use {report.model}')
+    for part in {part.model: part for part in (report, report.reports) if part}.values():
+        name = "The model of reports" if part is report.reports else "The model of slides"
+        if not part.activated:
+            output.say(f"{name} was held back. {part.reason} To use it all the same:")
+            output.say(f'  shir models "{library}" --use {part.model}')
+        elif part.reason:
+            output.say(f"{name} is in use, as you asked, though it failed a check. {part.reason}")
 
 
 def models(

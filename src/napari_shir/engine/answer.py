@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_shir.api.types import MAX_TOP, Diagnosis, Match, Recommendation
 from napari_shir.engine.asking import AskedImage, AskedText, ask_image, ask_text, unasked
+from napari_shir.engine.model_vote import are_calibrated, offered_shares, vote_notes
 from napari_shir.engine.queries import Query, require_within
 from napari_shir.engine.serving import Serving
 from napari_shir.engine.snapshot import Snapshot
@@ -42,11 +43,11 @@ class _Ranked:
 def answer(serving: Serving, query: Query, top: int, options: SearchOptions) -> Recommendation:
     require_within("matches", top, MAX_TOP)
     images = serving.images() if query.regions and METHODS[options.method].image else None
-    snapshot, allowed = serving.snapshot, serving.allowed(query, options.where)
-    image = (
-        ask_image(serving, images, snapshot, query, options) if images else unasked(serving, query)
-    )
-    text = ask_text(snapshot, query, options)
+    snapshot, scope = serving.snapshot, serving.scope(query, options.where)
+    image = unasked(serving, query)
+    if images:
+        image = ask_image(serving, images, snapshot, query, scope, options)
+    text = ask_text(serving, snapshot, query, scope, options)
     has_image = bool(image.side or image.path)
     weight = _text_weight(snapshot, options) if has_image and text.side else float(bool(text.side))
     notes = [*image.notes, *text.notes]
@@ -64,7 +65,10 @@ def answer(serving: Serving, query: Query, top: int, options: SearchOptions) -> 
         return result
 
     rows, unfamiliar = serving.register.rows, image.unfamiliar and weight < 1
+    parts = ((image.vote, weight < 1 and not image.unfamiliar), (text.vote, weight > 0))
+    votes = [vote for vote, is_counted in parts if vote and is_counted]
     with serving.lock:
+        allowed = scope.allowed
         if len(allowed) < len(rows):  # the library has changed meanwhile
             allowed = np.pad(allowed, (0, len(rows) - len(allowed)))
         if image.path and not (image.side or text.side):
@@ -76,7 +80,9 @@ def answer(serving: Serving, query: Query, top: int, options: SearchOptions) -> 
         best, neighbours = leading[:top], leading[:NEIGHBOURS]
         counts = Counter(label for found in neighbours for label in rows[found.number].labels)
         shares = (ranked.shares or {}) if neighbours and not unfamiliar else {}
-        labels = sorted({*counts, *shares}, key=lambda x: (-shares.get(x, 0), -counts[x], x))
+        shares = offered_shares(shares, votes)
+        # Of labels that tie, that of the nearer case comes first.
+        labels = sorted({**counts, **shares}, key=lambda x: (-shares.get(x, 0), -counts[x]))
         labels = [] if unfamiliar else labels[:_MAX_DIAGNOSES]
         by_label = {label: ranked.best(_MATCHES_PER_DIAGNOSIS, label) for label in labels}
         shown = {found.number: found for part in (best, *by_label.values()) for found in part}
@@ -88,8 +94,8 @@ def answer(serving: Serving, query: Query, top: int, options: SearchOptions) -> 
         notes.append(UNFAMILIAR)
     if not neighbours and not (has_image and serving.tally.pending_cases):
         notes.append("No case passes the filter." if options.where else NO_OTHER_PATIENT)
-    if shares and not text.side and (new := [label for label in counts if label not in shares]):
-        notes.append(f"The model has not learned {'; '.join(new)}. Train again.")
+    if labels:
+        notes += vote_notes(votes, bool(shares), counts)
     differential = [
         Diagnosis(
             label=label,
@@ -99,15 +105,12 @@ def answer(serving: Serving, query: Query, top: int, options: SearchOptions) -> 
         )
         for label, own in by_label.items()
     ]
-    image_speaks = weight < 1 and not image.side and image.path and image.path.shares
-    text_speaks = weight > 0 and text.side and text.side.shares
-    speaking = [asked for asked, speaks in ((image, image_speaks), (text, text_speaks)) if speaks]
     return result.model_copy(
         update={
             "matches": [matches[found.number] for found in best],
             "differential": differential,
             "neighbours": len(neighbours),
-            "calibrated": bool(shares) and all(asked.is_calibrated for asked in speaking),
+            "calibrated": bool(shares) and are_calibrated(votes, counts),
             "unfamiliar": unfamiliar,
             "notes": notes,
         }

@@ -8,11 +8,12 @@ import numpy as np
 
 from napari_shir.api.tile_rects import TileRects
 from napari_shir.engine.images import Images
+from napari_shir.engine.model_vote import Vote
 from napari_shir.engine.queries import Query, unusable_slides
-from napari_shir.engine.serving import Serving
+from napari_shir.engine.serving import Scope, Serving
 from napari_shir.engine.snapshot import Snapshot
 from napari_shir.engine.view_coder import CodedView
-from napari_shir.model.codes import Floats
+from napari_shir.model.codes import Floats, ViewCode, tile_shares, unit
 from napari_shir.model.trained import TrainedModel
 from napari_shir.reports.analysis import analyse
 from napari_shir.search.fusion import Side
@@ -38,7 +39,7 @@ class AskedPath:
 class _Asked:
     side: Side | None = None  # every case's score, where the method gives one
     is_trained: bool = False
-    is_calibrated: bool = False
+    vote: Vote | None = None  # where a model gave shares
     notes: Sequence[str] = ()
 
 
@@ -64,9 +65,14 @@ def pending_notes(serving: Serving) -> list[str]:
 
 
 def ask_image(
-    serving: Serving, images: Images, snapshot: Snapshot, query: Query, options: SearchOptions
+    serving: Serving,
+    images: Images,
+    snapshot: Snapshot,
+    query: Query,
+    scope: Scope,
+    options: SearchOptions,
 ) -> AskedImage:
-    by_path = _ask_path(serving, images, query)
+    by_path = _ask_path(serving, images, snapshot, query, scope)
     if METHODS[options.method].image == "path":
         return by_path
     # Patches take each of the query's slides whole. The check for unlike tissue is the path's.
@@ -77,7 +83,7 @@ def ask_image(
     notes = [*left_out.values(), *problems[:1]]
     if vector is None:
         return replace(unasked(serving, query), notes=notes or [NO_TISSUE])
-    return replace(by_path, side=sides.side(vector, None), notes=notes)
+    return replace(by_path, side=sides.side(vector, None), vote=None, notes=notes)
 
 
 def unasked(serving: Serving, query: Query) -> AskedImage:
@@ -88,7 +94,9 @@ def unasked(serving: Serving, query: Query) -> AskedImage:
     )
 
 
-def _ask_path(serving: Serving, images: Images, query: Query) -> AskedImage:
+def _ask_path(
+    serving: Serving, images: Images, snapshot: Snapshot, query: Query, scope: Scope
+) -> AskedImage:
     model, labels = images.coder.model, images.labels
     left_out = unusable_slides(query, model.scale)
     usable = [region for region in query.regions if region.slide.fingerprint not in left_out]
@@ -104,12 +112,21 @@ def _ask_path(serving: Serving, images: Images, query: Query) -> AskedImage:
     attention = np.zeros(len(views))
     attention[[view.code is not None for view in views]] = path.attention
     look = path.attention @ labels.merged(np.array([code.look for code in codes]))
+    asked = AskedPath(images, labels.merged(path.vector), look, labels.shares(path.shares))
+    vote = side = None
+    if asked.shares and isinstance(model, TrainedModel):
+        vote = Vote.of(serving, scope, model, asked.shares)
     with serving.lock:
         unfamiliar = images.is_unfamiliar([view for view in views if view.code])
+        if vote and vote.refusal and isinstance(model, TrainedModel):
+            asked = _by_appearance(asked, codes, model.card.blend.appearance)
+            if not model.card.blend.appearance:  # the paper's vectors hold only what was learned
+                side = Side.untrained(images.look_scores(asked.look)[snapshot.numbers])
     return AskedImage(
-        path=AskedPath(images, labels.merged(path.vector), look, labels.shares(path.shares)),
+        side=side,
+        path=asked,
+        vote=vote,
         is_trained=isinstance(model, TrainedModel),
-        is_calibrated=isinstance(model, TrainedModel) and model.card.validation is not None,
         notes=[*left_out.values(), *pending_notes(serving)],
         attention=attention.tolist(),
         tiles=[view.tiles for view in views],
@@ -117,15 +134,32 @@ def _ask_path(serving: Serving, images: Images, query: Query) -> AskedImage:
     )
 
 
-def ask_text(snapshot: Snapshot, query: Query, options: SearchOptions) -> AskedText:
+def _by_appearance(path: AskedPath, codes: Sequence[ViewCode], weight: float) -> AskedPath:
+    """With nothing that labels have shaped: no shares, no hash code and no tuned channels.
+
+    Appearance ends both a vector, where it has this `weight`, and a look.
+    """
+    appearance = unit(tile_shares(codes) @ np.array([code.appearance for code in codes]))
+    vector, look = (
+        np.pad(appearance, (len(whole) - len(appearance), 0)) for whole in (path.vector, path.look)
+    )
+    return AskedPath(path.images, vector / (weight or 1) ** 0.5, look, None)
+
+
+def ask_text(
+    serving: Serving, snapshot: Snapshot, query: Query, scope: Scope, options: SearchOptions
+) -> AskedText:
     if not (query.text and (compared := METHODS[options.method].text)):
         return AskedText()
     reports = snapshot.reports
     if not reports.reports:
         return AskedText(notes=["No diagnosed case has a report, so the text was not compared."])
     analysis = analyse(query.text, snapshot.rules)
+    vote, model = None, reports.model
+    if compared == "terms" and model and (shares := model.shares(analysis)):
+        vote = Vote.of(serving, scope, model, shares)
     side = {
-        "terms": partial(reports.default, analysis),
+        "terms": partial(reports.untrained if vote and vote.refusal else reports.default, analysis),
         "categories": partial(reports.categories, analysis),
         "doc2vec": partial(reports.doc2vec, query.text),
     }[compared]()
@@ -133,7 +167,7 @@ def ask_text(snapshot: Snapshot, query: Query, options: SearchOptions) -> AskedT
         return AskedText(notes=["No report has any of these words."])
     return AskedText(
         side=side,
-        is_trained=reports.model is not None,
-        is_calibrated=bool(reports.model and reports.model.card.average_precision),
+        vote=vote,
+        is_trained=model is not None,
         passages_of=partial(reports.index.passages, analysis),
     )

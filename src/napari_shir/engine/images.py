@@ -107,15 +107,27 @@ class Images:
         return views
 
     def best_regions(self, look: Floats, allowed: NDArray[np.bool_], count: int) -> list[Found]:
-        """Cases by their most alike view. The first call loads every view's look."""
+        """Cases by their most alike view."""
+        regions = self._loaded_regions()
+        allowed = np.pad(allowed, (0, len(self._register) - len(allowed)))
+        scores = regions.best(look, allowed, count) if regions else {}
+        return in_order(self._register, scores)[:count]
+
+    def look_scores(self, look: Floats) -> Floats:
+        """By number, the score of each case's most alike view; NaN for a case with none."""
+        scores = np.full(len(self._register), np.nan, np.float32)
+        if regions := self._loaded_regions():
+            np.fmax.at(scores, regions.owners, regions.scores(look))
+        return scores
+
+    def _loaded_regions(self) -> Shelf | None:
+        """The first call loads every view's look."""
         for arrival in self._looks.arrivals():
             looks, has_tissue = self.labels.merged(arrival.rows), arrival.rows.any(1)
             if self._regions is None:
                 self._regions = Shelf(looks.shape[1], np.float16)
             self._regions.add(arrival.owners[has_tissue], looks[has_tissue])
-        allowed = np.pad(allowed, (0, len(self._register) - len(allowed)))
-        scores = self._regions.best(look, allowed, count) if self._regions else {}
-        return in_order(self._register, scores)[:count]
+        return self._regions
 
     def view_features(self, region: Region) -> TileFeatures:
         """Encoded if the feature store lacks them; empty if that fails."""

@@ -15,6 +15,7 @@ from napari_shir.engine.snapshot import ParsedCases, Snapshot
 from napari_shir.engine.view_coder import ViewCoder
 from napari_shir.library import Library
 from napari_shir.library.archive import ArchiveMark, descends_from
+from napari_shir.library.case_rows import CaseRow
 from napari_shir.library.unread import blinded_cases, withheld_cases
 from napari_shir.progress import Progress
 from napari_shir.search.register import Register
@@ -32,6 +33,14 @@ class Tally:
     searchable_cases: int = 0
     pending_cases: int = 0
     problems: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Whose a query is, and which cases may answer it."""
+
+    own_cases: list[CaseRow]  # all those of its patients
+    allowed: NDArray[np.bool_]  # by number
 
 
 class Serving:
@@ -96,7 +105,11 @@ class Serving:
                 self.lock.release()
 
     def allowed(self, query: Query, where: dict[str, str]) -> NDArray[np.bool_]:
-        """By number. Never the query's own patients, also where its text is a copy of a report."""
+        """By number, the cases that may answer."""
+        return self.scope(query, where).allowed
+
+    def scope(self, query: Query, where: dict[str, str]) -> Scope:
+        """A query's own patients are never allowed, also where its text is a copy of a report."""
         snapshot = self.snapshot
         patients = query.patient_ids | (
             snapshot.patients_with_report(query.text) if query.text else set()
@@ -107,10 +120,12 @@ class Serving:
         withheld = self._withheld(query.blinding) if query.blinding else frozenset()
         with self.lock:
             patients |= {row.patient_id for row in map(self.register.find, query.case_ids) if row}
-            allowed = self.register.diagnosed_except(patients)
+            own, allowed = self.register.of_patients(patients), self.register.diagnosed.copy()
+            allowed[own] = False
             numbers = self.register.numbers
             allowed[[numbers[case_id] for case_id in withheld if case_id in numbers]] = False
-        return allowed if passing is None else allowed[: len(passing)] & passing
+        allowed = allowed if passing is None else allowed[: len(passing)] & passing
+        return Scope([self.register.rows[number] for number in own], allowed)
 
     def _move_to(self, mark: ArchiveMark) -> None:
         self.register.follow()

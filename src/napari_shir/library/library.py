@@ -14,6 +14,7 @@ from napari_shir.library.erasure.schedule import count_removals, erase_if_idle
 from napari_shir.library.journal import JournalStore
 from napari_shir.library.label_list import LabelList
 from napari_shir.library.labels import set_labels
+from napari_shir.library.model_migration import migrate_models
 from napari_shir.library.outlines import OutlineStore
 from napari_shir.library.paths import PathStore
 from napari_shir.library.records import Case, SlideRecord
@@ -70,6 +71,8 @@ class Library:
         self.outlines = OutlineStore(self.catalogue)
         self.label_list = LabelList(self.catalogue)
         self.reports = ReportStore(self.catalogue, self.root / "rules")
+        if not self.is_read_only:
+            migrate_models(self.root, self.catalogue, self.reports)
         erase_if_idle(self)
 
     @cached_property
@@ -152,13 +155,3 @@ class Library:
         with self.catalogue.read() as db:
             columns = "archive_revision, active_model, active_text_model"
             return LibraryState(*db.execute(f"SELECT {columns} FROM state").fetchone())
-
-    def activate_model(self, name: str | None, text_name: str | None = None) -> None:
-        """Of the model for slides and the one for reports, each that is None stays as it is."""
-        with self.catalogue.write() as db:
-            db.execute(
-                "UPDATE state SET active_model = coalesce(?, active_model), "
-                "active_text_model = coalesce(?, active_text_model)",
-                (name, text_name),
-            )
-            mark_archive_changed(db)

@@ -1,28 +1,57 @@
-"""A model's folder: its name, and checksums, since safetensors loads changed numbers silently."""
+"""A model's folder: its name, its card and its checksums. Nothing here loads a network."""
 
 import hashlib
 import json
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 
-_CHECKSUMS = "checksums.json"
+FORMAT_VERSION = 2  # of both kinds
+SLIDES_CARD, TEXT_CARD, TEXT_WEIGHTS = "model.json", "text-model.json", "text-model.safetensors"
+SUMMARY, CHECKSUMS = "summary.json", "checksums.json"
 
 
 def dated_name(kind: str) -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{kind}-{uuid.uuid4().hex[:4]}"
 
 
+def read_card(file: Path) -> dict[str, Any]:
+    """A card of either kind in today's format, even where its folder could not be migrated."""
+    card: dict[str, Any] = json.loads(file.read_bytes())
+    if card["format_version"] > FORMAT_VERSION:
+        raise ModelError(f"{file.parent} was written by a newer napari-shir. Upgrade to use it.")
+    if card["format_version"] == 1:  # it named cases and patients by their digests
+        card |= {"format_version": 2}
+        if file.name == TEXT_CARD:
+            card["is_calibrated"] = bool(card.pop("average_precision", None))
+        else:
+            del card["trained_on"]
+            if card.get("tuned"):
+                del card["tuned"]["patients"]
+            if card.get("validation"):
+                card["validation"] = {"metrics": card["validation"]["metrics"]}
+    return card
+
+
+def write_json(file: Path, content: object) -> None:
+    """Replace one of a model's small files, whole or not at all."""
+    with staged(file, survives_power_cut=True, staging_in=file.parents[1]) as path:
+        path.write_text(json.dumps(content, indent=2), "utf-8")
+
+
 def write_checksums(folder: Path) -> None:
-    (folder / _CHECKSUMS).write_text(json.dumps(_checksums(folder), indent=2), "utf-8")
+    """Of the weights, since safetensors loads changed numbers silently."""
+    write_json(folder / CHECKSUMS, _checksums(folder))
 
 
 def require_unaltered(folder: Path) -> None:
     """A model that a script has saved by itself has no checksums."""
     try:
-        file = folder / _CHECKSUMS
+        file = folder / CHECKSUMS
         if file.exists() and json.loads(file.read_bytes()) != _checksums(folder):
             raise ValueError("a checksum differs")
     except (OSError, ValueError) as error:

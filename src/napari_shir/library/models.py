@@ -7,16 +7,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+from filelock import AcquireReturnProxy, FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from napari_shir.atomic import STAGING_PREFIX, staged
+from napari_shir.atomic import STAGING_PREFIX, StorageError, staged
 from napari_shir.errors import ModelError
-from napari_shir.library.archive import encodable_mpps
 from napari_shir.library.catalogue import mark_archive_changed
 from napari_shir.library.features import FeatureSpec, FeatureStore
 from napari_shir.library.library import Library
-from napari_shir.library.model_files import write_checksums
-from napari_shir.slides.scale import default_scale
+from napari_shir.library.model_cases import ModelCases, forget_model_cases, save_model_cases
+from napari_shir.library.model_files import SUMMARY, TEXT_CARD, write_checksums
+from napari_shir.library.scale import library_scale
 from napari_shir.training_options import DEFAULT_ENCODER
 
 Kind = Literal["slides", "reports"]  # a library uses one model of each
@@ -24,7 +25,6 @@ Kind = Literal["slides", "reports"]  # a library uses one model of each
 UNTRAINED: dict[Kind, str] = {"slides": "untrained", "reports": "untrained-reports"}
 HEADINGS = ("Trained", "For", "Recipe", "Encoder", "µm/px", "Cases", "Validation", "State")
 _COLUMNS: dict[Kind, str] = {"slides": "active_model", "reports": "active_text_model"}
-_SUMMARY, _TEXT_CARD = "summary.json", "text-model.json"
 
 
 class EncoderUse(BaseModel, frozen=True):
@@ -100,7 +100,7 @@ def stored_models(library: Library) -> list[StoredModel]:
         own = [
             StoredModel(name=f.name, kind=kind, in_use=f.name == name, summary=_summary(f))
             for f in folders
-            if (f / _TEXT_CARD).exists() == (kind == "reports")
+            if (f / TEXT_CARD).exists() == (kind == "reports")
         ]
         if own or name or kind == "slides":
             models += [*own, StoredModel(name=UNTRAINED[kind], kind=kind, in_use=name is None)]
@@ -115,22 +115,41 @@ def stored_model(library: Library, name: str) -> StoredModel:
 
 
 def keep_model(
-    library: Library, name: str, save: Callable[[Path], None], summary: ModelSummary
+    library: Library,
+    name: str,
+    save: Callable[[Path], None],
+    summary: ModelSummary,
+    cases: ModelCases | None = None,
 ) -> None:
     """`save` writes a folder of that name into the one that it is given."""
     with staged(library.models_folder / name, survives_power_cut=True) as folder:
         save(folder.parent)
         write_checksums(folder)
-        (folder / _SUMMARY).write_text(summary.model_dump_json(indent=2), "utf-8")
+        (folder / SUMMARY).write_text(summary.model_dump_json(indent=2), "utf-8")
+    if cases:  # a kill before this leaves a model that may have learned from any case
+        with library.catalogue.write() as db:
+            save_model_cases(db, name, cases)
 
 
-def put_in_use(library: Library, model: StoredModel) -> None:
-    name = None if model.is_untrained else model.name
+def reserved(library: Library, name: str) -> AcquireReturnProxy:
+    """Keep the model of this name from being deleted, while it is made ready to be put in use."""
+    return _lock(library, name, timeout_s=-1)
+
+
+def put_in_use(library: Library, *models: StoredModel) -> None:
+    """Switch to all of these models at once, or to none."""
     with library.catalogue.write() as db:
-        if name and not (library.models_folder / name).exists():
-            raise ModelError(f"The model {name} has just been deleted. Choose another.")
-        db.execute(f"UPDATE state SET {_COLUMNS[model.kind]} = ?", (name,))
+        for model in models:
+            name = None if model.is_untrained else model.name
+            require_kept(library, model)
+            db.execute(f"UPDATE state SET {_COLUMNS[model.kind]} = ?", (name,))
         mark_archive_changed(db)
+
+
+def require_kept(library: Library, model: StoredModel) -> None:
+    """Refuse a model that has been deleted since it was listed."""
+    if not (model.is_untrained or (library.models_folder / model.name).exists()):
+        raise ModelError(f"The model {model.name} has just been deleted.")
 
 
 def delete_model(library: Library, name: str) -> None:
@@ -138,15 +157,20 @@ def delete_model(library: Library, name: str) -> None:
     model = stored_model(library, name)
     if model.is_untrained:
         raise ModelError("The untrained ranking is no file, so it cannot be deleted.")
+    library.require_writable("its models cannot be deleted")
     doomed = library.models_folder / f"{STAGING_PREFIX}{name}"
-    with library.catalogue.write() as db:  # nobody can switch to it meanwhile
+    with _lock(library, name, timeout_s=0), library.catalogue.write() as db:
+        require_kept(library, model)
         if name in tuple(
             db.execute("SELECT active_model, active_text_model FROM state").fetchone()
         ):
             raise ModelError(f"The model {name} is in use. Switch to another first.")
+        forget_model_cases(db, name)
         (library.models_folder / name).rename(doomed)
     shutil.rmtree(doomed)
     _remove_caches(library, f"search-{name}-")
+    with suppress(OSError):  # Windows refuses while a late switch has it open
+        _remove_caches(library, f"model-{name}.lock")
     if model.summary and model.summary.encoder:
         release_weights(library, model.summary.encoder, model.summary.encoder.digests)
 
@@ -159,7 +183,7 @@ def release_weights(library: Library, encoder: EncoderUse, digests: Iterable[str
         return  # what a model without a summary needs is unknown
     needed = {(digest, use.scale) for use in uses for digest in use.digests}
     if encoder.name == DEFAULT_ENCODER:  # by the untrained ranking
-        needed.add((encoder.pretrained_digest, default_scale(encodable_mpps(library))))
+        needed.add((encoder.pretrained_digest, library_scale(library)))
     by_paper = [m.summary.encoder for m in models if m.summary and m.summary.recipe == "paper"]
     has_windows = {(use.digest, use.scale) for use in by_paper if use}
     for digest in digests:
@@ -171,9 +195,21 @@ def release_weights(library: Library, encoder: EncoderUse, digests: Iterable[str
             _remove_caches(library, f"encoder-{digest}")
 
 
+def _lock(library: Library, name: str, timeout_s: float) -> AcquireReturnProxy:
+    file = library.cache_folder / f"model-{name}.lock"
+    try:
+        return FileLock(file).acquire(timeout_s)
+    except Timeout:
+        raise ModelError(
+            f"The model {name} is being put in use or deleted. Try again when that has ended."
+        ) from None
+    except OSError as error:
+        raise StorageError(error.errno, error.strerror, str(file)) from error
+
+
 def _summary(folder: Path) -> ModelSummary | None:
     with suppress(OSError, ValidationError):
-        return ModelSummary.model_validate_json((folder / _SUMMARY).read_bytes())
+        return ModelSummary.model_validate_json((folder / SUMMARY).read_bytes())
     return None
 
 

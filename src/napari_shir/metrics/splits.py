@@ -13,14 +13,9 @@ _MAX_HELD_OUT_PATIENTS = 300
 _MAX_STATED_FOLDS = 20
 
 
-def patient_digest(case: Case) -> str:
-    """Names a patient in a model's files, and orders patients in a way that new ones leave be."""
+def patient_order(case: Case) -> str:
+    """Orders patients as if at random, in a way that new ones leave be."""
     return hashlib.sha256(case.patient_key.encode()).hexdigest()[:16]
-
-
-def diagnosis_digest(case: Case) -> str:
-    """Names a case together with its labels, so that a relabelled case counts as new."""
-    return hashlib.sha256("\n".join([case.case_id, *case.labels]).encode()).hexdigest()[:16]
 
 
 def assign_folds(cases: Sequence[Case]) -> dict[str, str]:
@@ -50,7 +45,7 @@ def deal_folds(cases: Sequence[Case], count: int) -> dict[str, int]:
 
 
 def hold_out(cases: Sequence[Case], never: Collection[str] = ()) -> set[str]:
-    """The case ids of about a fifth of each label's patients. `never` holds patients' digests.
+    """The case ids of about a fifth of each label's patients. `never` holds patients' keys.
 
     A label's last two patients always stay, so that a rare one is still learned.
     """
@@ -59,7 +54,7 @@ def hold_out(cases: Sequence[Case], never: Collection[str] = ()) -> set[str]:
     held: set[str] = set()
     for group in groups:
         count = max(0, min(round(share * len(group)), len(group) - 2))
-        free = [patient for patient in group if patient_digest(patient[0]) not in never]
+        free = [patient for patient in group if patient[0].patient_key not in never]
         held.update(case.case_id for patient in free[:count] for case in patient)
     return held
 
@@ -68,7 +63,7 @@ def _patients_by_label(cases: Sequence[Case]) -> list[list[list[Case]]]:
     """Each patient's cases, grouped under the patient's rarest label."""
     patients = defaultdict(list)
     for case in cases:
-        patients[patient_digest(case)].append(case)
+        patients[patient_order(case)].append(case)
     labels = {key: {x for case in own for x in case.labels} for key, own in patients.items()}
     counts = Counter(label for own in labels.values() for label in own)
     groups = defaultdict(list)

@@ -33,6 +33,6 @@ class Appearance(nn.Module):
             self._gains[:, None] * axes[:, : len(variances)] * whitening
         )
 
-    def forward(self, means: Tensor) -> Tensor:
-        """… × channels → … × LOOK_DIMENSIONS."""
-        return self.scaler(means) @ self.axes
+    def forward(self, means: Tensor, first_channel: int = 0) -> Tensor:
+        """… × channels → … × LOOK_DIMENSIONS. Channels before the first count as average."""
+        return self.scaler(means)[..., first_channel:] @ self.axes[first_channel:]

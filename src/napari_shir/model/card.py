@@ -1,13 +1,12 @@
-"""A model's `model.json`: everything about it but its weights."""
+"""A model's `model.json`: everything about it but its weights, and nothing about any one case."""
 
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
 
+from napari_shir.library.model_files import FORMAT_VERSION
 from napari_shir.model.dranet import Architecture
-
-FORMAT_VERSION = 1
 
 
 class Blend(BaseModel, frozen=True):
@@ -25,15 +24,12 @@ class Tuned(BaseModel, frozen=True):
 
     labels: tuple[str, ...]
     archive_cases: int
-    patients: frozenset[str]  # digests; they can never validate a model with this encoder
 
 
 class Validation(BaseModel, frozen=True):
     """How a trial model, fitted without some patients, ranked the rest of the archive for them."""
 
     metrics: dict[str, float]
-    average_precision: dict[str, float]  # by the digest of a case with its labels
-    precision_at_5: dict[str, float] = {}  # likewise
 
 
 class ModelCard(BaseModel, frozen=True):
@@ -48,6 +44,10 @@ class ModelCard(BaseModel, frozen=True):
     blend: Blend
     temperature: float = 1.0
     recipe: dict[str, Any]  # a record of the settings; nothing reads it back
-    trained_on: frozenset[str]  # digests of cases with their labels
     tuned: Tuned | None = None
     validation: Validation | None = None  # None in an archive too small to hold patients out
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether held-out patients set the temperature."""
+        return self.validation is not None

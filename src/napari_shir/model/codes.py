@@ -20,6 +20,7 @@ class ViewCode:
     row: Floats
     look: Floats  # a unit vector; views that look alike have a high dot product
     tile_count: int
+    appearance: Floats | None = None  # a trained model's, from channels that no label has shaped
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A trained DRA-Net with its own encoder, and its folder on disk."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,9 +17,9 @@ from torch_geometric.utils import scatter
 from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 from napari_shir.library import TileFeatures
-from napari_shir.library.model_files import require_unaltered
+from napari_shir.library.model_files import SLIDES_CARD, read_card, require_unaltered
 from napari_shir.model.appearance import LOOK_DIMENSIONS, Appearance
-from napari_shir.model.card import FORMAT_VERSION, ModelCard
+from napari_shir.model.card import ModelCard
 from napari_shir.model.codes import Floats, PathCode, ViewCode, tile_shares, tile_vectors, unit
 from napari_shir.model.dranet import Architecture, DraNet, PathOutput
 from napari_shir.model.encoder import Encoder
@@ -29,7 +28,7 @@ from napari_shir.model.graph import view_graph
 from napari_shir.model.growing_paths import GrowingPaths
 from napari_shir.model.readout import Readout, owners
 
-_CARD, _NETWORKS = "model.json", "networks.safetensors"
+_NETWORKS = "networks.safetensors"
 _ENCODER, _PRETRAINED = "encoder.safetensors", "pretrained.safetensors"
 _VIEWS_PER_BATCH = 32
 _LEAST_SUPPORT = 0.1
@@ -83,11 +82,11 @@ class TrainedModel:
             batch = views[start : start + _VIEWS_PER_BATCH]
             graphs = [view_graph(view, self.exact_windows) for view in batch]
             embedded = self.networks.dranet.embed_views(graphs)
-            linear, looks = self._read_out(batch)
+            linear, looks, appearances = self._read_out(batch)
             rows = torch.cat([embedded, linear], dim=1).numpy()
             codes += [
-                ViewCode(row.copy(), look.copy(), len(view.tiles))
-                for row, look, view in zip(rows, looks, batch, strict=True)
+                ViewCode(row.copy(), look.copy(), len(view.tiles), appearance.copy())
+                for row, look, view, appearance in zip(rows, looks, batch, appearances, strict=True)
             ]
         return codes
 
@@ -148,15 +147,20 @@ class TrainedModel:
             return vector
         return np.concatenate([self.card.blend.diagnosis**0.5 * unit(known), vector[len(known) :]])
 
-    def _read_out(self, views: Sequence[TileFeatures]) -> tuple[Tensor, Floats]:
+    def _read_out(self, views: Sequence[TileFeatures]) -> tuple[Tensor, Floats, Floats]:
+        """For each view: the end of its `ViewCode.row`, its `look` and its `appearance`."""
         tiles = torch.from_numpy(np.concatenate(list(map(tile_vectors, views))))
         view_of_tile = owners([view.tiles for view in views])
         linear = [readout.embed(tiles, view_of_tile) for readout in self.networks.readouts]
-        appearance = self.networks.appearance(scatter(tiles, view_of_tile, reduce="mean"))
+        means = scatter(tiles, view_of_tile, reduce="mean")
+        appearance = untuned = self.networks.appearance(means)
+        if self.card.tuned:  # fine-tuning leaves the last group of channels as it was
+            untuned = self.networks.appearance(means, self.encoder.channel_groups[-1].start)
         shares = torch.stack(linear).mean(0)[:, 1:].softmax(1)
         weight = self.card.blend.region_diagnosis
         parts = [weight**0.5 * normalize(shares), (1 - weight) ** 0.5 * normalize(appearance)]
-        return torch.cat([*linear, appearance], dim=1), torch.cat(parts, dim=1).numpy()
+        rows = torch.cat([*linear, appearance], dim=1)
+        return rows, torch.cat(parts, dim=1).numpy(), untuned.numpy()
 
     def save(self, models_folder: Path) -> None:
         with staged(models_folder / self.name) as folder:
@@ -165,15 +169,12 @@ class TrainedModel:
             if self.card.tuned:
                 self.pretrained.save(folder / _PRETRAINED)
             save_file(self.networks.state_dict(), folder / _NETWORKS)
-            (folder / _CARD).write_text(self.card.model_dump_json(indent=2), "utf-8")
+            (folder / SLIDES_CARD).write_text(self.card.model_dump_json(indent=2), "utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "TrainedModel":
         try:
-            stored = json.loads((folder / _CARD).read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise ModelError(f"{folder} was written by a newer napari-shir. Upgrade to use it.")
-            card = ModelCard.model_validate(stored)
+            card = ModelCard.model_validate(read_card(folder / SLIDES_CARD))
             encoder = Encoder.load(folder / _ENCODER)
             pretrained = Encoder.load(folder / _PRETRAINED) if card.tuned else encoder
             networks = Networks(encoder, len(card.labels), card.architecture)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_shir.reports.categories import Rules
-from napari_shir.reports.terms import clause_terms, clauses, term_id, words
+from napari_shir.reports.terms import term_ids, words
 
 _WHOLE_REPORT_WORDS = 30
 
@@ -21,8 +21,7 @@ class Analysis:
 
 
 def analyse(text: str, rules: Rules) -> Analysis:
-    ids = [term_id(term) for clause in clauses(text) for term in clause_terms(clause[0])]
-    terms, counts = np.unique(np.array(ids, np.int32), return_counts=True)
+    terms, counts = np.unique(np.array(term_ids(text), np.int32), return_counts=True)
     categories = {key: finding.value for key, finding in rules.extract(text).items()}
     return Analysis(terms, 1 + np.log(counts, dtype=np.float32), categories, is_whole_report(text))
 

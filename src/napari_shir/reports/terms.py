@@ -38,6 +38,11 @@ def clause_terms(clause: str) -> list[str]:
     return [*found, *map(" ".join, pairwise(found))]
 
 
+def term_ids(text: str) -> list[int]:
+    """Those of a whole text, each as often as it occurs."""
+    return [term_id(term) for clause in clauses(text) for term in clause_terms(clause[0])]
+
+
 def term_id(term: str) -> int:
     """The same in every process, so that a report's terms can be kept."""
     return zlib.crc32(term.encode(errors="replace")) % 2**HASH_BITS

@@ -95,11 +95,19 @@ class Register:
         number = self.numbers.get(case_id)
         return None if number is None else self.rows[number]
 
-    def diagnosed_except(self, patients: Iterable[str]) -> NDArray[np.bool_]:
-        allowed = self.diagnosed.copy()
-        for key in self._patient_numbers.keys() & set(map(patient_key, patients)):
-            allowed &= self._patients.values != self._patient_numbers[key]
-        return allowed
+    def of_patients(self, patients: Iterable[str]) -> list[int]:
+        """The numbers of their cases, diagnosed or not."""
+        keys = self._patient_numbers.keys() & set(map(patient_key, patients))
+        own = np.isin(self._patients.values, [self._patient_numbers[key] for key in keys])
+        numbers = np.flatnonzero(own).tolist()
+        return [n for n in numbers if self.numbers.get(self.rows[n].case_id) == n]
+
+    def labels_among(self, chosen: NDArray[np.bool_]) -> frozenset[str]:
+        """Every label that one of these cases has."""
+        counts = np.bincount(
+            self.facts["label_set"][: len(chosen)][chosen], minlength=len(self.label_sets)
+        )
+        return frozenset(x for labels, n in self.label_sets.items() if counts[n] for x in labels)
 
     def _retire(self, case_ids: Iterable[str]) -> None:
         retired = [self.numbers.pop(key) for key in self.numbers.keys() & case_ids]

@@ -23,11 +23,10 @@ class Vocabulary:
         self.terms, self.idf = terms, idf
 
     @classmethod
-    def of(cls, reports: Sequence[Analysis], most: int | None = None) -> "Vocabulary":
-        """With `most`, only that many of the commonest terms, and none that occurs once."""
+    def of(cls, reports: Sequence[Analysis], terms: NDArray[np.intp] | None = None) -> "Vocabulary":
+        """Of these terms, whose ids rise, or else of all that the reports have."""
         counts = np.bincount(np.concatenate([np.empty(0, np.int32), *(r.terms for r in reports)]))
-        terms = np.flatnonzero(counts > (most is not None))
-        terms = np.sort(terms[np.argsort(-counts[terms], kind="stable")[:most]])
+        terms = np.flatnonzero(counts) if terms is None else terms
         idf = 1 + np.log((1 + len(reports)) / (1 + counts[terms]))
         return cls(terms.astype(np.int32), idf.astype(np.float32))
 

@@ -1,6 +1,5 @@
 """What a library's labels teach about its reports: a linear model of terms and categories."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,15 +14,18 @@ from scipy.special import softmax
 from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 from napari_shir.library import Library
-from napari_shir.library.model_files import require_unaltered
+from napari_shir.library.model_files import (
+    FORMAT_VERSION,
+    TEXT_CARD,
+    TEXT_WEIGHTS,
+    read_card,
+    require_unaltered,
+)
 from napari_shir.reports.analysis import Analysis
 from napari_shir.search.fusion import EVEN_TEXT_WEIGHT, PAPER_TEXT_WEIGHT
 from napari_shir.search.present_labels import summed_shares
 from napari_shir.search.ranking import Vectors
 from napari_shir.search.report_index import Vocabulary
-
-FORMAT_VERSION = 1
-_CARD, _WEIGHTS = "text-model.json", "text-model.safetensors"
 
 
 class TextCard(BaseModel, frozen=True):
@@ -32,7 +34,7 @@ class TextCard(BaseModel, frozen=True):
     label_revision: int = 0  # the library's, when they were read; later renamings apply to them
     findings: dict[str, float]  # the size of each "category=value" feature
     temperature: float
-    average_precision: dict[str, float] = {}  # cross-validated, by digest of a case with its labels
+    is_calibrated: bool = False  # whether cross-validation set the temperature
     score_text_weight: float = EVEN_TEXT_WEIGHT
     rank_text_weight: float = PAPER_TEXT_WEIGHT
 
@@ -70,19 +72,18 @@ class TextModel:
 
     def save(self, models_folder: Path) -> None:
         arrays = vars(self.vocabulary) | {"weight": self.weight, "bias": self.bias}
+        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         with staged(models_folder / self.name) as folder:
             folder.mkdir()
-            save_file({k: np.ascontiguousarray(a) for k, a in arrays.items()}, folder / _WEIGHTS)
-            (folder / _CARD).write_text(self.card.model_dump_json(indent=2), "utf-8")
+            save_file(arrays, folder / TEXT_WEIGHTS)
+            (folder / TEXT_CARD).write_text(self.card.model_dump_json(indent=2), "utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "TextModel":
         try:
-            stored = json.loads((folder / _CARD).read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise ModelError(f"{folder} was written by a newer napari-shir. Upgrade to use it.")
+            card = TextCard.model_validate(read_card(folder / TEXT_CARD))
             require_unaltered(folder)
-            card, arrays = TextCard.model_validate(stored), load_file(folder / _WEIGHTS)
+            arrays = load_file(folder / TEXT_WEIGHTS)
             vocabulary = Vocabulary(arrays["terms"], arrays["idf"])
             return cls(folder.name, card, vocabulary, arrays["weight"], arrays["bias"])
         except (OSError, KeyError, TypeError, ValueError, SafetensorError) as error:

@@ -12,11 +12,12 @@ from napari_shir.api.training import FINAL_FIT, TRIAL
 from napari_shir.errors import ModelError
 from napari_shir.library import Case
 from napari_shir.library.archive import ArchivePath, are_taught
+from napari_shir.library.model_cases import LearnedCase
 from napari_shir.library.model_files import dated_name
 from napari_shir.library.records import have_two_diagnoses
-from napari_shir.metrics.calibration import calibration_error, fit_temperature
+from napari_shir.metrics.calibration import calibration_error, cross_fitted_shares, fit_temperature
 from napari_shir.metrics.precision import label_matrix, labels_of
-from napari_shir.metrics.splits import diagnosis_digest, hold_out, patient_digest
+from napari_shir.metrics.splits import FOLDS, deal_folds, hold_out
 from napari_shir.model.card import ModelCard, Tuned, Validation
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.evidence import stain_density
@@ -25,6 +26,7 @@ from napari_shir.progress import Progress
 from napari_shir.search.ranking import CaseIndex
 from napari_shir.slides.scale import supports
 from napari_shir.training.batches import balanced_weights
+from napari_shir.training.chance import Guesses
 from napari_shir.training.curves import Chart, Curve
 from napari_shir.training.examples import Example, ExampleSource, by_case
 from napari_shir.training.loop import fit_networks
@@ -34,6 +36,7 @@ from napari_shir.training.scale_probe import choose_scale
 from napari_shir.training.tuning import fine_tune
 from napari_shir.training.validation import (
     CodedCase,
+    Scores,
     code_cases,
     index_of,
     score_queries,
@@ -55,6 +58,7 @@ class Basis:
     scale: float | None = None
     scale_was_chosen: bool = False
     tuned: Tuned | None = None
+    tuned_on: Sequence[Case] = ()  # chose the scale or tuned the encoder, so cannot validate
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Trial:
 
     queries: list[CodedCase]
     index: CaseIndex
+    scores: Scores
+    guesses: Guesses
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,16 @@ class Fitted:
     examples: list[Example]
     held_out: set[str]  # case ids
     trial: Trial | None
+
+    def learned_cases(self, basis: Basis) -> dict[str, LearnedCase]:
+        """By id, for the catalogue."""
+        scores = self.trial.scores if self.trial else {}
+        labels = {example.case.case_id: example.case.labels for example in self.examples}
+        tuned_on = {case.case_id for case in basis.tuned_on}
+        return {
+            key: LearnedCase(labels.get(key, ()), key in tuned_on, scores.get(key, {}))
+            for key in labels.keys() | tuned_on
+        }
 
 
 def settle_basis(
@@ -85,10 +101,11 @@ def settle_basis(
     every = _case_regions(paths)
     held_out = hold_out([item.case for item in every])
     cases = [item for item in every if item.case.case_id not in held_out]
-    scale, pretrained = basis.scale, basis.pretrained
+    scale, pretrained, seen = basis.scale, basis.pretrained, [item.case for item in cases]
     usual = source.usual_scale(slide_mpps(every))
     if scale is None and recipe.probe_tiles:
         scale = choose_scale(cases, source.runtime(pretrained), recipe, progress, usual)
+        basis = replace(basis, tuned_on=seen)
     was_chosen = scale is not None
     scale = scale or usual
     basis = replace(basis, scale=scale, scale_was_chosen=was_chosen)
@@ -97,12 +114,8 @@ def settle_basis(
     trunk = source.runtime(pretrained, "trunk")
     tuning, seed = recipe.tuning, recipe.seed
     encoder = fine_tune(pretrained, trunk, cases, scale, tuning, seed, progress, chart)
-    tuned = Tuned(
-        labels=labels_of(item.case for item in every),
-        archive_cases=len(every),
-        patients=frozenset(patient_digest(item.case) for item in cases),
-    )
-    return replace(basis, encoder=encoder, tuned=tuned) if encoder else basis
+    tuned = Tuned(labels=labels_of(item.case for item in every), archive_cases=len(every))
+    return replace(basis, encoder=encoder, tuned=tuned, tuned_on=seen) if encoder else basis
 
 
 def fit_model(
@@ -131,7 +144,6 @@ def fit_model(
         architecture=recipe.architecture,
         blend=recipe.blend,
         recipe=recipe.model_dump(),
-        trained_on=frozenset(map(diagnosis_digest, cases)),
         tuned=basis.tuned,
     )
 
@@ -140,15 +152,17 @@ def fit_model(
         networks = fit_networks(chosen, basis.encoder, labels, recipe, curve, asked)
         return TrainedModel(name, card, basis.encoder, basis.pretrained, networks)
 
-    held_out = hold_out(cases, never=basis.tuned.patients if basis.tuned else ())
-    if len(held_out) >= _FEWEST_HELD_OUT:
+    held_out = hold_out(cases, never={case.patient_key for case in basis.tuned_on})
+    patients = {case.patient_key for case in cases if case.case_id in held_out}
+    if len(held_out) >= _FEWEST_HELD_OUT and len(patients) > 1:
         kept = [example for example in examples if example.case.case_id not in held_out]
         asked = [example for example in examples if example.case.case_id in held_out]
         card, trial = _validated(fit(kept, TRIAL, asked), asked, kept, progress)
     else:
         card, trial = card.model_copy(update={"temperature": _CAUTIOUS_TEMPERATURE}), None
     model = fit(examples, FINAL_FIT)
-    _fit_evidence(model, regions, recipe, source, progress)
+    ids = {case.case_id for case in cases}
+    _fit_evidence(model, [c for c in regions if c.case.case_id in ids], recipe, source, progress)
     return Fitted(model, examples, held_out, trial)
 
 
@@ -174,24 +188,23 @@ def _case_regions(paths: Sequence[ArchivePath]) -> list[CaseRegions]:
 def _validated(
     trial: TrainedModel, asked: list[Example], archive: list[Example], progress: Progress
 ) -> tuple[ModelCard, Trial]:
-    truth = label_matrix([example.case for example in asked], trial.labels)
+    cases = [example.case for example in asked]
+    truth = label_matrix(cases, trial.labels)
     logits = np.log(np.nan_to_num(shares_of(code_cases(trial, asked))).clip(1e-12))
     card = trial.card.model_copy(update={"temperature": fit_temperature(logits, truth)})
     trial = replace(trial, card=card)
     coded = code_cases(trial, [*asked, *archive], "Scoring the trial", progress)
     queries, coded = coded[: len(asked)], coded[len(asked) :]
     scores = score_queries(trial, queries, coded)
-    shares = np.nan_to_num(shares_of(queries))
+    # No case judges a temperature that it helped to fit.
+    dealt = deal_folds(cases, FOLDS)
+    shares = cross_fitted_shares(logits, truth, np.array([dealt[c.case_id] for c in cases]))
     correct = truth[np.arange(len(truth)), shares.argmax(1)]
     metrics = {m: float(np.mean([s[m] for s in scores.values()])) for m in ("P@5", "MAP")}
     metrics |= {"top-1": float(correct.mean()), "ECE": calibration_error(shares.max(1), correct)}
-    validation = Validation(
-        metrics=metrics,
-        average_precision={key: own["MAP"] for key, own in scores.items()},
-        precision_at_5={key: own["P@5"] for key, own in scores.items()},
-    )
-    return card.model_copy(update={"validation": validation}), Trial(
-        queries, index_of(trial, coded)
+    card = card.model_copy(update={"validation": Validation(metrics=metrics)})
+    return card, Trial(
+        queries, index_of(trial, coded), scores, Guesses(cases, trial.labels, logits)
     )
 
 
@@ -205,7 +218,7 @@ def _fit_evidence(
     runtime = source.runtime(model.pretrained, "cells")
     scale, budget = model.card.evidence_scale, recipe.evidence_tiles
     sample = TileSampler(scale, budget, _EVIDENCE_TILES_A_CASE, recipe.seed, runtime.threads).take(
-        [item for item in cases if diagnosis_digest(item.case) in model.card.trained_on],
+        cases,
         lambda tiles, _: (torch.from_numpy(runtime(tiles)), stain_density(tiles)),
         "Learning the evidence map",
         progress,

@@ -1,7 +1,7 @@
 """One training run: fit, check against what is in use, and switch the library to the new model."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -13,7 +13,17 @@ from napari_shir.errors import ModelError
 from napari_shir.library import Library
 from napari_shir.library.archive import ArchivePath, archive_paths
 from napari_shir.library.census import take_census
-from napari_shir.library.models import EncoderUse, ModelSummary, keep_model, release_weights
+from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.model_cases import LearnedCase, ModelCases
+from napari_shir.library.models import (
+    EncoderUse,
+    ModelSummary,
+    keep_model,
+    put_in_use,
+    release_weights,
+    reserved,
+    stored_model,
+)
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.precision import labels_of, nearest_agreement
 from napari_shir.model.codes import unit
@@ -37,7 +47,7 @@ from napari_shir.training.fitting import (
 )
 from napari_shir.training.fusion_weights import with_validated_weights
 from napari_shir.training.recipes import Recipe, recipe_named
-from napari_shir.training.rivals import Renaming, compare_reports, compare_slides
+from napari_shir.training.rivals import Earlier, compare_reports, compare_slides
 from napari_shir.training.switching import build_index
 from napari_shir.training.text_training import can_learn, fit_text_model
 from napari_shir.training.validation import code_cases, shares_of
@@ -59,18 +69,18 @@ def train(
     library: Library, options: TrainOptions, progress: Progress, chart: Chart | None = None
 ) -> TrainReport:
     """Trains on what the cases have: slides, reports or both. A model that is held back is kept."""
-    run = _Run(library, options, progress, chart)
-    paths, rules = archive_paths(library), library.reports.rules()
-    reports = load_reports(library, [c for c in library.cases() if c.labels], rules, progress)
-    report = trial = text = None
-    if have_two_diagnoses(path.case for path in paths) or not can_learn(reports):
-        require_labels([path.case for path in paths] or [r.case for r in reports])
-        report, trial = run.on_slides(paths)
-    if can_learn(reports):
-        text = run.on_reports(reports, rules, trial)
-    names = [part.model if part and part.activated else None for part in (report, text)]
-    if any(names):
-        library.activate_model(*names)
+    with postponing_erasure(library), ExitStack() as reservations:
+        run = _Run(library, options, progress, chart, reservations)
+        paths, rules = archive_paths(library), library.reports.rules()
+        reports = load_reports(library, [c for c in library.cases() if c.labels], rules, progress)
+        report = trial = text = None
+        if have_two_diagnoses(path.case for path in paths) or not can_learn(reports):
+            require_labels([path.case for path in paths] or [r.case for r in reports])
+            report, trial = run.on_slides(paths)
+        if can_learn(reports):
+            text = run.on_reports(reports, rules, trial)
+        if names := [part.model for part in (report, text) if part and part.activated]:
+            put_in_use(library, *(stored_model(library, name) for name in names))
     if report:
         return report.model_copy(update={"reports": text})
     assert text
@@ -82,10 +92,16 @@ class _Run:
     """Each model is saved; one that passes is then ready to be switched to."""
 
     def __init__(
-        self, library: Library, options: TrainOptions, progress: Progress, chart: Chart | None
+        self,
+        library: Library,
+        options: TrainOptions,
+        progress: Progress,
+        chart: Chart | None,
+        reservations: ExitStack,
     ) -> None:
         self._library, self._options, self._progress = library, options, progress
         self._recipe, self._chart = recipe_named(options.recipe), chart
+        self._reservations = reservations
         # Before any case is read, so that no renaming can fall between the two unseen.
         self._label_revision = {"label_revision": library.label_list.revision()}
         self._census = take_census(library)
@@ -93,25 +109,26 @@ class _Run:
     def on_slides(self, paths: Sequence[ArchivePath]) -> tuple[TrainReport, Trial | None]:
         library, options, recipe = self._library, self._options, self._recipe
         in_use = model_in_use(library)
-        renaming = Renaming.since(library, in_use.card if in_use else None)
+        earlier = Earlier.of(library, in_use)
         start = starting_basis(library, options, in_use)
         if in_use and not options.encoder:
-            start = _keeping_encoder(start, recipe, in_use, paths, library)
+            start = _keeping_encoder(start, recipe, in_use, earlier.cases, paths, library)
         source = ExampleSource(library, self._progress)
         basis = settle_basis(start, paths, recipe, source, self._progress, self._chart)
         encoder = _encoder_use(basis)
         try:
             fitted = fit_model(basis, paths, recipe, source, self._progress, self._chart)
-            verdict = compare_slides(fitted, in_use, renaming, paths, source)
+            verdict = compare_slides(fitted, in_use, earlier, paths, source)
             reason = _collapse(fitted, self._progress) or verdict.shortfall
             card = fitted.model.card.model_copy(update=self._label_revision)
             model, validation = replace(fitted.model, card=card), card.validation
             summary = self._keep(
                 model,
+                fitted.learned_cases(basis),
                 recipe=recipe.name,
                 encoder=encoder,
                 cases=len(fitted.examples),
-                validated_on=len(validation.average_precision) if validation else 0,
+                validated_on=len(fitted.trial.scores) if fitted.trial else 0,
                 validation=validation.metrics if validation else {},
                 held_back=reason,
             )
@@ -145,16 +162,17 @@ class _Run:
         library, in_use = self._library, None
         with suppress(ModelError):
             if name := library.state().active_text_model:
-                in_use = TextModel.load(library.models_folder / name).card
-        renaming = Renaming.since(library, in_use)
+                in_use = TextModel.load(library.models_folder / name)
+        earlier = Earlier.of(library, in_use)
         fitted = fit_text_model(reports, rules, self._progress)
         model = with_validated_weights(fitted.model, trial, reports, rules)
         model = replace(model, card=model.card.model_copy(update=self._label_revision))
-        verdict = compare_reports(fitted, in_use, renaming, [report.case for report in reports])
-        precisions = list(model.card.average_precision.values())
+        verdict = compare_reports(fitted, in_use, earlier)
+        precisions = list(fitted.precisions.values())
         summary = self._keep(
             model,
-            cases=fitted.reports,
+            fitted.learned_cases(),
+            cases=len(fitted.reports),
             validated_on=len(precisions),
             validation={"MAP": float(np.mean(precisions))} if precisions else {},
             held_back=verdict.shortfall,
@@ -164,20 +182,23 @@ class _Run:
             reason=verdict.shortfall,
             model=model.name,
             labels=model.card.labels,
-            cases=fitted.reports,
+            cases=summary.cases,
             validation=summary.validation,
             text_weight=model.card.score_text_weight,
             standings=verdict.standings,
         )
 
-    def _keep(self, model: TrainedModel | TextModel, **facts: Any) -> ModelSummary:
+    def _keep(
+        self, model: TrainedModel | TextModel, learned: dict[str, LearnedCase], **facts: Any
+    ) -> ModelSummary:
         summary = ModelSummary(
             created=datetime.now(UTC),
             library_cases=self._census.cases,
             library_readings=self._census.readings,
             **facts,
         )
-        keep_model(self._library, model.name, model.save, summary)
+        self._reservations.enter_context(reserved(self._library, model.name))
+        keep_model(self._library, model.name, model.save, summary, ModelCases(learned, True))
         return summary
 
 
@@ -202,17 +223,24 @@ def _keeping_encoder(
     start: Basis,
     recipe: Recipe,
     in_use: TrainedModel,
+    learned: ModelCases,
     paths: Sequence[ArchivePath],
     library: Library,
 ) -> Basis:
     """Routine retraining keeps the scale and the fine-tuned encoder, and so encodes nothing."""
     scale = start.scale or (in_use.scale if in_use.card.scale_was_chosen else None)
-    if recipe.tuning and (tuned := in_use.card.tuned) and scale == in_use.scale:
+    # With an encoder from another library, no patient would be safe to hold out.
+    is_ours = any(own.is_tuned_on for own in learned.by_id.values())
+    if recipe.tuning and (tuned := in_use.card.tuned) and scale == in_use.scale and is_ours:
         known = library.label_list.renamed(tuned.labels, in_use.card.label_revision)
         has_grown = len(by_case(paths)) >= _GROWTH_BEFORE_RETUNING * tuned.archive_cases
         if set(labels_of(path.case for path in paths)) <= set(known) and not has_grown:
             tuned = tuned.model_copy(update={"labels": known})
-            return Basis(start.pretrained, in_use.encoder, scale, tuned=tuned)
+            unlisted = LearnedCase(is_tuned_on=not learned.is_complete)
+            seen = [
+                c for c in library.cases() if learned.by_id.get(c.case_id, unlisted).is_tuned_on
+            ]
+            return Basis(start.pretrained, in_use.encoder, scale, tuned=tuned, tuned_on=seen)
     return Basis(start.pretrained, start.pretrained, scale)
 
 
@@ -233,10 +261,10 @@ def _collapse(fitted: Fitted, progress: Progress) -> str | None:
     drawn = [fitted.examples[position] for position in order.tolist()]
     count = np.searchsorted(np.cumsum([example.tile_count for example in drawn]), _CHECKED_TILES)
     coded = code_cases(fitted.model, drawn[: count + 1], "Checking the model", progress)
-    if not all(np.isfinite(item.paths[0].vector).all() for item in coded):
+    if not all(np.isfinite(item.asking.vector).all() for item in coded):
         return "Training diverged: the network's outputs are not numbers."
     # Where the shares lead the ranking, looks that still differ must not hide their collapse.
-    vectors = np.stack([item.paths[0].vector for item in coded])
+    vectors = np.stack([item.asking.vector for item in coded])
     leading = unit(shares_of(coded)) if fitted.model.card.blend.diagnosis else vectors
     agreement, chance = nearest_agreement([item.case for item in coded], leading)
     if agreement < chance + _MIN_GAIN_OVER_CHANCE * (1 - chance):

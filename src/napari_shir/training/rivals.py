@@ -10,12 +10,12 @@ from napari_shir.api.training import Standing, Standings
 from napari_shir.library import Case, Library
 from napari_shir.library.archive import ArchivePath
 from napari_shir.library.labels import label_key
+from napari_shir.library.model_cases import ModelCases, model_cases
 from napari_shir.metrics.precision import labels_of, shares_label
-from napari_shir.metrics.splits import diagnosis_digest
-from napari_shir.model.card import ModelCard, Validation
 from napari_shir.model.codes import UntrainedModel
 from napari_shir.model.trained import TrainedModel
-from napari_shir.search.text_model import TextCard
+from napari_shir.search.text_model import TextModel
+from napari_shir.training.chance import at_chance
 from napari_shir.training.examples import ExampleSource
 from napari_shir.training.fitting import Fitted
 from napari_shir.training.scale_probe import probe_posteriors
@@ -40,52 +40,79 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Renaming:
-    """What an older model calls the labels of today."""
+class Earlier:
+    """What the model in use learned from, and what it calls the labels of today."""
 
-    earlier: Mapping[str, Sequence[str]]  # after a merge, a label has several earlier names
+    cases: ModelCases
+    names: Mapping[str, Sequence[str]]  # after a merge, a label has several earlier names
 
     @classmethod
-    def since(cls, library: Library, card: ModelCard | TextCard | None) -> "Renaming":
-        earlier = defaultdict(list)
-        if card:
-            present = library.label_list.renamed(card.labels, card.label_revision)
-            for old, new in zip(card.labels, present, strict=True):
-                earlier[new].append(old)
-        return cls(dict(earlier))
+    def of(cls, library: Library, model: TrainedModel | TextModel | None) -> "Earlier":
+        """Empty where no model is in use."""
+        if model is None:
+            return cls(ModelCases(), {})
+        card, names = model.card, defaultdict(list)
+        present = library.label_list.renamed(card.labels, card.label_revision)
+        for old, new in zip(card.labels, present, strict=True):
+            names[new].append(old)
+        return cls(model_cases(library.catalogue, model.name), dict(names))
 
     def as_it_was(self, case: Case) -> Case:
         """A label that is new to the model gets a name that cannot be one of its own."""
-        names = (old for new in case.labels for old in self.earlier.get(new, [f";{new}"]))
+        names = (old for new in case.labels for old in self.names.get(new, [f";{new}"]))
         return replace(case, labels=tuple(sorted(names, key=label_key)))
 
-    def digests(self, cases: Collection[Case]) -> dict[str, str]:
-        """Today's digests, by the model's. A case with a merged label has none.
+    def trial_scores(self, cases: Collection[Case]) -> Scores:
+        """For those that its own trial held out, with the labels that they have now."""
+        return {
+            key: own.scores
+            for key, labels in self._comparable(cases).items()
+            if (own := self.cases.by_id.get(key)) and own.scores and own.labels == labels
+        }
+
+    def unseen(self, cases: Collection[Case]) -> set[str]:
+        """The ids of those that it is known not to have learned with these labels."""
+        return {
+            key
+            for key, labels in self._comparable(cases).items()
+            if (
+                own.labels != labels
+                if (own := self.cases.by_id.get(key))
+                else self.cases.is_complete
+            )
+        }
+
+    def _comparable(self, cases: Collection[Case]) -> dict[str, tuple[str, ...]]:
+        """Their labels under its names, by id. A case with a merged label is left out.
 
         The model was scored on telling those labels apart, which is no longer asked.
         """
         return {
-            diagnosis_digest(old): diagnosis_digest(case)
+            case.case_id: labels
             for case in cases
-            if len((old := self.as_it_was(case)).labels) == len(case.labels)
+            if len(labels := self.as_it_was(case).labels) == len(case.labels)
         }
 
 
 def compare_slides(
     fitted: Fitted,
     in_use: TrainedModel | None,
-    renaming: Renaming,
+    earlier: Earlier,
     paths: Sequence[ArchivePath],
     source: ExampleSource,
 ) -> Verdict:
-    model = fitted.model
-    if model.card.validation is None:
-        return Verdict(Standings())
-    new = _trial_scores(model.card.validation)
+    """The standings of a model of slides, and whether it falls short of chance or of a rival."""
+    model, trial = fitted.model, fitted.trial
     cases = {example.case.case_id: example.case for example in fitted.examples}
     paths = [path for path in paths if path.case.case_id in cases]
     untrained = UntrainedModel(model.pretrained, model.scale)
     coded = code_archive(untrained, source, paths, "Scoring the baselines")
+    means = np.stack([item.asking.vector for item in coded])
+    means /= means.std(0).clip(1e-6)
+    reason = at_chance(trial.guesses if trial else None, [item.case for item in coded], means)
+    if trial is None:
+        return Verdict(Standings(), reason)
+    new = trial.scores
     queries = [item for item in coded if item.case.case_id in fitted.held_out]
     archive = [item for item in coded if item.case.case_id not in fitted.held_out]
     cosine = score_queries(untrained, queries, archive)
@@ -94,15 +121,13 @@ def compare_slides(
         _standing(PROBE, score_queries(untrained, *_probed(queries, archive))),
         _standing(CHANCE, chance_scores([q.case for q in queries], [a.case for a in archive])),
     ]
-    reason = shortfall(_precisions(new), _precisions(cosine), "the untrained ranking")
+    reason = reason or shortfall(_precisions(new), _precisions(cosine), "the untrained ranking")
     rows, notes = [_standing(NEW, new)], []
     if in_use:
-        digests = renaming.digests([query.case for query in queries])
         # Asked about a case that it was trained on, it would only recite. Its trial speaks for it.
-        earlier = _trial_scores(in_use.card.validation) if in_use.card.validation else {}
-        unseen = digests.keys() - in_use.card.trained_on
-        asked = _ask_again(in_use, renaming, unseen, fitted.held_out, paths, source)
-        old = {digests[key]: own for key, own in (earlier | asked).items() if key in digests}
+        held = [query.case for query in queries]
+        asked = _ask_again(in_use, earlier, earlier.unseen(held), fitted.held_out, paths, source)
+        old = earlier.trial_scores(held) | asked
         reason = reason or shortfall(_precisions(new), _precisions(old), "the model in use")
         baselines += _beside_in_use(new, old)
         if recalled := len(old) - len(asked):
@@ -112,24 +137,24 @@ def compare_slides(
             )
         if lacking := len(new) - len(old):
             notes.append(
-                f"The earlier model cannot be compared on {counted(lacking, 'case')}: it learned "
-                "from them without a trial, or their labels have been merged since."
+                f"The earlier model cannot be compared on {counted(lacking, 'case')}: it may have "
+                "learned from them without a trial, or their labels have been merged since."
             )
     return Verdict(Standings(rows=rows + baselines, notes=notes), reason)
 
 
-def compare_reports(
-    fitted: FittedText, in_use: TextCard | None, renaming: Renaming, cases: Sequence[Case]
-) -> Verdict:
-    if not (new := fitted.model.card.average_precision):
-        return Verdict(Standings())
+def compare_reports(fitted: FittedText, in_use: TextModel | None, earlier: Earlier) -> Verdict:
+    """Likewise for a model of reports."""
+    reason = fitted.at_chance()
+    if not (new := fitted.precisions):
+        return Verdict(Standings(), reason)
     rows = [_standing(NEW, _as_scores(new)), _standing("Untrained", _as_scores(fitted.untrained))]
-    reason, notes = shortfall(new, fitted.untrained, "the untrained ranking of reports"), []
+    reason = reason or shortfall(new, fitted.untrained, "the untrained ranking of reports")
+    notes = []
     if in_use:
-        digests = renaming.digests([case for case in cases if diagnosis_digest(case) in new])
-        old = {digests[key]: own for key, own in in_use.average_precision.items() if key in digests}
-        reason = reason or shortfall(new, old, "the model of reports in use")
-        rows += _beside_in_use(_as_scores(new), _as_scores(old))
+        old = earlier.trial_scores([r.case for r in fitted.reports if r.case.case_id in new])
+        reason = reason or shortfall(new, _precisions(old), "the model of reports in use")
+        rows += _beside_in_use(_as_scores(new), old)
         notes.append("By reports, the earlier model's score is that of its own cross-validation.")
     return Verdict(Standings(rows=rows, notes=notes), reason)
 
@@ -143,7 +168,7 @@ def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:
         queries, shares_label(queries, archive).sum(1).tolist(), strict=True
     ):
         others = (relevant - 1) / max(1, size - 1)  # the odds that a case above a hit is one too
-        scores[diagnosis_digest(query)] = {
+        scores[query.case_id] = {
             "P@5": relevant / max(size, 5),
             "MAP": (harmonic + others * (size - harmonic)) / size if relevant else 0,
         }
@@ -166,20 +191,20 @@ def _probed(
 
 def _ask_again(
     model: TrainedModel,
-    renaming: Renaming,
+    earlier: Earlier,
     wanted: Collection[str],
     held_out: Collection[str],
     paths: Sequence[ArchivePath],
     source: ExampleSource,
 ) -> Scores:
-    """An older model's scores, by its own digests of these cases."""
+    """An older model's scores, for the cases with these ids."""
     if not wanted:
         return {}
     coded = [
-        replace(item, case=renaming.as_it_was(item.case))
+        replace(item, case=earlier.as_it_was(item.case))
         for item in code_archive(model, source, paths, "Scoring the model in use")
     ]
-    queries = [item for item in coded if diagnosis_digest(item.case) in wanted]
+    queries = [item for item in coded if item.case.case_id in wanted]
     archive = [item for item in coded if item.case.case_id not in held_out]
     # At the older model's scale, none of these slides may be fine enough to encode.
     return score_queries(model, queries, archive) if queries and archive else {}
@@ -199,13 +224,6 @@ def _standing(method: str, scores: Scores) -> Standing:
         if (values := [own[metric] for own in scores.values() if metric in own])
     }
     return Standing(method=method, cases=len(scores), metrics=metrics)
-
-
-def _trial_scores(validation: Validation) -> Scores:
-    scores = _as_scores(validation.average_precision)
-    for key, precision in validation.precision_at_5.items():
-        scores[key]["P@5"] = precision
-    return scores
 
 
 def _as_scores(precisions: Mapping[str, float]) -> Scores:

@@ -4,7 +4,8 @@ from functools import partial
 
 from napari_shir.library import Library
 from napari_shir.library.archive import case_paths
-from napari_shir.library.models import StoredModel, put_in_use
+from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.models import StoredModel, put_in_use, require_kept, reserved
 from napari_shir.model.codes import Model
 from napari_shir.progress import Progress
 from napari_shir.search.text_model import TextModel
@@ -16,11 +17,13 @@ from napari_shir.training.searchable import Filer
 def switch_to(library: Library, chosen: StoredModel, progress: Progress) -> list[str]:
     """Returns why slides were left out of its index. A damaged model is refused."""
     name, source = None if chosen.is_untrained else chosen.name, ExampleSource(library, progress)
-    if chosen.kind == "slides":
-        build_index(library, active_model(library, name), source, progress)
-    elif name:
-        TextModel.load(library.models_folder / name)
-    put_in_use(library, chosen)
+    with postponing_erasure(library), reserved(library, chosen.name):
+        require_kept(library, chosen)
+        if chosen.kind == "slides":
+            build_index(library, active_model(library, name), source, progress)
+        elif name:
+            TextModel.load(library.models_folder / name)
+        put_in_use(library, chosen)
     return list(source.problems)
 
 

@@ -1,16 +1,19 @@
 """Fitting the model of reports. It is quick, so every case validates it in turn."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
+from napari_shir.library.model_cases import LearnedCase
 from napari_shir.library.model_files import dated_name
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.calibration import calibrated_losses, fit_temperature
 from napari_shir.metrics.precision import label_matrix, labels_of
-from napari_shir.metrics.splits import FOLDS, deal_folds, diagnosis_digest
+from napari_shir.metrics.splits import FOLDS, deal_folds
 from napari_shir.progress import Progress
 from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import Roster, diagnosed_side
@@ -19,10 +22,12 @@ from napari_shir.search.report_index import Vocabulary
 from napari_shir.search.sides import ReportSides
 from napari_shir.search.text_model import TextCard, TextModel, text_features
 from napari_shir.training.batches import draw_cases
+from napari_shir.training.chance import Guesses, at_chance
 from napari_shir.training.validation import average_precision
 
 MAX_TRAINING_REPORTS = 4000
 _VOCABULARY = 20_000
+_FEWEST_PATIENTS_A_TERM = 3  # a rarer term may be somebody's name or accession number
 _C = 30
 _FEWEST_TO_VALIDATE = 10
 _VALIDATED_QUERIES = 100  # a fold
@@ -40,8 +45,23 @@ _CATEGORY_SIZES: dict[str, Callable[[float], float]] = {
 @dataclass(frozen=True)
 class FittedText:
     model: TextModel
-    reports: int
-    untrained: dict[str, float]  # average precisions, to set against the model's own
+    reports: Sequence[CaseReport]  # that it learned from
+    guesses: Guesses | None = None  # cross-validated; None with too few patients
+    # Average precisions by case id: its own, cross-validated, and those to set against them.
+    precisions: dict[str, float] = field(default_factory=dict)
+    untrained: dict[str, float] = field(default_factory=dict)
+
+    def learned_cases(self) -> dict[str, LearnedCase]:
+        """By id, for the catalogue."""
+        scores = {key: {"MAP": value} for key, value in self.precisions.items()}
+        cases = (report.case for report in self.reports)
+        return {c.case_id: LearnedCase(c.labels, scores=scores.get(c.case_id, {})) for c in cases}
+
+    def at_chance(self) -> str | None:
+        """Why it is no better than chance, if so."""
+        analyses = [report.analysis for report in self.reports]
+        features = text_features(self.model.vocabulary, self.model.card.findings, analyses)
+        return at_chance(self.guesses, [report.case for report in self.reports], features)
 
 
 def can_learn(reports: Sequence[CaseReport]) -> bool:
@@ -54,7 +74,7 @@ def fit_text_model(reports: Sequence[CaseReport], rules: Rules, progress: Progre
     cases = [report.case for report in reports]
     labels, dealt = labels_of(cases), deal_folds(cases, FOLDS)
     if len({case.patient_key for case in cases}) < _FEWEST_TO_VALIDATE:
-        return FittedText(_fit(reports, labels, rules, "by weight"), len(reports), {})
+        return FittedText(_fit(reports, labels, rules, "by weight"), reports)
 
     splits = [
         (
@@ -68,7 +88,8 @@ def fit_text_model(reports: Sequence[CaseReport], rules: Rules, progress: Progre
         progress("Learning from reports", fold, FOLDS + 1)
         for sizing, models in trials.items():
             models.append(_fit(kept, labels, rules, sizing))
-    truth = label_matrix([report.case for asked, _ in splits for report in asked], labels)
+    in_turn = [report.case for asked, _ in splits for report in asked]
+    truth, folds = label_matrix(in_turn, labels), np.array([dealt[c.case_id] for c in in_turn])
     logits = {
         sizing: np.concatenate(
             [
@@ -78,23 +99,47 @@ def fit_text_model(reports: Sequence[CaseReport], rules: Rules, progress: Progre
         )
         for sizing, models in trials.items()
     }
-    sizing = min(logits, key=lambda sizing: calibrated_losses(logits[sizing], truth).mean())
-    calibration = {"temperature": fit_temperature(logits[sizing], truth)}
 
-    trained, untrained = {}, {}
-    for trial, (asked, kept) in zip(trials[sizing], splits, strict=True):
-        trial = replace(trial, card=trial.card.model_copy(update=calibration))
+    def settings(among: NDArray[np.bool_]) -> tuple[str, float]:
+        """The sizing and the temperature that suit these cases."""
+        sizing = min(logits, key=lambda s: calibrated_losses(logits[s][among], truth[among]).mean())
+        return sizing, fit_temperature(logits[sizing][among], truth[among])
+
+    trained, untrained, guessed = {}, {}, []
+    for fold, (asked, kept) in enumerate(splits):
+        sizing, temperature = settings(folds != fold)  # no case is scored by its own choice
+        trial = _with_temperature(trials[sizing][fold], temperature)
+        guessed.append(logits[sizing][folds == fold])
         roster = Roster([report.case for report in kept])
         sides = ReportSides(roster, kept, rules, None, lambda ids: {})
         for report in asked[:_VALIDATED_QUERIES]:
-            plain, key = sides.untrained(report.analysis), diagnosis_digest(report.case)
+            plain, key = sides.untrained(report.analysis), report.case.case_id
             learned = diagnosed_side(roster, plain.likeness, trial.shares(report.analysis))
             trained[key] = average_precision(report.case, roster, learned)
             untrained[key] = average_precision(report.case, roster, plain)
-    model = _fit(reports, labels, rules, sizing)
-    card = model.card.model_copy(update=calibration | {"average_precision": trained})
+    sizing, temperature = settings(np.ones(len(truth), bool))
+    model = _with_temperature(_fit(reports, labels, rules, sizing), temperature)
     progress("Learning from reports", FOLDS + 1, FOLDS + 1)
-    return FittedText(replace(model, card=card), len(reports), untrained)
+    guesses = Guesses(in_turn, labels, np.concatenate(guessed))
+    return FittedText(model, reports, guesses, trained, untrained)
+
+
+def _with_temperature(model: TextModel, temperature: float) -> TextModel:
+    fitted = {"temperature": temperature, "is_calibrated": True}
+    return replace(model, card=model.card.model_copy(update=fitted))
+
+
+def _shared_terms(reports: Sequence[CaseReport]) -> NDArray[np.intp]:
+    """The terms of the most patients. Hashing hides no word, so a model must keep no rare one."""
+    by_patient = defaultdict(list)
+    for report in reports:
+        by_patient[report.case.patient_key].append(report.analysis.terms)
+    terms, counts = np.unique(
+        np.concatenate([np.unique(np.concatenate(own)) for own in by_patient.values()]),
+        return_counts=True,
+    )
+    commonest = np.argsort(-counts, kind="stable")[:_VOCABULARY]
+    return np.sort(terms[commonest[counts[commonest] >= _FEWEST_PATIENTS_A_TERM]])
 
 
 def _fit(
@@ -112,7 +157,7 @@ def fit_linear(
     reports: Sequence[CaseReport], labels: tuple[str, ...], findings: dict[str, float]
 ) -> TextModel:
     analyses = [report.analysis for report in reports]
-    vocabulary = Vocabulary.of(analyses, _VOCABULARY)
+    vocabulary = Vocabulary.of(analyses, _shared_terms(reports))
     features = text_features(vocabulary, findings, analyses)
     truth = label_matrix([report.case for report in reports], labels)
     rows, classes = np.nonzero(truth)  # a case with several labels is shared between them

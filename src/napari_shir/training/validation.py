@@ -9,7 +9,6 @@ from napari_shir.library import Case
 from napari_shir.library.archive import ArchivePath
 from napari_shir.metrics.precision import shares_label
 from napari_shir.metrics.retrieval import score_ranking
-from napari_shir.metrics.splits import diagnosis_digest
 from napari_shir.model.codes import Floats, Model, PathCode, ViewCode
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.fusion import Roster, Side
@@ -18,7 +17,7 @@ from napari_shir.training.examples import Example, ExampleSource, StoredView
 
 _TOLERANCE = 0.01  # of MAP, beyond the standard error; one unlucky case then never decides
 
-Scores = dict[str, dict[str, float]]  # retrieval metrics, by the digest of a query with its labels
+Scores = dict[str, dict[str, float]]  # retrieval metrics, by the query's case id
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def score_queries(
         order = index.rank(query.asking.vector, [query.case.patient_id]).order
         ranks = np.flatnonzero(relevant[order]) + 1
         precisions = np.arange(1, len(ranks) + 1) / ranks
-        scores[diagnosis_digest(query.case)] = {
+        scores[query.case.case_id] = {
             "P@5": float((ranks <= 5).sum() / 5),
             "MAP": float(precisions.sum() / max(1, len(ranks))),
         }

@@ -25,8 +25,10 @@ from napari_shir.wording import UNFAMILIAR
 
 _BAR_COLOUR = QColor(31, 155, 180, 130)
 _UNCALIBRATED_TIP = (
-    "Too few patients could be held out to check these shares. Trust only their order."
+    "These shares are unchecked: too few patients could be held out, or the cases searched have "
+    "other diagnoses than the model learned. Trust only their order."
 )
+_COUNTS_TIP = "How many of the most alike cases have each diagnosis. It is no probability."
 
 
 class DiagnosisRow(Clickable):
@@ -125,13 +127,13 @@ class ResultsPanel(QWidget):
         self.waiting.setVisible(self._newest != result)
         if result and result.trained and diagnoses and diagnoses[0].share is None:
             self.basis.setText("nearest cases")
-            self.basis.setToolTip("")
+            self.basis.setToolTip(_COUNTS_TIP)
         elif result and result.trained:
             self.basis.setText("" if result.calibrated else "not calibrated")
             self.basis.setToolTip("" if result.calibrated else _UNCALIBRATED_TIP)
         else:
             self.basis.setText("untrained: nearest cases")
-            self.basis.setToolTip("")
+            self.basis.setToolTip(_COUNTS_TIP)
         for position, diagnosis_row in enumerate(self.rows):
             diagnosis_row.setVisible(position < len(diagnoses))
             if result and position < len(diagnoses):

@@ -1,0 +1,96 @@
+"""When a model's shares may be shown. Where they may not, the differential counts neighbours."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from napari_shir.engine.serving import Scope, Serving
+from napari_shir.library import Library
+from napari_shir.library.case_rows import CaseRow
+from napari_shir.library.model_cases import model_cases
+from napari_shir.library.models import Kind
+from napari_shir.model.trained import TrainedModel
+from napari_shir.search.text_model import TextModel
+
+_KINDS: dict[type, Kind] = {TrainedModel: "slides", TextModel: "reports"}
+_NOTICEABLE_SHARE = 0.01
+_LEARNED = "was trained on this patient"
+_PERHAPS_LEARNED = "may have been trained on this patient"
+_LEAD_IS_ABSENT = "leans to a diagnosis that none of the cases searched has"
+
+
+@dataclass(frozen=True)
+class Vote:
+    """What becomes of one model's shares in one answer."""
+
+    kind: Kind
+    shares: dict[str, float]
+    offered: frozenset[str]  # the labels of the cases that it may find
+    is_calibrated: bool
+    refusal: str | None = None  # why none of its shares count
+
+    @classmethod
+    def of(
+        cls,
+        serving: Serving,
+        scope: Scope,
+        model: TrainedModel | TextModel,
+        shares: dict[str, float],
+    ) -> "Vote":
+        """Judge the `shares` that this model gives."""
+        register, kind = serving.register, _KINDS[type(model)]
+        with serving.lock:
+            comparable = register.facts["has_slides"] if kind == "slides" else register.with_report
+            offered = register.labels_among(scope.allowed & comparable[: len(scope.allowed)])
+        vote = cls(kind, shares, offered, model.card.is_calibrated)
+        best = max((shares[label] for label in offered & shares.keys()), default=0)
+        refusal = why_not_new(serving.library, model.name, scope.own_cases)
+        return replace(vote, refusal=refusal or (_LEAD_IS_ABSENT if vote.absent >= best else None))
+
+    @property
+    def absent(self) -> float:
+        """How much it gave to labels that are not on offer."""
+        return sum(share for label, share in self.shares.items() if label not in self.offered)
+
+
+def why_not_new(library: Library, model: str, own_cases: Sequence[CaseRow]) -> str | None:
+    """Says so if the model would only recite what it was told about this patient."""
+    if not own_cases:
+        return None
+    learned = model_cases(library.catalogue, model, [row.case_id for row in own_cases])
+    if learned.by_id:
+        return _LEARNED
+    is_possible = not learned.is_complete and any(row.labels for row in own_cases)
+    return _PERHAPS_LEARNED if is_possible else None
+
+
+def offered_shares(shares: dict[str, float], votes: Collection[Vote]) -> dict[str, float]:
+    """Without the labels that are not on offer. What the models gave those goes to no other."""
+    kept = {x: share for x, share in shares.items() if any(x in vote.offered for vote in votes)}
+    most = 1 - max((vote.absent for vote in votes if not vote.refusal), default=0)
+    total = sum(kept.values())
+    return {x: share * most / total for x, share in kept.items()} if total > most else kept
+
+
+def are_calibrated(votes: Sequence[Vote], nearby: Collection[str]) -> bool:
+    """Only among the labels that the models learned. `nearby` are those of the nearest cases."""
+    cast = [vote for vote in votes if not vote.refusal]
+    is_whole = all(vote.is_calibrated and vote.offered >= vote.shares.keys() for vote in cast)
+    return is_whole and not _unlearned(cast, nearby)
+
+
+def vote_notes(votes: Sequence[Vote], has_shares: bool, nearby: Collection[str]) -> list[str]:
+    """For the reader: what the differential shows, where that is not plainly the models' guess."""
+    refused, cast = [v for v in votes if v.refusal], [v for v in votes if not v.refusal]
+    if not has_shares:
+        ending = "so its guess is left out. The differential counts the most alike cases."
+        return [f"The model {vote.refusal}, {ending}" for vote in refused[:1]]
+    notes = [f"The model of {v.kind} {v.refusal}, so its guess is left out." for v in refused]
+    if (absent := max((vote.absent for vote in cast), default=0)) >= _NOTICEABLE_SHARE:
+        notes.append(f"The model gives {absent:.0%} to diagnoses that no case searched has.")
+    if new := _unlearned(cast, nearby):
+        notes.append(f"The model has not learned {'; '.join(new)}. Train again.")
+    return notes
+
+
+def _unlearned(votes: Sequence[Vote], labels: Collection[str]) -> list[str]:
+    return [label for label in labels if all(label not in vote.shares for vote in votes)]

@@ -1,0 +1,105 @@
+"""Whether a model does better than chance, by permutation tests.
+
+A trial on a handful of held-out patients proves little, even when it is perfect. So a trial that
+is neither clearly good nor at chance is judged together with a test on all of the patients.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import log_softmax
+from scipy.stats import rankdata
+
+from napari_shir.library import Case
+from napari_shir.metrics.calibration import Values
+from napari_shir.metrics.precision import label_matrix, labels_of
+from napari_shir.metrics.splits import patient_order
+
+_SHUFFLES = 2_000
+_CLEAR_P, _LEAST_P = 0.001, 0.01
+_FEWEST_PATIENTS, _MOST_PATIENTS = 10, 300
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """What a trial model made of cases that it had not learned from."""
+
+    cases: Sequence[Case]
+    labels: Sequence[str]
+    logits: Values  # cases × labels
+
+
+def at_chance(
+    trial: Guesses | None, cases: Sequence[Case], features: Values | sparse.csr_array
+) -> str | None:
+    """Why the model is no better than chance, if so. `features` are its cases', before training."""
+    if trial and len({case.labels for case in trial.cases}) > 1:
+        gain, p_value = _test_trial(trial)
+        if p_value <= _CLEAR_P:
+            return None
+        if gain <= _ROUNDING:
+            return _reason(trial)
+    own, means = _by_patient(cases, features)
+    if trial is None and len(own) < _FEWEST_PATIENTS:
+        return None
+    # A small archive cannot give a small p-value, so the bar rises with its size.
+    is_learnable = _test_features(own, means) <= max(_LEAST_P, 1 / len(own))
+    return None if is_learnable else _reason(trial)
+
+
+def _test_trial(trial: Guesses) -> tuple[float, float]:
+    """How much higher than by chance each label's own patients rank for it, and the p-value."""
+    cases, logits = _by_patient(trial.cases, log_softmax(trial.logits, axis=1))
+    ranks = rankdata(logits, axis=0)
+    ranks -= ranks.mean(0)
+    gain, shuffled = _with_shuffles(label_matrix(cases, trial.labels), lambda t: (t * ranks).sum())
+    return gain, float((shuffled >= gain - _ROUNDING).mean())
+
+
+def _test_features(cases: Sequence[Case], features: Values) -> float:
+    """How often a ridge regression predicts shuffled labels better than the true ones."""
+    features = features - features.mean(0)
+    kernel = features @ features.T
+    ridge = max(float(kernel.trace()) / len(kernel), _ROUNDING)
+    smoother = np.linalg.solve(kernel + ridge * np.eye(len(kernel)), kernel)
+    patients = np.array([case.patient_key for case in cases])
+    smoother[patients[:, None] == patients] = 0  # nobody predicts their own label
+    truth = label_matrix(cases, labels_of(cases))
+    fit, shuffled = _with_shuffles(truth - truth.mean(0), lambda t: (t * (smoother @ t)).sum())
+    return float((shuffled > fit + _ROUNDING).mean())
+
+
+def _with_shuffles(
+    truth: Values, measure: Callable[[Values], float]
+) -> tuple[float, NDArray[np.float64]]:
+    random = np.random.default_rng(0)
+    return measure(truth), np.array([measure(random.permutation(truth)) for _ in range(_SHUFFLES)])
+
+
+def _by_patient(
+    cases: Sequence[Case], rows: Values | sparse.csr_array
+) -> tuple[list[Case], Values]:
+    """A patient's cases with the same labels are one observation: the first, with their mean."""
+    groups = defaultdict(list)
+    for position, case in enumerate(cases):
+        groups[patient_order(case), case.labels].append(position)
+    taken = [groups[key] for key in sorted(groups)[:_MOST_PATIENTS]]
+    means = np.array([rows[positions].mean(0) for positions in taken], np.float64)
+    return [cases[positions[0]] for positions in taken], means
+
+
+def _reason(trial: Guesses | None) -> str:
+    result = "it has too few cases for a trial, and finds nothing that tells their diagnoses apart"
+    if trial:
+        truth = label_matrix(trial.cases, trial.labels)
+        right = truth[np.arange(len(truth)), trial.logits.argmax(1)].sum()
+        result = (
+            f"it named the diagnosis of {right:,.0f} of {len(truth):,} test cases, and always "
+            f"naming the commonest gets {truth.sum(0).max():,.0f}"
+        )
+    return f"It is no better than chance, as far as these cases show: {result}."
