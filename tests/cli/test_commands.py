@@ -78,10 +78,17 @@ def test_recommend_takes_views_and_prints_only_json(run, trained_library, cohort
     assert [set(m) >= {"case_id", "score", "labels"} for m in result["matches"]] == [True] * 3
 
 
-def test_recommend_answers_each_case_of_a_table(run, trained_library, cohort):
-    results = run("recommend", trained_library.root, "--cases", cohort.table, "--json").json
-    best = {result["query"]: result["matches"][0]["labels"] for result in results}
-    assert (len(best), best["N2"], best["C2"]) == (12, [NORMAL], [CARCINOMA])
+def test_recommend_answers_each_case_of_a_table(run, trained_library, cohort, tmp_path):
+    rows = [("new", cohort.unseen), ("N2", cohort.table.with_name("N2.tiff"))]
+    table = write_table(tmp_path / "asked.csv", ("case_id", "slide"), rows)
+    results = run("recommend", trained_library.root, "--cases", table, "--json").json
+    new, archived = (next(r for r in results if r["query"] == name) for name, _ in rows)
+    assert new["matches"][0]["labels"] == [CARCINOMA]
+    assert "N2" not in [match["case_id"] for match in archived["matches"]]
+    assert {d["label"]: d["share"] for d in archived["differential"]} == {
+        NORMAL: None,
+        CARCINOMA: None,
+    }
 
 
 def test_recommend_prints_the_differential_and_the_matches(run, trained_library, cohort):
