@@ -1,6 +1,6 @@
 import re
 import shutil
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from napari_shir import Engine, Library
 from napari_shir.engine import EvaluateOptions
 from napari_shir.evaluation.summary import METRICS
 from napari_shir.library import CaseSource, import_cases
+from napari_shir.library.removal import remove_case, remove_slide
 from napari_shir.model.trained import TrainedModel
 from napari_shir.training.recipes import RECIPES
 
@@ -96,3 +97,38 @@ def test_report_is_self_contained_and_keeps_labels_as_text(result):
     assert set(sources) == {"data:image/png;base64", "data:image/jpeg;base64"}
     assert "&lt;b&gt;Rare" in page
     assert RARE not in page
+
+
+@pytest.mark.parametrize("case_id", ["odd one", "N3"])
+def test_a_removed_case_leaves_an_evaluation_and_its_figures_stay(
+    library, result, tmp_path, case_id
+):
+    copy = Library(shutil.copytree(library.root, tmp_path / "copy"))
+    folder = copy.root / result.folder.relative_to(library.root)
+    names = [quote(case_id), f">{case_id}<"]
+
+    def lines(folder, name):
+        return (folder / name).read_text("utf-8").splitlines()
+
+    def naming(folder, name):
+        return [x for x in lines(folder, name) if names[0] in x.split() or names[1] in x]
+
+    assert naming(folder, "qrels.txt")
+    remove_case(copy, case_id)
+    for name in (file.name for file in folder.iterdir() if file.is_file()):
+        assert naming(folder, name) == []
+    for name in ("qrels.txt", "quick.run", "results.json"):
+        gone = set(naming(result.folder, name))
+        assert lines(folder, name) == [x for x in lines(result.folder, name) if x not in gone]
+    assert "Confusion matrix" in (folder / "report.html").read_text("utf-8")
+
+
+def test_an_evaluation_drops_only_its_examples_that_show_a_removed_slide(library, result, tmp_path):
+    def examples(root):
+        page = (root / result.folder.relative_to(library.root) / "report.html").read_text("utf-8")
+        return [part.partition("\n</div>")[0] for part in page.split("<p><b>")[1:]]
+
+    copy, before = Library(shutil.copytree(library.root, tmp_path / "copy")), examples(library.root)
+    case_id = before[0].partition("<")[0]
+    remove_slide(copy, copy.case(case_id).slide_ids[0])
+    assert examples(copy.root) == [x for x in before if f">{case_id}<" not in f">{x}"]
