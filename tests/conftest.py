@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import platformdirs
 import pytest
 from hypothesis import settings
 
@@ -23,6 +24,15 @@ def private_state_folder(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("NAPARI_CONFIG", str(tmp_path_factory.mktemp("napari") / "settings.yaml"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path, monkeypatch):
+    """In place of the user's own, for the sample library, notes and unsaved work."""
+    home = tmp_path.with_name(f"{tmp_path.name}-data")
+    monkeypatch.setenv("XDG_DATA_HOME", str(home))  # for other processes
+    monkeypatch.setattr(platformdirs, "user_data_path", lambda name, **_: home / name)
+    return home / "napari-shir"
 
 
 @pytest.fixture(scope="session")

@@ -246,8 +246,7 @@ class RandomReader:
         reports = [x for x in dock.findChildren(ReportWindow) if x.isVisible()]
         assert not (controller.is_blind and (words or reports))
         for window in reports:
-            if self._opened_on.setdefault(window, self._stamp()) not in own:
-                assert window.has_draft
+            assert self._opened_on.setdefault(window, self._stamp()) in own
         self._check_layers(is_settled)
 
     def _check_layers(self, is_settled):

@@ -11,6 +11,7 @@ import pytest
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.api import Diagnosis, EvidenceMap, Match, Recommendation, SimilarRegions, Status
 from napari_shir.paths import View
+from napari_shir.viewer.chores import collect_left_chores, left_jobs
 from napari_shir.viewer.memory import memory_file
 
 PATIENCE_S = 300  # only a failing test waits this long
@@ -165,8 +166,14 @@ class Desk:
 
 @pytest.fixture(autouse=True)
 def new_user():
-    """No test's dock remembers another's library."""
+    """No test's dock remembers another's library, or meets its jobs."""
     memory_file().unlink(missing_ok=True)
+    yield
+    while jobs := left_jobs():
+        for job in jobs:
+            job.cancel()
+        list(collect_left_chores())
+        time.sleep(0.01)
 
 
 @pytest.fixture

@@ -138,3 +138,23 @@ def test_finishing_keeps_the_notes_only_when_asked(qtbot, desk):
         box.setChecked(True)
         dialog.submit()
     assert reports == ["", "Crowded glands."]
+
+
+def test_a_draft_report_closes_with_its_slide_and_comes_back_with_its_case(section, cohort):
+    section.open_own_report.trigger()
+    settle(section)
+    section.reports.windows["N0"].box.insertPlainText(REPORT)
+    section.desk.open(cohort.unseen)
+    assert section.reports.windows == {}
+    section.desk.open(cohort.table.parent / "N0.tiff")
+    section.open_own_report.trigger()
+    settle(section)
+    window = section.reports.windows["N0"]
+    assert (window.box.toPlainText(), window.has_draft) == (REPORT, True)
+    window.save.click()
+    settle(section)
+    assert section.desk.library.reports.text("N0") == REPORT
+    section.close_windows()
+    section.open_own_report.trigger()
+    settle(section)
+    assert not section.reports.windows["N0"].has_draft

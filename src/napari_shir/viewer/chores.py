@@ -1,7 +1,7 @@
 """A library's long work: indexing, which starts by itself, training, and switching models."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from psygnal import Signal
@@ -26,10 +26,21 @@ class Chores:
         self.switching: Job | None = None
         self.indexing: Job | None = None
         self._root = root
+        self._was_asked = False  # for the indexing
         self._state: LibraryState | None = None
         self._indexed: LibraryState | None = None  # for which indexing last started by itself
         self._training_lane = Lane("training", self.failed.emit)
         self._indexing_lane = Lane("indexing", self.failed.emit)
+
+    @classmethod
+    def of(cls, root: Path) -> "Chores":
+        """With any job that was left running when this library was last open."""
+        return _left_running.pop(root, None) or cls(root)
+
+    @property
+    def users_job(self) -> Job | None:
+        """One that did not start by itself, and so must not end by itself."""
+        return self.training or self.switching or (self.indexing if self._was_asked else None)
 
     @property
     def job(self) -> Job | None:
@@ -49,8 +60,9 @@ class Chores:
             self.switching = Job("Switching models", "models", self._root, f"--use={name}")
             self._follow(self.switching, self._training_lane, self._take_switch)
 
-    def index(self) -> None:
+    def index(self, was_asked: bool = True) -> None:
         if self.job is None:
+            self._was_asked = was_asked
             self.indexing = Job("Indexing", "index", self._root)
             self._follow(self.indexing, self._indexing_lane, self._take_index)
 
@@ -65,11 +77,17 @@ class Chores:
         # Once for each state: a run that was cancelled, or met a bad slide, must not start again.
         if status and status.pending_cases and self.job is None and state != self._indexed:
             self._indexed = state
-            self.index()
+            self.index(was_asked=False)
 
     def close(self) -> None:
-        for job in filter(None, (self.training, self.switching, self.indexing)):
-            job.cancel()
+        """A job that the user started goes on."""
+        if self.indexing and not self._was_asked:
+            self.indexing.cancel()
+        if self.users_job and self._root not in _left_running:
+            for signal in (self.trained, self.ended, self.told, self.failed):
+                signal.disconnect()
+            _left_running[self._root] = self
+            return
         self._training_lane.close()
         self._indexing_lane.close()
 
@@ -99,3 +117,22 @@ class Chores:
         if problems := json.loads(result)["problems"]:
             left_out = counted(len(problems), "slide")
             self.failed.emit(SlideError(f"Indexing left out {left_out}. {problems[0]}"))
+
+
+_left_running: dict[Path, Chores] = {}  # by library; they outlast the dock
+
+
+def left_jobs() -> list[Job]:
+    """Those that go on in libraries that have been closed."""
+    return [job for chores in _left_running.values() if (job := chores.users_job)]
+
+
+def collect_left_chores() -> Iterator[str]:
+    """A sentence for each of those that has ended since the last call."""
+    for root, chores in list(_left_running.items()):
+        job = chores.users_job
+        chores.tick(None, None)
+        if job and chores.users_job is None:
+            _left_running.pop(root).close()
+            outcome = "has finished." if job.succeeded else f"has stopped. {job.failure or ''}"
+            yield f"{job.title} in {root.name} {outcome}".strip()

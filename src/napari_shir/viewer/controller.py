@@ -14,6 +14,8 @@ from napari_shir.paths.journal import ShowingKind
 from napari_shir.slides import Slide, open_slide
 from napari_shir.viewer.adviser import Advice
 from napari_shir.viewer.blinding import without_file_names
+from napari_shir.viewer.changes import is_outage
+from napari_shir.viewer.chores import collect_left_chores
 from napari_shir.viewer.isolation import IsolatedSignal, isolated
 from napari_shir.viewer.lanes import Lanes
 from napari_shir.viewer.memory import Memory
@@ -27,6 +29,8 @@ from napari_shir.viewer.stage import Stage
 from napari_shir.viewer.tools import Tools
 from napari_shir.viewer.workspace import Workspace
 from napari_shir.wording import counted
+
+_RETRY_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,15 @@ class Controller:
         self.needs_scale = False
         self.visiting: Match | None = None  # the match that is open beside the slide
         self.notice: Notice | None = None
-        self._notebook = Notebook()
+        self.notebook = Notebook(self.lanes.open("notebook"))
         self._left: Reading | None = None  # it goes on if the next slide is of its case
         self._wanted_view: View | None = None  # to go to once its slide has opened
         self._concluding = False
-        self._saves = self.lanes.open("library", saves=True)
-        self._saver = Saver(self._saves, self.warn, self.tell)
+        self.saver = Saver(self.lanes, self.warn, self.tell, self._follow_delivery)
+        self._saves = self.saver.lane
+        self._now_s = 0.0
+        self._retry: tuple[float, float | None] | None = None  # when to start again, at what mpp
+        self._is_closed = False
         self._openings = self.lanes.open("slides")
 
     @property
@@ -92,6 +99,12 @@ class Controller:
         return self.memory.last.blinded and not (self.reading and self.reading.is_finished)
 
     @property
+    def unsaved_status(self) -> str | None:
+        """For as long as any work is not where it belongs."""
+        problem = self.notebook.problem
+        return self.saver.status or (problem and f"Your notes are not being kept. {problem}")
+
+    @property
     def blinding(self) -> Blinding | None:
         """What every search leaves out in blinded mode, also once a diagnosis is saved."""
         last = self.memory.last
@@ -100,9 +113,15 @@ class Controller:
     def tick(self, now_s: float, presence: Presence = Presence()) -> None:  # noqa: B008  (frozen)
         with isolated():
             self.lanes.collect()
-        self._saver.tick(now_s)
+        self._now_s = now_s
+        self.saver.tick(now_s)
+        self.notebook.tick(now_s)
+        for outcome in collect_left_chores():
+            self.tell(without_file_names(outcome) if self.blinding else outcome)
         if self.stage.follow_layers():
             self._start_reading()
+        elif self._retry and now_s >= self._retry[0] and not self._saves.busy:
+            self._find_reading(self._retry[1], is_retry=True)
         self.stage.hide_names(self.is_blind, of_others=self.memory.last.blinded)
         if self.workspace:
             with isolated():
@@ -134,10 +153,14 @@ class Controller:
         self._saves.submit(lambda: Library(root, create), self.use_library)
 
     def use_library(self, library: Library, recommender: Recommender | None = None) -> None:
-        if self.workspace:
+        job = None
+        if earlier := self.workspace:
             self._leave_reading()
-            self.workspace.close()
-        self.workspace = workspace = Workspace(library, recommender, self._notebook)
+            earlier.close()
+            job = earlier.chores.users_job if earlier.library.root != library.root else None
+        self.saver.take_up(library)
+        self.notebook.drop_removed(library, self._saves)
+        self.workspace = workspace = Workspace(library, recommender, self.notebook, self.saver)
         self._left = self._wanted_view = None
         if self.memory.last.library != library.root:
             self.memory.keep(library=library.root, slide_id=None, search="")
@@ -156,6 +179,9 @@ class Controller:
         self._start_reading()
         if self.stage.layer is None and not self.is_opening:
             self._reopen_unfinished(library)
+        if earlier and job:
+            name = earlier.library.root.name
+            self.tell(f"{job.title} goes on in {name}. Open that library to follow or cancel it.")
 
     def open_slide(self, path: Path) -> None:
         self._open(lambda: open_slide(path))
@@ -178,6 +204,8 @@ class Controller:
                 self._path_changed()
 
         self._left = None
+        if self.workspace:
+            self.notebook.drop_removed(self.workspace.library, self._saves)
         if reading := self.reading:
             reading.refresh(done, lambda: self.close_slide() if reading is self.reading else None)
         elif self.workspace:
@@ -240,15 +268,24 @@ class Controller:
 
     def finish(self, conclusion: Conclusion, on_end: Callable[[ShirError | None], None]) -> None:
         def done() -> None:
-            self._reading_changed()
+            assert reading
+            if reading is self.reading:
+                self._reading_changed()
+            if reading.is_delayed:
+                self.tell("Your diagnosis goes into the library as soon as that is back.")
+                on_end(None)
+                return
+            if conclusion.report and reading.case and workspace:
+                self.notebook.drop_file(self.notebook.page_of(workspace.library.root, reading))
             added = f" The slide is now case {new.case_id}." if (new := conclusion.new_case) else ""
             self.tell(f"The reading is saved.{added}")
             self.archive_changed.emit()
             on_end(None)
 
-        if self.reading:
-            self.recorder.leave(self.reading)
-            self.reading.finish(conclusion, done, on_end)
+        workspace = self.workspace
+        if reading := self.reading:
+            self.recorder.leave(reading)
+            reading.finish(conclusion, done, on_end)
 
     def set_concluding(self, concluding: bool) -> None:
         """While the reader writes their diagnosis, the path stays as it is."""
@@ -289,10 +326,21 @@ class Controller:
     def dismiss_notice(self) -> None:
         self.notice = None
 
+    def secure(self) -> str | None:
+        """Put all work where closing cannot lose it. If that cannot be done, it says why."""
+        if self.reading:
+            self.reading.save_journal()
+        problems = [self.saver.secure(), self.notebook.secure()]
+        return next(filter(None, problems), None)
+
     def close(self) -> None:
-        """Returns once every view is saved."""
+        """Returns once all work is in its library, or else kept in the user's folder."""
+        if self._is_closed:
+            return
+        self._is_closed = True
         self._leave_reading()
-        self._saver.try_again()
+        self.saver.close()
+        self.notebook.secure()
         if self.workspace:
             self.workspace.close()
         self.lanes.close()
@@ -324,27 +372,35 @@ class Controller:
         self.recorder.leave(self.reading)
         self._left, self.reading = self.reading or self._left, None
         self._saves.drop_newest()
+        self._retry = None
 
     def _start_reading(self, mpp: float | None = None) -> None:
         self._leave_reading()
         self.notice, self.needs_scale, self.recorder.is_paused = None, False, False
         self.painter.lay_over(self.stage.layer)
         self._reading_changed()
+        self._find_reading(mpp)
+
+    def _find_reading(self, mpp: float | None, is_retry: bool = False) -> None:
+        self._retry = None
         if not (self.workspace and (path := self.stage.path)):
             return
         library, left, reader = self.workspace.library, self._left, self.memory.last.reader
-        unsaved = [
-            reading for reading in self._saver.unsaved if reading.is_open_in(library, reader)
-        ]
+        owners = (backlog.owner for backlog in self.saver.backlogs)
+        saving = [x for x in owners if isinstance(x, Reading) and x.is_open_in(library, reader)]
 
         def work() -> tuple[Reading, SlideRecord]:
             slide = library.add_slide(path, mpp)
+            self.saver.deliver(library)
+            unsaved = (reading for reading in saving if not reading.is_saved)
             goes_on = next((r for r in (left, *unsaved) if r and r.covers(slide)), None)
-            return goes_on or Reading(library, self._saver, slide, reader), slide
+            return goes_on or Reading(library, self.saver, slide, reader), slide
 
         def refuse(error: ShirError) -> None:
             self.needs_scale = isinstance(error, UnknownScaleError)
-            if not self.needs_scale:
+            if is_outage(error):
+                self._retry = (self._now_s + _RETRY_S, mpp)
+            if not (self.needs_scale or (is_retry and self._retry)):
                 self.warn(error)
 
         self._saves.submit(work, lambda pair: self._take_reading(*pair), refuse, True)
@@ -354,7 +410,8 @@ class Controller:
             self._start_reading()
             return
         is_resumed = reading is not self._left and bool(reading.views)
-        self.reading, self._left, reading.slide = reading, None, slide
+        self.reading, self._left = reading, None
+        reading.move_to(slide)
         self.memory.keep(slide_id=slide.id)
         self.stage.set_scale(slide.mpp)
         self.painter.lay_over(self.stage.layer)
@@ -393,6 +450,10 @@ class Controller:
                 self.workspace.inquiry.ask()
         self.painter.paint_trail(None if self.is_blind else self.reading)
         self.path_changed.emit()
+
+    def _follow_delivery(self) -> None:
+        self.resume()  # the last library may have been missing until now
+        self.refresh()
 
     def _add_view(self, view: View) -> None:
         if self.reading:

@@ -23,6 +23,8 @@ from qtpy.QtWidgets import (
 from napari_shir.slides import SLIDE_SUFFIXES
 from napari_shir.viewer.blinding import without_file_names
 from napari_shir.viewer.cases.section import CasesSection
+from napari_shir.viewer.chores import left_jobs
+from napari_shir.viewer.closing import CloseGuard, OpenWork
 from napari_shir.viewer.compare.beside import BesideSection
 from napari_shir.viewer.compare.overview import OverviewSection
 from napari_shir.viewer.compare.replay import ReplaySection
@@ -74,6 +76,9 @@ class ShirDock(QWidget):
         self._dismiss, self.cancel = button("OK"), button("Cancel")
         self.notice, self.problem = Banner(self._dismiss), Banner()
         self.drawing = Banner(self.cancel)
+        self._dismiss_news = button("OK")
+        self.unsaved, self.delivered = Banner(tone="caution"), Banner(self._dismiss_news)
+        self.close_guard = CloseGuard(self, self._open_work)
         self._sections: list[Section] = [
             text := TextSection(controller, self),
             cases := CasesSection(controller, self),
@@ -122,6 +127,7 @@ class ShirDock(QWidget):
             self._progress.close()
             self.viewer.layers.events.removing.disconnect(self._enter_canvas_context)
             self._drops.deleteLater()
+            self.close_guard.stop()
             for section in self._sections:
                 section.close_windows()
             self.controller.tools.cancel_drawing()
@@ -174,6 +180,7 @@ class ShirDock(QWidget):
         if self._pen is None and self._canvas is not None and self._pulse.is_running:
             self._pen = Pen(self.controller, self._canvas, self)
             self.overview.attach(self._canvas)
+            self.close_guard.watch(window, self._canvas)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.shut_down()
@@ -197,7 +204,7 @@ class ShirDock(QWidget):
         bench.addSpacing(2)
         bench.addWidget(self._pages, 1)
         self._workbench.setLayout(bench)
-        layout = column(self.library_bar, self.problem, spacing=3)
+        layout = column(self.library_bar, self.problem, self.unsaved, self.delivered, spacing=3)
         layout.setContentsMargins(8, 2, 8, 2)
         layout.addWidget(self.first_run.welcome, 1)
         layout.addWidget(self._workbench, 1)
@@ -233,6 +240,7 @@ class ShirDock(QWidget):
             (self.path.replay.clicked, self.replay.open),
             (self.cases.case_opened, partial(self.show_page, self.matches)),
             (self._dismiss.clicked, controller.dismiss_notice),
+            (self._dismiss_news.clicked, controller.saver.dismiss_news),
             (self.cancel.clicked, controller.tools.cancel_drawing),
         ]
         connect_all(actions)
@@ -325,7 +333,22 @@ class ShirDock(QWidget):
         if problem and controller.blinding:
             problem = without_file_names(problem)
         self.problem.say(problem, is_error=True)
-        self._progress.show(workspace.chores.job if workspace else None)
+        self.unsaved.say(controller.unsaved_status)
+        self.delivered.say(controller.saver.news)
+        job = workspace.chores.job if workspace else None
+        self._progress.show(job or next(iter(left_jobs()), None))
+
+    def _open_work(self) -> OpenWork:
+        controller, importer = self.controller, self.first_run.import_window
+        tasks = self.exchange.running()
+        if importer and importer.form.is_importing:
+            tasks.append("The import of cases")
+        losses = [f"{task} has not finished, and closing cancels it." for task in tasks]
+        if problem := controller.secure():
+            losses.append(f"Some of your work is saved nowhere, and closing loses it. {problem}")
+        own = controller.workspace.chores.users_job if controller.workspace else None
+        jobs = (own, self.upkeep.caretaker.job, *left_jobs())
+        return OpenWork(losses, [job for job in jobs if job and job.is_running])
 
     def _record_or_pause(self) -> None:
         controller = self.controller

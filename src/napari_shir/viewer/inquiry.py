@@ -13,7 +13,7 @@ from napari_shir.viewer.adviser import Adviser
 from napari_shir.viewer.filter_choices import filter_choices
 from napari_shir.viewer.isolation import isolated
 from napari_shir.viewer.lanes import Lane
-from napari_shir.viewer.notebook import LOOSE, Notebook, Page
+from napari_shir.viewer.notebook import Notebook, Page
 from napari_shir.viewer.reading import Reading
 from napari_shir.viewer.report_file import read_text_file
 
@@ -62,13 +62,13 @@ class Inquiry:
     def start(self, reading: Reading | None, has_slide: bool) -> None:
         """Turn to this slide's notes. The last slide's matches go at once."""
         if self.page is not None:
-            self._offers_loose = self.page == LOOSE and self.has_text
+            self._offers_loose = self.page.is_loose and self.has_text
         self._reading = reading
         self.lane.drop_newest()
         if reading:
-            self.page = self._notebook.page_of(self._library.root, reading.slide)
+            self.page = self._notebook.page_of(self._library.root, reading)
         else:
-            self.page = None if has_slide else LOOSE
+            self.page = None if has_slide else Page(self._library.root)
         with isolated():
             self._adviser.ask(())
         self.rewritten.emit()
@@ -106,7 +106,7 @@ class Inquiry:
 
     def answer_offer(self, accepted: bool) -> None:
         if accepted and self.offers_loose_notes and self.page:
-            self._notebook.move(LOOSE, self.page)
+            self._notebook.move(Page(self._library.root), self.page)
             self.rewritten.emit()
             self.ask()
         self._offers_loose = False

@@ -1,6 +1,7 @@
 """Work off the Qt thread. Results wait until the Qt thread collects them, so none arrives late."""
 
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
@@ -9,6 +10,8 @@ from typing import Any, TypeVar
 from napari_shir.errors import ShirError
 
 Result = TypeVar("Result")
+
+_CLOSING_S = 5  # a busy catalogue would hold napari open for half a minute
 
 
 class Lane:
@@ -66,7 +69,11 @@ class Lane:
         self.drop_newest()
         self._jobs.put(None)
         if wait:
-            self._thread.join()
+            self.join(_CLOSING_S)
+
+    def join(self, timeout_s: float) -> None:
+        """Wait for the jobs of a lane that has been closed."""
+        self._thread.join(timeout_s)
 
     def _work(self) -> None:
         while job := self._jobs.get():
@@ -91,7 +98,7 @@ class Lanes:
         return any(lane.busy for lane, _ in self._lanes)
 
     def open(self, name: str, saves: bool = False) -> Lane:
-        """Closing waits for the jobs of a lane that `saves`."""
+        """Closing waits a few seconds for the jobs of a lane that `saves`."""
         self._lanes.append((lane := Lane(name, self._on_error), saves))
         return lane
 
@@ -100,5 +107,8 @@ class Lanes:
             lane.collect()
 
     def close(self) -> None:
+        deadline_s = time.monotonic() + _CLOSING_S
         for lane, saves in self._lanes:
-            lane.close(wait=saves)
+            lane.close()
+            if saves:
+                lane.join(max(0, deadline_s - time.monotonic()))

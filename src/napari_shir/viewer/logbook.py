@@ -28,11 +28,6 @@ class Logbook:
         self._clock_shift_s: float | None = None
         self._stored = (path_id, self.snapshot())  # only the lane touches it
 
-    @property
-    def is_behind(self) -> bool:
-        path_id, stored = self._stored
-        return path_id is not None and stored != self.snapshot()
-
     def note_camera(self, sample: CameraSample, even_if_still: bool = False) -> None:
         last = self._camera[-1] if self._camera else None
         if self._clock_shift_s is None:  # the clock goes on from where an earlier sitting ended
@@ -73,6 +68,9 @@ class Logbook:
 
     def snapshot(self) -> Snapshot:
         return Snapshot(len(self._camera), len(self._showings), tuple(self.verdicts.values()))
+
+    def journal(self) -> Journal:
+        return Journal(tuple(self._camera), tuple(self._showings), tuple(self.verdicts.values()))
 
     def store(self, path_id: int | None, upto: Snapshot) -> None:
         """On the lane. A path that was undone to nothing and began again gets all of it anew."""

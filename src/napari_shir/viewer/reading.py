@@ -1,19 +1,23 @@
 """The path that is being recorded, saved as it grows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
 
 from napari_shir.api import Match
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import Case, Library, SlideRecord
+from napari_shir.library.case_list import key_of, slides_of
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import BrowsingPath, Mark, View
 from napari_shir.paths.view import NO_MARK
-from napari_shir.viewer.logbook import Logbook
+from napari_shir.viewer.backlog import Backlog, Save
+from napari_shir.viewer.changes import ReadingState, SlideMark, finish_late, is_outage
+from napari_shir.viewer.logbook import Logbook, Snapshot
 from napari_shir.viewer.saver import Saver
+
+_NO_VIEW = "This reading has no view, so there is nothing to save."
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,17 @@ class _Facts:
     labels: list[str]
     path: BrowsingPath | None
     pins: dict[str, Match]
+    slides: list[SlideRecord]  # of its case
+
+
+@dataclass(frozen=True)
+class _Ending:
+    """A diagnosis that has been given, and who waits to hear that it is safe."""
+
+    conclusion: Conclusion
+    at: datetime
+    on_done: Callable[[], None]
+    on_error: Callable[[ShirError], None]
 
 
 class Reading:
@@ -35,24 +50,48 @@ class Reading:
         self._library, self._saver, self._lane, self.reader = library, saver, saver.lane, reader
         path = None if library.is_read_only else library.paths.unfinished(slide, reader)
         self._path_id = path.id if path else None  # only the lane touches it
-        self._met = set(path.views if path else ())  # likewise
-        self._is_saved, self._has_ended = True, False
+        self._has_ended, self._stored_edits = False, 0  # likewise
+        self._met = set(path.views if path else ())
+        self._slides: dict[int, SlideMark] = {}
+        self._backlog = Backlog(library, "This reading", self)
+        self._edits = 0
+        self._ending: _Ending | None = None
         self.logbook = Logbook(library, self._path_id)
+        self._logged = self.logbook.snapshot()
         self.views: list[View] = list(path.views) if path else []
         self.marks: dict[View, Mark] = dict(path.marks) if path else {}
         self.blinded = path.blinded if path else True  # until something is shown
-        self.conclusion: Conclusion | None = None  # once it is saved
+        self.conclusion: Conclusion | None = None  # once it is saved, or kept until it can be
         self._take(self._read_facts(slide.id))
 
     @property
     def is_finished(self) -> bool:
         return self.conclusion is not None
 
+    @property
+    def is_saved(self) -> bool:
+        """Whether the library has all that `save` has been given."""
+        return not self._backlog.saves
+
+    @property
+    def is_delayed(self) -> bool:
+        """Whether some of it waits for the library to be back."""
+        return self._backlog.outage is not None
+
+    @property
+    def has_new_log(self) -> bool:
+        return bool(self.views) and self.logbook.snapshot() != self._logged
+
     def covers(self, slide: SlideRecord) -> bool:
         return slide.id == self.slide.id or bool(self.case and slide.case_id == self.case.case_id)
 
     def is_open_in(self, library: Library, reader: str) -> bool:
         return (self._library.root, self.reader, self.is_finished) == (library.root, reader, False)
+
+    def move_to(self, slide: SlideRecord) -> None:
+        """Go on with a slide that it covers."""
+        self.slide = slide
+        self._slides[slide.id] = SlideMark(slide.fingerprint, slide.mpp)
 
     def add(self, view: View) -> None:
         self.views.append(replace(view, seen_at=datetime.now(UTC)))
@@ -84,15 +123,50 @@ class Reading:
         self.save_journal()
 
     def save(self) -> None:
-        if not self._library.is_read_only:
-            saver = self._saver
-            failed = partial(saver.failed, self)
-            self._lane.submit(self._storing(), lambda _: saver.succeeded(self), failed)
+        self._edits += 1
+        self._met.update(self.views)
+        self.save_journal()
 
     def save_journal(self) -> None:
-        if self not in self._saver.unsaved:  # or else the next try takes it along
-            journal, failed = self.logbook.snapshot(), partial(self._saver.failed, self)
-            self._lane.submit(lambda: self.logbook.store(self._path_id, journal), on_error=failed)
+        """With whatever else is not saved yet."""
+        if self._library.is_read_only or not self._met:
+            return
+        ending, edits, slide_id = self._ending, self._edits, self.slide.id
+        self._logged = logged = self.logbook.snapshot()
+        state = ReadingState(
+            self.reader,
+            self.blinded,
+            tuple(self.views),
+            tuple(self.marks.items()),
+            tuple(self._met),
+            self.logbook.journal(),
+            dict(self._slides),
+            ending.conclusion if ending else None,
+            ending.at if ending else None,
+            self._has_ended,
+        )
+
+        def write() -> _Facts | None:
+            self._store(state, edits, logged)
+            if ending is None or self._has_ended or ending is not self._ending:
+                return None
+            self._conclude(ending)
+            return self._read_facts(slide_id)
+
+        def done(facts: _Facts | None) -> None:
+            if facts and facts.slide.id == self.slide.id:
+                self._take(facts)
+            self._accept(ending)
+
+        def refuse(error: ShirError) -> None:
+            if ending and ending is self._ending and not self.is_finished:
+                self._ending = None
+                ending.on_error(error)
+            else:
+                self._saver.warn(error)
+
+        save = Save(state, write, done, refuse, on_delayed=lambda: self._accept(ending))
+        self._saver.save(self._backlog, save, replaces=True)
 
     def finish(
         self,
@@ -100,24 +174,16 @@ class Reading:
         on_done: Callable[[], None],
         on_error: Callable[[ShirError], None],
     ) -> None:
-        store, slide_id = self._storing(), self.slide.id
-
-        def work() -> _Facts:
+        """`on_done` also follows when the diagnosis must wait for the library to be back."""
+        try:
             self._library.require_writable("this reading cannot be saved")
-            store()
-            if self._path_id is None:
-                raise LibraryError("This reading has no view, so there is nothing to save.")
-            self._library.paths.finish(self._path_id, conclusion)
-            self._has_ended = True
-            return self._read_facts(slide_id)
-
-        def done(facts: _Facts) -> None:
-            self.conclusion = conclusion
-            self._take(facts)
-            self._saver.succeeded(self)
-            on_done()
-
-        self._lane.submit(work, done, on_error)
+            if not self.views:
+                raise LibraryError(_NO_VIEW)
+        except LibraryError as error:
+            on_error(error)
+        else:
+            self._ending = _Ending(conclusion, datetime.now(UTC), on_done, on_error)
+            self.save()
 
     def refresh(self, on_done: Callable[[], None], on_slide_gone: Callable[[], None]) -> None:
         """Follow what has been renamed or removed in the library."""
@@ -143,29 +209,53 @@ class Reading:
     def _follow(self, facts: _Facts, had_path: bool) -> None:
         self._take(facts)
         # Views whose save has failed are still only here, and must stay.
-        if had_path and self._is_saved:
+        if had_path and self.is_saved:
             self.views = list(facts.path.views) if facts.path else []
-            self._lane.submit(partial(self._met.update, tuple(self.views)))
+            self._met.update(self.views)
             self.marks = dict(facts.path.marks) if facts.path else {}
 
-    def _storing(self) -> Callable[[], None]:
-        """A job that saves the reading as it is now."""
-        views, marks, blinded = tuple(self.views), dict(self.marks), self.blinded
-        journal, paths = self.logbook.snapshot(), self._library.paths
+    def _accept(self, ending: _Ending | None) -> None:
+        if ending and ending is self._ending and not self.is_finished:
+            self.conclusion = ending.conclusion
+            ending.on_done()
 
-        def store() -> None:
-            self._is_saved = False
-            self._met.update(views)
-            if not self._has_ended:
-                self._path_id = paths.record(
-                    self._path_id, views, self.reader, marks, blinded, self._met
-                )
-            elif self._path_id is not None:
-                paths.revise(self._path_id, views, marks)
-            self._is_saved = True
-            self.logbook.store(self._path_id, journal)
+    def _store(self, state: ReadingState, edits: int, logged: Snapshot) -> None:
+        """On the lane."""
+        if edits != self._stored_edits:
+            try:
+                self._store_views(state, state.views)
+            except LibraryError as error:
+                if is_outage(error):
+                    raise
+                # One of its slides has been removed, or the finished path itself.
+                self._path_id = None if self._has_ended else self._path_id
+                left = [view for view in state.views if self._library.has_slide(view.slide_id)]
+                self._store_views(state, left)
+            self._stored_edits = edits
+        self.logbook.store(self._path_id, logged)
 
-        return store
+    def _store_views(self, state: ReadingState, views: Sequence[View]) -> None:
+        paths, marks = self._library.paths, dict(state.marks)
+        if not self._has_ended:
+            self._path_id = paths.record(
+                self._path_id, views, self.reader, marks, state.blinded, state.met
+            )
+        elif self._path_id is not None:
+            paths.revise(self._path_id, views, marks)
+
+    def _conclude(self, ending: _Ending) -> None:
+        """On the lane."""
+        if (path_id := self._path_id) is None:
+            self._has_ended = self.is_finished
+            raise LibraryError(_NO_VIEW)
+        if self.is_finished:
+            refusal = finish_late(self._library, path_id, ending.conclusion, ending.at)
+        else:
+            self._library.paths.finish(path_id, ending.conclusion, ending.at)
+            refusal = None
+        self._has_ended = True
+        if refusal:
+            raise refusal
 
     def _read_facts(self, slide_id: int) -> _Facts:
         library, slide = self._library, self._library.slide(slide_id)
@@ -182,8 +272,11 @@ class Reading:
                     has_report=case.has_report,
                 )
         own_case = library.case(slide.case_id) if slide.case_id else None
-        return _Facts(slide, own_case, library.label_list.names(), path, pins)
+        slides = slides_of(library, key_of(slide))
+        return _Facts(slide, own_case, library.label_list.names(), path, pins, slides)
 
     def _take(self, facts: _Facts) -> None:
         self.slide, self.case, self.labels = facts.slide, facts.case, facts.labels
         self.pins = facts.pins
+        self.fingerprints = tuple(slide.fingerprint for slide in facts.slides)
+        self._slides |= {x.id: SlideMark(x.fingerprint, x.mpp) for x in facts.slides}

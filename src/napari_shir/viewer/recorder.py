@@ -56,7 +56,7 @@ class Recorder:
             reading.logbook.note_camera(sample, even_if_still=view is not None)
         if view:
             reading.add(view)
-        elif now_s >= self._next_save_s and reading.logbook.is_behind:
+        elif now_s >= self._next_save_s and reading.has_new_log:
             self._next_save_s = now_s + _JOURNAL_SAVE_S
             reading.save_journal()
         return view is not None

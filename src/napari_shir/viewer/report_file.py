@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from psygnal import Signal
@@ -10,7 +11,10 @@ from napari_shir.errors import ShirError
 from napari_shir.library import Case, Library
 from napari_shir.library.reports import CaseCategory
 from napari_shir.reports import read_report
+from napari_shir.viewer.backlog import Backlog, Save
+from napari_shir.viewer.changes import Correction, ReportText
 from napari_shir.viewer.lanes import Lane
+from napari_shir.viewer.saver import Saver
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,14 @@ class ReportFile:
 
     opened = Signal(CaseReport)
     saved = Signal(CaseReport)
+    delayed = Signal(object)  # a change that waits for the library to be back
     drafted = Signal(str, str)  # a case's id, and a file's text that is not saved yet
     failed = Signal(str, ShirError)
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, saver: Saver) -> None:
         self.lane = Lane("reports", lambda error: None)
-        self._library = library
+        self._library, self._saver = library, saver
+        self._backlog = Backlog(library, "A change to a report")
 
     def open(self, case_id: str) -> None:
         self.lane.submit(
@@ -42,10 +48,10 @@ class ReportFile:
 
     def correct(self, case_id: str, key: str, value: str | None) -> None:
         """None withdraws a correction."""
-        self._change(case_id, lambda: self._library.reports.correct(case_id, {key: value}))
+        self._change(Correction(case_id, key, value))
 
     def set_text(self, case_id: str, text: str) -> None:
-        self._change(case_id, lambda: self._library.reports.set_text(case_id, text))
+        self._change(ReportText(case_id, text))
 
     def draft_from(self, case_id: str, path: Path) -> None:
         self.lane.submit(
@@ -54,12 +60,14 @@ class ReportFile:
             self._failure(case_id),
         )
 
-    def _change(self, case_id: str, write: Callable[[], None]) -> None:
-        def work() -> CaseReport:
-            write()
-            return self._read(case_id)
+    def _change(self, change: Correction | ReportText) -> None:
+        def write() -> CaseReport:
+            change.save(self._library)
+            return self._read(change.case_id)
 
-        self.lane.submit(work, self.saved.emit, self._failure(case_id))
+        delayed = partial(self.delayed.emit, change)
+        save = Save(change, write, self.saved.emit, self._failure(change.case_id), delayed)
+        self._saver.save(self._backlog, save, self.lane)
 
     def _read(self, case_id: str) -> CaseReport:
         reports = self._library.reports

@@ -6,6 +6,7 @@ from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_shir.errors import ShirError
+from napari_shir.viewer.changes import Correction, ReportText
 from napari_shir.viewer.controller import Controller
 from napari_shir.viewer.report_file import CaseReport, ReportFile
 from napari_shir.viewer.widgets.basics import place_beside
@@ -23,12 +24,17 @@ class ReportWindows(QObject):
         self._own_case_id: str | None = None
         reports.opened.connect(self._show)
         reports.saved.connect(self._update)
+        reports.delayed.connect(self._show_delay)
         reports.drafted.connect(self._show_draft)
         reports.failed.connect(self._refuse)
 
     def close(self) -> None:
         self._reports.lane.drop_newest()
-        for window in list(self.windows.values()):
+        for case_id, window in list(self.windows.items()):
+            if window.has_draft and not self._controller.blinding:
+                self._controller.tell(
+                    f"Your draft is kept. It returns with the report of {case_id}."
+                )
             window.accept()
 
     def follow_reading(self) -> None:
@@ -66,14 +72,24 @@ class ReportWindows(QObject):
         place_beside(window, self._dock)
         window.corrected.connect(partial(reports.correct, case_id))
         window.submitted.connect(partial(reports.set_text, case_id))
-        if is_own:
+        controller = self._controller
+        if is_own and controller.workspace and controller.reading:
             window.box.file_given.connect(partial(reports.draft_from, case_id))
+            root, notebook = controller.workspace.library.root, controller.notebook
+            page = notebook.page_of(root, controller.reading, is_report=True)
+            if draft := notebook.read(page):  # its window closed with its slide, or with napari
+                window.show_draft(draft)
+            window.drafted.connect(partial(notebook.write, page))
         window.finished.connect(lambda: self.windows.pop(case_id).deleteLater())
         return window
 
     def _update(self, report: CaseReport) -> None:
         if window := self.windows.get(report.case.case_id):
             window.show_report(report)
+
+    def _show_delay(self, change: Correction | ReportText) -> None:
+        if window := self.windows.get(change.case_id):
+            window.show_delay(change.text if isinstance(change, ReportText) else None)
 
     def _show_draft(self, case_id: str, text: str) -> None:
         if window := self.windows.get(case_id):

@@ -15,6 +15,7 @@ from napari_shir.viewer.notebook import Notebook
 from napari_shir.viewer.pictures import Pictures
 from napari_shir.viewer.region_search import RegionSearch
 from napari_shir.viewer.report_file import ReportFile
+from napari_shir.viewer.saver import Saver
 from napari_shir.viewer.scout import Scout
 
 _POLL_S = 1.0
@@ -24,7 +25,7 @@ class Workspace:
     archive_changed = Signal()  # by anyone: cases, labels, finished paths, or the model in use
 
     def __init__(
-        self, library: Library, recommender: Recommender | None, notebook: Notebook
+        self, library: Library, recommender: Recommender | None, notebook: Notebook, saver: Saver
     ) -> None:
         """Without a recommender, the library's model server is joined or started."""
         self.library = library
@@ -35,12 +36,12 @@ class Workspace:
         self.recommender = recommender
         self.adviser = Adviser(recommender)
         self.inquiry = Inquiry(library, self.adviser, notebook)
-        self.reports = ReportFile(library)
+        self.reports = ReportFile(library, saver)
         self.guide = Guide(recommender, self.adviser)
         self.regions = RegionSearch(recommender)
         self.pictures = Pictures(library)
         self.scout = Scout(recommender)
-        self.chores = Chores(library.root)
+        self.chores = Chores.of(library.root)
         self._state: LibraryState | None = None
         self._polls = Lane("changes", lambda error: None)  # whatever else is tried will say why
         self._next_poll_s = 0.0
@@ -71,9 +72,8 @@ class Workspace:
     def close(self) -> None:
         self.chores.close()
         self._polls.close()
-        for part in (self.pictures, self.regions, self.inquiry, self.scout):
+        for part in (self.pictures, self.regions, self.inquiry, self.scout, self.reports):
             part.lane.close()
-        self.reports.lane.close(wait=True)  # a correction is not lost
         self.guide.close()
         self.adviser.close()
         if self._server:

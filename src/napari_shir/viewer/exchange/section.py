@@ -18,6 +18,7 @@ class ExchangeSection(QObject):
         # Each window is made when it is first asked for.
         self.export_window: ExportWindow | None = None
         self.import_window: ImportWindow | None = None
+        self._hidden: list[TransferWindow] = []  # their transfers go on in a library now closed
         self._transfers = transfers = list[Transfer]()
 
         def cancel_transfers() -> None:
@@ -27,7 +28,7 @@ class ExchangeSection(QObject):
         # When napari's window closes, the dock gets no event before it waits for the lanes.
         dock.destroyed.connect(cancel_transfers)
         controller.path_changed.connect(lambda: offer_saving(controller))
-        controller.library_changed.connect(self._dismiss_windows)
+        controller.library_changed.connect(self._hide_windows)
 
     def show_state(self) -> None:
         """Called on every tick."""
@@ -35,10 +36,21 @@ class ExchangeSection(QObject):
             self._dismiss_windows()
         for window in self._open_windows():
             window.show_state()
+        for window in [x for x in self._hidden if not x.transfer.is_running]:
+            self._hidden.remove(window)
+            if not (window.isVisible() or self._controller.blinding):
+                self._controller.tell(window.transfer.message)
+
+    def running(self) -> list[str]:
+        """The transfers that closing the dock would cancel."""
+        windows = {"The export": self.export_window, "The import of paths": self.import_window}
+        return [name for name, window in windows.items() if window and window.transfer.is_running]
 
     def close_windows(self) -> None:
         """Called when the dock closes."""
         self._dismiss_windows()
+        for transfer in self._transfers:
+            transfer.cancel()
         withdraw_saving(self._controller)
 
     def export_paths(self) -> None:
@@ -64,6 +76,12 @@ class ExchangeSection(QObject):
 
     def _open_windows(self) -> list[TransferWindow]:
         return [w for w in (self.export_window, self.import_window) if w and w.isVisible()]
+
+    def _hide_windows(self) -> None:
+        for window in self._open_windows():
+            window.hide()
+            if window.transfer.is_running:
+                self._hidden.append(window)
 
     def _dismiss_windows(self) -> None:
         for window in self._open_windows():

@@ -1,7 +1,7 @@
 """The outlines of the slide on the screen, saved as they change. It knows no Qt."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from psygnal import Signal
@@ -10,16 +10,10 @@ from napari_shir.errors import ShirError
 from napari_shir.library import Library, SlideRecord
 from napari_shir.paths import Outline
 from napari_shir.paths.geojson import FoundOutlines, read_outlines
+from napari_shir.viewer.backlog import Backlog, Save
+from napari_shir.viewer.changes import OutlineEdit
 from napari_shir.viewer.controller import Controller
 from napari_shir.wording import counted
-
-
-@dataclass(frozen=True)
-class _Change:
-    library: Library
-    slide_id: int
-    added: Sequence[Outline]
-    removed: Sequence[Outline]
 
 
 class Board:
@@ -29,10 +23,10 @@ class Board:
         self.slide: SlideRecord | None = None
         self.outlines: tuple[Outline, ...] = ()
         self.labels: list[str] = []  # the library's
-        self.lane = controller.lanes.open("outlines", saves=True)
+        self.lane = controller.lanes.open("outlines")
         self._controller = controller
         self._library: Library | None = None
-        self._unsaved: list[_Change] = []  # only the lane touches it
+        self._backlogs: dict[Path, Backlog] = {}  # by library
 
     def take_up(self, library: Library | None, slide: SlideRecord | None) -> None:
         self._library, self.slide, self.outlines = library, slide, ()
@@ -44,22 +38,27 @@ class Board:
             return
 
         def work() -> tuple[list[Outline], list[str]]:
-            self._save()
             return library.outlines.of(slide.id), library.label_list.names()
 
         def take(found: tuple[list[Outline], list[str]]) -> None:
             self.outlines, self.labels = tuple(found[0]), found[1]
+            for save in self._backlog(library).saves:
+                if isinstance(edit := save.change, OutlineEdit) and edit.is_on(slide):
+                    self._apply(*edit.outlines())
 
         self.lane.submit(work, take, only_if_newest=True)
 
     def change(self, added: Sequence[Outline] = (), removed: Sequence[Outline] = ()) -> None:
-        if not (self._library and self.slide and (added or removed)):
-            return
-        gone = set(removed)
-        self.outlines = tuple(dict.fromkeys([*(x for x in self.outlines if x not in gone), *added]))
-        change = _Change(self._library, self.slide.id, added, removed)
-        self.lane.submit(lambda: self._save(change), lambda _: self.saved.emit())
-        self.reload()
+        def done(_result: None) -> None:
+            self.reload()
+            self.saved.emit()
+
+        if (library := self._library) and self.slide and (added or removed):
+            self.lane.drop_newest()  # what is being read lacks this change
+            self._apply(added, removed)
+            edit = OutlineEdit.of(self.slide, added, removed)
+            save = Save(edit, partial(edit.save, library), done)
+            self._controller.saver.save(self._backlog(library), save, self.lane)
 
     def import_file(self, file: Path) -> None:
         self.add_found(lambda: read_outlines(file), file.name)
@@ -84,7 +83,6 @@ class Board:
                     f"No outline of {source} lies on this slide, which is {slide.width:,} × "
                     f"{slide.height:,} px. Open the slide that they were drawn on."
                 )
-            self._save()
             known = {outline.polygon for outline in library.outlines.of(slide.id)}
             new = len({outline.polygon for outline in inside} - known)
             library.outlines.change(slide.id, inside)
@@ -102,11 +100,9 @@ class Board:
 
         self.lane.submit(work, done)
 
-    def _save(self, *changes: _Change) -> None:
-        """A change that could not be saved is tried again with the next."""
-        self._unsaved += changes
-        while self._unsaved:
-            change = self._unsaved[0]
-            if change.library.has_slide(change.slide_id):
-                change.library.outlines.change(change.slide_id, change.added, change.removed)
-            del self._unsaved[0]
+    def _apply(self, added: Sequence[Outline], removed: Sequence[Outline]) -> None:
+        gone = set(removed)
+        self.outlines = tuple(dict.fromkeys([*(x for x in self.outlines if x not in gone), *added]))
+
+    def _backlog(self, library: Library) -> Backlog:
+        return self._backlogs.setdefault(library.root, Backlog(library, "A change to the outlines"))

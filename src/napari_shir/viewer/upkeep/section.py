@@ -15,11 +15,9 @@ class UpkeepSection(QObject):
     def __init__(self, controller: Controller, dock: QWidget) -> None:
         super().__init__(dock)
         self._controller, self._dock = controller, dock
-        self.caretaker = caretaker = Caretaker(controller)
+        self.caretaker = Caretaker(controller)
         self.window: UpkeepWindow | None = None
         self._awaits_outcome = False
-        # When napari's window closes, the dock gets no event.
-        dock.destroyed.connect(lambda: caretaker.cancel())
         controller.library_changed.connect(self._hide)
 
     def show_state(self) -> None:
@@ -37,8 +35,7 @@ class UpkeepSection(QObject):
             controller.tell(caretaker.message)
 
     def close_windows(self) -> None:
-        """Called when the dock closes."""
-        self.caretaker.cancel()
+        """Called when the dock closes. A job goes on."""
         self._hide()
 
     def check(self) -> None:

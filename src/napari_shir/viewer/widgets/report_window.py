@@ -1,5 +1,6 @@
 """A case's report in full, beside its categories."""
 
+from dataclasses import replace
 from functools import partial
 
 from qtpy.QtCore import Qt, Signal
@@ -80,6 +81,7 @@ class ReportWindow(QDialog):
 
     corrected = Signal(str, object)
     submitted = Signal(str)
+    drafted = Signal(str)  # the text that is not saved; empty when there is none
 
     def __init__(self, report: CaseReport, is_own: bool, parent: QWidget | None) -> None:
         super().__init__(parent)
@@ -113,6 +115,7 @@ class ReportWindow(QDialog):
         self.save.clicked.connect(self._submit)
         self.cancel.clicked.connect(self._show_saved_text)
         self.close_button.clicked.connect(self.reject)
+        self.box.textChanged.connect(self._tell_of_draft)
         self._show_saved_text()
 
     @property
@@ -133,6 +136,13 @@ class ReportWindow(QDialog):
         self.box.insertPlainText(text)
         self.box.moveCursor(QTextCursor.MoveOperation.Start)
 
+    def show_delay(self, text: str | None) -> None:
+        """A correction, or else this text, waits for the library."""
+        if text is not None and self._is_saving:
+            unread = tuple(replace(found, finding=None) for found in self.report.categories)
+            self.show_report(replace(self.report, text=text, categories=unread))
+        self.problem.say("This change is saved as soon as the library is back.")
+
     def refuse(self, message: str) -> None:
         """What was typed stays; a value that could not be saved does not."""
         self._is_saving = False
@@ -143,6 +153,7 @@ class ReportWindow(QDialog):
         choices = QMessageBox.StandardButton
         question = ("Unsaved report", "Discard the changes?", choices.Discard | choices.Cancel)
         if not self.has_draft or QMessageBox.question(self, *question) == choices.Discard:
+            self.drafted.emit("")
             super().reject()
 
     def _list_categories(self) -> None:
@@ -183,6 +194,10 @@ class ReportWindow(QDialog):
             else "Click a category to find its words. Choose a value to correct it."
         )
         self._highlight(None)
+
+    def _tell_of_draft(self) -> None:
+        text = self.box.toPlainText()
+        self.drafted.emit("" if text == self.report.text.replace("\r", "\n") else text)
 
     def _submit(self) -> None:
         self._is_saving = True

@@ -1,0 +1,102 @@
+"""Closing napari, the dock or a library loses no work and ends no job unasked."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QPushButton
+
+from napari_shir.api.training import TrainReport
+from napari_shir.library import Library
+from napari_shir.viewer import job
+
+# Stands in for a command: it reports until one file appears, and then writes another.
+RUN = """import pathlib, sys, time
+folder = pathlib.Path(sys.argv[1])
+while not (folder / "end").exists():
+    print("Working", file=sys.stderr, flush=True)
+    time.sleep(0.01)
+print("Done", file=sys.stderr, flush=True)
+print(sys.argv[2])
+(folder / "finished").touch()
+"""
+REPORT = TrainReport(
+    activated=True, reason=None, model="new", recipe="quick", labels=(), cases=12, scale=1
+).model_dump_json()
+VIEWER = """import sys
+from napari_shir.viewer import job
+job.shir_command = lambda *_: [sys.executable, "-c", *sys.argv[1:]]
+job.Job("Training")
+"""
+
+
+@pytest.fixture(autouse=True)
+def commands(monkeypatch, tmp_path):
+    monkeypatch.setattr(
+        job, "shir_command", lambda *_: [sys.executable, "-c", RUN, tmp_path, REPORT]
+    )
+    yield
+    (tmp_path / "end").touch()
+
+
+def answer(window, text):
+    box = window.dock.close_guard.question
+    next(button for button in box.buttons() if text in button.text()).click()
+
+
+def test_training_goes_on_while_another_library_is_open(desk, tmp_path):
+    controller, other = desk.controller, Library(tmp_path / "other")
+    controller.workspace.chores.train()
+    run = controller.workspace.chores.training
+    controller.use_library(other, desk.recommender)
+    assert "Training goes on in untrained" in controller.notice.text
+    controller.use_library(desk.library, desk.recommender)
+    assert controller.workspace.chores.training is run
+    controller.use_library(other, desk.recommender)
+    (tmp_path / "end").touch()
+    desk.wait_until(lambda: (x := controller.notice) and "goes on" not in x.text)
+    assert controller.notice.text == "Training in untrained has finished."
+
+
+def test_a_job_outlives_the_process_that_started_it(tmp_path):
+    subprocess.run([sys.executable, "-c", VIEWER, RUN, tmp_path, REPORT], check=True)
+    (tmp_path / "end").touch()
+    deadline = time.monotonic() + 60
+    while not (tmp_path / "finished").exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize(("choice", "goes_on"), [("let it finish", True), ("Stop", False)])
+def test_closing_the_dock_asks_about_a_job(scripted_window, choice, goes_on):
+    window, frame = scripted_window, scripted_window.dock.parentWidget()
+    window.controller.workspace.chores.train()
+    run = window.controller.workspace.chores.training
+    for text in ("Cancel", choice):
+        assert (window.dock.isVisible(), run.is_running) == (True, True)
+        frame.findChild(QPushButton, "QTitleBarCloseButton").click()
+        answer(window, text)
+    assert (window.dock.isVisible(), run.is_running) == (False, goes_on)
+
+
+def test_closing_napari_asks_only_if_the_work_can_be_kept_nowhere(scripted_window, data_folder):
+    window, main = scripted_window, scripted_window.dock.window()
+    window.wait_until(lambda: not window.controller.busy)
+    root = window.controller.workspace.library.root
+    root.rename(root.with_name("away"))
+    data_folder.parent.mkdir(exist_ok=True)
+    data_folder.touch()  # a file, where the folder should be
+    window.controller.undo()
+    main.close()
+    assert "closing loses it" in window.dock.close_guard.question.text()
+    answer(window, "Cancel")
+    window.wait_until(lambda: "saved nowhere" in window.dock.unsaved.message.text())
+    assert main.isVisible()
+
+    data_folder.unlink()
+    main.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose, False)  # the fixture closes it again
+    main.close()
+    assert not main.isVisible()
+    assert len(list(data_folder.rglob("*.json"))) == 1

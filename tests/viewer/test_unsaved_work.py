@@ -1,0 +1,215 @@
+"""Work that a library cannot take is kept in the user's folder, and goes in exactly once."""
+
+import json
+import shutil
+import sqlite3
+import stat
+from contextlib import closing, contextmanager
+
+import pytest
+from shapely import box
+
+from cohorts import CARCINOMA, NORMAL
+from mishaps import on_posix
+from napari_shir.library import CaseSource, Library, import_cases
+from napari_shir.library.paths import Conclusion, NewCase
+from napari_shir.library.removal import remove_case
+from napari_shir.paths import Mark, Origin, Outline
+from napari_shir.viewer.memory import Memory
+from napari_shir.viewer.outlines.tools import OutlineTools
+
+
+def recorded(library):
+    return [path for path in library.paths.all() if path.origin is Origin.RECORDED]
+
+
+def kept(data_folder, name="unsaved"):
+    return sorted((data_folder / name).glob("*.json"))
+
+
+@contextmanager
+def unplugged(library):
+    away = library.root.rename(library.root.with_name("away"))
+    yield
+    away.rename(library.root)
+
+
+@contextmanager
+def damaged(library):
+    file = library.root / "library.sqlite"
+    whole = file.read_bytes()
+    file.write_bytes(b"not a catalogue" * 100)
+    yield
+    file.write_bytes(whole)
+
+
+@pytest.fixture
+def case_desk(open_desk, untrained_library, recommender, cohort):
+    desk = open_desk(untrained_library, recommender)
+    desk.open(cohort.table.with_name("N0.tiff"))
+    return desk
+
+
+@pytest.fixture
+def next_run(open_desk, recommender, data_folder):
+    def next_run(library):
+        desk = open_desk(Library(library.root), recommender)
+        desk.settle()
+        return desk
+
+    return next_run
+
+
+@pytest.mark.parametrize("fault", [unplugged, damaged])
+@pytest.mark.parametrize("ending", ["back in time", "closed", "killed after saving"])
+def test_every_kind_of_work_goes_in_once(case_desk, next_run, data_folder, tmp_path, fault, ending):
+    desk, controller, library = case_desk, case_desk.controller, case_desk.library
+    outlines, ended = OutlineTools(controller), []
+    controller.read_again()
+    desk.settle()
+    desk.rest_on(100, 100, zoom=6)
+    outline, reading = Outline(box(10, 10, 90.5, 90), NORMAL), controller.reading
+    with fault(library):
+        desk.rest_on(300, 300, zoom=6)
+        controller.mark_views({desk.views[1]: Mark(True, CARCINOMA, "Here.")})
+        controller.judge(desk.recommender.matches[0], useful=True)
+        outlines.board.change([outline, mistake := Outline(box(0, 0, 5, 5))])
+        outlines.board.change(removed=[mistake])
+        controller.workspace.reports.set_text("N0", "No perineural invasion.")
+        controller.workspace.reports.correct("N0", "pT", "T2")
+        controller.finish(Conclusion((CARCINOMA,), set_case_diagnosis=True), ended.append)
+        desk.settle()
+        assert (ended, reading.is_finished) == ([None], True)
+        assert "kept on this computer" in controller.unsaved_status
+        on_disk = shutil.copytree(data_folder / "unsaved", tmp_path / "as a kill leaves it")
+        if ending != "back in time":
+            controller.close()
+    if ending == "back in time":
+        desk.wait_until(lambda: not (controller.unsaved_status or controller.busy), step_s=1)
+    else:
+        assert "now saved in untrained" in next_run(library).controller.saver.news
+    if ending == "killed after saving":
+        shutil.copytree(on_disk, data_folder / "unsaved", dirs_exist_ok=True)
+        next_run(library)
+
+    (path,) = recorded(library)
+    assert (list(path.views), path.marks) == (reading.views, reading.marks)
+    assert (len(path.views), len(path.marks)) == (2, 1)
+    assert path.diagnosis == library.case("N0").labels == (CARCINOMA,)
+    assert library.journal.of(path.id) == reading.logbook.journal()
+    assert library.outlines.of(reading.slide.id) == [outline]
+    assert library.reports.text("N0") == "No perineural invasion."
+    assert library.reports.corrections()["N0"] == {"pT": "T2"}
+    assert list((data_folder / "unsaved").iterdir()) == []
+
+
+def test_a_busy_catalogue_holds_up_neither_the_copy_nor_closing(desk, next_run, data_folder):
+    desk.rest_on(200, 200)
+    with closing(sqlite3.connect(desk.library.root / "library.sqlite")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        desk.look_at(600, 600)
+        desk.rest()
+        desk.wait_until(lambda: kept(data_folder))
+        views = list(desk.views)
+        desk.controller.close()
+        assert desk.controller.saver.lane.busy  # it still waits for the catalogue
+    later = next_run(desk.library)
+    later.wait_until(lambda: not kept(data_folder), step_s=1)
+    assert ([list(path.views) for path in recorded(desk.library)], len(views)) == ([views], 2)
+
+
+@on_posix
+def test_kept_work_is_private_and_waits_for_its_own_library(desk, next_run, data_folder, tmp_path):
+    copy = Library(shutil.copytree(desk.library.root, tmp_path / "copy"))
+    moved = desk.library.root.rename(tmp_path / "moved")
+    desk.rest_on(200, 200)
+    views = desk.views
+    desk.controller.close()
+    (file,) = kept(data_folder)
+    assert [stat.S_IMODE(x.stat().st_mode) for x in (file.parent, file)] == [0o700, 0o600]
+    assert json.loads(file.read_bytes())["version"] == 1
+
+    later = next_run(copy)
+    later.wait_until(lambda: later.controller.unsaved_status, step_s=1)
+    later.controller.close()
+    stranger = Library(desk.library.root)
+    next_run(stranger).controller.close()
+    assert (recorded(copy), kept(data_folder)) == ([], [file])
+    shutil.rmtree(stranger.root)
+    assert [list(path.views) for path in recorded(next_run(Library(moved)).library)] == [views]
+
+
+def test_a_reading_goes_on_when_its_library_returns_after_the_start(
+    open_desk, untrained_library, recommender, cohort, monkeypatch
+):
+    monkeypatch.setattr("napari_shir.viewer.workspace.ManagedServer", lambda root: recommender)
+    recommender.close = lambda: None
+    desk = open_desk(untrained_library, recommender, memory := Memory())
+    desk.open(cohort.unseen)
+    with unplugged(untrained_library):
+        desk.rest_on(200, 200)
+        views = desk.views
+        desk.controller.close()
+        desk.controller = controller = type(desk.controller)(type(desk.viewer)(), memory)
+        controller.resume()
+        desk.wait_until(lambda: controller.unsaved_status, step_s=1)
+    desk.wait_until(lambda: controller.reading, step_s=1)
+    assert (controller.reading.views, controller.unsaved_status) == (views, None)
+
+
+def test_a_slide_that_was_opened_in_an_outage_is_recorded_after_it(desk, cohort):
+    with unplugged(desk.library):
+        desk.open(cohort.table.with_name("N0.tiff"))
+        assert desk.controller.reading is None
+    desk.wait_until(lambda: desk.controller.reading, step_s=1)
+    assert desk.controller.reading.slide.case_id == "N0"
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_a_late_refusal_still_saves_the_diagnosis(desk, next_run, is_closed):
+    desk.rest_on(200, 200)
+    with unplugged(desk.library):
+        desk.controller.finish(Conclusion((CARCINOMA,), new_case=NewCase("N0")), lambda _: None)
+        desk.settle()
+        if is_closed:
+            desk.controller.close()
+    desk = next_run(desk.library) if is_closed else desk
+    desk.wait_until(lambda: (x := desk.controller.notice) and "case N0" in x.text, step_s=1)
+    assert [(p.diagnosis, p.case_id) for p in recorded(desk.library)] == [((CARCINOMA,), None)]
+
+
+def test_work_on_a_removed_case_leaves_no_trace(case_desk, next_run, data_folder):
+    with unplugged(case_desk.library):
+        case_desk.rest_on(100, 100, zoom=6)
+        case_desk.controller.workspace.inquiry.write("Aged 70.")
+        case_desk.controller.close()
+    remove_case(case_desk.library, "N0")
+    next_run(case_desk.library).settle()
+    assert (recorded(case_desk.library), list(data_folder.rglob("*.json"))) == ([], [])
+
+
+def test_notes_come_back_with_their_case_until_they_are_cleared(
+    case_desk, next_run, data_folder, cohort
+):
+    case_desk.controller.workspace.inquiry.write("Aged 70.")
+    case_desk.settle()  # and then napari is killed
+    desk = next_run(case_desk.library)
+    inquiry, texts = desk.controller.workspace.inquiry, []
+    for name in ("N1", "N0"):
+        desk.open(cohort.table.with_name(f"{name}.tiff"))
+        texts.append(inquiry.text)
+    assert texts == ["", "Aged 70."]
+    inquiry.write("")
+    desk.settle()
+    assert kept(data_folder, "notes") == []
+
+
+def test_notes_never_reach_another_patient_under_the_same_id(case_desk, next_run, cohort, tmp_path):
+    case_desk.controller.workspace.inquiry.write("Aged 70.")
+    case_desk.controller.close()
+    remove_case(case_desk.library, "N0")
+    (table := tmp_path / "cases.csv").write_text(f"case_id,slide,label\nN0,{cohort.unseen},Polyp")
+    import_cases(case_desk.library.root, CaseSource(table))
+    (desk := next_run(case_desk.library)).open(cohort.unseen)
+    assert desk.controller.reading.case.case_id == "N0"
+    assert desk.controller.workspace.inquiry.text == ""
