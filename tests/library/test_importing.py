@@ -185,7 +185,7 @@ def test_one_patient_cannot_be_in_two_folds_of_a_table(lab):
 def test_a_later_table_cannot_put_a_patient_in_a_second_fold(lab, row):
     lab.load_table("case_id,patient_id,slide,fold\nA,P,a,0\nB,Q,b,1")
     with pytest.raises(TableError, match=r"row 2: patient P .* case A \(the library\)"):
-        lab.load_table(f"case_id,patient_id,slide,fold\n{row}")
+        lab.load_table(f"case_id,patient_id,slide,fold\n{row}", choices={"correct_patients": True})
 
 
 def test_a_patient_changes_fold_with_all_of_their_cases_or_not_at_all(lab):
@@ -205,7 +205,7 @@ def test_one_slide_cannot_be_under_two_patients(lab):
     lab.field("copy.png", content="a.png")
     with pytest.raises(TableError, match=r"copy\.png is a slide of patient P in the library"):
         lab.load_table("slide,patient_id\ncopy,Q")
-    lab.load_table("case_id,slide,patient_id\na,a,Q")
+    lab.load_table("slide,patient_id\na,Q", choices={"correct_patients": True})
     assert lab.library.case("a").patient_id == "Q"
 
 

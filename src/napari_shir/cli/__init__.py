@@ -7,6 +7,7 @@ import sys
 import typer
 
 from napari_shir.cli import (
+    history_commands,
     index_command,
     library_commands,
     path_commands,
@@ -31,6 +32,8 @@ app.command()(library_commands.info)
 app.command("import")(library_commands.import_)
 app.command()(library_commands.cases)
 app.command()(library_commands.report)
+app.command()(history_commands.history)
+app.command()(history_commands.undo)
 app.command()(index_command.index)
 app.command()(training_commands.train)
 app.command()(training_commands.models)

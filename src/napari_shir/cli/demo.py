@@ -12,9 +12,10 @@ from napari_shir.api.managed import shir_command
 from napari_shir.cli import output
 from napari_shir.errors import TableError
 from napari_shir.library import CaseSource, Library
-from napari_shir.library.importing import gather_cases, save_cases
+from napari_shir.library.importing import gather_cases, library_or_empty, save_cases
 from napari_shir.library.intake import IncomingCase, IncomingSlide
 from napari_shir.library.labels import label_key
+from napari_shir.library.problems import Problems
 from napari_shir.library.records import have_two_diagnoses, patient_key
 from napari_shir.progress import Progress
 from napari_shir.samples.library import build_sample_library
@@ -31,7 +32,7 @@ def prepare_demo(folder: Path, table: Path | None) -> Demo:
     """Each run has a subfolder of its own, so that earlier readings are never overwritten."""
     folder.mkdir(parents=True, exist_ok=True)
     with output.progress_display() as progress:
-        cases = gather_cases(CaseSource(table), None, progress)[0] if table else []
+        cases = _gather(table, progress) if table else []
         folder = Path(tempfile.mkdtemp(prefix="run-", dir=folder))
         demo = _from_cases(folder, table, cases) if table else _from_samples(folder, progress)
     library = demo.library
@@ -44,6 +45,11 @@ def prepare_demo(folder: Path, table: Path | None) -> Demo:
     return demo
 
 
+def _gather(table: Path, progress: Progress) -> list[IncomingCase]:
+    with library_or_empty(None) as empty:
+        return gather_cases(CaseSource(table), empty, Problems(table), progress)
+
+
 def _from_samples(folder: Path, progress: Progress) -> Demo:
     library, cohort = build_sample_library(folder, progress)
     description = f"Unseen synthetic slide, drawn as {cohort.unseen_label}"
@@ -53,7 +59,9 @@ def _from_samples(folder: Path, progress: Progress) -> Demo:
 def _from_cases(folder: Path, table: Path, cases: list[IncomingCase]) -> Demo:
     unseen, slide = _choose_unseen(table, cases)
     library = Library(folder / "demo-library")
-    save_cases(library, [case for case in cases if _patient(case) != _patient(unseen)])
+    save_cases(
+        library, [case for case in cases if _patient(case) != _patient(unseen)], Problems(table)
+    )
     library.add_slide(slide.file.path, slide.file.mpp)
     labels = "; ".join(dict.fromkeys(unseen.entry.labels))
     description = f"Unseen case {unseen.entry.case_id}, diagnosed as {labels}"

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_shir.cli import options, output
+from napari_shir.cli.history_commands import show_list
 from napari_shir.wording import counted
 
 
@@ -46,18 +47,38 @@ def import_(
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Import the rest, and list what is left out.")
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List what would change, and write nothing.")
+    ] = False,
+    correct_patients: Annotated[
+        bool,
+        typer.Option("--correct-patients", help="Let the table correct a known case's patient."),
+    ] = False,
+    replace_corrections: Annotated[
+        bool,
+        typer.Option(
+            "--replace-corrections", help="Also overwrite the labels and reports that readers set."
+        ),
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Add cases, and make the library if it is new. If any row is bad, nothing changes."""
-    from napari_shir.library import import_cases
+    from napari_shir.library import ImportOptions, import_cases
 
     given = options.case_source(source, mpp, column, slides)
+    chosen = ImportOptions(dry_run, correct_patients, replace_corrections)
     with output.progress_display() as progress:
-        summary = import_cases(library, given, progress, lambda problem: skip_bad_rows)
+        summary = import_cases(library, given, progress, lambda problem: skip_bad_rows, chosen)
     if as_json:
         output.show_json(asdict(summary))
         return
     output.show(str(summary))
+    for heading, lines in summary.sections():
+        show_list(heading, lines)
+    if summary.kept:
+        output.say("To take the table's values instead, import with --replace-corrections.")
+    if summary.overwrites and summary.history_id:
+        output.say(f"To undo this import: shir undo {library} {summary.history_id}")
     for problem in summary.left_out:
         output.say(f"Left out {problem}")
     if summary.undiagnosed:

@@ -38,7 +38,8 @@ from napari_shir.errors import ModelError, ShirError
 from napari_shir.evaluation import EvaluateOptions, Evaluation, evaluate
 from napari_shir.library import CaseSource, Library
 from napari_shir.library.archive import ArchiveMark, archive_mark, case_paths
-from napari_shir.library.intake import read_cases
+from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.importing import read_cases
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.model.runtimes import device_name
 from napari_shir.model.trained import TrainedModel
@@ -124,7 +125,7 @@ class Engine:
         self, source: CaseSource, top: int = DEFAULT_TOP, options: SearchOptions | None = None
     ) -> list[tuple[str, Recommendation]]:
         """Rank the archive for what each case of a table or folder has. None of them is added."""
-        cases = read_cases(source, self.library.slides(), self._outer_progress)
+        cases = read_cases(source, self.library, self._outer_progress)
         results = []
         for done, case in enumerate(cases, 1):
             result = self._answer(case_query(self.library, case), top, options)
@@ -233,7 +234,7 @@ class Engine:
         With a `scheduler`, the address of a Dask cluster that shares the storage, it runs there.
         """
         report, self._serving = IndexReport(), None
-        with self._request() as serving:
+        with postponing_erasure(self.library), self._request() as serving:
             cases = case_paths(self.library)
             if any(case.paths for case in cases):
                 coder = self._coder_for(serving.mark)

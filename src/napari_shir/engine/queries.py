@@ -8,6 +8,7 @@ from napari_shir.api.types import MAX_PATH_VIEWS
 from napari_shir.errors import LibraryError, ShirError, SlideError
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.intake import IncomingCase
+from napari_shir.library.patient_names import patients_in_names
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.paths import View, propose_views
 from napari_shir.reports import checked_report
@@ -59,7 +60,7 @@ def path_query(
         [Region(slides[view.slide_id], view.rect) for view in views],
         {s.fingerprint: s.stain for s in slides.values() if not is_encodable_stain(s.stain)},
         {slide.case_id for slide in slides.values() if slide.case_id},
-        set(),
+        patients_in_names(slide.path.name for slide in slides.values() if not slide.case_id),
     )
 
 
@@ -73,7 +74,7 @@ def slide_query(
         [Region(file, rect) for rect in rects or propose_views(file)],
         {file.fingerprint: known.stain} if known and not is_encodable_stain(known.stain) else {},
         _cases_of(library, [file]),
-        set(),
+        patients_in_names([file.path.name]),
     )
 
 

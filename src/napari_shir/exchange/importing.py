@@ -66,7 +66,7 @@ def import_paths(
         if not sheet.rows:
             raise TableError(f"{file} has a header but no rows.")
         document = read_view_table(file, sheet)
-    outcome = merge_document(root, document, slide_folder, progress)
+    outcome = merge_document(root, file, document, slide_folder, progress)
     if log != LogOptions():
         unused = (
             "An export names its own slides and readers, so the options for logs were not used."

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from napari_shir.errors import ShirError, TableError
 from napari_shir.exchange.document import Document, ExportedCase
-from napari_shir.library import Case, Library, SlideRecord
+from napari_shir.library import Case, SlideRecord
+from napari_shir.library.conflicts import unused_id
 from napari_shir.library.entries import CaseEntry
-from napari_shir.library.importing import save_cases
 from napari_shir.library.intake import IncomingCase, IncomingSlide
 from napari_shir.library.records import is_encodable_stain, patient_key
+from napari_shir.library.stored_cases import StoredCases
 from napari_shir.paths import propose_views
 from napari_shir.progress import Progress
 from napari_shir.slides import describe_slide, find_slides
@@ -57,55 +58,62 @@ def open_new_slides(
     return opened
 
 
-def add_new_slides(library: Library, document: Document, opened: dict[int, IncomingSlide]) -> int:
-    """Returns the number of cases that this makes. A case that exists only gains slides."""
-    own_cases = {case.case_id: case for case in library.cases()}
-    same = same_cases(document, library)
+def incoming_cases(
+    document: Document, opened: Mapping[int, IncomingSlide], stored: StoredCases
+) -> list[IncomingCase]:
+    """The cases of the opened slides. One that the library has only gains slides."""
+    same = same_cases(document, stored)
     if document.pseudonymised:  # unlike "1" or "A", a pseudonym cannot be shared by chance
-        same = own_cases | same
-    relatives = {
-        patient_key(case.patient_id): same[case.case_id]
+        same = stored.cases | same
+    by_case = defaultdict(list)
+    for slide in document.slides:
+        if slide.id in opened and not stored.owner(slide.fingerprint):
+            by_case[slide.case_id].append(opened[slide.id])
+    taken, new_ids = set(stored.cases), {}
+    for case in document.cases:
+        if (slides := by_case[case.case_id]) and case.case_id not in same:
+            new_ids[case.case_id] = unused_id(case.case_id, slides[0].file.fingerprint, taken)
+            taken.add(new_ids[case.case_id])
+    # A patient who is known only by a case's id follows that id, and does not join its namesake.
+    # One whom the library knows by another id stays one patient, in one fold.
+    patients = {
+        patient_key(case.patient_id): new_ids[case.case_id]
+        for case in document.cases
+        if case.patient_id == case.case_id and case.case_id in new_ids
+    } | {
+        patient_key(case.patient_id): same[case.case_id].patient_id
         for case in document.cases
         if case.case_id in same
     }
-    by_case = defaultdict(list)
-    for slide in document.slides:
-        if slide.id in opened:
-            by_case[slide.case_id].append(opened[slide.id])
-    for loose in by_case[None]:
-        library.add_slide(loose.file.path, loose.file.mpp)
-    incoming = []
-    for case in document.cases:
-        if slides := by_case[case.case_id]:
-            if case.case_id in same:
-                entry = CaseEntry(same[case.case_id].case_id, id_is_stated=True)
-            else:
-                entry = _new_entry(case, relatives.get(patient_key(case.patient_id)))
-                if entry.case_id in own_cases:
-                    entry.case_id += f"-{slides[0].file.fingerprint[:6]}"
-            incoming.append(IncomingCase(entry, slides))
-    return save_cases(library, incoming).added if incoming else 0
-
-
-def same_cases(document: Document, library: Library) -> dict[str, Case]:
-    """The library's case for each of the document's with which it shares a slide."""
-    cases = {case.case_id: case for case in library.cases()}
-    owners = {slide.fingerprint: slide.case_id for slide in library.slides()}
-    return {
-        slide.case_id: cases[owner]
-        for slide in document.slides
-        if slide.case_id and (owner := owners.get(slide.fingerprint)) in cases and owner
+    folds = {
+        c.patient_key: c.fold for c in sorted(stored.cases.values(), key=lambda c: bool(c.fold))
     }
 
+    def entry(case: ExportedCase) -> CaseEntry:
+        places = [f"case {case.case_id}"]
+        if case.case_id in same:
+            return CaseEntry(same[case.case_id].case_id, id_is_stated=True, places=places)
+        case_id = new_ids[case.case_id]
+        patient_id = patients.get(patient_key(case.patient_id), case.patient_id)
+        return CaseEntry(
+            case_id,
+            id_is_stated=True,
+            patient_id=None if patient_id == case_id else patient_id,
+            fold=folds.get(patient_key(patient_id), case.fold),
+            labels=case.labels,
+            columns=case.columns,
+            places=places,
+        )
 
-def _new_entry(case: ExportedCase, relative: Case | None) -> CaseEntry:
-    """A patient whom the library knows by another id stays one patient, in one fold."""
-    patient = relative or case
-    return CaseEntry(
-        case.case_id,
-        id_is_stated=True,
-        patient_id=patient.patient_id,
-        fold=patient.fold,
-        labels=case.labels,
-        columns=case.columns,
-    )
+    return [
+        IncomingCase(entry(c), by_case[c.case_id]) for c in document.cases if by_case[c.case_id]
+    ]
+
+
+def same_cases(document: Document, stored: StoredCases) -> dict[str, Case]:
+    """The library's case for each of the document's with which it shares a slide."""
+    return {
+        slide.case_id: owner
+        for slide in document.slides
+        if slide.case_id and (owner := stored.owner(slide.fingerprint))
+    }

@@ -1,7 +1,6 @@
 """Storing a log as camera samples, with the views that the live rule makes of them."""
 
 import hashlib
-import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,10 +12,12 @@ from napari_shir.exchange.gathering import listed_slide
 from napari_shir.exchange.log_table import LogLayout, Track
 from napari_shir.exchange.outcome import Outcome
 from napari_shir.library import Library, SlideRecord
+from napari_shir.library.case_edits import edit_diagnosis
 from napari_shir.library.catalogue import mark_archive_changed
+from napari_shir.library.import_batch import ImportBatch
 from napari_shir.library.journal import extend_journal
-from napari_shir.library.labels import label_key, present_name, set_labels
-from napari_shir.library.path_rows import insert_whole_path, select_paths
+from napari_shir.library.labels import label_keys
+from napari_shir.library.path_rows import select_paths
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.library.slide_rows import save_slide
 from napari_shir.paths import (
@@ -73,11 +74,11 @@ def store_tracks(
     added, revised = [], 0
     with library.catalogue.write() as db:
         record = slide if isinstance(slide, SlideRecord) else save_slide(db, slide)
-        diagnosis = tuple(present_name(db, label) for label in options.diagnosis)
+        batch = ImportBatch(db)
         for track, camera, views in viewed:
             uid = _uid(slide, track)
             if stored := select_paths(db, "uid = ?", uid):
-                revised += _revise(db, stored[0], replace(options, diagnosis=diagnosis))
+                revised += _revise(batch, stored[0], options)
                 continue
             path = BrowsingPath(
                 id=0,
@@ -86,21 +87,22 @@ def store_tracks(
                 purpose=options.purpose or Purpose.TEACHING,
                 reader=options.reader or track.reader,
                 finished_at=camera[-1].at or datetime.now(UTC),
-                diagnosis=diagnosis,
+                diagnosis=tuple(options.diagnosis),
                 views=tuple(replace(view, slide_id=record.id) for view in views),
                 uid=uid,
             )
             samples = (
                 replace(s, view=s.view and replace(s.view, slide_id=record.id)) for s in camera
             )
-            extend_journal(db, path_id := insert_whole_path(db, path), Journal(tuple(samples)))
+            extend_journal(db, path_id := batch.add_path(path), Journal(tuple(samples)))
             if any(frame.magnification for frame in track.frames):
                 db.execute("UPDATE paths SET states_magnification = 1 WHERE id = ?", (path_id,))
             added.append(path)
+        batch.record(file)
         if added or revised:
             mark_archive_changed(db)
 
-    notes = []
+    notes = list(map(str, batch.renames.applied))
     if known := len(viewed) - len(added):
         change = " Its reader, purpose or diagnosis is now as given." if revised else ""
         notes.append(f"Already in the library: {counted(known, 'path')}.{change}")
@@ -167,17 +169,17 @@ def _uid(slide: SlideFile, track: Track) -> str:
     return digest.hexdigest()[:32]
 
 
-def _revise(db: sqlite3.Connection, stored: BrowsingPath, options: LogOptions) -> bool:
+def _revise(batch: ImportBatch, stored: BrowsingPath, options: LogOptions) -> bool:
     """Only what is stated changes. True if anything did."""
     reader, purpose = options.reader or stored.reader, options.purpose or stored.purpose
-    diagnosis = options.diagnosis or stored.diagnosis
-    same_labels = set(map(label_key, diagnosis)) == set(map(label_key, stored.diagnosis))
+    diagnosis = list(map(batch.renames.present, options.diagnosis)) or stored.diagnosis
+    same_labels = label_keys(diagnosis) == label_keys(stored.diagnosis)
     if same_labels and (reader, purpose) == (stored.reader, stored.purpose):
         return False
-    db.execute(
+    batch.db.execute(
         "UPDATE paths SET reader = ?, purpose = ? WHERE id = ?", (reader, purpose, stored.id)
     )
-    set_labels(db, "path", stored.id, diagnosis)
+    edit_diagnosis(batch.db, stored, diagnosis)
     return True
 
 

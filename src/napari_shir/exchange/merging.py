@@ -1,6 +1,5 @@
 """Adding an export to a library. What the library already has stays as it is."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,14 +7,18 @@ from pathlib import Path
 
 from napari_shir.errors import LibraryError
 from napari_shir.exchange.document import Document, ExportedPath, ExportedSlide, Viewport
-from napari_shir.exchange.locating import add_new_slides, open_new_slides, same_cases
+from napari_shir.exchange.locating import incoming_cases, open_new_slides, same_cases
 from napari_shir.exchange.outcome import Outcome, listing
-from napari_shir.library import Case, Library, SlideRecord
+from napari_shir.library import Case, ImportSummary, Library, SlideRecord
 from napari_shir.library.catalogue import mark_archive_changed
+from napari_shir.library.import_batch import ImportBatch, with_present_labels
+from napari_shir.library.intake import IncomingSlide
 from napari_shir.library.journal import extend_journal, select_journal
-from napari_shir.library.labels import label_key, present_name, set_labels
-from napari_shir.library.outlines import add_outlines
-from napari_shir.library.path_rows import insert_whole_path, select_paths
+from napari_shir.library.labels import Renames, label_keys
+from napari_shir.library.path_rows import select_paths
+from napari_shir.library.problems import Problems
+from napari_shir.library.slide_rows import save_slide
+from napari_shir.library.stored_cases import StoredCases
 from napari_shir.paths import (
     BrowsingPath,
     CameraSample,
@@ -42,7 +45,7 @@ _FATES = {
 
 
 def merge_document(
-    root: Path, document: Document, folder: Path | None, progress: Progress
+    root: Path, file: Path, document: Document, folder: Path | None, progress: Progress
 ) -> Outcome:
     existing = Library(root) if Library.exists(root) else None
     known = {slide.fingerprint: slide for slide in (existing.slides() if existing else ())}
@@ -59,21 +62,25 @@ def merge_document(
         notes.append(f"Not found: {counted(len(missing), 'slide')} ({listing(missing)}). {advice}")
     progress("Saving", 0, 1)  # the last chance to cancel
 
-    library = existing or Library(root)
-    new_cases = add_new_slides(library, document, opened)
-    own = {slide.fingerprint: slide for slide in library.slides()}
-    slides = {s.id: own[s.fingerprint] for s in document.slides if s.fingerprint in own}
-    cases = same_cases(document, library)
-    # The export may be older than a correction of a slide's scale.
-    ratios = {s.id: s.mpp / slides[s.id].mpp for s in document.slides if s.id in slides}
-    paths = [_rescaled(path, ratios) for path in document.paths]
-    with library.catalogue.write() as db:
-        fates = {path.uid: _merge_path(db, path, slides, cases) for path in paths}
+    # One transaction, since another import may take the same slides or ids meanwhile.
+    with (existing or Library(root)).catalogue.write() as db:
+        batch = ImportBatch(db)
+        brought = _add_slides(batch, document, opened, file)
+        stored = StoredCases(db)
+        own, cases = stored.slides, same_cases(document, stored)
+        slides = {s.id: own[s.fingerprint] for s in document.slides if s.fingerprint in own}
+        # The export may be older than a correction of a slide's scale.
+        ratios = {s.id: s.mpp / slides[s.id].mpp for s in document.slides if s.id in slides}
+        paths = [_rescaled(path, ratios) for path in document.paths]
+        fates = {path.uid: _merge_path(batch, path, slides, cases) for path in paths}
         outlines = sum(
-            _merge_outlines(db, s, slides[s.id]) for s in document.slides if s.id in slides
+            _merge_outlines(batch, s, slides[s.id]) for s in document.slides if s.id in slides
         )
         changed = {uid for uid, fate in fates.items() if fate in ("added", "completed")}
-        notes += _merge_labels(db, document, cases, changed)
+        notes += _merge_labels(batch, document, cases, changed)
+        notes += [f"Overwrote {change}." for change in brought.overwrites]
+        notes += map(str, batch.renames.applied)
+        batch.record(file)
         if changed:
             mark_archive_changed(db)
 
@@ -82,11 +89,23 @@ def merge_document(
     if loose := sum(slides[path.views[0].slide_id].case_id is None for path in added):
         said.append(f"On slides of no case, and so not searched: {counted(loose, 'path')}.")
     views = sum(len(path.views) for path in added)
-    counts = {"case": new_cases, "path": len(added), "view": views, "outline": outlines}
+    counts = {"case": brought.added, "path": len(added), "view": views, "outline": outlines}
     summary = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     return Outcome(
         f"Added {summary or 'nothing'}.", len(added), views, (*said, *notes), tuple(missing)
     )
+
+
+def _add_slides(
+    batch: ImportBatch, document: Document, opened: Mapping[int, IncomingSlide], file: Path
+) -> ImportSummary:
+    for slide in document.slides:
+        if slide.id in opened and slide.case_id is None:
+            save_slide(batch.db, opened[slide.id].file)
+    stored = StoredCases(batch.db)
+    if incoming := incoming_cases(document, opened, stored):
+        return batch.save_cases(incoming, stored, Problems(file))
+    return ImportSummary(0, 0, 0, 0)
 
 
 def _rescaled(path: ExportedPath, ratios: Mapping[int, float]) -> ExportedPath:
@@ -107,11 +126,12 @@ def _rescaled(path: ExportedPath, ratios: Mapping[int, float]) -> ExportedPath:
 
 
 def _merge_path(
-    db: sqlite3.Connection,
+    batch: ImportBatch,
     exported: ExportedPath,
     slides: Mapping[int, SlideRecord],
     cases: Mapping[str, Case],
 ) -> str:
+    db = batch.db
     stored = next(iter(select_paths(db, "uid = ?", exported.uid)), None)
     if stored and stored.origin is not Origin.IMPORTED:
         return "known"
@@ -121,13 +141,14 @@ def _merge_path(
         return "known" if stored else "lost"
     if len({slides[view.slide_id].case_id for view in exported.views}) > 1:
         return "known" if stored else "split"
-    path, journal = _own_path(db, exported, slides), _own_journal(exported, slides, cases)
+    path, journal = _own_path(exported, slides), _own_journal(exported, slides, cases)
     if stored is None:
-        extend_journal(db, insert_whole_path(db, path), journal)
+        extend_journal(db, batch.add_path(path), journal)
         return "added"
-    if path.finished and not stored.finished and _only_adds_to(stored, path):
+    present = with_present_labels(path, Renames(db))
+    if path.finished and not stored.finished and _only_adds_to(stored, present):
         db.execute("DELETE FROM paths WHERE id = ?", (stored.id,))
-        extend_journal(db, insert_whole_path(db, path), journal)
+        extend_journal(db, batch.add_path(path, is_new=False), journal)
         return "completed"
     if journal != Journal() and select_journal(db, stored.id) == Journal():  # it came as CSV
         extend_journal(db, stored.id, journal)
@@ -147,12 +168,10 @@ def _only_adds_to(stored: BrowsingPath, path: BrowsingPath) -> bool:
     return content(stored) <= content(path)
 
 
-def _own_path(
-    db: sqlite3.Connection, path: ExportedPath, slides: Mapping[int, SlideRecord]
-) -> BrowsingPath:
+def _own_path(path: ExportedPath, slides: Mapping[int, SlideRecord]) -> BrowsingPath:
     views = [view.on(slides[view.slide_id].id, view.seen_at) for view in path.views]
     marks = {
-        view: Mark(said.starred, said.label and present_name(db, said.label), said.note)
+        view: Mark(said.starred, said.label, said.note)
         for view, said in zip(views, path.views, strict=True)
         if said.starred or said.label or said.note
     }
@@ -163,7 +182,7 @@ def _own_path(
         purpose=path.purpose,
         reader=path.reader,
         finished_at=path.finished_at,
-        diagnosis=tuple(present_name(db, label) for label in path.diagnosis),
+        diagnosis=tuple(path.diagnosis),
         views=tuple(views),
         uid=path.uid,
         blinded=path.blinded,
@@ -203,39 +222,29 @@ def _own_journal(
     )
 
 
-def _merge_outlines(db: sqlite3.Connection, exported: ExportedSlide, slide: SlideRecord) -> int:
+def _merge_outlines(batch: ImportBatch, exported: ExportedSlide, slide: SlideRecord) -> int:
     if not exported.outlines:
         return 0
     from shapely import Polygon  # slow to import, and most exports have no outline
 
-    def count() -> int:
-        query = "SELECT count(*) FROM outlines WHERE slide_id = ?"
-        return db.execute(query, (slide.id,)).fetchone()[0]
-
-    before = count()
     outlines = [
-        Outline(Polygon(o.rings[0], o.rings[1:]), o.label and present_name(db, o.label), o.name)
-        for o in exported.outlines
+        Outline(Polygon(o.rings[0], o.rings[1:]), o.label, o.name) for o in exported.outlines
     ]
-    add_outlines(db, slide.id, outlines)
-    return count() - before
+    return batch.add_outlines(slide, outlines)
 
 
 def _merge_labels(
-    db: sqlite3.Connection, document: Document, cases: Mapping[str, Case], new_uids: set[str]
+    batch: ImportBatch, document: Document, cases: Mapping[str, Case], new_uids: set[str]
 ) -> list[str]:
     """An undiagnosed case that gains a path takes the exported case's labels, never a reader's."""
     gained = {c.case_id for path, c in document.placed_paths() if c and path.uid in new_uids}
-    filled, differing = [], []
+    filled, differing, renames = [], [], Renames(batch.db)
     for exported in document.cases:
         if not (exported.labels and (own := cases.get(exported.case_id))):
             continue
-        labels = [present_name(db, label) for label in exported.labels]
-        query = "SELECT 1 FROM case_labels WHERE case_id = ?"
-        if exported.case_id in gained and not db.execute(query, (own.case_id,)).fetchone():
-            set_labels(db, "case", own.case_id, labels)
+        if exported.case_id in gained and batch.fill_labels(own.case_id, exported.labels):
             filled.append(own.case_id)
-        elif set(map(label_key, labels)) != set(map(label_key, own.labels)):
+        elif label_keys(map(renames.present, exported.labels)) != label_keys(own.labels):
             differing.append(own.case_id)
     said = {
         "Undiagnosed until now, and given the export's case labels": filled,

@@ -1,7 +1,8 @@
 """One archive on disk: the SQLite catalogue, case tables and the feature store."""
 
 from napari_shir.library.features import FeatureSpec, FeatureStore, TileFeatures
-from napari_shir.library.importing import ImportSummary, import_cases
+from napari_shir.library.import_summary import ImportOptions, ImportSummary
+from napari_shir.library.importing import import_cases
 from napari_shir.library.intake import CaseSource
 from napari_shir.library.library import Library
 from napari_shir.library.records import Case, SlideRecord
@@ -11,6 +12,7 @@ __all__ = [
     "CaseSource",
     "FeatureSpec",
     "FeatureStore",
+    "ImportOptions",
     "ImportSummary",
     "Library",
     "SlideRecord",

@@ -1,10 +1,11 @@
-"""A folder of slides as cases: each slide is one, and its subfolder is its label."""
+"""A folder of slides as cases: each slide is one, and its top subfolder is its label."""
 
 from pathlib import Path
 
 from napari_shir.errors import TableError
 from napari_shir.library.entries import CaseEntry, SlideEntry
-from napari_shir.library.labels import split_labels
+from napari_shir.library.grouping import infer_patients
+from napari_shir.library.labels import label_key, split_labels
 from napari_shir.slides import SLIDE_SUFFIXES, find_slides
 
 
@@ -23,4 +24,6 @@ def read_case_folder(folder: Path) -> list[CaseEntry]:
         cases.append(CaseEntry(name, False, labels=labels, slides=[slide], places=[slide.place]))
     if not cases:
         raise TableError(f"{folder} holds no slides ({', '.join(SLIDE_SUFFIXES)}).")
+    paths = [(*case.places[0].split("/")[:-1], case.case_id) for case in cases]
+    infer_patients(cases, paths, {label_key(parts[0]) for parts in paths if len(parts) > 1})
     return cases

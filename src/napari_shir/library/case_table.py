@@ -10,7 +10,8 @@ from napari_shir.errors import ShirError, TableError
 from napari_shir.library.case_folder import slide_name
 from napari_shir.library.entries import CaseEntry, SlideEntry
 from napari_shir.library.file_finder import FileFinder
-from napari_shir.library.labels import split_labels
+from napari_shir.library.grouping import infer_patients
+from napari_shir.library.labels import label_keys, split_labels
 from napari_shir.library.problems import Problems
 from napari_shir.library.sheet import Cells, read_sheet
 from napari_shir.progress import Progress, no_progress
@@ -129,7 +130,11 @@ def read_case_table(
             problems.add(f"row {number}", error)
         if done % _ROWS_A_REPORT == 0 or done == len(table.rows) > _ROWS_A_REPORT:
             progress("Checking rows", done, len(table.rows))
-    return [case for case in cases.values() if case.places]
+    read = [case for case in cases.values() if case.places]
+    if unnamed := [case for case in read if case.slides and not case.id_is_stated]:
+        paths = finder.parts([case.slides[0].path for case in unnamed])
+        infer_patients(unnamed, paths, label_keys({n for case in read for n in case.labels}))
+    return read
 
 
 def _without_tcga_headers(rows: list[tuple[int, Cells]]) -> list[tuple[int, Cells]]:

@@ -1,6 +1,6 @@
 """The columns that cases keep from the user's table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from napari_shir.library.case_table import header_key
 from napari_shir.library.entries import CaseEntry
@@ -8,11 +8,11 @@ from napari_shir.library.labels import label_key, split_labels
 from napari_shir.library.records import Case
 
 
-def column_names(cases: Sequence[Case]) -> list[str]:
+def column_names(cases: Iterable[Case]) -> list[str]:
     return sorted({name for case in cases for name in case.columns})
 
 
-def respell_columns(entries: Sequence[CaseEntry], cases: Sequence[Case]) -> None:
+def respell_columns(entries: Sequence[CaseEntry], cases: Iterable[Case]) -> None:
     """A table's `site` is the library's `Site`."""
     spellings = {header_key(name): name for name in column_names(cases)}
     names = {name for entry in entries for name in entry.columns}

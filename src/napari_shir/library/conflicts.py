@@ -1,13 +1,19 @@
 """What a table's cases must agree on, with each other and with the library."""
 
 from collections import defaultdict
+from collections.abc import Container
+from dataclasses import replace
 from typing import NamedTuple
 
+from napari_shir.library.columns import respell_columns
 from napari_shir.library.intake import IncomingCase, without_bad_rows
-from napari_shir.library.problems import Problems
-from napari_shir.library.records import Case, SlideRecord, patient_key
+from napari_shir.library.known_patients import with_known_patients
+from napari_shir.library.problems import Problems, RemediableError, Remedy
+from napari_shir.library.records import Case, patient_key
+from napari_shir.library.stored_cases import PatientOrigin, StoredCases
 
 _LIBRARY = "the library"
+_OWN_ID = "If this is another case, give it an id of its own."
 
 
 class _Membership(NamedTuple):
@@ -17,40 +23,69 @@ class _Membership(NamedTuple):
     places: list[str]  # none for a case that only the library has
 
 
-def name_cases(cases: list[IncomingCase], slides: list[SlideRecord], stored: list[Case]) -> None:
-    """A case named after its file must not swallow another whose file has the same name."""
-    owners = {slide.fingerprint: slide.case_id for slide in slides}
-    taken = {case.case_id for case in stored}
-    for case in cases:
-        entry = case.entry
-        if not entry.id_is_stated:
-            slide_fingerprint = case.slides[0].file.fingerprint
-            # Only the first copy of an image inherits its case, so that a second is refused.
-            if owner := owners.pop(slide_fingerprint, None):
-                entry.case_id = owner
-            elif entry.case_id in taken:
-                entry.case_id += f"-{slide_fingerprint[:6]}"
-            taken.add(entry.case_id)
-
-
 def without_conflicts(
-    cases: list[IncomingCase], slides: list[SlideRecord], stored: list[Case], problems: Problems
+    cases: list[IncomingCase],
+    stored: StoredCases,
+    problems: Problems,
+    correct_patients: bool = False,
 ) -> list[IncomingCase]:
-    by_id = {case.case_id: case for case in stored}
-    _check_one_case_a_slide(cases, slides, problems)
-    _check_one_patient_a_slide(cases, by_id, problems)
+    """The cases that can join the library, under the ids and patients that they get there."""
+    cases = _named(without_bad_rows(cases, problems), stored)
+    cases = with_known_patients(cases, stored, regroup=correct_patients)
+    respell_columns([case.entry for case in cases], stored.cases.values())
+    _check_one_case_a_slide(cases, stored, problems)
+    _check_one_patient_a_case(cases, stored, problems, correct_patients)
     # A case that is left out keeps its stored fold, which can then clash with another's new one.
     while True:
         cases, count = without_bad_rows(cases, problems), len(problems)
-        _check_one_fold_a_patient(cases, by_id, problems)
+        _check_one_fold_a_patient(cases, stored.cases, problems)
         if len(problems) == count:
-            return cases
+            return _one_each(cases)
+
+
+def _named(cases: list[IncomingCase], stored: StoredCases) -> list[IncomingCase]:
+    """Copies. A case named after its file must not swallow another whose file has that name."""
+    taken, seen, named = set(stored.cases), set(), []
+    for case in cases:
+        entry = replace(case.entry)
+        if not entry.id_is_stated:
+            fingerprint = case.slides[0].file.fingerprint
+            # Only the first copy of an image inherits its case, so that a second is refused.
+            if fingerprint not in seen and (owner := stored.owner(fingerprint)):
+                entry.case_id = owner.case_id
+            else:
+                entry.case_id = unused_id(entry.case_id, fingerprint, taken)
+            seen.add(fingerprint)
+            taken.add(entry.case_id)
+        named.append(IncomingCase(entry, case.slides))
+    return named
+
+
+def unused_id(case_id: str, fingerprint: str, taken: Container[str]) -> str:
+    while case_id in taken:
+        case_id += f"-{fingerprint[:6]}"
+    return case_id
+
+
+def _one_each(cases: list[IncomingCase]) -> list[IncomingCase]:
+    """A folder lists each slide of a known case by itself."""
+    by_id: dict[str, IncomingCase] = {}
+    for case in cases:
+        first = by_id.setdefault(case.entry.case_id, case)
+        if first is not case:
+            own, other = first.entry, case.entry
+            own.labels, own.columns = own.labels + other.labels, own.columns | other.columns
+            own.report, own.fold = own.report or other.report, own.fold or other.fold
+            if not own.stated_patient and other.patient_id:
+                own.patient_id, own.patient_basis = other.patient_id, other.patient_basis
+            first.slides.extend(case.slides)
+    return list(by_id.values())
 
 
 def _check_one_case_a_slide(
-    cases: list[IncomingCase], slides: list[SlideRecord], problems: Problems
+    cases: list[IncomingCase], stored: StoredCases, problems: Problems
 ) -> None:
-    owners = {s.fingerprint: (s.case_id, _LIBRARY) for s in slides if s.case_id is not None}
+    owners = {key: (s.case_id, _LIBRARY) for key, s in stored.slides.items() if s.case_id}
     for case in cases:
         for slide in case.slides:
             claim = (case.entry.case_id, slide.place)
@@ -63,22 +98,56 @@ def _check_one_case_a_slide(
                 )
 
 
-def _check_one_patient_a_slide(
-    cases: list[IncomingCase], stored: dict[str, Case], problems: Problems
+def _check_one_patient_a_case(
+    cases: list[IncomingCase], stored: StoredCases, problems: Problems, correct_patients: bool
 ) -> None:
-    """Only a row that names its case can move it from one patient to another."""
+    stated: dict[str, str] = {}
     for case in cases:
-        entry, known = case.entry, stored.get(case.entry.case_id)
-        if entry.id_is_stated or not (entry.patient_id and known):
+        entry = case.entry
+        if (known := stored.cases.get(entry.case_id)) is None:
             continue
-        if known.patient_key not in map(patient_key, (entry.patient_id, known.case_id)):
-            for slide in case.slides:
-                problems.add(
-                    slide.place,
-                    f"{slide.file.path.name} is a slide of patient {known.patient_id} in the "
-                    f"library, and of {entry.patient_id} here. To correct the library, name its "
-                    f"case, {known.case_id}, in a case_id column.",
+        cause = _other_patient(case, known, stored, correct_patients)
+        if patient_id := entry.stated_patient:
+            first = stated.setdefault(entry.case_id, patient_id)
+            if patient_key(first) != patient_key(patient_id):
+                cause = (
+                    f"case {entry.case_id} has patient {patient_id} here, but {first} further up."
                 )
+        for place in entry.places if cause else ():
+            problems.add(place, cause)
+
+
+def _other_patient(
+    case: IncomingCase, known: Case, stored: StoredCases, correct_patients: bool
+) -> str | RemediableError | None:
+    """Why the case may be another patient's than the library's case with its id."""
+    entry, origin = case.entry, stored.patient_origin(known)
+    patient_id = entry.stated_patient
+    if patient_key(patient_id or entry.case_id) == known.patient_key:
+        return None
+    there = f"patient {known.patient_id}" if origin else "no patient"
+    here = f"patient {patient_id}" if patient_id else "no patient"
+    both = f"case {known.case_id} has {there} in the library, and {here} here"
+    is_restated = bool(patient_id) and origin is PatientOrigin.STATED
+    if _has_only_other_slides(case, known, stored):
+        same = "" if is_restated else " If it is the same, list one of the slides that it has too."
+        return f"{both}, with other slides. {_OWN_ID}{same}"
+    if correct_patients or not is_restated:
+        return None
+    if entry.id_is_stated:
+        return RemediableError(f"{both}. {_OWN_ID}", Remedy.PATIENT)
+    return RemediableError(
+        f"{case.slides[0].file.path.name} is a slide of {there} in the library, and of "
+        f"{patient_id} here.",
+        Remedy.PATIENT,
+    )
+
+
+def _has_only_other_slides(case: IncomingCase, known: Case, stored: StoredCases) -> bool:
+    """A rescan, at the path of one of its slides, is no other slide."""
+    files = [slide.file for slide in case.slides]
+    is_shared = (known is stored.owner(f.fingerprint) or known in stored.at(f.path) for f in files)
+    return bool(case.entry.slides and known.slide_ids) and not any(is_shared)
 
 
 def _check_one_fold_a_patient(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from napari_shir.library.patient_names import Basis
+
 
 @dataclass(frozen=True)
 class SlideEntry:
@@ -25,3 +27,8 @@ class CaseEntry:
     columns: dict[str, str] = field(default_factory=dict)
     slides: list[SlideEntry] = field(default_factory=list)
     places: list[str] = field(default_factory=list)  # its rows that could be read
+    patient_basis: Basis | None = None  # how its patient was inferred, if that was not stated
+
+    @property
+    def stated_patient(self) -> str | None:
+        return None if self.patient_basis else self.patient_id

@@ -1,7 +1,9 @@
 """The slides and reports that a case table's cells name."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from napari_shir.errors import TableError
@@ -27,6 +29,23 @@ class FileFinder:
         if text not in self._found:
             self._found[text] = self._find(text.replace("\\", "/"))
         return self._found[text]
+
+    def parts(self, slides: Sequence[Path]) -> list[tuple[str, ...]]:
+        """The folders that lead to each slide from the table's or the slides' folder, and its name.
+
+        For slides elsewhere, the way starts at the last folder that they share.
+        """
+        top = self._searched.resolve()
+        folders = {folder: folder.resolve() for folder in {slide.parent for slide in slides}}
+        elsewhere = [folder.parts for folder in folders.values() if not folder.is_relative_to(top)]
+        shared = len(
+            list(takewhile(lambda names: len(set(names)) == 1, zip(*elsewhere, strict=False)))
+        )
+        ways = {
+            given: real.parts[len(top.parts) if real.is_relative_to(top) else max(1, shared - 1) :]
+            for given, real in folders.items()
+        }
+        return [(*ways[slide.parent], slide_name(slide)) for slide in slides]
 
     def _find(self, text: str) -> Path:
         direct = self.beside_table(text)

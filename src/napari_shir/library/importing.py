@@ -1,81 +1,94 @@
 """Adding cases to a library: all that are asked for, or none."""
 
-import json
 import os
-import sqlite3
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from napari_shir.library.attaching import attach_slide
-from napari_shir.library.catalogue import mark_archive_changed
-from napari_shir.library.columns import respell_columns
-from napari_shir.library.conflicts import name_cases, without_conflicts
-from napari_shir.library.entries import CaseEntry
-from napari_shir.library.intake import CaseSource, IncomingCase, open_cases, with_proposed_views
-from napari_shir.library.labels import present_name, set_labels
+from napari_shir.library.import_batch import ImportBatch
+from napari_shir.library.import_plan import plan_import, screened
+from napari_shir.library.import_summary import DEFAULT_OPTIONS, ImportOptions, ImportSummary
+from napari_shir.library.intake import (
+    CaseSource,
+    IncomingCase,
+    open_cases,
+    with_proposed_views,
+    without_bad_rows,
+)
+from napari_shir.library.known_patients import with_known_patients
+from napari_shir.library.labels import Renames
 from napari_shir.library.library import Library
-from napari_shir.library.path_rows import remove_empty_paths
 from napari_shir.library.problems import Problem, Problems
+from napari_shir.library.stored_cases import StoredCases
 from napari_shir.progress import Progress, no_progress
-from napari_shir.wording import counted
-
-MayLeaveOut = Callable[[Problem], bool]
-
-
-@dataclass(frozen=True)
-class ImportSummary:
-    added: int
-    updated: int
-    slides: int
-    undiagnosed: int  # of the imported cases; these are not recommended
-    left_out: tuple[Problem, ...] = ()
-
-    def __str__(self) -> str:
-        return (
-            f"Added {counted(self.added, 'case')} and updated {self.updated:,}, "
-            f"with {counted(self.slides, 'slide')}."
-        )
 
 
 def import_cases(
     root: str | os.PathLike[str],
     source: CaseSource,
     progress: Progress = no_progress,
-    may_leave_out: MayLeaveOut | None = None,
+    may_leave_out: Callable[[Problem], bool] | None = None,
+    options: ImportOptions = DEFAULT_OPTIONS,
 ) -> ImportSummary:
     """Import a table or a folder, making the library if need be. A known case is updated.
 
     Any bad row stops it with a `BadRowsError`, unless `may_leave_out` is true of each.
     """
-    library = Library(root) if Library.exists(Path(root)) else None
-    cases, left_out = gather_cases(source, library, progress, may_leave_out)
+    problems = Problems(source.path, may_leave_out)
+    with library_or_empty(Path(root), read_only=options.dry_run) as library:
+        if options.dry_run:
+            cases = open_cases(source, library.slides(), problems, progress)
+            return foresee_import(library, cases, problems, options)
+        cases = gather_cases(source, library, problems, progress, options)
     progress("Saving cases", 0, 1)  # the last chance to cancel
-    summary = save_cases(library or Library(root), cases)
-    return replace(summary, left_out=left_out)
+    return save_cases(Library(root), cases, problems, options)
+
+
+@contextmanager
+def library_or_empty(root: Path | None, read_only: bool = False) -> Iterator[Library]:
+    """The library to compare incoming cases with. None is made in `root`."""
+    if root and Library.exists(root):
+        yield Library(root, create=False, read_only=read_only)
+    else:
+        with TemporaryDirectory() as folder:
+            yield Library(folder)
 
 
 def gather_cases(
     source: CaseSource,
-    library: Library | None,
+    library: Library,
+    problems: Problems,
     progress: Progress = no_progress,
-    may_leave_out: MayLeaveOut | None = None,
-) -> tuple[list[IncomingCase], tuple[Problem, ...]]:
-    """The cases that can join the library, and the rows that cannot. Nothing is written."""
-    slides, stored = (library.slides(), library.cases()) if library else ([], [])
-    problems = Problems(source.path)
+    options: ImportOptions = DEFAULT_OPTIONS,
+) -> list[IncomingCase]:
+    """The cases with their proposed views, ready for `save_cases`. Nothing is written."""
 
-    def screened(cases: list[IncomingCase]) -> list[IncomingCase]:
-        cases = without_conflicts(cases, slides, stored, problems)
-        problems.raise_if_any(may_leave_out if cases else None)
-        return cases
+    def screen(cases: list[IncomingCase]) -> None:
+        with library.catalogue.read() as db:
+            screened(cases, StoredCases(db), problems, options)
 
-    cases = open_cases(source, slides, problems, progress)
-    name_cases(cases, slides, stored)
-    respell_columns([case.entry for case in cases], stored)
     # Finding tissue is the slow part, so whatever can be refused before it is.
-    cases = screened(with_proposed_views(screened(cases), problems, progress))
-    return cases, problems.found
+    screen(cases := open_cases(source, library.slides(), problems, progress))
+    count = len(problems)
+    cases = with_proposed_views(without_bad_rows(cases, problems), problems, progress)
+    if len(problems) > count:
+        screen(cases)
+    return cases
+
+
+def read_cases(
+    source: CaseSource, library: Library, progress: Progress = no_progress
+) -> list[IncomingCase]:
+    """Cases to ask about, with their patients and proposed views. A bad row raises."""
+    problems = Problems(source.path)
+    cases = open_cases(source, library.slides(), problems, progress)
+    problems.raise_if_any()
+    cases = with_proposed_views(cases, problems, progress)
+    problems.raise_if_any()
+    with library.catalogue.read() as db:
+        return with_known_patients(cases, StoredCases(db))
 
 
 def has_cases(library: Library) -> bool:
@@ -83,29 +96,22 @@ def has_cases(library: Library) -> bool:
         return db.execute("SELECT 1 FROM cases LIMIT 1").fetchone() is not None
 
 
-def save_cases(library: Library, cases: list[IncomingCase]) -> ImportSummary:
+def foresee_import(
+    library: Library, cases: list[IncomingCase], problems: Problems, options: ImportOptions
+) -> ImportSummary:
+    """What `save_cases` would do now."""
+    with library.catalogue.read() as db:
+        return plan_import(cases, StoredCases(db), Renames(db), problems, options)[1]
+
+
+def save_cases(
+    library: Library,
+    cases: list[IncomingCase],
+    problems: Problems,
+    options: ImportOptions = DEFAULT_OPTIONS,
+) -> ImportSummary:
+    """Conflicts are sought again while writing: the library may have changed meanwhile."""
     with library.catalogue.write() as db:
-        before = {case_id for (case_id,) in db.execute("SELECT id FROM cases")}
-        for case in cases:
-            _save_case(db, case.entry)
-            for slide in case.slides:
-                attach_slide(db, case.entry.case_id, slide)
-        remove_empty_paths(db)
-        mark_archive_changed(db)
-        diagnosed = {case_id for (case_id,) in db.execute("SELECT case_id FROM case_labels")}
-    ids = {case.entry.case_id for case in cases}
-    slide_count = sum(len(case.slides) for case in cases)
-    return ImportSummary(len(ids - before), len(ids & before), slide_count, len(ids - diagnosed))
-
-
-def _save_case(db: sqlite3.Connection, entry: CaseEntry) -> None:
-    db.execute(
-        """INSERT INTO cases (id, patient_id, fold, report, columns)
-        VALUES (:case_id, coalesce(:patient_id, :case_id), :fold, :report, :columns)
-        ON CONFLICT DO UPDATE SET
-            patient_id = coalesce(:patient_id, patient_id), fold = coalesce(:fold, fold),
-            report = coalesce(:report, report), columns = json_patch(columns, :columns)""",
-        vars(entry) | {"columns": json.dumps(entry.columns)},
-    )
-    if entry.labels:
-        set_labels(db, "case", entry.case_id, [present_name(db, name) for name in entry.labels])
+        batch = ImportBatch(db)
+        summary = batch.save_cases(cases, StoredCases(db), problems, options)
+        return replace(summary, history_id=batch.record(problems.source))

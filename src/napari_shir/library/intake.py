@@ -13,7 +13,7 @@ from napari_shir.library.entries import CaseEntry, SlideEntry
 from napari_shir.library.problems import Problems, RemediableError, Remedy
 from napari_shir.library.records import DEFAULT_STAIN, SlideRecord, is_encodable_stain
 from napari_shir.paths import propose_views
-from napari_shir.progress import Progress, no_progress
+from napari_shir.progress import Progress
 from napari_shir.slides import SLIDE_SUFFIXES, Rect, SlideFile, describe_slide
 from napari_shir.slides.identity import by_sample, fingerprint_among
 from napari_shir.slides.scale import check_mpp
@@ -48,18 +48,6 @@ class IncomingCase:
 _Listed = TypeVar("_Listed", SlideEntry, IncomingSlide)
 
 
-def read_cases(
-    source: CaseSource, known: list[SlideRecord], progress: Progress = no_progress
-) -> list[IncomingCase]:
-    """Open every slide and propose its views, or raise one error that lists every bad row."""
-    problems = Problems(source.path)
-    cases = open_cases(source, known, problems, progress)
-    problems.raise_if_any()
-    cases = with_proposed_views(cases, problems, progress)
-    problems.raise_if_any()
-    return cases
-
-
 def is_table(path: Path) -> bool:
     """Or else it is a folder of slides."""
     if not path.exists():
@@ -80,15 +68,26 @@ def open_cases(
         entries = read_case_table(table, problems, source.slide_folder, progress)
     else:
         entries = read_case_folder(source.path)
+    return open_entries(entries, known, source.fallback_mpp, problems, progress)
+
+
+def open_entries(
+    entries: list[CaseEntry],
+    known: list[SlideRecord],
+    fallback_mpp: float | None,
+    problems: Problems,
+    progress: Progress,
+) -> list[IncomingCase]:
     listed = [slide for entry in entries for slide in entry.slides]
-    opened = open_slides(listed, known, source.fallback_mpp, problems, progress)
+    opened = open_slides(listed, known, fallback_mpp, problems, progress)
     cases = []
     for entry in entries:
         slides: dict[str, IncomingSlide] = {}
+        places = list(entry.places)
         for slide in filter(None, (opened.get(slide.place) for slide in entry.slides)):
             if slides.setdefault(slide.file.fingerprint, slide) is not slide:
-                entry.places.remove(slide.place)  # a file that a case lists twice counts once
-        cases.append(IncomingCase(entry, list(slides.values())))
+                places.remove(slide.place)  # a file that a case lists twice counts once
+        cases.append(IncomingCase(replace(entry, places=places), list(slides.values())))
     return without_bad_rows(cases, problems)
 
 

@@ -6,9 +6,15 @@ from dataclasses import dataclass
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue import Catalogue, mark_archive_changed
-from napari_shir.library.labels import label_id, label_key, renamed, split_labels
-
-_LABELLED = ("case_labels", "path_labels", "views", "outlines")
+from napari_shir.library.labels import (
+    Renames,
+    label_id,
+    label_key,
+    label_revision,
+    split_labels,
+    unlist_unused,
+)
+from napari_shir.library.renaming import rename_label
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,8 @@ class ListedLabel:
 
 
 class LabelList:
+    """The labels that the library offers to everyone. One that a reader has only typed is not."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
 
@@ -27,7 +35,7 @@ class LabelList:
         with self._catalogue.read() as db:
             rows = db.execute(
                 "SELECT name, (SELECT count(*) FROM case_labels WHERE label_id = id), severity "
-                "FROM labels ORDER BY severity DESC, key"
+                "FROM labels WHERE listed ORDER BY severity DESC, key"
             )
             return [ListedLabel(*row) for row in rows]
 
@@ -36,37 +44,22 @@ class LabelList:
 
     def add(self, name: str) -> None:
         with self._catalogue.write() as db:
-            label_id(db, _one_label(name))
+            label_id(db, _one_label(name), listed=True)
 
     def rename(self, old: str, new: str) -> None:
         """Everywhere. If `new` is already a label, the two become one."""
         new = _one_label(new)
         with self._catalogue.write() as db:
-            source, target = _require_label(db, old), _find_label(db, new)
-            if target in (None, source):
-                values = (new, label_key(new), source)
-                db.execute("UPDATE labels SET name = ?, key = ? WHERE id = ?", values)
-            else:
-                for table in _LABELLED:
-                    merge = f"UPDATE OR REPLACE {table} SET label_id = ? WHERE label_id = ?"
-                    db.execute(merge, (target, source))
-                db.execute("DELETE FROM labels WHERE id = ?", (source,))
-            db.execute(
-                "INSERT INTO label_renames (old_key, new_name) "
-                "SELECT ?, name FROM labels WHERE key = ?",
-                (label_key(old), label_key(new)),
-            )
+            _require_label(db, old)
+            rename_label(db, old, new)
             mark_archive_changed(db)
 
     def remove(self, name: str) -> None:
-        """Only a label that nothing has."""
+        """Only a label that no case or outline has. Paths and views that have it keep it."""
         with self._catalogue.write() as db:
-            try:
-                db.execute("DELETE FROM labels WHERE id = ?", (_require_label(db, name),))
-            except sqlite3.IntegrityError:
-                raise LibraryError(
-                    f"{name} is still in use. Merge it into another label instead."
-                ) from None
+            _require_label(db, name)
+            if not unlist_unused(db, label_key(name)):
+                raise LibraryError(f"{name} is still in use. Merge it into another label instead.")
 
     def severities(self) -> dict[str, int]:
         """Of the labels that have one."""
@@ -76,17 +69,17 @@ class LabelList:
         """Higher is more severe, and labels may be equally so."""
         with self._catalogue.write() as db:
             values = (severity, _require_label(db, name))
-            db.execute("UPDATE labels SET severity = ? WHERE id = ?", values)
+            db.execute("UPDATE labels SET severity = ?, listed = 1 WHERE id = ?", values)
 
     def revision(self) -> int:
-        """Counts the renamings."""
+        """Changes with each renaming, and with its undoing."""
         with self._catalogue.read() as db:
-            return db.execute("SELECT coalesce(max(id), 0) FROM label_renames").fetchone()[0]
+            return label_revision(db)
 
     def renamed(self, names: Iterable[str], since_revision: int) -> tuple[str, ...]:
         """What each is called now. After a merge, two may have one name."""
         with self._catalogue.read() as db:
-            return tuple(renamed(db, name, since_revision) for name in names)
+            return tuple(map(Renames(db, since_revision).present, names))
 
 
 def _one_label(text: str) -> str:
@@ -95,12 +88,8 @@ def _one_label(text: str) -> str:
     return names[0]
 
 
-def _find_label(db: sqlite3.Connection, name: str) -> int | None:
-    row = db.execute("SELECT id FROM labels WHERE key = ?", (label_key(name),)).fetchone()
-    return row[0] if row else None
-
-
 def _require_label(db: sqlite3.Connection, name: str) -> int:
-    if (found := _find_label(db, name)) is None:
+    row = db.execute("SELECT id FROM labels WHERE key = ?", (label_key(name),)).fetchone()
+    if row is None:
         raise LibraryError(f"The library has no label {name}.")
-    return found
+    return row[0]

@@ -3,9 +3,10 @@
 import re
 import sqlite3
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 Owner = Literal["case", "path"]
 
@@ -19,16 +20,31 @@ def split_labels(text: str) -> tuple[str, ...]:
     return tuple(" ".join(part.split()) for part in re.split(r"[;|]", text) if part.strip())
 
 
-def label_id(db: sqlite3.Connection, name: str | None, is_a_cases: bool = False) -> int | None:
-    """Adds the label to the library's list if it is new. None for no label."""
+def label_keys(names: Iterable[str]) -> set[str]:
+    return set(map(label_key, names))
+
+
+def distinct_labels(names: Iterable[str]) -> list[str]:
+    """Each label once, as it is first spelled, in the order in which the library gives them."""
+    spellings: dict[str, str] = {}
+    for name in filter(None, map(str.strip, names)):
+        spellings.setdefault(label_key(name), name)
+    return [spellings[key] for key in sorted(spellings)]
+
+
+def label_id(
+    db: sqlite3.Connection, name: str | None, *, listed: bool, is_a_cases: bool = False
+) -> int | None:
+    """Stores a new label; only a `listed` one joins the library's list. None for no label."""
     if not (name := (name or "").strip()):
         return None
-    # A spelling that only readers have used gives way to that of the first case.
+    # A reader's spelling gives way to the list's, and that to the first case's.
     db.execute(
-        """INSERT INTO labels (key, name) VALUES (?, ?) ON CONFLICT DO UPDATE
-        SET name = excluded.name WHERE ? AND name != excluded.name
-        AND NOT EXISTS (SELECT 1 FROM case_labels WHERE label_id = labels.id)""",
-        (key := label_key(name), name, is_a_cases),
+        """INSERT INTO labels (key, name, listed) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
+        SET name = excluded.name, listed = 1 WHERE excluded.listed AND (NOT listed OR (
+            ? AND name != excluded.name
+            AND NOT EXISTS (SELECT 1 FROM case_labels WHERE label_id = labels.id)))""",
+        (key := label_key(name), name, listed, is_a_cases),
     )
     return db.execute("SELECT id FROM labels WHERE key = ?", (key,)).fetchone()[0]
 
@@ -36,12 +52,30 @@ def label_id(db: sqlite3.Connection, name: str | None, is_a_cases: bool = False)
 def set_labels(
     db: sqlite3.Connection, owner: Owner, owner_id: str | int, names: Iterable[str]
 ) -> None:
-    spellings: dict[str, str] = {}
-    for name in filter(str.strip, names):
-        spellings.setdefault(label_key(name), name)
-    rows = [(owner_id, label_id(db, name, owner == "case")) for name in spellings.values()]
+    """A case's labels join the library's list. A path's stay with the path."""
+    is_case = owner == "case"
+    ids = [label_id(db, n, listed=is_case, is_a_cases=is_case) for n in distinct_labels(names)]
     db.execute(f"DELETE FROM {owner}_labels WHERE {owner}_id = ?", (owner_id,))
-    db.executemany(f"INSERT INTO {owner}_labels VALUES (?, ?)", rows)
+    db.executemany(f"INSERT INTO {owner}_labels VALUES (?, ?)", ((owner_id, each) for each in ids))
+
+
+def labels_of(db: sqlite3.Connection, owner: Owner, owner_id: str | int) -> list[str]:
+    return list(labels_by_owner(db, owner, "?", owner_id)[owner_id])
+
+
+def listed_keys(db: sqlite3.Connection) -> set[str]:
+    return {key for (key,) in db.execute("SELECT key FROM labels WHERE listed")}
+
+
+def unlist_unused(db: sqlite3.Connection, key: str) -> bool:
+    """Takes a label that no case or outline has off the list. Paths and views keep theirs."""
+    unlisted = db.execute(
+        """UPDATE labels SET listed = 0, severity = NULL WHERE key = ?
+        AND NOT EXISTS (SELECT 1 FROM case_labels WHERE label_id = labels.id)
+        AND NOT EXISTS (SELECT 1 FROM outlines WHERE label_id = labels.id)""",
+        (key,),
+    )
+    return unlisted.rowcount > 0
 
 
 def labels_by_owner(
@@ -58,16 +92,70 @@ def labels_by_owner(
     return labels
 
 
-def renamed(db: sqlite3.Connection, name: str, since_revision: int = 0) -> str:
-    """What the label that had this name at that revision is called now."""
-    renames = "SELECT old_key, new_name FROM label_renames WHERE id > ? ORDER BY id"
-    for old_key, new_name in db.execute(renames, (since_revision,)):
-        if label_key(name) == old_key:
-            name = new_name
-    return name
+def label_revision(db: sqlite3.Connection) -> int:
+    return db.execute("SELECT coalesce(max(id), 0) FROM label_renames").fetchone()[0]
 
 
-def present_name(db: sqlite3.Connection, name: str) -> str:
-    """A name from a file, which may be older than a renaming: importing it must not undo that."""
-    is_listed = db.execute("SELECT 1 FROM labels WHERE key = ?", (label_key(name),)).fetchone()
-    return name if is_listed else renamed(db, name)
+class RenameStep(NamedTuple):
+    """What one renaming or merge made of some labels."""
+
+    revision: int
+    before: list[str]
+    after: list[str]
+
+
+@dataclass(frozen=True)
+class RenamedLabel:
+    """A name in an imported file that the library stores under another."""
+
+    name: str
+    stored_as: str
+    count: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name} is stored as {self.stored_as} ({self.count:,} ×), because that label was "
+            f"merged or renamed. To keep {self.name}, undo that, or add the label again."
+        )
+
+
+class Renames:
+    """Gives names that may be older than a renaming or a merge as the library has them now."""
+
+    def __init__(self, db: sqlite3.Connection, since_revision: int | None = None) -> None:
+        """Without a revision the names are a file's, of unknown age: a listed one is as it is."""
+        self._fixed = listed_keys(db) if since_revision is None else set()
+        self._renames = db.execute(
+            "SELECT id, old_key, new_name FROM label_renames "
+            "WHERE id > :revision AND undoes <= :revision ORDER BY id",
+            {"revision": since_revision or 0},
+        ).fetchall()
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    @property
+    def applied(self) -> tuple[RenamedLabel, ...]:
+        """The labels to which `present` has given another name."""
+        return tuple(RenamedLabel(*names, count) for names, count in self._counts.items())
+
+    def present(self, name: str) -> str:
+        steps = self.steps([name])
+        now = steps[-1].after[0] if steps else name
+        if label_key(now) != label_key(name):
+            self._counts[name, now] += 1
+        return now
+
+    def steps(self, names: Iterable[str]) -> list[RenameStep]:
+        """The renamings that apply to these labels, in order."""
+        if not self._renames:
+            return []
+        keys = {name: label_key(name) for name in names}
+        staying = [name for name, key in keys.items() if key in self._fixed]
+        following = [(name, key) for name, key in keys.items() if key not in self._fixed]
+        steps = []
+        for revision, old_key, new in self._renames:
+            if any(key == old_key for _, key in following):
+                after = [(new, label_key(new)) if p[1] == old_key else p for p in following]
+                both = (distinct_labels([*staying, *dict(side)]) for side in (following, after))
+                steps.append(RenameStep(revision, *both))
+                following = after
+        return steps

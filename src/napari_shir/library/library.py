@@ -8,12 +8,13 @@ from pathlib import Path
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.borrowed_cache import borrow_cache
+from napari_shir.library.case_edits import edit_case
 from napari_shir.library.case_rows import require_case, select_cases
 from napari_shir.library.catalogue import CATALOGUE_NAME, Catalogue, mark_archive_changed
 from napari_shir.library.erasure.schedule import count_removals, erase_if_idle
+from napari_shir.library.history import History
 from napari_shir.library.journal import JournalStore
 from napari_shir.library.label_list import LabelList
-from napari_shir.library.labels import set_labels
 from napari_shir.library.model_migration import migrate_models
 from napari_shir.library.outlines import OutlineStore
 from napari_shir.library.paths import PathStore
@@ -69,6 +70,7 @@ class Library:
         self.paths = PathStore(self.catalogue)
         self.journal = JournalStore(self.catalogue)
         self.outlines = OutlineStore(self.catalogue)
+        self.history = History(self)
         self.label_list = LabelList(self.catalogue)
         self.reports = ReportStore(self.catalogue, self.root / "rules")
         if not self.is_read_only:
@@ -136,10 +138,10 @@ class Library:
             return require_case(db, case_id)
 
     def set_case_labels(self, case_id: str, labels: Iterable[str]) -> None:
-        """With none, the case is undiagnosed, and is no longer recommended."""
+        """A later import keeps them. With none, the case is no longer recommended."""
         with self.catalogue.write() as db:
             require_case(db, case_id)
-            set_labels(db, "case", case_id, labels)
+            edit_case(db, case_id, labels)
             mark_archive_changed(db)
 
     def labels(self) -> list[str]:

@@ -23,7 +23,7 @@ from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 from napari_shir.library.case_rows import select_cases
 from napari_shir.library.catalogue import Catalogue
-from napari_shir.library.labels import label_key, renamed
+from napari_shir.library.labels import Renames, label_key
 from napari_shir.library.model_cases import LearnedCase, ModelCases, save_model_cases
 from napari_shir.library.model_files import (
     CHECKSUMS,
@@ -64,7 +64,8 @@ def _migrate(file: Path, catalogue: Catalogue, reports: ReportStore, is_listed: 
     folder, old = file.parent, json.loads(file.read_bytes())
     with catalogue.read() as db:
         cases = select_cases(db)
-        names = {name: renamed(db, name, old.get("label_revision", 0)) for name in old["labels"]}
+        renames = Renames(db, old.get("label_revision", 0))
+        names = {name: renames.present(name) for name in old["labels"]}
     count = len(old["trained_on"]) if file.name == SLIDES_CARD else _report_count(folder)
     weights = _without_private_terms(folder, count, cases, reports)
     if is_listed:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 
 from napari_shir.library.catalogue import Catalogue
-from napari_shir.library.labels import label_id, present_name
+from napari_shir.library.labels import Renames, label_id
 from napari_shir.library.slide_rows import require_slide
 from napari_shir.paths import Outline
 
@@ -34,7 +34,7 @@ class OutlineStore:
                 "DELETE FROM outlines WHERE slide_id = ? AND polygon = ?",
                 ((slide_id, outline.polygon.wkt) for outline in removed),
             )
-            add_outlines(db, slide_id, added)
+            add_outlines(db, slide_id, added, Renames(db))
 
 
 def select_outlines(db: sqlite3.Connection, slide_id: int) -> list[Outline]:
@@ -48,15 +48,20 @@ def select_outlines(db: sqlite3.Connection, slide_id: int) -> list[Outline]:
     return [Outline(from_wkt(polygon), label, name) for polygon, label, name in rows]
 
 
-def add_outlines(db: sqlite3.Connection, slide_id: int, outlines: Iterable[Outline]) -> None:
-    """A polygon that the slide already has is not added again."""
+def add_outlines(
+    db: sqlite3.Connection, slide_id: int, outlines: Iterable[Outline], renames: Renames
+) -> list[tuple[Outline, str | None]]:
+    """Returns those whose polygon the slide did not have yet, each with the label that it got."""
+    added = []
     rows = db.execute("SELECT polygon FROM outlines WHERE slide_id = ?", (slide_id,))
     known = {polygon for (polygon,) in rows}
     for outline in outlines:
         if (polygon := outline.polygon.wkt) not in known:
             known.add(polygon)
-            label = outline.label and present_name(db, outline.label)
+            label = outline.label and renames.present(outline.label)
             db.execute(
                 "INSERT INTO outlines (slide_id, polygon, label_id, name) VALUES (?, ?, ?, ?)",
-                (slide_id, polygon, label_id(db, label), outline.name),
+                (slide_id, polygon, label_id(db, label, listed=True), outline.name),
             )
+            added.append((outline, label))
+    return added

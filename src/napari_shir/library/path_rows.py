@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from napari_shir.errors import LibraryError
+from napari_shir.library.history_rows import digest
 from napari_shir.library.labels import label_id, labels_by_owner, set_labels
 from napari_shir.paths import BrowsingPath, Mark, Origin, Purpose, View
 from napari_shir.paths.view import NO_MARK
@@ -64,6 +65,12 @@ def require_path(db: sqlite3.Connection, path_id: int) -> BrowsingPath:
     return found[0]
 
 
+def path_digest(path: BrowsingPath) -> str:
+    """Changes with anything that a reader can edit in the path."""
+    views = [(view.slide_id, view.rect, path.marks.get(view)) for view in path.views]
+    return digest(views, path.diagnosis, path.reader, path.purpose, path.finished_at)
+
+
 def insert_path(
     db: sqlite3.Connection, origin: Origin, reader: str = "", uid: str | None = None
 ) -> int:
@@ -97,7 +104,7 @@ def insert_views(
     rows = []
     for view in views:
         mark = (marks or {}).get(view, NO_MARK)
-        said = (mark.starred, label_id(db, mark.label), mark.note)
+        said = (mark.starred, label_id(db, mark.label, listed=False), mark.note)
         rows.append((path_id, *view_cells(view), time_text(view.seen_at), *said))
     db.executemany(
         f"INSERT INTO views (path_id, {', '.join(VIEW_COLUMNS)}, seen_at, starred, label_id, note) "

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from napari_shir.errors import LibraryError
+from napari_shir.library.case_edits import edit_case, edit_diagnosis, report_of
 from napari_shir.library.catalogue import Catalogue, mark_archive_changed
-from napari_shir.library.labels import set_labels
+from napari_shir.library.labels import distinct_labels, set_labels
 from napari_shir.library.path_rows import (
     insert_path,
     insert_views,
@@ -15,8 +16,10 @@ from napari_shir.library.path_rows import (
     select_paths,
     time_text,
 )
+from napari_shir.library.patient_names import name_clue
 from napari_shir.library.records import SlideRecord
 from napari_shir.library.slide_rows import require_slide
+from napari_shir.library.stored_cases import PatientOrigin
 from napari_shir.paths import BrowsingPath, Mark, Origin, Purpose, View, propose_views
 from napari_shir.paths.view import is_among
 from napari_shir.reports import checked_report
@@ -28,7 +31,7 @@ _ON_SLIDE_OR_CASE = """id IN (SELECT path_id FROM views WHERE slide_id IN (
 @dataclass(frozen=True)
 class NewCase:
     case_id: str
-    patient_id: str = ""  # the case's id when empty
+    patient_id: str = ""  # when empty, the one in the slide's name, or else the case's id
 
 
 @dataclass(frozen=True)
@@ -116,29 +119,25 @@ class PathStore:
     def set_diagnosis(self, path_id: int, labels: Iterable[str]) -> None:
         """The path's own. Its case keeps its labels."""
         with self._catalogue.write() as db:
-            require_path(db, path_id)
-            set_labels(db, "path", path_id, labels)
+            edit_diagnosis(db, require_path(db, path_id), labels)
 
     def finish(self, path_id: int, conclusion: Conclusion, at: datetime | None = None) -> None:
         """`at` is when the reader gave their diagnosis, if that was not just now."""
         # Slides are read before the transaction, which must be short.
         proposed = self._proposal(path_id) if conclusion.new_case else []
         with self._catalogue.write() as db:
-            case_id = require_path(db, path_id).case_id
-            if conclusion.new_case and case_id is None:
-                case_id = _add_case(db, conclusion.new_case, path_id)
-                set_labels(db, "case", case_id, conclusion.diagnosis)
+            path = require_path(db, path_id)
+            case_id, labels = path.case_id, None
+            if conclusion.new_case:
+                case_id = _add_case(db, conclusion.new_case, path)
+                labels = conclusion.diagnosis or None
                 insert_views(db, insert_path(db, Origin.PROPOSED), proposed)
-            elif (
-                conclusion.set_case_diagnosis
-                and case_id
-                and any(map(str.strip, conclusion.diagnosis))
-            ):
-                set_labels(db, "case", case_id, conclusion.diagnosis)
-            if report := checked_report(conclusion.report):
-                db.execute(
-                    "UPDATE cases SET report = coalesce(report, ?) WHERE id = ?", (report, case_id)
-                )
+            elif conclusion.set_case_diagnosis:
+                labels = tuple(distinct_labels(conclusion.diagnosis)) or None
+            report = checked_report(conclusion.report) or None
+            if case_id:
+                report = None if report_of(db, case_id) else report
+                edit_case(db, case_id, labels, report, path.reader)
             set_labels(db, "path", path_id, conclusion.diagnosis)
             db.execute(
                 "UPDATE paths SET purpose = ?, finished_at = ? WHERE id = ?",
@@ -175,19 +174,23 @@ def _set_views(
     insert_views(db, path_id, views[len(kept) :], marks)
 
 
-def _add_case(db: sqlite3.Connection, case: NewCase, path_id: int) -> str:
+def _add_case(db: sqlite3.Connection, case: NewCase, path: BrowsingPath) -> str:
     case_id = case.case_id.strip()
     if not case_id:
         raise LibraryError("A new case needs an id.")
+    slides = [require_slide(db, key) for key in dict.fromkeys(v.slide_id for v in path.views)]
+    if taken := next((slide for slide in slides if slide.case_id), None):
+        raise LibraryError(
+            f"{taken.path.name} has become a slide of case {taken.case_id}, so it cannot make a "
+            "new case. Finish the reading without adding one."
+        )
     if db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone():
         raise LibraryError(f"The library already has a case {case_id}. Choose another id.")
+    stated, clue = case.patient_id.strip(), name_clue(slides[0].path.name)
+    origin = PatientOrigin.STATED if stated else clue and PatientOrigin.INFERRED
     db.execute(
-        "INSERT INTO cases (id, patient_id) VALUES (?, ?)",
-        (case_id, case.patient_id.strip() or case_id),
+        "INSERT INTO cases (id, patient_id, patient_origin) VALUES (?, ?, ?)",
+        (case_id, stated or (clue.patient_id if clue else case_id), origin),
     )
-    db.execute(
-        "UPDATE slides SET case_id = ? WHERE case_id IS NULL "
-        "AND id IN (SELECT slide_id FROM views WHERE path_id = ?)",
-        (case_id, path_id),
-    )
+    db.executemany("UPDATE slides SET case_id = ? WHERE id = ?", ((case_id, s.id) for s in slides))
     return case_id

@@ -16,11 +16,13 @@ class Remedy(StrEnum):
 
     SLIDE_FOLDER = "slide folder"
     SCALE = "scale"
+    PATIENT = "patient"
 
 
 _OPTIONS = {
     Remedy.SLIDE_FOLDER: "Name its folder with --slides.",
     Remedy.SCALE: "Give its µm/px, with --mpp or an mpp column.",
+    Remedy.PATIENT: "If the library is wrong, import with --correct-patients.",
 }
 
 
@@ -54,8 +56,10 @@ class BadRowsError(TableError):
 class Problems:
     """Collects every bad row, so that the user can mend them all in one go."""
 
-    def __init__(self, source: Path) -> None:
-        self._source = source
+    def __init__(
+        self, source: Path, may_leave_out: Callable[[Problem], bool] | None = None
+    ) -> None:
+        self.source, self._may_leave_out = source, may_leave_out
         self._by_place: dict[str, Problem] = {}
 
     def __contains__(self, place: str) -> bool:
@@ -72,9 +76,11 @@ class Problems:
         remedy = cause.remedy if isinstance(cause, RemediableError) else None
         self._by_place.setdefault(place, Problem(place, str(cause), remedy))
 
-    def raise_if_any(self, may_leave_out: Callable[[Problem], bool] | None = None) -> None:
+    def raise_if_any(self, has_good_rows: bool = True) -> None:
+        """Unless each may be left out, and something remains."""
+        may_leave_out = self._may_leave_out if has_good_rows else None
         if not all(may_leave_out and may_leave_out(p) for p in self._by_place.values()):
-            raise BadRowsError(self._source, self.found)
+            raise BadRowsError(self.source, self.found)
 
 
 def _in_order(problem: Problem) -> tuple[int, str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_shir.errors import ShirError
+from napari_shir.library.case_edits import edit_case
 from napari_shir.library.case_rows import require_case
 from napari_shir.library.catalogue import Catalogue, mark_archive_changed
 from napari_shir.reports import checked_report
@@ -42,11 +43,12 @@ class ReportStore:
             return {row[0]: row[1] for key in case_ids for row in db.execute(query, (key,))}
 
     def set_text(self, case_id: str, text: str) -> None:
+        """A later import keeps this text, and the history keeps the one before."""
         if not (text := checked_report(text)):
             raise ShirError("The report is empty.")
         with self._catalogue.write() as db:
             require_case(db, case_id)
-            db.execute("UPDATE cases SET report = ? WHERE id = ?", (text, case_id))
+            edit_case(db, case_id, report=text)
             mark_archive_changed(db)
 
     def categories(self, case_id: str) -> list[CaseCategory]:

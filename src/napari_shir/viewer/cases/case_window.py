@@ -102,7 +102,7 @@ class CaseWindow(LibraryWindow):
         self.slides.offer(
             {
                 key: (
-                    slide.path.name,
+                    slide.path.name + " (earlier scan)" * slide.replaced,
                     slide.stain,
                     f"{slide.mpp:.3g}",
                     f"{details.outline_counts[key]}",

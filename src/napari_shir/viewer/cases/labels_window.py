@@ -37,7 +37,7 @@ class LabelsWindow(LibraryWindow):
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
         self.add, self.rename, self.merge = button("Add"), button("Rename"), button("Merge…")
-        self.remove = button("Remove", "Only a label that no case, path, view or outline has.")
+        self.remove = button("Remove", "Only a label that no case or outline has.")
         self._close, self._editor = button("Close"), QWidget()
         self._lay_out()
         self.table.choice_changed.connect(self._show_chosen)
@@ -129,8 +129,8 @@ class LabelsWindow(LibraryWindow):
         else:
             question = (
                 f"Merge {old.name} into {other.name}?\n\nIts {counted(old.cases, 'case')}, and "
-                f"every path, view and outline that has it, get {other.name} instead. This "
-                "cannot be undone."
+                f"every path, view and outline that has it, get {other.name} instead, as do "
+                "later imports. Library > History… can undo this."
             )
             confirm(self, question, "Merge", rename)
 

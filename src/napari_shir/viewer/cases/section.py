@@ -1,10 +1,11 @@
-"""The worklist, a case's window, and the list of labels."""
+"""The worklist, a case's window, the list of labels, and the history."""
 
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_shir.viewer.cases.bar import CaseBar
 from napari_shir.viewer.cases.case_window import CaseWindow
+from napari_shir.viewer.cases.history_window import HistoryWindow
 from napari_shir.viewer.cases.labels_window import LabelsWindow
 from napari_shir.viewer.cases.page import CasesPage
 from napari_shir.viewer.cases.worklist import Worklist
@@ -22,6 +23,7 @@ class CasesSection(QObject):
         self.bar, self.page = CaseBar(worklist), CasesPage(worklist)
         self.case_window = CaseWindow(controller, dock)
         self.labels_window = LabelsWindow(controller, dock)
+        self.history_window = HistoryWindow(controller, dock)
         worklist.opened.connect(lambda: self.case_opened.emit())
         worklist.report_asked.connect(lambda case_id: self.report_asked.emit(case_id))
         self.page.details_asked.connect(self.case_window.present_case)
@@ -36,9 +38,13 @@ class CasesSection(QObject):
         """Called when the dock closes."""
         self.case_window.dismiss()
         self.labels_window.dismiss()
+        self.history_window.dismiss()
 
     def step(self, by: int) -> None:
         self.worklist.step(by)
 
     def edit_labels(self) -> None:
         self.labels_window.present()
+
+    def show_history(self) -> None:
+        self.history_window.present()

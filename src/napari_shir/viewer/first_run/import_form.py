@@ -1,13 +1,14 @@
 """What the import window shows and does. It knows no Qt, and never waits."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from psygnal import Signal
 
 from napari_shir.errors import ShirError
-from napari_shir.library import CaseSource, ImportSummary, Library, import_cases
+from napari_shir.library import CaseSource, ImportOptions, ImportSummary, Library, import_cases
 from napari_shir.library.case_folder import read_case_folder
 from napari_shir.library.case_table import FIELDS, CaseTable, open_case_table, read_case_table
 from napari_shir.library.entries import CaseEntry
@@ -20,6 +21,7 @@ from napari_shir.viewer.first_run.import_words import NO_SLIDE_COLUMN, TITLES
 from napari_shir.viewer.task import CANCELLED, Result, Task
 
 _LIBRARY_NAME = "SHIR library"
+_FOLDER_FIELDS = ("slide", "case_id", "label", "patient_id")
 
 
 def unused_library_folder() -> Path:
@@ -42,6 +44,7 @@ class ImportForm:
         self.preview: Preview | None = None
         self.error: str | None = None  # why nothing can be imported, or nothing was
         self.needs_scale = self.leaves_out = self.is_importing = False
+        self.options = ImportOptions()
         self.task: Task | None = None
         self._chosen: dict[str, str] = {}
         self._mpp_text = ""
@@ -69,6 +72,7 @@ class ImportForm:
         """The same path again reads it again, and keeps the choices: it may have been mended."""
         if path != self.source:
             self.source, self._chosen, self._mpp_text, self.needs_scale = path, {}, "", False
+            self.options = ImportOptions()
         self.table, self.header, self.rows = None, (), ()
         self._read()
 
@@ -78,6 +82,21 @@ class ImportForm:
 
     def set_slide_folder(self, folder: Path | None) -> None:
         self.slide_folder = folder
+        self._read()
+
+    def set_root(self, root: Path | None) -> None:
+        """What an import would overwrite depends on the library."""
+        earlier, self.root = self.root, root
+        if root != earlier and any(each and Library.exists(each) for each in (earlier, root)):
+            self.options = ImportOptions()
+            self._read()
+
+    def set_corrects_patients(self, corrects: bool) -> None:
+        self.options = replace(self.options, correct_patients=corrects)
+        self._read()
+
+    def set_replaces_corrections(self, replaces: bool) -> None:
+        self.options = replace(self.options, replace_corrections=replaces)
         self._read()
 
     def set_mpp(self, text: str) -> None:
@@ -93,12 +112,12 @@ class ImportForm:
             return
         root, mpp_text, columns, folder = self.root, self._mpp_text, self.columns, self.slide_folder
         # Only rows that the user has seen: a fault found on the way stops the import again.
-        agreed = {problem.place for problem in self.problems}
+        agreed, options = {problem.place for problem in self.problems}, self.options
 
         def work(progress: Progress) -> tuple[Library, ImportSummary]:
             checked = _checked_root(root)
             source = CaseSource(path, parse_mpp(mpp_text) if mpp_text else None, columns, folder)
-            summary = import_cases(checked, source, progress, lambda p: p.place in agreed)
+            summary = import_cases(checked, source, progress, lambda p: p.place in agreed, options)
             return Library(checked), summary
 
         self.error, self.is_importing = None, True
@@ -151,17 +170,20 @@ class ImportForm:
             if self.error:
                 return
         else:
-            self.header = (TITLES["slide"], TITLES["case_id"], TITLES["label"])
-            cells = ((e.places[0], e.case_id, "; ".join(e.labels)) for e in found)
-            self.rows = list(enumerate(cells, 1))
-        folder, root = self.slide_folder, self.root
+            shown = len(_FOLDER_FIELDS) - all(entry.patient_id is None for entry in found)
+            self.header = [TITLES[name] for name in _FOLDER_FIELDS[:shown]]
+            cells = (
+                (e.places[0], e.case_id, "; ".join(e.labels), e.patient_id or "") for e in found
+            )
+            self.rows = [(number, row[:shown]) for number, row in enumerate(cells, 1)]
+        folder, root, options = self.slide_folder, self.root, self.options
 
         def work(progress: Progress) -> Preview:
-            problems = Problems(path)
+            problems = Problems(path, may_leave_out=lambda problem: True)
             if isinstance(found, CaseTable):
                 entries = read_case_table(found, problems, folder, progress)
-                return preview_import(entries, problems, root, progress)
-            return preview_import(found, problems, root, progress)
+                return preview_import(entries, problems, root, options, progress)
+            return preview_import(found, problems, root, options, progress)
 
         self._start("Looking for the slides", work, self._take_preview)
 

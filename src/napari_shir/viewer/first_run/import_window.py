@@ -3,19 +3,22 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QStringListModel, Qt
 from qtpy.QtGui import QCloseEvent
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
     QGridLayout,
     QLineEdit,
+    QListView,
     QPlainTextEdit,
     QTableView,
     QWidget,
 )
 
 from napari_shir.library import Library
+from napari_shir.library.preview import Preview
+from napari_shir.library.problems import Remedy
 from napari_shir.viewer.first_run import import_words as words
 from napari_shir.viewer.first_run.import_form import ImportForm
 from napari_shir.viewer.first_run.parts import PathField, Rows
@@ -57,6 +60,11 @@ class ImportWindow(QWidget):
         self.rows, self._model = QTableView(), Rows(self)
         self.mpp, self.leave_out, self.problems = QLineEdit(), QCheckBox(), QPlainTextEdit()
         self.found, self.error, self.advice = label(wrap=True), Banner(), Banner(tone="caution")
+        self.warning, self.outcome = Banner(tone="caution"), QListView()
+        self.correct_patients = QCheckBox("The library is wrong: correct its patients")
+        self.replace_corrections = QCheckBox("Also overwrite what readers have set")
+        self._outcome_lines = QStringListModel(self)
+        self._previewed: Preview | None = None
         self.check_again = button("Check again", "Read the table or the folder again.")
         self.start, self.cancel, self.progress = button("Import"), button("Close"), TaskBar()
         self._introduction = label(_INTRODUCTION, "quiet", wrap=True)
@@ -96,6 +104,10 @@ class ImportWindow(QWidget):
         self.rows.setTabKeyNavigation(False)
         self.rows.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.rows.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        self.outcome.setModel(self._outcome_lines)
+        self.outcome.setUniformItemSizes(True)  # so that 100,000 lines cost nothing
+        self.outcome.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
+        self.outcome.setSelectionMode(QListView.SelectionMode.NoSelection)
         self.problems.setReadOnly(True)
         self.problems.setFixedHeight(84)
         self.mpp.setFixedWidth(70)
@@ -107,7 +119,11 @@ class ImportWindow(QWidget):
         )
         inputs.addWidget(self._introduction, 1)
         inputs.addWidget(self.rows, 1)
-        for part in (self.found, self.error, self.advice, self.problems, self.leave_out):
+        for part in (self.found, self.warning):
+            inputs.addWidget(part)
+        inputs.addWidget(self.outcome, 1)
+        remedies = (self.correct_patients, self.leave_out)
+        for part in (self.replace_corrections, self.error, self.advice, self.problems, *remedies):
             inputs.addWidget(part)
         inputs.addWidget(self._scale_row)
         inputs.addWidget(_captioned("Library", self.library, self.library_note))
@@ -128,6 +144,8 @@ class ImportWindow(QWidget):
         self.library.changed.connect(self._take_library)
         self.mpp.textChanged.connect(form.set_mpp)
         self.leave_out.clicked.connect(form.set_leaves_out)
+        self.correct_patients.clicked.connect(form.set_corrects_patients)
+        self.replace_corrections.clicked.connect(form.set_replaces_corrections)
         for field, choice in self.columns.items():
             choice.currentIndexChanged.connect(partial(self._take_column, field))
         self.check_again.clicked.connect(lambda: self._take_source(self.source.path))
@@ -140,7 +158,7 @@ class ImportWindow(QWidget):
         self.form.set_source(path)
 
     def _take_library(self, root: Path | None) -> None:
-        self.form.root = root
+        self.form.set_root(root)
         is_there = root is not None and Library.exists(root)
         self.library_note.setText("Adds to this library" if is_there else "Makes a new library")
 
@@ -163,6 +181,7 @@ class ImportWindow(QWidget):
         has_cases = form.preview is not None and form.preview.cases > 0
         self.found.setText(words.preview_words(form.preview, form.columns) if form.preview else "")
         self.found.setVisible(has_cases)
+        self._show_outcome()
         self.error.say(form.error, is_error=True)
         self.advice.say(words.advice(problems, is_table))
         if (listing := words.listing(problems)) != self.problems.toPlainText():
@@ -176,6 +195,22 @@ class ImportWindow(QWidget):
         self.check_again.setEnabled(not form.is_importing)
         self.start.setEnabled(form.can_import)
         self.cancel.setText("Cancel" if form.is_importing else "Close")
+
+    def _show_outcome(self) -> None:
+        form, options = self.form, self.form.options
+        outcome = form.preview.outcome if form.preview else None
+        if form.preview is not self._previewed:
+            self._previewed = form.preview
+            self._outcome_lines.setStringList(words.outcome_lines(outcome) if outcome else [])
+            self.warning.say(words.overwrite_warning(outcome) if outcome else "")
+        self.outcome.setVisible(self._outcome_lines.rowCount() > 0)
+        has_other_patients = any(problem.remedy is Remedy.PATIENT for problem in form.problems)
+        for box, is_ticked, applies in (
+            (self.correct_patients, options.correct_patients, has_other_patients),
+            (self.replace_corrections, options.replace_corrections, bool(outcome and outcome.kept)),
+        ):
+            box.setChecked(is_ticked)
+            box.setVisible(is_ticked or applies)
 
     def _show_rows(self) -> None:
         """The columns that are fields come first, under the fields' names."""

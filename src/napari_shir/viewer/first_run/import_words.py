@@ -37,6 +37,8 @@ NO_SLIDE_COLUMN = (
 _ADVICE = {
     Remedy.SLIDE_FOLDER: "{slides} not found: choose the folder under “Slides are in”.",
     Remedy.SCALE: "{slides} with no scale: give it under “Scale”.",
+    Remedy.PATIENT: "{others} with another patient than the library has: give each case an id of "
+    "its own, or tick the box below if the library is wrong.",
     None: "{others}: mend the {source}, then press “Check again”.",
 }
 _LINES_SHOWN = 200
@@ -53,9 +55,30 @@ def preview_words(preview: Preview, columns: Mapping[str, str]) -> str:
     elif preview.undiagnosed:
         parts.append(_undiagnosed(preview.undiagnosed))
     if not (columns.get("case_id") or columns.get("patient_id")):
-        remedy = "choose a column under “Patient”" if columns else "use a table"
-        parts.append(f"Each slide counts as one patient. If a patient has several, {remedy}.")
+        remedy = "choose a column under “Patient”" if columns else "give each patient a subfolder"
+        which = "Each slide that is not grouped below" if preview.outcome.patients else "Each slide"
+        parts.append(f"{which} counts as one patient. If a patient has several, {remedy}.")
     return " ".join(parts)
+
+
+def overwrite_warning(outcome: ImportSummary) -> str:
+    """Empty unless the import would store something else than the library or the table has."""
+    parts = []
+    if count := len(outcome.overwrites):
+        parts.append(
+            f"This import overwrites {counted(count, 'value')}. Library > History… can undo it."
+        )
+    parts += [f"{each.name} is stored as {each.stored_as}." for each in outcome.renamed[:3]]
+    return " ".join(parts)
+
+
+def outcome_lines(outcome: ImportSummary) -> list[str]:
+    """Every overwrite, kept correction, renamed label and patient, under their headings."""
+    return [
+        text
+        for heading, lines in outcome.sections()
+        for text in (heading, *(f"      {' '.join(str(line).split())}" for line in lines))
+    ]
 
 
 def advice(problems: Sequence[Problem], is_table: bool) -> str:
@@ -77,6 +100,7 @@ def listing(problems: Sequence[Problem]) -> str:
 
 def summary_words(summary: ImportSummary) -> str:
     parts = [str(summary)]
+    parts += [f"{heading}." for heading, _ in summary.sections()]
     if summary.left_out:
         parts.append(f"{len(summary.left_out):,} more could not be imported.")
     if summary.undiagnosed:
