@@ -226,6 +226,7 @@ class ShirDock(QWidget):
             (library_bar.import_paths.triggered, self.exchange.import_paths),
             (library_bar.export_paths.triggered, self.exchange.export_paths),
             (library_bar.edit_labels.triggered, self.cases.edit_labels),
+            (library_bar.history.triggered, self.cases.show_history),
             (library_bar.check.triggered, self.upkeep.check),
             (library_bar.back_up.triggered, self.upkeep.back_up),
             (library_bar.edit_reader.triggered, self.edit_reader),

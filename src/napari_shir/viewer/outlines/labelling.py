@@ -112,7 +112,7 @@ class Labelling:
             paths, own = counted(len(changed), "path"), sum(bool(p.diagnosis) for p, _ in changed)
             self.confirmation_needed.emit(
                 f"Set the diagnosis of {paths} on this slide from the outlines?\n\nThe reader's "
-                f"own diagnosis is replaced in {own} of them, for good. Blinded readings and the "
+                f"own diagnosis is replaced in {own} of them. Blinded readings and the "
                 "case's labels stay as they are.",
                 lambda: self._set(library, changed, f"Labelled {paths}."),
             )

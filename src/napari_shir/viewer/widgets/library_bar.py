@@ -34,6 +34,7 @@ class LibraryBar(QWidget):
         self.import_paths = menu.addAction("Import paths…")
         self.export_paths = menu.addAction("Export paths…")
         self.edit_labels = menu.addAction("Labels…")
+        self.history = menu.addAction("History…")
         menu.addSeparator()
         self.check = menu.addAction("Check the library…")
         self.back_up = menu.addAction("Back up…")
@@ -65,7 +66,7 @@ class LibraryBar(QWidget):
         # Each of these would show labels or file names.
         self.import_cases.setEnabled(not is_blinded)
         transfers = (self.import_paths, self.export_paths, self.back_up)
-        for control in (self.train, self.edit_labels, self.check, *transfers):
+        for control in (self.train, self.edit_labels, self.history, self.check, *transfers):
             control.setEnabled(workspace is not None and not is_blinded)
         self.cancel.setVisible(job is not None)
         self.index.setVisible(job is None and bool(status and status.pending_cases))
