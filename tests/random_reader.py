@@ -8,9 +8,11 @@ from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QMenu
 
 from napari_shir.library.case_list import key_of
+from napari_shir.library.removal import remove_case
 from napari_shir.slides import Rect
 from napari_shir.viewer.overlays import EVIDENCE, HEATMAP, NUMBERS, OUTLINE, TRAIL
 from napari_shir.viewer.widgets.basics import Clickable
+from napari_shir.viewer.widgets.cards import MatchCard
 from napari_shir.viewer.widgets.finish_dialog import FinishDialog
 from napari_shir.viewer.widgets.report_window import ReportWindow
 from windows import LEFT, PATIENCE_MS
@@ -32,12 +34,15 @@ WEIGHTS = {
     "change_reader": 1,
     "change_layers": 3,
     "open_library": 1,
+    "change_display": 1,
+    "change_case": 1,
+    "visit": 3,
 }
 
 
-def stamp(library, slide_id):
+def stamp(library, slide):
     """Names a library, and the case of one of its slides."""
-    return f"<{library.root.name} {key_of(library.slide(slide_id)) if slide_id else None}>"
+    return f"<{library.root.name} {key_of(slide) if slide else None}>"
 
 
 class Stamping:
@@ -68,7 +73,7 @@ class Stamping:
 
     def _mark(self, slide_id):
         time.sleep(0.04)
-        return stamp(self._library, slide_id)
+        return stamp(self._library, self._library.slide(slide_id) if slide_id else None)
 
     def _marked(self, matches, mark):
         return [match.model_copy(update={"passage": mark}) for match in matches]
@@ -219,6 +224,30 @@ class RandomReader:
     def open_library(self):
         self.controller.use_library(*self.pick(list(self.recommenders.items())))
 
+    def change_display(self):
+        viewer = self.window.viewer
+        self.done.append(display := self.pick(["flat", "flat", "flat", "3D", "grid"]))
+        viewer.dims.ndisplay = 3 if display == "3D" else 2
+        viewer.canvas.grid.enabled = display == "grid"
+
+    def change_case(self):
+        """As a colleague would, to the case on the screen or to one of its matches."""
+        library, reading = self.controller.workspace.library, self.controller.reading
+        cases = [case.case_id for case in library.cases()]
+        near = [reading.slide.case_id] if reading else []
+        near += [match.case_id for match in self.dock.matches.results.list.matches[:1]]
+        if case_id := self.pick([x for x in near if x in cases]):
+            if self.random.random() < 0.5:
+                remove_case(library, case_id)
+            else:
+                library.set_case_labels(case_id, ["Polyp"])
+            self.controller.refresh()
+
+    def visit(self):
+        self.dock.tabs.setCurrentIndex(0)
+        if card := self.pick(self.usable(MatchCard)):
+            self.window.qtbot.mouseClick(self.pick([card, card, card.report, card.pin]), LEFT)
+
     def check(self, is_settled):
         """The slide, the path and every answer on the screen belong together."""
         controller, dock = self.controller, self.dock
@@ -270,9 +299,10 @@ class RandomReader:
             assert here or not (HEATMAP in painted and painted[HEATMAP].any())
 
     def _stamp(self, slide_id=None):
-        reading = self.controller.reading
-        slide_id = slide_id or (reading.slide.id if reading else None)
-        return stamp(self.controller.workspace.library, slide_id)
+        library, reading = self.controller.workspace.library, self.controller.reading
+        if slide_id and not (reading and slide_id == reading.slide.id):
+            return stamp(library, library.slide(slide_id))
+        return stamp(library, reading.slide if reading else None)
 
     def _stamps(self):
         """An answer may have been asked for before the slide joined a case."""
