@@ -81,7 +81,7 @@ def test_when_the_likeliest_diagnosis_is_gone_the_rest_are_counted(library, coho
             library.set_case_labels(case_id, [NORMAL if how == "relabelled" else "Tumour"])
     for result in ask({"label": NORMAL} if how == "filtered" else {}):
         assert are_counts(result)
-        assert set(shares(result)) == {NORMAL, *["Tumour"] * (how == "renamed one by one")}
+        assert set(shares(result)) <= {NORMAL, *["Tumour"] * (how == "renamed one by one")}
         assert result.differential[0].label == ("Tumour" if "renamed" in how else NORMAL)
         assert "none of the cases searched has" in result.notes[-1]
 

@@ -68,7 +68,7 @@ def by_id(result):
 def test_each_kind_of_query_ranks_all_that_it_can_compare(engine, library, path):
     every = {case.case_id for case in library.cases()}
     assert by_id(engine.recommend(path, 99)).keys() == every - {"R"}
-    assert by_id(engine.recommend([], 99, MALIGNANT)).keys() == every - {"C5", "N5"}
+    assert by_id(engine.recommend([], 99, FILLER + MALIGNANT)).keys() == every - {"C5", "N5"}
     assert by_id(engine.recommend(path, 99, MALIGNANT)).keys() == every
 
 

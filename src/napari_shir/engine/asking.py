@@ -17,6 +17,7 @@ from napari_shir.model.codes import Floats, ViewCode, tile_shares, unit
 from napari_shir.model.trained import TrainedModel
 from napari_shir.reports.analysis import analyse
 from napari_shir.search.fusion import Side
+from napari_shir.search.overlap import Mask
 from napari_shir.search.sides import without_diagnosis
 from napari_shir.search_options import METHODS, SearchOptions
 from napari_shir.wording import NO_TISSUE, counted
@@ -53,6 +54,8 @@ class AskedImage(_Asked):
 
 @dataclass(frozen=True)
 class AskedText(_Asked):
+    # In the roster's order: the allowed cases whose reports really match.
+    matching: Mask = field(default_factory=lambda: np.zeros(0, bool))
     passages_of: Callable[[Sequence[str]], list[str]] = lambda texts: []
 
 
@@ -163,10 +166,16 @@ def ask_text(
         "categories": partial(reports.categories, analysis),
         "doc2vec": partial(reports.doc2vec, query.text),
     }[compared]()
-    if not np.nan_to_num(side.likeness).any():
-        return AskedText(notes=["No report has any of these words."])
+    assert side.overlap
+    allowed = scope.allowed[snapshot.numbers]
+    if allowed.any() and not side.overlap.coverage[allowed].any():
+        which = "No report that passes the filter" if options.where else "No report"
+        if compared == "categories":
+            return AskedText(notes=[f"{which} states the same stage or invasion as the text."])
+        return AskedText(notes=[f"{which} has any of these words."])
     return AskedText(
         side=side,
+        matching=side.overlap.matches(allowed),
         vote=vote,
         is_trained=model is not None,
         passages_of=partial(reports.index.passages, analysis),

@@ -31,13 +31,17 @@ class Answer:
 
 
 def answer_of(side: Side, roster: Roster, allowed: Collection[str]) -> Answer:
-    hits = roster.rank(side.scores).best(len(roster.cases))
-    return _voted([hit for hit in hits if hit.case.case_id in allowed], side.shares)
+    """Every allowed case is ranked, but of reports only those that really match have a vote."""
+    is_allowed = np.array([case.case_id in allowed for case in roster.cases], bool)
+    votes = side.overlap.matches(is_allowed) if side.overlap else is_allowed
+    hits = [hit for hit in roster.rank(side.scores).best(len(votes)) if is_allowed[hit.path]]
+    return Answer(hits, _differential([hit for hit in hits if votes[hit.path]], side.shares))
 
 
 def shuffled(hits: Sequence[Hit], random: np.random.Generator) -> Answer:
     """One draw of chance."""
-    return _voted([hits[position] for position in random.permutation(len(hits))], None)
+    drawn = [hits[position] for position in random.permutation(len(hits))]
+    return Answer(drawn, _differential(drawn, None))
 
 
 def posterior_method(
@@ -58,9 +62,9 @@ def posterior_method(
     return side
 
 
-def _voted(hits: list[Hit], shares: dict[str, float] | None) -> Answer:
+def _differential(hits: list[Hit], shares: dict[str, float] | None) -> dict[str, float]:
     """A method with no shares of its own takes those of its nearest cases, as the dock does."""
     if shares is None:
         counts = Counter(label for hit in hits[:NEIGHBOURS] for label in hit.case.labels)
         shares = {label: count / counts.total() for label, count in counts.items()}
-    return Answer(hits, dict(sorted(shares.items(), key=lambda pair: -pair[1])))
+    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))

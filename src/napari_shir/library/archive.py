@@ -109,14 +109,6 @@ def _case_paths(db: sqlite3.Connection, case_ids: list[str]) -> list[CasePaths]:
     return [CasePaths(row, paths(row.parsed())) for row in rows if row.labels and row.slide_ids]
 
 
-def encodable_mpps(library: Library) -> list[float]:
-    """The scale of each of the cases' H&E slides."""
-    query = "SELECT mpp, stain, count(*) FROM slides WHERE +case_id IS NOT NULL GROUP BY mpp, stain"
-    with library.catalogue.read() as db:
-        rows = db.execute(query).fetchall()
-    return [mpp for mpp, stain, count in rows if is_encodable_stain(stain) for _ in range(count)]
-
-
 def case_slides(library: Library) -> defaultdict[str | None, list[SlideRecord]]:
     """Each case's H&E slides, but for those that a rescan has replaced."""
     slides = defaultdict(list)

@@ -9,6 +9,7 @@ from scipy.special import ndtr, softmax
 from scipy.stats import rankdata
 
 from napari_shir.library import Case
+from napari_shir.search.overlap import Overlap
 from napari_shir.search.ranking import CaseIndex, Ranking, Vectors
 
 PAPER_TEXT_WEIGHT = 0.3
@@ -25,6 +26,7 @@ class Side:
     scores: Vectors  # to rank by this side alone
     likeness: Vectors  # the same, without regard to the diagnosis
     shares: dict[str, float] | None = None
+    overlap: Overlap | None = None  # of a text with each case's report
 
     @classmethod
     def untrained(cls, scores: Vectors) -> "Side":

@@ -9,6 +9,7 @@ from scipy import sparse
 from napari_shir.reports.analysis import Analysis
 from napari_shir.reports.categories import Rules
 from napari_shir.reports.terms import clause_terms, clauses, term_id
+from napari_shir.search.overlap import Overlap
 from napari_shir.search.ranking import Vectors
 
 _PASSAGE_CHARACTERS = 160
@@ -83,6 +84,20 @@ class ReportIndex:
                 levels = np.array([level.get(v, 0) for v in self._values[key].tolist()], np.float32)
                 gaps.append(abs(levels - level.get(query.categories.get(key, ""), 0)))
         return 1 - np.stack(gaps).mean(0)
+
+    def overlap(self, query: Analysis, by_paper_categories: bool = False) -> Overlap:
+        """In terms and in the categories that `likeness` weighs, or in the paper's five alone."""
+        stated = [
+            self._values[key] == value
+            for key, value in query.categories.items()
+            if (category := self._rules.categories.get(key))
+            and (category.in_paper_ranking if by_paper_categories else category.weight)
+        ]
+        values = sparse.csc_array(np.reshape(stated, (len(stated), self._by_term.shape[0])).T)
+        if by_paper_categories:
+            return Overlap.of(values, len(stated))
+        terms = self._by_term[:, self._vocabulary.vectors([query]).indices]
+        return Overlap.of(sparse.hstack([terms, values]), len(query.terms) + len(stated))
 
     def passages(self, query: Analysis, texts: Sequence[str]) -> list[str]:
         """From each text, the words that best show why it matched."""

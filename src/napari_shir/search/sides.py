@@ -1,12 +1,14 @@
 """A query's image and its text, each scored against every case of a roster."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from napari_shir.reports.analysis import Analysis
+from napari_shir.reports.analysis import Analysis, analyse
 from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import Roster, Side, diagnosed_side
+from napari_shir.search.overlap import Overlap
 from napari_shir.search.ranking import CaseIndex, Vectors
 from napari_shir.search.report_cache import CaseReport
 from napari_shir.search.report_index import ReportIndex
@@ -47,26 +49,26 @@ class ReportSides:
         """`texts` gives reports by case id."""
         self.reports, self.model = reports, model
         self.index = ReportIndex([report.analysis for report in reports], rules)
-        self._roster, self._texts = roster, texts
+        self._roster, self._texts, self._rules = roster, texts, rules
         self._positions = roster.positions([report.case for report in reports])
 
     def default(self, query: Analysis) -> Side:
-        likeness = self._spread(self.index.likeness(query))
-        return diagnosed_side(
-            self._roster, likeness, self.model.shares(query) if self.model else None
-        )
+        plain, shares = self.untrained(query), self.model.shares(query) if self.model else None
+        return replace(diagnosed_side(self._roster, plain.likeness, shares), overlap=plain.overlap)
 
     def untrained(self, query: Analysis) -> Side:
-        return Side.untrained(self._spread(self.index.likeness(query)))
+        return self._side(self.index.likeness(query), self.index.overlap(query))
 
     def cosine(self, query: Analysis) -> Side:
-        return Side.untrained(self._spread(self.index.cosine(query)))
+        return self._side(self.index.cosine(query), self.index.overlap(query))
 
     def categories(self, query: Analysis) -> Side:
-        return Side.untrained(self._spread(self.index.category_likeness(query)))
+        overlap = self.index.overlap(query, by_paper_categories=True)
+        return self._side(self.index.category_likeness(query), overlap)
 
     def doc2vec(self, text: str) -> Side:
-        return Side.untrained(self._spread(self._doc2vec.cosine(text)))
+        overlap = self.index.overlap(analyse(text, self._rules))
+        return self._side(self._doc2vec.cosine(text), overlap)
 
     @cached_property
     def _doc2vec(self) -> "Doc2VecIndex":
@@ -75,5 +77,6 @@ class ReportSides:
         texts = self._texts(ids := [report.case.case_id for report in self.reports])
         return Doc2VecIndex([texts.get(case_id, "") for case_id in ids])  # it may be removed
 
-    def _spread(self, values: Vectors) -> Vectors:
-        return self._roster.spread(self._positions, values)
+    def _side(self, values: Vectors, overlap: Overlap) -> Side:
+        scores = self._roster.spread(self._positions, values)
+        return Side(scores, scores, overlap=overlap.spread(self._positions, len(scores)))
