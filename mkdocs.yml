@@ -45,6 +45,7 @@ nav:
       - Compare and replay: comparing.md
       - Keep cases, labels and outlines: annotating.md
       - Import cases: cases.md
+      - Undo a change: history.md
       - Search by report: reports.md
       - Train and evaluate: training.md
       - Export and import paths: paths.md

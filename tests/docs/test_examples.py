@@ -116,3 +116,9 @@ def test_the_manuals_case_table_imports(cohort, folder):
     shir("import", "archive", "cases.csv")
     cases = json.loads(shir("cases", "archive", "--json"))
     assert [(len(c["slide_ids"]), len(c["labels"])) for c in cases] == [(2, 1), (1, 2)]
+
+
+def test_the_historys_example_undoes_its_own_change(archive):
+    before = Library("archive").cases()
+    assert len(run_example("history.md", "history.undo")["undone"].restored) == 1
+    assert Library("archive").cases() == before

@@ -6,6 +6,7 @@ import pytest
 from shapely import box
 
 from napari_shir.errors import LibraryError
+from napari_shir.library.importing import import_outlines
 from napari_shir.library.paths import Conclusion
 from napari_shir.library.removal import remove_case
 from napari_shir.paths import Mark, Outline, View
@@ -151,6 +152,14 @@ def test_an_import_under_a_merge_says_so_and_is_parted_with_it(lab, library):
     assert [change.case_id for change in library.history.undo(2).kept] == ["A"]
     assert lab.labels() == {"A": ("Colitis",), "B": ("Normal",), "D": ("Polyp",)}
     assert library.paths.get(path_id).marks == {ON_1: Mark(True, "Polyp")}
+
+
+def test_imported_outlines_tell_of_a_merge_and_can_be_undone(library):
+    library.label_list.rename("Polyp", "Normal")
+    (renamed,) = import_outlines(library, 1, [Outline(box(0, 0, 5, 5), "Polyp")], "a.geojson")
+    assert (renamed.stored_as, library.outlines.of(1)[0].label) == ("Normal", "Normal")
+    library.history.undo()
+    assert library.outlines.of(1) == []
 
 
 @pytest.mark.parametrize("is_typed", [False, True])

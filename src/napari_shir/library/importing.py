@@ -1,7 +1,7 @@
 """Adding cases to a library: all that are asked for, or none."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +18,12 @@ from napari_shir.library.intake import (
     without_bad_rows,
 )
 from napari_shir.library.known_patients import with_known_patients
-from napari_shir.library.labels import Renames
+from napari_shir.library.labels import RenamedLabel, Renames
 from napari_shir.library.library import Library
 from napari_shir.library.problems import Problem, Problems
+from napari_shir.library.slide_rows import require_slide
 from napari_shir.library.stored_cases import StoredCases
+from napari_shir.paths import Outline
 from napari_shir.progress import Progress, no_progress
 
 
@@ -89,6 +91,17 @@ def read_cases(
     problems.raise_if_any()
     with library.catalogue.read() as db:
         return with_known_patients(cases, StoredCases(db))
+
+
+def import_outlines(
+    library: Library, slide_id: int, outlines: Iterable[Outline], source: str
+) -> tuple[RenamedLabel, ...]:
+    """Adds outlines as one entry of the history. Returns the labels that got another name."""
+    with library.catalogue.write() as db:
+        batch = ImportBatch(db)
+        batch.add_outlines(require_slide(db, slide_id), outlines)
+        batch.record(Path(source))
+        return batch.renames.applied
 
 
 def has_cases(library: Library) -> bool:
