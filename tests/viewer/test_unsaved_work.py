@@ -110,12 +110,15 @@ def test_a_busy_catalogue_holds_up_neither_the_copy_nor_closing(desk, next_run, 
         desk.look_at(600, 600)
         desk.rest()
         desk.wait_until(lambda: kept(data_folder))
-        views = list(desk.views)
+        views, ended = list(desk.views), []
+        desk.controller.finish(Conclusion((NORMAL,)), ended.append)
+        desk.wait_until(lambda: ended, step_s=0.1)
         desk.controller.close()
         assert desk.controller.saver.lane.busy  # it still waits for the catalogue
     later = next_run(desk.library)
     later.wait_until(lambda: not kept(data_folder), step_s=1)
-    assert ([list(path.views) for path in recorded(desk.library)], len(views)) == ([views], 2)
+    (path,) = recorded(desk.library)
+    assert (list(path.views), len(views), path.diagnosis, ended) == (views, 2, (NORMAL,), [None])
 
 
 @on_posix

@@ -27,7 +27,7 @@ class Save:
     write: Callable[[], Any]
     on_done: Callable[[Any], object] = lambda result: None
     on_refused: Callable[[ShirError], object] | None = None  # None: any error is an outage
-    on_delayed: Callable[[], object] = lambda: None  # after each try that meets an outage
+    on_delayed: Callable[[], object] = lambda: None  # now and then, while it is held up
 
 
 class Backlog:

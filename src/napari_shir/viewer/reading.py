@@ -50,7 +50,7 @@ class Reading:
         self._library, self._saver, self._lane, self.reader = library, saver, saver.lane, reader
         path = None if library.is_read_only else library.paths.unfinished(slide, reader)
         self._path_id = path.id if path else None  # only the lane touches it
-        self._has_ended, self._stored_edits = False, 0  # likewise
+        self._has_ended, self._stored_edits = False, 0  # only the lane changes them
         self._met = set(path.views if path else ())
         self._slides: dict[int, SlideMark] = {}
         self._backlog = Backlog(library, "This reading", self)
@@ -75,8 +75,8 @@ class Reading:
 
     @property
     def is_delayed(self) -> bool:
-        """Whether some of it waits for the library to be back."""
-        return self._backlog.outage is not None
+        """Whether its diagnosis waits for the library to be back."""
+        return self.is_finished and not self._has_ended
 
     @property
     def has_new_log(self) -> bool:
@@ -162,6 +162,8 @@ class Reading:
             if ending and ending is self._ending and not self.is_finished:
                 self._ending = None
                 ending.on_error(error)
+            elif self.is_delayed:  # it was refused just as the reader was let go on
+                self.save()
             else:
                 self._saver.warn(error)
 

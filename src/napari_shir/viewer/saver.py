@@ -17,7 +17,7 @@ from napari_shir.viewer.user_files import user_folder
 
 _RETRY_S = 2.0
 _COPY_AFTER_S = 0.5  # a busy catalogue takes half a minute to refuse
-_TELL_AFTER_S = 3.0
+_TELL_AFTER_S, _GO_ON_AFTER_S = 3.0, 5.0
 _CLOSING_S, _CLOSING_IN_OUTAGE_S = 4.0, 1.0
 _KEPT = "kept on this computer, and goes into the library when that is back."
 
@@ -87,9 +87,12 @@ class Saver:
         self._deliveries.collect()
         self._tell_of_deliveries()
         is_due = now_s >= self._next_try_s
-        for backlog in self.backlogs:
+        for backlog in tuple(self.backlogs):
             if is_due and backlog.outage and not self.lane.busy:
                 self._write(backlog, self.lane)
+            if is_due and _is_held_up(backlog, _GO_ON_AFTER_S) and backlog.is_copied:
+                for save in backlog.saves:
+                    save.on_delayed()
             is_uncopied = _is_held_up(backlog, _COPY_AFTER_S) and not backlog.is_copied
             if is_uncopied and not self._copies.busy and (is_due or not backlog.copy_problem):
                 self._copies.submit(partial(self._copy, backlog))

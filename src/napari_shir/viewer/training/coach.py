@@ -154,6 +154,7 @@ class Coach:
         self.stock = self.run = self.report = self.problem = None
         self._switch = self._dismissed = self._nudge = None
         if workspace := self._controller.workspace:
+            self.run = workspace.chores.training  # left running when this library was last open
             workspace.chores.trained.connect(self._take_report)
             workspace.chores.ended.connect(self.take_stock)  # a model held back changes no state
         self.take_stock()
