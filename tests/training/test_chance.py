@@ -24,7 +24,7 @@ def is_held_back(seed, patients, signal, cases_each=1):
         means = np.stack([features[~held & (owners % 2 == n)].mean(0) for n in range(2)])
         logits = -np.square(features[held, None] - means).sum(2)
         trial = Guesses(cases[: held.sum()], "ab", logits)
-    return at_chance(trial, cases, features) is not None
+    return at_chance(trial, cases, features.__getitem__) is not None
 
 
 @pytest.mark.parametrize(("patients", "cases_each"), [(12, 1), (20, 1), (20, 8), (100, 1)])
@@ -36,7 +36,7 @@ def test_noise_is_held_back_and_a_good_model_is_not_even_in_a_small_archive(pati
 def test_a_trial_that_always_says_the_same_is_at_chance_whatever_could_be_learned():
     cases = [case(str(n), "ab"[n < 2]) for n in range(20)]
     trial = Guesses(cases, "ab", np.tile([3.0, 0], (20, 1)))
-    reason = at_chance(trial, cases, np.array([[n < 2] for n in range(20)], float))
+    reason = at_chance(trial, cases, lambda own: np.array([[n < 2] for n in own], float))
     assert "18 of 20 test cases, and always naming the commonest gets 18" in reason
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from scipy.special import softmax
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir import Engine, Library
@@ -15,9 +16,12 @@ from napari_shir.api.training import FINAL_FIT, HELD_OUT_LOSS, LOSS, TRIAL
 from napari_shir.engine import TrainOptions
 from napari_shir.errors import ModelError
 from napari_shir.library import CaseSource, import_cases
+from napari_shir.library.archive import archive_paths
 from napari_shir.library.model_cases import model_cases
 from napari_shir.library.models import delete_model, stored_model
 from napari_shir.library.removal import remove_case
+from napari_shir.metrics.calibration import calibration_error, fit_temperature
+from napari_shir.metrics.precision import label_matrix
 from napari_shir.metrics.retrieval import score_ranking
 from napari_shir.model.codes import PathCode
 from napari_shir.model.pretrained import DEFAULT_ENCODER
@@ -25,6 +29,8 @@ from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import no_progress
 from napari_shir.samples import write_sample_slide
 from napari_shir.training import job
+from napari_shir.training.examples import ExampleSource
+from napari_shir.training.fitting import Basis, fit_model
 from napari_shir.training.recipes import RECIPES, Tuning
 from napari_shir.training.rivals import CHANCE, COSINE, IN_USE, NEW, PROBE, chance_scores
 from napari_shir.training.switching import switch_to
@@ -118,6 +124,22 @@ def test_after_a_removal_the_kept_encoder_is_validated_on_none_of_its_patients(t
     report = job.train(library, TrainOptions(activate=True), no_progress)
     assert (in_use(library).encoder.digest, report.held_out) == (before.encoder.digest, 4)
     assert not [key for key in tuned_on & learned(library).keys() if learned(library)[key].scores]
+
+
+def test_calibration_error_is_scored_with_other_patients_temperatures(tuned):
+    library, model = tuned[0], in_use(tuned[0])
+    basis, source = Basis(model.pretrained, model.encoder, 1), ExampleSource(library, no_progress)
+    fitted = fit_model(basis, archive_paths(library), RECIPES["quick"], source, no_progress)
+    logits, cases = fitted.trial.guesses.logits, fitted.trial.guesses.cases
+    truth = label_matrix(cases, model.labels)
+    others = [fit_temperature(np.delete(logits, n, 0), np.delete(truth, n, 0)) for n in range(4)]
+
+    def error(temperatures):
+        shares = softmax(logits / np.array(temperatures)[:, None], axis=1)
+        return calibration_error(shares.max(1), truth[range(4), shares.argmax(1)])
+
+    assert fitted.model.card.validation.metrics["ECE"] == pytest.approx(error(others), abs=1e-5)
+    assert abs(error(others) - error([fitted.model.card.temperature] * 4)) > 1e-3
 
 
 def test_routine_retraining_keeps_encoder_and_scale_and_encodes_nothing_again(tuned):
@@ -233,8 +255,6 @@ def test_only_a_clear_shortfall_holds_a_model_back():
 
 
 def test_collapsed_model_is_not_activated_unless_asked(untrained_library, monkeypatch):
-    fit_model = job.fit_model
-
     def collapsing(*arguments):
         fitted = fit_model(*arguments)
         card = fitted.model.card.model_copy(update={"temperature": np.inf})

@@ -7,10 +7,10 @@ is neither clearly good nor at chance is judged together with a test on all of t
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.special import log_softmax
 from scipy.stats import rankdata
 
@@ -21,8 +21,11 @@ from napari_shir.metrics.splits import patient_order
 
 _SHUFFLES = 2_000
 _CLEAR_P, _LEAST_P = 0.001, 0.01
-_FEWEST_PATIENTS, _MOST_PATIENTS = 10, 300
+_FEWEST_PATIENTS, _MOST_PATIENTS, _MOST_CASES_EACH = 10, 300, 5
+_RIDGE = 0.1  # of the features' mean squared length
 _ROUNDING = 1e-9
+
+Rows = Callable[[list[int]], Values]  # for the cases at these positions, a row each
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,7 @@ class Guesses:
     logits: Values  # cases × labels
 
 
-def at_chance(
-    trial: Guesses | None, cases: Sequence[Case], features: Values | sparse.csr_array
-) -> str | None:
+def at_chance(trial: Guesses | None, cases: Sequence[Case], features: Rows) -> str | None:
     """Why the model is no better than chance, if so. `features` are its cases', before training."""
     if trial and len({case.labels for case in trial.cases}) > 1:
         gain, p_value = _test_trial(trial)
@@ -54,7 +55,7 @@ def at_chance(
 
 def _test_trial(trial: Guesses) -> tuple[float, float]:
     """How much higher than by chance each label's own patients rank for it, and the p-value."""
-    cases, logits = _by_patient(trial.cases, log_softmax(trial.logits, axis=1))
+    cases, logits = _by_patient(trial.cases, lambda own: log_softmax(trial.logits[own], axis=1))
     ranks = rankdata(logits, axis=0)
     ranks -= ranks.mean(0)
     gain, shuffled = _with_shuffles(label_matrix(cases, trial.labels), lambda t: (t * ranks).sum())
@@ -65,7 +66,7 @@ def _test_features(cases: Sequence[Case], features: Values) -> float:
     """How often a ridge regression predicts shuffled labels better than the true ones."""
     features = features - features.mean(0)
     kernel = features @ features.T
-    ridge = max(float(kernel.trace()) / len(kernel), _ROUNDING)
+    ridge = max(_RIDGE * float(kernel.trace()) / len(kernel), _ROUNDING)
     smoother = np.linalg.solve(kernel + ridge * np.eye(len(kernel)), kernel)
     patients = np.array([case.patient_key for case in cases])
     smoother[patients[:, None] == patients] = 0  # nobody predicts their own label
@@ -81,15 +82,14 @@ def _with_shuffles(
     return measure(truth), np.array([measure(random.permutation(truth)) for _ in range(_SHUFFLES)])
 
 
-def _by_patient(
-    cases: Sequence[Case], rows: Values | sparse.csr_array
-) -> tuple[list[Case], Values]:
+def _by_patient(cases: Sequence[Case], rows: Rows) -> tuple[list[Case], Values]:
     """A patient's cases with the same labels are one observation: the first, with their mean."""
     groups = defaultdict(list)
     for position, case in enumerate(cases):
         groups[patient_order(case), case.labels].append(position)
-    taken = [groups[key] for key in sorted(groups)[:_MOST_PATIENTS]]
-    means = np.array([rows[positions].mean(0) for positions in taken], np.float64)
+    taken = [groups[key][:_MOST_CASES_EACH] for key in sorted(groups)[:_MOST_PATIENTS]]
+    parts = np.split(rows(list(chain(*taken))), np.cumsum(list(map(len, taken)))[:-1])
+    means = np.array([part.mean(0) for part in parts], np.float64)
     return [cases[positions[0]] for positions in taken], means
 
 

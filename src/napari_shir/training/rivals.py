@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from napari_shir.library.archive import ArchivePath
 from napari_shir.library.labels import label_key
 from napari_shir.library.model_cases import ModelCases, model_cases
 from napari_shir.metrics.precision import labels_of, shares_label
-from napari_shir.model.codes import UntrainedModel
+from napari_shir.model.codes import Floats, UntrainedModel, tile_vectors
 from napari_shir.model.trained import TrainedModel
 from napari_shir.search.text_model import TextModel
 from napari_shir.training.chance import at_chance
-from napari_shir.training.examples import ExampleSource
+from napari_shir.training.examples import Example, ExampleSource
 from napari_shir.training.fitting import Fitted
 from napari_shir.training.scale_probe import probe_posteriors
 from napari_shir.training.text_training import FittedText
@@ -24,6 +25,7 @@ from napari_shir.training.validation import (
     CodedCase,
     Scores,
     code_archive,
+    code_cases,
     score_queries,
     shortfall,
 )
@@ -106,13 +108,15 @@ def compare_slides(
     cases = {example.case.case_id: example.case for example in fitted.examples}
     paths = [path for path in paths if path.case.case_id in cases]
     untrained = UntrainedModel(model.pretrained, model.scale)
-    coded = code_archive(untrained, source, paths, "Scoring the baselines")
-    means = np.stack([item.asking.vector for item in coded])
-    means /= means.std(0).clip(1e-6)
-    reason = at_chance(trial.guesses if trial else None, [item.case for item in coded], means)
+    examples = source.examples(model.pretrained, model.scale, paths, exact_windows=False)
+    features = partial(_mean_features, examples)
+    reason = at_chance(trial.guesses if trial else None, [e.case for e in examples], features)
     if trial is None:
         return Verdict(Standings(), reason)
-    new = trial.scores
+    new, coded = (
+        trial.scores,
+        code_cases(untrained, examples, "Scoring the baselines", source.progress),
+    )
     queries = [item for item in coded if item.case.case_id in fitted.held_out]
     archive = [item for item in coded if item.case.case_id not in fitted.held_out]
     cosine = score_queries(untrained, queries, archive)
@@ -173,6 +177,14 @@ def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:
             "MAP": (harmonic + others * (size - harmonic)) / size if relevant else 0,
         }
     return scores
+
+
+def _mean_features(examples: Sequence[Example], positions: list[int]) -> Floats:
+    """Of these cases' tiles, with every channel on a like scale."""
+    own = (examples[position] for position in positions)
+    tiles = ([tile_vectors(v) for views in e.read(e.joined) for v in views] for e in own)
+    means = np.stack([np.concatenate(views).mean(0) for views in tiles])
+    return means / means.std(0).clip(1e-6)
 
 
 def _probed(

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from napari_shir.library.model_cases import LearnedCase
 from napari_shir.library.model_files import dated_name
 from napari_shir.library.records import have_two_diagnoses
-from napari_shir.metrics.calibration import calibrated_losses, fit_temperature
+from napari_shir.metrics.calibration import Values, calibrated_losses, fit_temperature
 from napari_shir.metrics.precision import label_matrix, labels_of
 from napari_shir.metrics.splits import FOLDS, deal_folds
 from napari_shir.progress import Progress
@@ -59,8 +59,13 @@ class FittedText:
 
     def at_chance(self) -> str | None:
         """Why it is no better than chance, if so."""
-        analyses = [report.analysis for report in self.reports]
-        features = text_features(self.model.vocabulary, self.model.card.findings, analyses)
+
+        def features(positions: list[int]) -> Values:
+            analyses = [self.reports[position].analysis for position in positions]
+            return text_features(
+                self.model.vocabulary, self.model.card.findings, analyses
+            ).toarray()
+
         return at_chance(self.guesses, [report.case for report in self.reports], features)
 
 
