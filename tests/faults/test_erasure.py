@@ -93,6 +93,8 @@ def marked_lab(served_lab, tmp_path_factory):
     search_every_way(library := Library(lab / "archive"))
     before = vectors(library)
     add_case(library.root)
+    for labels in (["Polyp"], ["Normal"]):  # for the history
+        library.set_case_labels(CASE, labels)
     search_every_way(library)
     reading = library.paths.record(None, [View(1, 0, 0, 50, 50)], "reader-3")
     library.journal.extend(reading, shown("next", CASE, "another library's"))
@@ -156,6 +158,23 @@ def test_a_journal_keeps_its_ranks_and_takes_no_late_word_of_the_case(library, m
     assert found_in(library.root, traces) == {}
 
 
+def test_an_earlier_report_and_what_a_model_noted_go_with_the_case(library, lab, traces):
+    (table := lab / "again.csv").write_text(f"case_id,report\n{CASE},Wombat.", "utf-8")
+    import_cases(library.root, CaseSource(table))
+    mishaps.train(library.root)
+    remove_case(library, CASE)
+    assert found_in(library.root, [*traces, b"Wombat"]) == {}
+
+
+def test_an_import_that_is_undone_is_in_no_file(library, traces):
+    remove_case(library, CASE)
+    add_case(library.root)
+    Engine(library).index()
+    assert len(found_in(library.root, traces)) > 2
+    library.history.undo()
+    assert found_in(library.root, traces) == {}
+
+
 def test_a_case_that_comes_back_is_encoded_again(library):
     features = tiles(library, CASE)
     remove_case(library, CASE)
@@ -175,9 +194,9 @@ def test_a_removed_slide_is_in_no_file(library, marked_lab, traces):
 def test_a_removed_path_is_in_no_file(library):
     before, view = vectors(library), View(library.case(CASE).slide_ids[0], 13, 17, 101, 103)
     path_id = library.paths.record(None, [view], "reader-pangolin")
-    library.paths.finish(path_id, Conclusion())
+    library.paths.finish(path_id, Conclusion(("Axolotl",)))
     Engine(library).index()
-    traces = [b"pangolin", b"13,17,101,103", b"13, 17, 101, 103"]
+    traces = [b"pangolin", b"xolotl", b"13,17,101,103", b"13, 17, 101, 103"]
     keys = cached(library, "search-*", "SELECT key FROM paths")
     assert len(found_in(library.root, traces)) == 2
     remove_path(library, path_id)

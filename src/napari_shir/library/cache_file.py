@@ -15,7 +15,7 @@ def cache_transaction(file: Path, *tables: str) -> Iterator[sqlite3.Connection]:
     """Each table is a name with its columns."""
     try:
         file.parent.mkdir(exist_ok=True)
-        with closing(sqlite3.connect(file, _BUSY_TIMEOUT_S)) as db, db:
+        with closing(sqlite3.connect(file, timeout=_BUSY_TIMEOUT_S)) as db, db:
             db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
             db.execute("PRAGMA secure_delete = ON")  # a removed case leaves no bytes behind
             for table in tables:

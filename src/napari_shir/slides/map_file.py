@@ -7,7 +7,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from napari_shir.atomic import staged
+from napari_shir.atomic import staged_outside
 from napari_shir.errors import ShirError
 from napari_shir.slides.identity import SlideFile
 
@@ -31,7 +31,7 @@ def write_map(file: Path, values: NDArray[np.float32], slide: SlideFile, label: 
     """`values` spans the slide. The file states its own µm/px, so it lines up when opened."""
     rows, columns = values.shape
     mpps = (slide.width * slide.mpp / columns, slide.height * slide.mpp / rows)
-    with staged(file) as path:
+    with staged_outside(file) as path:
         tifffile.imwrite(
             path,
             values,

@@ -15,6 +15,12 @@ def erase_references(db: sqlite3.Connection) -> None:
     """Clear other readings' journals, and the log of changes, of all that has been removed."""
     for table in ("camera_samples", "verdicts"):
         db.execute(f"UPDATE {table} SET {_NO_PLACE} WHERE slide_id IS NULL AND x IS NOT NULL")
+    # What a reader typed as a diagnosis, and no case has, goes with the last reading that had it.
+    users = ("case_labels", "path_labels", "views", "outlines")
+    unused = " EXCEPT SELECT label_id FROM ".join(
+        ["SELECT id FROM labels WHERE NOT listed", *users]
+    )
+    db.execute(f"DELETE FROM labels WHERE id IN ({unused})")
     query = "SELECT case_id FROM case_changes EXCEPT SELECT id FROM cases ORDER BY 1"
     if not (removed := {case_id for (case_id,) in db.execute(query)} - {_ANY_REMOVED}):
         return

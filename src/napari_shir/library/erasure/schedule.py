@@ -132,6 +132,6 @@ def _compact_databases(library: "Library", large_too: bool) -> bool:
 
 
 def _compact(file: Path) -> None:
-    with closing(sqlite3.connect(file, _BUSY_TIMEOUT_S)) as db:
+    with closing(sqlite3.connect(file, timeout=_BUSY_TIMEOUT_S)) as db:
         db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
         db.execute("VACUUM")
