@@ -119,6 +119,7 @@ def trainee(camera: Camera) -> None:
     camera.open_case(_CASE)
     camera.read(768, slice(3))
     camera.finish(truth)
+    dock.cases.worklist.set_search("SYN-00")  # the study; the matches come from the other cases
     controller.set_reader("trainee", blinded=True)
     camera.open_case(_CASE)
     camera.read(620, slice(None, None, -1))

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_shir.library import Library
 from napari_shir.viewer import job
-from napari_shir.viewer.overlays import NUMBERS, Overlays
+from napari_shir.viewer.overlays import NUMBERS, TRAIL, Overlays
 from napari_shir.viewer.widgets.overlay_panel import OverlayPanel
 from random_reader import RandomReader, Stamping
 
@@ -76,10 +76,21 @@ def test_the_next_case_opens_while_the_overlays_are_hidden(open_reader):
     reader = open_reader()
     reader.window.toggle_overlays()
     turn_the_page(reader)
-    reader.check(is_settled=False)
+    reader.check(is_settled=True)
     assert reader.window.screen().mean() > 100
     assert not reader.dock.matches.results.rows[0].isVisible()
     assert len(reader.window.viewer.layers[NUMBERS].data) == 0
+
+
+def test_an_empty_path_can_be_drawn_in_3d(open_reader):
+    reader = open_reader()
+    reader.controller.set_recording(False)
+    reader.controller.undo()
+    reader.settle()
+    for dimensions in (3, 2):
+        reader.window.viewer.dims.ndisplay = dimensions
+        assert reader.window.screen().any()
+    assert len(reader.window.viewer.layers[TRAIL].data) == 0
 
 
 @pytest.mark.parametrize("fault", ["painter", "slot", "panel"])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_shir.api import Blinding, Diagnosis, Match, Recommender
-from napari_shir.errors import ShirError, UnknownScaleError
+from napari_shir.errors import LibraryError, ShirError, UnknownScaleError
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark, View
@@ -147,7 +147,7 @@ class Controller:
     def resume(self) -> None:
         """Open the last library, unless another has been asked for."""
         if self.workspace is None and not self._saves.busy and (root := self.memory.last.library):
-            self.open_library(root)
+            self._saves.submit(lambda: _reopen(root), self.use_library)
 
     def open_library(self, root: Path, create: bool = False) -> None:
         self._saves.submit(lambda: Library(root, create), self.use_library)
@@ -471,3 +471,12 @@ class Controller:
     def _show_evidence(self) -> None:
         if self.workspace:
             self.painter.paint_evidence(self.workspace, self.reading)
+
+
+def _reopen(root: Path) -> Library:
+    if not Library.exists(root):
+        raise LibraryError(
+            f"Your last library is not at {root}. Check that its drive is connected, or open "
+            "another."
+        )
+    return Library(root, create=False)

@@ -43,6 +43,7 @@ class Overlays:
         self._corners: tuple[Point, ...] = ()
         self._opacity: dict[str, float] = {}
         self._failed: set[str] = set()  # these may still hold what was drawn before
+        viewer.dims.events.ndisplay.connect(self._follow_display)
 
     def lay_over(self, slide_layer: Any) -> None:
         """Start afresh on this layer, or on none."""
@@ -69,6 +70,7 @@ class Overlays:
     def add(self, role: str) -> None:
         if (layer := self._layer(role, needed=True)) is not None:
             self._place(layer, 1, np.full(2, -0.5))
+            self._follow_display()
 
     def show_heatmap(self, heatmap: Heatmap | None) -> None:
         if (layer := self._layer(HEATMAP, needed=heatmap is not None)) is not None:
@@ -146,7 +148,14 @@ class Overlays:
         if (layer := self._layer(OUTLINE, needed=bool(lines))) is not None:
             self._set_lines(layer, lines)
 
+    def _follow_display(self) -> None:
+        for role in _LINE_PX:
+            if (layer := self._find(role)) is not None and not layer.data.any():
+                self._set_lines(layer, ())
+
     def _set_lines(self, layer: Any, lines: Sequence[Segment]) -> None:
+        if not lines and self._viewer.dims.ndisplay == 3:  # there napari cannot draw no vectors
+            lines = [((0, 0), (0, 0))]
         ends = np.array(lines, float).reshape(-1, 2, 2)
         layer.data = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1)
         self._place(layer, 1, np.full(2, -0.5))

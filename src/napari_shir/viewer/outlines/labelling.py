@@ -146,7 +146,10 @@ class Labelling:
         self._previews.drop_newest()
         if (subject := self._subject()) and (views := tuple(subject[1].views)):
             self._previews.submit(
-                lambda: _labels(subject[0], [views]), self._take_preview, only_if_newest=True
+                lambda: _labels(subject[0], [views]),
+                self._take_preview,
+                lambda error: None,  # the save of those views says why
+                only_if_newest=True,
             )
 
     def _take_preview(self, found: list[OutlineLabels]) -> None:
