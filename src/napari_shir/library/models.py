@@ -2,12 +2,12 @@
 
 import shutil
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from napari_shir.atomic import STAGING_PREFIX, StorageError, staged
@@ -131,7 +131,7 @@ def keep_model(
             save_model_cases(db, name, cases)
 
 
-def reserved(library: Library, name: str) -> AcquireReturnProxy:
+def reserved(library: Library, name: str) -> AbstractContextManager[object]:
     """Keep the model of this name from being deleted, while it is made ready to be put in use."""
     return _lock(library, name, timeout_s=-1)
 
@@ -195,7 +195,7 @@ def release_weights(library: Library, encoder: EncoderUse, digests: Iterable[str
             _remove_caches(library, f"encoder-{digest}")
 
 
-def _lock(library: Library, name: str, timeout_s: float) -> AcquireReturnProxy:
+def _lock(library: Library, name: str, timeout_s: float) -> AbstractContextManager[object]:
     file = library.cache_folder / f"model-{name}.lock"
     try:
         return FileLock(file).acquire(timeout_s)
