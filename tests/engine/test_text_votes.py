@@ -77,6 +77,16 @@ def test_common_words_vote_where_they_are_the_query(tmp_path, query):
     assert counts(result) == {"Normal": (10, 10)}
 
 
+def test_report_with_the_querys_very_phrase_does_not_silence_the_other_matches(tmp_path):
+    rows = [(f"G{n}", "Gleason 9", prostate_report(100 + 4 * n, 4, 5)) for n in range(12)]
+    rows += [(f"L{n}", "Gleason 6", prostate_report(200 + 4 * n, 3, 3)) for n in range(8)]
+    rows += [("exact", "Gleason 9", "Gleason 9.")]
+    table = write_table(tmp_path / "t.csv", ("case_id", "label", "report"), rows)
+    import_cases(tmp_path / "library", CaseSource(table))
+    result = Engine(Library(tmp_path / "library")).recommend(text="Gleason 9")
+    assert counts(result) == {"Gleason 9": (10, 10)}
+
+
 def test_filter_that_leaves_no_real_match_gives_no_differential(tmp_path):
     engine = Engine(library_of(tmp_path, "Unremarkable mucosa."))
     result = engine.recommend(text=QUERY, options=SearchOptions(where={"label": "Normal"}))

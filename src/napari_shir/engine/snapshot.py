@@ -149,7 +149,7 @@ class Snapshot:
         scale = patch_scale(self._library, (s for case in cases for s in slides[case.case_id]))
         folder = self._library.cache_folder
         coder = PatchCoder(views.model.encoder, lambda: runtime, scale, sampled, kept, folder)
-        coded, problems = [], []
+        coded, problems = [], list[str]()
         for done, case in enumerate(cases, 1):
             problems += coarse_slides(case.case_id, slides[case.case_id], scale).values()
             try:

@@ -12,7 +12,7 @@ _COMMON = 0.75  # a term that this share of the reports have tells nothing by it
 _MOST_OF_QUERY = 0.5
 # The rarity that a report must share: a part of the best report's and of the query's own, but never
 # more than that of a few rare terms, since two whole reports differ in most of their words.
-_SHARE_OF_BEST, _SHARE_OF_QUERY, _ALWAYS_ENOUGH = 0.2, 0.04, 10.0
+_SHARE_OF_BEST, _SHARE_OF_QUERY, _ALWAYS_ENOUGH = 0.3, 0.04, 10.0
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,13 @@ class Overlap:
         return Overlap(*parts)
 
     def matches(self, allowed: Mask) -> Mask:
-        """Those of the allowed that share enough, beside the best of them.
+        """Those of the allowed that show two of three signs, or have the most of the query.
 
-        Common terms count only where they are most of the query, as in a canned report.
+        The latter lets a canned report match, though all its terms are common.
         """
         coverage, rarity = self.coverage * allowed, self.rarity * allowed
         has_most = coverage > _MOST_OF_QUERY
         is_near_best = rarity >= min(_SHARE_OF_BEST * rarity.max(initial=0), _ALWAYS_ENOUGH)
         is_fullest = has_most & (coverage == coverage.max(initial=0))
-        return allowed & (is_fullest | (is_near_best & (self.is_telling | has_most)))
+        has_two_signs = np.sum([has_most, is_near_best, self.is_telling], axis=0) >= 2
+        return allowed & (is_fullest | has_two_signs)

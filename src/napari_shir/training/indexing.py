@@ -49,7 +49,7 @@ def index_paths(
 
 def coarse_slides_under(paths: Sequence[ArchivePath], scale: float) -> dict[SlideFile, str]:
     """The slides of these paths that are too coarse, each with what becomes of its case."""
-    slides = defaultdict(list)
+    slides: defaultdict[str, list[SlideFile]] = defaultdict(list)
     for path in paths:
         slides[path.case.case_id] += [region.slide for region in path.regions]
     cases = (coarse_slides(case_id, own, scale) for case_id, own in slides.items())
