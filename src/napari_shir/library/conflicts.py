@@ -44,21 +44,21 @@ def without_conflicts(
 
 
 def _named(cases: list[IncomingCase], stored: StoredCases) -> list[IncomingCase]:
-    """Copies. A case named after its file must not swallow another whose file has that name."""
-    taken, seen, named = set(stored.cases), set(), []
-    for case in cases:
-        entry = replace(case.entry)
-        if not entry.id_is_stated:
-            fingerprint = case.slides[0].file.fingerprint
-            # Only the first copy of an image inherits its case, so that a second is refused.
-            if fingerprint not in seen and (owner := stored.owner(fingerprint)):
-                entry.case_id = owner.case_id
-            else:
-                entry.case_id = unused_id(entry.case_id, fingerprint, taken)
-            seen.add(fingerprint)
-            taken.add(entry.case_id)
-        named.append(IncomingCase(entry, case.slides))
-    return named
+    """A case named after its file must not swallow another whose file has the same name."""
+    taken, seen = set(stored.cases), set()
+
+    def named(case: IncomingCase) -> IncomingCase:
+        fingerprint = case.slides[0].file.fingerprint
+        # Only the first copy of an image inherits its case, so that a second is refused.
+        if fingerprint not in seen and (owner := stored.owner(fingerprint)):
+            case_id = owner.case_id
+        else:
+            case_id = unused_id(case.entry.case_id, fingerprint, taken)
+        seen.add(fingerprint)
+        taken.add(case_id)
+        return IncomingCase(replace(case.entry, case_id=case_id), list(case.slides))
+
+    return [case if case.entry.id_is_stated else named(case) for case in cases]
 
 
 def unused_id(case_id: str, fingerprint: str, taken: Container[str]) -> str:

@@ -87,7 +87,8 @@ def open_entries(
         for slide in filter(None, (opened.get(slide.place) for slide in entry.slides)):
             if slides.setdefault(slide.file.fingerprint, slide) is not slide:
                 places.remove(slide.place)  # a file that a case lists twice counts once
-        cases.append(IncomingCase(replace(entry, places=places), list(slides.values())))
+        listed_once = entry if places == entry.places else replace(entry, places=places)
+        cases.append(IncomingCase(listed_once, list(slides.values())))
     return without_bad_rows(cases, problems)
 
 
@@ -143,6 +144,8 @@ def with_proposed_views(
 
 def without_bad_rows(cases: list[IncomingCase], problems: Problems) -> list[IncomingCase]:
     """A case goes when its last row does."""
+    if not problems:
+        return cases
     return [
         IncomingCase(case.entry, [slide for slide in case.slides if slide.place not in problems])
         for case in cases

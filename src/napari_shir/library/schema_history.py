@@ -55,10 +55,11 @@ STATEMENTS: tuple[str, ...] = (
         new TEXT,
         restore TEXT
     )""",
+    "CREATE INDEX history_by_entry ON history_values (entry_id)",
     *(
         f"CREATE INDEX history_by_{owner} ON history_values ({owner}_id) "
         f"WHERE {owner}_id IS NOT NULL"
-        for owner in ("entry", "case", "slide", "path")
+        for owner in ("case", "slide", "path")
     ),
     # A file may be named after its patient, so its name goes with the last of its cases.
     """CREATE TRIGGER forget_entry AFTER DELETE ON history_values
