@@ -23,6 +23,7 @@ FOLDERS = [
     "Polyp/H&E/a | Polyp/H&E/b | Polyp/March 2024/c | Polyp/March 2024/d",
     "Polyp/2024/a+Polyp/2024/b | Polyp/3517/c",
     "Polyp/1/a+Polyp/1/b | Polyp/2/c | Carcinoma/1/d+Carcinoma/1/e | Carcinoma/2/f",
+    "Polyp/slide1/a+Polyp/slide1/b | Normal/slide1/c | Polyp/Ito/slide001/d+Polyp/Ito/slide002/e",
     "Polyp/1/a | Polyp/5/b+Carcinoma/5/c | Carcinoma/3/d",
     "A/TCGA-2F-A9KT-01Z-00-DX1.AB12+B/tcga-2f-a9kt-11A-01-TS1 | A/TCGA-2F-A9KO-01Z-00-DX1",
     "A/9f3c77e1/TCGA-2F-A9KT-01Z+A/0b41d2a6/TCGA-2F-A9KT-01A | A/5a5a1234/TCGA-2F-A9KO-01Z",

@@ -152,6 +152,8 @@ def test_an_import_under_a_merge_says_so_and_is_parted_with_it(lab, library):
     assert [change.case_id for change in library.history.undo(2).kept] == ["A"]
     assert lab.labels() == {"A": ("Colitis",), "B": ("Normal",), "D": ("Polyp",)}
     assert library.paths.get(path_id).marks == {ON_1: Mark(True, "Polyp")}
+    library.history.undo()
+    assert lab.labels()["A"] == ("Polyp",)
 
 
 def test_imported_outlines_tell_of_a_merge_and_can_be_undone(library):

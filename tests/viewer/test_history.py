@@ -23,7 +23,7 @@ def importer(dock, qtbot, tmp_path):
 
     def settle():
         qtbot.waitUntil(lambda: window.show_state() or not window.form.task, timeout=60_000)
-        return [line.strip() for line in window.outcome.model().stringList()]
+        return [line.strip() for line in window.outcome.toPlainText().splitlines()]
 
     def preview(rows):
         (table := tmp_path / "cases.csv").write_text(rows)

@@ -57,8 +57,8 @@ def undo(
         lines = [replace(change, old=change.new, new=change.old) for change in overwrites]
         show_list(f"Put back {counted(len(lines), 'value')}", lines)
     if undone.kept:
-        heading = f"Kept {counted(len(undone.kept), 'change')}, read or changed since"
-        show_list(heading, undone.kept)
+        heading = f"Kept {len(undone.kept):,} as they are, because they were read or changed since"
+        show_list(heading, [change.title for change in undone.kept])
 
 
 def show_list(heading: str, lines: Sequence[object]) -> None:

@@ -64,11 +64,15 @@ class Change:
         start = max(0, next(differences, 0) - _CONTEXT_CHARACTERS) if is_long else 0
         return _excerpt(old, start), _excerpt(new, start)
 
+    @property
+    def title(self) -> str:
+        """The case and what changed in it, without the values."""
+        parts = [f"case {self.case_id}"] * bool(self.case_id)
+        return ", ".join(parts + [self.subject] * (self.field is not Field.CASE))
+
     def __str__(self) -> str:
-        if self.field is Field.CASE:
-            return f"case {self.case_id} added"
         values = " added" if self.field in ADDITIONS else ": {} → {}".format(*self.texts)
-        return f"{f'case {self.case_id}, ' if self.case_id else ''}{self.subject}{values}"
+        return self.title + values
 
 
 def _text(value: Any) -> str:

@@ -80,7 +80,7 @@ class History:
             if entry.kind in (Kind.IMPORT, Kind.EDIT) and not restored:
                 raise LibraryError(
                     f"Change {entry.id} cannot be undone: all that it did has been read or changed "
-                    f"since ({kept[0]}). Undo the later change first, or edit the case."
+                    f"since ({kept[0].title}). Undo the later change first, or edit the case."
                 )
             erase_references(db)
             mark_archive_changed(db)

@@ -94,12 +94,12 @@ def _insert(db: sqlite3.Connection, entry_id: int, records: Iterable[Record]) ->
         (
             (
                 *(entry_id, change.case_id, fingerprint, path_id, change.field, change.item),
-                *map(_json, (change.old, change.new, restore)),
+                *map(stored_json, (change.old, change.new, restore)),
             )
             for change, restore, fingerprint, path_id in records
         ),
     )
 
 
-def _json(value: Any) -> str | None:
+def stored_json(value: Any) -> str | None:
     return None if value is None else json.dumps(value, ensure_ascii=False)

@@ -75,4 +75,4 @@ class ImportSummary:
 
 
 def _kept_line(change: Change) -> str:
-    return "case {}, {}: kept {}, not {}".format(change.case_id, change.subject, *change.texts)
+    return "{}: kept {}, not {}".format(change.title, *change.texts)

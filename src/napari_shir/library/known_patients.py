@@ -58,7 +58,7 @@ def with_known_patients(
 def patient_groups(entries: Iterable[CaseEntry], stored: Iterable[Case]) -> list[PatientGroup]:
     """The inferred patients that have several cases, the library's among them."""
     patients = {case.case_id: case.patient_id for case in stored}
-    inferred = {}
+    inferred: dict[str, tuple[str, Basis]] = {}
     for entry in entries:
         patient_id = entry.patient_id or patients.get(entry.case_id, entry.case_id)
         patients[entry.case_id] = patient_id

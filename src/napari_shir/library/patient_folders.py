@@ -29,6 +29,8 @@ _SORTING_WORDS = re.compile(
     re.VERBOSE,
 )
 _PATIENT_WORD = re.compile(r"(?<![a-z])(patient|pat|pt|p|subject|subj|case|mrn|id)[\W_]*[a-z]?\d")
+# Such a folder holds parts of one specimen.
+_SPECIMEN = re.compile(r"(?:slide|sample|specimen|biopsy|block)[\W_]*(\d+)", re.IGNORECASE)
 _YEAR, _TWO = r"(19[5-9]\d|20[0-4]\d)", r"[0-3]?\d"
 _DATE = re.compile(
     rf"""{_YEAR} ( [01]\d([0-3]\d)? | ([-_.\ ]({_TWO}|{_YEAR}))* ) (?![a-z\d]|[-_]\d{{3}})
@@ -93,7 +95,7 @@ class _Folders:
                 return folder
             elif not is_beneath_label and self._slides[folder] == self._total:
                 continue  # it is only where the slides are
-            elif re.search(r"\d{3}", name):
+            elif re.search(r"\d{3}", name) and not (named and _SPECIMEN.fullmatch(name)):
                 return folder
             elif is_beneath_label:
                 named.append(folder)
@@ -111,13 +113,15 @@ class _Folders:
             return name.isdecimal() and (len(folder), len(name)) in self._id_lengths
         words = (word.start() for word in re.finditer(r"(?<![a-z])[a-z]|(?<!\d)\d+x", name))
         is_sorting = any(_SORTING_WORDS.match(name, start) for start in words)
-        return not is_sorting or bool(_PATIENT_WORD.search(name))
+        return not is_sorting or bool(_PATIENT_WORD.search(name) or _SPECIMEN.fullmatch(name))
 
 
 def _number(name: str) -> int | None:
     """Of a folder that is only numbered or lettered."""
     if name.isdecimal():
         return int(name)
+    if specimen := _SPECIMEN.fullmatch(name):
+        return int(specimen[1])
     return ord(name.lower()) - ord("a") + 1 if re.fullmatch("[A-Za-z]", name) else None
 
 

@@ -143,7 +143,9 @@ def _merged_records(db: sqlite3.Connection, source: int, was: Renaming) -> list[
             for key, names in labels_by_owner(db, owner, chosen, source).items()
         ]
 
-    records = [Record(Change(str(key), Field.LABEL, *both)) for key, *both in labelled("case")]
+    records = [
+        Record(Change(str(key), Field.LABEL, old, new)) for key, old, new in labelled("case")
+    ]
     for path_id, old, new in labelled("path"):
         (case_id,) = db.execute(_CASE_OF_PATH, (path_id,)).fetchone()
         change = Change(case_id, Field.DIAGNOSIS, old, new, f"path {path_id}")

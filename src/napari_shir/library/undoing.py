@@ -9,7 +9,14 @@ from functools import cached_property
 from napari_shir.errors import LibraryError
 from napari_shir.library.case_edits import is_readers, mark_readers
 from napari_shir.library.changes import Change, Field
-from napari_shir.library.history_rows import Kind, Record, digest, extend_merges, select_records
+from napari_shir.library.history_rows import (
+    Kind,
+    Record,
+    digest,
+    extend_merges,
+    select_records,
+    stored_json,
+)
 from napari_shir.library.labels import (
     Owner,
     Renames,
@@ -28,7 +35,7 @@ from napari_shir.library.slide_states import SlideState, restore_slide, restore_
 from napari_shir.paths import Origin
 
 # Of a case, slide or path: an import's or a reader's change after this one, which still stands.
-_LATER = """SELECT 1 FROM history_values JOIN history ON history.id = entry_id
+_LATER = """SELECT history_values.id FROM history_values JOIN history ON history.id = entry_id
     WHERE +history_values.id > :row AND +entry_id != :entry AND undone_at IS NULL
     AND kind IN ('import', 'edit') AND """
 # Of a slide: the readings of it, and whether one of them is on other slides too.
@@ -44,7 +51,9 @@ _IS_READ_WITH_OTHERS = f"SELECT 1 FROM views WHERE path_id IN ({_READINGS}) AND 
 def undo_entry(db: sqlite3.Connection, entry: sqlite3.Row) -> tuple[list[Change], list[Change]]:
     """Returns the changes that were undone, and those that stay because of later work."""
     split_before = _patients_in_two_folds(db)
-    undoing, undone, kept = _Undoing(db, entry), [], []
+    undoing = _Undoing(db, entry)
+    undone: list[Change] = []
+    kept: list[Change] = []
     if entry["kind"] in (Kind.RENAME, Kind.MERGE):
         restore_label(db, entry)
     # An added case goes last, when its paths and outlines from the same import have gone.
@@ -145,6 +154,8 @@ class _Undoing:
         owner: Owner = "path" if record.path_id else "case"
         owner_id = record.path_id or str(change.case_id)
         if self._is_changed_since(record):
+            if self._kind is Kind.MERGE:
+                self._part_next_change(owner, owner_id, change)
             return False
         if self._kind is Kind.MERGE:
             merged = label_keys(map(self._renames.present, change.new))
@@ -162,6 +173,15 @@ class _Undoing:
         set_labels(db, owner, owner_id, map(self._renames.present, change.old))
         extend_merges(db, record, self._renames.steps(change.old))
         return True
+
+    def _part_next_change(self, owner: Owner, owner_id: str | int, merged: Change) -> None:
+        """So that undoing that change too gives the labels from before the merge."""
+        self._db.execute(
+            f"""UPDATE history_values SET old = :old WHERE old = :new AND id = (
+                {_LATER} {owner}_id = :owner AND field = :field ORDER BY 1)""",
+            {"row": self._row_id, "entry": self._entry_id, "owner": owner_id, "field": merged.field}
+            | {"old": stored_json(merged.old), "new": stored_json(merged.new)},
+        )
 
     def _restore_slide_value(self, record: Record) -> bool:
         change, column = record.change, "mpp" if record.change.field is Field.SCALE else "stain"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from qtpy.QtWidgets import QHeaderView, QVBoxLayout, QWidget
 
 from napari_shir.library import Library
 from napari_shir.library.changes import Change
@@ -74,6 +74,8 @@ class HistoryWindow(LibraryWindow):
         self._is_drawing = False
         rows = [(change.case_id or "", change.subject, *change.texts) for change in facts.changes]
         self.changes.fill(_CHANGE_HEADINGS, rows)
+        before = _CHANGE_HEADINGS.index("Before")  # a report would push "After" out of sight
+        self.changes.horizontalHeader().setSectionResizeMode(before, QHeaderView.ResizeMode.Stretch)
         if chosen is None:
             self.count.set("There is nothing to undo.")
         elif chosen.change_count > len(rows):
@@ -108,6 +110,9 @@ def _entry_cells(entry: HistoryEntry) -> tuple[str, ...]:
 def _undone_words(undone: Undone) -> str:
     said = f"Undid change {undone.entry.id}."
     if kept := undone.kept:
-        named = "; ".join(map(str, kept[:_KEPT_NAMED])) + "; …" * (len(kept) > _KEPT_NAMED)
-        said += f" Kept {len(kept):,}, read or changed since: {named}."
+        named = "; ".join(change.title for change in kept[:_KEPT_NAMED])
+        named += " and more" * (len(kept) > _KEPT_NAMED)
+        said += (
+            f" Kept {len(kept):,} as they are, because they were read or changed since: {named}."
+        )
     return said

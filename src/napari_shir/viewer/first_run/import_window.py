@@ -3,16 +3,16 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QStringListModel, Qt
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QCloseEvent
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
     QGridLayout,
     QLineEdit,
-    QListView,
     QPlainTextEdit,
     QTableView,
+    QTabWidget,
     QWidget,
 )
 
@@ -60,10 +60,10 @@ class ImportWindow(QWidget):
         self.rows, self._model = QTableView(), Rows(self)
         self.mpp, self.leave_out, self.problems = QLineEdit(), QCheckBox(), QPlainTextEdit()
         self.found, self.error, self.advice = label(wrap=True), Banner(), Banner(tone="caution")
-        self.warning, self.outcome = Banner(tone="caution"), QListView()
+        self.warning, self.outcome = Banner(tone="caution"), QPlainTextEdit(self)
         self.correct_patients = QCheckBox("The library is wrong: correct its patients")
         self.replace_corrections = QCheckBox("Also overwrite what readers have set")
-        self._outcome_lines = QStringListModel(self)
+        self._pages = QTabWidget()
         self._previewed: Preview | None = None
         self.check_again = button("Check again", "Read the table or the folder again.")
         self.start, self.cancel, self.progress = button("Import"), button("Close"), TaskBar()
@@ -104,10 +104,11 @@ class ImportWindow(QWidget):
         self.rows.setTabKeyNavigation(False)
         self.rows.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.rows.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
-        self.outcome.setModel(self._outcome_lines)
-        self.outcome.setUniformItemSizes(True)  # so that 100,000 lines cost nothing
-        self.outcome.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
-        self.outcome.setSelectionMode(QListView.SelectionMode.NoSelection)
+        self.outcome.setReadOnly(True)
+        self.outcome.hide()  # until it has a tab
+        self._pages.setTabBarAutoHide(True)
+        self._pages.tabBar().setStyleSheet("QTabBar::tab { padding: 4px 14px; }")
+        self._pages.addTab(self.rows, "Rows")
         self.problems.setReadOnly(True)
         self.problems.setFixedHeight(84)
         self.mpp.setFixedWidth(70)
@@ -118,12 +119,11 @@ class ImportWindow(QWidget):
             _captioned("Cases", self.source), self._mapping, self._folder_row, spacing=6
         )
         inputs.addWidget(self._introduction, 1)
-        inputs.addWidget(self.rows, 1)
-        for part in (self.found, self.warning):
-            inputs.addWidget(part)
-        inputs.addWidget(self.outcome, 1)
-        remedies = (self.correct_patients, self.leave_out)
-        for part in (self.replace_corrections, self.error, self.advice, self.problems, *remedies):
+        inputs.addWidget(self._pages, 1)
+        for part in (
+            *(self.found, self.warning, self.replace_corrections, self.error, self.advice),
+            *(self.problems, self.correct_patients, self.leave_out),
+        ):
             inputs.addWidget(part)
         inputs.addWidget(self._scale_row)
         inputs.addWidget(_captioned("Library", self.library, self.library_note))
@@ -201,9 +201,11 @@ class ImportWindow(QWidget):
         outcome = form.preview.outcome if form.preview else None
         if form.preview is not self._previewed:
             self._previewed = form.preview
-            self._outcome_lines.setStringList(words.outcome_lines(outcome) if outcome else [])
+            self.outcome.setPlainText(text := words.outcome_text(outcome) if outcome else "")
+            self._pages.removeTab(1)
+            if text:
+                self._pages.setCurrentIndex(self._pages.addTab(self.outcome, "What will change"))
             self.warning.say(words.overwrite_warning(outcome) if outcome else "")
-        self.outcome.setVisible(self._outcome_lines.rowCount() > 0)
         has_other_patients = any(problem.remedy is Remedy.PATIENT for problem in form.problems)
         for box, is_ticked, applies in (
             (self.correct_patients, options.correct_patients, has_other_patients),
@@ -223,7 +225,7 @@ class ImportWindow(QWidget):
         self._model.show(fields + others, form.rows)
         width_px = (self.width() - _CAPTION_PX) // max(1, len(fields + others))
         self.rows.horizontalHeader().setDefaultSectionSize(max(150, width_px))
-        self.rows.setVisible(bool(form.rows))
+        self._pages.setVisible(bool(form.rows))
         self._introduction.setVisible(not form.rows)
 
         headers = list(dict.fromkeys(filter(None, form.header)))

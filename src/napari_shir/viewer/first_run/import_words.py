@@ -56,7 +56,7 @@ def preview_words(preview: Preview, columns: Mapping[str, str]) -> str:
         parts.append(_undiagnosed(preview.undiagnosed))
     if not (columns.get("case_id") or columns.get("patient_id")):
         remedy = "choose a column under “Patient”" if columns else "give each patient a subfolder"
-        which = "Each slide that is not grouped below" if preview.outcome.patients else "Each slide"
+        which = "Each slide that is not grouped above" if preview.outcome.patients else "Each slide"
         parts.append(f"{which} counts as one patient. If a patient has several, {remedy}.")
     return " ".join(parts)
 
@@ -68,17 +68,19 @@ def overwrite_warning(outcome: ImportSummary) -> str:
         parts.append(
             f"This import overwrites {counted(count, 'value')}. Library > History… can undo it."
         )
-    parts += [f"{each.name} is stored as {each.stored_as}." for each in outcome.renamed[:3]]
+    parts += [
+        f"“{each.name}” will be stored as “{each.stored_as}”." for each in outcome.renamed[:3]
+    ]
     return " ".join(parts)
 
 
-def outcome_lines(outcome: ImportSummary) -> list[str]:
+def outcome_text(outcome: ImportSummary) -> str:
     """Every overwrite, kept correction, renamed label and patient, under their headings."""
-    return [
+    return "\n".join(
         text
         for heading, lines in outcome.sections()
         for text in (heading, *(f"      {' '.join(str(line).split())}" for line in lines))
-    ]
+    )
 
 
 def advice(problems: Sequence[Problem], is_table: bool) -> str:
