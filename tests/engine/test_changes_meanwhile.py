@@ -10,6 +10,7 @@ import pytest
 from cohorts import CARCINOMA, NORMAL
 from napari_shir import Engine, SearchOptions, View
 from napari_shir.library import CaseSource, Library, import_cases
+from napari_shir.library.erasure import schedule
 from napari_shir.library.paths import Conclusion
 from napari_shir.library.removal import remove_case, remove_slide
 from reporting import FILLER, write_table
@@ -89,6 +90,26 @@ def test_case_may_be_removed_between_any_two_reads_of_a_query(
         assert "C3" not in found(QUERIES[query](engine, archive.view))
         archive.add("C3")
     assert reads > 2
+
+
+def test_indexing_waits_for_an_erasure_that_is_under_way(untrained_library, monkeypatch):
+    """Or a case that is removed next would lose its features while they are being read."""
+    events = []
+
+    def start_indexing():
+        with schedule.postponing_erasure(untrained_library):
+            events.append("indexing")
+
+    def erase_features(*_):
+        job.start()
+        job.join(0.5)
+        events.append("erased")
+
+    job = threading.Thread(target=start_indexing)
+    monkeypatch.setattr(schedule, "erase_features", erase_features)
+    remove_case(untrained_library, "C3")
+    job.join()
+    assert events == ["erased", "indexing"]
 
 
 @pytest.mark.parametrize("defers_backlog", [False, True])

@@ -7,6 +7,7 @@ import pytest
 from napari_shir import Engine, Library, SearchOptions, ShirError
 from napari_shir.engine import EvaluateOptions
 from napari_shir.library import CaseSource, import_cases
+from napari_shir.library.removal import remove_case
 from reporting import prostate_report, write_prostate_table, write_table
 
 
@@ -61,7 +62,9 @@ def test_copy_of_an_undiagnosed_report_finds_no_case_of_its_patient(library, tmp
         header = ("case_id", "patient_id", "report")
         table = write_table(tmp_path / "new.csv", header, [("new", patient, text)])
         import_cases(library.root, CaseSource(table))
-        return set(range(24)) - set(numbers(engine.recommend(text=text, top=99)))
+        found = numbers(engine.recommend(text=text, top=99))
+        remove_case(library, "new")
+        return set(range(24)) - set(found)
 
     assert left_out_as_a_case_of("G5") == {5}
     assert left_out_as_a_case_of("G8") == {8}

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from napari_shir.library.library import Library
 
 STAGED_IN = (".", "models", "cache", "features", "evaluations")
+_ERASURE_LOCK = "erasure.lock"
 _QUICKLY_COMPACTED_BYTES = 64_000_000
 _BUSY_TIMEOUT_S = 30
 
@@ -52,7 +53,7 @@ def erase(library: "Library", waits: bool = True, compacts_all: bool = False) ->
         return
     try:
         library.cache_folder.mkdir(exist_ok=True)
-        with suppress(Timeout), FileLock(library.cache_folder / "erasure.lock", blocking=waits):
+        with suppress(Timeout), FileLock(library.cache_folder / _ERASURE_LOCK, blocking=waits):
             # Counted before jobs are looked for: one that starts later never sees what these took.
             removals = count_removals(library.catalogue)
             if not _has_running_job(library):
@@ -91,6 +92,10 @@ def postponing_erasure(library: "Library") -> Iterator[None]:
             with suppress(OSError):
                 if not library.is_read_only:
                     stack.enter_context(FileLock(file))
+                    # One that has begun has not seen this job, and may take a later removal too.
+                    if is_locked(erasing := file.with_name(_ERASURE_LOCK)):
+                        with FileLock(erasing):
+                            pass
             yield
     finally:
         with suppress(OSError):
