@@ -179,5 +179,5 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     controller.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
     window.wait_until(lambda: controller.advice and not controller.busy)
     assert (page.results.list.matches, page.results.diagnoses) == ((), [])
-    assert "There is no case to compare with yet" in page.notes.text()
+    assert "There is no case to compare with yet" in page.no_matches.message.text()
     assert_no_marker()

@@ -33,6 +33,7 @@ class MatchesPage(QWidget):
         self.empty = label(_NO_SLIDE, "quiet", wrap=True)
         self.overlay, self.results, self.regions = OverlayPanel(), ResultsPanel(), RegionsPanel()
         self.blinded, self.answer = Banner(tone="caution"), Banner()
+        self.no_matches = Banner()  # why a blinded reader has none
         self.stop, self.resume = button("Stop"), button("Go on")
         self.mapping, self.suggestion = Banner(self.stop, self.resume), Banner()
         self.notes = label(role="quiet", wrap=True)
@@ -42,6 +43,7 @@ class MatchesPage(QWidget):
         self._asked: tuple[str, SearchOptions | None] | None = None
         self._logged: object = None
         layout = column(self.empty, self.blinded, self.answer, self.overlay, spacing=5)
+        layout.addWidget(self.no_matches)
         layout.addWidget(self.results, 1)
         layout.addWidget(self.regions, 1)
         # These come and go below the cards, which therefore never move.
@@ -150,7 +152,11 @@ class MatchesPage(QWidget):
         self.regions.setVisible(query is not None)
         # That the tissue is unfamiliar is said in the differential's place.
         notes = [x for x in advice.result.notes if x != UNFAMILIAR] if advice and not query else []
+        reasons: list[str] = []
         if advice and not query and controller.blinding:
             notes = blinded_notes(notes)
+            if not advice.result.matches:
+                reasons, notes = notes, []
+        self.no_matches.say("\n".join(reasons))
         self.notes.setText("\n".join(notes))
         self.notes.setVisible(bool(notes))
