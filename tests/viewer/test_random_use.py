@@ -82,6 +82,15 @@ def test_the_next_case_opens_while_the_overlays_are_hidden(open_reader):
     assert len(reader.window.viewer.layers[NUMBERS].data) == 0
 
 
+def test_a_diagnosis_cannot_reach_a_slide_that_was_still_opening(open_reader):
+    reader = open_reader()
+    reader.dock.cases.step(1)
+    dialog = reader.dock.finish_reading()
+    dialog.finished.connect((closed := []).append)
+    reader.settle()
+    assert closed == [dialog.DialogCode.Rejected]
+
+
 def test_an_empty_path_can_be_drawn_in_3d(open_reader):
     reader = open_reader()
     reader.controller.set_recording(False)

@@ -17,5 +17,6 @@ def withheld_cases(library: Library, reader: str, worklist: CaseList) -> frozens
         db.row_factory = None
         rows = db.execute("SELECT id, patient_id FROM cases").fetchall()
     patients = {case_id: patient_key(patient_id) for case_id, patient_id in rows}
-    unread = {patients.get(case.key) for case in worklist if not is_finished.get(case.key)}
+    listed = (str(case.key) for case in worklist)
+    unread = {patients.get(case_id) for case_id in listed if not is_finished.get(case_id)}
     return frozenset(case_id for case_id, patient in patients.items() if patient in unread)

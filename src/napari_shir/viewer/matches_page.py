@@ -127,7 +127,8 @@ class MatchesPage(QWidget):
         try:
             self._draw_advice()
         except Exception:
-            for part in (self.results, self.regions, self.notes, *self.overlay.thumbnails):
+            parts: list[QWidget] = [self.results, self.regions, *self.overlay.thumbnails]
+            for part in (self.notes, *parts):
                 part.hide()  # they may still hold the last patient's answer
             raise
 

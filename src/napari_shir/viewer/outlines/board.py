@@ -8,6 +8,7 @@ from psygnal import Signal
 
 from napari_shir.errors import ShirError
 from napari_shir.library import Library, SlideRecord
+from napari_shir.library.importing import import_outlines
 from napari_shir.paths import Outline
 from napari_shir.paths.geojson import FoundOutlines, read_outlines
 from napari_shir.viewer.backlog import Backlog, Save
@@ -85,17 +86,18 @@ class Board:
                 )
             known = {outline.polygon for outline in library.outlines.of(slide.id)}
             new = len({outline.polygon for outline in inside} - known)
-            library.outlines.change(slide.id, inside)
+            renamed = import_outlines(library, slide.id, inside, source)
             skipped = {
                 **found.skipped,
                 "off-slide outline": len(found.outlines) - len(inside),
                 "duplicate": len(inside) - new,
             }
-            return f"Added {counted(new, 'outline')}. {FoundOutlines((), skipped).skipped_text}"
+            parts = [f"Added {counted(new, 'outline')}.", FoundOutlines((), skipped).skipped_text]
+            return " ".join(filter(None, [*parts, *map(str, renamed)]))
 
         def done(summary: str) -> None:
             then()
-            self._controller.tell(summary.strip())
+            self._controller.tell(summary)
             self._controller.refresh()  # their labels may be new to the library
 
         self.lane.submit(work, done)
