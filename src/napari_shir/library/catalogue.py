@@ -113,7 +113,7 @@ class _MigratedCopy:
 def _connect(file: Path, uri_of_copy: str = "") -> Connection:
     db = sqlite3.connect(
         uri_of_copy or file,
-        _BUSY_TIMEOUT_S,
+        timeout=_BUSY_TIMEOUT_S,
         isolation_level=None,
         factory=Connection,
         uri=bool(uri_of_copy),
