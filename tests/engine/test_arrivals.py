@@ -10,7 +10,7 @@ from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, Library, View
 from napari_shir.engine import backlog
 from napari_shir.errors import LibraryError, ModelError
-from napari_shir.library import CaseSource, FeatureStore, import_cases
+from napari_shir.library import CaseSource, FeatureStore, ImportOptions, import_cases
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.library.removal import remove_case, remove_path, remove_slide
 from napari_shir.model.codes import feature_spec
@@ -152,7 +152,7 @@ def test_corrected_patient_is_left_out_at_once(library, cohort, tmp_path):
         for case_id, patient in (("C1", "Q"), ("N2", "p"))
     ]
     table = write_table(tmp_path / "cases.csv", ("case_id", "patient_id", "slide"), rows)
-    import_cases(library.root, CaseSource(table))
+    import_cases(library.root, CaseSource(table), options=ImportOptions(correct_patients=True))
     assert left_out() == {"C0", "N2"}
 
 

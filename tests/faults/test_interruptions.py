@@ -34,7 +34,7 @@ def table(lab):
 
 def test_a_killed_import_adds_no_case_and_can_be_run_again(library, table):
     before, file = holdings(library), library.root / "library.sqlite"
-    size, fatal = file.stat().st_size, "napari_shir.library.importing._save_case"
+    size, fatal = file.stat().st_size, "napari_shir.library.import_batch._save_case"
     assert apart(killed_after, fatal, 240, mishaps.import_table, library.root, table) is None
     assert file.stat().st_size > size
     assert holdings(Library(library.root)) == before
