@@ -108,6 +108,13 @@ def read_only(root):
             path.chmod(mode)
 
 
+@contextmanager
+def unplugged(library):
+    away = library.root.rename(library.root.with_name("away"))
+    yield
+    away.rename(library.root)
+
+
 def contents(root):
     files = (path for path in root.rglob("*") if path.is_file() and path.suffix != ".lock")
     return {file.relative_to(root): file.read_bytes() for file in files}

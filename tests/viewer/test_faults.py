@@ -6,7 +6,7 @@ import pytest
 
 import mishaps
 from cohorts import CARCINOMA
-from mishaps import as_a_user, contents, on_posix, read_only
+from mishaps import as_a_user, contents, on_posix, read_only, unplugged
 from napari_shir.library import Library
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Origin
@@ -14,13 +14,6 @@ from napari_shir.paths import Origin
 
 def recorded(library):
     return [list(p.views) for p in library.paths.all() if p.origin is Origin.RECORDED]
-
-
-@contextmanager
-def unplugged(library):
-    away = library.root.rename(library.root.with_name("away"))
-    yield
-    away.rename(library.root)
 
 
 @contextmanager

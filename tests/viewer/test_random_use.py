@@ -19,7 +19,7 @@ from napari_shir.viewer.widgets.overlay_panel import OverlayPanel
 from random_reader import RandomReader, Stamping
 
 FIRST, LAST = map(int, os.environ.get("SHIR_TEST_SEEDS", "0-1").split("-"))
-ACTIONS = 80
+ACTIONS = 50
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from shapely import box
 
 from cohorts import CARCINOMA, NORMAL
-from mishaps import on_posix
+from mishaps import as_a_user, on_posix, read_only, unplugged
 from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.library.removal import remove_case
@@ -25,13 +25,6 @@ def recorded(library):
 
 def kept(data_folder, name="unsaved"):
     return sorted((data_folder / name).glob("*.json"))
-
-
-@contextmanager
-def unplugged(library):
-    away = library.root.rename(library.root.with_name("away"))
-    yield
-    away.rename(library.root)
 
 
 @contextmanager
@@ -51,7 +44,7 @@ def case_desk(open_desk, untrained_library, recommender, cohort):
 
 
 @pytest.fixture
-def next_run(open_desk, recommender, data_folder):
+def next_run(open_desk, recommender):
     def next_run(library):
         desk = open_desk(Library(library.root), recommender)
         desk.settle()
@@ -119,6 +112,23 @@ def test_a_busy_catalogue_holds_up_neither_the_copy_nor_closing(desk, next_run, 
     later.wait_until(lambda: not kept(data_folder), step_s=1)
     (path,) = recorded(desk.library)
     assert (list(path.views), len(views), path.diagnosis, ended) == (views, 2, (NORMAL,), [None])
+
+
+@on_posix
+def test_work_waits_for_as_long_as_the_library_is_read_only(next_run, untrained_library, cohort):
+    def read():
+        (desk := next_run(untrained_library)).open(cohort.unseen)
+        with read_only(untrained_library.root):
+            desk.rest_on(200, 200)
+            views = desk.views
+            desk.controller.close()
+            later = next_run(untrained_library)
+            later.wait_until(lambda: later.controller.unsaved_status, step_s=1)
+        later.wait_until(lambda: later.controller.saver.news, step_s=1)
+        return views
+
+    views = as_a_user(read)
+    assert [list(path.views) for path in recorded(untrained_library)] == [views]
 
 
 @on_posix
