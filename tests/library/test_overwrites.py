@@ -52,6 +52,13 @@ def test_a_case_that_had_no_patient_can_be_given_one_and_more_slides(lab):
     assert (lab.patients(), lab.library.case("1").slide_ids) == ({"1": "P"}, (1, 2, 3))
 
 
+def test_rows_that_only_add_slides_need_not_name_the_patient_again(lab):
+    lab.load_table("case_id,slide,patient_id,label\n1,a,P,Polyp")
+    lab.load_table("case_id,slide,stain\n1,b,PAS")
+    lab.load_table("case_id,slide,label\n1,c,polyp")
+    assert (lab.patients(), lab.library.case("1").slide_ids) == ({"1": "P"}, (1, 2, 3))
+
+
 def test_a_wrong_patient_is_corrected_on_request_but_other_slides_are_still_refused(lab):
     lab.load_table("case_id,slide,patient_id\n1,a,P")
     with pytest.raises(TableError, match="--correct-patients"):

@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from napari_shir.library.columns import respell_columns
+from napari_shir.library.entries import CaseEntry
 from napari_shir.library.intake import IncomingCase, without_bad_rows
 from napari_shir.library.known_patients import with_known_patients
+from napari_shir.library.labels import label_key
 from napari_shir.library.problems import Problems, RemediableError, Remedy
 from napari_shir.library.records import Case, patient_key
 from napari_shir.library.stored_cases import PatientOrigin, StoredCases
@@ -129,7 +131,7 @@ def _other_patient(
     here = f"patient {patient_id}" if patient_id else "no patient"
     both = f"case {known.case_id} has {there} in the library, and {here} here"
     is_restated = bool(patient_id) and origin is PatientOrigin.STATED
-    if _has_only_other_slides(case, known, stored):
+    if not _only_adds_slides(entry, known) and _has_only_other_slides(case, known, stored):
         same = "" if is_restated else " If it is the same, list one of the slides that it has too."
         return f"{both}, with other slides. {_OWN_ID}{same}"
     if correct_patients or not is_restated:
@@ -141,6 +143,12 @@ def _other_patient(
         f"{patient_id} here.",
         Remedy.PATIENT,
     )
+
+
+def _only_adds_slides(entry: CaseEntry, known: Case) -> bool:
+    """Such as a later stain: nothing in its rows speaks of another case."""
+    has_own_labels = set(map(label_key, entry.labels)) - set(map(label_key, known.labels))
+    return not (entry.stated_patient or entry.report or has_own_labels)
 
 
 def _has_only_other_slides(case: IncomingCase, known: Case, stored: StoredCases) -> bool:
