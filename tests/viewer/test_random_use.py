@@ -13,6 +13,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_shir.library import Library
+from napari_shir.paths import DwellRule
 from napari_shir.viewer import job
 from napari_shir.viewer.overlays import NUMBERS, TRAIL, Overlays
 from napari_shir.viewer.widgets.overlay_panel import OverlayPanel
@@ -62,9 +63,9 @@ def test_slide_path_and_answer_belong_together_after_every_action(open_reader, q
 
 
 def turn_the_page(reader):
-    """With recording paused, so that the next case has no answer of its own."""
+    """With nothing recorded, so that the next case has no answer of its own."""
     window, earlier = reader.window, reader.controller.reading
-    reader.controller.recorder.rule.min_magnification = 1000
+    reader.controller.recorder.rule = DwellRule(min_magnification=1000)
     window.qtbot.keyClick(window.canvas, Qt.Key.Key_PageDown)
     window.wait_until(lambda: not reader.controller.is_opening)
     reader.settle()
