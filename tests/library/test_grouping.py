@@ -40,6 +40,13 @@ FOLDERS = [
     "A/scan01-001-a | A/scan01-001-b | A/A1-01 | A/A1-02 | A/2024-0115-a | A/2024-0115-b",
     "A/DSC_2024_0115_1 | A/DSC_2024_0115_2 | A/case-1 | A/case-2 | A/1 | A/2",
     "A/colon_20x_001 | A/colon_20x_002 | B/colon_20x_001",
+    "A/ann_pT3_1 | A/bob_pT3N0 | A/S24-1234-A1_pT3+A/S24-1234-B1 | A/Pt3_a+A/pt3_b",
+    "A/ann_CD20_400x | A/bob_CD20_400x | A/1_Ki67_001 | A/2_Ki67_001 | A/p53_200x | B/p53_200x",
+    "A/ann_x40_001 | A/bob_x40_001 | A/ann_core_001_40x | A/bob_core_001_40x",
+    "A/ann_mag400_01 | A/bob_mag400_01 | A/ann_z01_001 | A/bob_z01_001",
+    "A/P16-123-A+A/P16-123-B | A/ann_P16-1234-A+A/P16-1234-B_CD20_400x",
+    "A/pT3/a | A/pT3/b | A/pT1a/c | A/pT1a/d | A/CK7/e | A/CK7/f | A/pT2/P7/g+A/pT2/P7/h",
+    " | ".join(f"A/p53/S24-100{n}" for n in range(5)) + " | A/p16/a+A/p16/b",
 ]
 
 

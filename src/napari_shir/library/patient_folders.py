@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from napari_shir.library.labels import label_key
-from napari_shir.library.patient_names import Basis, Clue, name_clue
+from napari_shir.library.patient_names import IMMUNOSTAIN, STAGE, Basis, Clue, name_clue
 
 Parts = tuple[str, ...]  # of a slide's path, its own name last
 
@@ -19,7 +19,7 @@ _SORTING_WORDS = re.compile(
     |original|converted|processed|final|new|old|more|extra|other|misc|all|unsorted|done|te?mp
     |train(ing)?|test(ing)?|val(id|idation)?|holdout|fold|split|internal|external|sample|example
     |tile|patch(es)?|field|region|roi|crop|level|block|section|stain(ed)?|he|h.e|ihc|pas|ki.?67
-    |her.?2|cd\d+|frozen|ffpe|biops(y|ies)|resection|grade|stage|low|high|mag|version|v(?=\d)
+    |her.?2|c[dk]\d+|frozen|ffpe|biops(y|ies)|resection|grade|stage|low|high|mag|version|v(?=\d)
     |\d+x|x(?=\d)|svs|ndpi|mrxs|tiff?|png|jpe?g|dicom|zarr|aperio|hamamatsu|leica|philips|ventana
     |tcga|year|month|week|day|q(?=[1-4]\b)|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?
     |july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?|cases|patients
@@ -105,7 +105,9 @@ class _Folders:
         bases = Counter(self._clues[folder].values())
         if bases[Basis.BARCODE] > 1 or bases[Basis.FILE_NAME] > 1:
             return False
-        if _PATIENT_WORD.match(name) or name_clue(name):
+        if re.match(STAGE, folder[-1]):
+            return False
+        if (_PATIENT_WORD.match(name) or name_clue(name)) and not re.fullmatch(IMMUNOSTAIN, name):
             return True
         if self._slides[folder] > _MOST_SLIDES or bases[Basis.ACCESSION] > _MOST_ACCESSIONS:
             return False

@@ -32,10 +32,18 @@ _START, _GAP, _YEAR = r"(?<![a-z0-9])", r"[-_\ .]", r"(?P<year>(?:19|20)\d\d|\d\
 # What cameras, scanners and people put before a counter or a date.
 _NO_PREFIX = (
     "img|im|dsc[fn]?|pxl|pic|scan|wsi|he|ihc|tma|roi|tile|set|run|box|test|file|fig|v|um|px"
+    "|mag|size"
 )
 _PREFIX = rf"(?!(?:{_NO_PREFIX})(?![a-z]))(?P<prefix>[a-z]{{1,4}})"
 _BLOCK = rf"(?={_GAP}*(?:\d\d?{_GAP}?)?(?:[a-z]{_GAP}?\d{{0,2}}|he)(?![a-z0-9]))"
 _SERIAL = r"(?P<serial>\d{3,8})(?!\d)"
+STAGE = r"(?-i:y?pT)[0-4](?!\d)"  # pT3 is not patient 3
+IMMUNOSTAIN = r"(?:ki67|c[dk]\d{1,3}|p(?:16|40|53|57|63))"
+# Many patients' slides share these. At a name's start or before four digits, P16 is an accession.
+_DESCRIPTION = _pattern(
+    rf"""{_START} (?: {STAGE} | (?:\d\d?|[1-6]00|1000)x (?![a-z0-9])
+    | (?!^) (?:{IMMUNOSTAIN}|[xyz]\d+) (?![a-z0-9]|{_GAP}\d{{4}}) )"""
+)
 _BARCODE = _pattern(rf"{_START}TCGA[-_.]([a-z0-9]{{2}})[-_.]([a-z0-9]{{4}})(?![a-z0-9])")
 _NUMBERED_PATIENT = _pattern(rf"{_START}(?:patient|pat|pt|subject|subj){_GAP}?(\d+)")
 _ACCESSIONS = tuple(
@@ -58,6 +66,7 @@ def name_clue(name: str) -> Clue | None:
     if found := _BARCODE.search(name):
         barcode = "TCGA-{}-{}".format(*found.groups()).upper()
         return Clue(barcode, barcode, Basis.BARCODE)
+    name = _DESCRIPTION.sub("/", name)
     if found := _NUMBERED_PATIENT.search(name):
         return Clue(f"patient {int(found[1])}", found[0], Basis.FILE_NAME)
     for pattern in _ACCESSIONS:
