@@ -28,7 +28,9 @@ def test_a_rescan_that_is_not_imported_yet(library, rescan):
     engine = Engine(library)
     assert cases_in(engine.recommend_slide(rescan, mpp=1)) == OTHERS
     opened = library.add_slide(rescan, 1)
-    assert cases_in(engine.recommend([View(opened.id, 0, 0, 224, 224)])) == OTHERS
+    view = View(opened.id, 0, 0, 224, 224)
+    assert cases_in(engine.recommend([view])) == OTHERS
+    assert cases_in(engine.similar_regions(view)) == OTHERS
 
 
 def test_a_copy_of_the_scan_that_was_replaced(library, lab, rescan):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from napari_shir.api import EvidenceMap, SimilarRegions
 from napari_shir.api.training import TrainReport
@@ -143,8 +144,8 @@ class Engine:
         blinding: Blinding | None = None,
     ) -> SimilarRegions:
         """The archived regions most like a view, or like the part of it inside a polygon."""
-        query = replace(path_query(self.library.slide, [view]), blinding=blinding)
-        return self._similar_regions(query, polygon, top)
+        query = path_query(partial(listed_slide, self.library), [view])
+        return self._similar_regions(replace(query, blinding=blinding), polygon, top)
 
     def similar_regions_of_slide(
         self,

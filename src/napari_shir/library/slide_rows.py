@@ -29,8 +29,11 @@ def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> 
 def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -> list[SlideRecord]:
     """The slides that are listed at this path, whatever the file there holds now."""
     root = library_root(db)
-    query = f"SELECT id, location FROM slides WHERE {where} AND instr(location, ?)"
-    namesakes = db.execute(query, (*values, path.name)).fetchall()
+    # The folder counts too, since every slide of an archive may have one name. `./` hides it.
+    query = f"""SELECT id, location FROM slides WHERE {where} AND instr(location, ?)
+        AND (instr(location, ?) OR instr(location, ?))"""
+    endings = (path.name, f"{path.parent.name}/{path.name}", f"./{path.name}")
+    namesakes = db.execute(query, (*values, *endings)).fetchall()
     return [require_slide(db, key) for key, location in namesakes if path in places(location, root)]
 
 
