@@ -18,6 +18,7 @@ from napari_shir import Engine, Library, SearchOptions, View
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.archive import case_paths
 from napari_shir.library.backup import back_up
+from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.pack_files import read_rows
 from napari_shir.library.paths import Conclusion
 from napari_shir.library.removal import remove_case, remove_path, remove_slide
@@ -258,6 +259,16 @@ def test_a_reader_of_a_read_only_library_drops_their_copy_of_its_caches(
     assert borrowed()
     remove_case(library, CASE)
     assert borrowed() == {}
+
+
+@on_posix
+def test_a_job_whose_lock_may_not_be_opened_keeps_nobody_from_the_library(library, traces):
+    with postponing_erasure(library):
+        remove_case(library, CASE)
+        (lock,) = library.cache_folder.glob("job-*.lock")
+        lock.chmod(0o444)  # as another user's is
+        assert as_a_user(lambda: len(Library(library.root).cases())) == len(library.cases())
+    assert found_in(library.root, traces) == {}
 
 
 @on_posix

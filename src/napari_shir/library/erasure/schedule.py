@@ -49,9 +49,11 @@ def erase(library: "Library", waits: bool = True, compacts_all: bool = False) ->
     """
     removals = count_removals(library.catalogue)
     done = removals.compacted if compacts_all else removals.finished
-    if library.is_read_only or done == removals.requested or _has_running_job(library):
+    if library.is_read_only or done == removals.requested:
         return
     try:
+        if _has_running_job(library):
+            return
         library.cache_folder.mkdir(exist_ok=True)
         with suppress(Timeout), FileLock(library.cache_folder / _ERASURE_LOCK, blocking=waits):
             # Counted before jobs are looked for: one that starts later never sees what these took.
