@@ -47,3 +47,15 @@ def test_a_reading_that_began_on_the_old_scan_goes_on_with_the_new(library, lab,
     result = Engine(library).recommend([View(5, 0, 0, 99, 99), View(new_id, 0, 0, 224, 224)])
     assert (cases_in(result), result.attention) == (OTHERS, [0, 1])
     assert "replaced by a rescan" in result.notes[0]
+
+
+def test_another_slide_with_a_cases_accession_number(library, lab):
+    first = Image.open(lab / "slides" / "4.png")
+    ImageOps.mirror(first).save(lab / "S24-1234-A1.png")
+    ImageOps.flip(first).save(other := lab / "S24-1234-B2.png")
+    (lab / "more.csv").write_text("case_id,slide,mpp\ncase-4,S24-1234-A1.png,1")
+    mishaps.import_table(library.root, lab / "more.csv")
+    engine = Engine(library)
+    assert cases_in(engine.recommend_slide(other, mpp=1)) == OTHERS
+    opened = library.add_slide(other, 1)
+    assert cases_in(engine.recommend([View(opened.id, 0, 0, 224, 224)])) == OTHERS

@@ -147,3 +147,14 @@ def test_a_readings_new_case_has_the_patient_in_its_slides_name(lab, library):
     path_id = library.paths.record(None, [View(slide.id, 0, 0, 20, 20)], "reader-1")
     library.paths.finish(path_id, Conclusion(("Polyp",), new_case=NewCase("N")))
     assert library.case("N").patient_id == "S24-1234"
+
+
+def test_a_readings_new_case_joins_the_patient_who_has_its_accession_number(lab):
+    for name in ("s24_01234 A1", "S23-1234-A1"):
+        lab.field(f"{name}.png")
+    lab.load_table("case_id,slide,patient\nA,S23-1234-A1.png,Q\nB,s24_01234 A1.png,P")
+    library = lab.library
+    slide = library.add_slide(lab.field("S24-1234-B2.png"), 0.5)
+    path_id = library.paths.record(None, [View(slide.id, 0, 0, 20, 20)], "reader-1")
+    library.paths.finish(path_id, Conclusion(("Polyp",), new_case=NewCase("N")))
+    assert library.case("N").patient_id == "P"

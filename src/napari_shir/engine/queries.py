@@ -46,8 +46,9 @@ def listed_slide(library: Library, slide_id: int) -> SlideRecord:
     if int(slide_id).bit_length() > _ID_BITS:
         raise LibraryError("The library has no slide with so large an id.")
     slide = library.slide(slide_id)
-    # A rescan that is not imported yet must not be matched with its own case.
-    return slide if slide.case_id else replace(slide, case_id=library.case_at(slide.path))
+    # A rescan or another block that is not imported yet must not be matched with its own patient.
+    own = slide.case_id or library.case_at(slide.path) or library.case_named_like(slide.path.name)
+    return replace(slide, case_id=own)
 
 
 def path_query(
@@ -73,7 +74,7 @@ def slide_query(
     return Query(
         [Region(file, rect) for rect in rects or propose_views(file)],
         {file.fingerprint: known.stain} if known and not is_encodable_stain(known.stain) else {},
-        _cases_of(library, [file]),
+        _cases_of(library, [file]) or set(filter(None, [library.case_named_like(file.path.name)])),
         patients_in_names([file.path.name]),
     )
 

@@ -21,6 +21,7 @@ from napari_shir.library.paths import PathStore
 from napari_shir.library.records import Case, SlideRecord
 from napari_shir.library.reports import ReportStore
 from napari_shir.library.slide_rows import (
+    case_named_like,
     find_slide,
     require_slide,
     save_slide,
@@ -124,6 +125,11 @@ class Library:
         """The case that lists a slide at this path. A new file there is probably its rescan."""
         with self.catalogue.read() as db:
             return next((s.case_id for s in slides_at(db, path, "case_id IS NOT NULL")), None)
+
+    def case_named_like(self, name: str) -> str | None:
+        """A case whose slide has this file's barcode or accession number, and so its patient."""
+        with self.catalogue.read() as db:
+            return case_named_like(db, name)
 
     def slides(self) -> list[SlideRecord]:
         with self.catalogue.read() as db:

@@ -6,6 +6,7 @@ from pathlib import Path
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue import library_root, mark_archive_changed
 from napari_shir.library.locations import locate, location_of, places
+from napari_shir.library.patient_names import Basis, name_clue
 from napari_shir.library.records import DEFAULT_STAIN, SlideRecord
 from napari_shir.slides import SlideFile
 from napari_shir.slides.identity import holds_slide
@@ -35,6 +36,18 @@ def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -
     endings = (path.name, f"{path.parent.name}/{path.name}", f"./{path.name}")
     namesakes = db.execute(query, (*values, *endings)).fetchall()
     return [require_slide(db, key) for key, location in namesakes if path in places(location, root)]
+
+
+def case_named_like(db: sqlite3.Connection, name: str) -> str | None:
+    """The first case with a slide that has the barcode or accession number in this file's name."""
+    if (clue := name_clue(name)) is None or clue.basis is Basis.FILE_NAME:
+        return None
+    rows = db.execute(
+        "SELECT location, case_id FROM slides WHERE +case_id IS NOT NULL AND location LIKE ?",
+        (f"%{clue.key.rpartition('-')[2]}%",),  # the serial number, which every spelling has
+    )
+    clues = ((name_clue(location.rpartition("/")[2]), case_id) for location, case_id in rows)
+    return next((case_id for own, case_id in clues if own and own.key == clue.key), None)
 
 
 def find_slide(db: sqlite3.Connection, slide_fingerprint: str) -> SlideRecord | None:
