@@ -46,7 +46,7 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
         elif slide.replaced:
             continue  # its file is known to be gone
         elif slide.path.exists():
-            remedy = "Restore it from its source, or import its case again to use the new file."
+            remedy = "Restore it from its source. If it is a rescan, import it with its case_id."
             yield Damage("slides", f"{name} has changed, or cannot be read.", remedy)
         else:
             remedy = "Connect its drive, or check again and give the folder where it is now."

@@ -40,6 +40,7 @@ class Job:
                 stdout=self._result,
                 stderr=log,
                 start_new_session=True,  # it also outlives napari's terminal
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # likewise on Windows
             )
         with suppress(psutil.Error):  # it may have ended already, or be lower as it is
             psutil.Process(self._process.pid).nice(_LOW_PRIORITY)
