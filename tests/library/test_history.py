@@ -156,6 +156,15 @@ def test_an_import_under_a_merge_says_so_and_is_parted_with_it(lab, library):
     assert lab.labels()["A"] == ("Polyp",)
 
 
+def test_undoing_a_merge_keeps_the_spelling_that_the_label_had(lab, library):
+    library.label_list.rename("Polyp", "Normal")
+    lab.field("d.png")
+    lab.load_table("case_id,slide,label\nD,d,POLYP")
+    undone = library.history.undo(2)
+    assert lab.labels() == {"A": ("Polyp",), "B": ("Normal",), "D": ("Polyp",)}
+    assert [change.case_id for change in undone.restored] == ["A", "D"]
+
+
 def test_imported_outlines_tell_of_a_merge_and_can_be_undone(library):
     library.label_list.rename("Polyp", "Normal")
     (renamed,) = import_outlines(library, 1, [Outline(box(0, 0, 5, 5), "Polyp")], "a.geojson")

@@ -29,7 +29,7 @@ from napari_shir.library.labels import (
 )
 from napari_shir.library.path_rows import path_digest, remove_empty_paths, select_paths
 from napari_shir.library.records import patient_key
-from napari_shir.library.renaming import VIEW_PLACE, restore_label, unlist_new_name
+from napari_shir.library.renaming import VIEW_PLACE, renaming_of, restore_label, unlist_new_name
 from napari_shir.library.slide_rows import find_slide
 from napari_shir.library.slide_states import SlideState, restore_slide, restore_views
 from napari_shir.paths import Origin
@@ -94,6 +94,7 @@ class _Undoing:
     def __init__(self, db: sqlite3.Connection, entry: sqlite3.Row) -> None:
         self._db, self._entry_id, self._kind = db, entry["id"], Kind(entry["kind"])
         self._renames, self._row_id = Renames(db, entry["label_revision"]), 0
+        self._merged = renaming_of(entry).old if self._kind is Kind.MERGE else None
         self._by_field: dict[Field, Callable[[Record], bool]] = {
             Field.CASE: self._remove_case,
             Field.PATIENT: self._restore_value,
@@ -170,9 +171,15 @@ class _Undoing:
             )
             if owner == "case":
                 mark_readers(db, str(owner_id), change.field, record.restore)
-        set_labels(db, owner, owner_id, map(self._renames.present, change.old))
+        set_labels(db, owner, owner_id, map(self._spelling, change.old))
         extend_merges(db, record, self._renames.steps(change.old))
         return True
+
+    def _spelling(self, name: str) -> str:
+        """A table that was imported under a merge may have spelled the label otherwise."""
+        name = self._renames.present(name)
+        merged = self._merged
+        return merged if merged and label_key(merged) == label_key(name) else name
 
     def _part_next_change(self, owner: Owner, owner_id: str | int, merged: Change) -> None:
         """So that undoing that change too gives the labels from before the merge."""
