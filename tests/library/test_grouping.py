@@ -142,6 +142,24 @@ def test_a_new_image_at_an_old_path_is_that_patients(lab):
     assert sorted(lab.patients().values()) == ["a", "b", "c", "c"]
 
 
+def test_correcting_patients_keeps_both_scans_of_a_path_together(lab):
+    lab.load(lab.folder)
+    lab.field("c.png", content="rescan")
+    lab.load(lab.folder)
+    lab.load(lab.folder, choices={"correct_patients": True})
+    assert sorted(lab.patients().values()) == ["a", "b", "c", "c"]
+
+
+def test_importing_again_joins_scans_that_format_1_left_as_two_patients(lab):
+    lab.load(lab.folder)
+    lab.field("c.png", content="rescan")
+    lab.load(lab.folder)
+    with lab.library.catalogue.write() as db:
+        db.execute("UPDATE cases SET patient_id = id, patient_origin = NULL")
+    lab.load(lab.folder)
+    assert sorted(lab.patients().values()) == ["a", "b", "c", "c"]
+
+
 def test_a_readings_new_case_has_the_patient_in_its_slides_name(lab, library):
     slide = library.add_slide(lab.field("S24-1234-A1.png"), 0.5)
     path_id = library.paths.record(None, [View(slide.id, 0, 0, 20, 20)], "reader-1")

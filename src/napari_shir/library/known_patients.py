@@ -46,10 +46,10 @@ def with_known_patients(
             patient_id = patient_id and owner.patient_id
         elif patient_id:
             patient_id = known.get(patient_key(patient_id), patient_id)
+        elif earlier := [other for other in stored.at(case.slides[0].file.path) if other != owner]:
+            patient_id, basis = earlier[0].patient_id, Basis.RESCAN
         elif owner and regroup and owner.patient_id != owner.case_id:
             patient_id, basis = owner.case_id, Basis.FILE_NAME
-        elif not owner and (earlier := stored.at(case.slides[0].file.path)):
-            patient_id, basis = earlier[0].patient_id, Basis.RESCAN
         return replace(entry, patient_id=patient_id, patient_basis=basis)
 
     return [replace(case, entry=joined(case)) if id(case) in owners else case for case in cases]
