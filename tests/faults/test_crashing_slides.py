@@ -1,6 +1,5 @@
 """No slide takes a process down with it unnamed."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -97,7 +96,6 @@ def test_slides_that_are_dropped_are_not_kept_in_openslides_memory(tmp_path):
     def megabytes_after(openings):
         for _ in range(openings):
             open_slide(path).read_level(0, 0, 0, 1024, 1024)  # leaves 4 MB in the slide's cache
-            gc.collect()
         return sum(process.memory_info().rss for process in openslide_processes()) / 1e6
 
     before = megabytes_after(5)
