@@ -86,6 +86,33 @@ def test_when_the_likeliest_diagnosis_is_gone_the_rest_are_counted(library, coho
         assert "none of the cases searched has" in result.notes[-1]
 
 
+@pytest.mark.parametrize("how", ["all but one", "swapped"])
+def test_a_diagnosis_that_most_of_its_cases_have_lost_gets_no_share(library, cohort, how):
+    engine, text = Engine(library), FILLER + MALIGNANT
+
+    def ask():
+        return [engine.recommend_slide(cohort.unseen), engine.recommend(text=text)]
+
+    library.label_list.rename(CARCINOMA, "Cancer")
+    library.set_case_labels("C1", [NORMAL])
+    assert all(shares(result)["Cancer"] > 0.6 for result in ask())
+    for case_id in CARCINOMAS[1:]:
+        library.set_case_labels(case_id, [NORMAL if how == "swapped" else "Adenoma"])
+    for number in range(6 * (how == "swapped")):
+        library.set_case_labels(f"N{number}", ["Cancer"])
+    for result in ask():
+        assert are_counts(result)
+        assert "have been given another" in result.notes[-1]
+
+
+def test_shares_are_not_calibrated_once_a_lesser_diagnosis_has_lost_its_cases(graded):
+    for case in [case for case in graded.cases() if case.labels == ("Gleason 9",)][1:]:
+        graded.set_case_labels(case.case_id, ["Gleason 6"])
+    result = Engine(graded).recommend(text=prostate_report(100, 3, 4))
+    assert shares(result)["Gleason 7"] > 0.5
+    assert not result.calibrated
+
+
 @pytest.mark.parametrize("how", ["relabelled", "filtered"])
 def test_the_share_of_a_lesser_diagnosis_that_is_gone_goes_to_no_other(graded, how):
     engine, text = Engine(graded), prostate_report(100, 3, 4)

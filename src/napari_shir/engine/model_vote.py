@@ -16,6 +16,7 @@ _NOTICEABLE_SHARE = 0.01
 _LEARNED = "was trained on this patient"
 _PERHAPS_LEARNED = "may have been trained on this patient"
 _LEAD_IS_ABSENT = "leans to a diagnosis that none of the cases searched has"
+_LEAD_IS_RELABELLED = "leans to a diagnosis most of whose cases have been given another"
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,17 @@ class Vote:
         with serving.lock:
             comparable = register.facts["has_slides"] if kind == "slides" else register.with_report
             offered = register.labels_among(scope.allowed & comparable[: len(scope.allowed)])
-        vote = cls(kind, shares, offered, model.card.is_calibrated)
-        best = max((shares[label] for label in offered & shares.keys()), default=0)
+        relabelled = serving.relabelled(model.name, model.card.label_revision)
+        vote = cls(kind, shares, offered, model.card.is_calibrated and not relabelled)
+
+        def leans_outside(labels: frozenset[str]) -> bool:
+            best = max((shares[label] for label in labels & shares.keys()), default=0)
+            return sum(shares[label] for label in shares.keys() - labels) >= best
+
         refusal = why_not_new(serving.library, model.name, scope.own_cases)
-        return replace(vote, refusal=refusal or (_LEAD_IS_ABSENT if vote.absent >= best else None))
+        if not refusal and leans_outside(offered - relabelled):
+            refusal = _LEAD_IS_ABSENT if leans_outside(offered) else _LEAD_IS_RELABELLED
+        return replace(vote, refusal=refusal)
 
     @property
     def absent(self) -> float:

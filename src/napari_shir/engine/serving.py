@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,15 @@ from napari_shir.engine.view_coder import ViewCoder
 from napari_shir.library import Library
 from napari_shir.library.archive import ArchiveMark, descends_from
 from napari_shir.library.case_rows import CaseRow
+from napari_shir.library.labels import label_key, label_keys
+from napari_shir.library.model_cases import sampled_cases
 from napari_shir.library.unread import blinded_cases, withheld_cases
 from napari_shir.progress import Progress
 from napari_shir.search.register import Register
 from napari_shir.search_options import Blinding
 
 _REMEMBERED_SLIDES, _REMEMBERED_READERS = 1_000, 8
+_SAMPLED_CASES_OF_A_LABEL = 100
 _RETIRED_NUMBERS = 50_000  # and as many again as there are cases; then it is cheaper to start anew
 
 
@@ -60,6 +63,7 @@ class Serving:
         self._coder_for, self._defers_backlog, self._progress = coder_for, defers_backlog, progress
         self._parsed = ParsedCases(library, self.register, progress)
         self._filters = Filters(self.register)
+        self._learned = cache(partial(_learned_by, library))
         self._move_to(mark)
 
     def follow(self, mark: ArchiveMark) -> bool:
@@ -127,10 +131,21 @@ class Serving:
         allowed = allowed if passing is None else allowed[: len(passing)] & passing
         return Scope([self.register.rows[number] for number in own], allowed)
 
+    def _relabelled(self, model: str, label_revision: int) -> frozenset[str]:
+        """The model's labels that most of the cases it learned them from no longer have."""
+        learned, lost = self._learned(model, label_revision), set()
+        with self.lock:
+            for label, case_ids in learned.items():
+                now = [r.labels for r in map(self.register.find, case_ids) if r and r.labels]
+                if 2 * sum(label_key(label) in label_keys(labels) for labels in now) < len(now):
+                    lost.add(label)
+        return frozenset(lost)
+
     def _move_to(self, mark: ArchiveMark) -> None:
         self.register.follow()
         self.slide = lru_cache(_REMEMBERED_SLIDES)(partial(listed_slide, self.library))
         self._withheld = lru_cache(_REMEMBERED_READERS)(partial(_withheld_from, self.library))
+        self.relabelled = cache(self._relabelled)
         self._take_snapshot(mark)
         self.mark = mark
         self._count(self.tally.mark)
@@ -154,6 +169,15 @@ class Serving:
             if images
             else Tally(None, count)
         )
+
+
+def _learned_by(library: Library, model: str, label_revision: int) -> dict[str, list[str]]:
+    sampled = sampled_cases(library.catalogue, model, _SAMPLED_CASES_OF_A_LABEL)
+    present = library.label_list.renamed(sampled, label_revision)
+    learned: dict[str, list[str]] = {}
+    for label, case_ids in zip(present, sampled.values(), strict=True):
+        learned.setdefault(label, []).extend(case_ids)
+    return learned
 
 
 def _withheld_from(library: Library, blinding: Blinding) -> frozenset[str]:

@@ -1,7 +1,9 @@
 """The cases that each model learned from. The catalogue lists them; a model's folder never does."""
 
 import json
+import math
 import sqlite3
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -66,3 +68,14 @@ def model_cases(
         for case_id, labels, is_tuned_on, scores in rows
     }
     return ModelCases(by_id, is_complete)
+
+
+def sampled_cases(catalogue: Catalogue, model: str, most: int) -> dict[str, list[str]]:
+    """For each label as the model names it, up to `most` of its cases, evenly spread."""
+    by_label = defaultdict(list)
+    with catalogue.read() as db:
+        for label, case_id in db.execute(
+            "SELECT value, case_id FROM model_cases, json_each(labels) WHERE model = ?", (model,)
+        ):
+            by_label[label].append(case_id)
+    return {label: ids[:: math.ceil(len(ids) / most)] for label, ids in by_label.items()}
