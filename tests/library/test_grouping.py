@@ -9,6 +9,7 @@ from napari_shir.library.importing import read_cases
 from napari_shir.library.intake import CaseSource
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import View
+from napari_shir.upkeep import check_library
 
 # The slides of one patient are joined by "+", and patients are divided by " | ".
 FOLDERS = [
@@ -158,6 +159,16 @@ def test_importing_again_joins_scans_that_format_1_left_as_two_patients(lab):
         db.execute("UPDATE cases SET patient_id = id, patient_origin = NULL")
     lab.load(lab.folder)
     assert sorted(lab.patients().values()) == ["a", "b", "c", "c"]
+
+
+def test_a_check_names_the_case_that_a_new_image_at_an_old_path_became(lab):
+    lab.load(lab.folder)
+    lab.field("c.png", content="rescan")
+    lab.load(lab.folder)
+    (new,) = set(lab.patients()) - {"a", "b", "c"}
+    (finding,) = check_library(lab.library.root).findings
+    assert f"a slide of case {new}" in finding.problem
+    assert "import" not in finding.remedy
 
 
 def test_a_readings_new_case_has_the_patient_in_its_slides_name(lab, library):

@@ -31,7 +31,9 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
         locations = dict(db.execute("SELECT id, location FROM slides").fetchall())
     read = partial(identify, long_ones=long_fingerprints(slide.fingerprint for slide in slides))
     prints = _fingerprints("Checking slides", [slide.path for slide in slides], read, progress)
-    lost = [s for s, (_, own) in zip(slides, prints, strict=True) if own != s.fingerprint]
+    held = {slide.id: own for slide, (_, own) in zip(slides, prints, strict=True)}
+    lost = [slide for slide in slides if held[slide.id] != slide.fingerprint]
+    owners = {slide.fingerprint: slide.case_id for slide in slides}
     candidates = [path for slide in lost for path in places(locations[slide.id], library.root)]
     if lost and folder:
         names = {slide.path.name for slide in lost}
@@ -45,6 +47,10 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
             yield Damage("slides", f"{name} had moved.", f"It is now {moves[slide.id]}.", move)
         elif slide.replaced:
             continue  # its file is known to be gone
+        elif (owner := owners.get(held[slide.id])) and owner != slide.case_id:
+            # Importing it again would change nothing.
+            remedy = "Check again and give a folder that has a copy, or remove the old slide."
+            yield Damage("slides", f"{name} was overwritten by a slide of case {owner}.", remedy)
         elif slide.path.exists():
             remedy = "Restore it from its source. If it is a rescan, import it with its case_id."
             yield Damage("slides", f"{name} has changed, or cannot be read.", remedy)
