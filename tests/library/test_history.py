@@ -208,7 +208,8 @@ def test_any_changes_are_undone_newest_first(lab, library, seed):
         slide = {"A": "a", "B": "c"}.get(case) or lab.field(f"{case}{chance.randrange(2)}.png").name
         cells = [case, slide, chance.choice(names), *(f"{chance.randrange(1, 3)}" for _ in "123")]
         choices = {"replace_corrections": chance.random() < 0.5}
-        lab.load_table("case_id,slide,label,report,site,mpp\n" + ",".join(cells), choices=choices)
+        header = "patient_id,case_id,slide,label,report,site,mpp\n"
+        lab.load_table(header + ",".join([case, *cells]), choices=choices)
 
     def edit():
         case, labels = library.case(chance.choice("AB")), chance.sample(names, chance.randrange(3))

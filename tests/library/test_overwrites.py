@@ -30,6 +30,7 @@ def files(root):
         ("1,1,a", "1,2,a"),
         ("1,,a", "1,P2,b"),
         ("1,P1,a", "1,,b"),
+        ("1,,a", "1,,b"),
     ],
 )
 def test_a_reused_case_id_never_gives_a_case_another_patient(lab, first, second):

@@ -125,6 +125,12 @@ def _other_patient(
     """Why the case may be another patient's than the library's case with its id."""
     entry, origin = case.entry, stored.patient_origin(known)
     patient_id = entry.stated_patient
+    differs = entry.report and known.has_report and known.labels and _relabels(entry, known)
+    if not (patient_id or origin) and differs and _has_only_other_slides(case, known, stored):
+        return (
+            f"case {known.case_id} has other slides, another label and its own report in the "
+            f"library. {_OWN_ID} If it is the same, list one of the slides that it has too."
+        )
     if patient_key(patient_id or entry.case_id) == known.patient_key:
         return None
     there = f"patient {known.patient_id}" if origin else "no patient"
@@ -147,8 +153,11 @@ def _other_patient(
 
 def _only_adds_slides(entry: CaseEntry, known: Case) -> bool:
     """Such as a later stain: nothing in its rows speaks of another case."""
-    has_own_labels = set(map(label_key, entry.labels)) - set(map(label_key, known.labels))
-    return not (entry.stated_patient or entry.report or has_own_labels)
+    return not (entry.stated_patient or entry.report or _relabels(entry, known))
+
+
+def _relabels(entry: CaseEntry, known: Case) -> bool:
+    return not set(map(label_key, entry.labels)) <= set(map(label_key, known.labels))
 
 
 def _has_only_other_slides(case: IncomingCase, known: Case, stored: StoredCases) -> bool:
