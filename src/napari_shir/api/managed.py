@@ -93,12 +93,14 @@ class ManagedServer:
         try:
             reply = request(client)
         except ServerError as error:
-            if error.__cause__ and (crash := slide_crash(self._log())):
-                raise crash from error  # asking again would crash the next server too
+            crash = slide_crash(self._log()) if error.__cause__ else None  # a restart clears it
             # A dying server closes its socket before its lock; on a busy machine, long before.
             deadline = time.monotonic() + (_DYING_S if error.__cause__ else 0)
             while (replacement := self._client()) is client and time.monotonic() < deadline:
                 time.sleep(_POLL_S)
+            if crash:
+                self._starts = 0  # it did start
+                raise crash from error  # asking again would crash the next server too
             if replacement is client:
                 raise
             reply = request(replacement)  # requests are stateless, so asking again is safe
