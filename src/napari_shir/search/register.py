@@ -13,6 +13,7 @@ from napari_shir.search.growing import Growing
 
 Labels = tuple[str, ...]
 
+_SAMPLING_STEP = 61
 _CASES_AT_ONCE = 20_000  # a reader holds up the catalogue's writers
 _FACTS = np.dtype([("paths_stamp", np.int64), ("label_set", np.int32), ("has_slides", bool)])
 
@@ -97,17 +98,23 @@ class Register:
 
     def of_patients(self, patients: Iterable[str]) -> list[int]:
         """The numbers of their cases, diagnosed or not."""
-        keys = self._patient_numbers.keys() & set(map(patient_key, patients))
+        if not (keys := self._patient_numbers.keys() & set(map(patient_key, patients))):
+            return []
         own = np.isin(self._patients.values, [self._patient_numbers[key] for key in keys])
         numbers = np.flatnonzero(own).tolist()
         return [n for n in numbers if self.numbers.get(self.rows[n].case_id) == n]
 
     def labels_among(self, chosen: NDArray[np.bool_]) -> frozenset[str]:
         """Every label that one of these cases has."""
-        counts = np.bincount(
-            self.facts["label_set"][: len(chosen)][chosen], minlength=len(self.label_sets)
-        )
-        return frozenset(x for labels, n in self.label_sets.items() if counts[n] for x in labels)
+        numbers, sets = self.facts["label_set"][: len(chosen)], self.label_sets
+
+        def of_every(step: int) -> frozenset[str]:
+            counts = np.bincount(numbers[::step][chosen[::step]], minlength=len(sets))
+            return frozenset(x for labels, n in sets.items() if counts[n] for x in labels)
+
+        # In a large archive a sample mostly has them all, and spares each query a pass.
+        sampled = of_every(_SAMPLING_STEP)
+        return sampled if all(map(sampled.issuperset, sets)) else of_every(1)
 
     def _retire(self, case_ids: Iterable[str]) -> None:
         retired = [self.numbers.pop(key) for key in self.numbers.keys() & case_ids]
