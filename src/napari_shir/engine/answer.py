@@ -48,6 +48,7 @@ class _Ranked:
 
 def answer(serving: Serving, query: Query, top: int, options: SearchOptions) -> Recommendation:
     require_within("matches", top, MAX_TOP)
+    query = replace(query, blinding=options.blinding)
     images = serving.images() if query.regions and METHODS[options.method].image else None
     snapshot, scope = serving.snapshot, serving.scope(query, options.where)
     image = unasked(serving, query)

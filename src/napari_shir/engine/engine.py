@@ -88,7 +88,7 @@ class Engine:
         """Rank the archive for a path, a text or both. No case of its own patient is returned."""
         with self._request() as serving:
             query = path_query(serving.slide, views, options.slide_id if options else None)
-            return self._answer_by(serving, query.with_text(text), top, options)
+            return answer(serving, query.with_text(text), top, options or SearchOptions())
 
     def prefetch(self, views: Sequence[View], wait: bool = False) -> None:
         """Encode these views in the background, the first at once and the rest gently.
@@ -266,13 +266,7 @@ class Engine:
 
     def _answer(self, query: Query, top: int, options: SearchOptions | None) -> Recommendation:
         with self._request() as serving:
-            return self._answer_by(serving, query, top, options)
-
-    def _answer_by(
-        self, serving: Serving, query: Query, top: int, options: SearchOptions | None
-    ) -> Recommendation:
-        options = options or SearchOptions()
-        return answer(serving, replace(query, blinding=options.blinding), top, options)
+            return answer(serving, query, top, options or SearchOptions())
 
     def _similar_regions(self, query: Query, polygon: Polygon, top: int) -> SimilarRegions:
         require_within("matches", top, MAX_REGION_TOP)

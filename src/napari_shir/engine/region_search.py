@@ -39,7 +39,7 @@ def similar_regions(serving: Serving, query: Query, polygon: Polygon, top: int) 
     size = np.ptp(np.array(asked.tiles), axis=0) + 1
     with serving.lock:
         count = max(_FEWEST_CANDIDATES, _CANDIDATES_PER_MATCH * top)
-        shortlist = images.best_regions(look, serving.allowed(query, {}), count)
+        shortlist = images.best_regions(look, serving.scope(query, {}).allowed, count)
         views = images.most_alike_views([found.number for found in shortlist], look)
         familiarity = images.familiarity()
 

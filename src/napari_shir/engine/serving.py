@@ -18,10 +18,9 @@ from napari_shir.library.archive import ArchiveMark, descends_from
 from napari_shir.library.case_rows import CaseRow
 from napari_shir.library.labels import label_key, label_keys
 from napari_shir.library.model_cases import sampled_cases
-from napari_shir.library.unread import blinded_cases, withheld_cases
+from napari_shir.library.unread import withheld_by
 from napari_shir.progress import Progress
 from napari_shir.search.register import Register
-from napari_shir.search_options import Blinding
 
 _REMEMBERED_SLIDES, _REMEMBERED_READERS = 1_000, 8
 _SAMPLED_CASES_OF_A_LABEL = 100
@@ -108,10 +107,6 @@ class Serving:
             finally:
                 self.lock.release()
 
-    def allowed(self, query: Query, where: dict[str, str]) -> NDArray[np.bool_]:
-        """By number, the cases that may answer."""
-        return self.scope(query, where).allowed
-
     def scope(self, query: Query, where: dict[str, str]) -> Scope:
         """A query's own patients are never allowed, also where its text is a copy of a report."""
         snapshot = self.snapshot
@@ -144,7 +139,7 @@ class Serving:
     def _move_to(self, mark: ArchiveMark) -> None:
         self.register.follow()
         self.slide = lru_cache(_REMEMBERED_SLIDES)(partial(listed_slide, self.library))
-        self._withheld = lru_cache(_REMEMBERED_READERS)(partial(_withheld_from, self.library))
+        self._withheld = lru_cache(_REMEMBERED_READERS)(partial(withheld_by, self.library))
         self.relabelled = cache(self._relabelled)
         self._take_snapshot(mark)
         self.mark = mark
@@ -178,8 +173,3 @@ def _learned_by(library: Library, model: str, label_revision: int) -> dict[str, 
     for label, case_ids in zip(present, sampled.values(), strict=True):
         learned.setdefault(label, []).extend(case_ids)
     return learned
-
-
-def _withheld_from(library: Library, blinding: Blinding) -> frozenset[str]:
-    worklist = blinded_cases(library).search(blinding.worklist)
-    return withheld_cases(library, blinding.reader, worklist)

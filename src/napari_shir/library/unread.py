@@ -3,11 +3,18 @@
 from napari_shir.library.case_list import CaseList, list_cases
 from napari_shir.library.library import Library
 from napari_shir.library.records import patient_key
+from napari_shir.search_options import Blinding
 
 
 def blinded_cases(library: Library) -> CaseList:
     """The cases that can be read blinded: a report cannot, and a lone slide is in no study."""
     return CaseList(x for x in list_cases(library) if x.first_slide_id and isinstance(x.key, str))
+
+
+def withheld_by(library: Library, blinding: Blinding) -> frozenset[str]:
+    """The cases that a blinded search leaves out."""
+    worklist = blinded_cases(library).search(blinding.worklist)
+    return withheld_cases(library, blinding.reader, worklist)
 
 
 def withheld_cases(library: Library, reader: str, worklist: CaseList) -> frozenset[str]:

@@ -6,7 +6,7 @@ from napari_shir.library import Library
 from napari_shir.library.case_table import header_key
 from napari_shir.library.labels import label_key, split_labels
 from napari_shir.library.reports import NOT_STATED
-from napari_shir.library.unread import blinded_cases, withheld_cases
+from napari_shir.library.unread import withheld_by
 from napari_shir.search_options import Blinding
 
 
@@ -14,8 +14,7 @@ def filter_choices(library: Library, blinding: Blinding | None = None) -> dict[s
     """Each name with its values: the label, the reports' categories, then the table's columns."""
     cases = library.cases()
     if blinding:
-        worklist = blinded_cases(library).search(blinding.worklist)
-        withheld = withheld_cases(library, blinding.reader, worklist)
+        withheld = withheld_by(library, blinding)
         cases = [case for case in cases if case.case_id not in withheld]
     headers: dict[str, str] = {}
     spellings: defaultdict[str, dict[str, str]] = defaultdict(dict)
