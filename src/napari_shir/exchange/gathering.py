@@ -21,7 +21,7 @@ from napari_shir.paths import BrowsingPath, Journal, Origin, Outline, derive_vie
 from napari_shir.paths.view import NO_MARK
 from napari_shir.progress import Progress
 from napari_shir.slides import is_slide
-from napari_shir.slides.identity import by_sample, fingerprint_among
+from napari_shir.slides.identity import by_sample, fingerprint, fingerprint_among
 from napari_shir.wording import counted
 
 
@@ -39,7 +39,8 @@ class Selection:
 def listed_slide(slides: Sequence[SlideRecord], given: str | Path) -> SlideRecord | None:
     """By its content if `given` is a file, and otherwise by its name."""
     if is_slide(file := Path(given)):
-        wanted = fingerprint_among(file, by_sample(slides))
+        sample = fingerprint(file)
+        wanted = fingerprint_among(file, sample, by_sample(slides)(sample))
         return next((slide for slide in slides if slide.fingerprint == wanted), None)
     place = file.resolve()
     found = [

@@ -15,6 +15,7 @@ from napari_shir.library.records import DEFAULT_STAIN, SlideRecord, is_encodable
 from napari_shir.paths import propose_views
 from napari_shir.progress import Progress
 from napari_shir.slides import SLIDE_SUFFIXES, Rect, SlideFile, describe_slide
+from napari_shir.slides.fingerprints import sample_of
 from napari_shir.slides.identity import by_sample, fingerprint_among
 from napari_shir.slides.scale import check_mpp
 
@@ -116,9 +117,10 @@ def open_slides(
     first_by_fingerprint: dict[str, SlideFile] = {}
 
     def tell_apart(slide: IncomingSlide) -> IncomingSlide:
-        alike = by_sample([first_by_fingerprint[slide.file.fingerprint]])
-        own = fingerprint_among(slide.file.path, alike)
-        return replace(slide, file=replace(slide.file, fingerprint=own))
+        file = slide.file
+        first = first_by_fingerprint[file.fingerprint]
+        own = fingerprint_among(file.path, sample_of(file.fingerprint), [first])
+        return replace(slide, file=replace(file, fingerprint=own))
 
     # Two files that are both new may have the same samples too.
     doubles = [

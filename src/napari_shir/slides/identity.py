@@ -78,8 +78,9 @@ def describe_slide(
 ) -> SlideFile:
     """The scale is `mpp`, else that of the slide as already `known`, the file's, the fallback."""
     slide = open_slide(path, mpp)
-    own = fingerprint_among(slide.path, known, slide.fingerprint)
-    stored = next((each for each in known(slide.fingerprint) if each.fingerprint == own), None)
+    alike = known(slide.fingerprint)
+    own = fingerprint_among(slide.path, slide.fingerprint, alike)
+    stored = next((each for each in alike if each.fingerprint == own), None)
     mpp = mpp or (stored.mpp if stored else slide.mpp) or fallback_mpp
     if mpp is None:
         raise UnknownScaleError(
@@ -96,13 +97,11 @@ def fingerprint(path: Path) -> str:
         return digest_files((dicom_members(path) or [path])[:1])
 
 
-def fingerprint_among(path: Path, known: KnownSlides, sample: str | None = None) -> str:
-    """That of the known slide which this file is, or else one that none of them has.
+def fingerprint_among(path: Path, sample: str, alike: Sequence[SlideFile]) -> str:
+    """That of the slide, of those with its samples, which this file is; or else a new one.
 
     Only a file that shares its samples with a known slide in another place is read whole.
     """
-    sample = sample or fingerprint(path)
-    alike = known(sample)
     if here := [slide for slide in alike if slide.path == path.resolve()]:
         return here[0].fingerprint
     if not (alike and _samples_can_miss(path, alike[0])):
