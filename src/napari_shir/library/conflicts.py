@@ -9,7 +9,7 @@ from napari_shir.library.columns import respell_columns
 from napari_shir.library.entries import CaseEntry
 from napari_shir.library.intake import IncomingCase, without_bad_rows
 from napari_shir.library.known_patients import with_known_patients
-from napari_shir.library.labels import label_key
+from napari_shir.library.labels import label_keys
 from napari_shir.library.problems import Problems, RemediableError, Remedy
 from napari_shir.library.records import Case, patient_key
 from napari_shir.library.stored_cases import PatientOrigin, StoredCases
@@ -157,7 +157,7 @@ def _only_adds_slides(entry: CaseEntry, known: Case) -> bool:
 
 
 def _relabels(entry: CaseEntry, known: Case) -> bool:
-    return not set(map(label_key, entry.labels)) <= set(map(label_key, known.labels))
+    return not label_keys(entry.labels) <= label_keys(known.labels)
 
 
 def _has_only_other_slides(case: IncomingCase, known: Case, stored: StoredCases) -> bool:
