@@ -53,6 +53,26 @@ def write_svs(path, pixels, mpp=0.5, factors=(1, 4), compression="jpeg"):
     return path
 
 
+def write_scn(path, pixels, names_objective=True):
+    """A Leica file: one image at 0.5 µm/px, on a canvas of 5 × 5 mm."""
+    height, width = pixels.shape[:2]
+    objective = "<objectiveSettings><objective>20</objective></objectiveSettings>"
+    description = f"""<?xml version="1.0"?>
+    <scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
+      <collection sizeX="5000000" sizeY="5000000"><barcode>AA==</barcode><image>
+        <creationDate>2020</creationDate><device model="SCN" version="1"/>
+        <pixels><dimension sizeX="{width}" sizeY="{height}" r="0" ifd="0"/></pixels>
+        <view sizeX="{500 * width}" sizeY="{500 * height}" offsetX="2000000" offsetY="1000000"/>
+        <scanSettings>{objective if names_objective else ""}
+          <illuminationSettings><numericalAperture>0.4</numericalAperture>
+          <illuminationSource>brightfield</illuminationSource>
+        </illuminationSettings></scanSettings>
+      </image></collection>
+    </scn>"""
+    tifffile.imwrite(path, pixels, tile=(64, 64), description=description, metadata=None)
+    return path
+
+
 def spoil_tile(path, index, part=slice(None)):
     """Overwrite a tile of the finest level, or a part of it, with zeros."""
     with tifffile.TiffFile(path) as tiff:

@@ -19,26 +19,14 @@ from napari_shir.errors import ShirError, SlideError
 from napari_shir.slides.crash_report import slide_crash
 from napari_shir.viewer.job import Job
 from servers import serving
-from slide_files import smooth, write_svs
+from slide_files import smooth, write_scn, write_svs
 
 PIXELS = smooth(256, 256)
 
 
 def write_crashing(path):
     """OpenSlide 4.0 follows a null pointer where a Leica file names no objective."""
-    description = """<?xml version="1.0"?>
-    <scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
-      <collection sizeX="5000000" sizeY="5000000"><barcode>AA==</barcode><image>
-        <creationDate>2020</creationDate><device model="SCN" version="1"/>
-        <pixels><dimension sizeX="256" sizeY="256" r="0" ifd="0"/></pixels>
-        <view sizeX="256000" sizeY="256000" offsetX="2000000" offsetY="1000000"/>
-        <scanSettings><illuminationSettings>
-          <illuminationSource>brightfield</illuminationSource>
-        </illuminationSettings></scanSettings>
-      </image></collection>
-    </scn>"""
-    tifffile.imwrite(path, PIXELS, tile=(64, 64), description=description, metadata=None)
-    return path
+    return write_scn(path, PIXELS, names_objective=False)
 
 
 def openslide_processes():

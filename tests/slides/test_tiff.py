@@ -4,7 +4,7 @@ import pytest
 import tifffile
 
 from napari_shir.slides import Rect, open_slide
-from slide_files import LABEL, difference, smooth, whole, write_svs
+from slide_files import LABEL, difference, smooth, whole, write_scn, write_svs
 
 PIXELS = smooth()
 LOSSLESS = [None, "lzw", "zlib", "packbits", "zstd", "lzma", "png"]
@@ -83,19 +83,6 @@ def test_an_svs_has_the_pixels_that_openslide_gives_and_no_label(tmp_path, size)
 
 def test_a_mostly_empty_canvas_is_cut_to_its_bounds(tmp_path):
     # Leica's format, since it has bounds as MRXS has, and can be written here.
-    description = """<?xml version="1.0"?>
-    <scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
-      <collection sizeX="5000000" sizeY="5000000"><barcode>AA==</barcode><image>
-        <creationDate>2020</creationDate><device model="SCN" version="1"/>
-        <pixels><dimension sizeX="200" sizeY="150" r="0" ifd="0"/></pixels>
-        <view sizeX="100000" sizeY="75000" offsetX="2000000" offsetY="1000000"/>
-        <scanSettings><objectiveSettings><objective>20</objective></objectiveSettings>
-          <illuminationSettings><numericalAperture>0.4</numericalAperture>
-          <illuminationSource>brightfield</illuminationSource>
-        </illuminationSettings></scanSettings>
-      </image></collection>
-    </scn>"""
-    path = tmp_path / "a.scn"
-    tifffile.imwrite(path, PIXELS, tile=(64, 64), description=description, metadata=None)
+    path = write_scn(tmp_path / "a.scn", PIXELS)
     assert openslide.OpenSlide(path).dimensions == (10_000, 10_000)
     assert np.array_equal(whole(path), PIXELS)
