@@ -19,6 +19,11 @@ from napari_shir.slides.slide import Slide
 _UNCOMPRESSED_BYTES_PER_PX = 0.5
 
 
+def content_key(slide_fingerprint: str, mpp: float) -> str:
+    """The name under which a slide's features are stored."""
+    return f"{slide_fingerprint}@{mpp!r}"
+
+
 @dataclass(frozen=True)
 class SlideFile:
     """A slide with a known scale, described without holding it open."""
@@ -36,7 +41,7 @@ class SlideFile:
     @property
     def content_key(self) -> str:
         """All that decides the slide's tiles."""
-        return f"{self.fingerprint}@{self.mpp!r}"
+        return content_key(self.fingerprint, self.mpp)
 
     def open(self) -> Slide:
         slide = open_slide(self.path, self.mpp)
