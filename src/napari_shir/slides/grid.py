@@ -1,6 +1,7 @@
 """A slide's one grid of tiles at a scale, and the tiles that a view takes from it."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from napari_shir.slides.rect import Rect
 from napari_shir.slides.scale import supports, why_too_coarse
 from napari_shir.slides.slide import Slide
 from napari_shir.slides.source import Pixels
-from napari_shir.slides.tissue import MIN_TISSUE_SHARE, tissue_mask
+from napari_shir.slides.tissue import MIN_TISSUE_SHARE, TissuePixels, tissue_mask
 
 TILE_PX = 224
 MAX_VIEW_TILES = 64
@@ -44,13 +45,30 @@ class TileGrid:
         return Rect(left, top, min(side, self._bounds.width), min(side, self._bounds.height))
 
     def read(self, slide: Slide, tile: Tile) -> Pixels:
-        """The tile's pixels, padded with white where the slide is smaller than a tile."""
+        """The pixels of `read_tissue`."""
+        return self.read_tissue(slide, tile).pixels
+
+    def read_tissue(self, slide: Slide, tile: Tile) -> TissuePixels:
+        """The tile as `Slide.read_tissue` gives it, padded with white if the slide is smaller."""
         rect = self.rect(tile)
         zoom = TILE_PX / round(self.side_px)
         width_px, height_px = (max(1, round(side * zoom)) for side in (rect.width, rect.height))
-        padded = np.full((TILE_PX, TILE_PX, 3), 255, np.uint8)
-        padded[:height_px, :width_px] = slide.read(rect, width_px, height_px)
-        return padded
+        pixels, mask = found = slide.read_tissue(rect, width_px, height_px)
+        if mask.shape == (TILE_PX, TILE_PX):
+            return found
+        lacking = (0, TILE_PX - height_px), (0, TILE_PX - width_px)
+        padded = np.pad(pixels, (*lacking, (0, 0)), constant_values=255)
+        return TissuePixels(padded, np.pad(mask, lacking))
+
+    @staticmethod
+    def spread(tiles: Iterable[Tile]) -> list[Tile]:
+        """The tiles in blocks of 2 × 2, so ordered that any first part is spread over them all."""
+
+        def turn(tile: Tile) -> tuple[float, int, int]:
+            block = tile.column // 2 * _COLUMN_STEP + tile.row // 2 * _ROW_STEP
+            return block % 1, tile.row, tile.column
+
+        return sorted(tiles, key=turn)
 
     def most_tiles(self, view: Rect) -> int:
         """An upper bound on `len(tiles(...))` that reads no pixels."""

@@ -15,6 +15,7 @@ from napari_shir.slides.level_array import LevelArray
 from napari_shir.slides.pyramid import COARSEST_SIDE_PX, with_overviews
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Pixels, Source, UnsuitableError
+from napari_shir.slides.tissue import SlideTissue, TissuePixels, tissue_mask
 
 if TYPE_CHECKING:
     import dask.array
@@ -67,6 +68,11 @@ class Slide:
             for level in self._pyramid
         ]
 
+    @cached_property
+    def tissue(self) -> SlideTissue:
+        """How much tissue the slide has, and whether it looks like H&E."""
+        return SlideTissue(self)
+
     def read(self, rect: Rect, width_px: int, height_px: int) -> Pixels:
         """Resample a rectangle inside the slide from the coarsest level that has the detail."""
         wanted = min(rect.width / width_px, rect.height / height_px) * LEVEL_TOLERANCE
@@ -79,6 +85,11 @@ class Slide:
             level, Rect(x, y, width, height), factor if width * height > MAX_READ_PX else 1
         )
         return _resample(pixels, width_px, height_px)
+
+    def read_tissue(self, rect: Rect, width_px: int, height_px: int) -> TissuePixels:
+        """As `read`, for an encoder: ink and canvas are painted as glass, and tissue is marked."""
+        pixels = self.read(rect, width_px, height_px)
+        return TissuePixels(pixels, tissue_mask(pixels))
 
     def thumbnail(self, rect: Rect, longest_side_px: int) -> Pixels:
         shrink = longest_side_px / max(rect.width, rect.height)
