@@ -71,7 +71,8 @@ def create_app(engine: Recommender, token: str) -> FastAPI:
 
     @app.post("/v1/recommend", response_model=Recommendation)
     def recommend(request: RecommendRequest) -> Response:
-        return _reply(engine.recommend(request.views, request.top, request.text, request.options))
+        asked = (request.views, request.top, request.text, request.options)
+        return _reply(engine.recommend(*asked, like=request.like, unlike=request.unlike))
 
     @app.post("/v1/prefetch", status_code=204)
     async def prefetch(request: PrefetchRequest) -> None:
@@ -80,7 +81,7 @@ def create_app(engine: Recommender, token: str) -> FastAPI:
     @app.post("/v1/regions", response_model=SimilarRegions)
     def regions(request: RegionRequest) -> Response:
         asked = (request.view, request.polygon, request.top, request.blinding)
-        return _reply(engine.similar_regions(*asked))
+        return _reply(engine.similar_regions(*asked, like=request.like, unlike=request.unlike))
 
     @app.post("/v1/evidence", response_model=EvidenceMap)
     def evidence(request: EvidenceRequest) -> Response:

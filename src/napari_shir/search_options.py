@@ -1,7 +1,7 @@
 """How a search is made, beyond its views and its text."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from napari_shir.errors import ShirError
 
@@ -22,6 +22,8 @@ METHODS = {
     "doc2vec": Method("the text's doc2vec vector alone", None, "doc2vec"),
     "categories": Method("five of the text's categories alone", None, "categories"),
 }
+Order = Literal["diagnosis", "resemblance"]
+ORDERS = get_args(Order)
 SAMPLED_PATCHES, KEPT_PATCHES = 5000, 2000
 MAX_PATCHES = 20_000
 MAX_FILTERS, MAX_FILTER_CHARACTERS = 50, 10_000
@@ -44,6 +46,8 @@ class Blinding:
 
 @dataclass(frozen=True)
 class SearchOptions:
+    """What a recommendation compares, which cases it may return, and in which order."""
+
     method: str = "default"
     text_weight: float | None = None  # from 0 (image) to 1 (text); by default the validated one
     where: dict[str, str] = field(default_factory=dict)  # a category or a column → its values
@@ -51,10 +55,18 @@ class SearchOptions:
     sampled_patches: int = SAMPLED_PATCHES
     kept_patches: int = KEPT_PATCHES
     blinding: Blinding | None = None
+    order: Order = "diagnosis"  # the likeliest diagnoses first, or by look alone
+    # How many new tiles of wide views one call may encode. By default all of them, or a spread
+    # sample where the engine defers its backlog, as the server's does.
+    most_tiles: int | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise ShirError(f"There is no method {self.method}. Choose: {', '.join(METHODS)}.")
+        if self.order not in ORDERS:
+            raise ShirError(f"There is no order {self.order}. Choose: {', '.join(ORDERS)}.")
+        if self.most_tiles is not None and self.most_tiles < 1:
+            raise ShirError(f"most_tiles must be at least 1, not {self.most_tiles}.")
         if self.text_weight is not None and not 0 <= self.text_weight <= 1:
             raise ShirError(f"The text's weight must be from 0 to 1, not {self.text_weight}.")
         if not 1 <= self.kept_patches <= self.sampled_patches:

@@ -54,8 +54,18 @@ class Client:
         top: int = DEFAULT_TOP,
         text: str = "",
         options: SearchOptions | None = None,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> Recommendation:
-        request = RecommendRequest(views=tuple(views), top=top, text=text, options=options)
+        request = RecommendRequest(
+            views=tuple(views),
+            top=top,
+            text=text,
+            options=options,
+            like=tuple(like),
+            unlike=tuple(unlike),
+        )
         return Recommendation.model_validate_json(self._send("POST", "/v1/recommend", request))
 
     def prefetch(self, views: Sequence[View]) -> None:
@@ -67,8 +77,18 @@ class Client:
         polygon: Polygon = (),
         top: int = DEFAULT_TOP,
         blinding: Blinding | None = None,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> SimilarRegions:
-        request = RegionRequest(view=view, polygon=tuple(polygon), top=top, blinding=blinding)
+        request = RegionRequest(
+            view=view,
+            polygon=tuple(polygon),
+            top=top,
+            blinding=blinding,
+            like=tuple(like),
+            unlike=tuple(unlike),
+        )
         return SimilarRegions.model_validate_json(self._send("POST", "/v1/regions", request))
 
     def evidence(

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Annotated, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from napari_shir.api.evidence import EvidenceMap, Views
@@ -14,6 +16,7 @@ from napari_shir.slides.polygon import Polygon
 DEFAULT_TOP = 10
 MAX_TOP, MAX_REGION_TOP = 10_000, 500
 MAX_PATH_VIEWS, MAX_PREFETCHED_VIEWS = 10_000, 64
+MAX_MARKED_REGIONS = 100  # of `like`, and of `unlike`
 MAX_BODY_BYTES = 4_000_000
 LIKELY_DIAGNOSES = 3
 _LIKELY_SHARE = 0.01
@@ -26,6 +29,8 @@ class RecommendRequest(BaseModel, frozen=True, extra="forbid"):
     top: int = DEFAULT_TOP
     text: str = ""
     options: SearchOptions | None = None
+    like: Views = ()
+    unlike: Views = ()
 
 
 class PrefetchRequest(BaseModel, frozen=True, extra="forbid"):
@@ -37,13 +42,25 @@ class RegionRequest(BaseModel, frozen=True, extra="forbid"):
     polygon: Annotated[tuple[tuple[float, float], ...], Field(fail_fast=True)] = ()
     top: int = DEFAULT_TOP
     blinding: Blinding | None = None
+    like: Views = ()
+    unlike: Views = ()
 
 
 class Match(BaseModel, frozen=True):
+    """A recommended case, with its pair: the query's view and the case's that look most alike.
+
+    `view`, `query_view` and `resemblance` are None for a match by report alone, and for a case
+    whose tissue is not indexed yet.
+    """
+
     case_id: str
     score: float  # comparable within one answer
     labels: tuple[str, ...]
-    view: View | None  # that case's view most like the query; None for a case with no slide
+    view: View | None  # the case's side of the pair
+    # The query's side: one of its views, or a field of a wide one. Its `slide_id` is 0 for a file
+    # that the library does not list.
+    query_view: View | None = None
+    resemblance: float | None = None  # 0 to 1: a rank among the archive's own best pairs
     has_report: bool = False
     sides: tuple[str, ...] = ("image",)  # which matched: "image", "report" or both
     passage: str = ""  # the words of its report that match the query's text
@@ -62,17 +79,31 @@ class Diagnosis(BaseModel, frozen=True):
         return ">99%" if self.share > 0.99 else "<1%" if self.share < 0.01 else f"{self.share:.0%}"
 
 
-class Recommendation(BaseModel, frozen=True):
+class Recommendation(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    """The cases and diagnoses for a query, and the places of the query that led to them."""
+
     matches: list[Match]
     differential: list[Diagnosis]
     attention: list[float]  # one a view; they sum to 1, and a view without tissue has 0
-    tiles: list[TileRects]  # each view's encoded tiles
+    tiles: list[TileRects]  # each view's encoded tiles; for a wide view, those of its fields
+    cell_attention: list[bytes] = []  # one a view; `attention_levels` reads it
     neighbours: int
     trained: bool
     calibrated: bool = False  # whether the shares were checked against held-out patients
     unfamiliar: bool = False  # the tissue is unlike the archive, and the differential is empty
     text_weight: float = 0  # how much the text counted, from 0 to 1
     notes: list[str]  # what was left out of the answer, and why
+    done: int = 0  # tiles of wide views; below `total`, the same request refines the answer
+    total: int = 0
+
+    def attention_levels(self, view_index: int) -> NDArray[np.uint8]:
+        """The part that each quadrant of a view's `tiles` has in the leading diagnosis.
+
+        It is tiles × 2 rows × 2 columns: 0 is glass, and 1 to 255 rises, on one scale for the
+        whole path. It holds no tiles when no model gave a leading diagnosis.
+        """
+        levels = self.cell_attention[view_index] if self.cell_attention else b""
+        return np.frombuffer(levels, np.uint8).reshape(-1, 2, 2)
 
     def likely_diagnoses(self) -> list[Diagnosis]:
         """The head of the differential: what is worth a reader's glance."""
@@ -82,6 +113,7 @@ class Recommendation(BaseModel, frozen=True):
 
 class SimilarRegions(BaseModel, frozen=True):
     matches: list[Match]  # each case's most alike region, best first
+    searched: View | None = None  # the extent of the query that was really compared
     unfamiliar: bool = False
     notes: list[str] = []
 
@@ -101,7 +133,8 @@ class Status(BaseModel, frozen=True):
     encoder: str | None = None  # with its licence; None until it is loaded
     ready: bool  # false until the model and the archive's latest state are loaded
     searchable_cases: int
-    pending_cases: int = 0  # diagnosed, but left for `shir index` to encode
+    pending_cases: int = 0  # diagnosed, with tissue that is left for `shir index` to encode
+    unindexed_cases: int = 0  # those of them that have no tissue in the index yet
     activity: Activity | None
     problems: list[str]  # why the model or some slides could not be used
 
@@ -120,8 +153,14 @@ class Recommender(Protocol):
         top: int = DEFAULT_TOP,
         text: str = "",
         options: SearchOptions | None = None,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> Recommendation:
-        """Rank the archive for a path, a text or both. No case of its own patient is returned."""
+        """Rank the archive for a path, a text or both. No case of its own patient is returned.
+
+        `like` and `unlike` are archived regions that the reader marked as right or wrong.
+        """
 
     def prefetch(self, views: Sequence[View]) -> None:
         """Returns at once, and encodes these views in this order. Each call replaces the last."""
@@ -132,8 +171,14 @@ class Recommender(Protocol):
         polygon: Polygon = (),
         top: int = DEFAULT_TOP,
         blinding: Blinding | None = None,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> SimilarRegions:
-        """The archived regions most like a view, or like the part of it inside a polygon."""
+        """The archived regions most like a view, or like the part of it inside a polygon.
+
+        `like` and `unlike` are archived regions that the reader marked as right or wrong.
+        """
 
     def evidence(
         self,
