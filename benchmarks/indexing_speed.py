@@ -16,11 +16,11 @@ from figures import Figures, seconds, watching_memory
 from large_slide import MPP, large_slide
 
 from napari_shir import Library
+from napari_shir.indexing.features import index_regions
 from napari_shir.library import FeatureSpec, FeatureStore
 from napari_shir.model.pretrained import default_encoder
 from napari_shir.model.runtimes import Runtime, fastest_runtime
 from napari_shir.slides import Rect, Region, SlideFile, Tile, TileGrid, describe_slide
-from napari_shir.training.indexing import index_regions
 
 WIDTH_PX, HEIGHT_PX = 1792, 1344
 ROUNDS = 3

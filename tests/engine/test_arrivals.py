@@ -10,13 +10,13 @@ from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, Library, View
 from napari_shir.engine import backlog
 from napari_shir.errors import LibraryError, ModelError
+from napari_shir.indexing.active import active_model
 from napari_shir.library import CaseSource, FeatureStore, ImportOptions, import_cases
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.library.removal import remove_case, remove_path, remove_slide
 from napari_shir.model.codes import feature_spec
 from napari_shir.search.vector_store import VectorStore
 from napari_shir.training import searchable
-from napari_shir.training.active import active_model
 from reporting import prostate_report, write_prostate_table, write_table
 
 

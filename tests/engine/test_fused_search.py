@@ -6,12 +6,12 @@ import pytest
 from cohorts import CARCINOMA, NORMAL
 from napari_shir import Client, Engine, Library, SearchOptions, View
 from napari_shir.engine import EvaluateOptions, TrainOptions
+from napari_shir.indexing.patches import PatchCoder
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.paths import Conclusion
 from napari_shir.model.codes import unit
 from napari_shir.model.pretrained import default_encoder
 from napari_shir.slides import describe_slide
-from napari_shir.training.patches import PatchCoder
 from napari_shir.training.recipes import RECIPES
 from reporting import FILLER, write_table
 from servers import serving

@@ -9,6 +9,7 @@ from itertools import chain, compress, islice
 
 import numpy as np
 
+from napari_shir.indexing.features import index_paths
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library, TileFeatures
 from napari_shir.library.archive import ArchivePath, are_taught
 from napari_shir.library.features import SlideTile
@@ -19,7 +20,6 @@ from napari_shir.model.runtimes import Output, Runtime, fastest_runtime
 from napari_shir.progress import Progress
 from napari_shir.slides import Region, Tile
 from napari_shir.slides.scale import default_scale
-from napari_shir.training.indexing import index_paths
 
 _VIEWS_AT_ONCE = 32
 

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from napari_shir.errors import SlideError
+from napari_shir.indexing.features import IndexReport, coarse_slides_under, index_paths
 from napari_shir.library import FeatureStore, Library, TileFeatures
 from napari_shir.library.archive import ArchivePath, CasePaths
 from napari_shir.model.codes import Model, ViewCode, feature_spec, texture_sample
@@ -15,7 +16,6 @@ from napari_shir.progress import Progress, no_progress
 from napari_shir.search.familiarity import TILES_PER_PATH
 from napari_shir.search.vector_store import NewEntry, PathRow, VectorStore, path_key
 from napari_shir.slides import SlideFile
-from napari_shir.training.indexing import IndexReport, coarse_slides_under, index_paths
 
 _CASES_PER_WRITE = 32
 _BETWEEN_BATCHES_S = 3

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from napari_shir.indexing.active import active_model
 from napari_shir.library import Library
 from napari_shir.library.archive import case_paths
 from napari_shir.library.erasure.schedule import postponing_erasure
@@ -9,7 +10,6 @@ from napari_shir.library.models import StoredModel, put_in_use, require_kept, re
 from napari_shir.model.codes import Model
 from napari_shir.progress import Progress
 from napari_shir.search.text_model import TextModel
-from napari_shir.training.active import active_model
 from napari_shir.training.examples import ExampleSource
 from napari_shir.training.searchable import Filer
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_shir.errors import SlideError
+from napari_shir.indexing.plan import SlideJob
 from napari_shir.library.features import FeatureSpec, Pack, SlideTile, write_pack
 from napari_shir.model.runtimes import Runtime
 from napari_shir.model.tiles import encode_stream, read_tissue, tile_network
 from napari_shir.slides import Pixels, Slide, SlideFile, Tile, TileGrid
-from napari_shir.training.index_plan import SlideJob
 
 _LEAST_BATCH = 32  # decoding a run of tiles is cheaper: the encoder empties the core's cache
 

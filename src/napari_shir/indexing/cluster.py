@@ -13,11 +13,11 @@ from cachetools.func import ttl_cache
 from safetensors import SafetensorError
 
 from napari_shir.errors import LibraryError, ModelError, ServerError
+from napari_shir.indexing.plan import SlideJob
+from napari_shir.indexing.tasks import TaskResult, run_task
 from napari_shir.library.features import FEATURE_VERSION, FeatureSpec, FeatureStore
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.runtimes import Runtime, fastest_runtime
-from napari_shir.training.index_plan import SlideJob
-from napari_shir.training.index_task import TaskResult, run_task
 
 _CONNECT_TIMEOUT_S = 10
 _RECOUNT_S = 2

@@ -10,10 +10,10 @@ from distributed import LocalCluster
 
 from indexed import contents, new_store, overlapping_views, patchwork, whole
 from napari_shir.errors import ServerError
+from napari_shir.indexing import cluster as cluster_module
+from napari_shir.indexing.features import index_regions
 from napari_shir.model import pretrained
 from napari_shir.model.runtimes import fastest_runtime
-from napari_shir.training import cluster as cluster_module
-from napari_shir.training.indexing import index_regions
 
 LOOPBACK = "127.0.0.1"
 

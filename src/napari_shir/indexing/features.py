@@ -10,15 +10,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from napari_shir.indexing.cluster import Cluster, WorkersKilledError, connect
+from napari_shir.indexing.plan import Plan, SlideJob
+from napari_shir.indexing.tasks import TaskResult, run_task
 from napari_shir.library.archive import ArchivePath
 from napari_shir.library.features import FeatureStore, SlideTile
 from napari_shir.library.scale import coarse_slides
 from napari_shir.model.runtimes import Runtime
 from napari_shir.progress import Progress, no_progress
 from napari_shir.slides import Region, SlideFile
-from napari_shir.training.cluster import Cluster, WorkersKilledError, connect
-from napari_shir.training.index_plan import Plan, SlideJob
-from napari_shir.training.index_task import TaskResult, run_task
 
 _TASKS_AHEAD_PER_THREAD = 3  # only these exist at any time, however large the archive
 _REPORT_EVERY_S = 1  # a report is also the caller's chance to cancel

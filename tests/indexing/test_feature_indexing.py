@@ -10,11 +10,11 @@ import pytest
 from indexed import SCALE, CornerRuntime, contents, new_store, overlapping_views, patchwork, whole
 from napari_shir import Engine, Library
 from napari_shir.errors import LibraryError, SlideError
+from napari_shir.indexing.features import index_regions
+from napari_shir.indexing.plan import MOST_TASK_TILES, Plan
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.model.tiles import encode_tiles
 from napari_shir.slides import Rect, Region, Tile, TileGrid
-from napari_shir.training.index_plan import MOST_TASK_TILES, Plan
-from napari_shir.training.indexing import index_regions
 
 
 @pytest.fixture
