@@ -1,15 +1,21 @@
 """Finding, on each archived slide, the place that looks most like a query."""
 
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter
 
+from napari_shir.search.boxes import Boxes, cell_um, in_cells
 from napari_shir.search.looks import Look
-from napari_shir.search.projection import Floats, normalised
+from napari_shir.search.projection import Floats
 from napari_shir.slides import Rect
 from napari_shir.slides.tissue_vectors import TissueVectors
+
+_BATCH_TILES = 1024  # small slides are searched together; a new one rebuilds only the last batch
+_CACHE_BYTES = 400_000_000
 
 
 @dataclass(frozen=True)
@@ -20,55 +26,123 @@ class Place:
     similarity: float
 
 
+@dataclass(frozen=True)
+class StoredSlide:
+    """A slide whose vectors stay on disk until they are needed."""
+
+    slide_key: str
+    tile_count: int
+    summary: bytes  # from `summarise`
+    read: Callable[[], TissueVectors]
+
+
+class _Batch:
+    """Slides with tissue that are held in memory, and searched as one."""
+
+    def __init__(self, slides: dict[int, TissueVectors]) -> None:
+        self.slides = slides
+        self.slots = np.array(list(slides))
+        self.tile_count = sum(len(slide.tiles) for slide in slides.values())
+        self.cells_um = {cell_um(slide) for slide in slides.values()}
+
+
 class PlaceSearch:
-    """The archive's tissue vectors, by slot. Not thread-safe while it is changed."""
+    """The archive's tissue vectors, by slot. Many threads may search it, while none changes it."""
 
     def __init__(self) -> None:
         self.slots: dict[str, int] = {}  # by the slide's content key
-        self._slides: list[TissueVectors] = []
+        self._stored: list[StoredSlide] = []
+        self._batches: list[_Batch] = []
+        self._batch_of: dict[int, _Batch] = {}
+        self._changed: set[int] = set()
+        self._boxes: LRUCache[object, Boxes] = LRUCache(_CACHE_BYTES, lambda x: x.vectors.nbytes)
+        self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._slides)
+        return len(self._stored)
 
-    def add(self, slide: TissueVectors) -> int:
+    def add(self, slide: TissueVectors | StoredSlide) -> int:
         """Returns its slot. It takes the place of any earlier vectors of the same slide."""
+        if isinstance(vectors := slide, TissueVectors):
+            slide = StoredSlide(vectors.slide_key, len(vectors.tiles), b"", lambda: vectors)
+        assert isinstance(slide, StoredSlide)
         slot = self.slots.setdefault(slide.slide_key, len(self))
-        self._slides[slot : slot + 1] = [slide]
+        self._stored[slot : slot + 1] = [slide]
+        self._changed.add(slot)
         return slot
 
+    def remove(self, slide_key: str) -> None:
+        """Stop finding a slide. It keeps its slot."""
+        if slide_key in self.slots:
+            self.add(replace(self._stored[self.slots[slide_key]], tile_count=0, summary=b""))
+
     def slide(self, slot: int) -> TissueVectors:
-        """The vectors that were added."""
-        return self._slides[slot]
+        """The vectors that were added. They may have to be read from disk."""
+        batch = None if slot in self._changed else self._batch_of.get(slot)
+        return batch.slides[slot] if batch else self._stored[slot].read()
+
+    def prepare(self) -> None:
+        """Load what has been added, which the next search would otherwise do."""
+        with self._lock:
+            if self._changed:
+                self._rebatch()
 
     def similarities(self, look: Look, allowed: NDArray[np.bool_]) -> Floats:
         """By slot, that of the slide's best place; NaN where it is not allowed or has no tissue.
 
         In a large archive only the highest are exact, and the rest are estimates.
         """
+        self.prepare()
         found = np.full(len(self), np.nan, np.float32)
-        for slot in np.flatnonzero(allowed).tolist():
-            if place := self.best_place(look, slot):
-                found[slot] = place.similarity
+        for batch in self._batches:
+            if allowed[batch.slots].any():
+                each = [boxes.similarities(look) for boxes in self._boxes_of(batch, look)]
+                found[batch.slots] = np.max(each, axis=0)
+        found[~allowed] = np.nan
         return found
 
     def best_place(self, look: Look, slot: int) -> Place | None:
-        """Exactly, among all boxes of the look's size in cells. None for a slide of glass."""
-        slide = self._slides[slot]
-        if not slide.tissue.any():
+        """Exactly, among all boxes of the look's size. None for a slide of glass."""
+        self.prepare()
+        if not (batch := self._batch_of.get(slot)):
             return None
-        side = slide.vectors.shape[1]
-        columns, rows = (slide.tiles - slide.tiles.min(0)).T
-        grid = np.zeros((rows.max() + 1, side, columns.max() + 1, side, slide.vectors.shape[-1]))
-        grid[rows, :, columns] = slide.vectors * slide.tissue[..., None]
-        grid = grid.reshape(len(grid) * side, -1, grid.shape[-1]).astype(np.float32)
-        sides = np.array([look.height_um, look.width_um]) / (slide.cell_px * slide.mpp)
-        down, across = sides.round().clip(1, grid.shape[:2]).astype(int).tolist()
-        origin = (-(down // 2), -(across // 2), 0)
-        means = uniform_filter(grid, (down, across, 1), origin=origin)
-        means = means[: len(grid) - down + 1, : grid.shape[1] - across + 1]
-        scores = (normalised(means) @ look.vectors.T).max(-1)
-        scores[np.abs(means).max(-1) < 1e-4] = -np.inf
-        row, column = np.unravel_index(scores.argmax(), scores.shape)
-        x, y = slide.corners_px.min(0) + np.array([column, row]) * slide.cell_px
-        rect = Rect.from_edges(x, y, x + across * slide.cell_px, y + down * slide.cell_px)
-        return Place(rect, float(scores.max()))
+        position = int((batch.slots == slot).argmax())
+        places = (Place(*boxes.best(look, position)) for boxes in self._boxes_of(batch, look))
+        return max(places, key=lambda place: place.similarity)
+
+    def best_places(self, look: Look, slots: Sequence[int]) -> list[Place | None]:
+        """`best_place` of each."""
+        return [self.best_place(look, slot) for slot in slots]
+
+    def _rebatch(self) -> None:
+        stale = {self._batch_of[slot] for slot in self._changed if slot in self._batch_of}
+        stale.update(batch for batch in self._batches[-1:] if batch.tile_count < _BATCH_TILES)
+        slides = {slot: slide for batch in stale for slot, slide in batch.slides.items()}
+        for slot in sorted(self._changed):
+            slides.pop(slot, None)
+            if (stored := self._stored[slot]).tile_count and (slide := stored.read()).tissue.any():
+                names = ("tiles", "corners_px", "vectors", "tissue")
+                slides[slot] = replace(slide, **{x: getattr(slide, x).copy() for x in names})
+            self._batch_of.pop(slot, None)
+        self._batches = [batch for batch in self._batches if batch not in stale]
+        slots = np.array(list(slides), int)
+        tiles = np.cumsum([len(slide.tiles) for slide in slides.values()])
+        for part in np.split(slots, 1 + np.flatnonzero(np.diff(tiles // _BATCH_TILES))):
+            if len(part):
+                self._batches.append(_Batch({slot: slides[slot] for slot in part.tolist()}))
+                self._batch_of.update(dict.fromkeys(part.tolist(), self._batches[-1]))
+        self._changed = set()
+
+    def _boxes_of(self, batch: _Batch, look: Look) -> list[Boxes]:
+        """A look that has been turned is also tried with its sides swapped."""
+        shapes = [(look.width_um, look.height_um), (look.height_um, look.width_um)]
+        found = {}
+        for shape in shapes[: len(look.vectors)]:
+            key = (batch, *(in_cells(side, um) for um in batch.cells_um for side in shape))
+            with self._lock:
+                boxes = self._boxes.get(key)
+            found[key] = boxes or Boxes(list(batch.slides.values()), *shape)
+            if boxes is None and found[key].vectors.nbytes <= _CACHE_BYTES:
+                with self._lock:
+                    self._boxes[key] = found[key]
+        return list(found.values())
