@@ -11,7 +11,7 @@ from napari_shir.model.growing_paths import GrowingPaths
 def test_growing_path_gets_the_networks_own_output_for_one_step_of_the_gru():
     torch.manual_seed(0)
     network, rows = DraNet(8, 3, Architecture()).eval(), torch.randn(6, VIEW_CHANNELS + 8)
-    views, growing, steps = [ViewCode(r, r, 1) for r in rows.numpy()], GrowingPaths(network), []
+    views, growing, steps = [ViewCode(r, r, r) for r in rows.numpy()], GrowingPaths(network), []
     orders = [[0, 1], [0, 1, 2], [0, 1, 2, 3], [0, 1, 2], [0, 1, 2, 4], [0, 2, 4, 5]]
     expected = [network.embed_paths(rows[order], [len(order)]) for order in orders]
     network.gru.register_forward_pre_hook(lambda _, given: steps.append(len(given[0])))

@@ -10,9 +10,9 @@ from typing import Any
 from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 
-FORMAT_VERSION = 2  # of both kinds
 SLIDES_CARD, TEXT_CARD, TEXT_WEIGHTS = "model.json", "text-model.json", "text-model.safetensors"
 SUMMARY, CHECKSUMS = "summary.json", "checksums.json"
+FORMAT_VERSIONS = {SLIDES_CARD: 3, TEXT_CARD: 2}
 
 
 def dated_name(kind: str) -> str:
@@ -22,7 +22,7 @@ def dated_name(kind: str) -> str:
 def read_card(file: Path) -> dict[str, Any]:
     """A card of either kind in today's format, even where its folder could not be migrated."""
     card: dict[str, Any] = json.loads(file.read_bytes())
-    if card["format_version"] > FORMAT_VERSION:
+    if card["format_version"] > FORMAT_VERSIONS[file.name]:
         raise ModelError(f"{file.parent} was written by a newer napari-shir. Upgrade to use it.")
     if card["format_version"] == 1:  # it named cases and patients by their digests
         card |= {"format_version": 2}
@@ -34,6 +34,10 @@ def read_card(file: Path) -> dict[str, Any]:
                 del card["tuned"]["patients"]
             if card.get("validation"):
                 card["validation"] = {"metrics": card["validation"]["metrics"]}
+    if card["format_version"] == 2 and file.name == SLIDES_CARD:  # it weighted a search vector
+        blend = card.pop("blend")
+        card |= {"format_version": 3, "dranet_vote": blend["dranet_vote"]}
+        card["ranks_by_hash"] = blend["is_binary"]
     return card
 
 

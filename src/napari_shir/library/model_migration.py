@@ -1,4 +1,6 @@
-"""Bringing models' folders from format 1, which told of their cases, to format 2.
+"""Bringing models' folders from format 1, which told of their cases, to the present one.
+
+A folder of format 2 is left as it is: `read_card` brings its card up to date.
 
 Every step leaves a model that serves, and its card is rewritten last. So after a kill the next
 opening finishes the work.

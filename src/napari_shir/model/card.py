@@ -5,18 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from napari_shir.library.model_files import FORMAT_VERSION
+from napari_shir.library.model_files import FORMAT_VERSIONS, SLIDES_CARD
 from napari_shir.model.dranet import Architecture
-
-
-class Blend(BaseModel, frozen=True):
-    # How much each part of the path vector counts in a case's score. These three sum to 1.
-    diagnosis: float = 0.88
-    code: float = 0.01
-    appearance: float = 0.11
-    is_binary: bool = False  # the code counts by its signs, so it ranks by Hamming distance
-    region_diagnosis: float = 0.2  # in a region's score; the rest is appearance
-    dranet_vote: float = 0.15  # in the diagnosis and the attention; the read-outs share the rest
 
 
 class Tuned(BaseModel, frozen=True):
@@ -33,7 +23,7 @@ class Validation(BaseModel, frozen=True):
 
 
 class ModelCard(BaseModel, frozen=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = FORMAT_VERSIONS[SLIDES_CARD]
     created: datetime
     scale: float
     scale_was_chosen: bool  # by the user or by a probe; later models then keep it
@@ -41,7 +31,9 @@ class ModelCard(BaseModel, frozen=True):
     labels: tuple[str, ...]
     label_revision: int = 0  # the library's, when they were read; later renamings apply to them
     architecture: Architecture
-    blend: Blend
+    dranet_vote: float  # its part in the shares and the attention; the read-outs have the rest
+    ranks_by_hash: bool = False  # as in the paper: cases are ranked by Hamming distance alone
+    telling_labels: tuple[str, ...] = ()  # those that its `TileScorer` scores
     temperature: float = 1.0
     recipe: dict[str, Any]  # a record of the settings; nothing reads it back
     tuned: Tuned | None = None

@@ -57,9 +57,17 @@ class Readout(nn.Module):
         self.bias = nn.Parameter(torch.zeros(label_count))
         self.salience = nn.Parameter(torch.zeros(label_count))
 
+    def logits(self, features: Tensor) -> Tensor:
+        """… × channels → … × labels."""
+        return self.scaler(features[..., self._channels]) @ self.weight + self.bias
+
+    def tile_weights(self, tiles: Tensor, bag_of_tile: Tensor) -> Tensor:
+        """Each tile's part in its bag's logits."""
+        return softmax(tile_scores(self.logits(tiles), self.salience), bag_of_tile)
+
     def embed(self, tiles: Tensor, bag_of_tile: Tensor) -> Tensor:
         """Tiles → bags × (1 + labels): the log of a bag's mean weight, then its logits."""
-        logits = self.scaler(tiles[:, self._channels]) @ self.weight + self.bias
+        logits = self.logits(tiles)
         mass = scatter(tile_scores(logits, self.salience).exp(), bag_of_tile, reduce="mean")
         return torch.cat([mass.log()[:, None], self._pool(logits, bag_of_tile)], dim=1)
 

@@ -15,7 +15,7 @@ from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 from napari_shir.library import Library
 from napari_shir.library.model_files import (
-    FORMAT_VERSION,
+    FORMAT_VERSIONS,
     TEXT_CARD,
     TEXT_WEIGHTS,
     read_card,
@@ -29,7 +29,7 @@ from napari_shir.search.report_index import Vocabulary
 
 
 class TextCard(BaseModel, frozen=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = FORMAT_VERSIONS[TEXT_CARD]
     labels: tuple[str, ...]
     label_revision: int = 0  # the library's, when they were read; later renamings apply to them
     findings: dict[str, float]  # the size of each "category=value" feature

@@ -142,7 +142,8 @@ def fit_model(
         evidence_scale=_EVIDENCE_SCALE if usual <= _EVIDENCE_SCALE else basis.scale,
         labels=labels,
         architecture=recipe.architecture,
-        blend=recipe.blend,
+        dranet_vote=recipe.dranet_votes[0],
+        ranks_by_hash=recipe.ranks_by_hash,
         recipe=recipe.model_dump(),
         tuned=basis.tuned,
     )

@@ -53,7 +53,6 @@ def fit_networks(
         bags = Bags.of(tiles, truth[sampled])
         for readout in networks.readouts:
             readout.fit(bags, is_focal)
-        networks.appearance.fit(bags.tiles)
         networks.log_prior.copy_(truth.sum(0).clamp(min=0.5).log())
         if recipe.standardises:
             channels = len(networks.dranet.window_scaler.centre)

@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import BaseModel
 
 from napari_shir.errors import ModelError
-from napari_shir.model.card import Blend
 from napari_shir.model.dranet import Architecture
 
 
@@ -26,7 +25,9 @@ class Tuning(BaseModel, frozen=True):
 class Recipe(BaseModel, frozen=True):
     name: str
     architecture: Architecture = Architecture()
-    blend: Blend = Blend()
+    # DRA-Net's part in the shares. The first holds unless held-out patients clearly favour another.
+    dranet_votes: tuple[float, ...] = (0.15, 0, 0.3, 0.5)
+    ranks_by_hash: bool = False
     tuning: Tuning | None = Tuning()
     probe_tiles: int = 800  # for each scale that is tried; 0 keeps the paper's scale
     evidence_tiles: int = 1200
@@ -70,7 +71,8 @@ RECIPES = {
             architecture=Architecture(
                 dropout=0, has_skip=False, reads_texture=False, exact_windows=True
             ),
-            blend=Blend(diagnosis=0, code=1, appearance=0, is_binary=True, dranet_vote=0),
+            dranet_votes=(0,),
+            ranks_by_hash=True,
             tuning=None,
             probe_tiles=0,
             epochs=300,

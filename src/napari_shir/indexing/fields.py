@@ -1,0 +1,153 @@
+"""The few fields of a wide area that a model reads: the most telling, and one of each kind."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import cycle, islice, product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.vq import vq
+
+from napari_shir.model.tile_scorer import TileScorer
+from napari_shir.model.trained import TrainedModel
+from napari_shir.search.projection import Floats, Projection, normalised
+from napari_shir.slides import Rect
+from napari_shir.slides.tissue_vectors import TissueVectors
+
+TELLING_FIELDS, COVERING_FIELDS = 6, 10
+_LEAST_TISSUE = 0.4  # of a tile that a field is chosen for; at an edge, the glass is what differs
+_MOST_CLUSTERED = 4096  # tiles
+_CLUSTERING_ROUNDS = 6
+_TILES_AT_ONCE = 512
+
+Rows = NDArray[np.intp]  # positions in a `TissueVectors`
+
+
+@dataclass(frozen=True)
+class Field:
+    """Up to 2 × 2 tiles of the tissue index."""
+
+    rect: Rect
+    share: float  # of the area's tissue, that it stands for; an area's fields sum to 1
+    label: str | None = None  # that it tells most of; None if it was chosen for its kind
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether a model's first fit chose it."""
+        return self.label is not None
+
+
+def choose_fields(
+    tissue: TissueVectors, area: Rect, projection: Projection, model: TrainedModel | None = None
+) -> list[Field]:
+    """The path that stands for a wide area. It is empty where no tissue has been encoded there.
+
+    The model's telling fields come first, and then the kinds of tissue, the commonest first.
+    No two fields share a tile, and the same vectors always give the same fields.
+    """
+    return scored_fields(tissue, area, projection, model.scorer if model else None)
+
+
+def scored_fields(
+    tissue: TissueVectors, area: Rect, projection: Projection, scorer: TileScorer | None
+) -> list[Field]:
+    """`choose_fields`, for a first fit that is not yet part of a model."""
+    inside, rows = _tiles_in(tissue, area)
+    if not len(rows):
+        return []
+    blocks, fields = _Blocks(tissue, inside, area), []
+    if scorer:
+        weight, bias = scorer.through(projection.centre, projection.axes)
+        scores = np.concatenate([part @ weight for part in _mean_vectors(tissue, rows)]) + bias
+        for column in islice(cycle(np.argsort(-scores.max(0), kind="stable")), TELLING_FIELDS):
+            if rect := blocks.take(rows, scores[:, column]):
+                fields.append(Field(rect, 0, scorer.labels[column]))
+
+    rows = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_CLUSTERED])]
+    kinds, distances = _kinds(normalised(np.concatenate(list(_mean_vectors(tissue, rows)))))
+    shares = np.bincount(kinds) / len(kinds)
+    for kind in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]:
+        own, share = kinds == kind, float(shares[kind])
+        if rect := blocks.take(rows[own], -distances[own]):
+            fields.append(Field(rect, share))
+        else:  # earlier fields hold all of it
+            n = blocks.field_of(int(rows[own][0]))
+            fields[n] = replace(fields[n], share=fields[n].share + share)
+    return fields
+
+
+def scored_vectors(tissue: TissueVectors, area: Rect) -> Floats:
+    """tiles × width: the vectors among which the area's telling fields are chosen."""
+    parts = _mean_vectors(tissue, _tiles_in(tissue, area)[1])
+    return np.concatenate([np.empty((0, tissue.vectors.shape[-1]), np.float32), *parts])
+
+
+class _Blocks:
+    """Hands out 2 × 2 blocks of tiles, each tile once."""
+
+    def __init__(self, tissue: TissueVectors, inside: Rows, area: Rect) -> None:
+        self._tissue, self._area = tissue, area
+        self._places = tissue.tiles - tissue.tiles[inside].min(0) + 1  # with a margin of no tiles
+        self._row_at = np.full(self._places[inside].max(0) + 2, -1)
+        self._row_at[*self._places[inside].T] = inside
+        self._field = np.full(len(tissue.tiles), -1)
+
+    def take(self, rows: Rows, values: Floats) -> Rect | None:
+        """The best block around the best of these tiles that is free, if any is."""
+        if not (is_free := self._field[rows] < 0).any():
+            return None
+        best = rows[is_free][values[is_free].argmax()]
+        worth = np.zeros(len(self._field))
+        worth[rows] = np.exp((values - values[is_free].max()).clip(max=0))
+        column, row = self._places[best]
+        blocks = [
+            own[own >= 0]
+            for left, top in product((column, column - 1), (row, row - 1))
+            for own in [self._row_at[left : left + 2, top : top + 2]]
+        ]
+        free = [own for own in blocks if (self._field[own] < 0).all()] or [np.array([best])]
+        block = max(free, key=lambda own: (worth[own].sum(), len(own)))
+        self._field[block] = self._field.max() + 1
+        corners = self._tissue.corners_px[block]
+        edges = [*corners.min(0).tolist(), *(corners.max(0) + self._tissue.tile_px).tolist()]
+        return Rect.from_edges(*edges).intersection(self._area)
+
+    def field_of(self, row: int) -> int:
+        """The number of the block that holds this tile."""
+        return int(self._field[row])
+
+
+def _tiles_in(tissue: TissueVectors, area: Rect) -> tuple[Rows, Rows]:
+    """The tiles whose centres the area holds, and those of them that are full enough of tissue."""
+    x, y = (tissue.corners_px + tissue.tile_px / 2).T
+    amounts = tissue.tissue.mean((1, 2), np.float32)
+    is_inside = (area.x <= x) & (x < area.right) & (area.y <= y) & (y < area.bottom)
+    inside = np.flatnonzero(is_inside & (amounts > 0))
+    least = _LEAST_TISSUE * amounts[inside].max(initial=0)
+    return inside, inside[amounts[inside] >= least]
+
+
+def _mean_vectors(tissue: TissueVectors, rows: Rows) -> Iterator[Floats]:
+    """Those of these tiles' tissue, a few at a time."""
+    for start in range(0, len(rows), _TILES_AT_ONCE):
+        own = rows[start : start + _TILES_AT_ONCE]
+        weights = tissue.tissue[own].reshape(len(own), 1, -1).astype(np.float32)
+        cells = tissue.vectors[own].reshape(*weights.shape[::2], -1).astype(np.float32)
+        yield (weights @ cells)[:, 0] / weights.sum(2)
+
+
+def _kinds(vectors: Floats) -> tuple[Rows, Floats]:
+    """Each vector's cluster, and its distance from that cluster's centre.
+
+    This is k-means from the seeds that lie furthest apart, so that a rare kind keeps its own.
+    """
+    nearness = vectors @ vectors.mean(0)
+    seeds, nearness = [int(nearness.argmax())], np.full(len(vectors), -np.inf)
+    while len(seeds) < min(COVERING_FIELDS, len(vectors)):
+        nearness = np.maximum(nearness, vectors @ vectors[seeds[-1]])
+        seeds.append(int(nearness.argmin()))
+    kinds, distances = vq(vectors, vectors[seeds], check_finite=False)
+    for _ in range(_CLUSTERING_ROUNDS):
+        centres = np.stack([vectors[kinds == kind].mean(0) for kind in np.unique(kinds)])
+        kinds, distances = vq(vectors, centres, check_finite=False)
+    return kinds, distances
