@@ -1,0 +1,188 @@
+"""The look of the pixels that a reader drew, wherever they lie on the slide's grid."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from napari_shir.model.runtimes import Runtime
+from napari_shir.search.looks import Look, look_of
+from napari_shir.search.projection import Floats, Projection
+from napari_shir.slides import TILE_PX, Pixels, Rect, Slide, Tile, TileGrid
+from napari_shir.slides.grid import MAX_VIEW_TILES
+from napari_shir.slides.polygon import Polygon
+from napari_shir.slides.tissue import MIN_TISSUE_SHARE
+
+ORIENTATIONS = 8  # four quarter turns, and then their mirror images
+MIN_SIDE_UM = 96
+MAX_ENCODINGS = 256  # tiles times orientations
+_MAX_MASK_SIDE_PX = 2048
+_SURVEY_PX_PER_TILE = 8
+_REFLECTIONS = 8
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A query for the tissue index, and the extent of the slide that it stands for."""
+
+    look: Look
+    searched: Rect
+
+
+def drawn_look(
+    runtime: Runtime,
+    slide: Slide,
+    rect: Rect,
+    polygon: Polygon,
+    scale: float,
+    projection: Projection,
+    orientations: int = ORIENTATIONS,
+) -> Drawn | None:
+    """Encode a rectangle, or the part of it inside a polygon. None where that holds no tissue.
+
+    The encoder sees nothing outside it. A box under `MIN_SIDE_UM` is widened. A large one takes
+    fewer orientations, and then a spread sample of its tiles, to stay within `MAX_ENCODINGS`.
+    """
+    assert slide.mpp, "a slide is opened with its scale before it is searched"
+    if (inside := rect.intersection(slide.bounds)) is None:
+        return None
+    box = _widened(inside, slide.bounds, round(MIN_SIDE_UM / slide.mpp))
+    area = _Area(slide, box, polygon if box == inside else (), slide.mpp / scale)
+    candidates = area.candidates()
+    mapper = _workers(runtime.threads).map
+    taken = candidates[:MAX_ENCODINGS]
+    if not (tiles := [tile for tile in mapper(area.read, taken) if tile]):
+        return None
+    while orientations > 1 and orientations * len(tiles) > MAX_ENCODINGS:
+        orientations //= 2
+
+    jobs = [(tile, turn) for turn in range(orientations) for tile in tiles]
+
+    def encode(start: int) -> Floats:
+        batch = jobs[start : start + runtime.batch_size]
+        quadrants = runtime(np.stack([_oriented(tile.pixels, turn) for tile, turn in batch]))
+        weights = np.stack([_oriented(tile.weights, turn) for tile, turn in batch])
+        return np.einsum("tyx,tyxc->tc", weights, quadrants.astype(np.float32))
+
+    sums = np.concatenate(list(mapper(encode, range(0, len(jobs), runtime.batch_size))))
+    tissue_px = float(sum(tile.weights.sum() for tile in tiles))
+    means = sums.reshape(orientations, len(tiles), -1).sum(1) / tissue_px
+    share = tissue_px * len(candidates) / len(taken) / (area.width_px * area.height_px)
+    sides_um = box.width * slide.mpp, box.height * slide.mpp
+    return Drawn(look_of(projection(means), *sides_um, min(share, 1.0)), box)
+
+
+@dataclass(frozen=True)
+class _DrawnTile:
+    pixels: Pixels
+    weights: Floats  # 2 × 2: each quadrant's pixels of drawn tissue
+
+
+class _Area:
+    """Tiles that cover a box exactly. They overlap where its side is no whole number of them."""
+
+    def __init__(self, slide: Slide, box: Rect, polygon: Polygon, zoom: float) -> None:
+        self._slide, self._box = slide, box
+        self.width_px, self.height_px = (max(1, round(s * zoom)) for s in (box.width, box.height))
+        self._lefts, self._column_shares = _cover(self.width_px)
+        self._tops, self._row_shares = _cover(self.height_px)
+        self._outline = self._filled(polygon) if polygon else None
+
+    def candidates(self) -> list[Tile]:
+        """Those that may hold drawn tissue, so ordered that any first part is spread."""
+        rows, columns = len(self._tops), len(self._lefts)
+        wanted = np.ones((rows, columns), bool)
+        if wanted.size > MAX_VIEW_TILES:
+            px = max(1, min(_SURVEY_PX_PER_TILE, _MAX_MASK_SIDE_PX // max(rows, columns)))
+            size = columns * px, rows * px
+            whole = Rect(0, 0, self.width_px, self.height_px)
+            mask = self._slide.read_tissue(self._box, *size).mask & self._drawn(whole, size)
+            wanted = mask.reshape(rows, px, columns, px).any((1, 3))
+        return TileGrid.spread(Tile(column, row) for row, column in np.argwhere(wanted).tolist())
+
+    def read(self, tile: Tile) -> _DrawnTile | None:
+        """None where too little of what was drawn in it is tissue."""
+        size = min(self.width_px, TILE_PX), min(self.height_px, TILE_PX)
+        part = Rect(self._lefts[tile.column], self._tops[tile.row], *size)
+        if not (drawn := self._drawn(part, size)).any():
+            return None
+        left, top, right, bottom = self._edges(part, self._box.width, self._box.height)
+        x, y = self._box.x, self._box.y
+        found = Rect.from_edges(x + left, y + top, x + right, y + bottom)
+        pixels, mask = self._slide.read_tissue(found, *size)
+        if (tissue := mask & drawn).sum() < MIN_TISSUE_SHARE * drawn.sum():
+            return None
+        rows, columns = slice(part.y, part.bottom), slice(part.x, part.right)
+        weights = tissue * np.outer(self._row_shares[rows], self._column_shares[columns])
+        margins = [(lack // 2, lack - lack // 2) for lack in np.subtract(TILE_PX, drawn.shape)]
+        pixels = np.pad(_mirrored_outside(pixels, drawn), [*margins, (0, 0)], "symmetric")
+        quadrants = np.pad(weights, margins).reshape(2, TILE_PX // 2, 2, TILE_PX // 2)
+        return _DrawnTile(pixels, quadrants.sum((1, 3)))
+
+    def _filled(self, polygon: Polygon) -> Image.Image:
+        shrink = min(1, _MAX_MASK_SIDE_PX / max(self.width_px, self.height_px))
+        size = math.ceil(self.width_px * shrink), math.ceil(self.height_px * shrink)
+        box, image = self._box, Image.new("1", size)
+        corners = (np.array(polygon) - (box.x, box.y)) * size / (box.width, box.height)
+        ImageDraw.Draw(image).polygon(corners.ravel().tolist(), fill=1)
+        return image
+
+    def _drawn(self, part: Rect, size: tuple[int, int]) -> Mask:
+        if self._outline is None:
+            return np.ones(size[::-1], bool)
+        edges = self._edges(part, *self._outline.size)
+        return np.asarray(self._outline.resize(size, Image.Resampling.NEAREST, edges))
+
+    def _edges(self, part: Rect, width: int, height: int) -> tuple[float, float, float, float]:
+        """The part's left, top, right and bottom, were the whole box of this size."""
+        left, right = (x * width / self.width_px for x in (part.x, part.right))
+        top, bottom = (y * height / self.height_px for y in (part.y, part.bottom))
+        return left, top, right, bottom
+
+
+def _widened(rect: Rect, bounds: Rect, side_px: int) -> Rect:
+    def span(start: int, length: int, limit: int) -> tuple[int, int]:
+        wider = min(max(length, side_px), limit)
+        return min(max(0, start - (wider - length) // 2), limit - wider), wider
+
+    x, width = span(rect.x, rect.width, bounds.width)
+    y, height = span(rect.y, rect.height, bounds.height)
+    return Rect(x, y, width, height)
+
+
+def _cover(length_px: int) -> tuple[list[int], Floats]:
+    """Where tiles start along one side, and for each pixel, one over how many of them hold it."""
+    count = math.ceil(length_px / TILE_PX)
+    starts = np.linspace(0, max(0, length_px - TILE_PX), count).round().astype(int).tolist()
+    holders = np.zeros(length_px, np.float32)
+    for start in starts:
+        holders[start : start + TILE_PX] += 1
+    return starts, 1 / holders
+
+
+def _mirrored_outside(pixels: Pixels, drawn: Mask) -> Pixels:
+    """Fill what was not drawn with reflections of what was."""
+    if drawn.all():
+        return pixels
+    from scipy.ndimage import distance_transform_edt  # slow to import
+
+    nearest = distance_transform_edt(~drawn, return_distances=False, return_indices=True)
+    source, last = np.indices(drawn.shape), np.subtract(drawn.shape, 1)[:, None, None]
+    for _ in range(_REFLECTIONS):  # a reflection may land beyond the outline's far side
+        source = (2 * nearest[:, *source] - source).clip(0, last)
+    return pixels[*nearest[:, *source]]
+
+
+def _oriented(image: NDArray[np.generic], turn: int) -> NDArray[np.generic]:
+    return np.rot90(image if turn < 4 else image[::-1], turn)
+
+
+@cache
+def _workers(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "shir-drawn")
