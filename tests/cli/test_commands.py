@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -76,6 +77,28 @@ def test_recommend_takes_views_and_prints_only_json(run, trained_library, cohort
     ).json
     assert len(result["attention"]) == 2
     assert [set(m) >= {"case_id", "score", "labels"} for m in result["matches"]] == [True] * 3
+    assert {m["query_view"]["x"] for m in result["matches"]} <= {0, 224}
+    assert not {"tiles", "cell_attention"} & set(result)
+
+
+def test_recommend_orders_by_resemblance_alone(run, trained_library, cohort):
+    asked = (cohort.unseen, "--view", "0,0,448,448", "--order", "resemblance", "--top", 12)
+    [result] = run("recommend", trained_library.root, *asked, "--json").json
+    resemblances = [match["resemblance"] for match in result["matches"]]
+    assert resemblances == sorted(resemblances, reverse=True)
+    assert 0 <= resemblances[-1] < resemblances[0] <= 1
+
+
+@pytest.mark.parametrize("command", ["recommend", "regions"])
+def test_a_region_pasted_from_an_answer_moves_its_case(run, untrained_library, cohort, command):
+    def places(*marks):
+        asked = (cohort.unseen, "--view", "0,0,448,448", "--top", 12, *marks)
+        lines = run(command, untrained_library.root, *asked).out
+        return dict(re.findall(r"\d  +([CN]\d) .* resemblance \d\.\d\d  theirs (\S+)", lines))
+
+    case_id, place = list(places().items())[3]
+    assert list(places("--like", place)).index(case_id) < 3
+    assert list(places("--unlike", place)).index(case_id) > 3
 
 
 def test_recommend_answers_each_case_of_a_table(run, trained_library, cohort, tmp_path):
@@ -99,9 +122,9 @@ def test_recommend_prints_the_differential_and_the_matches(run, trained_library,
 
 def test_regions_names_each_matchs_file_and_place(run, trained_library, cohort):
     polygon = ("--polygon", "200,200 700,200 200,700")
-    best = run("regions", trained_library.root, cohort.unseen, *polygon, "--json").json["matches"][
-        0
-    ]
+    result = run("regions", trained_library.root, cohort.unseen, *polygon, "--json").json
+    best, searched = result["matches"][0], result["searched"]
+    assert searched["x"] <= 200 < 700 <= searched["x"] + searched["width"]
     assert best["slide"].endswith(f"{best['case_id']}.tiff")
     assert best["view"]["width"] <= 448
 
@@ -126,6 +149,10 @@ def test_heatmap_is_one_channel_that_spans_the_slide(run, trained_library, cohor
         (("recommend", "{library}"), "Give either --cases"),
         (("recommend", "{library}", "{slide}", "--view", "1,2,3"), "is not X,Y,W,H"),
         (("recommend", "{library}", "{slide}", "--mpp", "500"), "not a microscope's scale"),
+        (("recommend", "{library}", "{slide}", "--order", "best"), "no order best"),
+        (("recommend", "{library}", "--text", "polyp", "--like", "1:0,0,9,9"), "they need one"),
+        (("regions", "{library}", "{slide}", "--unlike", "0,0,9,9"), "is not ID:X,Y,W,H"),
+        (("regions", "{library}", "{slide}", "--like", "999:0,0,9,9"), "999"),
         (("heatmap", "{library}", "{slide}", "{slide}"), "is not a map from napari-shir"),
         (("heatmap", "{library}", "{slide}", "{tmp}/a.tif"), "needs a trained model"),
         (("regions", "{library}", "{slide}", "--polygon", "1,2,3"), "is not corners"),

@@ -73,7 +73,7 @@ def test_the_only_strings_in_a_request_are_not_names_of_files(app):
 
 def test_a_failure_is_logged_by_its_place_without_its_words(caplog):
     class Failing:
-        def recommend(self, views, top, text, options):
+        def recommend(self, views, top, text, options, **marks):
             raise ValueError(text)
 
     http = TestClient(create_app(Failing(), "token"), headers=HEADERS)

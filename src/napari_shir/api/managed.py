@@ -52,8 +52,12 @@ class ManagedServer:
         top: int = DEFAULT_TOP,
         text: str = "",
         options: SearchOptions | None = None,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> Recommendation:
-        return self._ask(lambda client: client.recommend(views, top, text, options))
+        asked = (views, top, text, options)
+        return self._ask(lambda client: client.recommend(*asked, like=like, unlike=unlike))
 
     def prefetch(self, views: Sequence[View]) -> None:
         """It neither starts a server nor waits for one."""
@@ -67,8 +71,12 @@ class ManagedServer:
         polygon: Polygon = (),
         top: int = DEFAULT_TOP,
         blinding: Blinding | None = None,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> SimilarRegions:
-        return self._ask(lambda client: client.similar_regions(view, polygon, top, blinding))
+        asked = (view, polygon, top, blinding)
+        return self._ask(lambda client: client.similar_regions(*asked, like=like, unlike=unlike))
 
     def evidence(
         self,

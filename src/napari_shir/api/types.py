@@ -49,14 +49,14 @@ class RegionRequest(BaseModel, frozen=True, extra="forbid"):
 class Match(BaseModel, frozen=True):
     """A recommended case, with its pair: the query's view and the case's that look most alike.
 
-    `view`, `query_view` and `resemblance` are None for a match by report alone, and for a case
-    whose tissue is not indexed yet.
+    `query_view` and `resemblance` are None for a match by report alone, and for a case whose
+    tissue is not indexed yet.
     """
 
     case_id: str
     score: float  # comparable within one answer
     labels: tuple[str, ...]
-    view: View | None  # the case's side of the pair
+    view: View | None  # the case's side of the pair; None for a case with no slide
     # The query's side: one of its views, or a field of a wide one. Its `slide_id` is 0 for a file
     # that the library does not list.
     query_view: View | None = None
@@ -112,6 +112,8 @@ class Recommendation(BaseModel, frozen=True, ser_json_bytes="base64", val_json_b
 
 
 class SimilarRegions(BaseModel, frozen=True):
+    """The archived regions that look most like one region."""
+
     matches: list[Match]  # each case's most alike region, best first
     searched: View | None = None  # the extent of the query that was really compared
     unfamiliar: bool = False

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from napari_shir.progress import Progress
 
 if TYPE_CHECKING:
-    from napari_shir.api import Recommendation
+    from napari_shir.api import Match, Recommendation, SimilarRegions
+    from napari_shir.paths import View
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _PROBLEMS_SHOWN = 10
@@ -35,7 +36,8 @@ def show_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
     cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        show(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+        padded = filter(None, map(str.ljust, row, widths))  # an empty column takes no room
+        show(indent + "  ".join(padded).rstrip())
 
 
 def show_recommendation(query: str, result: "Recommendation") -> None:
@@ -47,11 +49,21 @@ def show_recommendation(query: str, result: "Recommendation") -> None:
     rows = []
     for rank, match in enumerate(result.matches, 1):
         sides = " + ".join(match.sides) if 0 < result.text_weight < 1 else ""
-        labels = "; ".join(match.labels)
-        rows.append((rank, match.case_id, f"{match.score:.3f}", labels, sides, match.passage))
+        yours = f"yours {_place(match.query_view)}" if match.query_view else ""
+        rows.append((rank, *_match_cells(match), yours, sides, match.passage))
     show_table(rows, "  ")
     for note in result.notes:
         show(f"  {note}")
+
+
+def show_regions(result: "SimilarRegions", files: Sequence[str]) -> None:
+    """A line for each region, with its slide's file, and then the extent that was compared."""
+    pairs = enumerate(zip(result.matches, files, strict=True), 1)
+    show_table((rank, *_match_cells(match), file) for rank, (match, file) in pairs)
+    if result.searched:
+        show(f"Searched: {_place(result.searched)}")
+    for note in result.notes:
+        say(note)
 
 
 def say_problems(problems: Sequence[str]) -> None:
@@ -97,6 +109,18 @@ def progress_display(for_viewer: bool = False) -> Iterator[Progress]:
 def report_to_viewer(stage: str, done: int, total: int, **values: float) -> None:
     """One line, which the viewer reads as an `Activity`."""
     say(json.dumps({"stage": stage, "done": done, "total": total, "values": values}))
+
+
+def _match_cells(match: "Match") -> tuple[str, ...]:
+    """Its region is written as `--like` and `--unlike` take it."""
+    resemblance = "" if match.resemblance is None else f"resemblance {match.resemblance:.2f}"
+    view = match.view if "image" in match.sides else None
+    theirs = f"theirs {view.slide_id}:{_place(view)}" if view else ""
+    return match.case_id, f"{match.score:.3f}", "; ".join(match.labels), resemblance, theirs
+
+
+def _place(view: "View") -> str:
+    return f"{view.x},{view.y},{view.width},{view.height}"
 
 
 def _printable(text: str) -> str:

@@ -1,22 +1,33 @@
 """Commands that ask the model: recommend, regions, heatmap, serve."""
 
-from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from napari_shir.cli import options, output
 from napari_shir.cli.options import open_engine
 from napari_shir.errors import ShirError
-from napari_shir.search_options import KEPT_PATCHES, METHODS, SAMPLED_PATCHES, SearchOptions
+from napari_shir.search_options import KEPT_PATCHES, METHODS, SAMPLED_PATCHES, Order, SearchOptions
 
 if TYPE_CHECKING:
+    from napari_shir.paths import View
     from napari_shir.slides import Rect
 
 
 SlideScale = Annotated[float | None, typer.Option(help="The slide's µm/px.")]
 Top = Annotated[int, typer.Option(min=1, help="How many matches to list.")]
+Like = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ID:X,Y,W,H",
+        help='A region that an earlier answer gave as "theirs", to find more like it. Repeatable.',
+    ),
+]
+Unlike = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ID:X,Y,W,H", help="Such a region, to find fewer like it. Repeatable."),
+]
 
 
 def recommend(
@@ -27,7 +38,7 @@ def recommend(
         typer.Option(
             metavar="X,Y,W,H",
             help="A view in full-resolution pixels; repeat it for a path. Without one, the "
-            "slide's most nucleus-dense tissue is used.",
+            "whole slide is asked about.",
         ),
     ] = None,
     cases: Annotated[
@@ -47,6 +58,14 @@ def recommend(
     method: Annotated[
         str, typer.Option(metavar="NAME", help=f"One of: {', '.join(METHODS)}.")
     ] = "default",
+    order: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="diagnosis: the likeliest first. resemblance: by look alone."
+        ),
+    ] = "diagnosis",
+    like: Like = None,
+    unlike: Unlike = None,
     sampled_patches: options.SampledPatches = SAMPLED_PATCHES,
     kept_patches: options.KeptPatches = KEPT_PATCHES,
     mpp: Annotated[
@@ -65,8 +84,13 @@ def recommend(
         raise ShirError("Give either --cases TABLE, or a slide, --text or --report FILE.")
     if view and not slide:
         raise ShirError("--view is a place on a slide, so it needs one.")
+    if (like or unlike) and not slide:
+        raise ShirError("--like and --unlike refine the search for one slide, so they need one.")
+    liked, unliked = _parse_marks("--like", like), _parse_marks("--unlike", unlike)
     rects, filters = list(map(_parse_view, view or ())), options.pairs("--where", where, "pT=T3")
-    search = SearchOptions(method, text_weight, filters, None, sampled_patches, kept_patches)
+    search = SearchOptions(
+        method, text_weight, filters, None, sampled_patches, kept_patches, order=cast(Order, order)
+    )
     chosen = METHODS[method]
     if not (cases or (slide and chosen.image) or (words and chosen.text)):
         raise ShirError(f"The {method} method compares {chosen.description}, and none was given.")
@@ -76,7 +100,9 @@ def recommend(
             source = options.case_source(cases, mpp, column, slides)
             results = engine.recommend_cases(source, top, search)
         elif slide:
-            result = engine.recommend_slide(slide, rects, mpp, top, words, search)
+            result = engine.recommend_slide(
+                slide, rects, mpp, top, words, search, like=liked, unlike=unliked
+            )
             if not (any(result.tiles) or result.matches or words):
                 raise ShirError(" ".join(result.notes))
             results = [(str(slide), result)]
@@ -84,8 +110,9 @@ def recommend(
             results = [(str(report or text), engine.recommend((), top, words, search))]
     output.say_problems(engine.status().problems)
     if as_json:
+        bulky = {"tiles", "cell_attention"}
         output.show_json(
-            [{"query": q} | r.model_dump(mode="json", exclude={"tiles"}) for q, r in results]
+            [{"query": q} | r.model_dump(mode="json", exclude=bulky) for q, r in results]
         )
     else:
         for query, result in results:
@@ -102,6 +129,8 @@ def regions(
     polygon: Annotated[
         str | None, typer.Option(metavar="'X,Y X,Y X,Y…'", help="An outline, by its corners.")
     ] = None,
+    like: Like = None,
+    unlike: Unlike = None,
     mpp: SlideScale = None,
     top: Top = 10,
     as_json: options.AsJson = False,
@@ -110,9 +139,12 @@ def regions(
     if view and polygon:
         raise ShirError("Give either --view or --polygon.")
     rect, corners = _parse_view(view) if view else None, _parse_polygon(polygon or "")
+    liked, unliked = _parse_marks("--like", like), _parse_marks("--unlike", unlike)
     with output.progress_display() as progress:
         engine = open_engine(library, progress)
-        result = engine.similar_regions_of_slide(slide, rect, corners, mpp, top)
+        result = engine.similar_regions_of_slide(
+            slide, rect, corners, mpp, top, like=liked, unlike=unliked
+        )
     views = [match.view for match in result.matches if match.view]  # a region always has one
     files = [str(engine.library.slide(found.slide_id).path) for found in views]
     if as_json:
@@ -120,15 +152,7 @@ def regions(
         found["matches"] = [m | {"slide": f} for m, f in zip(found["matches"], files, strict=True)]
         output.show_json({"query": str(slide)} | found)
         return
-    rows = []
-    for rank, (match, region, file) in enumerate(zip(result.matches, views, files, strict=True), 1):
-        place = ",".join(map(str, astuple(region.rect)))
-        rows.append(
-            (rank, match.case_id, f"{match.score:.3f}", "; ".join(match.labels), place, file)
-        )
-    output.show_table(rows)
-    for note in result.notes:
-        output.say(note)
+    output.show_regions(result, files)
 
 
 def heatmap(
@@ -172,13 +196,31 @@ def serve(
 
 
 def _parse_view(text: str) -> "Rect":
-    from napari_shir.paths import View
-
     try:
-        x, y, width, height = (round(float(part)) for part in text.split(","))
+        return _view_on(0, text).rect
     except (ValueError, OverflowError):
         raise ShirError(f"--view {text} is not X,Y,W,H, such as 0,0,1792,1344.") from None
-    return View(0, x, y, width, height).rect
+
+
+def _parse_marks(option: str, texts: list[str] | None) -> "list[View]":
+    marks = []
+    for text in texts or ():
+        slide_id, _, place = text.partition(":")
+        try:
+            marks.append(_view_on(int(slide_id), place))
+        except (ValueError, OverflowError):
+            raise ShirError(
+                f"{option} {text} is not ID:X,Y,W,H, such as 12:448,0,300,300. Copy it from after "
+                '"theirs" in an earlier answer.'
+            ) from None
+    return marks
+
+
+def _view_on(slide_id: int, place: str) -> "View":
+    from napari_shir.paths import View
+
+    x, y, width, height = (round(float(part)) for part in place.split(","))
+    return View(slide_id, x, y, width, height)
 
 
 def _parse_polygon(text: str) -> list[tuple[float, float]]:
