@@ -29,6 +29,7 @@ class ScriptedRecommender:
         self.may_answer.set()
         self.model = "scripted"
         self.unfamiliar = False
+        self.searched = None
         self.map_error = None
         self.may_map = threading.Semaphore(1_000)  # each request takes one
         self.asked, self.maps_asked, self.regions_asked = [], [], []
@@ -42,6 +43,7 @@ class ScriptedRecommender:
                 score=0.9 - position / 10,
                 labels=case.labels,
                 view=View(case.slide_ids[0], 100, 150, 200, 150),
+                resemblance=0.8 - position / 4,
             )
             for position, case in enumerate(library.cases()[4:8])
         ]
@@ -53,11 +55,13 @@ class ScriptedRecommender:
             raise self.error
         weights = range(1, len(views) + 1)
         differential = [self._diagnosis(CARCINOMA, 0.8), self._diagnosis(NORMAL, 0.2)]
+        levels = [bytes([255 * weight // len(views)] * 4 * self.trained) for weight in weights]
         return Recommendation(
             matches=self.matches,
             differential=[] if self.unfamiliar else differential,
             attention=[weight / sum(weights) for weight in weights],
             tiles=[[view.rect] for view in views],
+            cell_attention=levels,
             neighbours=len(self.matches),
             trained=self.trained,
             unfamiliar=self.unfamiliar,
@@ -72,7 +76,7 @@ class ScriptedRecommender:
         if self.error:
             raise self.error
         self.regions_asked.append((view, list(polygon)))
-        return SimilarRegions(matches=self.matches[::-1])
+        return SimilarRegions(matches=self.matches[::-1], searched=self.searched or view)
 
     def evidence(self, slide_id, label, views=None, most_tiles=None):
         """A whole slide takes `MAP_STEPS` requests, from the top down."""

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 
 from napari_shir.errors import ModelError
+from napari_shir.paths import View
 from napari_shir.viewer.heatmap import LEAST
 from napari_shir.viewer.hint import hint
-from napari_shir.viewer.overlays import HEATMAP, NUMBERS, TRAIL
+from napari_shir.viewer.overlays import HEATMAP, NUMBERS, OUTLINE, TRAIL
 
 
 def heat_at(desk, x, y):
-    return desk.viewer.layers[HEATMAP].get_value((y, x), world=True) or 0
+    """The highest nearby, since a gland's lumen stays clear."""
+    layer, steps = desk.viewer.layers[HEATMAP], range(-20, 21, 10)
+    return max(layer.get_value((y + i, x + j), world=True) or 0 for i in steps for j in steps)
 
 
 def camera(desk):
@@ -26,8 +29,8 @@ def read(desk):
 
 
 def test_the_heatmap_shows_each_views_attention_and_nothing_elsewhere(read):
-    assert heat_at(read, 600, 650) == 1
-    assert heat_at(read, 300, 250) == pytest.approx((1 + LEAST) / 2)
+    assert heat_at(read, 600, 650) == pytest.approx(1)
+    assert heat_at(read, 300, 250) == pytest.approx((1 + LEAST) / 2, abs=0.01)
     assert heat_at(read, 700, 200) == 0
 
 
@@ -70,7 +73,7 @@ def test_hidden_overlays_stay_hidden_as_the_path_grows(read):
 def test_a_deleted_overlay_is_drawn_again(read):
     read.viewer.layers.remove(HEATMAP)
     read.rest_on(650, 200)
-    assert heat_at(read, 650, 200) == 1
+    assert heat_at(read, 650, 200) == pytest.approx(1)
 
 
 def test_the_next_slide_lies_under_empty_overlays(read, cohort):
@@ -112,6 +115,49 @@ def test_making_room_for_a_match_keeps_the_camera_and_records_nothing(read):
     assert len(read.views) == 2
     read.rest_on(650, 200)
     assert len(read.views) == 3
+
+
+def compare(desk, own_side):
+    match = desk.controller.advice.result.matches[0]
+    desk.controller.visit(match.model_copy(update={"query_view": own_side}))
+    is_shown = desk.controller.show_own_side()
+    desk.rest()
+    desk.rest(5)
+    return is_shown
+
+
+def test_comparing_goes_to_the_readers_side_of_each_pair_and_then_back(read):
+    before, first = camera(read), read.views[0]
+    assert compare(read, first)
+    assert read.controller.on_screen.rect == first.rect
+    assert OUTLINE not in read.viewer.layers
+
+    field = View(first.slide_id, 500, 100, 224, 224)
+    assert compare(read, field)
+    assert read.controller.on_screen.rect.intersection(field.rect) == field.rect
+    assert read.viewer.layers[OUTLINE].data[:, 0].min(0).tolist() == [100, 500]
+
+    read.controller.end_visit()
+    read.rest()
+    read.rest(5)
+    assert camera(read) == pytest.approx(before)
+    assert (len(read.views), len(read.viewer.layers[OUTLINE].data)) == (2, 0)
+
+
+def test_a_reader_who_moves_on_while_comparing_is_not_taken_back(read):
+    compare(read, read.views[0])
+    read.rest_on(650, 200)
+    moved = camera(read)
+    read.controller.end_visit()
+    assert (camera(read), len(read.views)) == (moved, 3)
+
+
+def test_the_order_by_look_is_asked_for_at_once_and_for_later_views(read):
+    read.controller.workspace.inquiry.order_by_look(True)
+    read.settle()
+    read.rest_on(650, 200)
+    asked = [(count, options.order) for count, _, options in read.recommender.asked[-3:]]
+    assert asked == [(2, "diagnosis"), (2, "resemblance"), (3, "resemblance")]
 
 
 def test_a_picture_arrives_later_and_shows_its_view(read):

@@ -88,6 +88,20 @@ def test_a_match_opens_beside_the_slide_at_its_magnification_and_adds_no_view(
     assert camera.zoom * controller.reading.slide.height > 0.9 * window.canvas.height()
 
 
+def test_a_match_says_how_alike_it_is_with_a_picture_if_its_pair_is_on_another_slide(
+    scripted_window, recommender
+):
+    window, (first, second, third, _) = scripted_window, recommender.matches
+    own = window.controller.reading.views[0]
+    panel = visit(window, first.model_copy(update={"query_view": own}))
+    assert (panel.resemblance.text(), panel.own_side.isVisible()) == (
+        "Very alike · your view 1",
+        False,
+    )
+    visit(window, second.model_copy(update={"query_view": third.view}))
+    window.wait_until(lambda: panel.own_side.isVisible() and panel.own_side.pixels is not None)
+
+
 def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
     open_window, untrained_library, recommender
 ):

@@ -3,6 +3,7 @@
 import pytest
 
 from napari_shir.errors import ModelError
+from napari_shir.paths import View
 from napari_shir.slides import Rect
 from napari_shir.viewer.overlays import OUTLINE
 from napari_shir.viewer.sketch import Pointer
@@ -37,6 +38,17 @@ def test_the_view_is_searched_for_and_outlined_until_the_reader_goes_back(desk, 
     regions.clear()
     desk.settle()
     assert (regions.query, len(desk.viewer.layers[OUTLINE].data)) == (None, 0)
+
+
+def test_an_extent_that_is_wider_than_the_drawing_is_drawn_around_it(desk, regions):
+    desk.recommender.searched = View(desk.views[0].slide_id, 38, 38, 224, 224)
+    desk.controller.tools.draw_region()
+    stroke(desk, (100, 100), (200, 200))
+    desk.settle()
+    lines = desk.viewer.layers[OUTLINE].data
+    assert regions.query.searched == desk.recommender.searched
+    assert (lines[:4, 0].min(), lines[:4, 0].max()) == (100, 200)
+    assert (lines[4:, 0].min(), lines[4:, 0].max()) == (38, 262)
 
 
 def test_a_drag_is_a_rectangle_cut_to_the_slide(desk, regions):

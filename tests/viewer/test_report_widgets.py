@@ -121,7 +121,7 @@ def test_the_card_of_a_case_with_no_slide_opens_its_report(qtbot):
     cards.show_matches([match], SimpleNamespace())
     card = cards.cards[0]
     assert (card.picture.stand_in, card.passage.full_text) == ("No slide", MARKUP)
-    assert card.score.full_text.endswith("report")
+    assert card.resemblance.full_text.endswith("report")
     assert {x.textFormat() for x in card.findChildren(QLabel)} == {Qt.TextFormat.PlainText}
     with qtbot.waitSignal(cards.report_chosen) as signal:
         qtbot.mouseClick(card, LEFT)

@@ -64,6 +64,16 @@ def test_a_long_diagnosis_does_not_widen_the_dock(panel, result):
     assert panel.minimumSizeHint().width() <= before
 
 
+def test_a_card_says_how_alike_its_pair_looks_and_never_its_score(panel, result):
+    cards = panel.list.cards[:4]
+    words = [card.resemblance.full_text for card in cards]
+    assert words == ["Very alike", "Alike", "Alike", "Barely alike"]
+    assert "80%" in cards[0].toolTip()
+    texts = [cards[0].toolTip(), *(label.text() for label in cards[0].findChildren(QLabel))]
+    assert result.matches[0].score == 0.9
+    assert not any("0.9" in text or "90" in text for text in texts)
+
+
 def test_cards_hold_still_under_the_mouse(qtbot, panel, result):
     before, chosen = case_ids(panel), []
     panel.list.match_chosen.connect(chosen.append)
@@ -99,12 +109,14 @@ def test_shares_that_are_not_calibrated_say_so(panel, result):
 
 
 def test_unlike_tissue_has_a_notice_for_its_differential_and_keeps_its_cards(panel, recommender):
-    assert panel.unfamiliar.isHidden()
+    assert panel.unfamiliar.isHidden() and not panel.by_look.isHidden()
     recommender.unfamiliar = True
     panel.show_result(recommender.recommend(VIEWS), NO_PICTURES)
     assert not panel.unfamiliar.isHidden()
     assert "unlike the archive" in panel.unfamiliar.message.text()
     assert all(row.isHidden() for row in panel.rows)
+    assert panel.matches_heading.full_text == "Least distant cases"
+    assert panel.by_look.isHidden()
     assert len(case_ids(panel)) == 4
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from psygnal import Signal
 
@@ -15,6 +16,7 @@ _POLL_S = 0.5
 _RETRY_S = 15
 _SILENCE_S = 3
 _BETWEEN_ARRIVALS_S = 10  # matches that reshuffle all the time cannot be read
+_BETWEEN_REFINEMENTS_S = 2  # likewise
 
 
 @dataclass(frozen=True)
@@ -32,18 +34,24 @@ class Adviser:
         self.advice: Advice | None = None
         self.status: Status | None = None  # None until the model answers
         self.problem: str | None = None
+        self.refined_share: float | None = None  # while the tissue of wide views is being encoded
         self._recommender = recommender
         self._views: tuple[View, ...] = ()
         self._text = ""
         self._options: SearchOptions | None = None
         self._requests = Lane("requests", self._fail)
         self._polls = Lane("status", self._lose_contact)
-        self._now_s = self._next_poll_s = self._next_try_s = self._asked_s = 0.0
+        self._now_s = self._next_poll_s = self._next_try_s = self._asked_s = self._advised_s = 0.0
         self._asked_of: Status | None = None
 
     @property
     def busy(self) -> bool:
         return self._requests.busy
+
+    @property
+    def awaits_answer(self) -> bool:
+        """Busy with more than the refinement of an answer that it already has."""
+        return self.busy and self.refined_share is None
 
     @property
     def is_behind(self) -> bool:
@@ -56,14 +64,9 @@ class Adviser:
     ) -> None:
         self._views = path = tuple(views)
         self._text, self._options = text, options
-        self._asked_s, self._asked_of = self._now_s, self.status
-
-        def work() -> Advice:
-            result = self._recommender.recommend(path, text=text, options=options)
-            return Advice(path, result, text, options)
-
+        self._asked_s, self._asked_of, self.refined_share = self._now_s, self.status, None
         if path or text:
-            self._requests.submit(work, self._take, only_if_newest=True)
+            self._request(None)
         else:
             self._requests.drop_newest()
             self._take(None)
@@ -82,8 +85,25 @@ class Adviser:
         self._requests.close()
         self._polls.close()
 
+    def _request(self, done_before: int | None) -> None:
+        """Ask, and again until the answer is complete. Any newer request ends that."""
+        path, text, options = self._views, self._text, self._options
+
+        def take(result: Recommendation) -> None:
+            # Tiles that cannot be encoded must not be asked for for ever.
+            goes_on = result.done < result.total and result.done != done_before
+            self.refined_share = result.done / result.total if goes_on else None
+            if goes_on:
+                self._request(result.done)
+            is_due = self._now_s >= self._advised_s + _BETWEEN_REFINEMENTS_S
+            if done_before is None or is_due or not goes_on:
+                self._take(Advice(path, result, text, options))
+
+        work = partial(self._recommender.recommend, path, text=text, options=options)
+        self._requests.submit(work, take, only_if_newest=True)
+
     def _take(self, advice: Advice | None) -> None:
-        self.advice = advice
+        self.advice, self._advised_s = advice, self._now_s
         if advice:
             self.problem = None
         self.advised.emit()
@@ -100,7 +120,8 @@ class Adviser:
         """Cases have been indexed, or another viewer has brought the server up to date."""
         if self._asked_of is None:
             self._asked_of = status
-        if status.pending_cases and self._now_s < self._asked_s + _BETWEEN_ARRIVALS_S:
+        is_fresh = self._now_s < self._asked_s + _BETWEEN_ARRIVALS_S
+        if status.pending_cases and is_fresh and self.advice and self.advice.result.matches:
             return False
         return _archive(self._asked_of) != _archive(status)
 
@@ -113,7 +134,7 @@ class Adviser:
 
     def _fail(self, error: ShirError) -> None:
         """Advice for an earlier path must not pass for the answer to this one."""
-        self.problem = str(error)
+        self.problem, self.refined_share = str(error), None
         self._next_try_s = self._now_s + _RETRY_S
         self._take(None)
 
@@ -123,5 +144,5 @@ class Adviser:
 
 
 def _archive(status: Status) -> tuple[object, ...]:
-    counts = (status.searchable_cases, status.pending_cases)
+    counts = (status.searchable_cases, status.pending_cases, status.unindexed_cases)
     return status.model, status.text_model, status.labels, *counts

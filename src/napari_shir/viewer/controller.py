@@ -49,13 +49,13 @@ class Controller:
         self.reading_changed = IsolatedSignal()  # another reading or slide, or none; or blinding
         self.path_changed = IsolatedSignal()  # the reading's views or marks
         self.viewer, self.memory = viewer, memory or Memory()
-        self.stage, self.painter = Stage(viewer), Painter(viewer)
+        self.lanes = Lanes(self.warn)
+        self.stage, self.painter = Stage(viewer), Painter(viewer, self.lanes.open("attention"))
         self.recorder = Recorder(self.stage)
         self.tools = Tools(self.stage, self.painter, self.recorder)
         self.tools.taken_up.connect(self.dismiss_notice)
         self.tools.view_drawn.connect(self._add_view)
         self.tools.failed.connect(self.warn)
-        self.lanes = Lanes(self.warn)
         self.workspace: Workspace | None = None
         self.reading: Reading | None = None
         self.needs_scale = False
@@ -311,10 +311,24 @@ class Controller:
             self.visiting = match
             self.note_showing(ShowingKind.OPENED, [match])
 
+    def show_own_side(self) -> bool:
+        """Move to the reader's side of the open match's pair. False if it is not on this slide."""
+        view, reading = self.visiting.query_view if self.visiting else None, self.reading
+        self.tools.compared = None
+        if not (view and reading and view.slide_id == reading.slide.id and self.stage.is_flat):
+            return False
+        self.stage.make_detour(view)
+        self._ignore_this_place()
+        if reading.number_of(view) is None:  # a view of the path has its box already
+            self.tools.compared = view.rect
+        return True
+
     def end_visit(self) -> None:
         if self.visiting:
+            self.stage.end_detour()
             self.stage.hold_camera()
-            self.visiting = None
+            self._ignore_this_place()
+            self.visiting = self.tools.compared = None
 
     def tell(self, text: str) -> None:
         self.notice = Notice(text)

@@ -300,14 +300,14 @@ class ShirDock(QWidget):
         self._show_state()
         if controller.busy or (replay and replay.isVisible()):
             self._stir()
-        if controller.workspace and controller.workspace.adviser.busy:
+        if controller.workspace and controller.workspace.adviser.awaits_answer:
             self._pulse.listen()
 
     def _listen(self) -> bool:
         """An answer is shown as it comes, and does not wait for the next tick."""
         if workspace := self.controller.workspace:
             workspace.adviser.tick(self.clock_s)
-        return bool(workspace and workspace.adviser.busy)
+        return bool(workspace and workspace.adviser.awaits_answer)
 
     def _show_state(self) -> None:
         controller = self.controller

@@ -130,7 +130,7 @@ class Guide:
         self._show(self._feed.maps.get(overlay, self.map) if overlay else None)
         if self._wish and self._reading and self._feed.is_complete(self._wish.request):
             self._search(self._wish, self._reading)
-        if not self.stopped and not self._adviser.busy:  # recommendations go first
+        if not self.stopped and not self._adviser.awaits_answer:  # recommendations go first
             self._feed.step()
 
     def close(self) -> None:

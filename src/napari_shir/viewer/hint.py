@@ -18,11 +18,13 @@ def hint(controller: Controller) -> str:
     if not is_encodable_stain(reading.slide.stain):
         stain = "not H&E" if controller.is_blind else reading.slide.stain
         return f"This slide is {stain}. Only H&E is recorded."
+    refined_share = workspace.adviser.refined_share
     states = {
         "finished": reading.is_finished,
         "not recording": controller.tools.drawing or recorder.is_paused,
         "paused in 3D and grid display": not stage.is_flat,
         "paused: another image covers the slide": stage.is_covered,
+        f"refining: {refined_share or 0:.0%}": refined_share is not None,
         "zoom in to 4× to record": view and is_too_wide(view),
         "paused on the match": recorder.is_away and controller.visiting,
         "paused while you are away": recorder.is_away,

@@ -1,4 +1,4 @@
-"""What is asked beside the path: the notes, how much they count, and the filter."""
+"""What is asked beside the path: the notes, how much they count, the filter and the order."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +8,7 @@ from psygnal import Signal
 
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.search_options import Blinding, SearchOptions
+from napari_shir.search_options import Blinding, Order, SearchOptions
 from napari_shir.viewer.adviser import Adviser
 from napari_shir.viewer.filter_choices import filter_choices
 from napari_shir.viewer.isolation import isolated
@@ -29,6 +29,7 @@ class Inquiry:
         self.page: Page | None = None  # None while it is not known whose slide is showing
         self.text_weight: float | None = None  # None for the validated one
         self.where: dict[str, tuple[str, ...]] = {}
+        self.order: Order = "diagnosis"
         self.is_muted = False  # in a blinded reading, nothing is even asked
         self.blinding: Blinding | None = None
         self.lane = Lane("notes", self.failed.emit)
@@ -80,6 +81,7 @@ class Inquiry:
             where={name: ";".join(values) for name, values in self.where.items()},
             slide_id=reading.slide.id if reading else None,
             blinding=self.blinding,
+            order=self.order,
         )
         if self.is_muted:
             self._adviser.ask(())
@@ -113,6 +115,11 @@ class Inquiry:
 
     def weigh(self, text_weight: float | None) -> None:
         self.text_weight = text_weight
+        self.ask()
+
+    def order_by_look(self, is_by_look: bool) -> None:
+        """By resemblance alone, or else with the likeliest diagnoses first."""
+        self.order = "resemblance" if is_by_look else "diagnosis"
         self.ask()
 
     def narrow(self, name: str, values: Sequence[str]) -> None:

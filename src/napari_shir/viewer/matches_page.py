@@ -73,6 +73,7 @@ class MatchesPage(QWidget):
             guide, status = workspace.guide, workspace.adviser.status
             trained = bool(guide.labels or not status or status.model)
             self.overlay.show_state(guide, trained, is_cramped)
+            self.results.by_look.setChecked(workspace.inquiry.order == "resemblance")
             self.mapping.say(guide.progress())
             self.stop.setVisible(not guide.stopped)
             self.resume.setVisible(guide.stopped)
@@ -119,6 +120,10 @@ class MatchesPage(QWidget):
             panel.list.judged.connect(lambda match, change: controller.judge(match, **change))
             panel.search.setToolTip("Find archived regions like one part of this slide.")
             panel.search.clicked.connect(partial(pop_up, self.search_menu, panel.search))
+        by_look = self.results.by_look
+        by_look.clicked.connect(
+            on_workspace(lambda w: w.inquiry.order_by_look(by_look.isChecked()))
+        )
         self.search_view.triggered.connect(controller.tools.search_view)
         self.draw_region.triggered.connect(controller.tools.draw_region)
         self.regions.back.clicked.connect(on_workspace(lambda w: w.regions.clear()))

@@ -26,10 +26,10 @@ _OVERLAY_KEY = "shir_overlay"
 _TRAIL_COLOUR, _OUTLINE_COLOUR = "#0b3c5d", "#00d645"
 _LINE_PX = {TRAIL: 2, OUTLINE: 3}
 _BADGE_PX = 20
-# From afar and from close by. Evidence has detail to show at any zoom; attention has none.
-_OPACITY = {HEATMAP: (0.4, 0.08), EVIDENCE: (0.55, 0.2)}
+_DASHES_A_SIDE = 9
+_OPACITY = {HEATMAP: (0.5, 0.15), EVIDENCE: (0.55, 0.2)}  # from afar, and from close by
 _OVERVIEW_ZOOM = 0.4  # screen px per µm: 4×
-_LEAST_ALPHA = 0.55
+_LEAST_ALPHA = 0.35
 _NO_HEAT, _NO_EVIDENCE = np.zeros((1, 1), np.float32), np.zeros((1, 1), np.uint8)
 
 Segment = tuple[tuple[float, ...], tuple[float, ...]]  # two ends, as y and x
@@ -41,13 +41,14 @@ class Overlays:
         self._slide_layer: Any = None
         self._visible = True
         self._corners: tuple[Point, ...] = ()
+        self._dashed: Rect | None = None
         self._opacity: dict[str, float] = {}
         self._failed: set[str] = set()  # these may still hold what was drawn before
         viewer.dims.events.ndisplay.connect(self._follow_display)
 
     def lay_over(self, slide_layer: Any) -> None:
         """Start afresh on this layer, or on none."""
-        self._slide_layer, self._corners = slide_layer, ()
+        self._slide_layer, self._corners, self._dashed = slide_layer, (), None
         self.draw(HEATMAP, lambda: self.show_heatmap(None))
         self.draw(TRAIL, lambda: self.show_trail(()))
         self.draw(NUMBERS, lambda: self.show_numbers({}))
@@ -92,9 +93,10 @@ class Overlays:
         self._place(layer, cell_px, (cell_px - 1) / 2)
         self._fade(EVIDENCE)
 
-    def show_outline(self, corners: Sequence[Point]) -> None:
-        if tuple(corners) != self._corners:
-            self._corners = tuple(corners)
+    def show_outline(self, corners: Sequence[Point], dashed: Rect | None) -> None:
+        """What the reader drew, and a box around the tissue that was really compared."""
+        if (tuple(corners), dashed) != (self._corners, self._dashed):
+            self._corners, self._dashed = tuple(corners), dashed
             self.draw(OUTLINE, self._draw_outline)
 
     def show_trail(self, rects: Sequence[Rect]) -> None:
@@ -145,6 +147,7 @@ class Overlays:
     def _draw_outline(self) -> None:
         corners = [(y, x) for x, y in self._corners]
         lines = [(a, b) for a, b in pairwise(corners + corners[:1]) if a != b]
+        lines += _dashes(self._dashed) if self._dashed else []
         if (layer := self._layer(OUTLINE, needed=bool(lines))) is not None:
             self._set_lines(layer, lines)
 
@@ -234,12 +237,19 @@ def _sides(rect: Rect) -> list[Segment]:
     return list(pairwise([*corners, corners[0]]))
 
 
+def _dashes(rect: Rect) -> list[Segment]:
+    ends = [np.linspace(start, end, 2 * _DASHES_A_SIDE) for start, end in _sides(rect)]
+    return [(tuple(start), tuple(end)) for start, end in np.reshape(ends, (-1, 2, 2))]
+
+
 def _heatmap_layer(**common: Any) -> Image:
     colours = transform_color(["transparent", "transparent", *COLOURS])
     colours[2:, 3] = np.linspace(_LEAST_ALPHA, 1, len(COLOURS))
     controls = [0, LEAST / 2, *np.linspace(LEAST, 1, len(COLOURS))]
     colormap = Colormap(colours, name="shir attention", controls=controls)
-    return Image(_NO_HEAT, colormap=colormap, contrast_limits=(0, 1), **common)
+    return Image(
+        _NO_HEAT, colormap=colormap, contrast_limits=(0, 1), interpolation2d="linear", **common
+    )
 
 
 def _evidence_layer(**common: Any) -> Image:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from napari_shir.viewer import heatmap
+from napari_shir.slides import Rect
+from napari_shir.viewer.heatmap import Heatmap, paint_advice
+from napari_shir.viewer.lanes import Lane
 from napari_shir.viewer.overlays import EVIDENCE, HEATMAP, NUMBERS, TRAIL, Overlays
 from napari_shir.viewer.reading import Reading
 from napari_shir.viewer.sketch import Point
@@ -14,8 +16,9 @@ _PATIENCE_S = 0.15
 
 
 class Painter:
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Any, lane: Lane) -> None:
         self.is_shown = True
+        self._lane = lane
         self._overlays = Overlays(viewer)
         self._due: dict[str, Callable[[], None]] = {}  # by layer
         self._free_s = 0.0
@@ -34,15 +37,16 @@ class Painter:
 
     def lay_over(self, slide_layer: Any) -> None:
         self._due.clear()
+        self._lane.drop_newest()
         self._overlays.lay_over(slide_layer)
 
     def show(self, shown: bool) -> None:
         self.is_shown = shown
         self._overlays.set_visible(shown)
 
-    def follow(self, outline: Sequence[Point]) -> None:
+    def follow(self, outline: Sequence[Point], dashed: Rect | None) -> None:
         self._overlays.follow_zoom()
-        self._overlays.show_outline(outline)
+        self._overlays.show_outline(outline, dashed)
 
     def paint_trail(self, reading: Reading | None) -> None:
         overlays, numbered = self._overlays, enumerate(reading.views, 1) if reading else ()
@@ -55,9 +59,17 @@ class Painter:
 
     def paint_attention(self, workspace: Workspace, reading: Reading | None) -> None:
         advice = workspace.adviser.advice if workspace.guide.label is None else None
-        self._due[HEATMAP] = lambda: self._overlays.show_heatmap(
-            heatmap.paint_advice(advice, reading.slide.id) if advice and reading else None
-        )
+
+        def show(heatmap: Heatmap | None) -> None:
+            self._due[HEATMAP] = partial(self._overlays.show_heatmap, heatmap)
+
+        if advice and reading:
+            work = partial(paint_advice, advice, reading.slide)
+            # A slide that cannot be read says so wherever else it is used.
+            self._lane.submit(work, show, lambda _: show(None), only_if_newest=True)
+        else:
+            self._lane.drop_newest()
+            show(None)
 
     def paint_evidence(self, workspace: Workspace, reading: Reading | None) -> None:
         self.paint_attention(workspace, reading)

@@ -114,6 +114,13 @@ class Reading:
             self.blinded = False
             self.save()
 
+    def number_of(self, place: View) -> int | None:
+        """Which view of the path, counted from 1, has this rectangle."""
+        numbered = enumerate(self.views, 1)
+        return next(
+            (n for n, v in numbered if (v.slide_id, v.rect) == (place.slide_id, place.rect)), None
+        )
+
     def judge(self, match: Match, **changes: bool | None) -> None:
         """Set a match's `pinned` or `useful`."""
         if self.logbook.judge(match, **changes).pinned:

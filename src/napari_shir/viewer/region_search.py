@@ -12,12 +12,23 @@ from napari_shir.paths import View
 from napari_shir.viewer.lanes import Lane
 from napari_shir.viewer.sketch import Point
 
+_SAME_SHARE = 0.9
+
 
 @dataclass(frozen=True)
 class RegionQuery:
     view: View
     corners: tuple[Point, ...]
     result: SimilarRegions | None = None  # None until the model answers
+
+    @property
+    def searched(self) -> View | None:
+        """The extent that was compared, if it visibly differs from what was drawn."""
+        searched = self.result.searched if self.result else None
+        if searched and (shared := searched.rect.intersection(self.view.rect)):
+            is_same = shared.area >= _SAME_SHARE * max(searched.rect.area, self.view.rect.area)
+            return None if is_same else searched
+        return searched
 
 
 class RegionSearch:

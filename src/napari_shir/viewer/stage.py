@@ -16,12 +16,19 @@ from napari_shir.viewer.reader import SLIDE_KEY, show_scale_bar, slide_layer
 from napari_shir.viewer.sketch import Pointer
 
 _NAMELESS = "Blinded slide"
+_DETOUR_MARGIN = 0.15
 
 
 class _Pose(NamedTuple):
     centre: tuple[float, ...]
     zoom: float
     screen_px: tuple[float, float]
+
+
+class _Detour(NamedTuple):
+    slide: Path | None
+    start: _Pose
+    end_centre: tuple[float, ...]
 
 
 class Stage:
@@ -34,6 +41,7 @@ class Stage:
         self._viewer = viewer
         self.layer: Any = None  # the reader's own slide
         self._held: _Pose | None = None
+        self._detour: _Detour | None = None
 
     @property
     def path(self) -> Path | None:
@@ -148,6 +156,22 @@ class Stage:
     def zoom_to(self, power: float) -> None:
         self._viewer.scene.camera.zoom = power / magnification(1)  # the world is in µm
 
+    def make_detour(self, view: View) -> None:
+        """Show a view, at its own magnification if it has one, until `end_detour`."""
+        start = self._detour_start() or self._held or self._pose()
+        self.go_to(view.rect, _DETOUR_MARGIN)
+        if view.magnification:
+            self.zoom_to(view.magnification)
+        self._detour = _Detour(self.path, start, self._pose().centre)
+        self.hold_camera()
+
+    def end_detour(self) -> None:
+        """Go back to where the reader was, unless they have moved on by themselves."""
+        if start := self._detour_start():
+            camera = self._viewer.scene.camera
+            camera.center, camera.zoom = start.centre, start.zoom
+        self._detour = None
+
     def hold_camera(self) -> None:
         """For a panel that is about to open or close: napari zooms when its canvas is resized."""
         self._held = self._pose()
@@ -163,6 +187,11 @@ class Stage:
         camera.center, camera.zoom = held.centre, held.zoom
         self._held = self._pose()
         return True
+
+    def _detour_start(self) -> _Pose | None:
+        if (detour := self._detour) is None or detour.slide != self.path:
+            return None
+        return detour.start if np.allclose(detour.end_centre, self._pose().centre) else None
 
     def _pose(self) -> _Pose:
         camera = self._viewer.scene.camera

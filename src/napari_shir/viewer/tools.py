@@ -5,6 +5,7 @@ from psygnal import Signal
 from napari_shir.errors import ShirError
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.paths import View
+from napari_shir.slides import Rect
 from napari_shir.slides.polygon import bounding_rect
 from napari_shir.viewer.guide import Suggestion
 from napari_shir.viewer.painter import Painter
@@ -25,6 +26,7 @@ class Tools:
 
     def __init__(self, stage: Stage, painter: Painter, recorder: Recorder) -> None:
         self.drawing: Drawing | None = None
+        self.compared: Rect | None = None  # the reader's side of an open match, to be boxed
         self._stage, self._painter, self._recorder = stage, painter, recorder
         self._workspace: Workspace | None = None
         self._reading: Reading | None = None
@@ -45,8 +47,12 @@ class Tools:
         if self.drawing:  # nor is the place where the drawing ends a view
             self._recorder.ignore_this_place(self._reading)
         query = self._workspace.regions.query if self._workspace else None
-        searched = query.corners if query else ()
-        self._painter.follow(self.drawing.sketch.outline if self.drawing else searched)
+        if self.drawing:
+            self._painter.follow(self.drawing.sketch.outline, None)
+        elif query:
+            self._painter.follow(query.corners, query.searched.rect if query.searched else None)
+        else:
+            self._painter.follow((), self.compared)
 
     def choose_overlay(self, label: str | None) -> None:
         """The evidence for a label, or else attention."""

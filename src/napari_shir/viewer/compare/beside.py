@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QMainWindow, QWidget
 
 from napari_shir.api import Match
 from napari_shir.errors import ShirError
+from napari_shir.paths import View
 from napari_shir.viewer.compare.match_panel import MatchPanel
 from napari_shir.viewer.compare.visit import Visit
 from napari_shir.viewer.controller import Controller
@@ -22,6 +23,7 @@ class BesideSection(QObject):
         self._controller, self._dock = controller, dock
         self._lane = controller.lanes.open("match")
         self._match: Match | None = None
+        self._own_side: View | None = None  # of the pair, where the canvas cannot show it
         self._own_slide: Path | None = None  # when the visit began
         self.panel: MatchPanel | None = None  # made for the first visit
         controller.archive_changed.connect(self._read_again)
@@ -36,6 +38,8 @@ class BesideSection(QObject):
             self._show(match)
         if match and (panel := self.panel):
             panel.follow(self._own_power())
+            if self._own_side and (workspace := self._controller.workspace):
+                panel.own_side.set(workspace.pictures.get(self._own_side))
             panel.same.setVisible(self._controller.is_on_slide)
             panel.back.setText("Back to my slide" if self._controller.reading else "Close")
 
@@ -61,7 +65,9 @@ class BesideSection(QObject):
         stage, earlier = self._controller.stage, self._own_slide
         self._own_slide = stage.path
         if match:
-            panel.announce(match)
+            panel.parentWidget().layout().activate()  # the canvas has half of its room from now on
+            self._own_side = None if self._controller.show_own_side() else match.query_view
+            panel.announce(match, self._name_own_side(match), has_inset=self._own_side is not None)
             self._read_again()
             return
         panel.clear()
@@ -69,6 +75,12 @@ class BesideSection(QObject):
             panel.parentWidget().layout().activate()
             stage.show_whole_slide()
             stage.hold_camera()
+
+    def _name_own_side(self, match: Match) -> str:
+        view, reading = match.query_view, self._controller.reading
+        if view and reading and (number := reading.number_of(view)):
+            return f"your view {number}"
+        return "your tissue"
 
     def _read_again(self) -> None:
         """The case may have been given another diagnosis, or been removed."""

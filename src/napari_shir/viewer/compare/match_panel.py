@@ -9,10 +9,12 @@ from napari_shir.viewer.compare.figures import ORANGE, Box, Figure, Trail
 from napari_shir.viewer.compare.pane import SlidePane
 from napari_shir.viewer.compare.visit import Visit
 from napari_shir.viewer.lanes import Lane
+from napari_shir.viewer.likeness import explain_resemblance, likeness
 from napari_shir.viewer.widgets.basics import (
     STYLE,
     Banner,
     Line,
+    Picture,
     TwoLines,
     button,
     column,
@@ -25,6 +27,7 @@ from napari_shir.viewer.widgets.basics import (
 from napari_shir.wording import power
 
 _MARGIN = 0.08
+_INSET_PX = (180, 130)
 
 
 class MatchPanel(QWidget):
@@ -38,6 +41,10 @@ class MatchPanel(QWidget):
         self.pane, self.back = SlidePane(lane), button("Back to my slide")
         self.caption = Banner(self.back, tone="caution")
         self.diagnosis, self.place, self.power = Line("strong"), Line(), label(role="strong")
+        self.resemblance, self.own_side = label(), Picture()
+        self.own_side.setParent(self.pane)
+        self.own_side.setGeometry(6, 6, *_INSET_PX)
+        self.own_side.setToolTip("Your side of this pair, which is not on the screen.")
         self.previous = small_button("‹", "The previous view of this case's path.")
         self.next = small_button("›", "The next view of this case's path.")
         self.same = toggle("Same magnification", "Zoom both slides together. That adds no view.")
@@ -48,7 +55,8 @@ class MatchPanel(QWidget):
         self.report_start.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
         self.report = small_button("Report", "Read this case's report in full.")
 
-        layout = column(self.caption, self.diagnosis, spacing=3)
+        layout = column(self.caption, spacing=3)
+        layout.addLayout(row(self.diagnosis, self.resemblance))
         layout.setContentsMargins(0, 0, 0, 2)
         layout.addWidget(self.pane, 1)
         layout.addLayout(row(self.previous, self.next, self.place, stretch=2))
@@ -64,9 +72,13 @@ class MatchPanel(QWidget):
         self.fit.clicked.connect(self._fit_alone)
         self.trail.clicked.connect(self._draw_path)
 
-    def announce(self, match: Match) -> None:
-        """Nothing of the last case stays under this one's name."""
+    def announce(self, match: Match, own_side: str, has_inset: bool) -> None:
+        """Nothing of the last case stays under this one's name. `own_side` names the reader's."""
         self.clear()
+        words = likeness(match.resemblance)
+        self.resemblance.setText(f"{words} · {own_side}" if words else "")
+        self.resemblance.setToolTip(explain_resemblance(match.resemblance))
+        self.own_side.setVisible(has_inset)
         self.caption.say(f"Another patient's case: {match.case_id}")
         self._show_diagnosis(match.labels)
         self.same.setChecked(True)

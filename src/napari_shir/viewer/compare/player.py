@@ -174,7 +174,6 @@ class Player(QWidget):
         for match in now.matches if now else ():
             parts = (
                 "opened" if match.case_id == opened else None,
-                f"{match.score:.2f}",
                 match.case_id,
                 "; ".join(match.labels),
             )

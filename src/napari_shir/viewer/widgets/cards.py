@@ -10,6 +10,7 @@ from napari_shir.api import Match
 from napari_shir.api.types import DEFAULT_TOP
 from napari_shir.paths import Verdict
 from napari_shir.viewer.keys import pass_on_keys
+from napari_shir.viewer.likeness import explain_resemblance, likeness
 from napari_shir.viewer.pictures import Pictures
 from napari_shir.viewer.widgets.basics import (
     Clickable,
@@ -31,12 +32,12 @@ class MatchCard(Clickable):
         super().__init__()
         self.match: Match | None = None
         self.picture, self.labels, self.case_id = Picture(), Line("strong"), Line()
-        self.score, self.passage = Line("quiet"), TwoLines()
+        self.resemblance, self.passage = Line(), TwoLines()
         self.report = small_button("Report", "Read this case's report in full.")
         self.pin = toggle("Pin", "Keep this case at the top of the list.")
         self.useful = toggle("✓", "This match was useful.")
         self.useless = toggle("✗", "This match was not useful.")
-        verdict = row(self.score, self.pin, self.useful, self.useless)
+        verdict = row(self.resemblance, self.pin, self.useful, self.useless)
         verdict.setSpacing(2)
         text = QVBoxLayout()
         text.setSpacing(2)
@@ -59,14 +60,16 @@ class MatchCard(Clickable):
         self.picture.setFixedSize(*picture_px)
         self.labels.set("; ".join(match.labels))
         self.case_id.set(match.case_id)
-        self.score.set(f"{match.score:.2f} · {'both' if match.sides[1:] else ''.join(match.sides)}")
+        by_report = "By report" if "report" in match.sides else ""
+        self.resemblance.set(likeness(match.resemblance) or by_report)
         self.passage.set(match.passage)
         self.passage.setVisible(bool(match.passage))
         self.report.setVisible(match.has_report)
         passage = [f"“{match.passage}”"] if match.passage else []
-        score = f"Score {match.score:.2f}, by {' and '.join(match.sides)}"
+        why = [f"Matched by {' and '.join(match.sides)}.", explain_resemblance(match.resemblance)]
         action = "Click to see it beside your slide." if match.view else "Click to read its report."
-        set_plain_tip(self, "\n".join([match.case_id, *match.labels, score, *passage, action]))
+        lines = [match.case_id, *match.labels, *why, *passage, action]
+        set_plain_tip(self, "\n".join(filter(None, lines)))
 
     def show_verdict(self, verdict: Verdict | None, can_judge: bool) -> None:
         self.pin.setChecked(bool(verdict and verdict.pinned))

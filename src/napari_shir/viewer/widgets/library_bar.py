@@ -44,7 +44,7 @@ class LibraryBar(QWidget):
         self.opener.clicked.connect(lambda: pop_up(menu, self.opener))
         self.train = button("Train…", "Learn from the archive's diagnoses, or choose a model.")
         self.cancel = small_button("Cancel", "Stop. What is done is kept; the model in use stays.")
-        self.index = small_button("Index", "Encode the cases that cannot be recommended yet.")
+        self.index = small_button("Index", "Encode the tissue that cannot be searched yet.")
         self.progress = ThinBar()
         keep_room_when_hidden(self.progress)
         self.state.setMinimumHeight(20)  # as tall with its buttons as without
@@ -100,8 +100,10 @@ def _state(workspace: Workspace) -> str:
     on_reports = "trained on reports" if status.text_model else "untrained"
     parts = [where, "trained" if status.model else on_reports]
     parts.append(counted(status.searchable_cases, "case"))
-    if status.pending_cases:
-        parts = [f"{counted(status.pending_cases, 'case')} not indexed"]
+    if status.unindexed_cases:
+        parts = [f"{counted(status.unindexed_cases, 'case')} not indexed"]
+    elif status.pending_cases:
+        parts = [f"{counted(status.pending_cases, 'case')} partly indexed"]
     if status.problems:
         parts.append(f"{counted(len(status.problems), 'slide')} left out")
     return " · ".join(parts)

@@ -98,7 +98,7 @@ class OverlayPanel(QWidget):
         self._attended.setLayout(row(*self.thumbnails, stretch=-1))
         self._extent.setLayout(row(self.seen, self.whole_slide, Legend(_EVIDENCE_FILL), stretch=1))
         self._offered: tuple[tuple[str, ...], bool] | None = None
-        self._has_advice = False
+        self._has_advice = self._lacks_attention = False
 
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -112,14 +112,21 @@ class OverlayPanel(QWidget):
             self._offered = (guide.labels, trained)
             self._offer(guide.labels, trained)
         self.choice.setCurrentIndex(guide.labels.index(guide.label) + 1 if guide.label else 0)
-        self._attention_legend.setVisible(guide.label is None and trained)
-        self._seen_legend.setVisible(not trained)
+        has_attention = trained and not self._lacks_attention
+        if self.choice.itemText(0) != (name := "Attention" if has_attention else "Tissue seen"):
+            self.choice.setItemText(0, name)
+        self._attention_legend.setVisible(guide.label is None and has_attention)
+        self._seen_legend.setVisible(guide.label is None and not has_attention)
         self._attended.setVisible(guide.label is None and self._has_advice and not is_cramped)
         self._extent.setVisible(guide.label is not None)
         (self.whole_slide if guide.whole_slide else self.seen).setChecked(True)
 
     def show_advice(self, advice: Advice | None, pictures: Pictures) -> None:
         self._has_advice = bool(advice and advice.views)
+        # It is each place's part in a model's leading diagnosis, and an answer may have none.
+        self._lacks_attention = bool(
+            advice and advice.views and not any(advice.result.cell_attention)
+        )
         if advice is None:
             return
         trained, attention = advice.result.trained, advice.result.attention
@@ -135,7 +142,7 @@ class OverlayPanel(QWidget):
 
     def _offer(self, labels: tuple[str, ...], trained: bool) -> None:
         self.choice.clear()
-        self.choice.addItem("Attention" if trained else "Tissue seen")
+        self.choice.addItem("Attention")
         for name in labels:
             self.choice.addItem(f"Evidence: {name}", name)
         if not trained:

@@ -19,6 +19,7 @@ from napari_shir.viewer.widgets.basics import (
     set_flag,
     set_plain_tip,
     small_button,
+    toggle,
 )
 from napari_shir.viewer.widgets.cards import CardList
 from napari_shir.wording import UNFAMILIAR
@@ -66,12 +67,15 @@ class ResultsPanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.differential_heading = label("Differential", "heading")
-        self.basis, self.waiting = label(role="quiet"), label("updated", "quiet")
+        self.basis, self.waiting = label(role="quiet"), label("new", "quiet")
         self.waiting.setToolTip("Newer matches appear when the mouse leaves this list.")
         self.matches_heading = Line("heading")
         self.rows = [DiagnosisRow() for _ in range(LIKELY_DIAGNOSES)]
         self.unfamiliar, self.list = Banner(tone="caution"), CardList()
         self.search = small_button("Search region…")
+        self.by_look = toggle(
+            "By look", "Put the most alike cases first, whatever their diagnoses."
+        )
         self.diagnoses: Sequence[Diagnosis] = ()  # those on the screen
         self._shown: Recommendation | None = None
         self._pins: Sequence[Match] = ()
@@ -89,7 +93,7 @@ class ResultsPanel(QWidget):
             layout.addWidget(diagnosis_row)
         layout.addWidget(self.unfamiliar)
         layout.addSpacing(3)
-        layout.addLayout(row(self.matches_heading, self.waiting, self.search))
+        layout.addLayout(row(self.matches_heading, self.waiting, self.by_look, self.search))
         layout.addWidget(self.list, 1)
         self._draw()
 
@@ -122,8 +126,13 @@ class ResultsPanel(QWidget):
         for heading in (self.differential_heading, self.basis):
             heading.setVisible(bool(diagnoses))
         self.unfamiliar.say(UNFAMILIAR if result and result.unfamiliar else None)
-        title = f"Best: {chosen.label}" if chosen else "Similar cases"
+        is_unfamiliar = bool(result and result.unfamiliar)
+        title = "Least distant cases" if is_unfamiliar else "Similar cases"
+        title = f"Best: {chosen.label}" if chosen else title
         self.matches_heading.set(title if matches else "")
+        # Otherwise the order is by look already, or there is no tissue to go by.
+        has_two_orders = result and result.trained and any(result.tiles) and not is_unfamiliar
+        self.by_look.setVisible(bool(has_two_orders and matches and not chosen))
         self.waiting.setVisible(self._newest != result)
         if result and result.trained and diagnoses and diagnoses[0].share is None:
             self.basis.setText("nearest cases")
