@@ -1,5 +1,7 @@
 """Slides, views and a cheap runtime, for the tests of indexing."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from PIL import Image
 
@@ -13,10 +15,10 @@ class CornerRuntime:
     """A tile's features are four of its pixels. It notes the size of each batch."""
 
     device = "cpu"
-    threads = 2
+    encoder = SimpleNamespace(channel_groups=[range(3)])
 
-    def __init__(self, batch_size=1):
-        self.batch_size, self.batches = batch_size, []
+    def __init__(self, batch_size=1, threads=2):
+        self.batch_size, self.threads, self.batches = batch_size, threads, []
 
     def __call__(self, tiles):
         self.batches.append(len(tiles))
@@ -48,3 +50,13 @@ def overlapping_views(slide):
 
 def contents(store, regions):
     return [(view.tiles, view.quadrants.tobytes()) for view in store.read(regions)]
+
+
+def tissue_contents(generation):
+    """All that a generation of the tissue index holds."""
+    found = {"name": generation.name}
+    for key, slide in generation.slides.items():
+        own = slide.read()
+        arrays = (own.tiles, own.corners_px, own.vectors, own.tissue)
+        found[key] = (own.is_complete, slide.read_summary(), *(a.tobytes() for a in arrays))
+    return found

@@ -1,49 +1,15 @@
 import errno
 import os
-import shutil
-from dataclasses import replace
 from itertools import starmap
 
 import numpy as np
 import pytest
 
 from indexed import SCALE, CornerRuntime, contents, new_store, overlapping_views, patchwork, whole
-from napari_shir import Engine, Library
 from napari_shir.errors import LibraryError, SlideError
 from napari_shir.indexing.features import index_regions
-from napari_shir.indexing.plan import MOST_TASK_TILES, Plan
-from napari_shir.library import CaseSource, import_cases
 from napari_shir.model.tiles import encode_tiles
-from napari_shir.slides import Rect, Region, Tile, TileGrid
-
-
-@pytest.fixture
-def fresh(cohort, untrained_original, tmp_path):
-    import_cases(tmp_path, CaseSource(cohort.table))
-    ignored = shutil.ignore_patterns("*.sqlite")
-    shutil.copytree(untrained_original / "cache", tmp_path / "cache", ignore=ignored)
-    return Library(tmp_path)
-
-
-def test_interrupted_indexing_resumes_and_encodes_no_tile_twice(fresh):
-    def interrupt(stage, done, total):
-        if done:
-            raise InterruptedError
-
-    with pytest.raises(InterruptedError):
-        Engine(fresh, interrupt).index()
-    resumed = Engine(fresh).index().encoded_tiles
-    assert Engine(fresh).index().encoded_tiles == 0
-    shutil.rmtree(fresh.features_folder)
-    assert 0 < resumed < Engine(fresh).index().encoded_tiles
-
-
-def test_progress_counts_every_view(fresh):
-    reports = []
-    Engine(fresh, lambda *report: reports.append(report)).index()
-    counts = [(done, total) for stage, done, total in reports if stage == "Indexing"]
-    assert counts == sorted(counts)
-    assert (counts[0], counts[-1]) == ((0, 12), (12, 12))
+from napari_shir.slides import Tile, TileGrid
 
 
 @pytest.fixture
@@ -68,7 +34,7 @@ def encoded_alone(regions):
     tissue = encode_tiles(CornerRuntime(), slide, grid, list(starmap(Tile, np.ndindex(side, side))))
     for region in regions:
         tiles = {tile: tissue[tile] for tile in grid.tiles(slide, region.rect) if tile in tissue}
-        found.append((tuple(tiles), b"".join(features.tobytes() for features in tiles.values())))
+        found.append((tuple(tiles), b"".join(own.quadrants.tobytes() for own in tiles.values())))
     return found
 
 
@@ -82,7 +48,7 @@ def test_a_slide_of_many_views_is_split_and_no_tile_is_encoded_twice(store, slid
 
 
 def test_damage_in_a_split_slide_leaves_no_view_with_tiles_lacking(store, slide, monkeypatch):
-    views, read = overlapping_views(slide), TileGrid.read
+    views, read = overlapping_views(slide), TileGrid.read_tissue
 
     def read_but_one(grid, slide, tile):
         if tile == Tile(2, 4):
@@ -90,10 +56,10 @@ def test_damage_in_a_split_slide_leaves_no_view_with_tiles_lacking(store, slide,
         return read(grid, slide, tile)
 
     with monkeypatch.context() as patch:
-        patch.setattr(TileGrid, "read", read_but_one)
+        patch.setattr(TileGrid, "read_tissue", read_but_one)
         assert index_regions(store, CornerRuntime, views).problems == ["damaged"]
-    assert 0 < len(store.missing(views)) < len(views)
-    assert index_regions(store, CornerRuntime, views).problems == []
+    assert store.missing(views) == views
+    assert 0 < index_regions(store, CornerRuntime, views).encoded_tiles <= 17
     assert contents(store, views) == encoded_alone(views)
 
 
@@ -106,10 +72,18 @@ def test_one_bad_slide_does_not_stop_the_others(store, fields):
     assert store.missing(fields) == [fields[1], fields[7]]
 
 
-def test_batches_span_small_slides(store, fields):
-    runtime = CornerRuntime(batch_size=64)
-    index_regions(store, lambda: runtime, fields)
-    assert max(runtime.batches) > 4  # the tiles of one field
+def test_an_interrupted_run_resumes_and_its_progress_reaches_the_end(store, fields):
+    def interrupt(stage, done, total):
+        if done:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        index_regions(store, CornerRuntime, fields, interrupt)
+    counts = []
+    report = index_regions(store, CornerRuntime, fields, lambda _, *count: counts.append(count))
+    assert 0 < report.encoded_tiles < 3 * len(fields)
+    assert counts == sorted(counts)
+    assert counts[-1][0] == counts[-1][1]
     assert contents(store, fields) == [encoded_alone([field])[0] for field in fields]
 
 
@@ -123,16 +97,3 @@ def test_a_full_disk_is_explained_and_leaves_nothing_half_written(store, fields,
             index_regions(store, CornerRuntime, fields)
     assert list(store.folder.iterdir()) == []
     assert index_regions(store, CornerRuntime, fields).encoded_tiles == 3 * len(fields)
-
-
-def test_a_large_archive_is_planned_a_bounded_task_at_a_time(store, slide, monkeypatch):
-    slides = [replace(slide, fingerprint=str(number)) for number in range(1000)]
-    plan = Plan(store, [Region(file, Rect(0, 0, 1792, 1792)) for file in slides])
-    looked_up = []
-    monkeypatch.setattr(store, "stored_tiles", lambda keys: looked_up.extend(keys) or set())
-    tasks = plan.tasks(lambda: 2)
-    first = next(tasks)
-    assert len(first) == len(looked_up) == 2  # so that the first cases arrive at once
-    every = [first, *tasks]
-    assert max(map(len, every)) == MOST_TASK_TILES // 64
-    assert [job.file for jobs in every for job in jobs] == slides

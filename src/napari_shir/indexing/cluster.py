@@ -1,67 +1,85 @@
-"""Indexing tasks on a `dask.distributed` cluster whose workers share the library's storage."""
+"""Indexing's graph on a `dask.distributed` cluster whose workers share the library's storage."""
 
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
+import dask.config
 from cachetools.func import ttl_cache
 from safetensors import SafetensorError
 
 from napari_shir.errors import LibraryError, ModelError, ServerError
-from napari_shir.indexing.plan import SlideJob
-from napari_shir.indexing.tasks import TaskResult, run_task
-from napari_shir.library.features import FEATURE_VERSION, FeatureSpec, FeatureStore
+from napari_shir.indexing.worker import Graph, Outcome, Worker
+from napari_shir.library.features import FEATURE_VERSION
+from napari_shir.library.tissue_packs import FORMAT_VERSION
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.runtimes import Runtime, fastest_runtime
 
 _CONNECT_TIMEOUT_S = 10
 _RECOUNT_S = 2
+_VERSIONS = (FEATURE_VERSION, FORMAT_VERSION)
 _LOADING = threading.Lock()
 
 
-class WorkersKilledError(Exception):
-    """Every worker that tried a task died."""
-
-
 class Cluster:
-    """The scheduler hands a dead worker's tasks to another."""
+    """Computes graphs on other machines. The scheduler hands a dead worker's tasks to another."""
 
-    def __init__(self, client: Any, address: str, store: FeatureStore) -> None:
-        self._client, self._address, self._store = client, address, store
-        self._encoder_file = store.cache_folder / f"encoder-{store.spec.encoder_digest}.safetensors"
+    def __init__(self, client: Any, address: str, cache_folder: Path) -> None:
+        self._client, self._address, self._cache_folder = client, address, cache_folder
+        self._shared: Path | None = None
         self.threads: Callable[[], int] = ttl_cache(ttl=_RECOUNT_S)(self._count_threads)
 
-    def share(self, encoder: Encoder) -> None:
-        try:
-            encoder.save(self._encoder_file)
-        except (OSError, SafetensorError) as error:
-            raise LibraryError(
-                f"{self._encoder_file} cannot be written for the workers. Check that its drive is "
-                "connected, writable and not full."
-            ) from error
+    @contextmanager
+    def computing(
+        self, graph: Graph, runtime: Runtime
+    ) -> Iterator[Callable[[float], tuple[str, Outcome | None]]]:
+        """Gives a function that waits for the next task to end, or raises `queue.Empty`.
 
-    def submit(self, jobs: list[SlideJob]) -> Any:
-        # One object, or Dask would search every list in it for other tasks.
-        paths = self._store.folder, self._encoder_file
-        task = partial(_run_on_worker, jobs, *paths, self._store.spec)
-        with self._connected():
-            return self._client.submit(task, key=f"shir-index-{uuid.uuid4().hex}")
-
-    def result(self, future: Any, timeout_s: float) -> TaskResult | None:
+        A task has no outcome if every worker that tried it died, or tried one that it needs.
+        """
         from distributed import KilledWorker
 
-        try:
+        self._shared = self._shared or self._share(runtime.encoder)
+        # Each is one object, or Dask would search every list in it for other tasks.
+        nodes = {
+            key: (partial(_run_on_worker, work, self._shared, _VERSIONS), *after)
+            for key, (work, after) in graph.items()
+        }
+        ended: SimpleQueue[Any] = SimpleQueue()
+        # A large archive's graph is large, though it only names slides.
+        unwarned = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
+        with self._connected(), unwarned:
+            futures = {each.key: each for each in self._client.get(nodes, list(nodes), sync=False)}
+        for future in futures.values():
+            future.add_done_callback(ended.put)
+
+        def next_outcome(timeout_s: float) -> tuple[str, Outcome | None]:
             with self._connected():
-                return future.result(timeout_s)
-        except TimeoutError:
-            return None
-        except KilledWorker as error:
-            raise WorkersKilledError from error
+                future = futures.pop(ended.get(timeout=timeout_s).key)
+                try:
+                    return future.key, future.result()
+                except KilledWorker:
+                    return future.key, None
+                finally:
+                    future.release()
+
+        yield next_outcome
+
+    def _share(self, encoder: Encoder) -> Path:
+        file = self._cache_folder / f"encoder-{encoder.digest}.safetensors"
+        try:
+            encoder.save(file)
+        except (OSError, SafetensorError) as error:
+            raise LibraryError(
+                f"{file} cannot be written for the workers. Check that its drive is connected, "
+                "writable and not full."
+            ) from error
+        return file
 
     def _count_threads(self) -> int:
         with self._connected():
@@ -77,14 +95,13 @@ class Cluster:
             raise lost
         try:
             yield
-        except TimeoutError:
-            raise
         except (CancelledError, OSError) as error:
             raise lost from error
 
 
 @contextmanager
-def connect(address: str, store: FeatureStore) -> Iterator[Cluster]:
+def connect(address: str, cache_folder: Path) -> Iterator[Cluster]:
+    """Join the scheduler at an address. Its workers load the encoder from `cache_folder`."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -101,15 +118,15 @@ def connect(address: str, store: FeatureStore) -> Iterator[Cluster]:
             "prints, in the form tcp://HOST:8786."
         ) from error
     try:
-        yield Cluster(client, address, store)
+        yield Cluster(client, address, cache_folder)
     finally:
         client.close()
 
 
 def _run_on_worker(
-    jobs: list[SlideJob], folder: Path, encoder_file: Path, spec: FeatureSpec
-) -> TaskResult:
-    if spec.version != FEATURE_VERSION:
+    work: Callable[..., Outcome], encoder_file: Path, versions: tuple[int, ...], *after: Outcome
+) -> Outcome:
+    if versions != _VERSIONS:
         raise ModelError("A worker has another version of napari-shir. Install the same on all.")
     if not encoder_file.exists():
         raise LibraryError(
@@ -118,7 +135,7 @@ def _run_on_worker(
         )
     with _LOADING:
         runtime = _worker_runtime(encoder_file)
-    return run_task(jobs, folder, spec, runtime)
+    return work(Worker(runtime, threading.Event()), *after)
 
 
 @lru_cache(1)

@@ -1,33 +1,20 @@
-"""Encoding the tiles under views into the feature store, on this machine or on a Dask cluster."""
+"""Encoding the tiles under views into the feature store, for training."""
 
-import threading
-import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-from napari_shir.indexing.cluster import Cluster, WorkersKilledError, connect
-from napari_shir.indexing.plan import Plan, SlideJob
-from napari_shir.indexing.tasks import TaskResult, run_task
+from napari_shir.indexing.graph import IndexReport, IndexRun, Task, grid_tiles, grouped, index_run
+from napari_shir.indexing.worker import Outcome, Worker, in_reading_order
 from napari_shir.library.archive import ArchivePath
-from napari_shir.library.features import FeatureStore, SlideTile
+from napari_shir.library.features import FeatureSpec, FeatureStore, write_pack
 from napari_shir.library.scale import coarse_slides
 from napari_shir.model.runtimes import Runtime
 from napari_shir.progress import Progress, no_progress
-from napari_shir.slides import Region, SlideFile
-
-_TASKS_AHEAD_PER_THREAD = 3  # only these exist at any time, however large the archive
-_REPORT_EVERY_S = 1  # a report is also the caller's chance to cancel
-
-
-@dataclass(frozen=True)
-class IndexReport:
-    encoded_tiles: int = 0
-    problems: list[str] = field(default_factory=list)  # one for each slide that was left out
+from napari_shir.slides import Region, SlideFile, Tile, TileGrid
+from napari_shir.slides.scale import supports, why_too_coarse
 
 
 def index_paths(
@@ -37,23 +24,23 @@ def index_paths(
     progress: Progress = no_progress,
     scheduler: str | None = None,
 ) -> tuple[list[ArchivePath], IndexReport]:
-    """Index these paths, and return them without the views that could not be encoded."""
+    """Encode these paths' views, and return them without those that could not be encoded."""
     regions = [region for path in paths for region in path.regions]
-    coarse = coarse_slides_under(paths, store.spec.scale)
-    usable = [region for region in regions if region.slide not in coarse]
-    report = index_regions(store, runtime, usable, progress, scheduler)
-    report = replace(report, problems=sorted({*report.problems, *coarse.values()}))
-    failed = {region.key for region in store.missing(regions)} if report.problems else set()
-    return [kept for path in paths if (kept := path.without(failed)).views], report
-
-
-def coarse_slides_under(paths: Sequence[ArchivePath], scale: float) -> dict[SlideFile, str]:
-    """The slides of these paths that are too coarse, each with what becomes of its case."""
+    report = index_regions(store, runtime, regions, progress, scheduler)
+    if not report.left_out:
+        return list(paths), report
     slides: defaultdict[str, list[SlideFile]] = defaultdict(list)
     for path in paths:
         slides[path.case.case_id] += [region.slide for region in path.regions]
+    report.left_out.update(coarse_by_key(slides, store.spec.scale))
+    failed = {region.key for region in store.missing(regions)}
+    return [kept for path in paths if (kept := path.without(failed)).views], report
+
+
+def coarse_by_key(slides: dict[str, list[SlideFile]], scale: float) -> dict[str, str]:
+    """Of each case's slides, those that are too coarse, with what becomes of their case."""
     cases = (coarse_slides(case_id, own, scale) for case_id, own in slides.items())
-    return {slide: problem for own in cases for slide, problem in own.items()}
+    return {slide.content_key: problem for own in cases for slide, problem in own.items()}
 
 
 def index_regions(
@@ -67,113 +54,106 @@ def index_regions(
 
     `scheduler` is the address of a `dask.distributed` cluster that shares the storage.
     """
-    with ExitStack() as stack:
-        cluster = None if scheduler is None else stack.enter_context(connect(scheduler, store))
-        plan = Plan(store, missing := store.missing(regions))
-        if not plan.view_count:
-            return IndexReport(0, plan.problems)
-        progress("Indexing", 0, plan.view_count)
-        stack.enter_context(store.writing(missing))
-        # Another process may have done some of the work while this one waited for its turn.
-        if len(still_missing := store.missing(regions)) != len(missing):
-            plan = Plan(store, still_missing)
-        if cluster:
-            cluster.share(runtime().encoder)
-        workers = cluster or stack.enter_context(_Threads(store, plan, runtime()))
-        return _Run(store, plan, workers, progress).finish()
+    with index_run(runtime, progress, scheduler, store.cache_folder) as run:
+        scale, missing = store.spec.scale, []
+        for region in store.missing(regions):
+            if supports((file := region.slide).mpp, scale):
+                missing.append(region)
+            else:
+                run.left_out[file.content_key] = why_too_coarse(file.path.name, file.mpp, scale)
+        if missing:
+            with store.writing(missing):
+                # Another process may have done some of it while this one waited for its turn.
+                stage = _Stage(store, store.missing(missing), run)
+                run.stage("Indexing", list(stage.views), stage.plan, stage.keep)
+        return run.report()
 
 
-class _Threads:
-    """This machine's cores, used as a `Cluster` is."""
+@dataclass(frozen=True)
+class _ViewsJob:
+    """One of so many equal `shares` of the tiles that a slide's views need and the store lacks."""
 
-    def __init__(self, store: FeatureStore, plan: Plan, runtime: Runtime) -> None:
-        self._store, self._plan, self._runtime = store, plan, runtime
-        self._pool = ThreadPoolExecutor(runtime.threads, "shir-index")
-        self._cancelled = threading.Event()
-
-    def __enter__(self) -> "_Threads":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cancelled.set()
-        self._pool.shutdown(cancel_futures=True)
-
-    def threads(self) -> int:
-        return self._runtime.threads
-
-    def submit(self, jobs: list[SlideJob]) -> Future[TaskResult]:
-        task = partial(run_task, jobs, self._store.folder, self._store.spec, self._runtime)
-        return self._pool.submit(task, self._cancelled.is_set, self._plan.opened)
-
-    def result(self, future: Future[TaskResult], timeout_s: float) -> TaskResult | None:
-        return future.result() if wait([future], timeout_s).done else None
+    file: SlideFile
+    views: list[Region]
+    stored: frozenset[Tile]
+    share: int = 0
+    shares: int = 1
 
 
-class _Run:
-    """The catalogue's one writer. It takes results in the plan's order, since a view may need the
-    tiles of earlier tasks."""
+@dataclass
+class _SlideViews:
+    """What the shares of one slide have found."""
 
-    def __init__(
-        self, store: FeatureStore, plan: Plan, workers: Cluster | _Threads, progress: Progress
-    ) -> None:
-        self._store, self._plan, self._workers, self._progress = store, plan, workers, progress
-        self._views_done = self._tiles_done = 0
-        self._glass: set[SlideTile] = set()
-        self._problems: dict[str, str] = {}
+    shares: int = 0
+    tiles: dict[str, list[Tile]] = field(default_factory=dict)  # by region key, with the glass
+    glass: set[Tile] = field(default_factory=set)
 
-    def finish(self) -> IndexReport:
-        while not self._workers.threads():  # a batch queue may not have started any yet
-            self._report()
-            time.sleep(_REPORT_EVERY_S)
-        running: deque[tuple[list[SlideJob], Any]] = deque()
-        for jobs in self._plan.tasks(self._threads):
-            running.append((jobs, self._workers.submit(jobs)))
-            while len(running) >= self._threads() * _TASKS_AHEAD_PER_THREAD:
-                self._collect(*running.popleft())
-        while running:
-            self._collect(*running.popleft())
-        self._views_done = self._plan.view_count  # also those that planning found unreadable
-        self._report()
-        return IndexReport(
-            self._tiles_done, sorted({*self._plan.problems, *self._problems.values()})
-        )
 
-    def _threads(self) -> int:
-        return max(1, self._workers.threads())
+class _Stage:
+    """Plans the tasks, and is the catalogue's one writer."""
 
-    def _collect(self, jobs: list[SlideJob], future: Any, is_retry: bool = False) -> None:
-        try:
-            while (result := self._workers.result(future, _REPORT_EVERY_S)) is None:
-                self._report()
-        except WorkersKilledError:
-            if not is_retry:  # the fault may lie with another slide on the same workers
-                for job in jobs:
-                    self._collect([job], self._workers.submit([job]), is_retry=True)
-                return
-            self._problems[jobs[0].file.content_key] = (
-                f"Every worker that read {jobs[0].file.path} died. Check that file, and the "
-                "workers' memory limit."
-            )
-        else:
-            self._keep(jobs, result)
-        self._views_done += sum(len(job.regions) for job in jobs)
-        self._report()
+    def __init__(self, store: FeatureStore, regions: Sequence[Region], run: IndexRun) -> None:
+        self._store, self._run = store, run
+        self.views: defaultdict[SlideFile, list[Region]] = defaultdict(list)
+        for region in regions:
+            self.views[region.slide].append(region)
+        self._awaited: dict[str, _SlideViews] = {}
 
-    def _keep(self, jobs: list[SlideJob], result: TaskResult) -> None:
-        self._glass |= result.glass
-        for slide_key, problem in result.problems.items():
-            self._problems.setdefault(slide_key, problem)
-        tissue = {
-            view.key: [t for t in result.pack.regions[view.key] if (key, t) not in self._glass]
-            for job in jobs
-            if (key := job.file.content_key) not in self._problems
-            for view in job.regions
-        }
-        self._store.add(replace(result.pack, regions=tissue))
-        self._tiles_done += len(result.pack.tiles)
-        last = jobs[-1].file.content_key  # only this slide can go on in the next task
-        self._glass = {tile for tile in self._glass if tile[0] == last}
+    def plan(self, slides: Sequence[SlideFile]) -> list[Task]:
+        """Small slides share a task, a large one is split, and no tile is in two."""
+        spec, sizes = self._store.spec, {}
+        for file in slides:
+            grid = TileGrid(file, spec.scale)
+            size = sum(grid.most_tiles(view.rect) for view in self.views[file])
+            sizes[file] = min(size, grid_tiles(file, spec.scale))
+        if not sizes:
+            return []
+        limit = self._run.task_tiles(sum(sizes.values()))
 
-    def _report(self) -> None:
-        stage = "Indexing" if self._workers.threads() else "Waiting for the cluster's workers"
-        self._progress(stage, self._views_done, self._plan.view_count)
+        def jobs() -> Iterator[tuple[_ViewsJob, int]]:
+            for file, size in sizes.items():
+                views, key = self.views[file], file.content_key
+                stored = frozenset(tile for _, tile in self._store.stored_tiles([key]))
+                shares = max(1, min(len(views), -(-size // limit)))
+                self._awaited[key] = _SlideViews(shares)
+                for share in range(shares):
+                    yield _ViewsJob(file, views, stored, share, shares), -(-size // shares)
+
+        encode = partial(_encode_views, self._store.folder, spec)
+        return [
+            Task(partial(encode, group), [job.file for job in group], size)
+            for group, size in grouped(jobs(), limit)
+        ]
+
+    def keep(self, outcome: Outcome) -> None:
+        """A view is catalogued with the last of its slide's shares, and so with all its tiles."""
+        pack, shares = outcome.written
+        regions = {}
+        for key, share in shares:
+            slide = self._awaited[key]
+            slide.shares -= 1
+            slide.tiles |= share.tiles
+            slide.glass |= share.glass
+            if not slide.shares:
+                for view, tiles in self._awaited.pop(key).tiles.items():
+                    regions[view] = [tile for tile in tiles if tile not in slide.glass]
+        self._store.add(replace(pack, regions=regions))
+
+
+def _encode_views(
+    folder: Path, spec: FeatureSpec, jobs: Sequence[_ViewsJob], worker: Worker
+) -> Outcome:
+    outcome, features, shares = Outcome(), {}, []
+    for job in jobs:
+        key, grid = job.file.content_key, TileGrid(job.file, spec.scale)
+        with outcome.reading(job.file):
+            slide = worker.open(job.file)
+            taken = {view.key: grid.tiles(slide, view.rect) for view in job.views}
+            new = in_reading_order(set[Tile]().union(*taken.values()) - job.stored)
+            own = new[len(new) * job.share // job.shares : len(new) * (job.share + 1) // job.shares]
+            found = worker.encode(slide, grid, own, spec.exact_windows)
+            features |= {(key, tile): each.quadrants for tile, each in found.items()}
+            shares.append((key, _SlideViews(1, {} if job.share else taken, set(own) - set(found))))
+    outcome.encoded_tiles = len(features)
+    outcome.written = write_pack(folder, spec, features, {}), shares
+    return outcome

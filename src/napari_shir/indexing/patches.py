@@ -20,7 +20,7 @@ from napari_shir.model.runtimes import Runtime
 from napari_shir.model.tiles import encode_tiles
 from napari_shir.slides import SlideFile, Tile, TileGrid
 from napari_shir.slides.scale import default_scale, finest_scale, supports
-from napari_shir.slides.tissue import blue_ratio, holds_tissue, tissue_mask
+from napari_shir.slides.tissue import blue_ratio
 
 _TABLE = "slides (key TEXT PRIMARY KEY, count INTEGER, total BLOB)"
 
@@ -64,8 +64,9 @@ class PatchCoder:
         tiles = [tiles[n] for n in np.random.default_rng(0).permutation(len(tiles))[: self.sampled]]
 
         def blueness(tile: Tile) -> float:
-            pixels = grid.read(slide, tile)[::2, ::2]
-            return float((blue_ratio(pixels) * tissue_mask(pixels)).mean()) * holds_tissue(pixels)
+            found = grid.read_tissue(slide, tile)
+            ratios = blue_ratio(found.pixels[::2, ::2]) * found.mask[::2, ::2]
+            return float(ratios.mean()) * found.holds_tissue
 
         with ThreadPoolExecutor(runtime.threads) as pool:
             if len(tiles) > self.kept:
@@ -73,5 +74,5 @@ class PatchCoder:
                 tiles = [tiles[n] for n in order[-self.kept :]]
             found = encode_tiles(runtime, slide, grid, sorted(tiles), pool.map)
         width = self.encoder.network_channels
-        means = [quadrants[..., :width].mean((0, 1), np.float32) for quadrants in found.values()]
+        means = [each.quadrants[..., :width].mean((0, 1), np.float32) for each in found.values()]
         return unit(np.array(means, np.float32).reshape(-1, width))

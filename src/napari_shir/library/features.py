@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.library import Library
-from napari_shir.library.pack_files import INCOMING, read_rows, write_rows
+from napari_shir.library.pack_files import INCOMING, explaining_failure, read_rows, write_rows
 from napari_shir.slides import Region, Tile
 
 # Raise this when tiles are chosen, read or pooled in another way: old features then go unused.
@@ -72,8 +72,8 @@ def write_pack(
     """Needs no catalogue, so any worker that shares the storage can call it."""
     pack = Pack(f"{uuid.uuid4().hex}.zarr", list(features), regions)
     if features:
-        with _explaining_failure(folder):
-            rows = np.stack(list(features.values()))
+        with explaining_failure(folder):
+            rows = np.array(list(features.values()), np.float16)
             write_rows(folder / INCOMING / pack.name, rows, asdict(spec))
     return pack
 
@@ -91,7 +91,7 @@ class FeatureStore:
     def writing(self, regions: Iterable[Region] = ()) -> Iterator[None]:
         """Be the store's one writer, forgetting first what these regions' slides have lost."""
         lock = FileLock(self.folder.with_name(f"{self.spec.key}.lock"))
-        with _explaining_failure(self.folder):
+        with explaining_failure(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         try:
@@ -151,7 +151,7 @@ class FeatureStore:
                 ((key, region, json.dumps(tiles)) for region, tiles in pack.regions.items()),
             )
             if added.rowcount > 0:
-                with _explaining_failure(self.folder):
+                with explaining_failure(self.folder):
                     (self.folder / INCOMING / pack.name).replace(self.folder / pack.name)
 
     def read(self, regions: Sequence[Region]) -> list[TileFeatures]:
@@ -215,14 +215,3 @@ class FeatureStore:
                 "DELETE FROM stored_regions WHERE spec = ? AND region_key BETWEEN ? AND ?",
                 ((self.spec.key, f"{slide_key}:", f"{slide_key};") for slide_key, _ in lost),
             )
-
-
-@contextmanager
-def _explaining_failure(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise LibraryError(
-            f"Features cannot be written to {folder}: {error.strerror or error}. Check that its "
-            "drive is connected, writable and not full. Indexing then goes on where it was."
-        ) from error

@@ -4,7 +4,8 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -17,18 +18,21 @@ from napari_shir.errors import LibraryError
 
 INCOMING = ".incoming"  # packs wait in this folder of their store until they are catalogued
 _STORED_TYPE = np.dtype("<f2")
-_CHECKSUM_BYTES = 4
+CHECKSUM_BYTES = 4
 _EVERY_CHUNK: Any = {"write_empty_chunks": True}  # so that an absent chunk means damage
 
 
-def write_rows(folder: Path, rows: NDArray[np.float16], attributes: dict[str, Any]) -> None:
+def write_rows(
+    folder: Path, rows: NDArray[Any], attributes: dict[str, Any], staging_in: Path | None = None
+) -> None:
+    """Write a pack of one chunk, which appears whole or not at all."""
     import zarr
     from zarr.codecs import Crc32cCodec
 
-    with staged(folder, survives_power_cut=True) as path:
+    with staged(folder, survives_power_cut=True, staging_in=staging_in) as path:
         zarr.create_array(
             path,
-            data=rows.astype(_STORED_TYPE, copy=False),
+            data=rows.astype(rows.dtype.newbyteorder("<"), copy=False),
             chunks=rows.shape,  # with flat chunk names, a pack is two files
             chunk_key_encoding={"name": "default", "separator": "."},
             compressors=Crc32cCodec(),  # only a checksum: features are noise to a compressor
@@ -78,7 +82,7 @@ def read_rows(folder: Path, positions: Iterable[int]) -> dict[int, NDArray[np.fl
         for chunk, wanted in groupby(sorted(positions), lambda position: position // chunk_rows):
             name = separator.join(["c", str(chunk), *"0" * len(row_shape)])
             with (folder / name).open("rb") as stream:
-                if stream.seek(0, os.SEEK_END) - chunk_rows * row_bytes not in (0, _CHECKSUM_BYTES):
+                if stream.seek(0, os.SEEK_END) - chunk_rows * row_bytes not in (0, CHECKSUM_BYTES):
                     raise ValueError("a chunk has the wrong size")
                 for position in wanted:
                     stream.seek(position % chunk_rows * row_bytes)
@@ -89,3 +93,15 @@ def read_rows(folder: Path, positions: Iterable[int]) -> dict[int, NDArray[np.fl
             f"The features in {folder} are damaged. Run `shir check`, which encodes them again."
         ) from error
     return found
+
+
+@contextmanager
+def explaining_failure(folder: Path) -> Iterator[None]:
+    """Turn a refusal to write into an error that says what to do."""
+    try:
+        yield
+    except OSError as error:
+        raise LibraryError(
+            f"Features cannot be written to {folder}: {error.strerror or error}. Check that its "
+            "drive is connected, writable and not full. Indexing then goes on where it was."
+        ) from error

@@ -4,20 +4,34 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_shir.library.features import Quadrants
 from napari_shir.model.runtimes import Runtime
 from napari_shir.model.windows import encode_windows, read_windows
 from napari_shir.slides import Pixels, Slide, Tile, TileGrid
-from napari_shir.slides.tissue import MIN_TISSUE_SHARE, holds_tissue, tissue_mask
 
 Mapper = Callable[[Any, Any], Iterable[Any]]  # `map`, or a thread pool's
-Key = TypeVar("Key")
 
 _MOST_DECODED = 512  # tiles that may wait for the device: 77 MB
+_LEAST_DECODED = 32  # decoding a run of tiles is cheaper: the encoder empties the core's cache
+_MASK_STEP_PX = 4
+
+
+class EncodedTile(NamedTuple):
+    """A tile's features, cell by cell, and how much of each cell is tissue."""
+
+    quadrants: Quadrants  # cells down × cells across × channels: 2 × 2, or the network's own cells
+    tissue: NDArray[np.float16]  # cells down × cells across, from 0 to 1
+
+
+class _Decoded(NamedTuple):
+    tile: Tile
+    pixels: Pixels
+    mask: NDArray[np.bool_]
 
 
 def encode_tiles(
@@ -28,56 +42,42 @@ def encode_tiles(
     mapper: Mapper = map,
     network: Callable[[Pixels], Quadrants] | None = None,
     exact_windows: bool = False,
-) -> dict[Tile, Quadrants]:
-    """The features of those tiles that hold tissue. In a pool, decoding overlaps encoding.
+) -> dict[Tile, EncodedTile]:
+    """Encode those tiles that hold tissue, in their order. With a pool's `map`, on its threads.
 
     `network` stands in for the runtime's own call, to do more with each batch.
     """
+    network = network or (partial(encode_windows, runtime) if exact_windows else runtime)
 
-    run = network or tile_network(runtime, exact_windows)
+    def decode(tile: Tile) -> _Decoded | None:
+        if not (found := grid.read_tissue(slide, tile)).holds_tissue:
+            return None
+        pixels = read_windows(slide, grid, tile, found.pixels) if exact_windows else found.pixels
+        return _Decoded(tile, pixels, found.mask[::_MASK_STEP_PX, ::_MASK_STEP_PX])
 
-    def read(tile: Tile) -> tuple[Tile, Pixels | None]:
-        return tile, read_tissue(slide, grid, tile, exact_windows)
+    def encode(decoded: Iterable[_Decoded | None], batch_size: int) -> dict[Tile, EncodedTile]:
+        """In full batches, however much glass lies between the tiles."""
+        tissue, encoded = filter(None, decoded), {}
+        while batch := list(islice(tissue, batch_size)):
+            features = network(np.stack([each.pixels for each in batch]))
+            for each, cells in zip(batch, features, strict=True):
+                encoded[each.tile] = EncodedTile(cells, _cell_shares(each.mask, len(cells)))
+        return encoded
 
-    if runtime.batch_size == 1:  # each thread takes a tile all the way
-        parts = mapper(lambda tile: encode_stream(run, 1, [read(tile)]), tiles)
-        return {tile: found for part in parts for tile, found in part.items()}
-    # Other threads decode, and this one feeds the device.
+    if runtime.batch_size > 1:  # other threads decode, and this one feeds the device
+        mapper = _decoders(runtime.threads).map if mapper is map else mapper
+        runs = (tiles[at : at + _MOST_DECODED] for at in range(0, len(tiles), _MOST_DECODED))
+        return encode((each for run in runs for each in mapper(decode, run)), runtime.batch_size)
     if mapper is map:
-        mapper = _decoders(runtime.threads).map
-    starts = range(0, len(tiles), _MOST_DECODED)
-    decoded = (pair for at in starts for pair in mapper(read, tiles[at : at + _MOST_DECODED]))
-    return encode_stream(run, runtime.batch_size, decoded)
+        return encode(map(decode, tiles), _LEAST_DECODED)
+    parts = mapper(lambda tile: encode([decode(tile)], 1), tiles)
+    return {tile: encoded for part in parts for tile, encoded in part.items()}
 
 
-def read_tissue(
-    slide: Slide, grid: TileGrid, tile: Tile, exact_windows: bool = False
-) -> Pixels | None:
-    """None for glass."""
-    pixels = grid.read(slide, tile)
-    # Most tiles show enough tissue in a quarter of the pixels that `holds_tissue` looks at.
-    is_plainly_tissue = tissue_mask(pixels[::4, ::4]).mean() >= 4 * MIN_TISSUE_SHARE
-    if not (is_plainly_tissue or holds_tissue(pixels)):
-        return None
-    return read_windows(slide, grid, tile, pixels) if exact_windows else pixels
-
-
-def tile_network(runtime: Runtime, exact_windows: bool) -> Callable[[Pixels], Quadrants]:
-    """What encodes a batch of `read_tissue`."""
-    return partial(encode_windows, runtime) if exact_windows else runtime
-
-
-def encode_stream(
-    network: Callable[[Pixels], Quadrants],
-    batch_size: int,
-    tiles: Iterable[tuple[Key, Pixels | None]],
-) -> dict[Key, Quadrants]:
-    """Encode tiles as they come, in full batches however much glass lies between them."""
-    tissue = ((key, pixels) for key, pixels in tiles if pixels is not None)
-    found: dict[Key, Quadrants] = {}
-    while batch := dict(islice(tissue, batch_size)):
-        found.update(zip(batch, network(np.stack(list(batch.values()))), strict=True))
-    return found
+def _cell_shares(mask: NDArray[np.bool_], side: int) -> NDArray[np.float16]:
+    px = len(mask) // side
+    cells = mask[: side * px, : side * px].reshape(side, px, side, px)
+    return cells.mean((1, 3)).astype(np.float16)
 
 
 @cache

@@ -23,7 +23,8 @@ def read_windows(slide: Slide, grid: TileGrid, tile: Tile, pixels: Pixels) -> Pi
     for down, right in ((0, 1), (1, 0), (1, 1)):
         if (across_px or not right) and (down_px or not down):
             moved = replace(rect, x=rect.x + right * across_px, y=rect.y + down * down_px)
-            windows[down, right, :height_px, :width_px] = slide.read(moved, width_px, height_px)
+            found = slide.read_tissue(moved, width_px, height_px)
+            windows[down, right, :height_px, :width_px] = found.pixels
     return windows
 
 

@@ -1,0 +1,203 @@
+"""Running indexing's tasks as a Dask graph, on this machine's threads or on a cluster."""
+
+import math
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+import dask.threaded
+from threadpoolctl import threadpool_limits
+
+from napari_shir.indexing.cluster import Cluster, connect
+from napari_shir.indexing.worker import Graph, Outcome, Worker
+from napari_shir.model.runtimes import Runtime
+from napari_shir.progress import Progress
+from napari_shir.slides import TILE_PX, SlideFile
+
+# A task is what one thread holds in memory, what one pack holds, and what a kill can lose. There
+# are many for each thread, so that the threads finish together.
+MOST_TASK_TILES, _LEAST_TASK_TILES = 1024, 16
+_TASKS_PER_THREAD = 12
+_REPORT_EVERY_S = 1  # a report is also the caller's chance to cancel
+
+Job = TypeVar("Job")
+
+
+@dataclass(frozen=True)
+class IndexReport:
+    """What a run of indexing did."""
+
+    encoded_tiles: int = 0
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by the slide's content key
+
+    @property
+    def problems(self) -> list[str]:
+        """What to tell the user: a sentence for each slide that was left out."""
+        return sorted(set(self.left_out.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A node of the graph. `work` takes a `Worker`, and the outcome of each task in `after`."""
+
+    work: Callable[..., Outcome]
+    slides: Sequence[SlideFile]
+    tile_count: int  # at most
+    after: Sequence["Task"] = ()
+
+
+class IndexRun:
+    """Runs one stage of indexing after another, and gathers what they report."""
+
+    def __init__(
+        self, runtime: Callable[[], Runtime], progress: Progress, cluster: Cluster | None
+    ) -> None:
+        self.progress, self.encoded_tiles = progress, 0
+        self.left_out: dict[str, str] = {}
+        self._load_runtime, self._cluster = runtime, cluster
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        """Loaded only once there is something to encode."""
+        return self._load_runtime()
+
+    def report(self) -> IndexReport:
+        """What has been done so far."""
+        return IndexReport(self.encoded_tiles, self.left_out)
+
+    def task_tiles(self, tile_count: int) -> int:
+        """How large to make the tasks of a stage that has so many tiles."""
+        while self._cluster and not self._cluster.threads():  # a batch queue may have started none
+            self._report("", 0, tile_count)
+            time.sleep(_REPORT_EVERY_S)
+        threads = max(1, self._cluster.threads()) if self._cluster else self.runtime.threads
+        least = max(_LEAST_TASK_TILES, self.runtime.batch_size)
+        return min(max(tile_count // (threads * _TASKS_PER_THREAD), least), MOST_TASK_TILES)
+
+    def stage(
+        self,
+        name: str,
+        slides: Sequence[SlideFile],
+        plan: Callable[[Sequence[SlideFile]], list[Task]],
+        keep: Callable[[Outcome], None],
+    ) -> None:
+        """Run the tasks that `plan` gives for these slides, and `keep` each outcome as it comes.
+
+        The slides of a task that killed its workers are planned again, one at a time.
+        """
+        for suspect in self._compute(name, plan(slides), keep):
+            if self._compute(name, plan([suspect]), keep):
+                self.left_out[suspect.content_key] = (
+                    f"Every worker that read {suspect.path} died. Check that file, and the "
+                    "workers' memory limit."
+                )
+
+    def _compute(
+        self, name: str, tasks: list[Task], keep: Callable[[Outcome], None]
+    ) -> list[SlideFile]:
+        if not tasks:
+            return []
+        done, total, suspects = 0, sum(task.tile_count for task in tasks), []
+        self._report(name, done, total)
+        # Dask starts with the last key, and a cluster tells graphs apart by their keys.
+        prefix, count = f"index-{uuid.uuid4().hex}", len(tasks)
+        keys = {task: f"{prefix}-{count - number:08}" for number, task in enumerate(tasks)}
+        graph = {
+            key: (task.work, [keys[each] for each in task.after]) for task, key in keys.items()
+        }
+        waiting = {key: task for task, key in keys.items()}
+        compute = self._cluster.computing if self._cluster else _computing_on_threads
+        with compute(graph, self.runtime) as next_outcome:
+            while waiting:
+                try:
+                    key, outcome = next_outcome(_REPORT_EVERY_S)
+                except Empty:
+                    pass
+                else:
+                    done += (task := waiting.pop(key)).tile_count
+                    if outcome is None:
+                        suspects += task.slides
+                    else:
+                        self.encoded_tiles += outcome.encoded_tiles
+                        self.left_out.update(outcome.left_out)
+                        keep(outcome)
+                self._report(name, done, total)
+        return list(dict.fromkeys(suspects))
+
+    def _report(self, name: str, done: int, total: int) -> None:
+        is_waiting = self._cluster and not self._cluster.threads()
+        self.progress("Waiting for the cluster's workers" if is_waiting else name, done, total)
+
+
+@contextmanager
+def index_run(
+    runtime: Callable[[], Runtime], progress: Progress, scheduler: str | None, cache_folder: Path
+) -> Iterator[IndexRun]:
+    """`scheduler` is the address of a `dask.distributed` cluster that shares the storage."""
+    with ExitStack() as stack:
+        cluster = None if scheduler is None else connect(scheduler, cache_folder)
+        yield IndexRun(runtime, progress, cluster and stack.enter_context(cluster))
+
+
+def grid_tiles(file: SlideFile, scale: float) -> int:
+    """The most tiles that a slide can have. It is quick, and reads no pixels."""
+    side_px = TILE_PX * scale / file.mpp
+    return math.ceil(file.width / side_px) * math.ceil(file.height / side_px)
+
+
+def grouped(jobs: Iterable[tuple[Job, int]], most_tiles: int) -> Iterator[tuple[list[Job], int]]:
+    """Jobs with their sizes, gathered into tasks with theirs, so that small slides share a pack."""
+    group: list[Job] = []
+    size = 0
+    for job, tile_count in jobs:
+        if group and size + tile_count > most_tiles:
+            yield group, size
+            group, size = [], 0
+        group.append(job)
+        size += tile_count
+    if group:
+        yield group, size
+
+
+@contextmanager
+def _computing_on_threads(
+    graph: Graph, runtime: Runtime
+) -> Iterator[Callable[[float], tuple[str, Outcome | None]]]:
+    """As `Cluster.computing`. Dask's scheduler has a thread too, so that the caller can cancel."""
+    ended: SimpleQueue[tuple[str, Outcome] | BaseException] = SimpleQueue()
+    worker = Worker(runtime, threading.Event())
+
+    def hand_over(key: str, outcome: Outcome) -> None:
+        ended.put((key, outcome))
+
+    def compute(pool: ThreadPoolExecutor) -> None:
+        nodes: dict[Any, Any] = {k: (partial(w, worker), *after) for k, (w, after) in graph.items()}
+        # Only these are asked for, so Dask forgets each outcome once it has been handed over.
+        ends = {f"{key}-end": (partial(hand_over, key), key) for key in graph}
+        try:
+            dask.threaded.get(nodes | ends, list(ends), pool=pool, callbacks=[])
+        except BaseException as error:
+            ended.put(error)
+
+    def next_outcome(timeout_s: float) -> tuple[str, Outcome]:
+        if isinstance(found := ended.get(timeout=timeout_s), BaseException):
+            raise found
+        return found
+
+    # The threads of a matrix product would take the cores from the encoder's.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(runtime.threads, "shir-index") as pool:
+        scheduler = threading.Thread(target=compute, args=[pool], name="shir-index-graph")
+        scheduler.start()
+        try:
+            yield next_outcome
+        finally:
+            worker.cancelled.set()
+            scheduler.join()

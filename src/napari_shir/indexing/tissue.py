@@ -1,0 +1,269 @@
+"""Building the tissue index: a sample for the projection, a sample of each slide, and the rest."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from shutil import rmtree
+
+from napari_shir.atomic import scratch_folder
+from napari_shir.errors import SlideError
+from napari_shir.indexing.features import coarse_by_key
+from napari_shir.indexing.graph import IndexReport, IndexRun, Task, index_run
+from napari_shir.indexing.tissue_fit import (
+    FIT_TILES,
+    fit_projection,
+    in_seeded_order,
+    is_outgrown,
+    plan_fit,
+    tissue_scale,
+)
+from napari_shir.indexing.tissue_tasks import TissuePlan, sample_size, searchable_entry
+from napari_shir.indexing.vectors import projected
+from napari_shir.indexing.worker import Outcome
+from napari_shir.library import Library
+from napari_shir.library.archive import case_slides
+from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.tissue_packs import IndexedSlide, PackSet
+from napari_shir.library.tissue_store import Fit, Generation, TissueStore
+from napari_shir.model.runtimes import Runtime
+from napari_shir.progress import Progress, no_progress
+from napari_shir.slides import SlideFile
+from napari_shir.slides.scale import supports, why_too_coarse
+
+_FIT, _SAMPLES, _REST = "Sampling the archive", "Indexing a sample of each slide", "Indexing"
+
+
+def index_archive(
+    store: TissueStore,
+    runtime: Callable[[], Runtime],
+    progress: Progress = no_progress,
+    scheduler: str | None = None,
+) -> IndexReport:
+    """`index_tissue` for the searched slides of every diagnosed case in the store's library."""
+    with postponing_erasure(library := store.library):
+        own = case_slides(library)
+        cases = {c.case_id: list[SlideFile](own[c.case_id]) for c in library.cases() if c.labels}
+        slides = [slide for each in cases.values() for slide in each]
+        report = index_tissue(store, runtime, slides, progress, scheduler)
+        generation = store.current()
+        scale = generation.scale if generation else tissue_scale(slides)
+        report.left_out.update(coarse_by_key(cases, scale))
+        store.note_left_out(report.left_out)
+    return report
+
+
+def index_tissue(
+    store: TissueStore,
+    runtime: Callable[[], Runtime],
+    slides: Iterable[SlideFile],
+    progress: Progress = no_progress,
+    scheduler: str | None = None,
+    most_tiles: int | None = None,
+) -> IndexReport:
+    """Bring the index up to date with `slides`, which are the whole archive. A stopped run resumes.
+
+    `scheduler` is the address of a `dask.distributed` cluster that shares the storage.
+
+    With `most_tiles` it does only so much, waits for no other run, and takes any of the archive's
+    slides: samples first, in their order. If there is no index, it starts a provisional one.
+    """
+    slides = _distinct(slides)
+    with index_run(runtime, progress, scheduler, store.library.cache_folder) as run:
+        if slides and most_tiles is not None:
+            with store.staging() as staging:
+                _Builder(run, [store], staging).add_a_little(slides, most_tiles)
+        elif slides:
+            waiting = partial(progress, "Waiting for another run of indexing", 0, 1)
+            with store.writing(waiting), store.staging() as staging:
+                _Builder(run, [store], staging).complete(in_seeded_order(slides))
+        return run.report()
+
+
+def waiting_slides(store: TissueStore, slides: Sequence[SlideFile]) -> list[SlideFile]:
+    """Those of the whole archive's slides that `index_tissue` would encode some of, or try to."""
+    current = store.current()
+    scale = tissue_scale(slides, current.scale if current else None)
+    usable = [slide for slide in slides if supports(slide.mpp, scale)]
+    if not current or is_outgrown(current, slides):
+        return usable
+    stored = current.slides
+    return [s for s in usable if not ((own := stored.get(s.content_key)) and own.is_complete)]
+
+
+@contextmanager
+def scratch_indexes(
+    library: Library,
+    runtime: Callable[[], Runtime],
+    fitted_on: Sequence[Sequence[SlideFile]],
+    slides: Iterable[SlideFile],
+    progress: Progress = no_progress,
+) -> Iterator[tuple[list[Generation], IndexReport]]:
+    """Temporary indexes of all `slides`, one for each list of them that its projection may see.
+
+    Every tile is encoded once, however many there are, and nothing is written to the library.
+    """
+    slides = _distinct(slides)
+    with scratch_folder("shir-index-") as folder:
+        with index_run(runtime, progress, None, library.cache_folder) as run:
+            stores = [
+                TissueStore(library, "scratch", folder / str(n)) for n in range(len(fitted_on))
+            ]
+            builder, scale = _Builder(run, stores, folder), tissue_scale(slides)
+            slides = builder.fine_enough(slides, scale)
+            fit = plan_fit(slides, scale, FIT_TILES)
+            samples = [builder.fine_enough(_distinct(own), scale) for own in fitted_on]
+            if not (generations := builder.fit(fit, samples, stores[0].sample_packs(fit))):
+                first = next(iter(run.report().problems), "Import slides of H&E.")
+                raise SlideError(f"No slide that the index is fitted on has tissue. {first}")
+            builder.add(generations, slides, whole=False)
+            builder.add(generations, slides, whole=True)
+            for store, generation in zip(stores, generations, strict=True):
+                store.serve(generation)
+                store.tidy()
+        yield generations, run.report()
+
+
+class _Builder:
+    """One run's stages. Each begins with what is on disk, however that came to be."""
+
+    def __init__(self, run: IndexRun, stores: Sequence[TissueStore], staging: Path) -> None:
+        self._run, self._stores, self._staging = run, stores, staging
+
+    def complete(self, slides: Sequence[SlideFile]) -> None:
+        """Index all of the archive, in a new generation if it has outgrown the last."""
+        (store,) = self._stores
+        store.announce()  # a run that was killed may not have announced its last pack
+        old, generation = store.current(rereads=True), store.newest()
+        if generation:
+            generation.refresh()
+        is_real = generation and not generation.is_provisional
+        scale = tissue_scale(slides, generation.scale if generation and is_real else None)
+        usable = self.fine_enough(slides, scale)
+        if not generation or is_outgrown(generation, slides):
+            fit = plan_fit(usable, scale, FIT_TILES, generation.slides if generation else ())
+            if not (fitted := self.fit(fit, [usable], store.sample_packs(fit))):
+                return
+            (generation,) = fitted
+        if generation is not old:
+            served = old.slides if old else {}
+            self.add([generation], [s for s in usable if s.content_key in served], whole=False)
+            store.serve(generation)
+            store.tidy()
+        self.add([generation], usable, whole=False)
+        self.add([generation], usable, whole=True)
+        store.tidy()
+
+    def add_a_little(self, slides: Sequence[SlideFile], most_tiles: int) -> None:
+        """Add to the generation that serves, or start a provisional one."""
+        (store,) = self._stores
+        generation = store.current()
+        scale = generation.scale if generation else tissue_scale(slides)
+        slides = self.fine_enough(slides, scale)
+        if not generation:
+            fit = plan_fit(slides, scale, most_tiles)._replace(archive_size=0)
+            sizes = {slide: sample_size(slide, fit) for slide in in_seeded_order(slides)}
+            sample = _within(sizes, most_tiles)
+            for generation in self.fit(fit, [list(sample)], PackSet([self._staging])):
+                store.serve(generation)
+            return
+        plan = TissuePlan(generation.fit, [generation], self._staging)
+        for whole in (False, True):
+            chosen = _within(plan.lacking(slides, whole), most_tiles)
+            self.add([generation], list(chosen), whole)
+            most_tiles -= sum(chosen.values())
+
+    def fine_enough(self, slides: Iterable[SlideFile], scale: float) -> list[SlideFile]:
+        """The others are named in the report."""
+        usable = []
+        for slide in slides:
+            if supports(slide.mpp, scale):
+                usable.append(slide)
+            else:
+                why = why_too_coarse(slide.path.name, slide.mpp, scale)
+                self._run.left_out[slide.content_key] = why
+        return usable
+
+    def fit(
+        self, fit: Fit, candidates: Sequence[Sequence[SlideFile]], features: PackSet
+    ) -> list[Generation]:
+        """A generation in each store, from that store's candidates; none if any lack tissue."""
+        samples = [self._sample(fit, in_seeded_order(own), features) for own in candidates]
+        if not all(any(slide.tile_count for slide in sample) for sample in samples):
+            return []
+        generations = []
+        for done, (store, sample) in enumerate(zip(self._stores, samples, strict=True)):
+            self._run.progress("Fitting the index", done, len(samples))
+            projection = fit_projection(sample, self._run.runtime.encoder.channel_groups)
+            entries = (
+                searchable_entry(projected(slide.read(), projection), slide.span)
+                for slide in features.slides.values()
+            )
+            generations.append(store.add_generation(fit, projection.arrays(), entries))
+        self._run.progress("Fitting the index", len(samples), len(samples))
+        if features.folder != self._staging:
+            rmtree(features.folder, ignore_errors=True)
+        return generations
+
+    def add(
+        self, generations: Sequence[Generation], slides: Sequence[SlideFile], whole: bool
+    ) -> None:
+        """Give these slides their samples, or else make those that have one `whole`."""
+        self._stage(_REST if whole else _SAMPLES, generations[0].fit, generations, slides, whole)
+
+    def _sample(
+        self, fit: Fit, slides: Sequence[SlideFile], features: PackSet
+    ) -> list[IndexedSlide]:
+        """The first slides, and more of them if many turn out to be unreadable or bare."""
+        sample: list[IndexedSlide] = []
+        left = {slide: sample_size(slide, fit) for slide in slides}
+        while left and (found := sum(slide.tile_count for slide in sample)) < FIT_TILES // 2:
+            chosen = list(_within(left, FIT_TILES - found))
+            self._stage(_FIT, fit, [features], chosen, whole=False)
+            sample += filter(None, (features.slides.get(slide.content_key) for slide in chosen))
+            for slide in chosen:
+                del left[slide]
+        return sample
+
+    def _stage(
+        self,
+        name: str,
+        fit: Fit,
+        destinations: Sequence[PackSet],
+        slides: Sequence[SlideFile],
+        whole: bool,
+    ) -> None:
+        plan, run = TissuePlan(fit, destinations, self._staging), self._run
+
+        def tasks(slides: Sequence[SlideFile]) -> list[Task]:
+            if not (lacking := plan.lacking(slides, whole)):
+                return []
+            most_tiles = run.task_tiles(sum(lacking.values()))
+            return (plan.rest_tasks if whole else plan.sample_tasks)(lacking, most_tiles)
+
+        def announce(_: Outcome) -> None:
+            if isinstance(destinations[0], Generation):
+                self._stores[0].announce()
+
+        run.stage(name, [s for s in slides if s.content_key not in run.left_out], tasks, announce)
+        for each in destinations:
+            each.refresh()
+        for slide in slides:
+            own = destinations[0].slides.get(slide.content_key)
+            if own and own.is_complete and not own.tile_count:
+                why = "shows no tissue" if own.span.is_he else "does not look like H&E"
+                run.left_out[own.slide_key] = f"{slide.path} {why}, so it is not searched."
+
+
+def _distinct(slides: Iterable[SlideFile]) -> list[SlideFile]:
+    return list({slide.content_key: slide for slide in slides}.values())
+
+
+def _within(sizes: dict[SlideFile, int], most_tiles: int) -> dict[SlideFile, int]:
+    """In their order, as many as fit."""
+    chosen = {}
+    for slide, size in sizes.items():
+        if size <= most_tiles:
+            chosen[slide] = size
+            most_tiles -= size
+    return chosen

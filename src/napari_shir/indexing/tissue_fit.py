@@ -1,0 +1,69 @@
+"""The tissue index's scale, the sample that its projection is fitted on, and when to fit again."""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from napari_shir.indexing.graph import grid_tiles
+from napari_shir.library.tissue_packs import IndexedSlide
+from napari_shir.library.tissue_store import Fit, Generation
+from napari_shir.search.projection import Projection
+from napari_shir.slides import SlideFile
+from napari_shir.slides.scale import default_scale, supports
+
+FIT_TILES = 4096
+_FINEST_SCALE = 1.0
+_LEAST_SAMPLE_TILES, _MOST_SAMPLE_TILES = 16, 128  # of one slide
+_BLOCK_TILES = 4
+_GROWTH_TO_REFIT = 2  # so that all refits together cost no more than encoding the archive twice
+_LEAST_TISSUE = 0.25  # of a cell that is fitted on
+
+
+def tissue_scale(slides: Iterable[SlideFile], current: float | None = None) -> float:
+    """1 µm/px, or 2 if many slides are too coarse. The `current` one stays until clearly wrong."""
+    return max(_FINEST_SCALE, default_scale((slide.mpp for slide in slides), current))
+
+
+def in_seeded_order(slides: Iterable[SlideFile]) -> list[SlideFile]:
+    """Shuffled by their content alone, and so not by their names or when they were imported."""
+    return sorted(slides, key=lambda slide: hashlib.sha256(slide.content_key.encode()).digest())
+
+
+def plan_fit(
+    slides: Sequence[SlideFile], scale: float, most_tiles: int, known: Collection[str] = ()
+) -> Fit:
+    """The fewer slides there are, the more tiles each gives to a sample of `most_tiles`."""
+    tiles = max(most_tiles // max(1, len(slides)), _LEAST_SAMPLE_TILES)
+    tiles = min(tiles, _MOST_SAMPLE_TILES, most_tiles // 2)
+    size = _archive_size(slides, scale, known)
+    return Fit(scale, max(1, tiles - tiles % _BLOCK_TILES), max(1, size))
+
+
+def is_outgrown(generation: Generation, slides: Sequence[SlideFile]) -> bool:
+    """Whether an archive of these slides needs a new projection, and so new vectors."""
+    scale = generation.scale
+    if generation.is_provisional or tissue_scale(slides, scale) != scale:
+        return True
+    size = _archive_size(slides, scale, generation.slides)
+    return size >= _GROWTH_TO_REFIT * generation.fit.archive_size
+
+
+def fit_projection(sample: Iterable[IndexedSlide], groups: Sequence[range]) -> Projection:
+    """From full features, of which some must be of tissue. `groups` are the encoder's channels."""
+    parts = [slide.read() for slide in sample if slide.tile_count]
+    least = min(_LEAST_TISSUE, float(np.median(np.concatenate([p.tissue for p in parts]))))
+    cells = [part.vectors[(part.tissue >= least) & (part.tissue > 0)] for part in parts]
+    with threadpool_limits(1, "blas"):  # the number of threads would change the last bits
+        return Projection.fit(np.concatenate(cells, dtype=np.float32), groups)
+
+
+def _archive_size(slides: Iterable[SlideFile], scale: float, known: Collection[str]) -> int:
+    """In tiles that could be sampled. Slides on a drive that is away count once it is back."""
+    return sum(
+        min(grid_tiles(slide, scale), _LEAST_SAMPLE_TILES)
+        for slide in slides
+        if supports(slide.mpp, scale) and (slide.content_key in known or os.path.exists(slide.path))  # noqa: PTH110
+    )

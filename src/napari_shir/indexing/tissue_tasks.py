@@ -1,0 +1,194 @@
+"""The tasks that write the tissue index. They need no catalogue, so they can run anywhere."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from shutil import rmtree
+
+from napari_shir.indexing.graph import Task, grid_tiles, grouped
+from napari_shir.indexing.vectors import joined, projected, tissue_vectors
+from napari_shir.indexing.worker import Outcome, Worker, in_reading_order
+from napari_shir.library.pack_files import explaining_failure
+from napari_shir.library.tissue_packs import (
+    IndexChangedError,
+    IndexedSlide,
+    PackEntry,
+    PackSet,
+    Span,
+    write_pack,
+)
+from napari_shir.library.tissue_store import Fit, Generation, read_projection
+from napari_shir.search.projection import Projection
+from napari_shir.search.summaries import summarise
+from napari_shir.slides import SlideFile, TileGrid
+from napari_shir.slides.tissue_vectors import TissueVectors
+
+Copies = Sequence[IndexedSlide]  # one part of a slide, as each destination has it
+
+
+def sample_size(file: SlideFile, fit: Fit) -> int:
+    """How many of a slide's tiles are indexed before the rest: all, if there are few."""
+    tile_count = grid_tiles(file, fit.scale)
+    return tile_count if tile_count <= 2 * fit.sample_tiles else fit.sample_tiles
+
+
+def searchable_entry(vectors: TissueVectors, span: Span) -> PackEntry:
+    """With the summary that search reads in place of the vectors."""
+    return PackEntry(vectors, summarise(vectors) if len(vectors.tiles) else b"", span)
+
+
+@dataclass(frozen=True)
+class _TilesJob:
+    """Some of a slide's candidate tiles, by their places: first its sample, and then the rest."""
+
+    file: SlideFile
+    start: int
+    stop: int
+    earlier: Sequence[Copies] = ()  # all that comes before, if this job is to complete the slide
+
+
+@dataclass(frozen=True)
+class _Output:
+    """Where one run's tasks write."""
+
+    fit: Fit
+    folders: Sequence[Path]
+    projection_files: Sequence[Path | None]  # with none, a folder takes the full features
+    staging: Path
+
+
+class TissuePlan:
+    """Divides what some sets of packs lack into tasks. They are filled alike, from one encoding."""
+
+    def __init__(self, fit: Fit, destinations: Sequence[PackSet], staging: Path) -> None:
+        self._fit, self._destinations = fit, destinations
+        files = [d.projection_file if isinstance(d, Generation) else None for d in destinations]
+        self._output = _Output(fit, [each.folder for each in destinations], files, staging)
+
+    def lacking(self, slides: Sequence[SlideFile], whole: bool) -> dict[SlideFile, int]:
+        """How many tiles each slide still needs: for its sample, or after it to be `whole`."""
+        for each in self._destinations:
+            each.refresh()
+        stored = [(file, self._destinations[0].slides.get(file.content_key)) for file in slides]
+        if not whole:
+            return {file: sample_size(file, self._fit) for file, own in stored if not own}
+        return {f: s.span.total - s.span.stop for f, s in stored if s and not s.is_complete}
+
+    def sample_tasks(self, lacking: dict[SlideFile, int], most_tiles: int) -> list[Task]:
+        """Those that make slides searchable."""
+        return self._tasks([_TilesJob(file, 0, size) for file, size in lacking.items()], most_tiles)
+
+    def rest_tasks(self, lacking: dict[SlideFile, int], most_tiles: int) -> list[Task]:
+        """Those that complete slides. A large one is encoded in pieces, which a last task joins."""
+        tasks, small = [], []
+        for file in lacking:
+            stored, gaps, total = self._stored_parts(file)
+            if len(gaps) == 1 and gaps[0].stop == total and len(gaps[0]) <= most_tiles:
+                small.append(_TilesJob(file, gaps[0].start, total, stored))
+                continue
+            jobs = [
+                _TilesJob(file, s.start, s.stop) for gap in gaps for s in _split(gap, most_tiles)
+            ]
+            pieces = [task for job in jobs for task in self._tasks([job], most_tiles)]
+            join = partial(_join_pieces, self._output, _TilesJob(file, total, total, stored))
+            tasks += [*pieces, Task(join, [file], 1, pieces)]
+        return tasks + self._tasks(small, most_tiles)
+
+    def _tasks(self, jobs: Sequence[_TilesJob], most_tiles: int) -> list[Task]:
+        return [
+            Task(partial(_index_tiles, self._output, group), [job.file for job in group], size)
+            for group, size in grouped(((job, job.stop - job.start) for job in jobs), most_tiles)
+        ]
+
+    def _stored_parts(self, file: SlideFile) -> tuple[list[Copies], list[range], int]:
+        """The slide's sample and a stopped run's pieces; the gaps between them; and its end."""
+        key = file.content_key
+        by_span = [{s.span: s for s in (d.slides[key], *d.pieces(key))} for d in self._destinations]
+        stored, gaps, reached = list[Copies](), [], 0
+        for span in sorted(set(by_span[0]).intersection(*by_span)):
+            if span.start >= reached:
+                stored.append([own[span] for own in by_span])
+                gaps.append(range(reached, span.start))
+                reached = span.stop
+        total = stored[0][0].span.total
+        return stored, list(filter(None, [*gaps, range(reached, total)])), total
+
+
+def _split(places: range, most: int) -> Iterator[range]:
+    count = -(-len(places) // most)
+    return (places[len(places) * n // count : len(places) * (n + 1) // count] for n in range(count))
+
+
+def _index_tiles(output: _Output, jobs: Sequence[_TilesJob], worker: Worker) -> Outcome:
+    outcome, entries = Outcome(), []
+    for job in jobs:
+        # If what came before has been replaced meanwhile, another process has done this job.
+        with outcome.reading(job.file), suppress(IndexChangedError):
+            features, span = _encode(output.fit, job, worker)
+            outcome.encoded_tiles += len(features.tiles)
+            entries.append(list(_entries(output, job, features, span)))
+    outcome.written = _write(output, entries)
+    return outcome
+
+
+def _join_pieces(output: _Output, job: _TilesJob, worker: Worker, *pieces: Outcome) -> Outcome:
+    if not all(piece.written for piece in pieces):
+        return Outcome()
+    earlier = [*job.earlier, *(piece.written[0] for piece in pieces)]
+    outcome = _index_tiles(output, [replace(job, earlier=earlier)], worker)
+    if outcome.written:  # at once, or a run would need twice the index's room
+        for piece in (own for copies in earlier for own in copies if own.span.start):
+            if piece.pack.parent in output.folders:
+                rmtree(piece.pack, ignore_errors=True)
+    return outcome
+
+
+def _encode(fit: Fit, job: _TilesJob, worker: Worker) -> tuple[TissueVectors, Span]:
+    file, grid = job.file, TileGrid(job.file, fit.scale)
+    if job.start == job.stop:
+        return tissue_vectors(file, grid, {}, None, False), Span(job.start, job.stop, job.stop)
+    slide, size = worker.open(file), sample_size(file, fit)
+    is_he = bool(job.start) or slide.tissue.is_he
+    spread = grid.spread(grid.tissue_under(slide, file.bounds)) if is_he else []
+    tiles = in_reading_order(spread[:size])
+    if job.start:
+        tiles += in_reading_order(spread[size:])
+    encoded = worker.encode(slide, grid, tiles[job.start : job.stop])
+    span = Span(job.start, min(job.stop, len(spread)), len(spread), is_he)
+    return tissue_vectors(file, grid, encoded, None, span.stop - span.start == span.total), span
+
+
+def _entries(
+    output: _Output, job: _TilesJob, features: TissueVectors, span: Span
+) -> Iterator[PackEntry]:
+    """One for each destination."""
+    for number, file in enumerate(output.projection_files):
+        vectors = projected(features, _projection(file)) if file else features
+        if job.earlier:
+            parts = [copies[number].read() for copies in job.earlier]
+            yield searchable_entry(joined([*parts, vectors], True), span._replace(start=0))
+        elif file and not span.start:
+            yield searchable_entry(vectors, span)
+        else:
+            yield PackEntry(vectors, b"", span)
+
+
+def _write(output: _Output, entries: Sequence[Sequence[PackEntry]]) -> list[Copies]:
+    """Nothing once the run has ended, which a cluster's worker can outlive, or its generation."""
+    written = []
+    for folder, own in zip(output.folders, zip(*entries, strict=True), strict=False):
+        with explaining_failure(folder), suppress(FileNotFoundError):
+            if output.staging.exists():
+                written.append(write_pack(folder, own, output.staging))
+    return list(zip(*written, strict=True)) if len(written) == len(output.folders) else []
+
+
+@lru_cache(16)
+def _projection(file: Path) -> Projection:
+    """A generation's name is a digest of its projection, so this cannot go stale."""
+    try:
+        return Projection.from_arrays(read_projection(file)[1])
+    except FileNotFoundError as error:
+        raise IndexChangedError(f"{file} has been replaced.") from error

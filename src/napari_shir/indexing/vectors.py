@@ -1,0 +1,56 @@
+"""From encoded tiles to the tissue index's vectors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_shir.model.tiles import EncodedTile
+from napari_shir.search.projection import Projection
+from napari_shir.slides import SlideFile, Tile, TileGrid
+from napari_shir.slides.tissue_vectors import TissueVectors
+
+_ARRAYS = ("tiles", "corners_px", "vectors", "tissue")
+_LARGEST = float(np.finfo(np.float16).max)
+
+
+def tissue_vectors(
+    file: SlideFile,
+    grid: TileGrid,
+    encoded: Mapping[Tile, EncodedTile],
+    projection: Projection | None,
+    is_complete: bool,
+) -> TissueVectors:
+    """These tiles of a slide, row by row. With no projection, the vectors are their features."""
+    tiles = sorted(encoded, key=lambda tile: (tile.row, tile.column))
+    cells = encoded[tiles[0]].quadrants.shape if tiles else (1, 1, 0)
+    rects = map(grid.rect, tiles)
+    features = TissueVectors(
+        file.content_key,
+        file.mpp,
+        round(grid.side_px),
+        np.array(tiles, np.int32).reshape(-1, 2),
+        np.array([(rect.x, rect.y) for rect in rects], np.int32).reshape(-1, 2),
+        np.array([encoded[t].quadrants for t in tiles], np.float16).reshape(len(tiles), *cells),
+        np.array([encoded[t].tissue for t in tiles], np.float16).reshape(len(tiles), *cells[:2]),
+        is_complete,
+    )
+    return projected(features, projection) if projection else features
+
+
+def projected(features: TissueVectors, projection: Projection) -> TissueVectors:
+    """The same tiles, with compact vectors in place of their features."""
+    vectors = np.empty((*features.tissue.shape, projection.width), np.float16)
+    # One at a time, since a matrix product rounds by its size, and runs must agree bit for bit.
+    for own, cells in zip(vectors, features.vectors, strict=True):
+        found = projection(cells.reshape(-1, cells.shape[-1]))
+        own[:] = found.clip(-_LARGEST, _LARGEST).reshape(own.shape)
+    return replace(features, vectors=vectors)
+
+
+def joined(parts: Sequence[TissueVectors], is_complete: bool) -> TissueVectors:
+    """Parts of one slide that share no tile, as one, row by row."""
+    parts = [part for part in parts if len(part.tiles)] or parts[:1]
+    order = np.lexsort(np.concatenate([part.tiles for part in parts]).T)
+    arrays = {name: np.concatenate([getattr(p, name) for p in parts])[order] for name in _ARRAYS}
+    return replace(parts[0], is_complete=is_complete, **arrays)

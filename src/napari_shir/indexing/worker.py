@@ -1,0 +1,62 @@
+"""What an indexing task has at hand, and what it hands back, wherever it runs."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from napari_shir.errors import SlideError
+from napari_shir.model.runtimes import Runtime
+from napari_shir.model.tiles import EncodedTile, encode_tiles
+from napari_shir.slides import Slide, SlideFile, Tile, TileGrid
+
+_TILES_BETWEEN_CHECKS = 64
+_BAND_ROWS = 8
+
+
+@dataclass
+class Outcome:
+    """What one task did. Features and vectors go to the shared storage, never through Dask."""
+
+    encoded_tiles: int = 0
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by the slide's content key
+    written: Any = None
+
+    @contextmanager
+    def reading(self, file: SlideFile) -> Iterator[None]:
+        """A slide that cannot be read is noted, and the task goes on with the next."""
+        try:
+            yield
+        except (SlideError, OSError) as error:
+            self.left_out[file.content_key] = str(error)
+
+
+Graph = dict[str, tuple[Callable[..., Outcome], list[str]]]  # by key: the work, and what it needs
+
+
+class Worker:
+    """Opens slides and encodes their tiles for tasks, until it is `cancelled`."""
+
+    def __init__(self, runtime: Runtime, cancelled: threading.Event) -> None:
+        self._runtime, self.cancelled = runtime, cancelled
+        self.open = lru_cache(2)(lambda file: file.open())  # a large slide has many tasks
+
+    def encode(
+        self, slide: Slide, grid: TileGrid, tiles: Sequence[Tile], exact_windows: bool = False
+    ) -> dict[Tile, EncodedTile]:
+        """Those of the tiles that hold tissue."""
+        found: dict[Tile, EncodedTile] = {}
+        for start in range(0, len(tiles), _TILES_BETWEEN_CHECKS):
+            if self.cancelled.is_set():
+                raise CancelledError
+            some = tiles[start : start + _TILES_BETWEEN_CHECKS]
+            found |= encode_tiles(self._runtime, slide, grid, some, exact_windows=exact_windows)
+        return found
+
+
+def in_reading_order(tiles: Iterable[Tile]) -> list[Tile]:
+    """Along bands of rows, so that neighbours follow each other while their chunks are cached."""
+    return sorted(tiles, key=lambda tile: (tile.row // _BAND_ROWS, tile))
