@@ -8,10 +8,14 @@ import time
 import pytest
 from distributed import LocalCluster
 
-from indexed import contents, new_store, overlapping_views, patchwork, whole
+from indexed import contents, new_store, overlapping_views, patchwork, tissue_contents, whole
+from napari_shir import Library
 from napari_shir.errors import ServerError
 from napari_shir.indexing import cluster as cluster_module
+from napari_shir.indexing import tissue
 from napari_shir.indexing.features import index_regions
+from napari_shir.indexing.tissue import index_tissue
+from napari_shir.library.tissue_store import TissueStore
 from napari_shir.model import pretrained
 from napari_shir.model.runtimes import fastest_runtime
 
@@ -55,16 +59,15 @@ def store(runtime, tmp_path):
     return new_store(tmp_path / "library", runtime.encoder.digest)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_features(
-    cluster, workers, runtime, store, tmp_path
+def test_a_cluster_that_loses_a_worker_gives_the_same_features_and_index(
+    cluster, workers, runtime, store, tmp_path, monkeypatch
 ):
-    views = overlapping_views(patchwork(tmp_path / "large.png", 11))
-    views += [whole(patchwork(tmp_path / f"{seed}.png", 2, seed)) for seed in range(1, 9)]
+    monkeypatch.setattr(tissue, "FIT_TILES", 32)  # so that the large slide is split and joined
+    views = overlapping_views(patchwork(tmp_path / "large.png", 8))
+    views += [whole(patchwork(tmp_path / f"{seed}.png", 2, seed)) for seed in range(1, 5)]
     broken = whole(patchwork(tmp_path / "broken.png", 2, 99))
     broken.slide.path.write_bytes(b"not a slide")
-    local = new_store(tmp_path / "local", runtime.encoder.digest)
-    expected = index_regions(local, lambda: runtime, [*views, broken])
-    killed = []
+    slides, killed = [view.slide for view in (*views, broken)], []
 
     def kill_a_busy_worker(_stage, done, _total):
         busy = [worker.name for worker in cluster.scheduler.workers.values() if worker.processing]
@@ -72,12 +75,19 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_features(
             workers[busy[0]].kill()
             killed.append(busy[0])
 
-    address = cluster.scheduler_address
-    found = index_regions(store, lambda: runtime, [*views, broken], kill_a_busy_worker, address)
+    def results(features, *arguments):
+        index = TissueStore(Library(features.cache_folder.parent), runtime.encoder.digest)
+        return (
+            index_regions(features, lambda: runtime, [*views, broken], *arguments).problems,
+            index_tissue(index, lambda: runtime, slides, *arguments).problems,
+            contents(features, views),
+            tissue_contents(index.current()),
+        )
+
+    found = results(store, kill_a_busy_worker, cluster.scheduler_address)
     assert killed
-    assert found == expected
-    assert len(found.problems) == 1
-    assert contents(store, views) == contents(local, views)
+    assert len(found[0]) == len(found[1]) == 1
+    assert found == results(new_store(tmp_path / "local", runtime.encoder.digest))
 
 
 def test_with_no_workers_it_says_so_and_then_notices_that_the_scheduler_has_gone(

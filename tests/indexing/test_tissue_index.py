@@ -11,7 +11,7 @@ from PIL import Image
 from indexed import CornerRuntime, patchwork, tissue_contents
 from napari_shir import Library
 from napari_shir.errors import LibraryError, SlideError
-from napari_shir.indexing import tissue
+from napari_shir.indexing import tissue, tissue_tasks
 from napari_shir.indexing.tissue import index_tissue, scratch_indexes, waiting_slides
 from napari_shir.indexing.vectors import tissue_vectors
 from napari_shir.library.tissue_packs import IndexChangedError
@@ -29,6 +29,7 @@ def small_sample():
     """So that these few slides go through every stage."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tissue, "FIT_TILES", 40)
+        patch.setattr(tissue_tasks, "_SUMMARISED_FROM_TILES", 0)
         yield
 
 
@@ -184,7 +185,7 @@ def test_glass_is_remembered_and_a_slide_that_comes_back_is_indexed(slides, stor
     assert waiting_slides(store, archive) == [away]
     shutil.copy(slides[1].path, away.path)
     report = index_tissue(store, CornerRuntime, archive)
-    assert (report.encoded_tiles, report.problems) == (FIELD_TILES, [])
+    assert (report.encoded_tiles, list(report.left_out)) == (FIELD_TILES, [glass.content_key])
 
 
 def test_damage_in_a_split_slide_leaves_its_sample(unbroken, slides, store, monkeypatch):

@@ -90,7 +90,7 @@ def test_only_a_deleted_packs_tiles_need_encoding_again(store, regions):
     assert values_of(store, regions[0]) == {LEFT: 3}
 
 
-@pytest.mark.parametrize("change", [{"encoder_digest": "tuned"}, {"scale": 1}, {"version": 2}])
+@pytest.mark.parametrize("change", [{"encoder_digest": "tuned"}, {"scale": 1}, {"version": 3}])
 def test_features_made_in_another_way_are_neither_used_nor_cleared(library, store, regions, change):
     store.add(pack_of(store, regions[0], {LEFT: 1}))
     other = FeatureStore(library, replace(SPEC, **change))
@@ -113,7 +113,7 @@ def test_a_pack_states_what_made_it(store, regions):
         "encoder_digest": "weights",
         "scale": 0.5,
         "exact_windows": False,
-        "version": 1,
+        "version": 2,
     }
 
 

@@ -1,4 +1,4 @@
-"""The command that encodes the archive."""
+"""The command that builds the tissue index."""
 
 from typing import Annotated
 
@@ -21,14 +21,15 @@ def index(
     as_json: options.AsJson = False,
     for_viewer: options.ForViewer = False,
 ) -> None:
-    """Encode whatever is missing. A run that was stopped goes on where it was."""
+    """Index all tissue of the diagnosed cases. A run that was stopped goes on where it was."""
     with output.progress_display(for_viewer) as progress:
         engine = open_engine(library, progress)
         report = engine.index(scheduler)
     searchable = engine.status().searchable_cases
     output.say_problems(report.problems)
     if as_json:
-        output.show_json(vars(report) | {"searchable_cases": searchable})
+        counts = {"encoded_tiles": report.encoded_tiles, "searchable_cases": searchable}
+        output.show_json(counts | {"problems": report.problems})
     else:
         encoded = counted(report.encoded_tiles, "tile")
         output.show(f"Encoded {encoded}; {counted(searchable, 'case')} can be recommended.")

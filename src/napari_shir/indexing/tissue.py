@@ -16,7 +16,6 @@ from napari_shir.indexing.tissue_fit import (
     in_seeded_order,
     is_outgrown,
     plan_fit,
-    tissue_scale,
 )
 from napari_shir.indexing.tissue_tasks import TissuePlan, sample_size, searchable_entry
 from napari_shir.indexing.vectors import projected
@@ -24,6 +23,8 @@ from napari_shir.indexing.worker import Outcome
 from napari_shir.library import Library
 from napari_shir.library.archive import case_slides
 from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.obsolete import remove_obsolete
+from napari_shir.library.scale import tissue_scale
 from napari_shir.library.tissue_packs import IndexedSlide, PackSet
 from napari_shir.library.tissue_store import Fit, Generation, TissueStore
 from napari_shir.model.runtimes import Runtime
@@ -42,6 +43,7 @@ def index_archive(
 ) -> IndexReport:
     """`index_tissue` for the searched slides of every diagnosed case in the store's library."""
     with postponing_erasure(library := store.library):
+        remove_obsolete(library)
         own = case_slides(library)
         cases = {c.case_id: list[SlideFile](own[c.case_id]) for c in library.cases() if c.labels}
         slides = [slide for each in cases.values() for slide in each]
@@ -196,7 +198,7 @@ class _Builder:
             self._run.progress("Fitting the index", done, len(samples))
             projection = fit_projection(sample, self._run.runtime.encoder.channel_groups)
             entries = (
-                searchable_entry(projected(slide.read(), projection), slide.span)
+                searchable_entry(projected(slide.read(), projection), slide.span, fit)
                 for slide in features.slides.values()
             )
             generations.append(store.add_generation(fit, projection.arrays(), entries))

@@ -1,4 +1,4 @@
-"""The tissue index's scale, the sample that its projection is fitted on, and when to fit again."""
+"""The sample that the tissue index's projection is fitted on, and when to fit again."""
 
 import hashlib
 import os
@@ -8,23 +8,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from napari_shir.indexing.graph import grid_tiles
+from napari_shir.library.scale import tissue_scale
 from napari_shir.library.tissue_packs import IndexedSlide
 from napari_shir.library.tissue_store import Fit, Generation
 from napari_shir.search.projection import Projection
 from napari_shir.slides import SlideFile
-from napari_shir.slides.scale import default_scale, supports
+from napari_shir.slides.scale import supports
 
 FIT_TILES = 4096
-_FINEST_SCALE = 1.0
-_LEAST_SAMPLE_TILES, _MOST_SAMPLE_TILES = 16, 128  # of one slide
+LEAST_SAMPLE_TILES, _MOST_SAMPLE_TILES = 16, 128  # of one slide
 _BLOCK_TILES = 4
 _GROWTH_TO_REFIT = 2  # so that all refits together cost no more than encoding the archive twice
 _LEAST_TISSUE = 0.25  # of a cell that is fitted on
-
-
-def tissue_scale(slides: Iterable[SlideFile], current: float | None = None) -> float:
-    """1 µm/px, or 2 if many slides are too coarse. The `current` one stays until clearly wrong."""
-    return max(_FINEST_SCALE, default_scale((slide.mpp for slide in slides), current))
 
 
 def in_seeded_order(slides: Iterable[SlideFile]) -> list[SlideFile]:
@@ -36,7 +31,7 @@ def plan_fit(
     slides: Sequence[SlideFile], scale: float, most_tiles: int, known: Collection[str] = ()
 ) -> Fit:
     """The fewer slides there are, the more tiles each gives to a sample of `most_tiles`."""
-    tiles = max(most_tiles // max(1, len(slides)), _LEAST_SAMPLE_TILES)
+    tiles = max(most_tiles // max(1, len(slides)), LEAST_SAMPLE_TILES)
     tiles = min(tiles, _MOST_SAMPLE_TILES, most_tiles // 2)
     size = _archive_size(slides, scale, known)
     return Fit(scale, max(1, tiles - tiles % _BLOCK_TILES), max(1, size))
@@ -63,7 +58,7 @@ def fit_projection(sample: Iterable[IndexedSlide], groups: Sequence[range]) -> P
 def _archive_size(slides: Iterable[SlideFile], scale: float, known: Collection[str]) -> int:
     """In tiles that could be sampled. Slides on a drive that is away count once it is back."""
     return sum(
-        min(grid_tiles(slide, scale), _LEAST_SAMPLE_TILES)
+        min(grid_tiles(slide, scale), LEAST_SAMPLE_TILES)
         for slide in slides
         if supports(slide.mpp, scale) and (slide.content_key in known or os.path.exists(slide.path))  # noqa: PTH110
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from shutil import rmtree
 
 from napari_shir.indexing.graph import Task, grid_tiles, grouped
+from napari_shir.indexing.tissue_fit import LEAST_SAMPLE_TILES
 from napari_shir.indexing.vectors import joined, projected, tissue_vectors
 from napari_shir.indexing.worker import Outcome, Worker, in_reading_order
 from napari_shir.library.pack_files import explaining_failure
@@ -25,6 +26,8 @@ from napari_shir.search.summaries import summarise
 from napari_shir.slides import SlideFile, TileGrid
 from napari_shir.slides.tissue_vectors import TissueVectors
 
+_SUMMARISED_FROM_TILES = 10_000  # search holds fewer in memory, so summaries would waste room
+
 Copies = Sequence[IndexedSlide]  # one part of a slide, as each destination has it
 
 
@@ -34,9 +37,13 @@ def sample_size(file: SlideFile, fit: Fit) -> int:
     return tile_count if tile_count <= 2 * fit.sample_tiles else fit.sample_tiles
 
 
-def searchable_entry(vectors: TissueVectors, span: Span) -> PackEntry:
-    """With the summary that search reads in place of the vectors."""
-    return PackEntry(vectors, summarise(vectors) if len(vectors.tiles) else b"", span)
+def searchable_entry(vectors: TissueVectors, span: Span, fit: Fit) -> PackEntry:
+    """With the summary that search reads in its place, unless the archive is small."""
+    tile_count = len(vectors.tiles)
+    # The archive's tiles, if all of its slides were like this one.
+    archive_tiles = fit.archive_size * max(1, tile_count / LEAST_SAMPLE_TILES)
+    is_small = 0 < archive_tiles < _SUMMARISED_FROM_TILES
+    return PackEntry(vectors, summarise(vectors) if tile_count and not is_small else b"", span)
 
 
 @dataclass(frozen=True)
@@ -168,9 +175,11 @@ def _entries(
         vectors = projected(features, _projection(file)) if file else features
         if job.earlier:
             parts = [copies[number].read() for copies in job.earlier]
-            yield searchable_entry(joined([*parts, vectors], True), span._replace(start=0))
+            yield searchable_entry(
+                joined([*parts, vectors], True), span._replace(start=0), output.fit
+            )
         elif file and not span.start:
-            yield searchable_entry(vectors, span)
+            yield searchable_entry(vectors, span, output.fit)
         else:
             yield PackEntry(vectors, b"", span)
 

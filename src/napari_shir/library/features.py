@@ -1,6 +1,7 @@
 """The feature store: immutable Zarr packs of tile features, and their catalogue."""
 
 import json
+import re
 import shutil
 import sqlite3
 import uuid
@@ -21,7 +22,8 @@ from napari_shir.library.pack_files import INCOMING, explaining_failure, read_ro
 from napari_shir.slides import Region, Tile
 
 # Raise this when tiles are chosen, read or pooled in another way: old features then go unused.
-FEATURE_VERSION = 1
+FEATURE_VERSION = 2
+_SPEC_KEY = re.compile(r"(\w+)-(\d+(?:\.\d+)?)um(-windows)?-v(\d+)")
 _KEYS_PER_TRANSACTION = 256  # a long read would hold up a viewer that is recording
 
 Quadrants = NDArray[np.float16]  # … × 2 × 2 × channels
@@ -85,12 +87,13 @@ class FeatureStore:
         self.spec = spec
         self.folder = library.features_folder / spec.key
         self.cache_folder = library.cache_folder
+        self.lock_file = library.features_folder / f"{spec.key}.lock"
         self._catalogue = library.catalogue
 
     @contextmanager
     def writing(self, regions: Iterable[Region] = ()) -> Iterator[None]:
         """Be the store's one writer, forgetting first what these regions' slides have lost."""
-        lock = FileLock(self.folder.with_name(f"{self.spec.key}.lock"))
+        lock = FileLock(self.lock_file)
         with explaining_failure(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
@@ -215,3 +218,14 @@ class FeatureStore:
                 "DELETE FROM stored_regions WHERE spec = ? AND region_key BETWEEN ? AND ?",
                 ((self.spec.key, f"{slide_key}:", f"{slide_key};") for slide_key, _ in lost),
             )
+
+
+def stored_features(library: Library) -> list[FeatureStore]:
+    """The library's stores of every version, without links, which could lead outside it."""
+    with library.catalogue.read() as db:
+        keys = {key for (key,) in db.execute("SELECT DISTINCT spec FROM stored_regions")}
+    keys |= {folder.name for folder in library.features_folder.glob("*/")}
+    found = filter(None, map(_SPEC_KEY.fullmatch, sorted(keys)))
+    specs = (FeatureSpec(key[1], float(key[2]), bool(key[3]), int(key[4])) for key in found)
+    stores = (FeatureStore(library, spec) for spec in specs)
+    return [store for store in stores if not store.folder.is_symlink()]

@@ -62,7 +62,7 @@ class Library:
         self.models_folder = self.root / "models"
         self.features_folder = self.root / "features"
         # SQLite would take an empty file for a new library.
-        if not file.stat().st_size and any(self.root.glob("features/*um-v*")):
+        if not file.stat().st_size and any(self.root.glob("features/*-v[0-9]*")):
             raise LibraryError(f"{file} is damaged (it is empty). Restore it from a backup.")
         self.is_read_only = read_only or not (
             os.access(self.root, os.W_OK) and os.access(file, os.W_OK)

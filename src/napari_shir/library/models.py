@@ -18,6 +18,7 @@ from napari_shir.library.library import Library
 from napari_shir.library.model_cases import ModelCases, forget_model_cases, save_model_cases
 from napari_shir.library.model_files import SUMMARY, TEXT_CARD, write_checksums
 from napari_shir.library.scale import library_scale
+from napari_shir.library.tissue_store import TissueStore
 from napari_shir.training_options import DEFAULT_ENCODER
 
 Kind = Literal["slides", "reports"]  # a library uses one model of each
@@ -193,6 +194,7 @@ def release_weights(library: Library, encoder: EncoderUse, digests: Iterable[str
             FeatureStore(library, FeatureSpec(digest, encoder.scale)).clear()
         if digest not in dict(needed):
             _remove_caches(library, f"encoder-{digest}")
+            shutil.rmtree(TissueStore(library, digest).folder, ignore_errors=True)
 
 
 def _lock(library: Library, name: str, timeout_s: float) -> AbstractContextManager[object]:

@@ -1,4 +1,4 @@
-"""The scale at which a library is encoded before training, and the slides too coarse for one."""
+"""The scales at which a library is encoded, and the slides too coarse for one."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,6 +9,7 @@ from napari_shir.library.records import is_encodable_stain
 from napari_shir.slides import SlideFile
 from napari_shir.slides.scale import default_scale, supports, why_too_coarse
 
+_FINEST_TISSUE_SCALE = 1.0
 _MPPS = """SELECT mpp, stain, count(*) FROM slides
     WHERE +case_id IS NOT NULL AND NOT replaced GROUP BY mpp, stain"""
 
@@ -28,6 +29,11 @@ def library_scale(library: Library, keep: bool = False) -> float:
         with suppress(LibraryError), library.catalogue.write() as db:
             db.execute("UPDATE state SET scale = ?", (scale,))
     return scale
+
+
+def tissue_scale(slides: Iterable[SlideFile], current: float | None = None) -> float:
+    """The tissue index's: 1 µm/px, or 2 if many are too coarse. The `current` one tends to stay."""
+    return max(_FINEST_TISSUE_SCALE, default_scale((slide.mpp for slide in slides), current))
 
 
 def coarse_slides(case_id: str, slides: Iterable[SlideFile], scale: float) -> dict[SlideFile, str]:

@@ -104,7 +104,7 @@ class TissueStore:
                 self._current = ready[-1] if ready else None
                 if self._current:
                     self._current.refresh(rereads)
-                self.left_out, self._stamp = self._read_left_out(), stamp
+                self.left_out, self._stamp = self.read_left_out(), stamp
             return self._current
 
     def newest(self) -> Generation | None:
@@ -145,10 +145,14 @@ class TissueStore:
 
     def note_left_out(self, reasons: Mapping[str, str]) -> None:
         """Tell other processes why slides are not indexed, in place of what they were told."""
-        if reasons != self._read_left_out():
+        if reasons != self.read_left_out():
             with staged(self.folder / _LEFT_OUT, staging_in=self.folder.parent) as file:
                 file.write_text(json.dumps(reasons))
             self.announce()
+
+    def pack_folders(self) -> list[Path]:
+        """Every generation's and sample's, sound or not, without links, which could lead out."""
+        return sorted(folder for folder in self.folder.glob("*/") if not folder.is_symlink())
 
     def sample_packs(self, fit: Fit) -> PackSet:
         """Where full features wait for the fit, so that a stopped run keeps them."""
@@ -187,7 +191,7 @@ class TissueStore:
         """Delete all that the generation which serves has replaced. Call it while `writing`."""
         if not (current := self.current()):
             return
-        for folder in self.folder.glob("*/"):
+        for folder in self.pack_folders():
             if folder != current.folder:
                 shutil.rmtree(folder, ignore_errors=True)
         # Windows does not delete a pack that is being read. The next run will.
@@ -195,7 +199,8 @@ class TissueStore:
             current.drop(current.is_superseded, self.folder.parent)
         self.announce()
 
-    def _read_left_out(self) -> dict[str, str]:
+    def read_left_out(self) -> dict[str, str]:
+        """As `left_out`, but from disk."""
         for folder in self.folders:
             with suppress(OSError, ValueError, TypeError):
                 return dict(json.loads((folder / _LEFT_OUT).read_bytes()))

@@ -6,15 +6,19 @@ from functools import partial
 from pathlib import Path
 
 from napari_shir.api.upkeep import CheckReport
-from napari_shir.atomic import abandoned
+from napari_shir.atomic import abandoned, is_locked
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import FeatureStore, Library
 from napari_shir.library.erasure.schedule import STAGED_IN, count_removals, erase
+from napari_shir.library.tissue_store import TissueStore, tissue_stores
 from napari_shir.progress import Progress, no_progress
 from napari_shir.upkeep.damage import Damage
 from napari_shir.upkeep.databases import cache_damage, catalogue_damage
-from napari_shir.upkeep.packs import feature_stores, is_being_written, pack_damage
+from napari_shir.upkeep.packs import feature_stores, pack_damage
 from napari_shir.upkeep.slides import coarse_slide_notes, slide_damage
+from napari_shir.upkeep.tissue import tissue_damage
+
+Store = FeatureStore | TissueStore
 
 _UNCHECKED = "Nothing else was checked or changed."
 _UNERASED = "Traces of what was removed are not all erased yet. Check again when no job is running."
@@ -31,8 +35,8 @@ def check_library(
     library = Library(root, create=False)
     if findings := [damage.treated(library) for damage in catalogue_damage(library)]:
         return CheckReport(findings=findings, notes=[_UNCHECKED])  # it says what is a leftover
-    stores = feature_stores(library)
-    idle = [store for store in stores if not is_being_written(library, store)]
+    stores: list[Store] = [*feature_stores(library), *tissue_stores(library)]
+    idle = [store for store in stores if library.is_read_only or not is_locked(store.lock_file)]
     findings = [d.treated(library) for d in _damage(library, idle, slide_folder, progress)]
     findings += [damage.treated(library) for damage in _traces(library, progress)]
     notes = [_UNERASED] * (not library.is_read_only and _has_traces(library))
@@ -50,7 +54,7 @@ def check_library(
 
 
 def _damage(
-    library: Library, stores: list[FeatureStore], slide_folder: Path | None, progress: Progress
+    library: Library, stores: list[Store], slide_folder: Path | None, progress: Progress
 ) -> Iterator[Damage]:
     for leftover in (path for name in STAGED_IN for path in abandoned(library.root / name)):
         problem = f"A stopped run had left {leftover}."
@@ -62,7 +66,10 @@ def _damage(
     yield from slide_damage(library, slide_folder, progress)
     yield from cache_damage(library)
     for store in stores:
-        yield from pack_damage(library, store, progress)
+        if isinstance(store, TissueStore):
+            yield from tissue_damage(store, progress)
+        else:
+            yield from pack_damage(library, store, progress)
     state, has_encoder = library.state(), any(library.root.glob("cache/*.safetensors"))
     if (
         has_encoder

@@ -1,6 +1,5 @@
 """Feature packs that are damaged, lost, or that nothing lists."""
 
-import re
 import shutil
 from collections.abc import Iterator
 from functools import partial
@@ -9,34 +8,20 @@ from pathlib import Path
 import numpy as np
 import zarr
 
-from napari_shir.atomic import is_locked
 from napari_shir.errors import LibraryError
-from napari_shir.library import FeatureSpec, FeatureStore, Library
-from napari_shir.library.features import FEATURE_VERSION
+from napari_shir.library import FeatureStore, Library
+from napari_shir.library.features import FEATURE_VERSION, stored_features
 from napari_shir.library.pack_files import read_rows
 from napari_shir.progress import Progress
 from napari_shir.upkeep.damage import Damage
 from napari_shir.wording import counted
 
-# Another version's stores are its own.
-_KEY = re.compile(rf"(\w+)-(\d+(?:\.\d+)?)um(-windows)?-v{FEATURE_VERSION}")
 _ENCODED_AGAIN = "Their tiles are encoded again as they are needed."
 
 
 def feature_stores(library: Library) -> list[FeatureStore]:
-    with library.catalogue.read() as db:
-        keys = {key for (key,) in db.execute("SELECT DISTINCT spec FROM stored_regions")}
-    keys |= {folder.name for folder in library.features_folder.glob("*/")}
-    found = filter(None, map(_KEY.fullmatch, sorted(keys)))
-    stores = [
-        FeatureStore(library, FeatureSpec(key[1], float(key[2]), bool(key[3]))) for key in found
-    ]
-    # A repair must not reach outside the library.
-    return [store for store in stores if not store.folder.is_symlink()]
-
-
-def is_being_written(library: Library, store: FeatureStore) -> bool:
-    return not library.is_read_only and is_locked(store.folder.with_name(f"{store.spec.key}.lock"))
+    """Those of this version. Another version's are its own."""
+    return [store for store in stored_features(library) if store.spec.version == FEATURE_VERSION]
 
 
 def pack_damage(library: Library, store: FeatureStore, progress: Progress) -> Iterator[Damage]:
@@ -51,7 +36,7 @@ def pack_damage(library: Library, store: FeatureStore, progress: Progress) -> It
         progress("Checking features", done, len(present))
     if damaged:
         problem = f"{store.folder} had {counted(len(damaged), 'damaged pack')} of features."
-        yield Damage("features", problem, _ENCODED_AGAIN, partial(_drop, library, store, damaged))
+        yield Damage("features", problem, _ENCODED_AGAIN, partial(_drop, store, damaged))
     if lost := listed - on_disk:
         problem = f"{store.folder} had lost {counted(len(lost), 'pack')} of features."
         yield Damage("features", problem, _ENCODED_AGAIN, store.sweep)
@@ -72,9 +57,7 @@ def _is_intact(folder: Path) -> bool:
         return False
 
 
-def _drop(library: Library, store: FeatureStore, names: list[str]) -> None:
-    for file in library.cache_folder.glob("search-*.sqlite"):  # it may have been made from them
-        file.unlink()
+def _drop(store: FeatureStore, names: list[str]) -> None:
     for name in names:
         shutil.rmtree(store.folder / name)
     store.sweep()

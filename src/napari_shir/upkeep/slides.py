@@ -4,15 +4,16 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.archive import case_slides
 from napari_shir.library.catalogue import mark_archive_changed
 from napari_shir.library.locations import location_of, places
-from napari_shir.library.models import stored_models
-from napari_shir.library.scale import coarse_slides, library_scale
+from napari_shir.library.scale import coarse_slides, tissue_scale
 from napari_shir.library.slide_rows import select_slides
+from napari_shir.library.tissue_store import tissue_stores
 from napari_shir.progress import Progress
 from napari_shir.slides import find_slides
 from napari_shir.slides.fingerprints import long_fingerprints
@@ -60,10 +61,12 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
 
 
 def coarse_slide_notes(library: Library) -> list[str]:
-    """Names each slide that is too coarse for the model in use. That is no damage."""
-    uses = (m.summary.encoder for m in stored_models(library) if m.in_use and m.summary)
-    scale = next((use.scale for use in uses if use), None) or library_scale(library)
-    cases = (coarse_slides(key, own, scale) for key, own in case_slides(library).items() if key)
+    """Names each slide that is too coarse for the tissue index. That is no damage."""
+    slides = {key: own for key, own in case_slides(library).items() if key}
+    generations = filter(None, (store.newest() for store in tissue_stores(library)))
+    current = next((generation.scale for generation in generations), None)
+    scale = tissue_scale(chain.from_iterable(slides.values()), current)
+    cases = (coarse_slides(key, own, scale) for key, own in slides.items())
     return [note for own in cases for note in own.values()]
 
 

@@ -12,8 +12,6 @@ from napari_shir.library.cache_file import cache_transaction, is_damage
 from napari_shir.library.catalogue import Catalogue
 from napari_shir.reports.analysis import text_digest
 
-# In a search index: the paths that each entry is made of. Any other path's row is erased.
-ENTRY_PATHS = "entry_paths (serial INTEGER, key TEXT, PRIMARY KEY (serial, key)) WITHOUT ROWID"
 _REPORTS_AT_ONCE = 2_000  # a reader holds up the catalogue's writers
 
 
@@ -28,7 +26,7 @@ def erase_caches(catalogue: Catalogue, folder: Path) -> None:
         try:
             with cache_transaction(file) as db:
                 listed = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-                tables = frozenset(name for (name,) in listed) - {"entry_paths"}
+                tables = frozenset(name for (name,) in listed)
                 if erase := _ERASERS.get(tables):
                     erase(db, catalogue)
         except LibraryError as error:
@@ -38,25 +36,6 @@ def erase_caches(catalogue: Catalogue, folder: Path) -> None:
         else:
             if tables and not erase:
                 file.unlink()
-
-
-def _erase_vectors(db: sqlite3.Connection, catalogue: Catalogue) -> None:
-    """An entry whose case has other paths by now goes too: it may show one that was removed."""
-    stale = set(db.execute("SELECT case_id, paths_stamp FROM entries"))
-    with catalogue.read() as listed:
-        stale -= set(map(tuple, listed.execute("SELECT case_id, paths_stamp FROM case_changes")))
-    db.executemany("DELETE FROM entries WHERE case_id = ? AND paths_stamp = ?", stale)
-    for statement in (
-        f"CREATE TABLE IF NOT EXISTS {ENTRY_PATHS}",
-        # An entry may be older than that table. Only its last path is needed again as it is.
-        """INSERT OR IGNORE INTO entry_paths SELECT serial, last_key FROM entries
-        WHERE serial IN (SELECT serial FROM entries EXCEPT SELECT serial FROM entry_paths)""",
-        """DELETE FROM entry_paths
-        WHERE serial IN (SELECT serial FROM entry_paths EXCEPT SELECT serial FROM entries)""",
-        """DELETE FROM paths
-        WHERE key IN (SELECT key FROM paths EXCEPT SELECT key FROM entry_paths)""",
-    ):
-        db.execute(statement)
 
 
 def _erase_reports(db: sqlite3.Connection, catalogue: Catalogue) -> None:
@@ -82,7 +61,6 @@ def _erase_patches(db: sqlite3.Connection, catalogue: Catalogue) -> None:
 
 
 _ERASERS: dict[frozenset[str], Callable[[sqlite3.Connection, Catalogue], None]] = {
-    frozenset({"entries", "paths"}): _erase_vectors,
     frozenset({"reports"}): _erase_reports,
     frozenset({"slides"}): _erase_patches,
 }

@@ -18,6 +18,7 @@ from napari_shir.library.erasure.caches import cache_databases, erase_caches
 from napari_shir.library.erasure.evaluations import erase_evaluations
 from napari_shir.library.erasure.features import erase_features
 from napari_shir.library.erasure.references import erase_references
+from napari_shir.library.erasure.tissue import erase_tissue
 
 if TYPE_CHECKING:
     from napari_shir.library.library import Library
@@ -123,6 +124,7 @@ def _erase_traces(library: "Library") -> None:
     for leftover in (path for name in STAGED_IN for path in abandoned(root / name)):
         shutil.rmtree(leftover)
     erase_features(catalogue, library.features_folder, reduced)
+    erase_tissue(library)
     erase_caches(catalogue, library.cache_folder)
     erase_evaluations(catalogue, root / "evaluations", reduced)
     with catalogue.write() as db:
