@@ -6,7 +6,7 @@ import sys
 import time
 
 import pytest
-from distributed import LocalCluster
+from distributed import LocalCluster, get_worker
 
 from indexed import contents, new_store, overlapping_views, patchwork, tissue_contents, whole
 from napari_shir import Library
@@ -18,15 +18,20 @@ from napari_shir.indexing.tissue import index_tissue
 from napari_shir.library.tissue_store import TissueStore
 from napari_shir.model import pretrained
 from napari_shir.model.runtimes import fastest_runtime
+from napari_shir.slides import SlideFile
 
 LOOPBACK = "127.0.0.1"
+
+
+def local_cluster(**workers):
+    settings = {"dashboard_address": f"{LOOPBACK}:0", "scheduler_kwargs": {"dashboard": False}}
+    return LocalCluster(host=LOOPBACK, protocol="tcp://", **settings, **workers)
 
 
 @pytest.fixture
 def cluster():
     """A scheduler with no workers."""
-    settings = {"dashboard_address": f"{LOOPBACK}:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=0, host=LOOPBACK, **settings) as cluster:
+    with local_cluster(n_workers=0) as cluster:
         yield cluster
 
 
@@ -88,6 +93,28 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_features_and_index(
     assert killed
     assert len(found[0]) == len(found[1]) == 1
     assert found == results(new_store(tmp_path / "local", runtime.encoder.digest))
+
+
+def test_a_slide_that_kills_every_worker_is_named_and_the_others_are_indexed(
+    runtime, tmp_path, monkeypatch
+):
+    slides = [patchwork(tmp_path / f"{seed}.png", 2, seed) for seed in range(3)]
+    store, open_slide = TissueStore(Library(tmp_path / "library"), "any"), SlideFile.open
+
+    def open_or_die(file):
+        if file == slides[1]:  # to the scheduler, this is a worker that has gone
+            cluster.sync(cluster.scheduler.remove_worker, get_worker().address, stimulus_id="test")
+            raise MemoryError
+        return open_slide(file)
+
+    monkeypatch.setattr(SlideFile, "open", open_or_die)
+    monkeypatch.setattr(cluster_module, "_worker_runtime", lambda _: runtime)
+    with local_cluster(n_workers=3, threads_per_worker=1, processes=False) as cluster:
+        cluster.scheduler.allowed_failures = 0
+        report = index_tissue(store, lambda: runtime, slides, scheduler=cluster.scheduler_address)
+    (problem,) = report.problems
+    assert problem.startswith(f"Every worker that read {slides[1].path} died")
+    assert store.current().slides.keys() == {slides[0].content_key, slides[2].content_key}
 
 
 def test_with_no_workers_it_says_so_and_then_notices_that_the_scheduler_has_gone(
