@@ -9,7 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_shir.api.types import MAX_TOP, Diagnosis, Match, Recommendation
-from napari_shir.engine.asking import AskedImage, AskedText, ask_image, ask_text, unasked
+from napari_shir.engine.image_query import AskedImage, ask_image, unasked
+from napari_shir.engine.text_query import AskedText, ask_text
+from napari_shir.progress import Progress
+from napari_shir.search.scoring import Scores
 from napari_shir.engine.model_vote import are_calibrated, offered_shares, vote_notes
 from napari_shir.engine.queries import Query, require_within
 from napari_shir.engine.serving import Serving
@@ -23,7 +26,7 @@ from napari_shir.search.fusion import (
     fuse_scores,
     standing,
 )
-from napari_shir.search.path_index import Found
+from napari_shir.search.register import Found, Mask
 from napari_shir.search.ranking import NEIGHBOURS, Ranking
 from napari_shir.search_options import METHODS, SearchOptions
 from napari_shir.wording import NO_OTHER_PATIENT, UNFAMILIAR, counted
@@ -34,37 +37,46 @@ _MATCHING_STANDING = 0.8  # a side "matched" a case that is in its top fifth
 _FUSIONS = {"scores": fuse_scores, "ranks": fuse_ranks}
 _NO_REAL_MATCH = "No report shares enough with the text to suggest a diagnosis."
 
-_Best = Callable[[int, str | None], list[Found]]  # so many, of a label or of any
-
 
 @dataclass(frozen=True)
 class _Ranked:
-    best: _Best
-    voters: _Best  # likewise, of the cases that count in the differential
+    """Cases by their numbers in the register."""
+
+    scores: Scores  # NaN for a case that is not offered
+    voters: Scores  # likewise, of those that count in the differential
     shares: dict[str, float] | None
+    neighbours: Sequence[Found] | None = None  # where they are not the best of the voters
     sides_of: Callable[[int], tuple[str, ...]] = lambda number: ("image",)
     is_quoted: Callable[[int], bool] = lambda number: False
 
 
-def answer(serving: Serving, query: Query, top: int, options: SearchOptions) -> Recommendation:
+def answer(
+    serving: Serving, query: Query, top: int, options: SearchOptions, progress: Progress
+) -> Recommendation:
+    """Rank the archive for a query's image, its text or both."""
     require_within("matches", top, MAX_TOP)
     query = replace(query, blinding=options.blinding)
     images = serving.images() if query.regions and METHODS[options.method].image else None
     snapshot, scope = serving.snapshot, serving.scope(query, options.where)
     image = unasked(serving, query)
     if images:
-        image = ask_image(serving, images, snapshot, query, scope, options)
+        image = ask_image(serving, images, query, scope, options, progress)
     text = ask_text(serving, snapshot, query, scope, options)
-    has_image = bool(image.side or image.path)
+    has_image = image.side is not None
     if has_image and text.side and not text.matching.any():  # it would only add noise
         text = AskedText(notes=["No report matches the text, so only the image was compared."])
     weight = _text_weight(snapshot, options) if has_image and text.side else float(bool(text.side))
     notes = [*image.notes, *text.notes]
+    if images and not (images.coder or notes or text.side):
+        notes.append(NO_OTHER_PATIENT)
     result = Recommendation(
         matches=[],
         differential=[],
         attention=image.attention,
         tiles=image.tiles,
+        cell_attention=image.cell_attention,
+        done=image.done,
+        total=image.total,
         neighbours=0,
         trained=image.is_trained or (text.is_trained and not has_image),
         text_weight=weight,
@@ -73,40 +85,32 @@ def answer(serving: Serving, query: Query, top: int, options: SearchOptions) -> 
     if not (has_image or text.side):
         return result
 
-    rows, unfamiliar = serving.register.rows, image.unfamiliar and weight < 1
+    register, unfamiliar = serving.register, image.unfamiliar and weight < 1
     parts = ((image.vote, weight < 1 and not image.unfamiliar), (text.vote, weight > 0))
     votes = [vote for vote, is_counted in parts if vote and is_counted]
-    with serving.lock:
-        allowed = scope.allowed
-        if len(allowed) < len(rows):  # the library has changed meanwhile
-            allowed = np.pad(allowed, (0, len(rows) - len(allowed)))
-        if image.path and not (image.side or text.side):
-            ranking = image.path.images.index.rank(image.path.vector, allowed)
-            ranked = _Ranked(ranking.best, ranking.best, image.path.shares)
-        else:
-            ranked = _rank_all(snapshot, image, text, weight, options, allowed)
-        best = ranked.best(max(top, NEIGHBOURS), None)[:top]
-        neighbours = ranked.voters(NEIGHBOURS, None)
-        counts = Counter(label for found in neighbours for label in rows[found.number].labels)
-        shares = (ranked.shares or {}) if neighbours and not unfamiliar else {}
-        shares = offered_shares(shares, votes)
-        # Of labels that tie, that of the nearer case comes first.
-        labels = sorted({**counts, **shares}, key=lambda x: (-shares.get(x, 0), -counts[x]))
-        labels = [] if unfamiliar else labels[:_MAX_DIAGNOSES]
-        best_of = ranked.best if shares else ranked.voters
-        by_label = {label: best_of(_MATCHES_PER_DIAGNOSIS, label) for label in labels}
-        shown = {found.number: found for part in (best, *by_label.values()) for found in part}
-        path = image.path
-        views = path.images.most_alike_views(list(shown), path.look, path.vector) if path else None
-    matches = _matches(serving, list(shown.values()), views, text, ranked)
+    ranked = _rank(snapshot, image, text, weight, options, scope.allowed)
+    best = register.best(ranked.scores, top)
+    neighbours = ranked.neighbours
+    if neighbours is None:
+        neighbours = register.best(ranked.voters, NEIGHBOURS)
+    counts = Counter(label for found in neighbours for label in register.rows[found.number].labels)
+    shares = offered_shares((ranked.shares or {}) if best and not unfamiliar else {}, votes)
+    shares = shares if neighbours or not text.side else {}
+    # Of labels that tie, that of the nearer case comes first.
+    labels = sorted({**counts, **shares}, key=lambda x: (-shares.get(x, 0), -counts[x]))
+    labels = [] if unfamiliar else labels[:_MAX_DIAGNOSES]
+    among = ranked.scores if shares else ranked.voters
+    by_label = {label: register.best(among, _MATCHES_PER_DIAGNOSIS, label) for label in labels}
+    shown = {found.number: found for part in (best, *by_label.values()) for found in part}
+    matches = _matches(serving, list(shown.values()), image, text, ranked)
 
     if unfamiliar:
         notes.append(UNFAMILIAR)
-    if best and not neighbours:
+    if text.side and best and not neighbours:
         notes.append(_NO_REAL_MATCH)
-    elif uncounted := len(set(best[:NEIGHBOURS]) - set(neighbours)):
+    elif text.side and (uncounted := len(set(best[:NEIGHBOURS]) - set(neighbours))):
         notes.append(f"The differential leaves out {counted(uncounted, 'weakly matching case')}.")
-    if not best and not (has_image and serving.tally.pending_cases):
+    if not best and not (images and images.unindexed_cases):
         notes.append("No case passes the filter." if options.where else NO_OTHER_PATIENT)
     if labels:
         notes += vote_notes(votes, bool(shares), counts)
@@ -141,30 +145,33 @@ def _text_weight(snapshot: Snapshot, options: SearchOptions) -> float:
     return model.card.score_text_weight if model else EVEN_TEXT_WEIGHT
 
 
-def _rank_all(
+def _rank(
     snapshot: Snapshot,
     image: AskedImage,
     text: AskedText,
     weight: float,
     options: SearchOptions,
-    allowed: NDArray[np.bool_],
+    allowed: Mask,
 ) -> _Ranked:
     """Fusion weighs each case against all the others, so it scores every one.
 
     A text alone offers the reports that have any of it, and those that really match vote.
     Beside an image, a case takes part by its tissue or by a report that really matches.
     """
+    if image.side and not text.side:
+        count = min(len(allowed), len(image.side.scores))
+        scores = np.where(allowed[:count], image.side.scores[:count], np.nan)
+        return _Ranked(scores, scores, image.side.shares, image.neighbours)
     roster, numbers = snapshot.roster, snapshot.numbers
-    by_image = image.side or (image.path.side(snapshot) if image.path else None)
-    if by_image and image.unfamiliar:  # such tissue has no diagnosis to add to the text's
-        by_image = replace(by_image, shares=None)
+    by_image = image.side.take(numbers) if image.side else None
+    if text.side and options.order == "resemblance":
+        text = replace(text, side=replace(text.side, scores=text.side.likeness))
     side = by_image or text.side
     if by_image and text.side:
         side = _FUSIONS[METHODS[options.method].fusion](roster, by_image, text.side, weight)
     assert side
     parts = (("image", by_image, 1 - weight), ("report", text.side, weight))
     standings = {name: standing(own.scores) for name, own, part in parts if own and part}
-    places: dict[int, int] = {}  # in the roster, by number
     offered = voting = quoted = allowed[numbers]
     if text.side and text.side.overlap and "image" not in standings:
         offered = quoted = offered & (text.side.overlap.coverage > 0)
@@ -175,10 +182,7 @@ def _rank_all(
             standings["report"][~text.matching] = np.nan
         offered = voting = offered & (text.matching | ~np.isnan(standings["image"]))
 
-    def best(ranking: Ranking, count: int, label: str | None) -> list[Found]:
-        hits = ranking.best(count, label)
-        places.update((numbers[hit.path], hit.path) for hit in hits)
-        return [Found(numbers[hit.path], hit.score, hit.case.case_id) for hit in hits]
+    places = snapshot.places
 
     def sides_of(number: int) -> tuple[str, ...]:
         values = {name: float(part[places[number]]) for name, part in standings.items()}
@@ -186,30 +190,23 @@ def _rank_all(
         bar = min(_MATCHING_STANDING, max(own.values()))
         return tuple(name for name, value in own.items() if value >= bar)
 
-    every = roster.rank(np.where(offered, side.scores, np.nan))
-    voters = replace(every, order=every.order[voting[every.order]])
-    return _Ranked(
-        partial(best, every),
-        partial(best, voters),
-        side.shares,
-        sides_of,
-        lambda number: bool(quoted[places[number]]),
-    )
+    scores = np.full((2, len(allowed)), np.nan, np.float32)
+    own = side.likeness if options.order == "resemblance" else side.scores
+    scores[:, numbers] = np.where([offered, offered & voting], own, np.nan)
+    return _Ranked(*scores, side.shares, None, sides_of, lambda n: bool(quoted[places[n]]))
 
 
 def _matches(
-    serving: Serving,
-    shown: Sequence[Found],
-    views: dict[int, View] | None,
-    text: AskedText,
-    ranked: _Ranked,
+    serving: Serving, shown: Sequence[Found], image: AskedImage, text: AskedText, ranked: _Ranked
 ) -> dict[int, Match]:
-    """By number. With no `views`, each case shows the start of its first path."""
+    """By number. A case with no pair shows the start of its first path."""
     rows = {found.number: serving.register.rows[found.number] for found in shown}
     ids = {found.case_id: found.number for found in shown}
-    if views is None:
-        cases = case_paths(serving.library, ids)
-        views = {ids[case.row.case_id]: case.paths[0].views[0] for case in cases if case.paths}
+    pairs = image.pairing.of(list(rows)) if image.pairing else {}
+    views = {number: pair.view for number, (_, pair) in pairs.items()}
+    unpaired = [row.case_id for n, row in rows.items() if row.slide_ids and n not in pairs]
+    cases = case_paths(serving.library, unpaired)
+    views |= {ids[case.row.case_id]: case.paths[0].views[0] for case in cases if case.paths}
     quoted = [case_id for case_id, number in ids.items() if ranked.is_quoted(number)]
     texts = serving.library.reports.texts(quoted) if text.side else {}
     passages = dict(zip(texts, text.passages_of(list(texts.values())), strict=True))
@@ -219,6 +216,8 @@ def _matches(
             score=score,
             labels=rows[number].labels,
             view=views.get(number),
+            query_view=pairs[number][0] if number in pairs else None,
+            resemblance=pairs[number][1].resemblance if number in pairs else None,
             has_report=rows[number].has_report,
             sides=ranked.sides_of(number),
             passage=passages.get(case_id, ""),

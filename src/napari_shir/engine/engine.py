@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,7 +21,6 @@ from napari_shir.api.types import (
 )
 from napari_shir.engine.answer import answer
 from napari_shir.engine.evidence_mapper import EvidenceMapper
-from napari_shir.engine.images import present_labels
 from napari_shir.engine.prefetch import Prefetcher
 from napari_shir.engine.queries import (
     Query,
@@ -33,8 +32,15 @@ from napari_shir.engine.queries import (
     slide_query,
 )
 from napari_shir.engine.region_search import similar_regions
-from napari_shir.engine.serving import Serving, Tally
-from napari_shir.engine.view_coder import ViewCoder
+from napari_shir.engine.serving import Serving
+from typing import TypeVar
+from napari_shir.engine.encoders import Encoders
+from napari_shir.engine.query_coder import QueryCoder
+from napari_shir.indexing.graph import IndexReport
+from napari_shir.indexing.tissue import index_archive
+from napari_shir.library.tissue_packs import IndexChangedError
+from napari_shir.library.tissue_store import TissueStore
+from napari_shir.wording import NO_OTHER_PATIENT
 from napari_shir.errors import ModelError, ShirError
 from napari_shir.evaluation import EvaluateOptions, Evaluation, evaluate
 from napari_shir.library import CaseSource, Library
@@ -50,18 +56,19 @@ from napari_shir.search_options import Blinding, SearchOptions
 from napari_shir.slides import Rect, Region, open_slide
 from napari_shir.slides.polygon import Polygon, bounding_rect
 from napari_shir.training import job
-from napari_shir.training.active import active_model
-from napari_shir.training.indexing import IndexReport
-from napari_shir.training.searchable import Filer
 
 _REPORTS_READ_AHEAD = 500  # more wait for the first text, so that a server is soon ready
+_TILES_A_STEP = 64  # of wide views, where a reader waits for each answer
+
+Result = TypeVar("Result")
 
 
 class Engine:
     """Follows the library's changes by itself. Any thread may call it.
 
-    It indexes what is missing before it answers. With `defers_backlog` it does so only if that is
-    little, and otherwise serves what is indexed while `shir index` does the rest.
+    It indexes what is missing before it answers, and encodes all of a wide view. With
+    `defers_backlog` it does only a little of either: it serves what is indexed while `shir index`
+    does the rest, and refines its answer to a wide view each time that it is asked again.
     """
 
     def __init__(
@@ -71,8 +78,7 @@ class Engine:
         self._outer_progress, self._defers_backlog = progress, defers_backlog
         self._device = device_name()
         self._following, self._loading = threading.Lock(), threading.RLock()
-        self._coder: ViewCoder | None = None
-        self._coder_mark: ArchiveMark | None = None
+        self._encoders: Encoders | None = None
         self._serving: Serving | None = None
         self._mapper: EvidenceMapper | None = None
         self._activities: dict[int, Activity] = {}  # by thread
@@ -84,11 +90,17 @@ class Engine:
         top: int = DEFAULT_TOP,
         text: str = "",
         options: SearchOptions | None = None,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> Recommendation:
-        """Rank the archive for a path, a text or both. No case of its own patient is returned."""
-        with self._request() as serving:
-            query = path_query(serving.slide, views, options.slide_id if options else None)
-            return answer(serving, query.with_text(text), top, options or SearchOptions())
+        """Rank the archive for a path, a text or both. No case of its own patient is returned.
+
+        `like` and `unlike` are archived regions that the reader marked as right or wrong.
+        """
+        query = path_query(self._current().slide, views, options.slide_id if options else None)
+        query = query.with_text(text).with_marks(self.library, like, unlike)
+        return self._answer(query, top, options)
 
     def prefetch(self, views: Sequence[View], wait: bool = False) -> None:
         """Encode these views in the background, the first at once and the rest gently.
@@ -98,12 +110,14 @@ class Engine:
         require_within("views to prefetch", len(views), MAX_PREFETCHED_VIEWS, least=0)
         wanted = tuple(views)
 
-        def wish() -> tuple[ViewCoder, list[Region]]:
+        def wish() -> tuple[QueryCoder, list[Region]]:
             serving = self._current()
             slides = [serving.slide(view.slide_id) for view in wanted]
             pairs = zip(slides, wanted, strict=True)
             regions = [Region(s, view.rect) for s, view in pairs if is_encodable_stain(s.stain)]
-            return self._coder_for(serving.mark), regions
+            if (coder := serving.images().coder) is None:
+                raise ShirError(NO_OTHER_PATIENT)
+            return coder, regions
 
         self._prefetcher.replace(wish)
         if wait:
@@ -117,9 +131,12 @@ class Engine:
         top: int = DEFAULT_TOP,
         text: str = "",
         options: SearchOptions | None = None,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> Recommendation:
-        """Rank the archive for rectangles of any slide, or else for its proposed path."""
-        query = slide_query(self.library, path, rects, mpp)
+        """Rank the archive for rectangles of any slide, or else for all of it."""
+        query = slide_query(self.library, path, rects, mpp).with_marks(self.library, like, unlike)
         return self._answer(query.with_text(text), top, options)
 
     def recommend_cases(
@@ -142,9 +159,13 @@ class Engine:
         polygon: Polygon = (),
         top: int = DEFAULT_TOP,
         blinding: Blinding | None = None,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> SimilarRegions:
         """The archived regions most like a view, or like the part of it inside a polygon."""
         query = path_query(partial(listed_slide, self.library), [view])
+        query = query.with_marks(self.library, like, unlike)
         return self._similar_regions(replace(query, blinding=blinding), polygon, top)
 
     def similar_regions_of_slide(
@@ -154,10 +175,14 @@ class Engine:
         polygon: Polygon = (),
         mpp: float | None = None,
         top: int = DEFAULT_TOP,
+        *,
+        like: Sequence[View] = (),
+        unlike: Sequence[View] = (),
     ) -> SimilarRegions:
         """Likewise for any slide: for a rectangle, a polygon, or else all of it."""
         rect = rect or (bounding_rect(polygon) if polygon else open_slide(path).bounds)
-        return self._similar_regions(slide_query(self.library, path, [rect], mpp), polygon, top)
+        query = slide_query(self.library, path, [rect], mpp).with_marks(self.library, like, unlike)
+        return self._similar_regions(query, polygon, top)
 
     def evidence(
         self,
@@ -182,11 +207,11 @@ class Engine:
     def evidence_of_slide(
         self, path: str | os.PathLike[str], label: str | None = None, mpp: float | None = None
     ) -> EvidenceMap:
-        """Map all of any slide; by default, for the label that its proposed path suggests."""
+        """Map all of any slide; by default, for the label that it suggests."""
         query = slide_query(self.library, path, [bounds := open_slide(path).bounds], mpp)
         if label is not None:
             return self._evidence(query, label, [bounds], None)
-        labels = present_labels(self.library, self._current_mapper().model).names
+        labels = self._current().present_labels(self._current_mapper().model).names
         result = self.recommend_slide(path, mpp=mpp)
         suggested = [d.label for d in result.differential]
         suggested += [name for match in result.matches for name in match.labels]
@@ -197,56 +222,47 @@ class Engine:
 
     def prepare(self) -> Status:
         """Load the models and index what is missing now, so that no recommendation has to."""
-        tiles = self._coder_for(archive_mark(self.library)).tiles
+        encoders = self._encoders_for(archive_mark(self.library))
         with ThreadPoolExecutor(1) as other_core:
-            compiling = other_core.submit(lambda: tiles.runtime)
-            with self._request() as serving, serving.lock:
-                serving.images().familiarity()
+            compiling = other_core.submit(encoders.compile)
+            self._search(lambda serving: serving.images().index.prepare())
             compiling.result()
         with self._request() as serving:
-            if (
-                serving.register.with_report & serving.register.diagnosed
-            ).sum() <= _REPORTS_READ_AHEAD:
+            if serving.searchable_cases(None) <= _REPORTS_READ_AHEAD:
                 _ = serving.snapshot.reports
         return self.status()
 
     def status(self) -> Status:
         """Answers at once, whatever else is running."""
         serving, mark = self._serving, archive_mark(self.library)
-        if serving:
-            serving.look_for_entries()
-        images, tally = (serving.loaded_images, serving.tally) if serving else (None, Tally())
+        images = serving.loaded_images() if serving else None
+        model = images.encoders.model if images else None
         return Status(
             device=self._device,
             model=mark.state.active_model,
             text_model=mark.state.active_text_model,
-            labels=images.labels.names if images else (),
-            encoder=images.coder.model.encoder.card.credit if images else None,
-            ready=images is not None and tally.mark == mark,
-            searchable_cases=tally.searchable_cases,
-            pending_cases=tally.pending_cases,
+            labels=serving.present_labels(model).names if serving and model else (),
+            encoder=images.encoders.frozen.encoder.card.credit if images else None,
+            ready=serving is not None and serving.ready_at == mark,
+            searchable_cases=serving.searchable_cases(images) if serving else 0,
+            pending_cases=images.pending_cases if images else 0,
+            unindexed_cases=images.unindexed_cases if images else 0,
             activity=next(iter(self._activities.copy().values()), None),
-            problems=tally.problems,
+            problems=images.problems if images else [],
         )
 
     def index(self, scheduler: str | None = None) -> IndexReport:
-        """Encode whatever the archive's paths lack. Cases become searchable in batches.
+        """Build whatever the tissue index lacks. Every case is searchable early, by a sample.
 
         With a `scheduler`, the address of a Dask cluster that shares the storage, it runs there.
         """
-        report, self._serving = IndexReport(), None
+        report = IndexReport()
         with postponing_erasure(self.library), self._request() as serving:
-            cases = case_paths(self.library)
-            if any(case.paths for case in cases):
-                coder = self._coder_for(serving.mark)
-                report = Filer(self.library, coder.model).index(
-                    cases,
-                    lambda: coder.tiles.runtime,
-                    self._progress,
-                    scheduler,
-                    keeps_all_features=True,
-                )
-                serving.images()
+            diagnosed = serving.register.diagnosed()
+            if (diagnosed & serving.register.with_slides[: len(diagnosed)]).any():
+                frozen = self._encoders_for(serving.mark).frozen
+                store = TissueStore(self.library, frozen.encoder.digest)
+                report = index_archive(store, frozen, self._progress, scheduler)
             _ = serving.snapshot.reports
         return report
 
@@ -261,19 +277,29 @@ class Engine:
 
     def clear_caches(self) -> None:
         """Forget the tiles and views of earlier queries."""
-        if self._coder:
-            self._coder.forget()
+        if (serving := self._serving) and (images := serving.loaded_images()) and images.coder:
+            images.coder.forget()
 
     def _answer(self, query: Query, top: int, options: SearchOptions | None) -> Recommendation:
-        with self._request() as serving:
-            return answer(serving, query, top, options or SearchOptions())
+        own = options or SearchOptions()
+        if own.most_tiles is None and self._defers_backlog:
+            own = replace(own, most_tiles=_TILES_A_STEP)
+        return self._search(lambda serving: answer(serving, query, top, own, self._progress))
 
     def _similar_regions(self, query: Query, polygon: Polygon, top: int) -> SimilarRegions:
         require_within("matches", top, MAX_REGION_TOP)
         if polygon:
             bounding_rect(polygon)
+        return self._search(lambda serving: similar_regions(serving, query, polygon, top))
+
+    def _search(self, search: Callable[[Serving], Result]) -> Result:
+        """Another process may replace a part of the tissue index just as it is being read."""
         with self._request() as serving:
-            return similar_regions(serving, query, polygon, top)
+            try:
+                return search(serving)
+            except IndexChangedError:
+                serving.images(rereads=True)
+                return search(serving)
 
     def _evidence(
         self, query: Query, label: str, rects: Sequence[Rect], most_tiles: int | None
@@ -282,13 +308,12 @@ class Engine:
             require_within("tiles", most_tiles, sys.maxsize)
         mapper = self._current_mapper()
         require_usable(query, mapper.model.card.evidence_scale)
-        slide, labels = query.regions[0].slide, present_labels(self.library, mapper.model)
+        slide, labels = query.regions[0].slide, self._current().present_labels(mapper.model)
         return mapper.map(slide, labels, label, rects, most_tiles, self._outer_progress)
 
     def _current_mapper(self) -> EvidenceMapper:
         with self._loading:
-            model = self._coder_for(archive_mark(self.library)).model
-            if not isinstance(model, TrainedModel):
+            if (model := self._encoders_for(archive_mark(self.library)).model) is None:
                 raise ModelError("An evidence map needs a trained model. Train one first.")
             if self._mapper is None or self._mapper.model is not model:
                 self._mapper = EvidenceMapper(model, self.library.cache_folder)
@@ -309,19 +334,15 @@ class Engine:
             serving, mark = self._serving, archive_mark(self.library)
             if serving is None or not serving.follow(mark):
                 serving = self._serving = Serving(
-                    self.library, mark, self._coder_for, self._defers_backlog, self._progress
+                    self.library, mark, self._encoders_for, self._defers_backlog, self._progress
                 )
             return serving
 
-    def _coder_for(self, mark: ArchiveMark) -> ViewCoder:
+    def _encoders_for(self, mark: ArchiveMark) -> Encoders:
         with self._loading:
-            if self._coder is None or mark != self._coder_mark:
-                loaded = self._coder.model if self._coder else None
-                model = active_model(self.library, mark.state.active_model, loaded)
-                if self._coder is None or model is not loaded:
-                    self._coder = ViewCoder(model, self.library.cache_folder)
-                self._coder_mark = mark
-            return self._coder
+            if self._encoders is None or self._encoders.model_name != mark.state.active_model:
+                self._encoders = Encoders(self.library, mark.state.active_model)
+            return self._encoders
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         self._activities[threading.get_ident()] = Activity(stage=stage, done=done, total=total)

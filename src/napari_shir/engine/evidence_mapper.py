@@ -104,9 +104,6 @@ class EvidenceMapper:
     def _encode(self, known: _Mapped, tiles: list[Tile], progress: Progress) -> None:
         runtime, head = self._runtime, self.model.networks.evidence
 
-        def read_out(pixels: Pixels) -> Cells:
-            return head.read(runtime(pixels), pixels)
-
         with ThreadPoolExecutor(runtime.threads) as pool:
             for start in range(0, len(tiles), _TILES_AT_ONCE):
                 batch = tiles[start : start + _TILES_AT_ONCE]

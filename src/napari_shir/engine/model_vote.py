@@ -39,9 +39,8 @@ class Vote:
     ) -> "Vote":
         """Judge the `shares` that this model gives."""
         register, kind = serving.register, _KINDS[type(model)]
-        with serving.lock:
-            comparable = register.facts["has_slides"] if kind == "slides" else register.with_report
-            offered = register.labels_among(scope.allowed & comparable[: len(scope.allowed)])
+        comparable = register.with_slides if kind == "slides" else register.with_report
+        offered = register.labels_among(scope.allowed & comparable[: len(scope.allowed)])
         relabelled = serving.relabelled(model.name, model.card.label_revision)
         vote = cls(kind, shares, offered, model.card.is_calibrated and not relabelled)
 

@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 
 from dask.system import CPU_COUNT
 
-from napari_shir.engine.view_coder import ViewCoder
+from napari_shir.engine.query_coder import QueryCoder
 from napari_shir.errors import ShirError
 from napari_shir.slides import Region
 
-Wish = Callable[[], tuple[ViewCoder, Sequence[Region]]]
+Wish = Callable[[], tuple[QueryCoder, Sequence[Region]]]
 
 _NICENESS = 10  # not the lowest: a request may have to wait for this thread's tile
 _WINDOWS_BELOW_NORMAL, _MACOS_UTILITY = -1, 0x11
@@ -61,26 +61,26 @@ class Prefetcher:
             if not self._awaits_turn(wish):
                 return
             coder, regions = wish()
-            threads = coder.tiles.runtime.threads
+            threads = coder.threads
             with suppress(ShirError):
                 for first in regions[:1]:
-                    coder.tiles.batches(first)  # its tiles are chosen once, not by every thread
+                    coder.batches(first)  # its tiles are chosen once, not by every thread
                     job = (self._encode, wish, coder, [first])
                     wait([self._eager.submit(*job) for _ in range(threads)])
                     if self._awaits_turn(wish):
-                        coder.code([first])
+                        coder.prepare(first)
             with self._changed:
                 for _ in range(max(1, threads // 2) if wish is self._wish else 0):
                     self._work.append(self._gentle.submit(self._encode, wish, coder, regions[1:]))
 
-    def _encode(self, wish: Wish, coder: ViewCoder, regions: Sequence[Region]) -> None:
+    def _encode(self, wish: Wish, coder: QueryCoder, regions: Sequence[Region]) -> None:
         """Several threads run this side by side: each passes over what another has begun."""
         for region in regions:
             with suppress(ShirError):
-                for batch in coder.tiles.batches(region) if self._awaits_turn(wish) else ():
+                for encode in coder.batches(region) if self._awaits_turn(wish) else ():
                     if not self._awaits_turn(wish):
                         return
-                    coder.tiles.encode(batch)
+                    encode()
 
     def _awaits_turn(self, wish: Wish) -> bool:
         """False once the wish has been replaced, or the program is ending."""

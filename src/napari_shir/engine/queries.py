@@ -4,33 +4,39 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from napari_shir.api.types import MAX_PATH_VIEWS
+from napari_shir.api.types import MAX_MARKED_REGIONS, MAX_PATH_VIEWS
 from napari_shir.errors import LibraryError, ShirError, SlideError
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.intake import IncomingCase
 from napari_shir.library.patient_names import patients_in_names
 from napari_shir.library.records import is_encodable_stain
-from napari_shir.paths import View, propose_views
+from napari_shir.paths import View
 from napari_shir.reports import checked_report
 from napari_shir.search_options import Blinding
 from napari_shir.slides import Rect, Region, SlideFile, TileGrid, describe_slide
 from napari_shir.slides.scale import supports
 
+UNLISTED = 0  # in a view, the id of a slide that the library does not list
 _ID_BITS = 63  # SQLite's
 
 
 @dataclass(frozen=True)
 class Query:
+    """What is searched with, and whose it is."""
+
     regions: list[Region]
+    views: list[View]  # the same, as a match names them
     other_stains: dict[str, str]  # by fingerprint, for the slides that are not H&E
     case_ids: set[str]  # the library's cases that it is, or is part of
     patient_ids: set[str]
     text: str = ""
     blinding: Blinding | None = None
+    like: Sequence[Region] = ()
+    unlike: Sequence[Region] = ()
 
     def __post_init__(self) -> None:
         require_within("views in a path", len(self.regions), MAX_PATH_VIEWS, least=0)
-        for region in self.regions:
+        for region in (*self.regions, *self.like, *self.unlike):
             slide, rect = region.slide, region.rect
             if not (-rect.width < rect.x < slide.width and -rect.height < rect.y < slide.height):
                 raise ShirError(
@@ -40,6 +46,15 @@ class Query:
 
     def with_text(self, text: str) -> "Query":
         return replace(self, text=checked_report(text)) if text else self
+
+    def with_marks(self, library: Library, like: Sequence[View], unlike: Sequence[View]) -> "Query":
+        """With the regions that the reader marked as right and as wrong."""
+
+        def regions(views: Sequence[View]) -> list[Region]:
+            require_within("marked regions", len(views), MAX_MARKED_REGIONS, least=0)
+            return [Region(library.slide(view.slide_id), view.rect) for view in views]
+
+        return replace(self, like=regions(like), unlike=regions(unlike)) if like or unlike else self
 
 
 def listed_slide(library: Library, slide_id: int) -> SlideRecord:
@@ -59,6 +74,7 @@ def path_query(
     slides = {slide_id: slide_of(slide_id) for slide_id in ids}
     return Query(
         [Region(slides[view.slide_id], view.rect) for view in views],
+        list(views),
         {s.fingerprint: s.stain for s in slides.values() if not is_encodable_stain(s.stain)},
         {slide.case_id for slide in slides.values() if slide.case_id},
         patients_in_names(slide.path.name for slide in slides.values() if not slide.case_id),
@@ -68,11 +84,13 @@ def path_query(
 def slide_query(
     library: Library, path: str | os.PathLike[str], rects: Sequence[Rect], mpp: float | None
 ) -> Query:
-    """With no rectangles, the slide's proposed path."""
+    """With no rectangles, the whole slide."""
     file = describe_slide(path, mpp, library.slides_with_sample)
     known = library.find_slide(file.fingerprint)
+    rects = rects or [file.bounds]
     return Query(
-        [Region(file, rect) for rect in rects or propose_views(file)],
+        [Region(file, rect) for rect in rects],
+        [View.of(known.id if known else UNLISTED, rect) for rect in rects],
         {file.fingerprint: known.stain} if known and not is_encodable_stain(known.stain) else {},
         _cases_of(library, [file]) or set(filter(None, [library.case_named_like(file.path.name)])),
         patients_in_names([file.path.name]),
@@ -80,10 +98,13 @@ def slide_query(
 
 
 def case_query(library: Library, case: IncomingCase) -> Query:
-    entry = case.entry
+    """Each of a case's H&E slides whole, and its report."""
+    entry, files = case.entry, [s.file for s in case.slides if is_encodable_stain(s.stain)]
+    listed = (library.find_slide(file.fingerprint) for file in files)
     return Query(
-        [Region(slide.file, rect) for slide in case.slides for rect in slide.proposed],
-        {},  # a slide of another stain has no proposed views
+        [Region(file, file.bounds) for file in files],
+        [View.of(s.id if s else UNLISTED, f.bounds) for f, s in zip(files, listed, strict=True)],
+        {},
         {entry.case_id, *_cases_of(library, [slide.file for slide in case.slides])},
         {entry.patient_id or entry.case_id},
         entry.report or "",
@@ -100,7 +121,7 @@ def _cases_of(library: Library, files: Sequence[SlideFile]) -> set[str]:
     return set(filter(None, map(case_of, files)))
 
 
-def unusable_slides(query: Query, scale: float) -> dict[str, str]:
+def unusable_slides(query: Query, scale: float | None = None) -> dict[str, str]:
     """By fingerprint, why each slide that cannot be encoded is left out."""
     reasons = {}
     for slide in {region.slide.fingerprint: region.slide for region in query.regions}.values():
@@ -108,7 +129,7 @@ def unusable_slides(query: Query, scale: float) -> dict[str, str]:
             reasons[slide.fingerprint] = f"{slide.path.name} is {stain}; only H&E is compared."
             continue
         try:
-            if not supports(slide.mpp, scale):
+            if scale and not supports(slide.mpp, scale):
                 TileGrid(slide, scale)  # which says why
             if isinstance(slide, SlideRecord) and slide.replaced:
                 slide.open()  # a reading that began on it goes on without those views
@@ -117,7 +138,7 @@ def unusable_slides(query: Query, scale: float) -> dict[str, str]:
     return reasons
 
 
-def require_usable(query: Query, scale: float) -> None:
+def require_usable(query: Query, scale: float | None) -> None:
     if reasons := unusable_slides(query, scale):
         raise SlideError(" ".join(reasons.values()))
 

@@ -2,25 +2,27 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
+from napari_shir.engine.comparisons import Comparisons
+from napari_shir.engine.encoders import Encoders
 from napari_shir.engine.filters import Filters
-from napari_shir.engine.images import Images
+from napari_shir.engine.image_search import Images, ImageSearch
 from napari_shir.engine.queries import Query, listed_slide
 from napari_shir.engine.snapshot import ParsedCases, Snapshot
-from napari_shir.engine.view_coder import ViewCoder
 from napari_shir.library import Library
 from napari_shir.library.archive import ArchiveMark, descends_from
 from napari_shir.library.case_rows import CaseRow
 from napari_shir.library.labels import label_key, label_keys
 from napari_shir.library.model_cases import sampled_cases
 from napari_shir.library.unread import withheld_by
+from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
-from napari_shir.search.register import Register
+from napari_shir.search.present_labels import PresentLabels
+from napari_shir.search.register import Mask, Register
 
 _REMEMBERED_SLIDES, _REMEMBERED_READERS = 1_000, 8
 _SAMPLED_CASES_OF_A_LABEL = 100
@@ -28,41 +30,37 @@ _RETIRED_NUMBERS = 50_000  # and as many again as there are cases; then it is ch
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Counted when something changes, so that a status costs nothing."""
-
-    mark: ArchiveMark | None = None  # that the slides have been brought up to
-    searchable_cases: int = 0
-    pending_cases: int = 0
-    problems: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class Scope:
     """Whose a query is, and which cases may answer it."""
 
     own_cases: list[CaseRow]  # all those of its patients
-    allowed: NDArray[np.bool_]  # by number
+    others: Mask  # every diagnosed case but those
+    allowed: Mask  # those of them that pass the filter and the blinding
 
 
 class Serving:
-    """Any thread may call it. `lock` is held to change the index, and to search it."""
+    """What an engine holds of one library. Any thread may call it."""
 
     def __init__(
         self,
         library: Library,
         mark: ArchiveMark,
-        coder_for: Callable[[ArchiveMark], ViewCoder],
+        encoders_for: Callable[[ArchiveMark], Encoders],
         defers_backlog: bool,
         progress: Progress,
     ) -> None:
-        self.library, self.lock = library, threading.RLock()
-        self.register, self.tally = Register(library), Tally()
-        self.loaded_images: Images | None = None
-        self._coder_for, self._defers_backlog, self._progress = coder_for, defers_backlog, progress
+        self.library, self.register = library, Register(library)
+        self.ready_at: ArchiveMark | None = None  # that the slides have been brought up to
+        self._encoders_for, self._progress = encoders_for, progress
+        self._new_search = partial(
+            ImageSearch, library, self.register, defers_backlog=defers_backlog, progress=progress
+        )
+        self._search: ImageSearch | None = None
+        self._loading = threading.Lock()
         self._parsed = ParsedCases(library, self.register, progress)
         self._filters = Filters(self.register)
         self._learned = cache(partial(_learned_by, library))
+        self._labels = cache(partial(PresentLabels, library))
         self._move_to(mark)
 
     def follow(self, mark: ArchiveMark) -> bool:
@@ -72,98 +70,73 @@ class Serving:
         if (
             mark.label_revision != self.mark.label_revision
             or not descends_from(self.library, self.mark)
-            or len(self.register) > 2 * len(self.register.numbers) + _RETIRED_NUMBERS
+            or 2 * self.register.retired > len(self.register) + _RETIRED_NUMBERS
         ):
             return False
-        with self.lock:
-            self._move_to(mark)
+        self._move_to(mark)
         return True
 
-    def images(self) -> Images:
-        """Up to date, but for a backlog that is deferred."""
-        with self.lock:
-            if (images := self.loaded_images) and images.has_lost_entries:
-                images = None
-            if images and self.tally.mark == self.mark:
-                self.look_for_entries()
-                return images
-            coder = self._coder_for(self.mark)
-            if images is None or images.coder is not coder:
-                images = Images(self.library, self.register, coder)
-            self.loaded_images = None  # after a failure it is loaded anew
-            images.follow()
-            images.work_off_backlog(self._defers_backlog, self._progress)
-            self.loaded_images = images
-            self._count(self.mark)
-            return images
+    def images(self, rereads: bool = False) -> Images:
+        """Up to date, but for a backlog that is deferred. With `rereads`, damage is noticed too."""
+        encoders = self._encoders_for(mark := self.mark)
+        with self._loading:
+            search, digest = self._search, encoders.frozen.encoder.digest
+            if search is None or search.latest.encoders.frozen.encoder.digest != digest:
+                search = self._search = self._new_search(encoders)
+        images = search.current(encoders, rereads)
+        self.ready_at = mark
+        return images
 
-    def look_for_entries(self) -> None:
-        """Take in what another process has indexed. It gives way to any other caller."""
-        if (self.tally.pending_cases or self.tally.problems) and self.lock.acquire(blocking=False):
-            try:
-                if self.loaded_images and self.tally.mark == self.mark:
-                    self.loaded_images.follow()
-                    self._count(self.mark)
-            finally:
-                self.lock.release()
+    def loaded_images(self) -> Images | None:
+        """At once, with what another process has indexed; None until a query has needed them."""
+        if (search := self._search) is None or self.ready_at is None:
+            return None
+        search.follow_other_writers()
+        return search.latest
+
+    def searchable_cases(self, images: Images | None) -> int:
+        """How many diagnosed cases have a report, or tissue in the index."""
+        diagnosed = self.register.diagnosed()
+        searchable = self.register.with_report[: len(diagnosed)].copy()
+        if images:
+            searchable[: len(images.with_tissue)] |= images.with_tissue[: len(diagnosed)]
+        return int(np.count_nonzero(searchable & diagnosed))
+
+    def present_labels(self, model: TrainedModel) -> PresentLabels:
+        """The model's labels under the names that they have now."""
+        return self._labels(model.labels, model.card.label_revision)
 
     def scope(self, query: Query, where: dict[str, str]) -> Scope:
         """A query's own patients are never allowed, also where its text is a copy of a report."""
-        snapshot = self.snapshot
-        patients = query.patient_ids | (
-            snapshot.patients_with_report(query.text) if query.text else set()
-        )
-        passing = (
-            self._filters.passing(where, snapshot.rules, snapshot.categories) if where else None
-        )
+        snapshot, register = self.snapshot, self.register
         withheld = self._withheld(query.blinding) if query.blinding else frozenset()
-        with self.lock:
-            patients |= {row.patient_id for row in map(self.register.find, query.case_ids) if row}
-            own, allowed = self.register.of_patients(patients), self.register.diagnosed.copy()
-            allowed[own] = False
-            numbers = self.register.numbers
-            allowed[[numbers[case_id] for case_id in withheld if case_id in numbers]] = False
-        allowed = allowed if passing is None else allowed[: len(passing)] & passing
-        return Scope([self.register.rows[number] for number in own], allowed)
+        patients = query.patient_ids | {row.patient_id for row in register.find(query.case_ids)}
+        patients |= snapshot.patients_with_report(query.text) if query.text else set()
+        own, others = register.split_by_patient(patients)
+        allowed = others & register.diagnosed(withheld)[: len(others)] if withheld else others
+        if where:
+            passing = self._filters.passing(where, snapshot.rules, snapshot.categories)
+            allowed = allowed & passing[: len(allowed)]
+        return Scope(own, others, allowed)
 
     def _relabelled(self, model: str, label_revision: int) -> frozenset[str]:
         """The model's labels that most of the cases it learned them from no longer have."""
-        learned, lost = self._learned(model, label_revision), set()
-        with self.lock:
-            for label, case_ids in learned.items():
-                now = [r.labels for r in map(self.register.find, case_ids) if r and r.labels]
-                if 2 * sum(label_key(label) in label_keys(labels) for labels in now) < len(now):
-                    lost.add(label)
+        lost = set()
+        for label, case_ids in self._learned(model, label_revision).items():
+            now = [row.labels for row in self.register.find(case_ids) if row.labels]
+            if 2 * sum(label_key(label) in label_keys(labels) for labels in now) < len(now):
+                lost.add(label)
         return frozenset(lost)
 
     def _move_to(self, mark: ArchiveMark) -> None:
+        library, text_model = self.library, mark.state.active_text_model
         self.register.follow()
-        self.slide = lru_cache(_REMEMBERED_SLIDES)(partial(listed_slide, self.library))
-        self._withheld = lru_cache(_REMEMBERED_READERS)(partial(withheld_by, self.library))
+        self.slide = lru_cache(_REMEMBERED_SLIDES)(partial(listed_slide, library))
+        self._withheld = lru_cache(_REMEMBERED_READERS)(partial(withheld_by, library))
         self.relabelled = cache(self._relabelled)
-        self._take_snapshot(mark)
+        self.snapshot = Snapshot(library, self.register, self._parsed, text_model, self._progress)
+        self.comparisons = Comparisons(library, self.snapshot, self._progress)
         self.mark = mark
-        self._count(self.tally.mark)
-
-    def _take_snapshot(self, mark: ArchiveMark) -> None:
-        text_model, self._snapshot_size = mark.state.active_text_model, len(self.register)
-        self.snapshot = Snapshot(
-            self.library, self.register, self._parsed, text_model, self._progress
-        )
-
-    def _count(self, mark: ArchiveMark | None) -> None:
-        register, images = self.register, self.loaded_images
-        if len(register) != self._snapshot_size:  # a case whose slide came back has a new number
-            self._take_snapshot(self.mark)
-        searchable = register.with_report.copy()
-        if images:
-            searchable[: len(images.with_paths)] |= images.with_paths
-        count = int(np.count_nonzero(searchable & register.diagnosed))
-        self.tally = (
-            Tally(mark, count, images.pending_cases, images.problems)
-            if images
-            else Tally(None, count)
-        )
 
 
 def _learned_by(library: Library, model: str, label_revision: int) -> dict[str, list[str]]:

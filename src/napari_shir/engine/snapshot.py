@@ -1,4 +1,4 @@
-"""Every diagnosed case at one moment, for the searches that score them all: text and patches."""
+"""Every diagnosed case at one moment, for the searches that score them all: text, and the papers'."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from napari_shir.library.scale import coarse_slides
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import content_digest, is_whole_report
 from napari_shir.reports.categories import Rules
-from napari_shir.search.fusion import Roster
+from napari_shir.search.fusion import Roster, Side
 from napari_shir.search.ranking import CaseIndex
 from napari_shir.search.register import Register
 from napari_shir.search.report_cache import CaseReport, load_reports
@@ -26,8 +26,6 @@ from napari_shir.search.text_model import TextModel
 from napari_shir.search_options import SearchOptions
 from napari_shir.training.patches import PatchCoder, patch_scale
 
-Patches = tuple[PatchCoder, PathSides, list[str]]
-_CACHED_PATCH_SETTINGS = 2
 _TEXTS_AT_ONCE = 200  # a reader holds up the catalogue's writers
 
 
@@ -81,11 +79,9 @@ class Snapshot:
         progress: Progress,
     ) -> None:
         self._library, self._rows, self._parsed = library, register.rows, parsed
-        self._diagnosed = register.diagnosed.copy()
-        self._undiagnosed_reports = np.flatnonzero(register.with_report & ~register.diagnosed)
+        self._diagnosed = diagnosed = register.diagnosed()
+        self._undiagnosed_reports = np.flatnonzero(register.with_report[: len(diagnosed)] & ~diagnosed)
         self._text_model, self._progress = text_model, progress
-        self._patches: LRUCache[tuple[int, int], Patches] = LRUCache(_CACHED_PATCH_SETTINGS)
-        self._coding_patches = threading.Lock()
 
     @cached_property
     def rules(self) -> Rules:
@@ -97,8 +93,19 @@ class Snapshot:
         return sorted(np.flatnonzero(self._diagnosed).tolist(), key=lambda n: self._rows[n].case_id)
 
     @cached_property
+    def places(self) -> dict[int, int]:
+        """The inverse of `numbers`."""
+        return {number: place for place, number in enumerate(self.numbers)}
+
+    @cached_property
     def roster(self) -> Roster:
         return Roster(self._parsed.cases(self.numbers))
+
+    def by_number(self, side: Side) -> Side:
+        """The same side, from the roster's order to the register's."""
+        scores, likeness = np.full((2, len(self._diagnosed)), np.nan, np.float32)
+        scores[self.numbers], likeness[self.numbers] = side.scores, side.likeness
+        return Side(scores, likeness, side.shares)
 
     @cached_property
     def reports(self) -> ReportSides:
@@ -133,30 +140,3 @@ class Snapshot:
         others = zip(waiting, self._parsed.contents(waiting), strict=True)
         patients |= {self._rows[n].patient_id for n, own in others if own == content}
         return patients if len(set(map(patient_key, patients))) == 1 else set()
-
-    def patches(self, coder: ViewCoder, options: SearchOptions) -> Patches:
-        """The patches' coder, the archive as it sees it, and why slides were left out."""
-        settings = (options.sampled_patches, options.kept_patches)
-        with self._coding_patches:
-            if settings not in self._patches:
-                with postponing_erasure(self._library):
-                    self._patches[settings] = self._code_patches(coder, *settings)
-            return self._patches[settings]
-
-    def _code_patches(self, views: ViewCoder, sampled: int, kept: int) -> Patches:
-        slides, runtime = case_slides(self._library), views.tiles.runtime
-        cases = [case for case in self.roster.cases if slides[case.case_id]]
-        scale = patch_scale(self._library, (s for case in cases for s in slides[case.case_id]))
-        folder = self._library.cache_folder
-        coder = PatchCoder(views.model.encoder, lambda: runtime, scale, sampled, kept, folder)
-        coded, problems = [], list[str]()
-        for done, case in enumerate(cases, 1):
-            problems += coarse_slides(case.case_id, slides[case.case_id], scale).values()
-            try:
-                if (vector := coder.vector(slides[case.case_id])) is not None:
-                    coded.append((case, vector))
-            except SlideError as error:
-                problems.append(str(error))
-            self._progress("Encoding patches", done, len(cases))
-        index = CaseIndex([case for case, _ in coded], np.array([v for _, v in coded]))
-        return coder, PathSides(self.roster, index), problems

@@ -8,14 +8,12 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 from cachetools import LRUCache
 
-from napari_shir.library import TileFeatures
-from napari_shir.library.features import Quadrants, SlideTile
-from napari_shir.model.codes import Model
+from napari_shir.library.features import SlideTile
+from napari_shir.model.encoder import Encoder
 from napari_shir.model.runtimes import Runtime, fastest_runtime
-from napari_shir.model.tiles import encode_tiles
+from napari_shir.model.tiles import EncodedTile, encode_tiles
 from napari_shir.slides import Region, SlideFile, Tile, TileGrid
 
 VIEWS_AT_ONCE = 8
@@ -24,49 +22,63 @@ _OPEN_SLIDES = 2 * VIEWS_AT_ONCE
 _LISTED_VIEWS = 2_000
 
 Batch = tuple[SlideFile, Sequence[Tile]]
-_Encoded = Future[dict[Tile, Quadrants]]  # of one batch; glass is left out
+Tissue = dict[Tile, EncodedTile]  # glass is left out
+_Encoded = Future[Tissue]  # of one batch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class TileCache:
-    """Any thread may call it. Callers take turns at its workers, batch by batch."""
+class OpenSlides:
+    """The last few slides that queries have read."""
 
-    def __init__(self, model: Model, cache_folder: Path) -> None:
-        self._encoder, self._cache_folder = model.encoder, cache_folder
-        self._exact_windows = model.exact_windows
-        self._lock, self._compiling = threading.Lock(), threading.Lock()
+    def __init__(self) -> None:
+        self.open = lru_cache(_OPEN_SLIDES)(lambda file: file.open())
+
+
+class LazyRuntime:
+    """Gives an encoder's runtime, which is compiled when it is first asked for."""
+
+    def __init__(self, encoder: Encoder, cache_folder: Path) -> None:
+        self.encoder, self._cache_folder = encoder, cache_folder
+        self._compiling = threading.Lock()
         self._runtime: Runtime | None = None
-        self._tiles: LRUCache[SlideTile, _Encoded] = LRUCache(_CACHED_TILES)
-        self._open = lru_cache(_OPEN_SLIDES)(lambda file: file.open())
-        self.grid = lru_cache(_OPEN_SLIDES)(lambda file: TileGrid(file, model.scale))
-        self._listed: LRUCache[str, list[Tile]] = LRUCache(_LISTED_VIEWS)
 
-    @property
-    def runtime(self) -> Runtime:
+    def __call__(self) -> Runtime:
         with self._compiling:
-            self._runtime = self._runtime or fastest_runtime(self._encoder, self._cache_folder)
+            self._runtime = self._runtime or fastest_runtime(self.encoder, self._cache_folder)
             return self._runtime
+
+
+class TileCache:
+    """One encoder's tiles at one scale. Any thread may call it, and callers take turns."""
+
+    def __init__(
+        self, runtime: LazyRuntime, slides: OpenSlides, scale: float, exact_windows: bool = False
+    ) -> None:
+        self.runtime, self.open, self.scale = runtime, slides.open, scale
+        self.exact_windows = exact_windows
+        self.grid = lru_cache(_OPEN_SLIDES)(lambda file: TileGrid(file, scale))
+        self._lock = threading.Lock()
+        self._tiles: LRUCache[SlideTile, _Encoded] = LRUCache(_CACHED_TILES)
+        self._listed: LRUCache[str, list[Tile]] = LRUCache(_LISTED_VIEWS)
 
     @cached_property
     def _workers(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.runtime.threads, "shir-tile")
+        return ThreadPoolExecutor(self.runtime().threads, "shir-tile")
 
-    def features(self, regions: Sequence[Region]) -> list[TileFeatures]:
+    def views(self, regions: Sequence[Region]) -> list[Tissue]:
+        """The tiles of each view, encoding those that are new."""
         parts = (regions[n : n + VIEWS_AT_ONCE] for n in range(0, len(regions), VIEWS_AT_ONCE))
-        return [view for part in parts for view in self._features(part)]
+        return [view for part in parts for view in self._views(part)]
+
+    def uncached(self, file: SlideFile, tiles: Sequence[Tile]) -> Tissue:
+        """Encode tiles without keeping them: a whole slide's would push out all the views'."""
+        parts = self._each(self._encode_tiles, self._in_batches(file, tiles))
+        return {tile: encoded for part in parts for tile, encoded in part.items()}
 
     def batches(self, region: Region) -> list[Batch]:
         """Of the view's tiles, those that nobody has begun to encode."""
         return self._sort_out(region.slide, self._tiles_of(region))[1]
-
-    def most_new_tiles(self, region: Region) -> int:
-        """An upper bound on what the view would cost. It reads no pixels."""
-        key = region.slide.content_key
-        with self._lock:
-            if (tiles := self._listed.get(region.key)) is not None:
-                return sum((key, tile) not in self._tiles for tile in tiles)
-        return self.grid(region.slide).most_tiles(region.rect)
 
     def encode(self, batch: Batch) -> dict[SlideTile, _Encoded]:
         """In this thread, leaving out any tile that another has begun since."""
@@ -76,31 +88,36 @@ class TileCache:
             found = {(key, tile): self._tiles.setdefault((key, tile), own) for tile in tiles}
         if claimed := [tile for (_, tile), encoded in found.items() if encoded is own]:
             try:
-                own.set_result(
-                    encode_tiles(
-                        self.runtime,
-                        self._open(file),
-                        self.grid(file),
-                        claimed,
-                        exact_windows=self._exact_windows,
-                    )
-                )
+                own.set_result(self._encode_tiles((file, claimed)))
             except BaseException as error:
                 with self._lock:
                     for tile in claimed:
                         self._tiles.pop((key, tile), None)
-                self._open.cache_clear()  # a reader that has failed may never read again
                 own.set_exception(error)
                 raise
         return found
 
     def forget(self) -> None:
+        """Make the next request as cold as the first."""
         with self._lock:
             self._tiles.clear()
             self._listed.clear()
-        self._open.cache_clear()
+        self.open.cache_clear()
 
-    def _features(self, regions: Sequence[Region]) -> list[TileFeatures]:
+    def _encode_tiles(self, batch: Batch) -> Tissue:
+        (file, tiles), windows = batch, self.exact_windows
+        try:
+            slide, grid = self.open(file), self.grid(file)
+            return encode_tiles(self.runtime(), slide, grid, tiles, exact_windows=windows)
+        except BaseException:
+            self.open.cache_clear()  # a reader that has failed may never read again
+            raise
+
+    def _in_batches(self, file: SlideFile, tiles: Sequence[Tile]) -> list[Batch]:
+        size = self.runtime().batch_size
+        return [(file, tiles[start : start + size]) for start in range(0, len(tiles), size)]
+
+    def _views(self, regions: Sequence[Region]) -> list[Tissue]:
         taken = self._each(self._tiles_of, regions)
         by_slide: dict[SlideFile, set[Tile]] = defaultdict(set)
         for region, tiles in zip(regions, taken, strict=True):
@@ -116,24 +133,22 @@ class TileCache:
         views = []
         for region, tiles in zip(regions, taken, strict=True):
             key = region.slide.content_key
-            tissue = {t: q for t in tiles if (q := found[key, t].result().get(t)) is not None}
-            views.append(TileFeatures(tuple(tissue), np.array(list(tissue.values()), np.float16)))
+            views.append({t: own for t in tiles if (own := found[key, t].result().get(t))})
         return views
 
     def _sort_out(
         self, file: SlideFile, tiles: Iterable[Tile]
     ) -> tuple[dict[SlideTile, _Encoded], list[Batch]]:
-        keys, size = [(file.content_key, tile) for tile in tiles], self.runtime.batch_size
+        keys = [(file.content_key, tile) for tile in tiles]
         with self._lock:
             begun = {key: self._tiles[key] for key in keys if key in self._tiles}
-        new = sorted(key[1] for key in keys if key not in begun)
-        return begun, [(file, new[start : start + size]) for start in range(0, len(new), size)]
+        return begun, self._in_batches(file, sorted(key[1] for key in keys if key not in begun))
 
     def _tiles_of(self, region: Region) -> list[Tile]:
         with self._lock:
             tiles = self._listed.get(region.key)
         if tiles is None:
-            tiles = self.grid(region.slide).tiles(self._open(region.slide), region.rect)
+            tiles = self.grid(region.slide).tiles(self.open(region.slide), region.rect)
             with self._lock:
                 self._listed[region.key] = tiles
         return tiles
@@ -142,7 +157,7 @@ class TileCache:
         """Only enough is queued to keep the workers busy, so that another caller gets a turn."""
         if len(items) < 2:
             return list(map(work, items))
-        room, futures = threading.Semaphore(2 * self.runtime.threads), []
+        room, futures = threading.Semaphore(2 * self.runtime().threads), []
         for item in items:
             room.acquire()
             futures.append(self._workers.submit(work, item))

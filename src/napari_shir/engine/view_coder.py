@@ -1,37 +1,38 @@
-"""From the views of a query to their codes, paying only for what is new."""
+"""From the views of a query to a model's codes for them, paying only for what is new."""
 
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 from cachetools import LRUCache
+from numpy.typing import NDArray
 
 from napari_shir.api.tile_rects import TileRects
-from napari_shir.engine.tile_cache import VIEWS_AT_ONCE, TileCache
+from napari_shir.engine.tile_cache import VIEWS_AT_ONCE, TileCache, Tissue
 from napari_shir.library import TileFeatures
-from napari_shir.model.codes import Floats, Model, ViewCode, texture_sample
+from napari_shir.model.codes import ViewCode
+from napari_shir.model.trained import TrainedModel
 from napari_shir.slides import Region
 
-_CACHED_VIEWS = 12_000  # more than the longest path; 290 MB with the default encoder
-_TEXTURES_PER_VIEW = 5
+_CACHED_VIEWS = 12_000  # more than the longest path
 
 
 @dataclass(frozen=True, eq=False)
 class CodedView:
-    code: ViewCode | None = None  # None for a view of glass
-    tiles: TileRects = field(default_factory=TileRects)
-    textures: Floats = field(default_factory=lambda: np.empty(0, np.float32))  # of a few tiles
+    """One view, as a model has read it."""
+
+    code: ViewCode | None  # None for a view of glass
+    tiles: TileRects
+    tissue: NDArray[np.float16]  # tiles × 2 × 2: each quadrant's share of tissue
 
 
 class ViewCoder:
-    """One model's caches. Any thread may call it."""
+    """Codes views for one model, and remembers them. Any thread may call it."""
 
-    def __init__(self, model: Model, cache_folder: Path) -> None:
-        self.model = model
-        self.tiles = TileCache(model, cache_folder)
+    def __init__(self, model: TrainedModel, tiles: TileCache) -> None:
+        self.model, self.tiles = model, tiles
         self._lock = threading.Lock()
         self._views: LRUCache[str, CodedView] = LRUCache(_CACHED_VIEWS)
         self._in_flight: dict[str, Future[dict[str, CodedView]]] = {}
@@ -53,7 +54,7 @@ class ViewCoder:
 
     def _code_new(self, regions: Sequence[Region]) -> dict[str, CodedView]:
         """A view that another thread has begun is waited for."""
-        features = self.tiles.features(regions)
+        features = self.tiles.views(regions)
         own: Future[dict[str, CodedView]] = Future()
         with self._lock:
             found = {r.key: self._views[r.key] for r in regions if r.key in self._views}
@@ -73,13 +74,18 @@ class ViewCoder:
                     del self._in_flight[region.key]
         return found | {key: future.result()[key] for key, future in coming.items()}
 
-    def _coded(self, views: Sequence[tuple[Region, TileFeatures]]) -> dict[str, CodedView]:
-        codes = iter(self.model.code_views([view for _, view in views if view.tiles]))
+    def _coded(self, views: Sequence[tuple[Region, Tissue]]) -> dict[str, CodedView]:
+        features = [
+            TileFeatures(tuple(view), np.array([own.quadrants for own in view.values()]))
+            for _, view in views
+            if view
+        ]
+        codes = iter(self.model.code_views(features))
         return {
             region.key: CodedView(
-                next(codes) if view.tiles else None,
-                TileRects(list(map(self.tiles.grid(region.slide).rect, view.tiles))),
-                texture_sample([view], self.model.encoder, _TEXTURES_PER_VIEW),
+                next(codes) if view else None,
+                TileRects(list(map(self.tiles.grid(region.slide).rect, view))),
+                np.array([own.tissue for own in view.values()], np.float16),
             )
             for region, view in views
         }

@@ -1,1 +1,1 @@
-"""Ranking the archive's cases by their path vectors."""
+"""Searching the archive: by the tissue index, by reports, and by both."""

@@ -11,17 +11,17 @@ from scipy.stats import rankdata
 from napari_shir.library import Case
 from napari_shir.search.overlap import Overlap
 from napari_shir.search.ranking import CaseIndex, Ranking, Vectors
+from napari_shir.search.scoring import DIAGNOSIS_WEIGHT, agreement, case_scores
 
 PAPER_TEXT_WEIGHT = 0.3
 EVEN_TEXT_WEIGHT = 0.5
-_DIAGNOSIS_WEIGHT = 0.88
 _SPREADS_ACROSS = 3  # wide, so that a rare term's few hits stay apart at the top
 _LEAST_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
 class Side:
-    """Each array has a value for every case of a roster: NaN where a case lacks this side."""
+    """Every case's score by a query's image or by its text; NaN where a case lacks that."""
 
     scores: Vectors  # to rank by this side alone
     likeness: Vectors  # the same, without regard to the diagnosis
@@ -32,6 +32,10 @@ class Side:
     def untrained(cls, scores: Vectors) -> "Side":
         return cls(scores, scores)
 
+    def take(self, positions: Sequence[int] | NDArray[np.intp]) -> "Side":
+        """For these of its cases, in this order. It must be of an image."""
+        return Side(self.scores[positions], self.likeness[positions], self.shares)
+
 
 class Roster:
     """The cases that can be recommended, in one order that every side follows."""
@@ -41,7 +45,9 @@ class Roster:
         self.labels = sorted({label for case in cases for label in case.labels})
         self._position = {case.case_id: n for n, case in enumerate(cases)}
         self._index = CaseIndex(cases, np.empty(0, np.float32))
-        self._label_counts = np.array([len(case.labels) for case in cases], np.float32)
+        self._label_sets: dict[tuple[str, ...], int] = {}
+        sets = (self._label_sets.setdefault(case.labels, len(self._label_sets)) for case in cases)
+        self._label_set = np.fromiter(sets, np.intp)
 
     def positions(self, cases: Sequence[Case]) -> NDArray[np.intp]:
         return np.array([self._position[case.case_id] for case in cases], np.intp)
@@ -60,10 +66,7 @@ class Roster:
 
     def agreement(self, shares: dict[str, float]) -> Vectors:
         """The cosine between a differential and each case's known labels."""
-        scores = np.zeros(len(self.cases), np.float32)
-        for label, share in shares.items():
-            scores[self._index.paths_with(label)] += share
-        return scores / np.sqrt(self._label_counts * sum(share**2 for share in shares.values()))
+        return agreement(self._label_sets, shares)[self._label_set]
 
 
 def diagnosed_side(roster: Roster, likeness: Vectors, shares: dict[str, float] | None) -> Side:
@@ -71,8 +74,7 @@ def diagnosed_side(roster: Roster, likeness: Vectors, shares: dict[str, float] |
     if shares is None:
         return Side.untrained(likeness)
     shares = _pooled(roster, [(Side(likeness, likeness, shares), 1.0)])
-    scores = _DIAGNOSIS_WEIGHT * roster.agreement(shares) + (1 - _DIAGNOSIS_WEIGHT) * likeness
-    return Side(scores, likeness, shares)
+    return Side(case_scores(roster.agreement(shares), likeness), likeness, shares)
 
 
 def fuse_scores(roster: Roster, image: Side, text: Side, text_weight: float) -> Side:
@@ -97,8 +99,8 @@ def fuse_scores(roster: Roster, image: Side, text: Side, text_weight: float) -> 
     # At the slider's middle both count in full, as independent witnesses.
     powers = [(side, min(1, 2 * weight) if len(trained) == 2 else 1) for side, weight in trained]
     shares = _pooled(roster, powers)
-    part = _DIAGNOSIS_WEIGHT * sum(weight for _, weight in trained) ** 2
-    return Side(part * roster.agreement(shares) + (1 - part) * likeness, likeness, shares)
+    part = DIAGNOSIS_WEIGHT * sum(weight for _, weight in trained) ** 2
+    return Side(case_scores(roster.agreement(shares), likeness, part), likeness, shares)
 
 
 def fuse_ranks(roster: Roster, image: Side, text: Side, text_weight: float) -> Side:

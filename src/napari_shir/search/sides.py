@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from napari_shir.reports.analysis import Analysis, analyse
 from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import Roster, Side, diagnosed_side
@@ -18,23 +20,22 @@ if TYPE_CHECKING:
     from napari_shir.search.doc2vec import Doc2VecIndex
 
 
-def without_diagnosis(vector: Vectors, shares: dict[str, float] | None) -> Vectors:
-    """A trained path vector begins with one value for each label."""
-    looks = vector.copy()
-    looks[: len(shares or ())] = 0
-    return looks
+def hash_vector(hash_code: Vectors) -> Vectors:
+    """The paper's bits, in a form whose dot products rank as Hamming distance does."""
+    return np.sign(hash_code) / np.float32(len(hash_code) ** 0.5)
 
 
 class PathSides:
+    """Scores cases by the dot product of whole vectors, as the papers' methods do."""
+
     def __init__(self, roster: Roster, index: CaseIndex) -> None:
         self._roster, self._index = roster, index
         self._positions = roster.positions(index.cases)
 
-    def side(self, vector: Vectors, shares: dict[str, float] | None) -> Side:
-        looks = without_diagnosis(vector, shares)
-        scores, likeness = (self._index.scores(query) for query in (vector, looks))
-        spread = self._roster.spread
-        return Side(spread(self._positions, scores), spread(self._positions, likeness), shares)
+    def side(self, vector: Vectors, shares: dict[str, float] | None = None) -> Side:
+        """Any `shares` are its differential, and have no part in the scores."""
+        scores = self._roster.spread(self._positions, self._index.scores(vector))
+        return Side(scores, scores, shares)
 
 
 class ReportSides:

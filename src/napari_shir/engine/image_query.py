@@ -1,0 +1,218 @@
+"""A query's image: what it resembles, and what the model takes it for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_shir.api.tile_rects import TileRects
+from napari_shir.engine.image_search import Images
+from napari_shir.engine.model_vote import Vote
+from napari_shir.engine.queries import Query, unusable_slides
+from napari_shir.engine.query_coder import QueryCoder, SeenView
+from napari_shir.engine.serving import Scope, Serving
+from napari_shir.engine.view_coder import CodedView, ViewCoder
+from napari_shir.indexing.parts import Part
+from napari_shir.model.codes import PathCode
+from napari_shir.paths import View
+from napari_shir.progress import Progress
+from napari_shir.search.archive_index import Guess, Pair, TissueQuery
+from napari_shir.search.fusion import Side
+from napari_shir.search.register import Found, Mask
+from napari_shir.search_options import METHODS, SearchOptions
+from napari_shir.slides.tissue import MIN_TISSUE_SHARE
+from napari_shir.wording import NO_TISSUE, counted
+
+
+class _Placed(NamedTuple):
+    position: int  # of its view in the query
+    part: Part
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Finds the pairs of the cases that an answer shows."""
+
+    images: Images
+    looks: TissueQuery
+    parts: Sequence[Part]
+    views: Sequence[View]  # one a part
+    allowed: Mask
+
+    def of(self, numbers: Sequence[int]) -> dict[int, tuple[View, Pair]]:
+        """The query's side, and the rest of the pair, for each of these cases that has tissue."""
+        unmarked = [part.look for part in self.parts]
+        pairs = self.images.index.pairs(self.looks, self.allowed, numbers, unmarked)
+        return {number: (self.views[pair.position], pair) for number, pair in pairs.items()}
+
+
+@dataclass(frozen=True)
+class AskedImage:
+    """All that an answer takes from the query's views. The last three lists have one a view."""
+
+    side: Side | None = None  # by case number
+    neighbours: Sequence[Found] | None = None  # by look alone; None where the side's best count
+    pairing: Pairing | None = None
+    vote: Vote | None = None  # where a model gave shares
+    is_trained: bool = False
+    unfamiliar: bool = False
+    notes: Sequence[str] = ()
+    done: int = 0
+    total: int = 0
+    attention: list[float] = field(default_factory=list)
+    tiles: list[TileRects] = field(default_factory=list)
+    cell_attention: list[bytes] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """What the model made of the parts that it could read."""
+
+    parts: list[_Placed]
+    coded: list[CodedView]
+    path: PathCode
+
+
+def unasked(serving: Serving, query: Query) -> AskedImage:
+    """For a query whose views, if it has any, are not compared."""
+    count = len(query.regions)
+    return AskedImage(
+        is_trained=serving.mark.state.active_model is not None and not query.text,
+        attention=[0.0] * count,
+        tiles=[TileRects()] * count,
+        cell_attention=[b""] * count,
+    )
+
+
+def backlog_notes(images: Images) -> list[str]:
+    """What a reader should know of the cases that are still being indexed."""
+    notes = []
+    if images.unindexed_cases:
+        cases = counted(images.unindexed_cases, "case")
+        notes.append(f"The slides of {cases} are not indexed yet, so were not compared.")
+    if images.sampled_cases:
+        cases = counted(images.sampled_cases, "case")
+        notes.append(f"Only a sample of the tissue of {cases} is indexed so far.")
+    return notes
+
+
+def ask_image(
+    serving: Serving,
+    images: Images,
+    query: Query,
+    scope: Scope,
+    options: SearchOptions,
+    progress: Progress,
+) -> AskedImage:
+    """Resemblance alone ranks, unless a model reads the path and its vote counts."""
+    asked, coder = unasked(serving, query), images.coder
+    if coder is None:
+        return replace(asked, notes=[*unusable_slides(query).values(), *backlog_notes(images)])
+    left_out = unusable_slides(query, coder.scale)
+    usable = {n: r for n, r in enumerate(query.regions) if r.slide.fingerprint not in left_out}
+    seen = dict(zip(usable, coder.see([*usable.values()], options.most_tiles, progress), strict=True))
+    coverages = {usable[n].key: view.coverage for n, view in seen.items()}.values()
+    asked = replace(asked, done=sum(c.done for c in coverages), total=sum(c.total for c in coverages))
+    if not (plain := [_Placed(n, part) for n, view in seen.items() for part in view.plain]):
+        return replace(asked, notes=list(left_out.values()) or [NO_TISSUE])
+
+    reading = vote = None
+    if views := images.encoders.views:
+        left_out = unusable_slides(query, views.model.scale) | left_out
+        if reading := _read(views, {n: v for n, v in seen.items() if usable[n].slide.fingerprint not in left_out}):
+            shares = serving.present_labels(views.model).shares(reading.path.shares)
+            vote = Vote.of(serving, scope, views.model, shares)
+    amounts = [own.part.tissue_um2 for own in plain]
+    by_look = _pairing(images, coder, query, scope, plain, amounts)
+    by_model = guess = None
+    if reading and vote and not vote.refusal and options.order == "diagnosis":
+        attention = reading.path.attention.tolist()
+        by_model = _pairing(images, coder, query, scope, reading.parts, attention)
+        guess = Guess(vote.shares, by_model.looks)
+    unmarked = TissueQuery.of([own.part.look for own in plain], amounts)
+    unfamiliar = images.index.is_unfamiliar(unmarked, scope.others)
+    ranked = images.index.rank(by_look.looks, scope.allowed, None if unfamiliar else guess)
+
+    counts = vote is not None and not (vote.refusal or unfamiliar)
+    asked = replace(
+        asked,
+        side=replace(ranked.side, shares=vote.shares if vote and counts else None),
+        neighbours=ranked.neighbours,
+        pairing=by_model if by_model and not unfamiliar else by_look,
+        vote=vote,
+        is_trained=views is not None,
+        unfamiliar=unfamiliar,
+        notes=[*left_out.values(), *backlog_notes(images)],
+        attention=_by_view(len(query.regions), plain, amounts),
+        tiles=[seen[n].tiles if n in seen else TileRects() for n in range(len(query.regions))],
+    )
+    if reading:
+        asked = _with_attention(asked, reading, has_leading_diagnosis=counts)
+    if METHODS[options.method].image == "patches":
+        side, notes = serving.comparisons.by_patches(images.encoders, query, options)
+        return replace(asked, side=side, neighbours=None, vote=None, notes=notes or [NO_TISSUE] * (not side))
+    if views and reading and guess and not unfamiliar and views.model.card.ranks_by_hash:
+        side = serving.comparisons.by_hash_code(views, reading.path.hash_code, guess.shares)
+        return replace(asked, side=side)
+    return asked
+
+
+def _read(views: ViewCoder, seen: dict[int, SeenView]) -> _Reading | None:
+    parts = [_Placed(n, part) for n, view in seen.items() for part in view.for_model]
+    coded = views.code([own.part.region for own in parts])
+    if not (codes := [view.code for view in coded if view.code]):
+        return None
+    return _Reading(
+        [own for own, view in zip(parts, coded, strict=True) if view.code],
+        [view for view in coded if view.code],
+        views.model.code_growing_path(codes),
+    )
+
+
+def _pairing(
+    images: Images,
+    coder: QueryCoder,
+    query: Query,
+    scope: Scope,
+    parts: Sequence[_Placed],
+    weights: Sequence[float],
+) -> Pairing:
+    looks = TissueQuery.of([own.part.look for own in parts], weights)
+    if query.like or query.unlike:
+        looks = replace(looks, looks=[coder.marked(x, query.like, query.unlike) for x in looks.looks])
+    views = [
+        view if part.region.rect == view.rect else View.of(view.slide_id, part.region.rect)
+        for position, part in parts
+        for view in [query.views[position]]
+    ]
+    return Pairing(images, looks, [own.part for own in parts], views, scope.allowed)
+
+
+def _by_view(count: int, parts: Sequence[_Placed], weights: Sequence[float]) -> list[float]:
+    """Each view's share of its parts' weights."""
+    sums = np.bincount([own.position for own in parts], weights, count)
+    return list((sums / sums.sum()).tolist())
+
+
+def _with_attention(asked: AskedImage, reading: _Reading, has_leading_diagnosis: bool) -> AskedImage:
+    """With the tiles that the model read, and the part of each view and quadrant in its vote."""
+    path, count = reading.path, len(asked.attention)
+    sizes = [len(view.tissue) for view in reading.coded]
+    levels = b""
+    if has_leading_diagnosis:
+        parts = np.concatenate(path.cell_attention) * path.attention.repeat(sizes)[:, None, None]
+        is_tissue = np.concatenate([view.tissue for view in reading.coded]) >= MIN_TISSUE_SHARE
+        highest = max(float(parts[is_tissue].max(initial=0)), 1e-12)
+        scaled = (parts * (255 / highest)).round().clip(1, 255) * is_tissue
+        levels = scaled.astype(np.uint8).tobytes()
+    tiles, cells, start = [TileRects()] * count, [b""] * count, 0
+    pairs = zip(reading.parts, reading.coded, strict=True)
+    for position, group in groupby(pairs, lambda pair: pair[0].position):
+        own = [view.tiles for _, view in group]
+        tiles[position] = own[0] if len(own) == 1 else TileRects([r for part in own for r in part])
+        end = start + 4 * len(tiles[position])
+        cells[position], start = levels[start:end], end
+    attention = _by_view(count, reading.parts, path.attention.tolist())
+    return replace(asked, attention=attention, tiles=tiles, cell_attention=cells)

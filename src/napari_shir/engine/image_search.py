@@ -1,0 +1,147 @@
+"""Search by image for one frozen encoder: keeps its tissue index built, and loaded."""
+
+import threading
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from napari_shir.engine.encoders import Encoders
+from napari_shir.engine.query_coder import QueryCoder
+from napari_shir.indexing.graph import grid_tiles
+from napari_shir.indexing.tissue import index_archive, index_tissue
+from napari_shir.indexing.tissue_fit import is_outgrown
+from napari_shir.library import Library
+from napari_shir.library.archive import case_slides
+from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.slide_keys import slides_of
+from napari_shir.library.tissue_store import TissueStore
+from napari_shir.progress import Progress
+from napari_shir.search.archive_index import ArchiveIndex, Backlog
+from napari_shir.search.register import Mask, Register
+from napari_shir.slides import SlideFile
+
+SMALL_BACKLOG_TILES = 256  # about a second on two cores
+_NEWEST_CASES = 500
+_GROWTH_BEFORE_CHECKING = 1.05  # whether the index is outgrown, which reads every slide's row
+
+
+@dataclass(frozen=True)
+class Images:
+    """What one request searches with. It stays usable while the archive moves on."""
+
+    index: ArchiveIndex
+    encoders: Encoders
+    coder: QueryCoder | None  # None while no tissue is indexed
+    with_tissue: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    pending_cases: int = 0  # with tissue that `shir index` has yet to encode
+    sampled_cases: int = 0  # those of them that have some of it in the index
+    unindexed_cases: int = 0  # and those that have none
+    problems: list[str] = field(default_factory=list)
+
+
+class ImageSearch:
+    """Follows the archive's tissue, whoever indexes it. Any thread may call it.
+
+    With `defers_backlog` it encodes only a little itself, and serves what there is.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        register: Register,
+        encoders: Encoders,
+        defers_backlog: bool,
+        progress: Progress,
+    ) -> None:
+        self._library, self._register = library, register
+        self._defers_backlog, self._progress = defers_backlog, progress
+        self._store = TissueStore(library, encoders.frozen.encoder.digest)
+        self._lock = threading.Lock()
+        self.latest = Images(ArchiveIndex(library, None, register), encoders, None)
+        self._counted: tuple[Backlog, dict[str, str]] | None = None
+        self._worked_on: Backlog | None = None
+        self._tried: set[str] = set()  # content keys: a slide is tried once while it waits
+        self._left_out: dict[str, str] = {}  # by this engine's own bounded runs
+        self._checked_cases, self._is_outgrown = 0, False
+
+    def current(self, encoders: Encoders, rereads: bool = False) -> Images:
+        """Up to date, but for a backlog that is deferred. `encoders` has the same frozen one."""
+        with self._lock:
+            self._follow(encoders, rereads)
+            if self.latest.index.backlog is not self._worked_on:
+                self._work_off_backlog()
+            return self.latest
+
+    def follow_other_writers(self) -> None:
+        """Take in what another process has indexed. It gives way to any other caller."""
+        if (self.latest.pending_cases or self.latest.problems) and self._lock.acquire(False):
+            try:
+                self._follow(self.latest.encoders)
+            finally:
+                self._lock.release()
+
+    def _follow(self, encoders: Encoders, rereads: bool = False) -> None:
+        generation, index, coder = self._store.current(rereads), self.latest.index, self.latest.coder
+        if generation is not index.generation:
+            index = ArchiveIndex(self._library, generation, self._register)
+            self._checked_cases, self._is_outgrown = 0, False
+            self._tried = self._tried if generation else set()  # as when it has been deleted
+        if index is not self.latest.index or encoders is not self.latest.encoders:
+            coder, self._counted = QueryCoder(encoders, index) if generation else None, None
+        index.sync()
+        counted, backlog, stored = self._counted, index.backlog, self._store.left_out
+        if counted and counted[0] is backlog and counted[1] == stored:
+            return
+        left_out = stored | self._left_out
+        pending = np.zeros(len(backlog.with_tissue), bool)
+        pending[[n for key, n in backlog.waiting.items() if key not in left_out]] = True
+        sampled = int(np.count_nonzero(pending & backlog.with_tissue))
+        unindexed = int(np.count_nonzero(pending)) - sampled
+        if self._is_outgrown or (generation and generation.is_provisional):
+            pending |= backlog.with_tissue
+        problems = sorted({left_out[key] for key in backlog.waiting if key in left_out})
+        counts = int(np.count_nonzero(pending)), sampled, unindexed
+        self.latest = Images(index, encoders, coder, backlog.with_tissue, *counts, problems)
+        self._counted = backlog, dict(stored)
+
+    def _work_off_backlog(self) -> None:
+        images = self.latest
+        waiting, generation = images.index.backlog.waiting, images.index.generation
+        new = {key: number for key, number in waiting.items() if key not in self._tried}
+        is_provisional = generation is not None and generation.is_provisional
+        if new or (is_provisional and not self._defers_backlog and self._worked_on is None):
+            with postponing_erasure(self._library):
+                if self._defers_backlog and not self._is_all_small():
+                    self._index_a_little(new)
+                else:
+                    index_archive(self._store, images.encoders.frozen, self._progress)
+                    self._left_out, self._counted = {}, None
+            self._follow(images.encoders)
+        still = self.latest.index.backlog
+        self._tried = waiting.keys() & still.waiting.keys()
+        # A case that came during the run is for the next call.
+        self._worked_on = still if len(self._tried) == len(still.waiting) else images.index.backlog
+
+    def _is_all_small(self) -> bool:
+        """Whether indexing the whole archive anew would be quick, and so would any wait for it."""
+        if len(self._register) - self._register.retired > SMALL_BACKLOG_TILES:
+            return False
+        return sum(grid_tiles(slide, 1) for slide in self._archive()) <= SMALL_BACKLOG_TILES
+
+    def _index_a_little(self, slides: dict[str, int]) -> None:
+        """The newest cases first: one of them may have just been read."""
+        numbers = sorted(set(slides.values()), reverse=True)[:_NEWEST_CASES]
+        found = slides_of(self._library.catalogue, [self._register.rows[n].case_id for n in numbers])
+        files = [slide for slide in found if slide.content_key in slides]
+        files.sort(key=lambda slide: -slides[slide.content_key])
+        runtime = self.latest.encoders.frozen
+        report = index_tissue(self._store, runtime, files, self._progress, None, SMALL_BACKLOG_TILES)
+        self._left_out, self._counted = self._left_out | report.left_out, None
+        cases, generation = len(self._register) - self._register.retired, self.latest.index.generation
+        if generation and cases > _GROWTH_BEFORE_CHECKING * self._checked_cases:
+            self._checked_cases, self._is_outgrown = cases, is_outgrown(generation, self._archive())
+
+    def _archive(self) -> list[SlideFile]:
+        own = case_slides(self._library)
+        rows = self._register.find(filter(None, own))
+        return [slide for row in rows if row.labels for slide in own[row.case_id]]

@@ -1,0 +1,52 @@
+"""What stands for a view in a search: the view itself, or the fields of a wide one."""
+
+from dataclasses import dataclass
+
+from napari_shir.indexing.fields import choose_fields
+from napari_shir.model.trained import TrainedModel
+from napari_shir.search.looks import Look, look_at
+from napari_shir.search.projection import Projection
+from napari_shir.slides import TILE_PX, Region
+from napari_shir.slides.grid import MAX_VIEW_TILES
+from napari_shir.slides.tissue_vectors import TissueVectors
+
+
+@dataclass(frozen=True)
+class Part:
+    """A view with tissue, or one field of a wide view."""
+
+    region: Region
+    look: Look
+    tissue_um2: float  # that it stands for; its weight where no model gives it one
+
+    @classmethod
+    def of(cls, region: Region, look: Look) -> "Part":
+        """One that stands for its own tissue."""
+        return cls(region, look, look.tissue * look.width_um * look.height_um)
+
+
+def is_wide(region: Region, scale: float) -> bool:
+    """Whether it holds too many of the tissue index's tiles to be read as one view."""
+    inside, side_px = region.rect.intersection(region.slide.bounds), TILE_PX * scale / region.slide.mpp
+    return inside is not None and inside.area > MAX_VIEW_TILES * side_px**2
+
+
+def view_parts(
+    region: Region,
+    tissue: TissueVectors,
+    scale: float,
+    projection: Projection,
+    model: TrainedModel | None = None,
+) -> list[Part]:
+    """None for glass. Only with a `model` do labels have a say, in a wide view's fields."""
+    rect = region.rect.intersection(region.slide.bounds) or region.rect
+    if (look := look_at(tissue, rect)) is None:
+        return []
+    whole = Part.of(region, look)
+    if not is_wide(region, scale):
+        return [whole]
+    return [
+        Part(Region(region.slide, field.rect), own, field.share * whole.tissue_um2)
+        for field in choose_fields(tissue, rect, projection, model)
+        if (own := look_at(tissue, field.rect))
+    ]

@@ -1,0 +1,320 @@
+"""The archive's cases with their tissue: the one place where an image is compared with them."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from napari_shir.library import Library
+from napari_shir.library.slide_keys import slide_keys
+from napari_shir.library.tissue_store import Generation
+from napari_shir.paths import View
+from napari_shir.search.fusion import Side
+from napari_shir.search.looks import Look, look_at
+from napari_shir.search.places import Place, PlaceSearch, StoredSlide
+from napari_shir.search.projection import Floats, Projection
+from napari_shir.search.ranking import NEIGHBOURS
+from napari_shir.search.register import Found, Mask, Register
+from napari_shir.search.resemblance import ResemblanceScale, path_likeness
+from napari_shir.search.scoring import case_scores
+from napari_shir.slides import Region
+from napari_shir.slides.tissue_vectors import TissueVectors
+
+MAX_LOOKS = 64  # of one query: those with the most weight
+_ATTENTION_IN_PAIR = 0.1  # of two views that match about as well, the more attended is shown
+_CACHED_BYTES = 200_000_000
+_SMALL_ARCHIVE_SLIDES, _DRIFT_BEFORE_RESCALING = 500, 0.1
+
+
+@dataclass(frozen=True)
+class TissueQuery:
+    """Some views' looks, each with how much it counts, and the view that it is of."""
+
+    looks: Sequence[Look]
+    weights: Floats
+    positions: Sequence[int]  # among the views that it was made from
+
+    @classmethod
+    def of(cls, looks: Sequence[Look | None], weights: Iterable[float]) -> "TissueQuery":
+        """From every view of a path. Where many have the same weight, the latest are kept."""
+        own = np.fromiter(weights, np.float32) * [look is not None for look in looks]
+        kept = sorted(n for n in np.argsort(own, kind="stable")[-MAX_LOOKS:].tolist() if own[n] > 0)
+        return cls([look for n in kept if (look := looks[n])], own[kept].astype(np.float32), kept)
+
+
+class Guess(NamedTuple):
+    """What a model makes of a query: its differential, and the tissue that it attended to."""
+
+    shares: dict[str, float]
+    attended: TissueQuery
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """Every case's score, by number."""
+
+    side: Side
+    neighbours: list[Found]  # by look alone
+
+
+class Pair(NamedTuple):
+    """The view of a query and the place in a case that look most alike."""
+
+    position: int  # of the query's view
+    view: View
+    resemblance: float
+
+
+class Backlog(NamedTuple):
+    """What the index has and lacks of the diagnosed cases."""
+
+    with_tissue: Mask
+    waiting: dict[str, int]  # the slides that are not wholly indexed: their cases, by content key
+
+
+class _Similarities(NamedTuple):
+    by_slot: Floats
+    by_case: Floats
+
+
+class ArchiveIndex:
+    """Searches one generation of a library's tissue index. Any thread may call it.
+
+    A search sees the archive as it was at the last `sync`. With `scaled_on`, only those cases
+    decide what counts as alike and as unfamiliar.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        generation: Generation | None,
+        register: Register | None = None,
+        scaled_on: Iterable[str] | None = None,
+    ) -> None:
+        self.generation = generation
+        self.register = Register(library) if register is None else register
+        self.projection = Projection.from_arrays(generation.arrays) if generation else None
+        self._catalogue, self._lock = library.catalogue, threading.RLock()
+        self._scaled_on = None if scaled_on is None else list(scaled_on)
+        self._places = PlaceSearch()
+        self._cases_seen = self._changes_seen = 0
+        self._slides: dict[str, tuple[int, int]] = {}  # by content key: its case's number, its id
+        self._incomplete: set[str] = set()
+        self._keys: list[str] = []  # by slot
+        self._owners = np.empty(0, np.intp)  # by slot: a case's number, or -1
+        self._backlog = Backlog(np.zeros(0, bool), {})
+        self._searched = np.zeros(0, bool)  # the diagnosed cases at the last sync
+        self._scale: tuple[ResemblanceScale, NDArray[np.int32]] | None = None
+        self._similarities: LRUCache[tuple[Look, int], _Similarities] = LRUCache(
+            _CACHED_BYTES, lambda own: min(own.by_slot.nbytes + own.by_case.nbytes, _CACHED_BYTES)
+        )
+
+    @property
+    def backlog(self) -> Backlog:
+        """As of the last `sync`: the same object until something changes."""
+        return self._backlog
+
+    def sync(self) -> None:
+        """Take in the cases and the tissue that have come, changed or gone."""
+        with self._lock:
+            self.register.follow()
+            diagnosed = self.register.diagnosed()
+            touched = self._follow_cases(diagnosed) | self._follow_tissue()
+            if touched or not np.array_equal(diagnosed, self._searched):
+                self._assign(touched, diagnosed)
+                self._places.prepare()
+
+    def rank(self, query: TissueQuery, allowed: Mask, guess: Guess | None = None) -> Ranked:
+        """Score the allowed cases, by a model's `guess` or else by look alone.
+
+        No label may have shaped `query`. Give no guess where it `is_unfamiliar`.
+        """
+        with self._lock:
+            likeness = self._likeness(query, allowed)
+            neighbours = self.register.best(likeness, NEIGHBOURS)
+            if guess is None:
+                return Ranked(Side.untrained(likeness), neighbours)
+            likeness = self._likeness(guess.attended, allowed)
+            waiting = np.zeros(len(allowed), bool)
+            waiting[[n for n in self._backlog.waiting.values() if n < len(allowed)]] = True
+        # A diagnosis that the model never learned is as likely as its neighbours make it.
+        counts = Counter(x for found in neighbours for x in self.register.rows[found.number].labels)
+        shares = {x: count / len(neighbours) for x, count in counts.items()} | guess.shares
+        # A case that is not indexed yet comes last among those of its diagnosis.
+        least = np.fmin.reduce(likeness, initial=0)
+        placed = np.where(np.isnan(likeness) & waiting & allowed, least, likeness)
+        scores = case_scores(self.register.agreement(shares, len(allowed)), placed)
+        return Ranked(Side(scores, likeness, guess.shares), neighbours)
+
+    def regions(self, look: Look, allowed: Mask, count: int) -> list[Found]:
+        """The cases whose best places are most like a region. `pairs` says where those are."""
+        with self._lock:
+            return self.register.best(self._similarity(look, allowed).by_case, count)
+
+    def pairs(
+        self,
+        query: TissueQuery,
+        allowed: Mask,
+        numbers: Iterable[int],
+        unmarked: Sequence[Look | None] | None = None,
+    ) -> dict[int, Pair]:
+        """For those of these cases that have tissue, by number.
+
+        Where a reader's marks have changed the looks, resemblance is to the `unmarked` ones.
+        """
+        with self._lock:
+            if not (query.looks and (wanted := list(numbers))):
+                return {}
+            slots = np.flatnonzero(np.isin(self._owners, wanted))
+            found = np.stack([self._similarity(x, allowed).by_slot[slots] for x in query.looks])
+            found += _ATTENTION_IN_PAIR * (query.weights / query.weights.max())[:, None]
+            found = np.nan_to_num(found, nan=-np.inf)
+            looks, values = found.argmax(0).tolist(), found.max(0)
+            order = [n for n in np.argsort(values, kind="stable").tolist() if values[n] > -np.inf]
+            best = {int(self._owners[slots[n]]): n for n in order}  # each case's last is its best
+            pairs = {}
+            for which in {looks[n] for n in best.values()}:
+                own = [int(slots[n]) for n in best.values() if looks[n] == which]
+                look, position = query.looks[which], query.positions[which]
+                for slot, place in zip(own, self._places.best_places(look, own), strict=True):
+                    if place:
+                        seen = (unmarked and unmarked[position]) or look
+                        place = place if seen is look else self._seen_from(seen, slot, place)
+                        number, slide_id = self._slides[self._keys[slot]]
+                        alike = self._resemblance_scale().resemblance(seen, place.similarity)
+                        pairs[number] = Pair(position, View.of(slide_id, place.rect), alike)
+            return pairs
+
+    def is_unfamiliar(self, query: TissueQuery, known: Mask) -> bool:
+        """Whether none of these cases resembles the query. With none, there is no verdict."""
+        with self._lock:
+            found = (self._similarity(look, known).by_slot for look in query.looks)
+            best = np.array([np.fmax.reduce(own, initial=-np.inf) for own in found], np.float32)
+            if not (len(best) and np.isfinite(best).all()):
+                return False
+            return self._resemblance_scale().is_unfamiliar(query.looks, best, query.weights)
+
+    def only(self, case_ids: Iterable[str]) -> Mask:
+        """A mask that allows these cases and no others."""
+        numbers = self.register.numbers_of(case_ids)
+        mask = np.zeros(len(self.register), bool)
+        mask[numbers] = True
+        return mask
+
+    def has_whole_slide(self, content_key: str) -> bool:
+        """Whether this is an archived slide, with tissue, all of which has been indexed."""
+        with self._lock:
+            slot = self._places.slots.get(content_key)
+            is_whole = slot is not None and content_key not in self._incomplete
+            return is_whole and bool(self._owners[slot] >= 0)
+
+    def whole_slide(self, content_key: str) -> TissueVectors | None:
+        """The vectors of such a slide."""
+        with self._lock:
+            is_whole = self.has_whole_slide(content_key)
+            return self._places.slide(self._places.slots[content_key]) if is_whole else None
+
+    def look_at(self, region: Region) -> Look | None:
+        """Of a region of a wholly indexed slide; None for any other, and for glass."""
+        tissue = self.whole_slide(region.slide.content_key)
+        return look_at(tissue, region.rect) if tissue else None
+
+    def prepare(self) -> None:
+        """Do now what the first search would have to."""
+        with self._lock:
+            self._resemblance_scale()
+
+    def _follow_cases(self, diagnosed: Mask) -> set[str]:
+        """Returns the keys of the slides of the cases that are new, or have a new number."""
+        start, rows = self._cases_seen, self.register.rows.cells
+        searched = diagnosed & self.register.with_slides[: len(diagnosed)]
+        new = start + np.flatnonzero(searched[start:])
+        numbers = {rows[number][0]: number for number in new.tolist()}
+        found = {
+            own.content_key: (numbers[own.case_id], own.slide_id)
+            for own in slide_keys(self._catalogue, list(numbers))
+        }
+        self._slides |= found
+        self._cases_seen = len(diagnosed)
+        return set(found)
+
+    def _follow_tissue(self) -> set[str]:
+        if self.generation is None:
+            return set()
+        changes, self._changes_seen = self.generation.changes(self._changes_seen)
+        for key, own in changes.items():
+            if own is None:
+                self._places.remove(key)
+            else:
+                stored = StoredSlide(key, own.tile_count, own.read_summary(), own.read)
+                if self._places.add(stored) == len(self._keys):
+                    self._keys.append(key)
+        return set(changes)
+
+    def _assign(self, keys: set[str], diagnosed: Mask) -> None:
+        """Give these slides to their cases, and count what the index then has."""
+        stored, slots = self.generation.slides if self.generation else {}, self._places.slots
+        self._owners = np.pad(self._owners, (0, len(slots) - len(self._owners)), constant_values=-1)
+        for key in keys & self._slides.keys():
+            own = stored.get(key) if key in slots else None
+            if key in slots:
+                self._owners[slots[key]] = self._slides[key][0] if own and own.tile_count else -1
+            if own and own.is_complete:
+                self._incomplete.discard(key)
+            else:
+                self._incomplete.add(key)
+        with_tissue = np.zeros(len(diagnosed), bool)
+        with_tissue[self._owners[self._owners >= 0]] = True
+        waiting = {key: n for key in self._incomplete if diagnosed[n := self._slides[key][0]]}
+        self._backlog, self._searched = Backlog(with_tissue & diagnosed, waiting), diagnosed
+        self._similarities.clear()
+        if self._scale:
+            before, now = self._scale[1], self._patients()
+            count = np.count_nonzero(before >= 0)
+            drift = abs(np.count_nonzero(now >= 0) - count) / max(1, count)
+            if count <= _SMALL_ARCHIVE_SLIDES or drift > _DRIFT_BEFORE_RESCALING:
+                self._scale = None
+
+    def _slots_of(self, cases: Mask) -> Mask:
+        """Which slots are of these cases."""
+        padded = np.pad(cases, (0, max(0, self._cases_seen - len(cases)) + 1))
+        return padded[self._owners]  # -1 takes the padding
+
+    def _patients(self) -> NDArray[np.int32]:
+        """By slot; -1 for a slide that has no say in the scale."""
+        cases = self._searched if self._scaled_on is None else self.only(self._scaled_on)
+        counts = self._slots_of(cases)
+        patients = np.full(len(counts), -1, np.int32)
+        patients[counts] = self.register.patients[self._owners[counts]]
+        return patients
+
+    def _resemblance_scale(self) -> ResemblanceScale:
+        if self._scale is None:
+            self._scale = ResemblanceScale(self._places, patients := self._patients()), patients
+        return self._scale[0]
+
+    def _similarity(self, look: Look, allowed: Mask) -> _Similarities:
+        key = look, hash((len(allowed), np.packbits(allowed).tobytes()))
+        if (known := self._similarities.get(key)) is None:
+            slots = self._slots_of(allowed)
+            by_slot = self._places.similarities(look, slots)
+            by_case = np.full(len(allowed), np.nan, np.float32)
+            np.fmax.at(by_case, self._owners[slots], by_slot[slots])
+            known = self._similarities[key] = _Similarities(by_slot, by_case)
+        return known
+
+    def _likeness(self, query: TissueQuery, allowed: Mask) -> Floats:
+        if not query.looks:
+            return np.full(len(allowed), np.nan, np.float32)
+        found = np.stack([self._similarity(look, allowed).by_case for look in query.looks])
+        return path_likeness(found, query.weights)
+
+    def _seen_from(self, look: Look, slot: int, place: Place) -> Place:
+        """The same place, with its similarity to another look."""
+        theirs = look_at(self._places.slide(slot), place.rect)
+        return Place(place.rect, (look.vectors @ theirs.vectors[0]).max()) if theirs else place
