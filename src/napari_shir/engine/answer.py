@@ -3,22 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_shir.api.types import MAX_TOP, Diagnosis, Match, Recommendation
 from napari_shir.engine.image_query import AskedImage, ask_image, unasked
-from napari_shir.engine.text_query import AskedText, ask_text
-from napari_shir.progress import Progress
-from napari_shir.search.scoring import Scores
 from napari_shir.engine.model_vote import are_calibrated, offered_shares, vote_notes
 from napari_shir.engine.queries import Query, require_within
 from napari_shir.engine.serving import Serving
 from napari_shir.engine.snapshot import Snapshot
+from napari_shir.engine.text_query import AskedText, ask_text
 from napari_shir.library.archive import case_paths
-from napari_shir.paths import View
+from napari_shir.progress import Progress
 from napari_shir.search.fusion import (
     EVEN_TEXT_WEIGHT,
     PAPER_TEXT_WEIGHT,
@@ -26,8 +22,9 @@ from napari_shir.search.fusion import (
     fuse_scores,
     standing,
 )
+from napari_shir.search.ranking import NEIGHBOURS
 from napari_shir.search.register import Found, Mask
-from napari_shir.search.ranking import NEIGHBOURS, Ranking
+from napari_shir.search.scoring import Scores
 from napari_shir.search_options import METHODS, SearchOptions
 from napari_shir.wording import NO_OTHER_PATIENT, UNFAMILIAR, counted
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from napari_shir.api import EvidenceMap, SimilarRegions
 from napari_shir.api.training import TrainReport
@@ -20,6 +21,7 @@ from napari_shir.api.types import (
     Status,
 )
 from napari_shir.engine.answer import answer
+from napari_shir.engine.encoders import Encoders
 from napari_shir.engine.evidence_mapper import EvidenceMapper
 from napari_shir.engine.prefetch import Prefetcher
 from napari_shir.engine.queries import (
@@ -31,31 +33,28 @@ from napari_shir.engine.queries import (
     require_within,
     slide_query,
 )
+from napari_shir.engine.query_coder import QueryCoder
 from napari_shir.engine.region_search import similar_regions
 from napari_shir.engine.serving import Serving
-from typing import TypeVar
-from napari_shir.engine.encoders import Encoders
-from napari_shir.engine.query_coder import QueryCoder
-from napari_shir.indexing.graph import IndexReport
-from napari_shir.indexing.tissue import index_archive
-from napari_shir.library.tissue_packs import IndexChangedError
-from napari_shir.library.tissue_store import TissueStore
-from napari_shir.wording import NO_OTHER_PATIENT
 from napari_shir.errors import ModelError, ShirError
 from napari_shir.evaluation import EvaluateOptions, Evaluation, evaluate
+from napari_shir.indexing.graph import IndexReport
+from napari_shir.indexing.tissue import index_archive
 from napari_shir.library import CaseSource, Library
-from napari_shir.library.archive import ArchiveMark, archive_mark, case_paths
+from napari_shir.library.archive import ArchiveMark, archive_mark
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.importing import read_cases
 from napari_shir.library.records import is_encodable_stain
+from napari_shir.library.tissue_packs import IndexChangedError
+from napari_shir.library.tissue_store import TissueStore
 from napari_shir.model.runtimes import device_name
-from napari_shir.model.trained import TrainedModel
 from napari_shir.paths import View
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search_options import Blinding, SearchOptions
 from napari_shir.slides import Rect, Region, open_slide
 from napari_shir.slides.polygon import Polygon, bounding_rect
 from napari_shir.training import job
+from napari_shir.wording import NO_OTHER_PATIENT
 
 _REPORTS_READ_AHEAD = 500  # more wait for the first text, so that a server is soon ready
 _TILES_A_STEP = 64  # of wide views, where a reader waits for each answer

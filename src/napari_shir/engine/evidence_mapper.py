@@ -22,7 +22,7 @@ from napari_shir.model.tiles import encode_tiles
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
 from napari_shir.search.present_labels import PresentLabels
-from napari_shir.slides import Pixels, Rect, Slide, SlideFile, Tile, TileGrid
+from napari_shir.slides import Rect, Slide, SlideFile, Tile, TileGrid
 
 _MAX_SIDE = 2048  # of the raster
 _PIXELS_PER_CELL = 4  # where that fits: tiles at a slide's edge lie off the grid
@@ -107,8 +107,10 @@ class EvidenceMapper:
         with ThreadPoolExecutor(runtime.threads) as pool:
             for start in range(0, len(tiles), _TILES_AT_ONCE):
                 batch = tiles[start : start + _TILES_AT_ONCE]
-                found = encode_tiles(runtime, known.slide, known.grid, batch, pool.map, read_out)
-                known.cells |= {tile: found.get(tile) for tile in batch}
+                found = encode_tiles(runtime, known.slide, known.grid, batch, pool.map)
+                known.cells |= dict.fromkeys(batch) | {
+                    t: head.read(*own) for t, own in found.items()
+                }
                 progress("Mapping evidence", start + len(batch), len(tiles))
 
 

@@ -112,16 +112,22 @@ def ask_image(
         return replace(asked, notes=[*unusable_slides(query).values(), *backlog_notes(images)])
     left_out = unusable_slides(query, coder.scale)
     usable = {n: r for n, r in enumerate(query.regions) if r.slide.fingerprint not in left_out}
-    seen = dict(zip(usable, coder.see([*usable.values()], options.most_tiles, progress), strict=True))
+    seen = dict(
+        zip(usable, coder.see([*usable.values()], options.most_tiles, progress), strict=True)
+    )
     coverages = {usable[n].key: view.coverage for n, view in seen.items()}.values()
-    asked = replace(asked, done=sum(c.done for c in coverages), total=sum(c.total for c in coverages))
+    asked = replace(
+        asked, done=sum(c.done for c in coverages), total=sum(c.total for c in coverages)
+    )
     if not (plain := [_Placed(n, part) for n, view in seen.items() for part in view.plain]):
         return replace(asked, notes=list(left_out.values()) or [NO_TISSUE])
 
     reading = vote = None
     if views := images.encoders.views:
         left_out = unusable_slides(query, views.model.scale) | left_out
-        if reading := _read(views, {n: v for n, v in seen.items() if usable[n].slide.fingerprint not in left_out}):
+        if reading := _read(
+            views, {n: v for n, v in seen.items() if usable[n].slide.fingerprint not in left_out}
+        ):
             shares = serving.present_labels(views.model).shares(reading.path.shares)
             vote = Vote.of(serving, scope, views.model, shares)
     amounts = [own.part.tissue_um2 for own in plain]
@@ -152,7 +158,9 @@ def ask_image(
         asked = _with_attention(asked, reading, has_leading_diagnosis=counts)
     if METHODS[options.method].image == "patches":
         side, notes = serving.comparisons.by_patches(images.encoders, query, options)
-        return replace(asked, side=side, neighbours=None, vote=None, notes=notes or [NO_TISSUE] * (not side))
+        return replace(
+            asked, side=side, neighbours=None, vote=None, notes=notes or [NO_TISSUE] * (not side)
+        )
     if views and reading and guess and not unfamiliar and views.model.card.ranks_by_hash:
         side = serving.comparisons.by_hash_code(views, reading.path.hash_code, guess.shares)
         return replace(asked, side=side)
@@ -181,7 +189,9 @@ def _pairing(
 ) -> Pairing:
     looks = TissueQuery.of([own.part.look for own in parts], weights)
     if query.like or query.unlike:
-        looks = replace(looks, looks=[coder.marked(x, query.like, query.unlike) for x in looks.looks])
+        looks = replace(
+            looks, looks=[coder.marked(x, query.like, query.unlike) for x in looks.looks]
+        )
     views = [
         view if part.region.rect == view.rect else View.of(view.slide_id, part.region.rect)
         for position, part in parts
@@ -196,7 +206,9 @@ def _by_view(count: int, parts: Sequence[_Placed], weights: Sequence[float]) -> 
     return list((sums / sums.sum()).tolist())
 
 
-def _with_attention(asked: AskedImage, reading: _Reading, has_leading_diagnosis: bool) -> AskedImage:
+def _with_attention(
+    asked: AskedImage, reading: _Reading, has_leading_diagnosis: bool
+) -> AskedImage:
     """With the tiles that the model read, and the part of each view and quadrant in its vote."""
     path, count = reading.path, len(asked.attention)
     sizes = [len(view.tissue) for view in reading.coded]

@@ -15,14 +15,12 @@ from napari_shir.engine.wide_views import Coverage, WideViews
 from napari_shir.indexing.drawn import ORIENTATIONS, Drawn, drawn_look
 from napari_shir.indexing.parts import Part, is_wide, view_parts
 from napari_shir.indexing.vectors import tissue_vectors
-from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import MAX_LOOKS, ArchiveIndex
-from napari_shir.search.looks import Look, look_at, refined
-from napari_shir.slides import Rect, Region
+from napari_shir.search.looks import Look, refined
+from napari_shir.slides import Region
 from napari_shir.slides.polygon import Polygon
-from napari_shir.slides.scale import MODEL_SCALES, supports
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides.scale import supports
 
 _MOST_DRAWN_TILES = 4  # for a view so small, the grid's tiles would be mostly other pixels
 _CACHED_VIEWS = 12_000  # more than the longest path
@@ -76,7 +74,9 @@ class QueryCoder:
             seen = {key: view for key in by_key if (view := self._seen.get(key))}
         waiting = [r for key, r in by_key.items() if not (key in seen and seen[key].is_final)]
         wide = [region for region in waiting if self._is_wide(region)]
-        new = {region.key: self._see_view(region) for region in waiting if not self._is_wide(region)}
+        new = {
+            region.key: self._see_view(region) for region in waiting if not self._is_wide(region)
+        }
         if most_tiles is not None:
             self._wide.encode(wide, most_tiles, progress)
         for region in wide:

@@ -1,30 +1,21 @@
-"""Every diagnosed case at one moment, for the searches that score them all: text, and the papers'."""
+"""Every diagnosed case at one moment, for the searches that score them all, such as by text."""
 
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-from cachetools import LRUCache
 
-from napari_shir.engine.view_coder import ViewCoder
-from napari_shir.errors import SlideError
 from napari_shir.library import Case, Library
-from napari_shir.library.archive import case_slides
-from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.records import patient_key
-from napari_shir.library.scale import coarse_slides
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import content_digest, is_whole_report
 from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import Roster, Side
-from napari_shir.search.ranking import CaseIndex
 from napari_shir.search.register import Register
 from napari_shir.search.report_cache import CaseReport, load_reports
-from napari_shir.search.sides import PathSides, ReportSides
+from napari_shir.search.sides import ReportSides
 from napari_shir.search.text_model import TextModel
-from napari_shir.search_options import SearchOptions
-from napari_shir.training.patches import PatchCoder, patch_scale
 
 _TEXTS_AT_ONCE = 200  # a reader holds up the catalogue's writers
 
@@ -80,7 +71,9 @@ class Snapshot:
     ) -> None:
         self._library, self._rows, self._parsed = library, register.rows, parsed
         self._diagnosed = diagnosed = register.diagnosed()
-        self._undiagnosed_reports = np.flatnonzero(register.with_report[: len(diagnosed)] & ~diagnosed)
+        self._undiagnosed_reports = np.flatnonzero(
+            register.with_report[: len(diagnosed)] & ~diagnosed
+        )
         self._text_model, self._progress = text_model, progress
 
     @cached_property

@@ -2,10 +2,9 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 from cachetools import LRUCache
 
 from napari_shir.engine.tile_cache import TileCache
@@ -48,7 +47,9 @@ class WideViews:
 
     def encode(self, regions: Sequence[Region], most_tiles: int, progress: Progress) -> None:
         """Go on by this many tiles in all. The views that have the fewest so far come first."""
-        waiting = [(own, r) for r in reversed(regions) if (own := self.coverage(r)).done < own.total]
+        waiting = [
+            (own, r) for r in reversed(regions) if (own := self.coverage(r)).done < own.total
+        ]
         each = max(_FEWEST_TILES_A_VIEW, most_tiles // max(1, len(waiting)))
         for _, region in sorted(waiting, key=lambda pair: pair[0].done):
             most_tiles -= self._encode(region, min(each, most_tiles), progress)

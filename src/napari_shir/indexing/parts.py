@@ -27,7 +27,10 @@ class Part:
 
 def is_wide(region: Region, scale: float) -> bool:
     """Whether it holds too many of the tissue index's tiles to be read as one view."""
-    inside, side_px = region.rect.intersection(region.slide.bounds), TILE_PX * scale / region.slide.mpp
+    inside, side_px = (
+        region.rect.intersection(region.slide.bounds),
+        TILE_PX * scale / region.slide.mpp,
+    )
     return inside is not None and inside.area > MAX_VIEW_TILES * side_px**2
 
 
