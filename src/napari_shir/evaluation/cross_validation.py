@@ -1,8 +1,10 @@
 """Each fold's cases ask; the other folds train, choose every setting, and are the archive."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from napari_shir.evaluation import trec_files
 from napari_shir.evaluation.methods import CHANCE, Contest, answer_of, shuffled
 from napari_shir.evaluation.outcomes import Outcome, judge
 from napari_shir.evaluation.report_methods import ReportFold, fused_methods, report_contest
-from napari_shir.evaluation.slide_methods import SlideFold, fit_slides, patch_method
+from napari_shir.evaluation.slide_methods import SlideFold, fit_slides, fold_indexes, patch_method
 from napari_shir.evaluation.subjects import groups_by_column, load_subjects
 from napari_shir.evaluation.summary import Evaluation, summarise
 from napari_shir.library import Case, Library
@@ -22,8 +24,10 @@ from napari_shir.library.model_files import dated_name
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.splits import assign_folds
 from napari_shir.progress import Progress
+from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.search.fusion import Roster
 from napari_shir.search_options import KEPT_PATCHES, SAMPLED_PATCHES, SearchOptions
+from napari_shir.training.examples import ExampleSource
 from napari_shir.training.fitting import require_labels
 from napari_shir.training.job import TrainOptions, model_in_use, starting_basis
 from napari_shir.training.recipes import recipe_named
@@ -56,8 +60,7 @@ def evaluate(library: Library, options: EvaluateOptions, progress: Progress) -> 
     with postponing_erasure(library), staged_outside(folder) as results:
         run = _Run(library, options, progress)
         results.mkdir()
-        for number, fold in enumerate(run.folds, 1):
-            run.do_fold(number, fold, results)
+        run.do_folds(results)
         evaluation = run.summary(folder)
         (results / "results.json").write_text(evaluation.model_dump_json(indent=2), "utf-8")
         from napari_shir.evaluation.report import write_report  # matplotlib is slow to import
@@ -94,24 +97,43 @@ class _Run:
         self._scales: dict[str, float] = {}
         self._problems: dict[str, None] = {}
 
-    def do_fold(self, number: int, fold: str, results: Path) -> None:
+    def do_folds(self, results: Path) -> None:
+        cases = self.subjects.cases
+        indexes: Iterator[ArchiveIndex | None] = repeat(None)
+        with ExitStack() as stack:
+            if self._start:
+                source, encoder = (
+                    ExampleSource(self._library, self._progress),
+                    self._start.pretrained,
+                )
+                archives = [_ids(self._archive(fold)) for fold in self.folds]
+                made = fold_indexes(self._library, encoder, cases, archives, source)
+                indexes = stack.enter_context(made)
+                self._problems |= source.problems
+            for number, fold in enumerate(self.folds, 1):
+                self._do_fold(number, fold, next(indexes), results)
+
+    def _archive(self, fold: str) -> list[Case]:
+        return [case for case in self.subjects.cases if self._fold_of[case.case_id] != fold]
+
+    def _do_fold(self, number: int, fold: str, index: ArchiveIndex | None, results: Path) -> None:
         def progress(stage: str, done: int, total: int) -> None:
             self._progress(f"Fold {number} of {len(self.folds)}: {stage}", done, total)
 
         options, cases = self._options, self.subjects.cases
-        roster = Roster([case for case in cases if self._fold_of[case.case_id] != fold])
+        roster = Roster(self._archive(fold))
         queries = [case for case in cases if self._fold_of[case.case_id] == fold]
         taken = np.random.default_rng(0).permutation(len(queries))[:MAX_QUERIES_PER_FOLD]
         queries = [queries[position] for position in sorted(taken.tolist())]
         contests, slides = {}, None
-        if self._start:
+        if self._start and index:
             training, asking = (
                 [path for path in self.subjects.paths if path.case.case_id in ids]
                 for ids in map(_ids, (roster.cases, queries))
             )
             recipe = recipe_named(options.recipe)
             slides = fit_slides(
-                self._library, self._start, recipe, roster, training, asking, progress
+                self._library, index, self._start, recipe, roster, training, asking, progress
             )
             contests[SLIDES], self._scales[fold] = slides.contest, slides.model.scale
             self._problems |= slides.source.problems
@@ -144,6 +166,12 @@ class _Run:
             notes.append(
                 f"Of {len(self.subjects.cases):,} cases, {main.queries:,} were queries: those with "
                 f"usable {self.main}, and at most {MAX_QUERIES_PER_FOLD} a fold."
+            )
+        own = self.outcomes[self.main][self._options.recipe]
+        if self.main == SLIDES and (unfamiliar := sum(o.diagnosis is None for o in own)):
+            notes.append(
+                f"No diagnosis was offered for {counted(unfamiliar, 'case')} that nothing in the "
+                "archive resembles. That counts as a miss in top-1 and top-3."
             )
         if problems := list(self._problems):
             notes.append(

@@ -1,7 +1,7 @@
 """What is compared in one fold, and how a method's scores become an answer."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,9 @@ import numpy as np
 from napari_shir.library import Case
 from napari_shir.search.fusion import Roster, Side
 from napari_shir.search.ranking import NEIGHBOURS, Hit
+from napari_shir.training.validation import Method
 
-COSINE, PROBE, CHANCE = "cosine", "probe", "chance"
-
-Method = Callable[[Case], Side]
+UNTRAINED, COSINE, PROBE, CHANCE = "untrained", "cosine", "probe", "chance"
 
 
 @dataclass(frozen=True)
@@ -42,24 +41,6 @@ def shuffled(hits: Sequence[Hit], random: np.random.Generator) -> Answer:
     """One draw of chance."""
     drawn = [hits[position] for position in random.permutation(len(hits))]
     return Answer(drawn, _differential(drawn, None))
-
-
-def posterior_method(
-    roster: Roster,
-    archive: Sequence[Case],
-    queries: Sequence[Case],
-    posteriors: np.ndarray,
-    labels: Sequence[str],
-) -> Method:
-    """Ranks by the dot product of posteriors: the archive's rows, then the queries'."""
-    positions, own = roster.positions(archive), posteriors[: len(archive)]
-    asked = dict(zip((case.case_id for case in queries), posteriors[len(archive) :], strict=True))
-
-    def side(case: Case) -> Side:
-        scores = roster.spread(positions, own @ asked[case.case_id])
-        return Side(scores, scores, dict(zip(labels, asked[case.case_id].tolist(), strict=True)))
-
-    return side
 
 
 def _differential(hits: list[Hit], shares: dict[str, float] | None) -> dict[str, float]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from napari_shir.evaluation.methods import CHANCE, COSINE, PROBE
+from napari_shir.evaluation.methods import CHANCE, COSINE, PROBE, UNTRAINED
 from napari_shir.evaluation.outcomes import Outcome
 from napari_shir.metrics.calibration import confidence_bins
 from napari_shir.metrics.retrieval import RECALLS
@@ -27,6 +27,7 @@ _OTHER_COLOURS = (
     "#66d9e8",
 )
 _STYLES: dict[str, dict[str, Any]] = {
+    UNTRAINED: {"color": "#a61e4d"},
     COSINE: {"color": "#845ef7"},
     PROBE: {"color": "#e8590c"},
     CHANCE: {"color": "#868e96", "linestyle": ":"},

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from scipy.special import softmax
 
 from napari_shir.evaluation.masking import mask_answers
-from napari_shir.evaluation.methods import COSINE, PROBE, Contest, Method, posterior_method
+from napari_shir.evaluation.methods import COSINE, PROBE, UNTRAINED, Contest
 from napari_shir.library import Case
 from napari_shir.metrics.precision import labels_of
 from napari_shir.progress import Progress
@@ -22,9 +22,11 @@ from napari_shir.search.fusion import (
 from napari_shir.search.report_cache import CaseReport
 from napari_shir.search.sides import ReportSides
 from napari_shir.search.text_model import TextModel
+from napari_shir.training.baselines import posterior_method
 from napari_shir.training.fitting import Trial
 from napari_shir.training.fusion_weights import Fuse, with_validated_weights
 from napari_shir.training.text_training import can_learn, fit_linear, fit_text_model
+from napari_shir.training.validation import Method
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def report_contest(
     methods = {
         name: plain.method("default"),
         f"{name}-masked": masked.method("default"),
-        **{other: plain.method(other) for other in ("untrained", "doc2vec", "categories", COSINE)},
+        **{other: plain.method(other) for other in (UNTRAINED, "doc2vec", "categories", COSINE)},
         PROBE: plain.probe(queries),
     }
     return Contest(methods, queries, [report.case for report in plain.archive])

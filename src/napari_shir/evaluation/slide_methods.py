@@ -1,7 +1,7 @@
 """One fold's methods for slides. No report takes any part in them."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,34 +9,68 @@ import numpy as np
 
 from napari_shir.atomic import scratch_folder
 from napari_shir.errors import SlideError
-from napari_shir.evaluation.methods import COSINE, PROBE, Contest, Method, posterior_method
+from napari_shir.evaluation.methods import COSINE, PROBE, UNTRAINED, Contest
+from napari_shir.indexing.patches import PatchCoder, patch_scale
+from napari_shir.indexing.tissue import scratch_indexes
 from napari_shir.library import Case, Library
 from napari_shir.library.archive import ArchivePath, case_slides
-from napari_shir.metrics.precision import labels_of
-from napari_shir.model.codes import Model, UntrainedModel
+from napari_shir.model.encoder import Encoder
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
+from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.search.fusion import Roster
 from napari_shir.search.ranking import CaseIndex
+from napari_shir.search.register import Register
 from napari_shir.search.sides import PathSides
-from napari_shir.training.examples import ExampleSource
+from napari_shir.training.baselines import baseline_rankings
+from napari_shir.training.examples import Example, ExampleSource
 from napari_shir.training.fitting import Basis, Trial, fit_model, settle_basis
-from napari_shir.training.patches import PatchCoder, patch_scale
 from napari_shir.training.recipes import Recipe
-from napari_shir.training.scale_probe import probe_posteriors
-from napari_shir.training.validation import CodedCase, code_archive, index_of
+from napari_shir.training.validation import Method, code_cases, model_ranking, untrained_ranking
+from napari_shir.training.whole_slides import with_fields
 
 
 @dataclass(frozen=True)
 class SlideFold:
+    """A fold's model, and the methods that it is compared with."""
+
     contest: Contest
     model: TrainedModel
     trial: Trial | None
     source: ExampleSource
 
 
+@contextmanager
+def fold_indexes(
+    library: Library,
+    encoder: Encoder,
+    cases: Sequence[Case],
+    archives: Sequence[Collection[str]],
+    source: ExampleSource,
+) -> Iterator[Iterator[ArchiveIndex]]:
+    """For each archive's case ids, a temporary index of all `cases` that only those have shaped.
+
+    They come one at a time, so that one fold's vectors are in memory at once.
+    """
+    slides, register = case_slides(library), Register(library, {c.case_id: c.labels for c in cases})
+    fitted_on = [[slide for key in sorted(ids) for slide in slides[key]] for ids in archives]
+    every = [slide for case in cases for slide in slides[case.case_id]]
+    runtime = partial(source.runtime, encoder)
+    with scratch_indexes(library, runtime, fitted_on, every, source.progress) as (made, report):
+        source.problems |= dict.fromkeys(report.problems)
+
+        def indexes() -> Iterator[ArchiveIndex]:
+            for generation, ids in zip(made, archives, strict=True):
+                index = ArchiveIndex(library, generation, register, scaled_on=ids)
+                index.sync()
+                yield index
+
+        yield indexes()
+
+
 def fit_slides(
     library: Library,
+    index: ArchiveIndex,
     start: Basis,
     recipe: Recipe,
     roster: Roster,
@@ -44,31 +78,39 @@ def fit_slides(
     asking: Sequence[ArchivePath],
     progress: Progress,
 ) -> SlideFold:
+    """Train on the `training` paths, whose cases are then the archive for the `asking` ones."""
     source = ExampleSource(library, progress)
-    basis = settle_basis(start, training, recipe, source, progress)
+    basis, taught = settle_basis(start, training, recipe, source, index, progress)
     with scratch_folder("shir-fold-") as scratch:
         # A fine-tuned encoder's features serve only this fold: the library does not keep them.
         own = source.storing_in(Library(scratch)) if basis.tuned else source
-        fitted = fit_model(basis, training, recipe, own, progress)
-        model, trial = fitted.model, fitted.trial
-        del fitted
-        trained = _path_method(
-            model, roster, *(code_archive(model, own, p) for p in (asking, training))
-        )
-    untrained = UntrainedModel(model.pretrained, model.scale)
-    queries, archive = (code_archive(untrained, source, p) for p in (asking, training))
-    asked, cases = [item.case for item in queries], [item.case for item in archive]
-    means, labels = (
-        np.stack([item.asking.vector for item in (*archive, *queries)]),
-        labels_of(cases),
-    )
-    posteriors = probe_posteriors(means[: len(cases)], cases, means, labels)
+        fitted = fit_model(basis, taught, recipe, own, index, progress)
+        model, read = fitted.model, with_fields(asking, index, basis.scorer, progress)
+        examples = own.examples(model.encoder, model.scale, read, model.exact_windows)
+        coded = code_cases(model, examples, "Scoring", progress)
+        trained = model_ranking(model, index, roster, coded, fitted.examples, progress)
+
+    def untrained(paths: Sequence[ArchivePath], among: Sequence[Case]) -> list[Example]:
+        """Only the cases that every method can rank."""
+        ids = {case.case_id for case in among}
+        plain = with_fields([path for path in paths if path.case.case_id in ids], index)
+        return [
+            example
+            for example in source.examples(model.pretrained, model.scale, plain, False)
+            if any(index.whole_slide(view.region.slide.content_key) for view in example.joined)
+        ]
+
+    queries = untrained(asking, trained.queries)
+    archive = untrained(training, [example.case for example in fitted.examples])
+    cosine, probe = baseline_rankings(model.pretrained, roster, queries, archive)
     methods = {
-        recipe.name: trained,
-        COSINE: _path_method(untrained, roster, queries, archive),
-        PROBE: posterior_method(roster, cases, asked, posteriors, labels),
+        recipe.name: trained.side,
+        UNTRAINED: untrained_ranking(index, roster, queries).side,
+        COSINE: cosine.side,
+        PROBE: probe.side,
     }
-    return SlideFold(Contest(methods, asked, cases), model, trial, source)
+    contest = Contest(methods, cosine.queries, [example.case for example in archive])
+    return SlideFold(contest, model, fitted.trial, source)
 
 
 def patch_method(
@@ -95,13 +137,4 @@ def patch_method(
             progress("Encoding patches", number + 1, len(cases))
     sides = PathSides(roster, CaseIndex(candidates, vectors[: len(candidates)]))
     vector_of = dict(zip((case.case_id for case in cases), vectors, strict=True))
-    return lambda case: sides.side(vector_of[case.case_id], None)
-
-
-def _path_method(
-    model: Model, roster: Roster, queries: Sequence[CodedCase], archive: Sequence[CodedCase]
-) -> Method:
-    """As the engine ranks. With the untrained model, this is the `cosine` baseline."""
-    asked = {query.case.case_id: query.asking for query in queries}
-    sides = PathSides(roster, index_of(model, archive))
-    return lambda case: sides.side(asked[case.case_id].vector, asked[case.case_id].shares)
+    return lambda case: sides.side(vector_of[case.case_id])

@@ -10,7 +10,7 @@ from napari_shir.progress import no_progress
 from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import Roster, Side, fuse_ranks, fuse_scores
 from napari_shir.search.report_cache import CaseReport
-from napari_shir.search.sides import PathSides, ReportSides
+from napari_shir.search.sides import ReportSides
 from napari_shir.search.text_model import TextModel
 from napari_shir.training.fitting import Trial
 from napari_shir.training.text_training import can_learn, fit_text_model
@@ -25,25 +25,19 @@ Fuse = Callable[[Roster, Side, Side, float], Side]
 def with_validated_weights(
     model: TextModel, trial: Trial | None, reports: Sequence[CaseReport], rules: Rules
 ) -> TextModel:
+    """The model with the weights that rank best in the trial of slides, if that is large enough."""
     if trial is None:
         return model
-    report_of = {report.case.case_id: report for report in reports}
-    asked = [query for query in trial.queries if query.case.case_id in report_of]
-    cases = {case.case_id: case for case in trial.index.cases}
-    kept = [report for report in reports if report.case.case_id in cases]
+    images, report_of = trial.ranking, {report.case.case_id: report for report in reports}
+    asked, roster = [case for case in images.queries if case.case_id in report_of], images.roster
+    archived = {case.case_id for case in roster.cases}
+    kept = [report for report in reports if report.case.case_id in archived]
     if len(asked) < FEWEST_CASES or not can_learn(kept):
         return model
-    roster = Roster(list(cases.values()))
     text_trial = fit_text_model(kept, rules, no_progress).model
-    images = PathSides(roster, trial.index)
     texts = ReportSides(roster, kept, rules, text_trial, lambda ids: {})
     queries = [
-        (
-            query.case,
-            images.side(query.asking.vector, query.asking.shares),
-            texts.default(report_of[query.case.case_id].analysis),
-        )
-        for query in asked
+        (case, images.side(case), texts.default(report_of[case.case_id].analysis)) for case in asked
     ]
     card = model.card
     weights = {

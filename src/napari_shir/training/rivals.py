@@ -1,7 +1,7 @@
 """A new model beside the baselines and the model in use, on the same held-out cases."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,26 +12,28 @@ from napari_shir.library import Case, Library
 from napari_shir.library.archive import ArchivePath
 from napari_shir.library.labels import label_key
 from napari_shir.library.model_cases import ModelCases, model_cases
-from napari_shir.metrics.precision import labels_of, shares_label
-from napari_shir.model.codes import Floats, UntrainedModel, tile_vectors
+from napari_shir.metrics.precision import shares_label
+from napari_shir.model.codes import Floats, tile_vectors
 from napari_shir.model.trained import TrainedModel
+from napari_shir.search.archive_index import ArchiveIndex
+from napari_shir.search.fusion import Roster
 from napari_shir.search.text_model import TextModel
+from napari_shir.training.baselines import baseline_rankings
 from napari_shir.training.chance import at_chance
 from napari_shir.training.examples import Example, ExampleSource
 from napari_shir.training.fitting import Fitted
-from napari_shir.training.scale_probe import probe_posteriors
 from napari_shir.training.text_training import FittedText
 from napari_shir.training.validation import (
-    CodedCase,
     Scores,
-    code_archive,
     code_cases,
-    score_queries,
+    model_ranking,
     shortfall,
+    untrained_ranking,
 )
+from napari_shir.training.whole_slides import with_fields
 from napari_shir.wording import counted
 
-NEW, IN_USE = "New model", "Model in use before"
+NEW, IN_USE, UNTRAINED = "New model", "Model in use before", "Untrained"
 COSINE, PROBE, CHANCE = "Cosine (untrained)", "Linear probe", "Chance"
 
 
@@ -63,6 +65,10 @@ class Earlier:
         """A label that is new to the model gets a name that cannot be one of its own."""
         names = (old for new in case.labels for old in self.names.get(new, [f";{new}"]))
         return replace(case, labels=tuple(sorted(names, key=label_key)))
+
+    def present_shares(self, shares: Mapping[str, float]) -> dict[str, float]:
+        """Its differential under the labels of today."""
+        return {new: sum(shares[old] for old in olds) for new, olds in self.names.items()}
 
     def trial_scores(self, cases: Collection[Case]) -> Scores:
         """For those that its own trial held out, with the labels that they have now."""
@@ -102,35 +108,38 @@ def compare_slides(
     earlier: Earlier,
     paths: Sequence[ArchivePath],
     source: ExampleSource,
+    index: ArchiveIndex,
 ) -> Verdict:
     """The standings of a model of slides, and whether it falls short of chance or of a rival."""
     model, trial = fitted.model, fitted.trial
     cases = {example.case.case_id: example.case for example in fitted.examples}
     paths = [path for path in paths if path.case.case_id in cases]
-    untrained = UntrainedModel(model.pretrained, model.scale)
-    examples = source.examples(model.pretrained, model.scale, paths, exact_windows=False)
+    plain = with_fields(paths, index, None, source.progress)
+    examples = source.examples(model.pretrained, model.scale, plain, exact_windows=False)
     features = partial(_mean_features, examples)
     reason = at_chance(trial.guesses if trial else None, [e.case for e in examples], features)
     if trial is None:
         return Verdict(Standings(), reason)
-    new, coded = (
-        trial.scores,
-        code_cases(untrained, examples, "Scoring the baselines", source.progress),
-    )
-    queries = [item for item in coded if item.case.case_id in fitted.held_out]
-    archive = [item for item in coded if item.case.case_id not in fitted.held_out]
-    cosine = score_queries(untrained, queries, archive)
+    new, roster, held = trial.scores, trial.ranking.roster, trial.ranking.queries
+    queries = [example for example in examples if example.case.case_id in fitted.held_out]
+    archive = [example for example in examples if example.case.case_id not in fitted.held_out]
+    source.progress("Scoring the baselines", 0, 1)
+    untrained = untrained_ranking(index, roster, queries).scores()
+    cosine, probe = baseline_rankings(model.pretrained, roster, queries, archive)
     baselines = [
-        _standing(COSINE, cosine),
-        _standing(PROBE, score_queries(untrained, *_probed(queries, archive))),
-        _standing(CHANCE, chance_scores([q.case for q in queries], [a.case for a in archive])),
+        _standing(UNTRAINED, untrained),
+        _standing(COSINE, cosine.scores()),
+        _standing(PROBE, probe.scores()),
+        _standing(CHANCE, chance_scores(held, roster.cases)),
     ]
-    reason = reason or shortfall(_precisions(new), _precisions(cosine), "the untrained ranking")
+    source.progress("Scoring the baselines", 1, 1)
+    reason = reason or shortfall(_precisions(new), _precisions(untrained), "the untrained ranking")
     rows, notes = [_standing(NEW, new)], []
     if in_use:
         # Asked about a case that it was trained on, it would only recite. Its trial speaks for it.
-        held = [query.case for query in queries]
-        asked = _ask_again(in_use, earlier, earlier.unseen(held), fitted.held_out, paths, source)
+        if in_use.pretrained.digest != model.pretrained.digest:
+            in_use = replace(in_use, scorer=None)  # which reads another encoder's tissue index
+        asked = _ask_again(in_use, earlier, earlier.unseen(held), roster, paths, source, index)
         old = earlier.trial_scores(held) | asked
         reason = reason or shortfall(_precisions(new), _precisions(old), "the model in use")
         baselines += _beside_in_use(new, old)
@@ -152,7 +161,7 @@ def compare_reports(fitted: FittedText, in_use: TextModel | None, earlier: Earli
     reason = fitted.at_chance()
     if not (new := fitted.precisions):
         return Verdict(Standings(), reason)
-    rows = [_standing(NEW, _as_scores(new)), _standing("Untrained", _as_scores(fitted.untrained))]
+    rows = [_standing(NEW, _as_scores(new)), _standing(UNTRAINED, _as_scores(fitted.untrained))]
     reason = reason or shortfall(new, fitted.untrained, "the untrained ranking of reports")
     notes = []
     if in_use:
@@ -187,39 +196,29 @@ def _mean_features(examples: Sequence[Example], positions: list[int]) -> Floats:
     return means / means.std(0).clip(1e-6)
 
 
-def _probed(
-    queries: Sequence[CodedCase], archive: Sequence[CodedCase]
-) -> tuple[list[CodedCase], list[CodedCase]]:
-    """The same cases, each with a logistic regression's posteriors for its vector."""
-    every, cases = [*archive, *queries], [item.case for item in archive]
-    means = np.stack([item.asking.vector for item in every])
-    posteriors = probe_posteriors(means[: len(cases)], cases, means, labels_of(cases))
-    coded = [
-        CodedCase(item.case, [replace(item.asking, vector=vector)])
-        for item, vector in zip(every, posteriors, strict=True)
-    ]
-    return coded[len(cases) :], coded[: len(cases)]
-
-
 def _ask_again(
     model: TrainedModel,
     earlier: Earlier,
     wanted: Collection[str],
-    held_out: Collection[str],
+    roster: Roster,
     paths: Sequence[ArchivePath],
     source: ExampleSource,
+    index: ArchiveIndex,
 ) -> Scores:
     """An older model's scores, for the cases with these ids."""
-    if not wanted:
-        return {}
-    coded = [
-        replace(item, case=earlier.as_it_was(item.case))
-        for item in code_archive(model, source, paths, "Scoring the model in use")
-    ]
-    queries = [item for item in coded if item.case.case_id in wanted]
-    archive = [item for item in coded if item.case.case_id not in held_out]
+
+    def examples(ids: Collection[str]) -> Iterator[Example]:
+        own = with_fields([p for p in paths if p.case.case_id in ids], index, model.scorer)
+        yield from source.examples(model.encoder, model.scale, own, model.exact_windows)
+
     # At the older model's scale, none of these slides may be fine enough to encode.
-    return score_queries(model, queries, archive) if queries and archive else {}
+    coded = code_cases(model, [*examples(wanted)], "Scoring the model in use", source.progress)
+    if not coded:
+        return {}
+    codes = (replace(own.code, shares=earlier.present_shares(own.code.shares)) for own in coded)
+    asked = [replace(own, code=code) for own, code in zip(coded, codes, strict=True)]
+    archive = examples({case.case_id for case in roster.cases})
+    return model_ranking(model, index, roster, asked, archive, source.progress).scores()
 
 
 def _beside_in_use(new: Scores, old: Scores) -> list[Standing]:

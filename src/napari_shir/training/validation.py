@@ -1,94 +1,116 @@
-"""Scoring a model on patients that it was not fitted on, and deciding whether it may serve."""
+"""Ranking an archive for patients who are not in it, as the engine would, and scoring that."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_shir.indexing.parts import Part, view_parts
 from napari_shir.library import Case
-from napari_shir.library.archive import ArchivePath
 from napari_shir.metrics.precision import shares_label
 from napari_shir.metrics.retrieval import score_ranking
-from napari_shir.model.codes import Floats, Model, PathCode, ViewCode
+from napari_shir.model.codes import Floats, PathCode, ViewCode
+from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress, no_progress
+from napari_shir.search.archive_index import ArchiveIndex, Guess, TissueQuery
 from napari_shir.search.fusion import Roster, Side
 from napari_shir.search.ranking import CaseIndex
-from napari_shir.training.examples import Example, ExampleSource, StoredView
+from napari_shir.search.sides import PathSides, hash_vector
+from napari_shir.slides import Region
+from napari_shir.training.examples import Example, StoredView
 
 _TOLERANCE = 0.01  # of MAP, beyond the standard error; one unlucky case then never decides
 
 Scores = dict[str, dict[str, float]]  # retrieval metrics, by the query's case id
+Method = Callable[[Case], Side]  # a query's score for every case of a roster
 
 
 @dataclass(frozen=True)
 class CodedCase:
-    case: Case
-    paths: list[PathCode]  # by which it is found
-    joined: PathCode | None = None  # of all its tissue, where that is more than its first path
+    """A case as a query: all its tissue as one path, and what a model reads in that."""
 
-    @property
-    def asking(self) -> PathCode:
-        """The code with which it is a query."""
-        return self.joined or self.paths[0]
+    case: Case
+    regions: list[Region]
+    code: PathCode
+
+
+@dataclass(frozen=True)
+class CaseRanking:
+    """One way to rank a roster's cases for each of some queries."""
+
+    roster: Roster
+    queries: list[Case]
+    side: Method
+
+    def scores(self) -> Scores:
+        """P@5 and average precision. trec_eval gives the same, but is slow on a large archive."""
+        is_relevant, scores = shares_label(self.queries, self.roster.cases), {}
+        for query, relevant in zip(self.queries, is_relevant, strict=True):
+            order = self.roster.rank(self.side(query).scores, [query.patient_id]).order
+            ranks = np.flatnonzero(relevant[order]) + 1
+            precisions = np.arange(1, len(ranks) + 1) / ranks
+            scores[query.case_id] = {
+                "P@5": float((ranks <= 5).sum() / 5),
+                "MAP": float(precisions.sum() / max(1, len(ranks))),
+            }
+        return scores
 
 
 def code_cases(
-    model: Model, examples: Sequence[Example], stage: str = "", progress: Progress = no_progress
+    model: TrainedModel,
+    examples: Sequence[Example],
+    stage: str = "",
+    progress: Progress = no_progress,
 ) -> list[CodedCase]:
+    """The examples must hold the features that this model reads."""
     coded = []
     for done, example in enumerate(examples, 1):
-        code_of: dict[StoredView, ViewCode] = {}
-        for path in example.paths:
-            codes = (code for views in example.read(path) for code in model.code_views(views))
-            code_of.update(zip(path, codes, strict=True))
-        paths = model.code_paths([[code_of[view] for view in path] for path in example.paths])
-        joined = None
-        if len(views := example.joined) > len(example.paths[0]):
-            [joined] = model.code_paths([[code_of[view] for view in views]])
-        coded.append(CodedCase(example.case, paths, joined))
+        [code] = model.code_paths([_code_views(model, example, views := example.joined)])
+        coded.append(CodedCase(example.case, [view.region for view in views], code))
         progress(stage, done, len(examples))
     return coded
 
 
-def code_archive(
-    model: Model, source: ExampleSource, paths: Sequence[ArchivePath], stage: str = "Scoring"
-) -> list[CodedCase]:
-    examples = source.examples(model.encoder, model.scale, paths, model.exact_windows)
-    return code_cases(model, examples, stage, source.progress)
+def model_ranking(
+    model: TrainedModel,
+    index: ArchiveIndex,
+    roster: Roster,
+    asked: Sequence[CodedCase],
+    archive: Iterable[Example],
+    progress: Progress = no_progress,
+) -> CaseRanking:
+    """As the engine ranks with this model. Only one that ranks by hash codes reads `archive`."""
+    search = _TissueSearch(index, roster)
+    coded = {own.case.case_id: own for own in asked}
+    by_hash = _hash_sides(model, roster, [*archive], progress) if model.card.ranks_by_hash else None
+
+    def side(case: Case) -> Side:
+        regions, code = coded[case.case_id].regions, coded[case.case_id].code
+        if by_hash and not search.is_unfamiliar(regions):
+            return by_hash.side(hash_vector(code.hash_code), code.shares)
+        return search.side(regions, code)
+
+    return CaseRanking(roster, [own.case for own in asked], side)
 
 
-def index_of(model: Model, archive: Sequence[CodedCase]) -> CaseIndex:
-    paths = [(coded.case, path) for coded in archive for path in coded.paths]
-    vectors = [model.with_labels(path.vector, case.labels) for case, path in paths]
-    return CaseIndex([case for case, _ in paths], np.array(vectors, np.float32))
-
-
-def score_queries(
-    model: Model, queries: Sequence[CodedCase], archive: Sequence[CodedCase]
-) -> Scores:
-    """P@5 and average precision. trec_eval gives the same, but is slow on a large archive."""
-    index = index_of(model, archive)
-    is_relevant = shares_label([query.case for query in queries], index.cases)
-    scores = {}
-    for query, relevant in zip(queries, is_relevant, strict=True):
-        order = index.rank(query.asking.vector, [query.case.patient_id]).order
-        ranks = np.flatnonzero(relevant[order]) + 1
-        precisions = np.arange(1, len(ranks) + 1) / ranks
-        scores[query.case.case_id] = {
-            "P@5": float((ranks <= 5).sum() / 5),
-            "MAP": float(precisions.sum() / max(1, len(ranks))),
-        }
-    return scores
+def untrained_ranking(index: ArchiveIndex, roster: Roster, asked: Sequence[Example]) -> CaseRanking:
+    """As the engine ranks with no model: by resemblance alone."""
+    search = _TissueSearch(index, roster)
+    regions = {own.case.case_id: [view.region for view in own.joined] for own in asked}
+    return CaseRanking(
+        roster, [own.case for own in asked], lambda case: search.side(regions[case.case_id])
+    )
 
 
 def average_precision(query: Case, roster: Roster, side: Side) -> float:
+    """Of one query, without its own patient's cases."""
     hits = roster.rank(side.scores, [query.patient_id]).best(len(roster.cases))
     return score_ranking(shares_label([query], [hit.case for hit in hits])[0].tolist())["MAP"]
 
 
 def shares_of(coded: Sequence[CodedCase]) -> Floats:
-    """cases × labels, from a trained model."""
-    return np.array([list((item.asking.shares or {}).values()) for item in coded], np.float32)
+    """cases × labels."""
+    return np.array([list(item.code.shares.values()) for item in coded], np.float32)
 
 
 def shortfall(new: Mapping[str, float], rival: Mapping[str, float], name: str) -> str | None:
@@ -103,3 +125,69 @@ def shortfall(new: Mapping[str, float], rival: Mapping[str, float], name: str) -
         f"On {len(common)} held-out cases it ranks worse than {name}: "
         f"MAP {ours.mean():.2f} against {theirs.mean():.2f}."
     )
+
+
+class _TissueSearch:
+    """Asks an index with tissue that it holds, for a roster's cases alone."""
+
+    def __init__(self, index: ArchiveIndex, roster: Roster) -> None:
+        ids = [case.case_id for case in roster.cases]
+        self._index, self._allowed = index, index.only(ids)
+        self._numbers = index.register.numbers_of(ids)
+        self._parts: dict[str, list[Part]] = {}  # the index does not search twice for one look
+
+    def side(self, regions: Sequence[Region], code: PathCode | None = None) -> Side:
+        """`code` is what a model reads in these regions."""
+        query, guess = self._whole_slides(regions), None
+        if self._index.is_unfamiliar(query, self._allowed):
+            side = self._index.rank(query, self._allowed).side
+            return replace(side.take(self._numbers), shares={})  # no diagnosis is offered
+        if code:
+            parts = [self._parts_of(region) for region in regions]
+            # A reader's wide view has several parts, which divide its attention by their tissue.
+            weights = [
+                attention * part.tissue_um2 / sum(each.tissue_um2 for each in own)
+                for own, attention in zip(parts, code.attention.tolist(), strict=True)
+                for part in own
+            ]
+            looks = [part.look for own in parts for part in own]
+            guess = Guess(code.shares, TissueQuery.of(looks, weights))
+        return self._index.rank(query, self._allowed, guess).side.take(self._numbers)
+
+    def is_unfamiliar(self, regions: Sequence[Region]) -> bool:
+        """Whether none of the roster's cases resembles these regions' slides."""
+        return self._index.is_unfamiliar(self._whole_slides(regions), self._allowed)
+
+    def _whole_slides(self, regions: Sequence[Region]) -> TissueQuery:
+        """No label has a say in this query, as one may have had in the choice of the regions."""
+        slides = dict.fromkeys(region.slide for region in regions)
+        parts = [part for slide in slides for part in self._parts_of(Region(slide, slide.bounds))]
+        return TissueQuery.of([part.look for part in parts], [part.tissue_um2 for part in parts])
+
+    def _parts_of(self, region: Region) -> list[Part]:
+        if region.key not in self._parts:
+            index, parts = self._index, []
+            tissue = index.whole_slide(region.slide.content_key)
+            if tissue and index.generation and index.projection:
+                parts = view_parts(region, tissue, index.generation.scale, index.projection)
+            self._parts[region.key] = parts
+        return self._parts[region.key]
+
+
+def _hash_sides(
+    model: TrainedModel, roster: Roster, archive: Sequence[Example], progress: Progress
+) -> PathSides:
+    """The paper's ranking: by the Hamming distance to the nearest of a case's paths."""
+    owners, vectors = [], []
+    for done, example in enumerate(archive, 1):
+        for code in model.code_paths([_code_views(model, example, p) for p in example.paths]):
+            owners.append(example.case)
+            vectors.append(hash_vector(code.hash_code))
+        progress("Coding the archive's paths", done, len(archive))
+    return PathSides(roster, CaseIndex(owners, np.array(vectors, np.float32)))
+
+
+def _code_views(
+    model: TrainedModel, example: Example, views: Sequence[StoredView]
+) -> list[ViewCode]:
+    return [code for some in example.read(views) for code in model.code_views(some)]
