@@ -16,13 +16,13 @@ from PIL import Image
 from napari_shir.atomic import staged
 from napari_shir.samples.patterns import LESIONS
 from napari_shir.samples.render import render_slide
-from napari_shir.slides.tissue import tissue_mask
 
 WIDTH_PX, HEIGHT_PX, MPP = 100_000, 80_000, 0.5
 _TILE_PX, _PATCH_PX, _PATCHES_ACROSS = 256, 1024, 8
 _DOWNSAMPLES = (1, 4, 16, 32)  # as an Aperio scanner writes them
 _REGION_MPP = 0.78
 _JPEG_QUALITY = 80
+_GLASS_LEVEL = 220
 
 
 def bench_folder() -> Path:
@@ -42,7 +42,7 @@ def _real_patches(data: Path) -> list[np.ndarray]:
     side = round(_PATCH_PX * MPP / _REGION_MPP)
     files = sorted((data / "tcga" / "images").glob("*.jpg"))
     crops = [Image.open(file).convert("RGB").crop((0, 0, side, side)) for file in files]
-    crops.sort(key=lambda crop: -tissue_mask(np.asarray(crop)[::8, ::8]).mean())
+    crops.sort(key=lambda crop: (np.asarray(crop)[::8, ::8, 1] > _GLASS_LEVEL).mean())
     return [np.asarray(c.resize((_PATCH_PX, _PATCH_PX))) for c in crops[: _PATCHES_ACROSS**2]]
 
 

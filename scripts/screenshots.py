@@ -13,7 +13,7 @@ from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QWidget
 
 from napari_shir.paths import Mark
-from napari_shir.paths.proposal import densest_views
+from napari_shir.paths.proposal import covering_views
 from napari_shir.samples import write_cohort
 from napari_shir.viewer.launch import open_viewer
 from napari_shir.viewer.tour import pause, wait
@@ -41,7 +41,7 @@ class Camera:
     def read(self, width_um: float, stops: slice) -> None:
         self.wait(lambda: self.controller.reading)
         reading = self.controller.reading
-        for rect in densest_views(reading.slide, width_um, width_um * 0.7, 6)[stops]:
+        for rect in covering_views(reading.slide, width_um, width_um * 0.7, 12)[stops]:
             count = len(reading.views)
             self.controller.stage.go_to(rect)
             self.wait(lambda count=count: len(reading.views) > count)

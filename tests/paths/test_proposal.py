@@ -23,12 +23,21 @@ def test_a_small_field_is_proposed_whole(tmp_path):
     assert propose_views(painted(tmp_path, (224, 224), 2, STROMA)) == [Rect(0, 0, 224, 224)]
 
 
-def test_the_first_view_is_of_the_densest_nuclei_and_ink_draws_none(tmp_path):
+def test_the_first_view_is_the_most_stained_and_ink_draws_none(tmp_path):
     stroma, nuclei = Rect(0, 0, 300, 300), Rect(400, 300, 112, 84)
     patches = [(STROMA, stroma), (NUCLEI, nuclei), (BLUE_INK, Rect(0, 450, 300, 150))]
     first, *others = propose_views(painted(tmp_path, (600, 600), 8, patches=patches))
-    assert first.intersection(nuclei).area > 0.9 * nuclei.area
+    assert first.intersection(nuclei).area > 0.6 * nuclei.area
     assert others and all(view.intersection(stroma) for view in others)
+
+
+def test_a_small_pale_lesion_and_a_second_section_get_views(tmp_path):
+    section, lesion, second = Rect(0, 0, 700, 700), Rect(300, 300, 112, 84), Rect(760, 50, 130, 100)
+    patches = [(NUCLEI, section), ((235, 200, 225), lesion), (NUCLEI, second)]
+    views = propose_views(painted(tmp_path, (900, 700), 8, patches=patches))
+    for part in (lesion, second):
+        shown = [shared.area for view in views if (shared := view.intersection(part))]
+        assert max(shown, default=0) > 0.6 * part.area
 
 
 def test_a_lone_fragment_gets_no_views_of_the_glass_around_it(tmp_path):

@@ -105,6 +105,16 @@ def test_overlapping_wide_views_share_most_of_their_tiles(wide):
     assert len(first & second) >= 48
 
 
+def test_any_first_part_of_the_spread_order_reaches_each_quarter_in_whole_blocks():
+    tiles = [Tile(column, row) for column in range(40) for row in range(40)]
+    order = TileGrid.spread(tiles)
+    assert order == TileGrid.spread(tiles[::-1]) and sorted(order) == tiles
+    for count in (32, 64, 400):
+        quarters = Counter((tile.column // 20, tile.row // 20) for tile in order[:count])
+        assert len(quarters) == 4 and max(quarters.values()) <= count / 2
+        assert len({(tile.column // 2, tile.row // 2) for tile in order[:count]}) == count / 4
+
+
 def test_a_wide_view_of_glass_takes_no_tile(wide):
     grid, slide = wide
     assert grid.tiles(slide, Rect(1540, 0, 1260, 2800)) == []

@@ -5,7 +5,6 @@ import pytest
 from napari_shir.errors import SlideError
 from napari_shir.paths import propose_views
 from napari_shir.slides import Rect, describe_slide, find_slides, open_slide
-from napari_shir.slides.tissue import tissue_mask
 from slide_files import difference, shrunk
 
 
@@ -82,6 +81,6 @@ def test_views_proposed_on_a_slide_of_mostly_glass_lie_on_its_tissue(slides):
     slide = file.open()
 
     def share(rect):
-        return tissue_mask(slide.thumbnail(rect, 64)).mean()
+        return slide.read_tissue(rect, 64, 64).mask.mean()
 
     assert min(map(share, propose_views(file))) > 10 * share(file.bounds) > 0

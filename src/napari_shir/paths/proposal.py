@@ -1,51 +1,99 @@
-"""Where a reader would probably have looked, for slides that nobody has read."""
+"""A few views that stand for a slide that nobody has read."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from PIL import Image
 
 from napari_shir.slides import Rect, SlideFile
-from napari_shir.slides.tissue import blue_ratio, tissue_mask
+from napari_shir.slides.overview import Plane, hue_of, optical_density, roughness
+from napari_shir.slides.tissue import SlideTissue
 
 VIEW_WIDTH_UM, VIEW_HEIGHT_UM = 896, 672  # the paper's typical view
 MAX_VIEWS = 8
 _FIELD_AREA_UM2 = 4 * VIEW_WIDTH_UM * VIEW_HEIGHT_UM
-_SURVEY_MPP = 16
-_MAX_SURVEY_SIDE_PX = 4096
-_MIN_SHARE_OF_DENSEST = 0.2
+_CELLS = 4  # along each side of a view
+_MOST_GROUPS = 16  # kinds of tissue, and pieces of it
+_KIND_STEPS = (0.3, 0.1, 1.0)  # in density, in blueness, and in the logarithm of roughness
+_LEAST_OF_FULLEST, _LEAST_OF_FULLEST_NEARBY = 0.2, 0.6  # of the tissue in another view
 
 
 def propose_views(file: SlideFile) -> list[Rect]:
-    """A small field whole, or else its most nucleus-dense views."""
+    """A small field whole, or else views that cover the slide's kinds and pieces of tissue."""
     if file.bounds.area * file.mpp**2 <= _FIELD_AREA_UM2:
         return [file.bounds]
-    return densest_views(file, VIEW_WIDTH_UM, VIEW_HEIGHT_UM, MAX_VIEWS)
+    return covering_views(file, VIEW_WIDTH_UM, VIEW_HEIGHT_UM, MAX_VIEWS)
 
 
-def densest_views(file: SlideFile, width_um: float, height_um: float, count: int) -> list[Rect]:
-    """From one to `count` views that do not overlap, by falling blue ratio."""
-    from scipy.ndimage import uniform_filter  # slow to import, and most commands propose nothing
+def covering_views(file: SlideFile, width_um: float, height_um: float, count: int) -> list[Rect]:
+    """From one to `count` views that do not overlap and keep off ink, the most stained first.
 
-    longest = max(file.width, file.height)
-    side_px = min(_MAX_SURVEY_SIDE_PX, longest, round(longest * file.mpp / _SURVEY_MPP))
-    survey = file.open().thumbnail(file.bounds, side_px)
-    shrink = longest / side_px
+    Each is placed where it shows most of the kinds and pieces of tissue that the others lack.
+    """
+    from scipy.ndimage import label, maximum_filter  # slow to import, and seldom needed
 
-    width = min(file.width, round(width_um / file.mpp))
-    height = min(file.height, round(height_um / file.mpp))
-    rows = min(survey.shape[0], int(height / shrink) + 1)
-    columns = min(survey.shape[1], int(width / shrink) + 1)
-    nuclei = blue_ratio(survey) * tissue_mask(survey)
-    # The mean under a view, for each top left corner at which it fits.
-    density = uniform_filter(nuclei, (rows, columns), origin=(-(rows // 2), -(columns // 2)))
-    density = density[: survey.shape[0] - rows + 1, : survey.shape[1] - columns + 1]
+    tissue = file.open().tissue
+    width = min(file.width, max(1, round(width_um / file.mpp)))
+    height = min(file.height, max(1, round(height_um / file.mpp)))
+    shape = _CELLS * file.height // height, _CELLS * file.width // width
+    share = _cell_means(tissue.mask, shape)
+    if not share.any():
+        return [Rect((file.width - width) // 2, (file.height - height) // 2, width, height)]
+    density = optical_density(tissue.overview, tissue.glass)
+    groups = [*_kinds(tissue, density, share), *_largest_groups(label(share > 0)[0], share)]
 
-    views: list[Rect] = []
-    floor = density.max() * _MIN_SHARE_OF_DENSEST
-    while not views or (len(views) < count and density.max() > floor):
-        row, column = map(int, np.unravel_index(density.argmax(), density.shape))
-        x = min(round(column * shrink), file.width - width)
-        y = min(round(row * shrink), file.height - height)
-        views.append(Rect(x, y, width, height))
-        density[
-            max(0, row - rows + 1) : row + rows, max(0, column - columns + 1) : column + columns
-        ] = 0
-    return views
+    fullness, is_inked = _view_sums(share), _view_sums(_cell_means(tissue.ink, shape)) > 0
+    nearby = maximum_filter(fullness, 2 * _CELLS - 1)
+    least = np.maximum(_LEAST_OF_FULLEST * fullness.max(), _LEAST_OF_FULLEST_NEARBY * nearby)
+    is_open = fullness >= least
+    if (is_open & ~is_inked).any():
+        is_open &= ~is_inked
+    places = np.argwhere(is_open)
+    # A group scores the root of the sum of these squares, so each further view of it adds less.
+    amounts = np.array([_view_sums(share * group)[is_open] for group in groups]) ** 2
+    # A rare group counts for nearly as much as a common one.
+    weights = np.array([(share * group).sum() for group in groups]) ** 0.1
+    stain = _view_sums(_cell_means(density[1] * tissue.mask, shape))
+    chosen: list[tuple[int, int]] = []
+    shown = np.zeros((len(groups), 1), np.float32)
+    while len(places) and len(chosen) < count:
+        best = int((weights @ np.sqrt(shown + amounts)).argmax())
+        chosen.append(tuple(places[best]))
+        shown += amounts[:, [best]]
+        is_apart = np.abs(places - places[best]).max(1) >= _CELLS
+        places, amounts = places[is_apart], amounts[:, is_apart]
+    chosen.sort(key=lambda place: -stain[place])
+    return [
+        Rect(
+            int(column * file.width // shape[1]), int(row * file.height // shape[0]), width, height
+        )
+        for row, column in chosen
+    ]
+
+
+def _kinds(tissue: SlideTissue, density: Plane, share: Plane) -> list[NDArray[np.bool_]]:
+    """The cells of each kind of tissue, by its depth of stain, colour and texture."""
+    planes = *density, roughness(tissue.overview)
+    means = np.array([_cell_means(plane * tissue.mask, share.shape) for plane in planes])
+    means /= np.maximum(share, 1e-6)
+    measures = means[1], hue_of(means[:3])[0], np.log(means[3] + 4)
+    steps = [np.round(each / step) for each, step in zip(measures, _KIND_STEPS, strict=True)]
+    return _largest_groups((steps[0] * 100 + steps[1]) * 100 + steps[2], share)
+
+
+def _largest_groups(names: np.ndarray, share: Plane) -> list[NDArray[np.bool_]]:
+    found, members = np.unique(names[share > 0], return_inverse=True)
+    order = np.argsort(-np.bincount(members, share[share > 0]), kind="stable")
+    return [names == name for name in found[order[:_MOST_GROUPS]]]
+
+
+def _cell_means(values: np.ndarray, shape: tuple[int, ...]) -> Plane:
+    image = Image.fromarray(values.astype(np.float32))
+    return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BOX))
+
+
+def _view_sums(cells: Plane) -> Plane:
+    """For each top left cell at which a view fits."""
+    for axis in (0, 1):
+        cells = sliding_window_view(cells, _CELLS, axis).sum(-1)
+    return cells

@@ -13,12 +13,10 @@ from napari_shir.slides.rect import Rect
 from napari_shir.slides.scale import supports, why_too_coarse
 from napari_shir.slides.slide import Slide
 from napari_shir.slides.source import Pixels
-from napari_shir.slides.tissue import MIN_TISSUE_SHARE, TissuePixels, tissue_mask
+from napari_shir.slides.tissue import TissuePixels
 
 TILE_PX = 224
 MAX_VIEW_TILES = 64
-_SURVEY_PX_PER_TILE = 8
-_MAX_SURVEY_SIDE_PX = 2048
 
 # Steps of the R2 low-discrepancy sequence. Blocks taken in its order spread evenly, and the
 # order belongs to the grid, so overlapping wide views share blocks.
@@ -65,8 +63,8 @@ class TileGrid:
         """The tiles in blocks of 2 × 2, so ordered that any first part is spread over them all."""
 
         def turn(tile: Tile) -> tuple[float, int, int]:
-            block = tile.column // 2 * _COLUMN_STEP + tile.row // 2 * _ROW_STEP
-            return block % 1, tile.row, tile.column
+            column, row = _block(tile)
+            return (column * _COLUMN_STEP + row * _ROW_STEP) % 1, tile.row, tile.column
 
         return sorted(tiles, key=turn)
 
@@ -83,7 +81,11 @@ class TileGrid:
         columns, rows = self._cover(view)
         if len(columns) * len(rows) <= MAX_VIEW_TILES:
             return [Tile(column, row) for row in rows for column in columns]
-        return self._sample_blocks(slide, columns, rows)
+        found = self.spread(self._with_tissue(slide, columns, rows))
+        if len(found) > MAX_VIEW_TILES:  # never part of a block
+            beyond = _block(found[MAX_VIEW_TILES])
+            found = [tile for tile in found[:MAX_VIEW_TILES] if _block(tile) != beyond]
+        return sorted(found, key=lambda tile: (tile.row, tile.column))
 
     def tissue_under(self, slide: Slide, area: Rect) -> list[Tile]:
         """Every tile that the area overlaps, however many; in a wide area, only the tissue."""
@@ -98,8 +100,7 @@ class TileGrid:
         )
         if len(columns) * len(rows) <= MAX_VIEW_TILES:
             return [Tile(column, row) for row in rows for column in columns]
-        found = np.argwhere(self._survey_tissue(slide, columns, rows)).tolist()
-        return [Tile(columns[column], rows[row]) for row, column in found]
+        return self._with_tissue(slide, columns, rows)
 
     def _starts(self, size: int) -> NDArray[np.int64]:
         count = max(1, math.ceil((size - 1) / self.side_px))
@@ -121,19 +122,12 @@ class TileGrid:
         row = int(np.abs(centres_y - (inside.y + inside.height / 2)).argmin())
         return range(column, column + 1), range(row, row + 1)
 
-    def _sample_blocks(self, slide: Slide, columns: range, rows: range) -> list[Tile]:
-        at_row, at_column = np.nonzero(self._survey_tissue(slide, columns, rows))
-        row, column = at_row + rows.start, at_column + columns.start
-        if len(row) > MAX_VIEW_TILES:
-            turn = (column // 2 * _COLUMN_STEP + row // 2 * _ROW_STEP) % 1
-            kept = turn < np.sort(turn)[MAX_VIEW_TILES]  # never part of a block
-            row, column = row[kept], column[kept]
-        return list(map(Tile, column.tolist(), row.tolist()))
+    def _with_tissue(self, slide: Slide, columns: range, rows: range) -> list[Tile]:
+        """Those of these tiles that the overview does not show to be glass or ink."""
+        lefts, tops = self._lefts[columns], self._tops[rows]
+        found = np.argwhere(slide.tissue.may_hold_tissue(lefts, tops, round(self.side_px)))
+        return [Tile(columns[column], rows[row]) for row, column in found.tolist()]
 
-    def _survey_tissue(self, slide: Slide, columns: range, rows: range) -> NDArray[np.bool_]:
-        """Which of these tiles hold tissue (rows × columns), judged from a coarse level."""
-        first, last = self.rect(Tile(columns[0], rows[0])), self.rect(Tile(columns[-1], rows[-1]))
-        area = Rect.from_edges(first.x, first.y, last.right, last.bottom)
-        px = max(1, min(_SURVEY_PX_PER_TILE, _MAX_SURVEY_SIDE_PX // max(len(columns), len(rows))))
-        mask = tissue_mask(slide.read(area, len(columns) * px, len(rows) * px))
-        return mask.reshape(len(rows), px, len(columns), px).mean((1, 3)) >= MIN_TISSUE_SHARE
+
+def _block(tile: Tile) -> tuple[int, int]:
+    return tile.column // 2, tile.row // 2

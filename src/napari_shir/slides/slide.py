@@ -1,5 +1,6 @@
 """A slide as a lazy pyramid, whatever its format."""
 
+import threading
 import uuid
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from napari_shir.slides.level_array import LevelArray
 from napari_shir.slides.pyramid import COARSEST_SIDE_PX, with_overviews
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Pixels, Source, UnsuitableError
-from napari_shir.slides.tissue import SlideTissue, TissuePixels, tissue_mask
+from napari_shir.slides.tissue import SlideTissue, TissuePixels, find_tissue
 
 if TYPE_CHECKING:
     import dask.array
@@ -40,6 +41,8 @@ class Slide:
         self.level_sizes = [level.size for level in self._pyramid]
         self._stamp = self._read_stamp()
         self._fingerprint: str | None = None
+        self._tissue: SlideTissue | None = None
+        self._surveying = threading.Lock()
 
     @property
     def bounds(self) -> Rect:
@@ -68,10 +71,14 @@ class Slide:
             for level in self._pyramid
         ]
 
-    @cached_property
+    @property
     def tissue(self) -> SlideTissue:
-        """How much tissue the slide has, and whether it looks like H&E."""
-        return SlideTissue(self)
+        """Where the tissue is, and whether it looks like H&E. The first use reads the overview."""
+        with self._surveying:
+            if self._tissue is None:
+                key = self.path.resolve(), self.fingerprint, self.mpp
+                self._tissue = find_tissue(key, self.read, self.bounds, self.mpp)
+            return self._tissue
 
     def read(self, rect: Rect, width_px: int, height_px: int) -> Pixels:
         """Resample a rectangle inside the slide from the coarsest level that has the detail."""
@@ -88,8 +95,7 @@ class Slide:
 
     def read_tissue(self, rect: Rect, width_px: int, height_px: int) -> TissuePixels:
         """As `read`, for an encoder: ink and canvas are painted as glass, and tissue is marked."""
-        pixels = self.read(rect, width_px, height_px)
-        return TissuePixels(pixels, tissue_mask(pixels))
+        return self.tissue.mark(rect, self.read(rect, width_px, height_px))
 
     def thumbnail(self, rect: Rect, longest_side_px: int) -> Pixels:
         shrink = longest_side_px / max(rect.width, rect.height)

@@ -8,7 +8,7 @@ from qtpy.QtCore import QEventLoop, QTimer
 
 from napari_shir.api import Recommendation
 from napari_shir.errors import ShirError
-from napari_shir.paths.proposal import VIEW_WIDTH_UM, densest_views
+from napari_shir.paths.proposal import VIEW_WIDTH_UM, covering_views
 from napari_shir.viewer.dock import ShirDock
 
 _STOPS = 4
@@ -39,7 +39,7 @@ def wait(dock: ShirDock, condition: Callable[[], object]) -> None:
 
 
 def tour(dock: ShirDock, screenshot: Path) -> Recommendation:
-    """Rest on the densest tissue, step back, save the window's picture and close it."""
+    """Rest on the most stained tissue, step back, save the window's picture and close it."""
     controller = dock.controller
 
     def rest() -> None:
@@ -54,7 +54,8 @@ def tour(dock: ShirDock, screenshot: Path) -> Recommendation:
         height_px, width_px = dock.viewer.canvas.size
         width_um = max(slide.width, slide.height) * slide.mpp / _VIEWS_ACROSS
         width_um = min(VIEW_WIDTH_UM, max(_MIN_VIEW_WIDTH_UM, width_um))
-        for rect in densest_views(slide, width_um, width_um * height_px / width_px, _STOPS):
+        views = covering_views(slide, width_um, width_um * height_px / width_px, 2 * _STOPS)
+        for rect in views[:_STOPS]:
             controller.stage.go_to(rect)
             rest()
         controller.show_whole_slide()
