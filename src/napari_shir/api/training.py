@@ -45,6 +45,7 @@ class TrainReport(BaseModel, frozen=True):
     encoder: str | None = None
     encoder_licence: str | None = None
     fine_tuned: bool = False
+    dranet_vote: float | None = None  # its part in the shares; linear read-outs have the rest
     held_out: int = 0  # cases on which a trial of the model was validated and calibrated
     validation: dict[str, float] = {}  # P@5, MAP, top-1 and ECE on them
     standings: Standings = Standings()  # beside the baselines and the model that was in use
@@ -90,6 +91,8 @@ class TrainReport(BaseModel, frozen=True):
             parts.append(
                 "There are too few patients to hold any out, so its shares are not calibrated."
             )
+        if self.dranet_vote is not None:
+            parts.append(f"DRA-Net has {self.dranet_vote:.0%} of the vote.")
         if self.reports and self.reports.validation:
             parts.append(f"By report, cross-validated: MAP {self.reports.validation['MAP']:.2f}.")
         return " ".join(parts)

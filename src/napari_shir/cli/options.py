@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 LibraryFolder = Annotated[Path, typer.Argument(metavar="LIBRARY", help="The library's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 ForViewer = Annotated[bool, typer.Option("--for-viewer", hidden=True)]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="Encode on this dask.distributed cluster, whose workers share the storage.",
+    ),
+]
 Columns = Annotated[
     list[str] | None,
     typer.Option(

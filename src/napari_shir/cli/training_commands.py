@@ -32,6 +32,7 @@ def train(
     activate: Annotated[
         bool, typer.Option("--activate", help="Use the model even if it fails its checks.")
     ] = False,
+    scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
     for_viewer: options.ForViewer = False,
 ) -> None:
@@ -43,7 +44,7 @@ def train(
         opened.require_writable("it cannot keep a new model")
         from napari_shir.training import job
 
-        settings = job.TrainOptions(recipe, scale, encoder, activate)
+        settings = job.TrainOptions(recipe, scale, encoder, activate, scheduler)
         chart = output.report_to_viewer if for_viewer else None
         report = job.train(opened, settings, progress, chart)
     output.say_problems(report.problems)
@@ -71,7 +72,7 @@ def models(
     library: options.LibraryFolder,
     use: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Build this model's index, and then switch to it."),
+        typer.Option(metavar="NAME", help="Switch to this model."),
     ] = None,
     delete: Annotated[
         str | None,

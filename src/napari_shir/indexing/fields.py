@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle, islice, product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,7 @@ class Field:
     rect: Rect
     share: float  # of the area's tissue, that it stands for; an area's fields sum to 1
     label: str | None = None  # that it tells most of; None if it was chosen for its kind
+    score: float = 0  # of its best tile for that label: about 1 in a case that has the label
 
     @property
     def is_telling(self) -> bool:
@@ -57,19 +59,19 @@ def scored_fields(
         return []
     blocks, fields = _Blocks(tissue, inside, area), []
     if scorer:
-        weight, bias = scorer.through(projection.centre, projection.axes)
-        scores = np.concatenate([part @ weight for part in _mean_vectors(tissue, rows)]) + bias
+        score = scorer.for_projection(projection.centre, projection.axes)
+        scores = np.concatenate(list(map(score, _mean_vectors(tissue, rows))))
         for column in islice(cycle(np.argsort(-scores.max(0), kind="stable")), TELLING_FIELDS):
-            if rect := blocks.take(rows, scores[:, column]):
-                fields.append(Field(rect, 0, scorer.labels[column]))
+            if taken := blocks.take(rows, scores[:, column]):
+                fields.append(Field(taken.rect, 0, scorer.labels[column], taken.value))
 
     rows = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_CLUSTERED])]
     kinds, distances = _kinds(normalised(np.concatenate(list(_mean_vectors(tissue, rows)))))
     shares = np.bincount(kinds) / len(kinds)
     for kind in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]:
         own, share = kinds == kind, float(shares[kind])
-        if rect := blocks.take(rows[own], -distances[own]):
-            fields.append(Field(rect, share))
+        if taken := blocks.take(rows[own], -distances[own]):
+            fields.append(Field(taken.rect, share))
         else:  # earlier fields hold all of it
             n = blocks.field_of(int(rows[own][0]))
             fields[n] = replace(fields[n], share=fields[n].share + share)
@@ -82,6 +84,11 @@ def scored_vectors(tissue: TissueVectors, area: Rect) -> Floats:
     return np.concatenate([np.empty((0, tissue.vectors.shape[-1]), np.float32), *parts])
 
 
+class _Taken(NamedTuple):
+    rect: Rect
+    value: float  # of its best tile
+
+
 class _Blocks:
     """Hands out 2 × 2 blocks of tiles, each tile once."""
 
@@ -92,13 +99,13 @@ class _Blocks:
         self._row_at[*self._places[inside].T] = inside
         self._field = np.full(len(tissue.tiles), -1)
 
-    def take(self, rows: Rows, values: Floats) -> Rect | None:
+    def take(self, rows: Rows, values: Floats) -> _Taken | None:
         """The best block around the best of these tiles that is free, if any is."""
         if not (is_free := self._field[rows] < 0).any():
             return None
-        best = rows[is_free][values[is_free].argmax()]
+        best, value = rows[is_free][values[is_free].argmax()], float(values[is_free].max())
         worth = np.zeros(len(self._field))
-        worth[rows] = np.exp((values - values[is_free].max()).clip(max=0))
+        worth[rows] = np.exp((values - value).clip(max=0))
         column, row = self._places[best]
         blocks = [
             own[own >= 0]
@@ -110,7 +117,7 @@ class _Blocks:
         self._field[block] = self._field.max() + 1
         corners = self._tissue.corners_px[block]
         edges = [*corners.min(0).tolist(), *(corners.max(0) + self._tissue.tile_px).tolist()]
-        return Rect.from_edges(*edges).intersection(self._area)
+        return _Taken(Rect.from_edges(*edges).intersection(self._area) or self._area, value)
 
     def field_of(self, row: int) -> int:
         """The number of the block that holds this tile."""
@@ -141,8 +148,7 @@ def _kinds(vectors: Floats) -> tuple[Rows, Floats]:
 
     This is k-means from the seeds that lie furthest apart, so that a rare kind keeps its own.
     """
-    nearness = vectors @ vectors.mean(0)
-    seeds, nearness = [int(nearness.argmax())], np.full(len(vectors), -np.inf)
+    seeds, nearness = [int((vectors @ vectors.mean(0)).argmax())], np.full(len(vectors), -np.inf)
     while len(seeds) < min(COVERING_FIELDS, len(vectors)):
         nearness = np.maximum(nearness, vectors @ vectors[seeds[-1]])
         seeds.append(int(nearness.argmin()))

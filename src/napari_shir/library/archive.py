@@ -3,8 +3,8 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from napari_shir.library.case_rows import CaseRow, case_rows
 from napari_shir.library.library import Library, LibraryState
@@ -24,6 +24,8 @@ class ArchivePath:
     views: tuple[View, ...]
     regions: tuple[Region, ...]  # one a view
     is_disputed: bool = False  # its reader's diagnosis has none of the case's labels
+    # By region key, the label of each field that a first fit chose, the most telling first.
+    tells_of: Mapping[str, str] = field(default_factory=dict)
 
     def without(self, region_keys: set[str]) -> "ArchivePath":
         kept = [n for n, region in enumerate(self.regions) if region.key not in region_keys]

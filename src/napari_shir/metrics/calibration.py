@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 
 Values = NDArray[np.floating]
 
@@ -13,15 +13,6 @@ _TEMPERATURES = np.geomspace(0.25, 8, 81)
 def fit_temperature(logits: Values, truth: Values) -> float:
     """The divisor of `logits` (cases × labels) that best predicts `truth` (of 0 and 1)."""
     return float(min(_TEMPERATURES, key=lambda t: log_losses(logits / t, truth).sum()))
-
-
-def cross_fitted_shares(logits: Values, truth: Values, folds: NDArray[np.integer]) -> Values:
-    """Each case's shares, by the temperature that the other folds' cases give."""
-    shares = np.empty_like(logits)
-    for fold in np.unique(folds):
-        own = folds == fold
-        shares[own] = softmax(logits[own] / fit_temperature(logits[~own], truth[~own]), axis=1)
-    return shares
 
 
 def calibrated_losses(logits: Values, truth: Values) -> Values:

@@ -9,32 +9,39 @@ from torch import Tensor, nn
 
 from napari_shir.model.encoder import CELLS
 from napari_shir.slides import TILE_PX, Pixels
-from napari_shir.slides.tissue import MIN_TISSUE_SHARE, tissue_mask
+from napari_shir.slides.tissue import MIN_TISSUE_SHARE
 
 _RIDGE = 1.0
 _ROUNDS = 3
-_DENSITY_WEIGHT = 0.5
+_FIRST_GUESS_WEIGHT = 0.5
 _STEEPNESS = 2.0  # the log-odds of a label's own strong cells, and minus those of other cases'
 
 
-def per_cell(values: np.ndarray) -> Tensor:
-    """tiles × 224 × 224 → tiles × CELLS × CELLS, the mean of each cell."""
-    cell_px = TILE_PX // CELLS
-    means = values.reshape(-1, CELLS, cell_px, CELLS, cell_px).mean((2, 4), np.float32)
-    return torch.from_numpy(means)
-
-
 def stain_density(tiles: Pixels) -> Tensor:
-    """Haematoxylin absorbs red."""
-    return 255 - per_cell(tiles[..., 0])
+    """tiles × CELLS × CELLS, high where nuclei are dense: haematoxylin absorbs red."""
+    cell_px = TILE_PX // CELLS
+    red = tiles[..., 0].reshape(-1, CELLS, cell_px, CELLS, cell_px).mean((2, 4), np.float32)
+    return 255 - torch.from_numpy(red)
+
+
+def first_guess(density: Tensor, suspect_tiles: int) -> Tensor:
+    """Higher where one case's labels are likelier to lie, in the units of `stain_density`.
+
+    Those are its first tiles, if a fit on whole slides suspects any, or else its densest cells.
+    """
+    if not suspect_tiles:
+        return density
+    guess = torch.zeros_like(density)
+    guess[:suspect_tiles] = 255
+    return guess
 
 
 class EvidenceHead(nn.Module):
     """A linear read-out of each cell's texture.
 
-    A case's label says that a lesion is somewhere in it, not where. The first guess is its most
-    nucleus-dense cells; each round then refits, and guesses again from the fit. Cells of cases
-    without the label never count for it, however dense they are.
+    A case's label says that a lesion is somewhere in it, not where. From a first guess at its
+    cells, each round refits, and guesses again from the fit. Cells of cases without the label
+    never count for it, however they were guessed.
     """
 
     centre: Tensor
@@ -48,17 +55,17 @@ class EvidenceHead(nn.Module):
         self.register_buffer("weight", torch.zeros(channels, label_count))
         self.register_buffer("bias", torch.zeros(label_count))
 
-    def read(self, cells: NDArray[np.float16], tiles: Pixels) -> NDArray[np.float16]:
-        """→ tiles × CELLS × CELLS × labels, from 0 to 1; glass has none."""
-        is_tissue = per_cell(tissue_mask(tiles)) >= MIN_TISSUE_SHARE
+    def read(self, cells: NDArray[np.float16], tissue: NDArray[np.float16]) -> NDArray[np.float16]:
+        """→ … × CELLS × CELLS × labels, from 0 to 1. Cells with too little `tissue` have none."""
+        is_tissue = torch.from_numpy(tissue >= MIN_TISSUE_SHARE)
         logits = (torch.from_numpy(cells) - self.centre) @ self.weight + self.bias
         return (logits.sigmoid().clamp(min=1e-3) * is_tissue[..., None]).half().numpy()
 
     def fit(
-        self, cells: Sequence[Tensor], density: Sequence[Tensor], truth: Tensor, weights: Tensor
+        self, cells: Sequence[Tensor], guesses: Sequence[Tensor], truth: Tensor, weights: Tensor
     ) -> None:
-        """A tensor of cells and of their density for each case; `truth` is cases × labels."""
-        sizes = torch.tensor([part.numel() for part in density])
+        """For each case, its cells and a `first_guess` at them; `truth` is cases × labels."""
+        sizes = torch.tensor([part.numel() for part in guesses])
         features = torch.cat(list(cells)).float()
         self.centre.copy_(features.mean(0))
         features = features.sub_(self.centre).flatten(0, 2)
@@ -71,13 +78,13 @@ class EvidenceHead(nn.Module):
         gram = (share * features).T @ features + _RIDGE * torch.eye(len(spread))
 
         has_label = truth.repeat_interleave(sizes, dim=0)
-        prior = _standardised(torch.cat([part.flatten() for part in density])[:, None])
+        prior = _standardised(torch.cat([part.flatten() for part in guesses])[:, None])
         guess = prior
         for _ in range(_ROUNDS + 1):
             target = has_label * torch.cat(list(map(_ranks, guess.split(sizes.tolist()))))
             weight = torch.linalg.solve(gram, features.T @ (share * target))
             scores = features @ weight
-            guess = _standardised(scores) + _DENSITY_WEIGHT * prior
+            guess = _standardised(scores) + _FIRST_GUESS_WEIGHT * prior
 
         high, low = (
             (share * part * scores).sum(0) / (share * part).sum(0).clamp(min=1e-9)

@@ -1,28 +1,39 @@
-"""A first, linear fit that says how much each tile of the tissue index tells of each label."""
+"""A first fit, which says how much each tile of the tissue index tells of each label."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from napari_shir.model.codes import Floats
+from napari_shir.model.codes import Floats, unit
 
-_RIDGE = 1e-4  # of the axes' mean squared length; the index's axes need not be independent
+_RIDGE = 1e-6  # of the axes' mean squared length; an index's axes need not be independent
 
 
 @dataclass(frozen=True, eq=False)
 class TileScorer:
-    """Scores the frozen encoder's features, so it outlives any one projection of them."""
+    """A tile's scores are `unit(features @ axes + offset) @ weight + bias`.
+
+    The features are the frozen encoder's own, so it outlives any one projection of them.
+    """
 
     labels: tuple[str, ...]
-    weight: Floats  # channels × labels
+    axes: Floats  # channels × width
+    offset: Floats  # width
+    weight: Floats  # width × labels
     bias: Floats  # labels
 
-    def through(self, centre: Floats, axes: Floats) -> tuple[Floats, Floats]:
-        """The nearest weight (width × labels) and bias for vectors `(features - centre) @ axes`."""
-        # Each channel counts by its own spread, which the axes have divided out.
-        spread = 1 / np.linalg.norm(axes, axis=1, keepdims=True).clip(1e-12)
-        own = (axes * spread).astype(np.float64)
-        gram = own.T @ own
+    def arrays(self) -> dict[str, Floats]:
+        """All that has to be stored, but for the labels."""
+        return {name: value for name, value in vars(self).items() if name != "labels"}
+
+    def for_projection(self, centre: Floats, axes: Floats) -> Callable[[Floats], Floats]:
+        """What scores vectors `(features - centre) @ axes`: tiles × width → tiles × labels."""
+        # By least squares, in which each channel counts by the spread that its axes divide out.
+        lengths = np.linalg.norm(axes, axis=1, keepdims=True).clip(1e-12)
+        given = (axes / lengths).astype(np.float64)
+        gram = given.T @ given
         gram += _RIDGE * gram.diagonal().mean() * np.eye(len(gram))
-        weight = np.linalg.solve(gram, own.T @ (self.weight * spread))
-        return weight.astype(np.float32), self.bias + centre @ self.weight
+        to_own = np.linalg.solve(gram, given.T @ (self.axes / lengths)).astype(np.float32)
+        offset = centre @ self.axes + self.offset
+        return lambda vectors: unit(vectors @ to_own + offset) @ self.weight + self.bias

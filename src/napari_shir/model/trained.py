@@ -154,7 +154,7 @@ class TrainedModel:
                 self.pretrained.save(folder / _PRETRAINED)
             save_file(self.networks.state_dict(), folder / _NETWORKS)
             if self.scorer:
-                arrays = {"weight": self.scorer.weight, "bias": self.scorer.bias}
+                arrays = self.scorer.arrays()
                 save_file(
                     {k: torch.tensor(v).contiguous() for k, v in arrays.items()}, folder / _SCORER
                 )
@@ -170,10 +170,8 @@ class TrainedModel:
             stored, scorer = load_file(folder / _NETWORKS), None
             networks.load_state_dict({name: stored[name] for name in networks.state_dict()})
             if card.telling_labels:
-                arrays = load_file(folder / _SCORER)
-                scorer = TileScorer(
-                    card.telling_labels, arrays["weight"].numpy(), arrays["bias"].numpy()
-                )
+                arrays = {name: own.numpy() for name, own in load_file(folder / _SCORER).items()}
+                scorer = TileScorer(card.telling_labels, **arrays)
         except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
             raise ModelError(
                 f"The model in {folder} is missing or damaged. Restore it, or train again."

@@ -10,10 +10,12 @@ from itertools import chain, compress, islice
 import numpy as np
 
 from napari_shir.indexing.features import index_paths
+from napari_shir.indexing.tissue import index_archive
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library, TileFeatures
 from napari_shir.library.archive import ArchivePath, are_taught
 from napari_shir.library.features import SlideTile
 from napari_shir.library.scale import library_scale
+from napari_shir.library.tissue_store import Generation, TissueStore
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.graph import view_graph
 from napari_shir.model.runtimes import Output, Runtime, fastest_runtime
@@ -21,6 +23,7 @@ from napari_shir.progress import Progress
 from napari_shir.slides import Region, Tile
 from napari_shir.slides.scale import default_scale
 
+SUSPECTS_A_LABEL = 2
 _VIEWS_AT_ONCE = 32
 
 
@@ -31,6 +34,7 @@ class StoredView:
     region: Region
     tile_count: int
     window_count: int
+    is_suspect: bool = False  # see `suspects`
 
 
 _Tissue = dict[StoredView, set[SlideTile]]  # a path's views that hold tissue, with their tiles
@@ -75,9 +79,9 @@ class Example:
 class ExampleSource:
     """Indexes what is missing into a library's feature store, and reads it back."""
 
-    def __init__(self, library: Library, progress: Progress) -> None:
+    def __init__(self, library: Library, progress: Progress, scheduler: str | None = None) -> None:
         self.problems: dict[str, None] = {}  # why slides were left out, in order
-        self._library, self.progress = library, progress
+        self._library, self.progress, self._scheduler = library, progress, scheduler
         self._runtimes: dict[tuple[str, Output], Runtime] = {}
 
     def storing_in(self, library: Library) -> "ExampleSource":
@@ -91,6 +95,13 @@ class ExampleSource:
             self._runtimes[key] = fastest_runtime(encoder, self._library.cache_folder, output)
         return self._runtimes[key]
 
+    def index_tissue(self, frozen: Encoder) -> Generation | None:
+        """Bring the library's tissue index for this encoder up to date."""
+        store, runtime = TissueStore(self._library, frozen.digest), partial(self.runtime, frozen)
+        report = index_archive(store, runtime, self.progress, self._scheduler)
+        self.problems |= dict.fromkeys(report.problems)
+        return store.current()
+
     def usual_scale(self, slide_mpps: Iterable[float]) -> float:
         """The scale that suits most of these slides: the library's own, if it does."""
         return default_scale(slide_mpps, library_scale(self._library, keep=True))
@@ -100,7 +111,8 @@ class ExampleSource:
     ) -> list[Example]:
         """Those of these paths' cases that have tissue."""
         features = FeatureStore(self._library, FeatureSpec(encoder.digest, scale, exact_windows))
-        paths, report = index_paths(features, partial(self.runtime, encoder), paths, self.progress)
+        runtime = partial(self.runtime, encoder)
+        paths, report = index_paths(features, runtime, paths, self.progress, self._scheduler)
         self.problems |= dict.fromkeys(report.problems)
         cases, examples = by_case(paths), []
         regions = [region for own in cases for path in own for region in path.regions]
@@ -113,6 +125,13 @@ class ExampleSource:
         return examples
 
 
+def suspects(path: ArchivePath) -> list[Region]:
+    """The fields in which a first fit sees the case's own labels most. Only training may ask."""
+    telling = [region for region in path.regions if region.key in path.tells_of]
+    by_label = ([r for r in telling if path.tells_of[r.key] == x] for x in path.case.labels)
+    return [region for own in by_label for region in own[:SUSPECTS_A_LABEL]]
+
+
 def by_case(paths: Iterable[ArchivePath]) -> list[list[ArchivePath]]:
     groups = defaultdict(list)
     for path in paths:
@@ -121,11 +140,13 @@ def by_case(paths: Iterable[ArchivePath]) -> list[list[ArchivePath]]:
 
 
 def _tissue(path: ArchivePath, features: Iterable[TileFeatures]) -> _Tissue:
-    tissue = {}
+    tissue, suspected = {}, suspects(path)
     for region, view in zip(path.regions, features, strict=True):
         if view.tiles:
             key = region.slide.content_key
-            stored = StoredView(region, len(view.tiles), _window_count(view.tiles))
+            stored = StoredView(
+                region, len(view.tiles), _window_count(view.tiles), region in suspected
+            )
             tissue[stored] = {(key, tile) for tile in view.tiles}
     return tissue
 

@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 from napari_shir.api.training import FINAL_FIT, TRIAL
 from napari_shir.errors import ModelError
@@ -15,33 +16,42 @@ from napari_shir.library.archive import ArchivePath, are_taught
 from napari_shir.library.model_cases import LearnedCase
 from napari_shir.library.model_files import dated_name
 from napari_shir.library.records import have_two_diagnoses
-from napari_shir.metrics.calibration import calibration_error, cross_fitted_shares, fit_temperature
+from napari_shir.metrics.calibration import calibration_error
 from napari_shir.metrics.precision import label_matrix, labels_of
-from napari_shir.metrics.splits import FOLDS, deal_folds, hold_out
+from napari_shir.metrics.splits import hold_out
 from napari_shir.model.card import ModelCard, Tuned, Validation
 from napari_shir.model.encoder import Encoder
-from napari_shir.model.evidence import stain_density
+from napari_shir.model.evidence import first_guess, stain_density
+from napari_shir.model.tile_scorer import TileScorer
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
-from napari_shir.search.ranking import CaseIndex
+from napari_shir.search.archive_index import ArchiveIndex
+from napari_shir.search.fusion import Roster
 from napari_shir.slides.scale import supports
 from napari_shir.training.batches import balanced_weights
 from napari_shir.training.chance import Guesses
 from napari_shir.training.curves import Chart, Curve
-from napari_shir.training.examples import Example, ExampleSource, by_case
+from napari_shir.training.examples import (
+    SUSPECTS_A_LABEL,
+    Example,
+    ExampleSource,
+    by_case,
+    suspects,
+)
 from napari_shir.training.loop import fit_networks
 from napari_shir.training.recipes import Recipe
 from napari_shir.training.sampling import CaseRegions, TileSampler, slide_mpps
 from napari_shir.training.scale_probe import choose_scale
 from napari_shir.training.tuning import fine_tune
 from napari_shir.training.validation import (
-    CodedCase,
+    CaseRanking,
     Scores,
     code_cases,
-    index_of,
-    score_queries,
+    model_ranking,
     shares_of,
 )
+from napari_shir.training.vote import choose_mixing, cross_fitted_mixings
+from napari_shir.training.whole_slides import first_fit, with_fields
 
 _FEWEST_HELD_OUT = 4
 _CAUTIOUS_TEMPERATURE = 2.0  # with nobody to calibrate on; a small archive makes a model too sure
@@ -59,14 +69,15 @@ class Basis:
     scale_was_chosen: bool = False
     tuned: Tuned | None = None
     tuned_on: Sequence[Case] = ()  # chose the scale or tuned the encoder, so cannot validate
+    scorer: TileScorer | None = None
+    scored_on: Sequence[Case] = ()  # made the scorer, so cannot validate either
 
 
 @dataclass(frozen=True)
 class Trial:
-    """The held-out cases and the archive of the rest, as the trial model coded them."""
+    """How the trial model ranked the other cases for the held-out ones."""
 
-    queries: list[CodedCase]
-    index: CaseIndex
+    ranking: CaseRanking
     scores: Scores
     guesses: Guesses
 
@@ -94,12 +105,34 @@ def settle_basis(
     paths: Sequence[ArchivePath],
     recipe: Recipe,
     source: ExampleSource,
+    index: ArchiveIndex,
     progress: Progress,
     chart: Chart | None = None,
+) -> tuple[Basis, list[ArchivePath]]:
+    """Make the first fit, choose the scale and fine-tune. Held-out patients take no part.
+
+    It also returns the paths to train on, in which fields stand for whole slides.
+    """
+    cases = [own[0].case for own in by_case(paths)]
+    held_out = hold_out(cases, never={case.patient_key for case in basis.tuned_on})
+    taught = [path for path in paths if path.case.case_id not in held_out]
+    if scorer := first_fit(taught, index, recipe.seed, progress):
+        basis = replace(basis, scorer=scorer, scored_on=[own[0].case for own in by_case(taught)])
+    paths = with_fields(paths, index, scorer, progress)
+    return _with_encoder(basis, paths, held_out, recipe, source, progress, chart), paths
+
+
+def _with_encoder(
+    basis: Basis,
+    paths: Sequence[ArchivePath],
+    held_out: set[str],
+    recipe: Recipe,
+    source: ExampleSource,
+    progress: Progress,
+    chart: Chart | None,
 ) -> Basis:
-    """Choose the scale and fine-tune, where that is still to do. Held-out patients take no part."""
+    """Choose the scale and fine-tune, where that is still to do."""
     every = _case_regions(paths)
-    held_out = hold_out([item.case for item in every])
     cases = [item for item in every if item.case.case_id not in held_out]
     scale, pretrained, seen = basis.scale, basis.pretrained, [item.case for item in cases]
     usual = source.usual_scale(slide_mpps(every))
@@ -123,6 +156,7 @@ def fit_model(
     paths: Sequence[ArchivePath],
     recipe: Recipe,
     source: ExampleSource,
+    index: ArchiveIndex,
     progress: Progress,
     chart: Chart | None = None,
 ) -> Fitted:
@@ -144,6 +178,7 @@ def fit_model(
         architecture=recipe.architecture,
         dranet_vote=recipe.dranet_votes[0],
         ranks_by_hash=recipe.ranks_by_hash,
+        telling_labels=basis.scorer.labels if basis.scorer else (),
         recipe=recipe.model_dump(),
         tuned=basis.tuned,
     )
@@ -151,14 +186,15 @@ def fit_model(
     def fit(chosen: Sequence[Example], stage: str, asked: Sequence[Example] = ()) -> TrainedModel:
         curve = Curve(stage, progress, chart)
         networks = fit_networks(chosen, basis.encoder, labels, recipe, curve, asked)
-        return TrainedModel(name, card, basis.encoder, basis.pretrained, networks)
+        return TrainedModel(name, card, basis.encoder, basis.pretrained, networks, basis.scorer)
 
-    held_out = hold_out(cases, never={case.patient_key for case in basis.tuned_on})
+    seen = {case.patient_key for case in (*basis.tuned_on, *basis.scored_on)}
+    held_out = hold_out(cases, never=seen)
     patients = {case.patient_key for case in cases if case.case_id in held_out}
     if len(held_out) >= _FEWEST_HELD_OUT and len(patients) > 1:
         kept = [example for example in examples if example.case.case_id not in held_out]
         asked = [example for example in examples if example.case.case_id in held_out]
-        card, trial = _validated(fit(kept, TRIAL, asked), asked, kept, progress)
+        card, trial = _validated(fit(kept, TRIAL, asked), asked, kept, recipe, index, progress)
     else:
         card, trial = card.model_copy(update={"temperature": _CAUTIOUS_TEMPERATURE}), None
     model = fit(examples, FINAL_FIT)
@@ -179,34 +215,46 @@ def require_labels(cases: Sequence[Case], problems: Sequence[str] = ()) -> tuple
 
 
 def _case_regions(paths: Sequence[ArchivePath]) -> list[CaseRegions]:
-    cases = (compress(own, are_taught(own)) for own in by_case(paths))
-    return [
-        CaseRegions(first.case, list(first.regions), [r for path in rest for r in path.regions])
-        for first, *rest in cases
-    ]
+    found = []
+    for first, *rest in (compress(own, are_taught(own)) for own in by_case(paths)):
+        added, own = [region for path in rest for region in path.regions], suspects(first)
+        # In a case with no suspects, the most telling fields are what the others must differ from.
+        telling = own or [r for r in first.regions if r.key in first.tells_of][:SUSPECTS_A_LABEL]
+        found.append(CaseRegions(first.case, list(first.regions), added, telling, bool(own)))
+    return found
 
 
 def _validated(
-    trial: TrainedModel, asked: list[Example], archive: list[Example], progress: Progress
+    trial: TrainedModel,
+    asked: list[Example],
+    archive: list[Example],
+    recipe: Recipe,
+    index: ArchiveIndex,
+    progress: Progress,
 ) -> tuple[ModelCard, Trial]:
-    cases = [example.case for example in asked]
+    """The card with what the held-out cases chose. Each is scored with the others' choice."""
+    cases, coded = [example.case for example in asked], {}
+    for vote in recipe.dranet_votes:
+        voting = replace(trial, card=trial.card.model_copy(update={"dranet_vote": vote}))
+        coded[vote] = code_cases(voting, asked, "Scoring the trial", progress)
     truth = label_matrix(cases, trial.labels)
-    logits = np.log(np.nan_to_num(shares_of(code_cases(trial, asked))).clip(1e-12))
-    card = trial.card.model_copy(update={"temperature": fit_temperature(logits, truth)})
-    trial = replace(trial, card=card)
-    coded = code_cases(trial, [*asked, *archive], "Scoring the trial", progress)
-    queries, coded = coded[: len(asked)], coded[len(asked) :]
-    scores = score_queries(trial, queries, coded)
-    # No case judges a temperature that it helped to fit.
-    dealt = deal_folds(cases, FOLDS)
-    shares = cross_fitted_shares(logits, truth, np.array([dealt[c.case_id] for c in cases]))
-    correct = truth[np.arange(len(truth)), shares.argmax(1)]
+    by_vote = {v: np.log(np.nan_to_num(shares_of(own)).clip(1e-12)) for v, own in coded.items()}
+    mixings = cross_fitted_mixings(by_vote, truth, cases)
+    logits = np.array([by_vote[mixing.dranet_vote][n] for n, mixing in enumerate(mixings)])
+    shares = softmax(logits / [[mixing.temperature] for mixing in mixings], axis=1)
+    queries = [coded[mixing.dranet_vote][n] for n, mixing in enumerate(mixings)]
+    queries = [
+        replace(query, code=replace(query.code, shares=dict(zip(trial.labels, own, strict=True))))
+        for query, own in zip(queries, shares.tolist(), strict=True)
+    ]
+    roster = Roster([example.case for example in archive])
+    ranking = model_ranking(trial, index, roster, queries, archive, progress)
+    scores, correct = ranking.scores(), truth[np.arange(len(truth)), shares.argmax(1)]
     metrics = {m: float(np.mean([s[m] for s in scores.values()])) for m in ("P@5", "MAP")}
     metrics |= {"top-1": float(correct.mean()), "ECE": calibration_error(shares.max(1), correct)}
-    card = card.model_copy(update={"validation": Validation(metrics=metrics)})
-    return card, Trial(
-        queries, index_of(trial, coded), scores, Guesses(cases, trial.labels, logits)
-    )
+    chosen = choose_mixing(by_vote, truth, cases)._asdict()
+    card = trial.card.model_copy(update=chosen | {"validation": Validation(metrics=metrics)})
+    return card, Trial(ranking, scores, Guesses(cases, trial.labels, logits))
 
 
 def _fit_evidence(
@@ -226,7 +274,8 @@ def _fit_evidence(
     )
     if not sample:
         raise ModelError("No slide of the archive can be read. Check that its drive is connected.")
-    truth = label_matrix([case for case, _ in sample], model.labels)
-    cells, density = zip(*(kept for _, kept in sample), strict=True)
+    truth = label_matrix([own.case for own in sample], model.labels)
+    cells = [own.kept[0] for own in sample]
+    guesses = [first_guess(own.kept[1], own.suspect_tiles) for own in sample]
     weights = torch.from_numpy(balanced_weights(truth))
-    model.networks.evidence.fit(cells, density, torch.from_numpy(truth), weights)
+    model.networks.evidence.fit(cells, guesses, torch.from_numpy(truth), weights)

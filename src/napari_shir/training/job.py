@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_shir.api.training import ReportTraining, TrainReport
 from napari_shir.errors import ModelError
+from napari_shir.indexing.active import frozen_encoder, load_model
 from napari_shir.library import Library
 from napari_shir.library.archive import ArchivePath, archive_paths
 from napari_shir.library.census import take_census
@@ -27,10 +28,11 @@ from napari_shir.library.models import (
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.precision import labels_of, nearest_agreement
 from napari_shir.model.codes import unit
-from napari_shir.model.pretrained import default_encoder, fetch_encoder
+from napari_shir.model.pretrained import fetch_encoder
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
 from napari_shir.reports.categories import Rules
+from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.search.report_cache import CaseReport, load_reports
 from napari_shir.search.text_model import TextModel
 from napari_shir.slides.scale import check_model_scale
@@ -48,7 +50,6 @@ from napari_shir.training.fitting import (
 from napari_shir.training.fusion_weights import with_validated_weights
 from napari_shir.training.recipes import Recipe, recipe_named
 from napari_shir.training.rivals import Earlier, compare_reports, compare_slides
-from napari_shir.training.switching import build_index
 from napari_shir.training.text_training import can_learn, fit_text_model
 from napari_shir.training.validation import code_cases, shares_of
 
@@ -63,6 +64,7 @@ class TrainOptions:
     scale: float | None = None  # by default, that of the model in use, or else a probe's choice
     encoder: str | None = None  # by default, that of the model in use
     activate: bool = False  # even a model that fails its checks
+    scheduler: str | None = None  # the address of a `dask.distributed` cluster to encode on
 
 
 def train(
@@ -113,13 +115,16 @@ class _Run:
         start = starting_basis(library, options, in_use)
         if in_use and not options.encoder:
             start = _keeping_encoder(start, recipe, in_use, earlier.cases, paths, library)
-        source = ExampleSource(library, self._progress)
-        basis = settle_basis(start, paths, recipe, source, self._progress, self._chart)
+        progress, chart = self._progress, self._chart
+        source = ExampleSource(library, progress, options.scheduler)
+        index = ArchiveIndex(library, source.index_tissue(start.pretrained))
+        index.sync()
+        basis, taught = settle_basis(start, paths, recipe, source, index, progress, chart)
         encoder = _encoder_use(basis)
         try:
-            fitted = fit_model(basis, paths, recipe, source, self._progress, self._chart)
-            verdict = compare_slides(fitted, in_use, earlier, paths, source)
-            reason = _collapse(fitted, self._progress) or verdict.shortfall
+            fitted = fit_model(basis, taught, recipe, source, index, progress, chart)
+            verdict = compare_slides(fitted, in_use, earlier, paths, source, index)
+            reason = _collapse(fitted, progress) or verdict.shortfall
             card = fitted.model.card.model_copy(update=self._label_revision)
             model, validation = replace(fitted.model, card=card), card.validation
             summary = self._keep(
@@ -136,10 +141,8 @@ class _Run:
             if encoder.is_fine_tuned:  # no later run would use its features
                 release_weights(library, encoder, [encoder.digest])
             raise
-        if activated := options.activate or reason is None:
-            build_index(library, model, source, self._progress)
         report = TrainReport(
-            activated=activated,
+            activated=options.activate or reason is None,
             reason=reason,
             model=model.name,
             recipe=recipe.name,
@@ -151,6 +154,7 @@ class _Run:
             cases=summary.cases,
             held_out=summary.validated_on,
             validation=summary.validation,
+            dranet_vote=card.dranet_vote,
             standings=verdict.standings,
             problems=list(source.problems),
         )
@@ -204,8 +208,7 @@ class _Run:
 
 def model_in_use(library: Library) -> TrainedModel | None:
     with suppress(ModelError):  # training is how a damaged model is replaced
-        if name := library.state().active_model:
-            return TrainedModel.load(library.models_folder / name)
+        return load_model(library, library.state().active_model)
     return None
 
 
@@ -215,7 +218,7 @@ def starting_basis(library: Library, options: TrainOptions, in_use: TrainedModel
     if options.encoder:
         pretrained = fetch_encoder(options.encoder)
     else:
-        pretrained = in_use.pretrained if in_use else default_encoder(library.cache_folder)
+        pretrained = frozen_encoder(library, in_use)
     return Basis(pretrained, pretrained, scale)
 
 
@@ -261,11 +264,10 @@ def _collapse(fitted: Fitted, progress: Progress) -> str | None:
     drawn = [fitted.examples[position] for position in order.tolist()]
     count = np.searchsorted(np.cumsum([example.tile_count for example in drawn]), _CHECKED_TILES)
     coded = code_cases(fitted.model, drawn[: count + 1], "Checking the model", progress)
-    if not all(np.isfinite(item.asking.vector).all() for item in coded):
+    shares, codes = shares_of(coded), np.stack([item.code.hash_code for item in coded])
+    if not (np.isfinite(shares).all() and np.isfinite(codes).all()):
         return "Training diverged: the network's outputs are not numbers."
-    # Where the shares lead the ranking, looks that still differ must not hide their collapse.
-    vectors = np.stack([item.asking.vector for item in coded])
-    leading = unit(shares_of(coded)) if fitted.model.card.blend.diagnosis else vectors
+    leading = unit(np.sign(codes) if fitted.model.card.ranks_by_hash else shares)
     agreement, chance = nearest_agreement([item.case for item in coded], leading)
     if agreement < chance + _MIN_GAIN_OVER_CHANCE * (1 - chance):
         return (

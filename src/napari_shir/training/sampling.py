@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from napari_shir.errors import SlideError
 from napari_shir.library import Case
 from napari_shir.progress import Progress
 from napari_shir.slides import Pixels, Region, Slide, SlideFile, Tile, TileGrid
-from napari_shir.slides.tissue import holds_tissue
 from napari_shir.training.batches import draw_cases
 
 Kept = TypeVar("Kept")
@@ -28,6 +27,17 @@ class CaseRegions:
     case: Case
     regions: list[Region]  # of its first path
     added: Sequence[Region] = ()  # of its other paths
+    telling: Sequence[Region] = ()  # among `regions`; they give up to half of its tiles
+    are_suspects: bool = False  # they tell of the case's own labels, and not just of some label
+
+
+@dataclass(frozen=True)
+class Sample(Generic[Kept]):
+    """What was kept of one case's tiles."""
+
+    case: Case
+    kept: Kept
+    suspect_tiles: int  # how many of the first are from fields that tell of the case's labels
 
 
 def slide_mpps(cases: Sequence[CaseRegions]) -> list[float]:
@@ -52,16 +62,20 @@ class TileSampler:
         keep: Callable[[Pixels, np.random.Generator], Kept],
         stage: str,
         progress: Progress,
-    ) -> list[tuple[Case, Kept]]:
+    ) -> list[Sample[Kept]]:
         """What `keep` makes of each case's tiles (tiles × y × x × RGB), for cases with tissue."""
         order = draw_cases([item.case for item in cases], self.seed)
         order = np.sort(order[: self.budget // _FEWEST_TILES_A_CASE])
         count = min(self.most_a_case, self.budget // max(1, len(order)))
 
-        def work(position: int) -> list[tuple[Case, Kept]]:
+        def work(position: int) -> list[Sample[Kept]]:
             random = np.random.default_rng([self.seed, position])
-            tiles = self._read(cases[position], count, random)
-            return [(cases[position].case, keep(np.stack(tiles), random))] if tiles else []
+            own = cases[position]
+            telling = self._read([own.telling], count // 2, random) if own.telling else []
+            rest = [region for region in own.regions if region not in own.telling]
+            tiles = telling + self._read([rest, own.added], count - len(telling), random)
+            suspect_tiles = len(telling) * own.are_suspects
+            return [Sample(own.case, keep(np.stack(tiles), random), suspect_tiles)] if tiles else []
 
         kept = []
         with ThreadPoolExecutor(self.threads) as pool:
@@ -73,11 +87,12 @@ class TileSampler:
                 pool.shutdown(cancel_futures=True)
         return kept
 
-    def _read(self, case: CaseRegions, count: int, random: np.random.Generator) -> list[Pixels]:
+    def _read(
+        self, parts: Sequence[Sequence[Region]], count: int, random: np.random.Generator
+    ) -> list[Pixels]:
         open_slide = cache(SlideFile.open)
         places: dict[tuple[Slide, Tile], TileGrid] = {}
         # Drawn apart, so that a reading's many small views cannot crowd out the case's others.
-        parts = (case.regions, case.added)
         for region in [own[n] for own in parts for n in random.permutation(len(own))[:count]]:
             with suppress(SlideError):  # indexing meets the same slide, and reports it
                 grid, slide = TileGrid(region.slide, self.scale), open_slide(region.slide)
@@ -86,8 +101,8 @@ class TileSampler:
         for position in random.permutation(len(candidates)):
             (slide, tile), grid = candidates[position]
             with suppress(SlideError):
-                if holds_tissue(pixels := grid.read(slide, tile)):
-                    tiles.append(pixels)
+                if (found := grid.read_tissue(slide, tile)).holds_tissue:
+                    tiles.append(found.pixels)
             if len(tiles) == count:
                 break
         return tiles

@@ -71,7 +71,7 @@ def choose_scale(
             f"Trying {scale:g} µm/px",
             progress,
         )
-        means[scale] = {case.case_id: mean for case, mean in sample}
+        means[scale] = {own.case.case_id: own.kept for own in sample}
     common = [c.case for c in cases if all(c.case.case_id in found for found in means.values())]
     if len({case.patient_key for case in common}) < _FEWEST_PATIENTS:
         return None

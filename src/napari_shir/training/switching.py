@@ -1,33 +1,35 @@
-"""Putting a stored model to use. The old one serves until the new one's index is complete."""
+"""Putting a stored model to use. The old one serves until the new one can."""
 
-from functools import partial
+from contextlib import suppress
 
-from napari_shir.indexing.active import active_model
+from napari_shir.errors import ModelError
+from napari_shir.indexing.active import frozen_encoder, load_model
 from napari_shir.library import Library
-from napari_shir.library.archive import case_paths
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.models import StoredModel, put_in_use, require_kept, reserved
-from napari_shir.model.codes import Model
 from napari_shir.progress import Progress
 from napari_shir.search.text_model import TextModel
 from napari_shir.training.examples import ExampleSource
-from napari_shir.training.searchable import Filer
 
 
 def switch_to(library: Library, chosen: StoredModel, progress: Progress) -> list[str]:
-    """Returns why slides were left out of its index. A damaged model is refused."""
-    name, source = None if chosen.is_untrained else chosen.name, ExampleSource(library, progress)
+    """Returns why slides were left out, if it had to index any. A damaged model is refused."""
+    source = ExampleSource(library, progress)
     with postponing_erasure(library), reserved(library, chosen.name):
         require_kept(library, chosen)
         if chosen.kind == "slides":
-            build_index(library, active_model(library, name), source, progress)
-        elif name:
-            TextModel.load(library.models_folder / name)
+            model = load_model(library, None if chosen.is_untrained else chosen.name)
+            frozen = frozen_encoder(library, model)
+            if frozen.digest != _frozen_digest(library):
+                source.index_tissue(frozen)
+        elif not chosen.is_untrained:
+            TextModel.load(library.models_folder / chosen.name)
         put_in_use(library, chosen)
     return list(source.problems)
 
 
-def build_index(library: Library, model: Model, source: ExampleSource, progress: Progress) -> None:
-    runtime = partial(source.runtime, model.encoder)
-    report = Filer(library, model).index(case_paths(library), runtime, progress)
-    source.problems |= dict.fromkeys(report.problems)
+def _frozen_digest(library: Library) -> str | None:
+    """Of the encoder whose tissue index serves now; None if the model in use is damaged."""
+    with suppress(ModelError):
+        return frozen_encoder(library, load_model(library, library.state().active_model)).digest
+    return None

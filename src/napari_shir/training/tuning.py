@@ -49,7 +49,7 @@ def fine_tune(
         "Sampling tiles",
         progress,
     )
-    sampled, maps = [case for case, _ in sample], [maps for _, maps in sample]
+    sampled, maps = [own.case for own in sample], [own.kept for own in sample]
     if not have_two_diagnoses(sampled):
         return None
     truth = torch.from_numpy(label_matrix(sampled, labels_of(sampled)))

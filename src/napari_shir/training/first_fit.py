@@ -1,0 +1,122 @@
+"""The first fit: which tissue of a whole slide goes with each label, from case labels alone.
+
+A small lesion hardly moves its slide's mean, so gradient descent from zero never finds it. This
+tries many tiles as the lesion instead. Each guess takes every case's best matches to it, and
+becomes what those have in common in the cases with the label. A case is always matched with a
+guess made from the other cases, so that no guess can confirm itself. The guesses that part the
+cases best go on.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from napari_shir.library import Case
+from napari_shir.metrics.precision import labels_of
+from napari_shir.model.codes import Floats, unit
+from napari_shir.model.tile_scorer import TileScorer
+from napari_shir.progress import Progress
+from napari_shir.search.projection import Projection
+from napari_shir.training.batches import draw_cases
+
+TILES_A_CASE = 400
+_MOST_CASES = 600
+_FEWEST_A_SIDE, _MOST_A_SIDE = 3, 48  # patients with a label, and without it
+_MATCHED_SHARE = 0.02  # of a case's tiles
+_OTHERS_WEIGHT = 0.5  # of the best matches in cases without the label, which a guess moves from
+_SHRINKAGE = 0.05  # of the mean variance, in whitening
+_GUESSES, _GUESSES_AT_ONCE = 1024, 128
+_HEATS = ((1, 128), (3, 16), (6, 1))  # rounds of matching, and how many guesses then go on
+_CLEAR_T, _NEAR_BEST = 7.0, 0.85  # the best of so many guesses reaches a t of about 5 by chance
+
+
+class _Guesses(NamedTuple):
+    directions: Tensor  # guesses × width
+    t_values: Tensor  # how well each parts the cases with the label from the others
+    highs: Tensor  # the mean score of the best matches in the cases with the label
+    lows: Tensor  # and in the others
+
+
+def fit_scorer(
+    cases: Sequence[Case],
+    tiles_of: Callable[[Case], Floats],
+    projection: Projection,
+    seed: int,
+    progress: Progress,
+) -> TileScorer | None:
+    """`tiles_of` gives up to `TILES_A_CASE` of a case's vectors. None if there are too few cases.
+
+    A label that no tissue marks, such as "normal", is left out.
+    """
+    drawn = {(c.patient_key, c.labels): c for c in (cases[n] for n in draw_cases(cases, seed))}
+    read = [(case, tiles_of(case)) for case in list(drawn.values())[:_MOST_CASES]]
+    if not (read := [(case, tiles) for case, tiles in read if len(tiles)]):
+        return None
+    cases, size = [case for case, _ in read], max(len(tiles) for _, tiles in read)
+    # A small case's tiles are repeated, so that the same share of every case is matched.
+    bags = np.stack([np.resize(tiles, (size, projection.width)) for _, tiles in read])
+    del read
+    centre, whitening = _whitening(bags.reshape(-1, projection.width))
+    found, labels = {}, labels_of(cases)
+    for done, label in enumerate(labels):
+        progress("Finding the telling tissue", done, len(labels))
+        has_label = np.array([label in case.labels for case in cases])
+        own, others = (np.flatnonzero(side)[:_MOST_A_SIDE] for side in (has_label, ~has_label))
+        if min(len(own), len(others)) >= _FEWEST_A_SIDE:
+            tiles = torch.from_numpy(unit((bags[[*own, *others]] - centre) @ whitening))
+            found[label] = _best_guess(tiles, len(own), seed)
+    progress("Finding the telling tissue", len(labels), len(labels))
+    if not found:
+        return None
+    least = min(_CLEAR_T, _NEAR_BEST * max(float(guess.t_values) for guess in found.values()))
+    if not (found := {x: guess for x, guess in found.items() if guess.t_values >= least > 0}):
+        return None
+    directions, _, highs, lows = (torch.cat(x).numpy() for x in zip(*found.values(), strict=True))
+    axes = projection.axes @ whitening
+    offset = -projection.centre @ axes - centre @ whitening
+    # Every label's best matches then score about 1 in its own cases, and 0 in the others.
+    return TileScorer(
+        tuple(found), axes, offset, directions.T / (highs - lows), lows / (lows - highs)
+    )
+
+
+def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
+    """Their mean, and the matrix after which no common kind of tissue outweighs the others."""
+    covariance = np.cov(vectors[:: 1 + len(vectors) // 50_000], rowvar=False)
+    spread = np.sqrt(covariance.diagonal().clip(1e-12))
+    variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
+    whitening = axes / spread[:, None] / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-9)
+    return vectors.mean(0), whitening.astype(np.float32)
+
+
+def _best_guess(tiles: Tensor, own: int, seed: int) -> _Guesses:
+    """`tiles` is cases × tiles × width, and its first `own` cases have the label."""
+    candidates = tiles[:own].flatten(0, 1)
+    drawn = np.random.default_rng(seed).permutation(len(candidates))[:_GUESSES]
+    difference = candidates.mean(0) - tiles[own:].mean((0, 1))  # for a label that shows everywhere
+    directions = torch.cat([difference[None], candidates[drawn]])
+    for rounds, kept in _HEATS:
+        parts = [_refined(tiles, own, some, rounds) for some in directions.split(_GUESSES_AT_ONCE)]
+        every = _Guesses(*map(torch.cat, zip(*parts, strict=True)))
+        best = every.t_values.argsort(descending=True, stable=True)[:kept]
+        directions = every.directions[best]
+    return _Guesses(*(part[best] for part in every))
+
+
+def _refined(tiles: Tensor, own: int, directions: Tensor, rounds: int) -> _Guesses:
+    others, count = len(tiles) - own, max(1, round(_MATCHED_SHARE * tiles.shape[1]))
+    weights = torch.tensor([1 / own] * own + [-_OTHERS_WEIGHT / others] * others)[:, None, None]
+    each_case = torch.arange(len(tiles))[:, None, None]
+    best = (directions @ tiles.mT).topk(count)  # cases × guesses × count
+    for _ in range(rounds):
+        matches = tiles[each_case, best.indices].mean(2) * weights
+        directions = matches.sum(0)
+        best = (normalize(directions - matches, dim=-1) @ tiles.mT).topk(count)
+    high, low = best.values.mean(2).split([own, others])
+    variance = ((own - 1) * high.var(0) + (others - 1) * low.var(0)) / (len(tiles) - 2)
+    t_values = (high.mean(0) - low.mean(0)) / (variance * (1 / own + 1 / others) + 1e-12).sqrt()
+    return _Guesses(normalize(directions), t_values, high.mean(0), low.mean(0))
