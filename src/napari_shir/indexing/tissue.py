@@ -220,7 +220,7 @@ class _Builder:
         sample: list[IndexedSlide] = []
         left = {slide: sample_size(slide, fit) for slide in slides}
         while left and (found := sum(slide.tile_count for slide in sample)) < FIT_TILES // 2:
-            chosen = list(_within(left, FIT_TILES - found))
+            chosen = list(_within(left, max(FIT_TILES - found, 2 * fit.sample_tiles)))
             self._stage(_FIT, fit, [features], chosen, whole=False)
             sample += filter(None, (features.slides.get(slide.content_key) for slide in chosen))
             for slide in chosen:

@@ -24,6 +24,7 @@ from napari_shir.slides.tissue_vectors import TissueVectors
 
 # Raise this also when tiles are chosen, read or pooled in another way: the index is built anew.
 FORMAT_VERSION = 1
+DAMAGE = (FileNotFoundError, ValueError, LookupError, TypeError)  # what a damaged file raises
 _CHUNK, _SUFFIX = "c.0", ".zarr"
 _ALIGNMENT_BYTES = 16
 _LEAST_MAPPED_BYTES = 2**18  # less is as quickly read, and then holds no file open
@@ -127,15 +128,27 @@ def write_pack(folder: Path, entries: Iterable[PackEntry], staging_in: Path) -> 
     return slides
 
 
+def read_bytes(file: Path, start: int = 0) -> bytes:
+    """A drive that fails or refuses is an error, so that nobody takes the file for damaged."""
+    try:
+        with file.open("rb") as stream:
+            stream.seek(max(0, start))
+            return stream.read()
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise FileNotFoundError(file) from error
+    except OSError as error:
+        raise LibraryError(
+            f"{file} cannot be read: {error.strerror}. Check its drive, and that you may read it."
+        ) from error
+
+
 def is_intact(pack: Path) -> bool:
     """Whether a pack has its checksum. This reads all of it, which a search never does."""
     import zarr
 
     try:
         return bool(_read_table(pack)) and zarr.open_array(pack, mode="r")[:] is not None
-    except PermissionError:  # which is no damage
-        raise
-    except (OSError, ValueError, LookupError, TypeError):
+    except DAMAGE:
         return False
 
 
@@ -219,16 +232,12 @@ def _pack_names(folder: Path) -> list[str]:
 def _read_table(pack: Path) -> list[IndexedSlide]:
     """Nothing for a pack that is damaged, so that its slides are indexed again."""
     try:
-        metadata = json.loads((pack / "zarr.json").read_bytes())
+        metadata = json.loads(read_bytes(pack / "zarr.json"))
         (size,), start = metadata["shape"], metadata["attributes"]["table_offset"]
-        with (pack / _CHUNK).open("rb") as stream:
-            stream.seek(start)
-            table = stream.read()
+        table = read_bytes(pack / _CHUNK, start)
         if start + len(table) != size + CHECKSUM_BYTES:
             return []
         rows = json.loads(table[:-CHECKSUM_BYTES])
         return [IndexedSlide(pack, Span(*span), *rest) for span, *rest in rows]
-    except PermissionError as error:  # which is no damage
-        raise LibraryError(f"{pack} cannot be read. Ask for permission to read it.") from error
-    except (OSError, ValueError, LookupError, TypeError):
+    except DAMAGE:
         return []

@@ -10,6 +10,7 @@ The catalogue knows nothing of it. Packs and projections appear by a rename, and
 """
 
 import hashlib
+import io
 import json
 import shutil
 import threading
@@ -26,7 +27,14 @@ from numpy.typing import NDArray
 
 from napari_shir.atomic import staged, staging_folder
 from napari_shir.library.pack_files import explaining_failure
-from napari_shir.library.tissue_packs import FORMAT_VERSION, PackEntry, PackSet, write_pack
+from napari_shir.library.tissue_packs import (
+    DAMAGE,
+    FORMAT_VERSION,
+    PackEntry,
+    PackSet,
+    read_bytes,
+    write_pack,
+)
 
 if TYPE_CHECKING:
     from napari_shir.library.library import Library
@@ -36,7 +44,9 @@ Arrays = Mapping[str, NDArray[np.float32]]
 STORE_PREFIX, STORE_SUFFIX = "tissue-", f"-v{FORMAT_VERSION}"
 PROJECTION_FILE = "projection.npz"
 _CHANGES, _LEFT_OUT, _READY, _FIT = "changes", "left-out.json", "ready", "_fit"
+_DAMAGE = (*DAMAGE, EOFError, BadZipFile, zlib.error)
 _LOCK_POLL_S = 1
+_MOST_READINGS = 3
 
 
 class Fit(NamedTuple):
@@ -66,7 +76,7 @@ class Generation(PackSet):
 
 def read_projection(file: Path) -> tuple[Fit, Arrays]:
     """How a generation was made, and the arrays of its projection."""
-    with file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
+    with np.load(io.BytesIO(read_bytes(file)), allow_pickle=False) as stored:
         arrays = dict(stored)
     scale, sample_tiles, archive_size = arrays.pop(_FIT).tolist()
     return Fit(scale, int(sample_tiles), int(archive_size)), arrays
@@ -99,12 +109,14 @@ class TissueStore:
         It costs one `stat` while nothing is new. With `rereads`, every pack is looked at again.
         """
         with self._lock:
-            if (stamp := self._read_stamp()) != self._stamp or rereads:
+            for _ in range(_MOST_READINGS):  # a writer may replace what is being listed
+                if (stamp := self._read_stamp()) == self._stamp and not rereads:
+                    break
                 ready = [each for each in self._find_generations(rereads) if each.is_ready]
                 self._current = ready[-1] if ready else None
                 if self._current:
                     self._current.refresh(rereads)
-                self.left_out, self._stamp = self.read_left_out(), stamp
+                self.left_out, self._stamp, rereads = self.read_left_out(), stamp, False
             return self._current
 
     def newest(self) -> Generation | None:
@@ -221,8 +233,11 @@ class TissueStore:
         for file in files:
             name, known = file.parent.name, self._generations.get(file.parent.name)
             known = known if known and known.projection_file == file else None
-            if name not in found and ((known and not rereads) or is_sound_projection(file)):
-                found[name] = known or Generation([each / name for each in self.folders], file)
+            if name not in found:
+                with suppress(*_DAMAGE):
+                    if known and rereads:
+                        read_projection(file)
+                    found[name] = known or Generation([each / name for each in self.folders], file)
         self._generations = found
         return sorted(found.values(), key=lambda each: (each.number, each.name))
 
@@ -231,9 +246,7 @@ def is_sound_projection(file: Path) -> bool:
     """Whether it can be read, and has its checksums."""
     try:
         read_projection(file)
-    except PermissionError:  # which is no damage
-        raise
-    except (OSError, ValueError, LookupError, EOFError, BadZipFile, zlib.error):
+    except _DAMAGE:
         return False
     return True
 
