@@ -15,6 +15,7 @@ from torch import Tensor
 
 from napari_shir.cli.output import progress_display
 from napari_shir.errors import ShirError
+from napari_shir.indexing.features import index_paths
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library
 from napari_shir.library.archive import ArchivePath
 from napari_shir.model.encoder import Encoder
@@ -22,7 +23,6 @@ from napari_shir.model.graph import ViewGraph, view_graph
 from napari_shir.progress import no_progress
 from napari_shir.slides import Region, TileGrid
 from napari_shir.training.examples import ExampleSource
-from napari_shir.training.indexing import index_paths
 
 Numbers = NDArray[np.int64]
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from napari_shir.atomic import staged
 from napari_shir.library.archive import ArchivePath
 
-RESULTS_VERSION = 2  # raise it when a change of code would give a stored row other scores
+RESULTS_VERSION = 3  # raise it when a change of code would give a stored row other scores
 
 
 class Result(BaseModel, frozen=True):

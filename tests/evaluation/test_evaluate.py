@@ -5,12 +5,15 @@ from urllib.parse import quote, unquote
 import numpy as np
 import pytest
 import pytrec_eval
+import tifffile
+from PIL import Image
 
 from cohorts import CARCINOMA
 from napari_shir import Engine, Library
 from napari_shir.engine import EvaluateOptions
 from napari_shir.evaluation.summary import METRICS
 from napari_shir.library import CaseSource, import_cases
+from napari_shir.library.models import put_in_use, stored_model
 from napari_shir.library.removal import remove_case, remove_slide
 from napari_shir.model.trained import TrainedModel
 from napari_shir.training.recipes import RECIPES
@@ -20,15 +23,16 @@ RARE = "<b>Rare</b> $x"
 
 @pytest.fixture(scope="module")
 def library(untrained_original, cohort, tmp_path_factory):
-    """The cohort in two folds, and one case whose label no other has."""
-    root = shutil.copytree(untrained_original, tmp_path_factory.mktemp("evaluated") / "a")
-    rows = [
-        f"{x}{n},{cohort.table.with_name(f'{x}{n}.tiff')},,{n // 2 % 2}"
-        for x in "NC"
-        for n in range(6)
-    ]
-    rows.append(f"odd one,{cohort.unseen},{RARE},1")
-    (root / "folds.csv").write_text("\n".join(["case_id,slide,label,fold", *rows]))
+    """The cohort in two folds, and one wide slide whose label no other has."""
+    folder = tmp_path_factory.mktemp("evaluated")
+    root = shutil.copytree(untrained_original, folder / "a")
+    files = [cohort.table.with_name(f"{x}{n}.tiff") for x in "NC" for n in range(6)]
+    rows = [f"{file.stem},{file},1,,{int(file.stem[1]) // 2 % 2}" for file in files]
+    turned = [np.rot90(tifffile.imread(file), turns) for turns in (1, 2) for file in files]
+    mosaic = np.vstack([np.hstack(turned[start : start + 6]) for start in (0, 6, 12)])
+    Image.fromarray(mosaic).save(folder / "wide.png", compress_level=1)
+    rows.append(f"odd one,{folder / 'wide.png'},1,{RARE},1")
+    (root / "folds.csv").write_text("\n".join(["case_id,slide,mpp,label,fold", *rows]))
     import_cases(root, CaseSource(root / "folds.csv"))
     return Library(root)
 
@@ -48,7 +52,7 @@ def read_run(result, method):
 
 
 def test_baselines_and_chance_stand_beside_the_model_with_intervals(result):
-    assert list(result.methods) == ["quick", "cosine", "probe", "chance"]
+    assert list(result.methods) == ["quick", "untrained", "cosine", "probe", "chance"]
     for method, scores in result.methods.items():
         low, high = result.intervals[method]["MAP"]
         assert tuple(scores) == METRICS
@@ -57,7 +61,7 @@ def test_baselines_and_chance_stand_beside_the_model_with_intervals(result):
     assert (result.queries, result.patients) == (13, 12)
 
 
-@pytest.mark.parametrize("method", ["quick", "cosine", "probe"])
+@pytest.mark.parametrize("method", ["quick", "untrained", "cosine", "probe"])
 def test_trec_files_give_the_published_figures(result, method):
     with (result.folder / "qrels.txt").open() as file:
         evaluator = pytrec_eval.RelevanceEvaluator(pytrec_eval.parse_qrel(file), {"map", "P.5"})
@@ -75,6 +79,31 @@ def test_candidates_are_the_other_folds_cases_from_other_sites(result, library):
             for case in cases.values()
             if case.fold != query.fold and case.columns != query.columns
         }
+
+
+def test_a_query_gets_the_order_of_an_engine_that_has_only_the_other_fold(
+    result, library, tmp_path
+):
+    """That engine's index and model cannot have been fitted on the queries."""
+    slide_of = {slide.case_id: slide.path for slide in library.slides()}
+    archive = [case for case in library.cases() if case.fold == "0"]
+    rows = [f"{c.case_id},{c.patient_id},{slide_of[c.case_id]},{c.labels[0]}" for c in archive]
+    (tmp_path / "t.csv").write_text("\n".join(["case_id,patient_id,slide,label", *rows]))
+    import_cases(tmp_path / "fold", CaseSource(tmp_path / "t.csv"))
+    engine = Engine(fold := Library(tmp_path / "fold"))
+
+    def orders(method):
+        run = read_run(result, method)
+        for query in (case.case_id for case in library.cases() if case.fold == "1"):
+            evaluated = sorted(ranks := run[quote(query)], key=ranks.get, reverse=True)
+            matches = engine.recommend_slide(slide_of[query], mpp=1, top=len(archive)).matches
+            assert [match.case_id for match in matches if match.case_id in ranks] == evaluated
+            yield evaluated
+
+    untrained = list(orders("untrained"))
+    shutil.copytree(result.folder / "models" / "fold-2", fold.models_folder / "fold-2")
+    put_in_use(fold, stored_model(fold, "fold-2"))
+    assert list(orders("quick")) != untrained
 
 
 def test_folds_model_never_saw_its_queries_and_is_not_put_to_use(result, library):

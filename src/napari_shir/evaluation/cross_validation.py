@@ -131,10 +131,8 @@ class _Run:
                 [path for path in self.subjects.paths if path.case.case_id in ids]
                 for ids in map(_ids, (roster.cases, queries))
             )
-            recipe = recipe_named(options.recipe)
-            slides = fit_slides(
-                self._library, index, self._start, recipe, roster, training, asking, progress
-            )
+            recipe, source = recipe_named(options.recipe), ExampleSource(self._library, progress)
+            slides = fit_slides(index, self._start, recipe, roster, training, asking, source)
             contests[SLIDES], self._scales[fold] = slides.contest, slides.model.scale
             self._problems |= slides.source.problems
             if options.keep_models:

@@ -24,7 +24,7 @@ from napari_shir.search.register import Register
 from napari_shir.search.sides import PathSides
 from napari_shir.training.baselines import baseline_rankings
 from napari_shir.training.examples import Example, ExampleSource
-from napari_shir.training.fitting import Basis, Trial, fit_model, settle_basis
+from napari_shir.training.fitting import Basis, Fitted, Trial, fit_model, settle_basis
 from napari_shir.training.recipes import Recipe
 from napari_shir.training.validation import Method, code_cases, model_ranking, untrained_ranking
 from napari_shir.training.whole_slides import with_fields
@@ -68,26 +68,42 @@ def fold_indexes(
         yield indexes()
 
 
-def fit_slides(
-    library: Library,
+@contextmanager
+def trained_fold(
     index: ArchiveIndex,
     start: Basis,
     recipe: Recipe,
-    roster: Roster,
     training: Sequence[ArchivePath],
     asking: Sequence[ArchivePath],
-    progress: Progress,
-) -> SlideFold:
-    """Train on the `training` paths, whose cases are then the archive for the `asking` ones."""
-    source = ExampleSource(library, progress)
+    source: ExampleSource,
+) -> Iterator[tuple[Fitted, list[Example]]]:
+    """A model, fitted as `shir train` fits it, and the `asking` paths' cases as it reads them.
+
+    The examples' features can be read until this ends.
+    """
+    progress = source.progress
     basis, taught = settle_basis(start, training, recipe, source, index, progress)
     with scratch_folder("shir-fold-") as scratch:
         # A fine-tuned encoder's features serve only this fold: the library does not keep them.
         own = source.storing_in(Library(scratch)) if basis.tuned else source
         fitted = fit_model(basis, taught, recipe, own, index, progress)
         model, read = fitted.model, with_fields(asking, index, basis.scorer, progress)
-        examples = own.examples(model.encoder, model.scale, read, model.exact_windows)
-        coded = code_cases(model, examples, "Scoring", progress)
+        yield fitted, own.examples(model.encoder, model.scale, read, model.exact_windows)
+
+
+def fit_slides(
+    index: ArchiveIndex,
+    start: Basis,
+    recipe: Recipe,
+    roster: Roster,
+    training: Sequence[ArchivePath],
+    asking: Sequence[ArchivePath],
+    source: ExampleSource,
+) -> SlideFold:
+    """Train on the `training` paths, whose cases are then the archive for the `asking` ones."""
+    with trained_fold(index, start, recipe, training, asking, source) as (fitted, asked):
+        model, progress = fitted.model, source.progress
+        coded = code_cases(model, asked, "Scoring", progress)
         trained = model_ranking(model, index, roster, coded, fitted.examples, progress)
 
     def untrained(paths: Sequence[ArchivePath], among: Sequence[Case]) -> list[Example]:
