@@ -81,9 +81,7 @@ def test_candidates_are_the_other_folds_cases_from_other_sites(result, library):
         }
 
 
-def test_a_query_gets_the_order_of_an_engine_that_has_only_the_other_fold(
-    result, library, tmp_path
-):
+def test_a_query_gets_the_order_of_an_engine_with_only_the_other_fold(result, library, tmp_path):
     """That engine's index and model cannot have been fitted on the queries."""
     slide_of = {slide.case_id: slide.path for slide in library.slides()}
     archive = [case for case in library.cases() if case.fold == "0"]
