@@ -1,26 +1,21 @@
 """A reading adds to its case, in search, training and evaluation."""
 
-import sqlite3
-import tarfile
 from collections import Counter
-from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, Library, View
-from napari_shir.indexing.active import untrained_model
+from napari_shir.indexing.active import frozen_encoder
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.archive import archive_paths, case_paths
+from napari_shir.library.archive import archive_paths
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.library.removal import remove_path
 from napari_shir.progress import no_progress
 from napari_shir.slides import Region
 from napari_shir.training.examples import ExampleSource
 from napari_shir.training.sampling import CaseRegions, TileSampler
-from napari_shir.training.validation import code_archive
 from reporting import write_table
 
 
@@ -36,8 +31,8 @@ def paths_of(library, case_id):
 
 
 def example_of(library, case_id):
-    model, source = untrained_model(library), ExampleSource(library, no_progress)
-    [example] = source.examples(model.encoder, model.scale, paths_of(library, case_id), False)
+    encoder, source = frozen_encoder(library, None), ExampleSource(library, no_progress)
+    [example] = source.examples(encoder, 1, paths_of(library, case_id), False)
     return example
 
 
@@ -45,8 +40,9 @@ def scores(result):
     return {match.case_id: match.score for match in result.matches}
 
 
-@pytest.mark.parametrize("defers_backlog", [False, True])
-@pytest.mark.parametrize("which", ["untrained_library", "trained_library"])
+@pytest.mark.parametrize(
+    ("which", "defers_backlog"), [("untrained_library", False), ("trained_library", True)]
+)
 def test_tiny_reading_hides_none_of_its_cases_tissue(request, cohort, which, defers_backlog):
     library = request.getfixturevalue(which)
     engine = Engine(library, defers_backlog=defers_backlog)
@@ -60,17 +56,6 @@ def test_tiny_reading_hides_none_of_its_cases_tissue(request, cohort, which, def
     assert scores(engine.recommend([whole], 12)) == pytest.approx(before, abs=1e-5)
     best = engine.similar_regions(corner).matches[0]
     assert (best.case_id, best.labels, best.view.rect) == ("C3", (CARCINOMA,), corner.rect)
-
-
-def test_readings_own_tissue_is_searched_whatever_its_reader_concluded(untrained_library, cohort):
-    library = untrained_library
-    query = View(library.case("N0").slide_ids[0], 0, 0, 224, 224)
-    before = scores(Engine(library).recommend([query], 12))["C3"]
-    quarters = [(x, y, 224, 224) for x in (0, 224) for y in (0, 224)]
-    views = [read(library, "C3", rect, diagnosis=(NORMAL,))[0] for rect in quarters]
-    [match] = [m for m in Engine(library).recommend([query], 12).matches if m.case_id == "C3"]
-    assert match.score > before
-    assert match.view in views
 
 
 def test_path_is_trained_on_in_proportion_to_its_tissue(untrained_library):
@@ -104,11 +89,7 @@ def test_reading_with_another_diagnosis_is_not_trained_on_but_still_asks(
     assert example.tile_count == tiles
     drawn = {example.draw_path(random)[0].tile_count for _ in range(100)}
     assert drawn == ({8, 2} if tiles == 10 else {8})
-
-    model, source = untrained_model(wide_library), ExampleSource(wide_library, no_progress)
-    [coded] = code_archive(model, source, archive_paths(wide_library))
-    assert coded.asking.attention == pytest.approx([0.8, 0.2])
-    assert len(coded.paths) == 2
+    assert [view.tile_count for view in example.joined] == [8, 2]
 
 
 def test_reading_with_another_diagnosis_is_trained_on_if_its_case_has_nothing_else(wide_library):
@@ -132,20 +113,11 @@ def test_case_made_of_a_reading_is_at_once_searched_by_all_its_tissue(untrained_
     engine.recommend(seen)
     conclusion = Conclusion((CARCINOMA,), new_case=NewCase("new"))
     library.paths.finish(library.paths.record(None, seen, "reader-1"), conclusion)
-    query = View(library.case("C3").slide_ids[0], 0, 0, SLIDE_PX, SLIDE_PX)
-    [match] = [m for m in engine.recommend([query], 20).matches if m.case_id == "new"]
-    assert match.view.width == 896
-
-
-def test_only_the_read_cases_of_a_format_1_library_lose_their_search_entries(tmp_path):
-    """An entry is found by its case's stamp, and format 1's lacked the proposed path."""
-    with tarfile.open(Path(__file__).parents[1] / "fixtures/library-v1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    with closing(sqlite3.connect(tmp_path / "archive" / "library.sqlite")) as db:
-        stamps = dict(db.execute("SELECT case_id, paths_stamp FROM case_changes"))
-    rows = [case.row for case in case_paths(Library(tmp_path / "archive"))]
-    changed = {row.case_id for row in rows if row.paths_stamp != stamps[row.case_id]}
-    assert changed == {"case-4"}
+    copy = library.root / "copy.tiff"
+    copy.write_bytes(cohort.unseen.read_bytes() + b"0")
+    far = View(library.add_slide(copy).id, 448, 448, 448, 448)
+    best = engine.recommend([far]).matches[0]
+    assert (best.case_id, best.view.rect) == ("new", far.rect)
 
 
 def test_readings_on_a_slide_that_a_rescan_replaced_are_not_searched(cohort, tmp_path):

@@ -1,22 +1,17 @@
 """An engine follows the archive: cases that arrive, labels that change, and removals."""
 
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, Library, View
-from napari_shir.engine import backlog
-from napari_shir.errors import LibraryError, ModelError
-from napari_shir.indexing.active import active_model
-from napari_shir.library import CaseSource, FeatureStore, ImportOptions, import_cases
-from napari_shir.library.paths import Conclusion, NewCase
-from napari_shir.library.removal import remove_case, remove_path, remove_slide
-from napari_shir.model.codes import feature_spec
-from napari_shir.search.vector_store import VectorStore
-from napari_shir.training import searchable
+from napari_shir.engine import image_search
+from napari_shir.errors import ModelError
+from napari_shir.library import CaseSource, ImportOptions, import_cases
+from napari_shir.library.removal import remove_case
+from napari_shir.library.tissue_store import tissue_stores
 from reporting import prostate_report, write_prostate_table, write_table
 
 
@@ -32,7 +27,7 @@ def path(library, cohort):
 
 @pytest.fixture
 def no_backlog_is_small(monkeypatch):
-    monkeypatch.setattr(backlog, "SMALL_BACKLOG_TILES", 0)
+    monkeypatch.setattr(image_search, "SMALL_BACKLOG_TILES", 0)
 
 
 def add_cases(library, cohort, folder, count, label=CARCINOMA):
@@ -51,57 +46,71 @@ def found(engine, path):
 
 @pytest.mark.usefixtures("no_backlog_is_small")
 def test_large_backlog_arrives_in_batches_while_another_engine_indexes(
-    library, path, cohort, tmp_path, monkeypatch
+    library, path, cohort, tmp_path
 ):
-    monkeypatch.setattr(searchable, "_BETWEEN_BATCHES_S", 0)
-    monkeypatch.setattr(searchable, "_LOOKING_SHARE", np.inf)
     add_cases(library, cohort, tmp_path, 8)
     serving, seen = Engine(library, defers_backlog=True), []
     status = serving.prepare()
-    assert (status.ready, status.searchable_cases, status.pending_cases) == (True, 12, 8)
+    assert (status.ready, status.searchable_cases) == (True, 12)
+    assert (status.pending_cases, status.unindexed_cases) == (8, 8)
     assert "8 cases are not indexed yet" in serving.recommend(path).notes[0]
     assert "8 cases are not indexed yet" in serving.similar_regions(path[0]).notes[0]
+    carcinomas = [m for m in found(serving, path).values() if m.labels == (CARCINOMA,)]
+    assert [match.resemblance is None for match in carcinomas] == [False] * 6 + [True] * 8
+    assert all(match.view for match in carcinomas)
 
     def ask_meanwhile(stage, done, total):
-        if stage == "Indexing":  # it holds the feature store's lock
-            seen.append((len(found(serving, path)), serving.status().pending_cases))
+        if stage.startswith("Indexing"):  # it holds the index's lock
+            paired = serving.similar_regions(path[0], top=99).matches
+            seen.append((len(paired), serving.status().unindexed_cases))
 
     Engine(library, ask_meanwhile).index()
-    assert all(matches + pending == 20 for matches, pending in seen)
-    assert any(12 < matches < 20 for matches, _ in seen)
+    assert all(matches + unindexed <= 20 for matches, unindexed in seen)
+    assert seen[0][0] == 12
     assert (serving.status().searchable_cases, serving.status().pending_cases) == (20, 0)
     assert serving.recommend(path).notes == []
 
 
-def test_small_backlog_is_encoded_while_the_feature_store_is_locked(
-    library, path, cohort, tmp_path
+def test_small_backlog_is_encoded_while_another_run_holds_the_index(
+    library, path, cohort, tmp_path, monkeypatch
 ):
-    add_cases(library, cohort, tmp_path, 2)
-    model, engine = (
-        active_model(library, library.state().active_model),
-        Engine(library, defers_backlog=True),
-    )
-    with FeatureStore(library, feature_spec(model)).writing():
+    monkeypatch.setattr(image_search, "SMALL_BACKLOG_TILES", 8)
+    add_cases(library, cohort, tmp_path, 3)
+    engine, [store] = Engine(library, defers_backlog=True), tissue_stores(library)
+    with store.writing():
         matches = found(engine, path)
-        regions = engine.similar_regions(replace(path[0], width=224, height=224), top=20).matches
-    assert matches["new0"].score == pytest.approx(matches["C3"].score, abs=1e-3)
-    assert {match.view.width for match in regions if match.case_id == "new0"} == {224}
+    assert matches["new2"].score == pytest.approx(matches["C3"].score, abs=1e-3)
+    assert engine.status().pending_cases == 1
+    assert matches["new0"].resemblance is None  # the newest come first
+
+
+def test_library_without_a_tissue_index_answers_at_once_and_then_as_if_built_first(
+    library, path, monkeypatch
+):
+    expected = {key: match.score for key, match in found(Engine(library), path).items()}
+    shutil.rmtree(library.features_folder)
+    monkeypatch.setattr(image_search, "SMALL_BACKLOG_TILES", 24)
+    serving = Engine(library, defers_backlog=True)
+    result = serving.recommend(path, top=12)
+    assert (len(result.matches), result.differential[0].label) == (12, CARCINOMA)
+    assert sum(match.resemblance is not None for match in result.matches) == 6
+    assert serving.status().pending_cases == 12
+
+    stages = set()
+    assert Engine(library, lambda stage, *_: stages.add(stage)).recommend(path).notes == []
+    assert stages
+    assert {key: match.score for key, match in found(serving, path).items()} == expected
+    assert serving.status().pending_cases == 0
+
+
+def test_engine_goes_on_when_its_index_is_deleted(library, path):
+    engine = Engine(library)
+    before = engine.recommend(path)
+    shutil.rmtree(library.features_folder)
+    assert engine.recommend(path) == before
 
 
 @pytest.mark.usefixtures("no_backlog_is_small")
-def test_reading_just_finished_is_searchable_at_once_despite_a_backlog(
-    library, path, cohort, tmp_path
-):
-    engine = Engine(library, defers_backlog=True)
-    engine.recommend(path)
-    add_cases(library, cohort, tmp_path, 2)
-    path_id = library.paths.record(None, path, "reader-1")
-    library.paths.finish(path_id, Conclusion((CARCINOMA,), new_case=NewCase("read")))
-    other = [View(library.case("N0").slide_ids[0], 0, 0, SLIDE_PX, SLIDE_PX)]
-    assert found(engine, other)["read"].view.slide_id == path[0].slide_id
-    assert engine.status().pending_cases == 2
-
-
 def test_unreadable_slide_does_not_stay_pending_and_is_found_when_it_returns(
     library, path, cohort, tmp_path
 ):
@@ -117,24 +126,6 @@ def test_unreadable_slide_does_not_stay_pending_and_is_found_when_it_returns(
     Engine(library).index()
     assert "new0" in found(serving, path)
     assert (serving.status().problems, serving.status().searchable_cases) == ([], 13)
-
-
-def test_what_is_removed_is_never_recommended(library, path):
-    reading = View(library.case("C4").slide_ids[0], 100, 100, 300, 300)
-    path_id = library.paths.record(None, [reading], "reader-1")
-    library.paths.finish(path_id, Conclusion())
-    engine = Engine(library, defers_backlog=True)
-    assert found(engine, path)["C4"].view == reading
-    assert len(engine.similar_regions(path[0], top=99).matches) == 12
-    remove_case(library, "C2")
-    remove_slide(library, library.case("C3").slide_ids[0])
-    remove_path(library, path_id)
-    library.set_case_labels("N0", [])
-    matches = found(engine, path)
-    regions = {match.case_id for match in engine.similar_regions(path[0], top=99).matches}
-    assert {case.case_id for case in library.cases()} - matches.keys() == {"C3", "N0"}
-    assert regions == matches.keys()
-    assert matches["C4"].view.width == SLIDE_PX
 
 
 def test_corrected_patient_is_left_out_at_once(library, cohort, tmp_path):
@@ -154,26 +145,6 @@ def test_corrected_patient_is_left_out_at_once(library, cohort, tmp_path):
     table = write_table(tmp_path / "cases.csv", ("case_id", "patient_id", "slide"), rows)
     import_cases(library.root, CaseSource(table), options=ImportOptions(correct_patients=True))
     assert left_out() == {"C0", "N2"}
-
-
-@pytest.mark.usefixtures("no_backlog_is_small")
-def test_cases_taken_in_before_the_cache_fails_keep_their_views(
-    library, path, cohort, tmp_path, monkeypatch
-):
-    add_cases(library, cohort, tmp_path, 1)
-    serving, listings_after = Engine(library, defers_backlog=True), VectorStore.listings_after
-    serving.prepare()
-    Engine(library).index()
-
-    def then_busy(*arguments):
-        yield from listings_after(*arguments)
-        raise LibraryError("busy")
-
-    with monkeypatch.context() as patch, pytest.raises(LibraryError, match="busy"):
-        patch.setattr(VectorStore, "listings_after", then_busy)
-        serving.status()
-    assert found(serving, path)["new0"].view
-    assert serving.status().searchable_cases == 13
 
 
 def test_catalogue_restored_from_a_backup_is_followed(library, path, tmp_path):

@@ -2,15 +2,12 @@ import shutil
 
 import pytest
 
-from cohorts import CARCINOMA
-from napari_shir import Engine, Library, View
+from napari_shir import Engine, Library
 from napari_shir.errors import ModelError
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.paths import Conclusion
-from napari_shir.paths import Purpose
 
 
-def test_untrained_library_ranks_by_cosine_and_counts_neighbours(untrained_library, cohort):
+def test_untrained_library_ranks_by_resemblance_and_counts_neighbours(untrained_library, cohort):
     result = Engine(untrained_library).recommend_slide(cohort.unseen, top=12)
     assert not result.trained
     assert len(result.matches) == 12
@@ -34,18 +31,6 @@ def test_queries_from_a_table_exclude_their_patient_and_add_nothing(
     assert query == "Q"
     assert len(result.matches) == 10
     assert (trained_library.cases(), trained_library.slides()) == before
-
-
-@pytest.mark.parametrize(("purpose", "width"), [(Purpose.DIAGNOSTIC, 300), (Purpose.TEACHING, 448)])
-def test_only_a_diagnostic_reading_replaces_the_proposed_path(
-    trained_library, cohort, purpose, width
-):
-    view = View(trained_library.case("C4").slide_ids[0], 100, 100, 300, 300)
-    path_id = trained_library.paths.record(None, [view], "reader")
-    trained_library.paths.finish(path_id, Conclusion(("A wrong answer",), purpose))
-    matches = Engine(trained_library).recommend_slide(cohort.unseen, top=12).matches
-    [match] = [match for match in matches if match.case_id == "C4"]
-    assert (match.view.width, match.labels) == (width, (CARCINOMA,))
 
 
 def test_empty_library_says_that_it_has_nothing_to_recommend(cohort, tmp_path):

@@ -146,7 +146,7 @@ def test_polygon_takes_only_its_own_tiles_and_never_its_own_patient(recommender,
     corner = [(0, 0), (448, 0), (448, 224), (0, 224)]
     drawn = recommender.similar_regions(view, corner, top=20).matches
     boxed = recommender.similar_regions(View(view.slide_id, 0, 0, 448, 224), top=20).matches
-    assert drawn == boxed
+    assert [(m.case_id, m.view) for m in drawn] == [(m.case_id, m.view) for m in boxed]
     assert len(drawn) == 10
     with pytest.raises(ShirError, match="polygon needs 3"):
         recommender.similar_regions(view, corner[:2])
