@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.api.managed import shir_command
 from napari_shir.cli import app
 from reporting import write_table
+from sections import DAB, section
 from slide_files import smooth, write_dicom, write_zarr
 
 
@@ -54,8 +54,12 @@ def test_read_only_library_is_refused_before_any_work(run, trained_library, monk
 def test_info_gives_size_and_scale_or_null(run, cohort, tmp_path):
     described = run("info", cohort.unseen, "--json").json
     assert (described["width"], described["mpp"], described["levels"]) == (896, 1, 2)
-    Image.new("RGB", (30, 20)).save(tmp_path / "field.png")
-    assert run("info", tmp_path / "field.png", "--json").json["mpp"] is None
+    assert described["is_he"] and 0.2 < described["tissue_mm2"] < 0.8
+    section(DAB).save(tmp_path / "field.png", compress_level=0)
+    described = run("info", tmp_path / "field.png", "--json").json
+    assert (described["mpp"], described["tissue_mm2"], described["is_he"]) == (None, None, False)
+    area_mm2 = run("info", tmp_path / "field.png", "--mpp", 2, "--json").json["tissue_mm2"]
+    assert area_mm2 == pytest.approx(0.8, rel=0.05)
 
 
 def test_imported_cases_are_listed(run, cohort, tmp_path):

@@ -8,18 +8,29 @@ import typer
 
 from napari_shir.cli import options, output
 from napari_shir.cli.history_commands import show_list
+from napari_shir.errors import SlideError
 from napari_shir.wording import counted
 
 
-def info(slide: Path, as_json: options.AsJson = False) -> None:
-    """Describe a slide: its size, scale and pyramid."""
+def info(
+    slide: Path,
+    mpp: Annotated[float | None, typer.Option(help="µm/px, in place of the file's own.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Describe a slide: its size, scale, pyramid, tissue and stain."""
     from napari_shir.slides import open_slide
 
-    opened = open_slide(slide)
+    opened = open_slide(slide, mpp)
+    is_he, area_mm2 = None, None
+    try:
+        is_he, area_mm2 = opened.tissue.is_he, opened.tissue.area_mm2
+    except SlideError as error:  # what its header says is still of use
+        output.say(str(error))
     if as_json:
         size = {"width": opened.width, "height": opened.height, "mpp": opened.mpp}
         pyramid = {"levels": len(opened.level_sizes), "level_sizes": opened.level_sizes}
-        output.show_json(size | pyramid | {"format": opened.format})
+        tissue = {"is_he": is_he, "tissue_mm2": area_mm2}
+        output.show_json(size | pyramid | {"format": opened.format} | tissue)
         return
     output.show_table(
         [
@@ -27,6 +38,8 @@ def info(slide: Path, as_json: options.AsJson = False) -> None:
             ("Size", f"{opened.width:,} × {opened.height:,} px"),
             ("Scale", f"{opened.mpp:g} µm/px" if opened.mpp else "unknown; give it with --mpp"),
             ("Levels", ", ".join(f"{width} × {height}" for width, height in opened.level_sizes)),
+            ("Tissue", "unknown" if area_mm2 is None else f"{area_mm2:,.2f} mm²"),
+            ("Stain", {True: "looks like H&E", False: "not H&E", None: "unknown"}[is_he]),
         ]
     )
 

@@ -123,7 +123,7 @@ def _logged_slide(root: Path, file: Path, options: LogOptions) -> SlideFile:
         options.slide, None, by_sample(known.values()), options.mpp
     )
     if (record := known.get(slide.fingerprint)) and not is_encodable_stain(record.stain):
-        raise LibraryError(f"{record.path} is stained with {record.stain}. Only H&E joins a path.")
+        raise LibraryError(f"{record.path} is {record.stain}. Only H&E joins a path.")
     return record or slide
 
 

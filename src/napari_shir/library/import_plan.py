@@ -15,7 +15,7 @@ from napari_shir.library.intake import IncomingCase, IncomingSlide
 from napari_shir.library.known_patients import patient_groups
 from napari_shir.library.labels import Renames, RenameStep, distinct_labels, label_keys
 from napari_shir.library.problems import Problems
-from napari_shir.library.records import Case, patient_key
+from napari_shir.library.records import OTHER_STAIN, STATED_STAIN, Case, patient_key
 from napari_shir.library.slide_states import slide_state
 from napari_shir.library.stored_cases import StoredCases
 
@@ -63,7 +63,18 @@ def plan_import(
         kept=tuple(change for plan in plans for change in plan.kept),
         renamed=renames.applied,
         patients=tuple(patient_groups([case.entry for case in cases], stored.cases.values())),
+        not_he=_slides_stained(OTHER_STAIN, cases),
+        stated_he=_slides_stained(STATED_STAIN, cases),
         dry_run=options.dry_run,
+    )
+
+
+def _slides_stained(stain: str, cases: list[IncomingCase]) -> tuple[str, ...]:
+    return tuple(
+        f"{case.entry.case_id}: {slide.file.path.name}"
+        for case in cases
+        for slide in case.slides
+        if slide.stain == stain
     )
 
 

@@ -35,6 +35,8 @@ class ImportSummary:
     kept: tuple[Change, ...] = field(default=(), compare=False)  # not made: a reader set `old`
     renamed: tuple[RenamedLabel, ...] = field(default=(), compare=False)
     patients: tuple[PatientGroup, ...] = field(default=(), compare=False)
+    not_he: tuple[str, ...] = field(default=(), compare=False)  # slides, by their look
+    stated_he: tuple[str, ...] = field(default=(), compare=False)  # look otherwise; the table wins
     dry_run: bool = field(default=False, compare=False)
     history_id: int | None = field(default=None, compare=False)
 
@@ -68,6 +70,16 @@ class ImportSummary:
             yield f"{did('Gave', 'give')} known cases {counted(len(slides), 'new slide')}", slides
         if filled := len(self.changes) - len(overwrites) - len(slides):
             yield f"{did('Filled', 'fill')} in {counted(filled, 'value')} that had none", ()
+        if self.not_he:
+            count = counted(len(self.not_he), "slide")
+            why = "To have one compared, give it the stain H&E in a case table"
+            yield f"Found {count} of another stain than H&E. {why}", self.not_he
+        if self.stated_he:
+            count = counted(len(self.stated_he), "slide")
+            yield (
+                f"{did('Took', 'take')} {count} for H&E as stated, despite the look",
+                self.stated_he,
+            )
         if self.patients:
             cases = counted(sum(len(group.case_ids) for group in self.patients), "case")
             patients = counted(len(self.patients), "patient")

@@ -40,10 +40,9 @@ def import_cases(
     """
     problems = Problems(source.path, may_leave_out)
     with library_or_empty(Path(root), read_only=options.dry_run) as library:
-        if options.dry_run:
-            cases = open_cases(source, library.slides(), problems, progress)
-            return foresee_import(library, cases, problems, options)
         cases = gather_cases(source, library, problems, progress, options)
+        if options.dry_run:
+            return foresee_import(library, cases, problems, options)
     progress("Saving cases", 0, 1)  # the last chance to cancel
     return save_cases(Library(root), cases, problems, options)
 

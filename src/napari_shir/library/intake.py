@@ -11,7 +11,13 @@ from napari_shir.library.case_folder import read_case_folder
 from napari_shir.library.case_table import open_case_table, read_case_table
 from napari_shir.library.entries import CaseEntry, SlideEntry
 from napari_shir.library.problems import Problems, RemediableError, Remedy
-from napari_shir.library.records import DEFAULT_STAIN, SlideRecord, is_encodable_stain
+from napari_shir.library.records import (
+    DEFAULT_STAIN,
+    STATED_STAIN,
+    SlideRecord,
+    checked_stain,
+    is_encodable_stain,
+)
 from napari_shir.paths import propose_views
 from napari_shir.progress import Progress
 from napari_shir.slides import SLIDE_SUFFIXES, Rect, SlideFile, describe_slide
@@ -38,6 +44,7 @@ class IncomingSlide:
     file: SlideFile
     stain: str
     proposed: list[Rect]
+    is_stain_stated: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,7 +118,9 @@ def open_slides(
             raise RemediableError(cause, Remedy.SCALE) from None
         stored = by_fingerprint.get(file.fingerprint)
         stain = entry.stain or (stored.stain if stored else DEFAULT_STAIN)
-        return IncomingSlide(entry.place, file, stain, [])
+        if stored and (stain, stored.stain) == (DEFAULT_STAIN, STATED_STAIN):
+            stain = stored.stain
+        return IncomingSlide(entry.place, file, stain, [], bool(entry.stain))
 
     opened = _each_slide("Opening slides", describe, entries, problems, progress)
     first_by_fingerprint: dict[str, SlideFile] = {}
@@ -135,8 +144,12 @@ def open_slides(
 def with_proposed_views(
     cases: list[IncomingCase], problems: Problems, progress: Progress
 ) -> list[IncomingCase]:
+    """The cases with each slide's stain checked, and with views on those that are H&E."""
+
     def propose(slide: IncomingSlide) -> IncomingSlide:
-        return replace(slide, proposed=propose_views(slide.file))
+        stain = checked_stain(slide.stain, slide.file, slide.is_stain_stated)
+        proposed = propose_views(slide.file) if is_encodable_stain(stain) else []
+        return replace(slide, stain=stain, proposed=proposed)
 
     stained = [slide for case in cases for slide in case.slides if is_encodable_stain(slide.stain)]
     done = _each_slide("Finding tissue", propose, stained, problems, progress)

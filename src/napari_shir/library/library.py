@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from napari_shir.errors import LibraryError
+from napari_shir.errors import LibraryError, SlideError
 from napari_shir.library.borrowed_cache import borrow_cache
 from napari_shir.library.case_edits import edit_case
 from napari_shir.library.case_rows import require_case, select_cases
@@ -18,11 +19,12 @@ from napari_shir.library.label_list import LabelList
 from napari_shir.library.model_migration import migrate_models
 from napari_shir.library.outlines import OutlineStore
 from napari_shir.library.paths import PathStore
-from napari_shir.library.records import Case, SlideRecord
+from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, Case, SlideRecord, checked_stain
 from napari_shir.library.reports import ReportStore
 from napari_shir.library.slide_rows import (
     case_named_like,
     find_slide,
+    mark_other_stain,
     require_slide,
     save_slide,
     select_slides,
@@ -96,13 +98,23 @@ class Library:
         return (root / CATALOGUE_NAME).is_file()
 
     def add_slide(self, path: str | os.PathLike[str], mpp: float | None = None) -> SlideRecord:
-        """List a slide, so that views can name it. It need not belong to a case."""
+        """List a slide, so that views can name it. It need not belong to a case.
+
+        Unless a table has settled its stain, that is told from its look.
+        """
         file = describe_slide(path, mpp, self.slides_with_sample)
-        if self.is_read_only and (known := self.find_slide(file.fingerprint)):
+        known = self.find_slide(file.fingerprint)
+        if self.is_read_only and known:
             return known
         self.require_writable("it cannot take in a new slide")
+        stain = known.stain if known else DEFAULT_STAIN
+        with suppress(SlideError):  # the sound parts of a damaged slide can still be read
+            stain = checked_stain(stain, file)
         with self.catalogue.write() as db:
-            return save_slide(db, file)
+            slide_id = save_slide(db, file).id
+            if stain == OTHER_STAIN:
+                mark_other_stain(db, slide_id)
+            return require_slide(db, slide_id)
 
     def slide(self, slide_id: int) -> SlideRecord:
         with self.catalogue.read() as db:

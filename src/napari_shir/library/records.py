@@ -7,12 +7,23 @@ from dataclasses import dataclass
 from napari_shir.errors import SlideError
 from napari_shir.slides import Slide, SlideFile
 
-DEFAULT_STAIN = "H&E"
-_HAEMATOXYLIN_AND_EOSIN = re.compile(r"h(and|et|u)?e(stain(ed)?)?|ha?ematoxylin(and)?eosin")
+DEFAULT_STAIN = "H&E"  # for as long as the slide looks it
+OTHER_STAIN = "not H&E"  # by its look, where no table states one
+STATED_STAIN = "H&E (as stated)"  # by a table, against its look
+_HAEMATOXYLIN_AND_EOSIN = re.compile(
+    r"h(and|et|u)?e(stain(ed)?|asstated)?|ha?ematoxylin(and)?eosin"
+)
 
 
 def is_encodable_stain(stain: str) -> bool:
     return bool(_HAEMATOXYLIN_AND_EOSIN.fullmatch(re.sub(r"[\W_]", "", stain.casefold())))
+
+
+def checked_stain(stain: str, file: SlideFile, is_stated: bool = False) -> str:
+    """The stain to store. Only `DEFAULT_STAIN` is checked, which reads the slide's overview."""
+    if stain != DEFAULT_STAIN or file.open().tissue.is_he:
+        return stain
+    return STATED_STAIN if is_stated else OTHER_STAIN
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue import library_root, mark_archive_changed
 from napari_shir.library.locations import locate, location_of, places
 from napari_shir.library.patient_names import Basis, name_clue
-from napari_shir.library.records import DEFAULT_STAIN, SlideRecord
+from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, SlideRecord
 from napari_shir.slides import SlideFile
 from napari_shir.slides.identity import holds_slide
 
@@ -80,3 +80,10 @@ def save_slide(db: sqlite3.Connection, file: SlideFile) -> SlideRecord:
             )
             mark_archive_changed(db)
     return select_slides(db, "fingerprint = ?", file.fingerprint)[0]
+
+
+def mark_other_stain(db: sqlite3.Connection, slide_id: int) -> None:
+    """Record that a slide does not look like H&E, unless a table has settled its stain."""
+    query = "UPDATE slides SET stain = ? WHERE id = ? AND stain = ?"
+    if db.execute(query, (OTHER_STAIN, slide_id, DEFAULT_STAIN)).rowcount:
+        mark_archive_changed(db)

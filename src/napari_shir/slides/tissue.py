@@ -148,14 +148,3 @@ def blue_ratio(pixels: Pixels) -> NDArray[np.float32]:
     """High where nuclei are dense."""
     red, green, blue = np.moveaxis(pixels.astype(np.float32), -1, 0)
     return blue / (1 + red + green) / (1 + red + green + blue)
-
-
-def tissue_mask(pixels: Pixels) -> Mask:
-    """For pixels that come without their slide, whose glass is taken to be white."""
-    red, green, blue = np.moveaxis(pixels.astype(np.int16), -1, 0)
-    return np.asarray((red + blue - 2 * green >= 12) | (red + green + blue < 3 * 180))
-
-
-def holds_tissue(pixels: Pixels) -> bool:
-    """As `TissuePixels.holds_tissue`, by `tissue_mask`."""
-    return TissuePixels(pixels, tissue_mask(pixels)).holds_tissue

@@ -24,7 +24,7 @@ TIPS = {
     "label": "One or more, divided by ; or |. A case without one is never recommended.",
     "case_id": "Rows with one id make one case. With no column, each slide is a case.",
     "patient_id": "A patient's cases are never recommended for each other.",
-    "stain": "H&E where none is given. Other stains can be viewed, but are not compared.",
+    "stain": "Detected where none is given. Only H&E is compared; other stains can be viewed.",
     "mpp": "The scale, in micrometres a pixel. It overrides the file's own.",
     "report": "The report itself.",
     "report_file": "The path of a text file or a PDF.",
