@@ -30,9 +30,9 @@ def new_store(folder, digest="corners"):
 
 
 def patchwork(file, side_tiles, seed=0):
-    """Tiles of different pinks. The diagonal, after its first tile, is glass."""
-    colours = np.random.default_rng(seed).integers(0, 60, (side_tiles, side_tiles, 3))
-    colours += (180, 60, 160)
+    """Tiles of different pinks, too pale for ink. The diagonal, after its first tile, is glass."""
+    colours = np.random.default_rng(seed).integers(0, (8, 16, 8), (side_tiles, side_tiles, 3))
+    colours += (228, 175, 210)
     colours[range(1, side_tiles), range(1, side_tiles)] = 245
     image = Image.fromarray(colours.astype(np.uint8))
     image.resize((side_tiles * 224,) * 2, Image.Resampling.NEAREST).save(file, compress_level=1)

@@ -12,13 +12,15 @@ from indexed import CornerRuntime, patchwork, tissue_contents
 from napari_shir import Library
 from napari_shir.errors import LibraryError, SlideError
 from napari_shir.indexing import tissue, tissue_tasks
-from napari_shir.indexing.tissue import index_tissue, scratch_indexes, waiting_slides
+from napari_shir.indexing.tissue import index_archive, index_tissue, scratch_indexes, waiting_slides
 from napari_shir.indexing.vectors import tissue_vectors
+from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.tissue_packs import IndexChangedError
 from napari_shir.library.tissue_store import TissueStore
 from napari_shir.model.tiles import encode_tiles
 from napari_shir.search.projection import Projection
 from napari_shir.slides import Tile, TileGrid, describe_slide
+from sections import DAB, HE, MPP, saved, section
 
 LARGE_TILES, FIELD_TILES = 9 * 9 - 8, 3
 ALL_TILES = LARGE_TILES + 24 * FIELD_TILES
@@ -186,6 +188,25 @@ def test_glass_is_remembered_and_a_slide_that_comes_back_is_indexed(slides, stor
     shutil.copy(slides[1].path, away.path)
     report = index_tissue(store, CornerRuntime, archive)
     assert (report.encoded_tiles, list(report.left_out)) == (FIELD_TILES, [glass.content_key])
+
+
+def test_an_older_librarys_immunostain_is_found_out_unless_a_table_says_otherwise(store, tmp_path):
+    library, table = store.library, tmp_path / "cases.csv"
+    for name, stain in (("he", HE), ("dab", DAB)):
+        saved(section(stain), tmp_path / f"{name}.png")
+    table.write_text("slide,label\nhe.png,Polyp\ndab.png,Polyp")
+    import_cases(library.root, CaseSource(table, MPP))
+    with library.catalogue.write() as db:  # as an earlier version imported it
+        db.execute("UPDATE slides SET stain = 'H&E'")
+    (problem,) = index_archive(store, CornerRuntime).problems
+    assert "dab.png does not look like H&E" in problem
+    assert len(store.current().slides) == 1
+    assert list(store.left_out.values()) == [problem]
+    assert sorted(slide.stain for slide in library.slides()) == ["H&E", "not H&E"]
+    table.write_text("slide,label,stain\ndab.png,Polyp,H&E")
+    import_cases(library.root, CaseSource(table, MPP))
+    assert index_archive(store, CornerRuntime).problems == []
+    assert (len(store.current().slides), store.left_out) == (2, {})
 
 
 def test_damage_in_a_split_slide_leaves_its_sample(unbroken, slides, store, monkeypatch):

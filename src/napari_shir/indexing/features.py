@@ -1,7 +1,7 @@
 """Encoding the tiles under views into the feature store, for training."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -37,7 +37,7 @@ def index_paths(
     return [kept for path in paths if (kept := path.without(failed)).views], report
 
 
-def coarse_by_key(slides: dict[str, list[SlideFile]], scale: float) -> dict[str, str]:
+def coarse_by_key(slides: Mapping[str, Sequence[SlideFile]], scale: float) -> dict[str, str]:
     """Of each case's slides, those that are too coarse, with what becomes of their case."""
     cases = (coarse_slides(case_id, own, scale) for case_id, own in slides.items())
     return {slide.content_key: problem for own in cases for slide, problem in own.items()}

@@ -17,7 +17,12 @@ from napari_shir.indexing.tissue_fit import (
     is_outgrown,
     plan_fit,
 )
-from napari_shir.indexing.tissue_tasks import TissuePlan, sample_size, searchable_entry
+from napari_shir.indexing.tissue_tasks import (
+    TissuePlan,
+    sample_size,
+    searchable_entry,
+    why_other_stain,
+)
 from napari_shir.indexing.vectors import projected
 from napari_shir.indexing.worker import Outcome
 from napari_shir.library import Library
@@ -25,6 +30,7 @@ from napari_shir.library.archive import case_slides
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.obsolete import remove_obsolete
 from napari_shir.library.scale import tissue_scale
+from napari_shir.library.slide_rows import mark_other_stain
 from napari_shir.library.tissue_packs import IndexedSlide, PackSet
 from napari_shir.library.tissue_store import Fit, Generation, TissueStore
 from napari_shir.model.runtimes import Runtime
@@ -41,17 +47,24 @@ def index_archive(
     progress: Progress = no_progress,
     scheduler: str | None = None,
 ) -> IndexReport:
-    """`index_tissue` for the searched slides of every diagnosed case in the store's library."""
+    """`index_tissue` for the searched slides of every diagnosed case in the store's library.
+
+    What it leaves out is noted in the store, and another stain that it finds, in the catalogue.
+    """
     with postponing_erasure(library := store.library):
         remove_obsolete(library)
         own = case_slides(library)
-        cases = {c.case_id: list[SlideFile](own[c.case_id]) for c in library.cases() if c.labels}
+        cases = {c.case_id: own[c.case_id] for c in library.cases() if c.labels}
         slides = [slide for each in cases.values() for slide in each]
         report = index_tissue(store, runtime, slides, progress, scheduler)
         generation = store.current()
         scale = generation.scale if generation else tissue_scale(slides)
         report.left_out.update(coarse_by_key(cases, scale))
         store.note_left_out(report.left_out)
+        for slide in () if library.is_read_only else slides:
+            if (why := report.left_out.get(slide.content_key)) and why == why_other_stain(slide):
+                with library.catalogue.write() as db:
+                    mark_other_stain(db, slide.id)
     return report
 
 
@@ -253,8 +266,9 @@ class _Builder:
         for slide in slides:
             own = destinations[0].slides.get(slide.content_key)
             if own and own.is_complete and not own.tile_count:
-                why = "shows no tissue" if own.span.is_he else "does not look like H&E"
-                run.left_out[own.slide_key] = f"{slide.path} {why}, so it is not searched."
+                run.left_out[own.slide_key] = (
+                    f"{slide.path} shows no tissue, so it is not searched."
+                )
 
 
 def _distinct(slides: Iterable[SlideFile]) -> list[SlideFile]:

@@ -7,11 +7,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 from shutil import rmtree
 
+from napari_shir.errors import SlideError
 from napari_shir.indexing.graph import Task, grid_tiles, grouped
 from napari_shir.indexing.tissue_fit import LEAST_SAMPLE_TILES
 from napari_shir.indexing.vectors import joined, projected, tissue_vectors
 from napari_shir.indexing.worker import Outcome, Worker, in_reading_order
 from napari_shir.library.pack_files import explaining_failure
+from napari_shir.library.records import DEFAULT_STAIN, SlideRecord
 from napari_shir.library.tissue_packs import (
     IndexChangedError,
     IndexedSlide,
@@ -35,6 +37,14 @@ def sample_size(file: SlideFile, fit: Fit) -> int:
     """How many of a slide's tiles are indexed before the rest: all, if there are few."""
     tile_count = grid_tiles(file, fit.scale)
     return tile_count if tile_count <= 2 * fit.sample_tiles else fit.sample_tiles
+
+
+def why_other_stain(file: SlideFile) -> str:
+    """What is reported of a slide that was taken for H&E, and does not look it."""
+    return (
+        f"{file.path} does not look like H&E, so it is not searched. If it is H&E, import a table "
+        "that gives it that stain."
+    )
 
 
 def searchable_entry(vectors: TissueVectors, span: Span, fit: Fit) -> PackEntry:
@@ -157,13 +167,15 @@ def _encode(fit: Fit, job: _TilesJob, worker: Worker) -> tuple[TissueVectors, Sp
     if job.start == job.stop:
         return tissue_vectors(file, grid, {}, None, False), Span(job.start, job.stop, job.stop)
     slide, size = worker.open(file), sample_size(file, fit)
-    is_he = bool(job.start) or slide.tissue.is_he
-    spread = grid.spread(grid.tissue_under(slide, file.bounds)) if is_he else []
+    # Import has judged the stain, unless an earlier version did it. A table's word is final.
+    if isinstance(file, SlideRecord) and file.stain == DEFAULT_STAIN and not slide.tissue.is_he:
+        raise SlideError(why_other_stain(file))
+    spread = grid.spread(grid.tissue_under(slide, file.bounds))
     tiles = in_reading_order(spread[:size])
     if job.start:
         tiles += in_reading_order(spread[size:])
     encoded = worker.encode(slide, grid, tiles[job.start : job.stop])
-    span = Span(job.start, min(job.stop, len(spread)), len(spread), is_he)
+    span = Span(job.start, min(job.stop, len(spread)), len(spread))
     return tissue_vectors(file, grid, encoded, None, span.stop - span.start == span.total), span
 
 

@@ -40,7 +40,6 @@ class Span(NamedTuple):
     start: int
     stop: int
     total: int
-    is_he: bool = True  # another stain has no candidates
 
 
 class PackEntry(NamedTuple):
@@ -59,7 +58,7 @@ class IndexedSlide(NamedTuple):
     slide_key: str
     mpp: float
     tile_px: int
-    tile_count: int  # 0 for glass or another stain
+    tile_count: int  # 0 for glass
     side_cells: int
     width: int
     offset: int
