@@ -8,6 +8,7 @@ import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -138,6 +139,21 @@ def import_table(root, table):
 
 def index(root):
     return _engine(root).index()
+
+
+def encode_views(root):
+    """Store the full features of the archive's paths, as training does."""
+    from napari_shir.indexing.features import index_paths
+    from napari_shir.library import FeatureStore, Library
+    from napari_shir.library.archive import archive_paths
+    from napari_shir.model.runtimes import fastest_runtime
+    from napari_shir.model.trained import TrainedModel
+
+    library = Library(root)
+    model = TrainedModel.load(library.models_folder / library.state().active_model)
+    runtime = partial(fastest_runtime, model.encoder, library.cache_folder)
+    store = FeatureStore(library, model.feature_spec)
+    return index_paths(store, runtime, archive_paths(library))[1]
 
 
 def train(root):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mishaps import ranking
+from mishaps import encode_views, ranking
 from napari_shir.library import Library
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -17,6 +17,7 @@ def served_lab(tmp_path_factory):
     """The folder, with its caches built, and how it ranks the archive for its first slide."""
     with tarfile.open(FIXTURES / "library-v1.tar.xz") as archive:
         archive.extractall(folder := tmp_path_factory.mktemp("lab"), filter="data")
+    encode_views(folder / "archive")
     return folder, ranking(folder / "archive", folder / "slides" / "0.png")
 
 
@@ -42,6 +43,6 @@ def unindexed(library):
 
     for store in feature_stores(library):
         store.clear()
-    for file in library.cache_folder.glob("search-*"):
-        file.unlink()
+    for folder in library.features_folder.glob("tissue-*/"):
+        shutil.rmtree(folder)
     return library

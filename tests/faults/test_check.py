@@ -7,12 +7,14 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+import mishaps
 from fixtures.write_library import holdings
 from mishaps import contents, overwrite
 from napari_shir import Engine, Library
 from napari_shir.atomic import staged
 from napari_shir.cli import app
 from napari_shir.errors import LibraryError, ShirError
+from napari_shir.library.tissue_store import tissue_stores
 from napari_shir.upkeep import check_library
 from napari_shir.upkeep.packs import feature_stores
 
@@ -47,11 +49,13 @@ def test_a_sound_library_is_left_as_it_is(library):
 @pytest.mark.parametrize(
     ("part", "pattern", "spoil"),
     [
-        ("features", "features/*/*.zarr/c*", cut),
-        ("features", "features/*/*.zarr/c*", flip),
-        ("features", "features/*/*.zarr/zarr.json", cut),
-        ("features", "features/*/*.zarr", shutil.rmtree),
-        ("cache", "cache/search-*.sqlite", cut),
+        ("features", "features/*um-*/*.zarr/c*", cut),
+        ("features", "features/*um-*/*.zarr/c*", flip),
+        ("features", "features/*um-*/*.zarr/zarr.json", cut),
+        ("features", "features/*um-*/*.zarr", shutil.rmtree),
+        ("features", "features/tissue-*/*/*.zarr/c*", cut),
+        ("features", "features/tissue-*/*/*.zarr/c*", flip),
+        ("features", "features/tissue-*/*/projection.npz", flip),
         ("cache", "cache/reports-*.sqlite", lambda file: overwrite(file, 0)),
         ("cache", "cache/*-forward.onnx", flip),
     ],
@@ -64,9 +68,22 @@ def test_what_can_be_rebuilt_is_rebuilt(library, answers_as_before, part, patter
     assert answers_as_before()
 
 
-@pytest.mark.parametrize("pattern", ["cache/search-*.sqlite", "cache/*-forward.onnx"])
-def test_a_search_that_meets_damage_names_the_cure(library, answers_as_before, pattern):
-    cut(first(library, pattern))
+@pytest.mark.parametrize("spoil", [lambda pack: cut(pack / "c.0"), shutil.rmtree])
+def test_a_search_indexes_a_lost_pack_of_tissue_again(library, answers_as_before, spoil):
+    spoil(first(library, "features/tissue-*/*/*.zarr"))
+    assert answers_as_before()
+
+
+def test_indexing_clears_away_what_only_earlier_versions_read(library):
+    (cache := library.cache_folder / "search-a-model-v1.sqlite").touch()
+    (features := library.features_folder / "0123456789abcdef-1um-v1").mkdir()
+    Engine(library).index()
+    assert (cache.exists(), features.exists()) == (False, False)
+    assert mishaps.encode_views(library.root).encoded_tiles == 0
+
+
+def test_a_search_that_meets_damage_names_the_cure(library, answers_as_before):
+    cut(first(library, "cache/*-forward.onnx"))
     with pytest.raises(ShirError, match="shir check"):
         answers_as_before()
 
@@ -123,7 +140,9 @@ def test_an_emptied_catalogue_is_not_taken_for_a_new_library(library):
 
 def test_a_live_runs_files_are_not_touched(library):
     (store,) = feature_stores(library)
-    with store.writing(), staged(library.models_folder / "coming") as model:
+    (index,) = tissue_stores(library)
+    flip(first(library, "features/tissue-*/*/*.zarr/c*"))
+    with store.writing(), index.writing(), staged(library.models_folder / "coming") as model:
         model.mkdir()
         (pack := store.folder / ".incoming" / "coming.zarr").mkdir(parents=True)
         report = check_library(library.root)

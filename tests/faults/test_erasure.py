@@ -22,6 +22,7 @@ from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.pack_files import read_rows
 from napari_shir.library.paths import Conclusion
 from napari_shir.library.removal import remove_case, remove_path, remove_slide
+from napari_shir.library.tissue_store import tissue_stores
 from napari_shir.paths import Journal, Showing, Verdict
 from napari_shir.paths.journal import ShowingKind, ShownMatch
 from napari_shir.reports.analysis import text_digest
@@ -50,16 +51,17 @@ def cached(library, pattern, query):
 
 def vectors(library):
     """The start of each: a long value is split among pages."""
-    found = cached(library, "search-*", "SELECT substr(textures, 1, 48) FROM paths")
-    found |= cached(library, "search-*", "SELECT substr(vectors, -48) FROM entries")
-    found |= cached(library, "*-patches-*", "SELECT substr(total, 1, 48) FROM slides")
+    found = cached(library, "*-patches-*", "SELECT substr(total, 1, 48) FROM slides")
     return found | cached(library, "reports-*", "SELECT substr(terms, 1, 48) FROM reports")
 
 
 def tiles(library, case_id):
     regions = [r for path in case_paths(library, [case_id])[0].paths for r in path.regions]
     stores = [store for store in feature_stores(library) if not store.missing(regions)]
-    return {t.tobytes() for store in stores for view in store.read(regions) for t in view.quadrants}
+    found = [t for store in stores for view in store.read(regions) for t in view.quadrants]
+    (index,) = tissue_stores(library)
+    found += list(index.current().slides[regions[0].slide.content_key].read().vectors)
+    return {tile.tobytes() for tile in found}
 
 
 def shown(*case_ids):
@@ -84,6 +86,7 @@ def add_case(root):
 def search_every_way(library):
     engine = Engine(library)
     engine.index()
+    mishaps.encode_views(library.root)
     engine.recommend([View(1, 0, 0, 200, 200)], options=PATCHES)
 
 
@@ -111,8 +114,8 @@ def marked_lab(served_lab, tmp_path_factory):
     of_slide = [slide.fingerprint.encode(), b"narwhal", *tiles(library, CASE)]
     traces = [*WORDS, text_digest(REPORT).encode(), *of_slide, *own]
     kinds = {name.split("-")[0].split("/")[-1][:7] for name in found_in(library.root, traces)}
-    assert kinds >= {"library", "search", "reports", "encoder"}
-    assert any(name.startswith("features") for name in found_in(library.root, traces))
+    assert kinds >= {"library", "reports", "encoder", "tissue"}
+    assert any("um-v" in name for name in found_in(library.root, traces))
     return lab, traces, of_slide, reading
 
 
@@ -181,6 +184,7 @@ def test_a_case_that_comes_back_is_encoded_again(library):
     remove_case(library, CASE)
     add_case(library.root)
     assert Engine(library).index().encoded_tiles > 0
+    assert mishaps.encode_views(library.root).encoded_tiles > 0
     assert tiles(library, CASE) == features
 
 
@@ -196,15 +200,28 @@ def test_a_removed_path_is_in_no_file(library):
     before, view = vectors(library), View(library.case(CASE).slide_ids[0], 13, 17, 101, 103)
     path_id = library.paths.record(None, [view], "reader-pangolin")
     library.paths.finish(path_id, Conclusion(("Axolotl",)))
-    Engine(library).index()
+    mishaps.encode_views(library.root)
     traces = [b"pangolin", b"xolotl", b"13,17,101,103", b"13, 17, 101, 103"]
-    keys = cached(library, "search-*", "SELECT key FROM paths")
-    assert len(found_in(library.root, traces)) == 2
+    assert all(found_in(library.root, [trace]) for trace in traces[:3])
     remove_path(library, path_id)
     assert found_in(library.root, traces) == {}
     assert Engine(library).index().encoded_tiles == 0
     assert vectors(library) == before
-    assert cached(library, "search-*", "SELECT key FROM paths") < keys
+
+
+def test_a_removed_case_is_in_no_stopped_run_and_no_list_of_slides_left_out(unindexed, lab, traces):
+    def stop(stage, done, total):
+        if stage.startswith("Fitting"):
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        Engine(unindexed, stop).index()
+    (store,) = tissue_stores(unindexed)
+    key = unindexed.slide(unindexed.case(CASE).slide_ids[0]).content_key
+    store.note_left_out({key: "narwhal.png is damaged."})
+    assert len(found_in(store.folder, traces)) == 2
+    remove_case(unindexed, CASE)
+    assert found_in(unindexed.root, traces) == {}
 
 
 def test_sqlite_keeps_no_copy_of_a_row_that_it_once_moved(tmp_path):
@@ -225,6 +242,7 @@ def test_sqlite_keeps_no_copy_of_a_row_that_it_once_moved(tmp_path):
         "napari_shir.library.erasure.schedule.count_removals",
         "napari_shir.library.pack_files.flush",
         "napari_shir.library.erasure.features.blank_rows",
+        "napari_shir.library.tissue_packs.write_pack",
         "napari_shir.library.erasure.schedule.erase_caches",
     ],
 )
@@ -239,7 +257,7 @@ def test_a_killed_removal_is_finished_when_the_library_is_opened(library, traces
 
 def test_a_removal_during_indexing_stops_nothing_and_leaves_nothing(unindexed, traces):
     def remove_once(stage, done, total):
-        if stage == "Indexing" and unindexed.reports.texts([CASE]):
+        if stage.startswith("Sampling") and unindexed.reports.texts([CASE]):
             remove_case(unindexed, CASE)
 
     assert Engine(unindexed, remove_once).index().problems == []

@@ -7,10 +7,12 @@ import pytest
 
 import mishaps
 from fixtures.write_library import holdings
+from indexed import tissue_contents
 from mishaps import apart, contents, killed_after, on_posix, with_room_for
 from napari_shir import Library
 from napari_shir.library.backup import back_up
 from napari_shir.library.models import stored_models
+from napari_shir.library.tissue_store import tissue_stores
 from napari_shir.upkeep import check_library
 
 pytestmark = on_posix
@@ -47,18 +49,35 @@ def test_an_import_onto_a_full_disk_adds_no_case(library, table):
     assert holdings(library) == before
 
 
-def test_killed_indexing_keeps_what_was_catalogued(unindexed, answers_as_before):
-    fatal = "napari_shir.library.features.FeatureStore.add"
-    assert apart(killed_after, fatal, 1, mishaps.index, unindexed.root) is None
-    with unindexed.catalogue.read() as db:
-        (kept,) = db.execute("SELECT count(*) FROM stored_tiles").fetchone()
-    encoded = mishaps.index(unindexed.root).encoded_tiles
-    with unindexed.catalogue.read() as db:
-        assert (kept + encoded,) == tuple(
-            db.execute("SELECT count(*) FROM stored_tiles").fetchone()
-        )
-    assert kept > 0 < encoded
+@pytest.mark.parametrize(
+    "fatal",
+    [
+        "napari_shir.indexing.tissue_tasks.write_pack",
+        "napari_shir.library.tissue_store.TissueStore.add_generation",
+    ],
+)
+def test_killed_indexing_keeps_what_it_had_written(library, answers_as_before, fatal):
+    (store,) = tissue_stores(library)
+    unbroken = tissue_contents(store.current())
+    tile_count = sum(slide.tile_count for slide in store.current().slides.values())
+    shutil.rmtree(store.folder)
+    assert apart(killed_after, fatal, 1, mishaps.index, library.root) is None
+    assert mishaps.index(library.root).encoded_tiles < tile_count
+    assert tissue_contents(store.current(rereads=True)) == unbroken
+    assert store.pack_folders() == [store.current().folder]
     assert answers_as_before()
+
+
+def test_killed_encoding_for_training_keeps_what_was_catalogued(unindexed):
+    def stored():
+        with unindexed.catalogue.read() as db:
+            return db.execute("SELECT count(*) FROM stored_tiles").fetchone()[0]
+
+    fatal = "napari_shir.library.features.FeatureStore.add"
+    assert apart(killed_after, fatal, 1, mishaps.encode_views, unindexed.root) is None
+    kept, encoded = stored(), mishaps.encode_views(unindexed.root).encoded_tiles
+    assert kept + encoded == stored()
+    assert kept > 0 < encoded
 
 
 def test_a_pack_that_a_kill_left_half_made_is_cleared(unindexed, answers_as_before):
@@ -92,7 +111,7 @@ def test_a_model_that_the_disk_has_no_room_for_leaves_nothing(library):
 def test_after_a_killed_switch_the_old_model_serves(library, answers_as_before):
     old = library.state().active_model
     shutil.copytree(library.models_folder / old, library.models_folder / "other")
-    fatal = "napari_shir.search.vector_store.VectorStore.add_paths"
+    fatal = "napari_shir.training.switching._frozen_digest"
     assert apart(killed_after, fatal, 1, mishaps.switch, library.root, "other") is None
     assert library.state().active_model == old
     assert answers_as_before()

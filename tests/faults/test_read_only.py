@@ -33,7 +33,7 @@ def test_whatever_would_write_says_that_it_is_read_only(library):
 
 
 def test_it_can_be_checked_and_backed_up_but_not_repaired(library, tmp_path):
-    next(library.cache_folder.glob("search-*")).write_text("overwritten " * 100)
+    next(library.features_folder.glob("tissue-*/*/*.zarr/c*")).write_text("overwritten " * 100)
     with read_only(library.root):
         (finding,) = as_a_user(check_library, library.root).findings
         as_a_user(mishaps.back_up, library.root, tmp_path / "copy")

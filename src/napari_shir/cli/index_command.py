@@ -1,9 +1,5 @@
 """The command that builds the tissue index."""
 
-from typing import Annotated
-
-import typer
-
 from napari_shir.cli import options, output
 from napari_shir.cli.options import open_engine
 from napari_shir.wording import counted
@@ -11,13 +7,7 @@ from napari_shir.wording import counted
 
 def index(
     library: options.LibraryFolder,
-    scheduler: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ADDRESS",
-            help="Encode on this dask.distributed cluster, whose workers share the storage.",
-        ),
-    ] = None,
+    scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
     for_viewer: options.ForViewer = False,
 ) -> None:

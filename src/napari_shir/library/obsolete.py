@@ -10,7 +10,8 @@ def remove_obsolete(library: Library) -> None:
     """Delete the search index of each model, and features of tiles that were chosen otherwise."""
     if library.is_read_only:
         return
-    for file in library.cache_folder.glob("search-*-v1.sqlite*"):
+    folder = library.cache_folder
+    for file in set(folder.glob("search-*-v1.sqlite*")) - set(folder.glob("search-*-hashes-*")):
         with suppress(OSError):  # Windows refuses while an older server has it open
             file.unlink()
     for store in stored_features(library):
