@@ -37,7 +37,7 @@ def read_card(file: Path) -> dict[str, Any]:
     if card["format_version"] == 2 and file.name == SLIDES_CARD:  # it weighted a search vector
         blend = card.pop("blend")
         card |= {"format_version": 3, "dranet_vote": blend["dranet_vote"]}
-        card["ranks_by_hash"] = blend["is_binary"]
+        card["ranks_by_hash"] = blend.get("is_binary", False)
     return card
 
 
