@@ -4,7 +4,7 @@ A few hundred cases cannot teach a recurrent network that one field of carcinoma
 normal tissue. Here that takes one number a label: its salience.
 """
 
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 
 import torch
@@ -18,6 +18,7 @@ _WEIGHT_PENALTY = 0.02  # for 544 channels; it grows with their number
 _SALIENCE_PENALTY = 3e-4
 _SALIENCE_STEP = 3.0  # so that one optimiser suits both the weights and the saliences
 _TILE_LOSS_SHARE = 0.3
+_POOLING_SMOOTHING = 0.05  # of the labels, so that cases that part cleanly leave the gain finite
 _ITERATIONS = 40
 
 
@@ -57,6 +58,10 @@ class Readout(nn.Module):
         self.bias = nn.Parameter(torch.zeros(label_count))
         self.salience = nn.Parameter(torch.zeros(label_count))
 
+    def untrained(self) -> "Readout":
+        """A new one for the same channels and labels."""
+        return Readout(range(self._channels.start, self._channels.stop), len(self.bias))
+
     def logits(self, features: Tensor) -> Tensor:
         """… × channels → … × labels."""
         return self.scaler(features[..., self._channels]) @ self.weight + self.bias
@@ -77,31 +82,57 @@ class Readout(nn.Module):
         weights = softmax(rows[:, 0], path_of_view)
         return scatter(weights[:, None] * rows[:, 1:], path_of_view), weights
 
-    def fit(self, bags: Bags, is_focal: bool) -> None:
-        """Focal labels show in some of a case's tiles. Others, such as an organ, show in all."""
+    def fit(self, bags: Bags, is_focal: bool, caution: float = 1) -> None:
+        """Focal labels show in some of a case's tiles. Others, such as an organ, show in all.
+
+        `caution` multiplies the penalty on the weights.
+        """
         tiles, owner = bags.tiles[:, self._channels], bags.case_of_tile
         self.scaler.fit(tiles)
         tiles = self.scaler(tiles)
         tile_weights = 1 / torch.bincount(owner)[owner] / len(bags.truth)
-        penalty = _WEIGHT_PENALTY * tiles.shape[1] / 544
+        penalty = caution * _WEIGHT_PENALTY * tiles.shape[1] / 544
+
+        def loss() -> Tensor:
+            logits = tiles @ self.weight + self.bias
+            total = cross_entropy(self._pool(logits, owner), bags.truth)
+            if not is_focal:
+                each = cross_entropy(logits, bags.truth[owner], reduction="none")
+                total = torch.lerp(total, each @ tile_weights, _TILE_LOSS_SHARE)
+            return total + penalty / 2 * self.weight.square().sum()
+
+        self._minimise(loss, [self.weight, self.bias, *([self.salience] if is_focal else [])])
+
+    def fit_pooling(self, logits: Tensor, bags: Bags) -> Tensor:
+        """Fit the saliences, and scale and shift the weights' logits, to suit these of the tiles.
+
+        Returns what they then pool to: cases × labels.
+        """
+        log_gain = torch.zeros(1, requires_grad=True)
+        shift = torch.zeros(len(self.bias), requires_grad=True)
+
+        def pooled() -> Tensor:
+            return self._pool(log_gain.exp() * logits + shift, bags.case_of_tile)
+
+        def loss() -> Tensor:
+            return cross_entropy(pooled(), bags.truth, label_smoothing=_POOLING_SMOOTHING)
+
+        self._minimise(loss, [log_gain, shift, self.salience])
+        with torch.no_grad():
+            self.weight *= log_gain.exp()
+            self.bias.mul_(log_gain.exp()).add_(shift)
+            return pooled()
+
+    def _minimise(self, loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
         optimiser = torch.optim.LBFGS(
-            [self.weight, self.bias, *([self.salience] if is_focal else [])],
-            max_iter=_ITERATIONS,
-            history_size=10,
-            line_search_fn="strong_wolfe",
+            parameters, max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
         )
 
         def evaluate() -> Tensor:
-            self.zero_grad()
-            logits = tiles @ self.weight + self.bias
-            loss = cross_entropy(self._pool(logits, owner), bags.truth)
-            if not is_focal:
-                each = cross_entropy(logits, bags.truth[owner], reduction="none")
-                loss = torch.lerp(loss, each @ tile_weights, _TILE_LOSS_SHARE)
-            loss = loss + penalty / 2 * self.weight.square().sum()
-            loss = loss + _SALIENCE_PENALTY * (_SALIENCE_STEP * self.salience).square().sum()
-            loss.backward()
-            return loss
+            optimiser.zero_grad()
+            total = loss() + _SALIENCE_PENALTY * (_SALIENCE_STEP * self.salience).square().sum()
+            total.backward()
+            return total
 
         optimiser.step(evaluate)
 

@@ -5,28 +5,25 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler, MultiStepLR, OneCycleLR
 
-from napari_shir.library import Case
-from napari_shir.metrics.calibration import calibrated_losses
 from napari_shir.metrics.precision import label_matrix
-from napari_shir.metrics.splits import deal_folds
 from napari_shir.model.dranet import PathOutput
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.losses import label_loss, triplet_likelihood
-from napari_shir.model.readout import Bags, Readout, owners
 from napari_shir.model.runtimes import training_device
 from napari_shir.model.trained import Networks
 from napari_shir.training.batches import GraphCache, balanced_weights, draw_cases, draw_parts
 from napari_shir.training.curves import Curve
 from napari_shir.training.examples import Example
+from napari_shir.training.readouts import CaseTiles, fit_readouts
 from napari_shir.training.recipes import Recipe
 
 GRADIENT_CLIP = 2.0
 _SAMPLED_ROWS = 20_000  # of tiles or windows, for the fits that take all their data at once
 _FEWEST_ROWS_A_CASE = 4
-_INNER_FOLDS = 4
 _WATCHED_BATCHES = 2  # of held-out cases, for the curve
 
 
@@ -43,32 +40,30 @@ def fit_networks(
     cases = [example.case for example in examples]
     truth = torch.from_numpy(label_matrix(cases, labels))
     sampled = np.sort(draw_cases(cases, recipe.seed)[: _SAMPLED_ROWS // _FEWEST_ROWS_A_CASE])
-    tiles, means = _sample_rows([examples[n] for n in sampled.tolist()], recipe.seed)
+    tiles, suspects, means = _sample_rows([examples[n] for n in sampled.tolist()], recipe.seed)
     with torch.random.fork_rng():
         torch.manual_seed(recipe.seed)
         networks = Networks(encoder, len(labels), recipe.architecture)
-        is_focal = _labels_are_focal(
-            [cases[n] for n in sampled.tolist()], tiles, truth[sampled], encoder.channel_groups[-1]
-        )
-        bags = Bags.of(tiles, truth[sampled])
-        for readout in networks.readouts:
-            readout.fit(bags, is_focal)
+        own = CaseTiles([cases[n] for n in sampled.tolist()], tiles, suspects, truth[sampled])
+        fit_readouts(networks.readouts, own)
         networks.log_prior.copy_(truth.sum(0).clamp(min=0.5).log())
         if recipe.standardises:
             channels = len(networks.dranet.window_scaler.centre)
-            networks.dranet.window_scaler.fit(bags.tiles[:, :channels])
+            networks.dranet.window_scaler.fit(torch.cat(tiles)[:, :channels])
             networks.dranet.mean_scaler.fit(torch.cat(means)[:, :channels])
-        del tiles, means, bags
+        del tiles, means, own
         watch = _watcher(networks, held_out, labels, recipe) if held_out and curve.chart else None
         _fit_dranet(networks, examples, truth, recipe, curve, watch)
     return networks.cpu().eval()
 
 
-def _sample_rows(examples: Sequence[Example], seed: int) -> tuple[list[Tensor], list[Tensor]]:
-    """Some of each case's tile vectors, and some of its views' means, in one pass of the store."""
+def _sample_rows(
+    examples: Sequence[Example], seed: int
+) -> tuple[list[Tensor], list[int], list[Tensor]]:
+    """Some of each case's tile vectors, how many of those lead as suspects, and views' means."""
     random = np.random.default_rng(seed)
     count = _SAMPLED_ROWS // len(examples)
-    tile_draws = [random.permutation(example.tile_count)[:count] for example in examples]
+    tile_draws, suspects = zip(*(_draw_tiles(own, count, random) for own in examples), strict=True)
     view_draws = [random.permutation(len(example.views))[:count] for example in examples]
     tiles, means = [], []
     for example, own_tiles, own_views in zip(examples, tile_draws, view_draws, strict=True):
@@ -79,29 +74,17 @@ def _sample_rows(examples: Sequence[Example], seed: int) -> tuple[list[Tensor], 
         ]
         tiles.append(torch.cat(views)[own_tiles].float())
         means.append(torch.stack([views[n].float().mean(0) for n in own_views.tolist()]))
-    return tiles, means
+    return tiles, list(suspects), means
 
 
-def _labels_are_focal(
-    cases: Sequence[Case], tiles: Sequence[Tensor], truth: Tensor, channels: range
-) -> bool:
-    """Cross-validated in the training cases, on channels that fine-tuning leaves be."""
-    dealt = deal_folds(cases, _INNER_FOLDS)
-    folds = np.array([dealt[case.case_id] for case in cases])
-    if len(set(folds)) < _INNER_FOLDS:
-        return False
-
-    def loss(is_focal: bool) -> float:
-        logits = torch.zeros_like(truth)
-        for fold in range(_INNER_FOLDS):
-            fitted, asked = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            readout = Readout(channels, truth.shape[1])
-            readout.fit(Bags.of([tiles[n] for n in fitted.tolist()], truth[fitted]), is_focal)
-            bags = [tiles[n] for n in asked.tolist()]
-            logits[asked] = readout.embed(torch.cat(bags), owners(bags))[:, 1:].detach()
-        return float(calibrated_losses(logits.numpy(), truth.numpy()).mean())
-
-    return loss(True) < loss(False)
+def _draw_tiles(
+    example: Example, count: int, random: np.random.Generator
+) -> tuple[NDArray[np.intp], int]:
+    """Positions among its views' tiles, and how many of the first, at most half, are suspects."""
+    order, views = random.permutation(example.tile_count), example.views
+    is_suspect = np.repeat([v.is_suspect for v in views], [v.tile_count for v in views])[order]
+    suspects = order[is_suspect][: count // 2]
+    return np.concatenate([suspects, order[~is_suspect]])[:count], len(suspects)
 
 
 def _fit_dranet(
