@@ -6,6 +6,7 @@ from sections import DAB, HE, SECTION, SIDE_PX, saved, section, speckled, with_p
 
 OTHERS = {
     "DAB": DAB,
+    "DAB over a strong counterstain": ((160, 135, 140), (110, 100, 165), 0.3),
     "haematoxylin alone": ((225, 226, 235), (110, 120, 175), 0.3),
     "Giemsa": ((110, 115, 190), (30, 35, 130), 0.5),
     "trichrome": ((90, 150, 200), (150, 50, 80), 0.2),

@@ -68,7 +68,7 @@ def whole_marks(overview: Overview, cores: Mask, is_tissue: Mask, is_he: bool) -
     is_dark = (strength > _FAINT / 2) & ~_is_shade(overview)
     for ink in _main_inks(sample(np.stack([*shift, strength]), cores)):
         # Ink over tissue moves its hue part of the way to the ink's own.
-        way = np.tensordot(ink[:2] / max(ink[:2] @ ink[:2], 0.1**2), shift, 1)
+        way = np.tensordot(ink[:2] / max(float(ink[:2] @ ink[:2]), 0.1**2), shift, 1)
         is_covered = opened((way > 0.4) & (strength > 0.7 * min(1, ink[2])), stroke_px)
         for part in _parts(overview, is_covered & ~cores):
             if (beside_cores[part.box] & part.mask).any() and _is_veiled(overview, part):
@@ -170,7 +170,7 @@ def _could_be_tissue(overview: Overview, part: _Part) -> bool:
     if hue[0] > 0.1 or hue[1] < 0.06 or np.median(green[part.mask]) > _OPAQUE:
         return False
     around = dilated(part.mask, 4 * stroke_px + 1) & ~dilated(part.mask, 2 * stroke_px + 1)
-    enclosed = np.count_nonzero(green[around] > _FAINT) / max(1, np.count_nonzero(around))
+    enclosed = np.count_nonzero(green[around] > _FAINT) / max(1, int(around.sum()))
     return bool(enclosed > 0.7 or (enclosed > 0.45 and not _is_stroke(part)))
 
 

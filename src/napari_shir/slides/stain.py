@@ -6,13 +6,14 @@ from napari_shir.slides.overview import Mask, Overview, Plane, hue_of, optical_d
 
 _LEAST_PX = 200  # with less tissue than this, nothing speaks against H&E
 _SMALL_FIELD_MM2 = 1.0
-_LEAST_SHARE, _LEAST_SHARE_OF_SMALL_FIELD = 0.4, 0.1
+_LEAST_SHARE, _LEAST_SHARE_OF_SMALL_FIELD = 0.3, 0.1
 
 
 def _has_he_colour(hue: Plane) -> Mask:
     """Eosin absorbs green above all. Haematoxylin alone, DAB and Giemsa's blue do not."""
     blueness, pinkness = hue
-    return np.asarray(pinkness > np.maximum(0.06, 0.03 + 0.3 * blueness))
+    # Mixtures of haematoxylin and DAB reach a pinkness of about 0.063 + 0.14 × blueness.
+    return np.asarray(pinkness > np.maximum(0.078 + 0.14 * blueness, 0.03 + 0.3 * blueness))
 
 
 def looks_like_he(overview: Overview, is_tissue: Mask) -> bool:
