@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from napari_shir.model.runtimes import Runtime
-from napari_shir.search.looks import Look, look_of
+from napari_shir.search.looks import SAMPLE_TILES, Look, fullest, look_of
 from napari_shir.search.projection import Floats, Projection
 from napari_shir.slides import TILE_PX, Pixels, Rect, Slide, Tile, TileGrid
 from napari_shir.slides.grid import MAX_VIEW_TILES
@@ -71,11 +71,13 @@ def drawn_look(
         return np.einsum("tyx,tyxc->tc", weights, quadrants.astype(np.float32))
 
     sums = np.concatenate(list(mapper(encode, range(0, len(jobs), runtime.batch_size))))
-    tissue_px = float(sum(tile.weights.sum() for tile in tiles))
-    means = sums.reshape(orientations, len(tiles), -1).sum(1) / tissue_px
-    share = tissue_px * len(candidates) / len(taken) / (area.width_px * area.height_px)
+    tissue_px = np.array([tile.weights.sum() for tile in tiles])
+    means = sums.reshape(orientations, len(tiles), -1).sum(1) / tissue_px.sum()
+    share = float(tissue_px.sum()) * len(candidates) / len(taken) / area.width_px / area.height_px
+    full = fullest(tissue_px, SAMPLE_TILES)
+    sample = projection(sums[full] / tissue_px[full, None])
     sides_um = box.width * slide.mpp, box.height * slide.mpp
-    return Drawn(look_of(projection(means), *sides_um, min(share, 1.0)), box)
+    return Drawn(look_of(projection(means), *sides_um, share, sample), box)
 
 
 @dataclass(frozen=True)

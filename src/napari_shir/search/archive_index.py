@@ -79,7 +79,8 @@ class Backlog(NamedTuple):
 
 class _Similarities(NamedTuple):
     by_slot: Floats
-    by_case: Floats
+    by_case: Floats  # the best of its slides
+    mean_by_case: Floats
 
 
 class ArchiveIndex:
@@ -111,7 +112,7 @@ class ArchiveIndex:
         self._searched = np.zeros(0, bool)  # the diagnosed cases at the last sync
         self._scale: tuple[ResemblanceScale, NDArray[np.int32]] | None = None
         self._similarities: LRUCache[tuple[Look, int], _Similarities] = LRUCache(
-            _CACHED_BYTES, lambda own: min(own.by_slot.nbytes + own.by_case.nbytes, _CACHED_BYTES)
+            _CACHED_BYTES, lambda own: min(sum(part.nbytes for part in own), _CACHED_BYTES)
         )
 
     @property
@@ -197,7 +198,8 @@ class ArchiveIndex:
             best = np.array([np.fmax.reduce(own, initial=-np.inf) for own in found], np.float32)
             if not (len(best) and np.isfinite(best).all()):
                 return False
-            return self._resemblance_scale().is_unfamiliar(query.looks, best, query.weights)
+            scale = self._resemblance_scale()
+            return scale.is_unfamiliar(query.looks, best, query.weights, self._slots_of(known))
 
     def only(self, case_ids: Iterable[str]) -> Mask:
         """A mask that allows these cases and no others."""
@@ -227,7 +229,7 @@ class ArchiveIndex:
     def prepare(self) -> None:
         """Do now what the first search would have to."""
         with self._lock:
-            self._resemblance_scale()
+            self._resemblance_scale().prepare()
 
     def _follow_cases(self, diagnosed: Mask) -> set[str]:
         """Returns the keys of the slides of the cases that are new, or have a new number."""
@@ -304,15 +306,20 @@ class ArchiveIndex:
             slots = self._slots_of(allowed)
             by_slot = self._places.similarities(look, slots)
             by_case = np.full(len(allowed), np.nan, np.float32)
-            np.fmax.at(by_case, self._owners[slots], by_slot[slots])
-            known = self._similarities[key] = _Similarities(by_slot, by_case)
+            slots &= ~np.isnan(by_slot)
+            owners, found = self._owners[slots], by_slot[slots]
+            np.fmax.at(by_case, owners, found)
+            sums, counts = (np.bincount(owners, x, len(allowed)) for x in (found, None))
+            mean = (sums / counts.clip(1)).astype(np.float32)
+            known = self._similarities[key] = _Similarities(by_slot, by_case, mean)
         return known
 
     def _likeness(self, query: TissueQuery, allowed: Mask) -> Floats:
         if not query.looks:
             return np.full(len(allowed), np.nan, np.float32)
-        found = np.stack([self._similarity(look, allowed).by_case for look in query.looks])
-        return path_likeness(found, query.weights)
+        found = [self._similarity(look, allowed) for look in query.looks]
+        best, mean = np.stack([x.by_case for x in found]), np.stack([x.mean_by_case for x in found])
+        return path_likeness(best, mean, query.weights)
 
     def _seen_from(self, look: Look, slot: int, place: Place) -> Place:
         """The same place, with its similarity to another look."""

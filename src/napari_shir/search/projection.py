@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-PART_WIDTH = 128
-_KIND_WEIGHT = 0.6
+WIDTH = 192
+_KIND_WEIGHT = 0.55  # of a similarity
+_TEXTURE_IN_KIND = 0.25  # its variance, against that of the network's own features
+_WHITENING = 0.75  # the power of its deviation by which a component of the detail is divided
+_LEAST_DEVIATION = 0.01  # of the first component's; whitening would inflate rounding errors
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """Gives vectors of two parts. No label has a say in either.
+    """Gives vectors of two `parts`. No label has a say in either.
 
-    The *kind* is the principal components of all channels, and finds tissue of the same kind. The
-    *detail* is those of the texture, half whitened, and finds the very place. An encoder with no
-    texture gives both from all of its channels.
+    The *kind* is the leading principal components of all channels, and finds tissue of the same
+    kind. The *detail* is those of the texture, mostly whitened, and finds the very place. An
+    encoder with no texture gives both from all of its channels.
     """
 
     centre: Floats  # channels
@@ -27,15 +30,27 @@ class Projection:
     @classmethod
     def fit(cls, samples: Floats, groups: Sequence[range]) -> "Projection":
         """`samples` is rows × channels, and the last of the channel `groups` is the texture."""
-        centre, spread = samples.mean(0), samples.std(0)
-        spread = spread.clip(max(0.1 * float(np.median(spread)), 1e-6))
-        standard = (samples - centre) / spread
-        kind, _ = _components(standard)
-        texture = slice(groups[-1].start, groups[-1].stop)
-        own, deviations = _components(standard[:, texture])
-        detail = np.zeros((len(centre), own.shape[1]), np.float32)
-        detail[texture] = own / np.sqrt(deviations.clip(1e-3 * deviations[0] + 1e-9))
-        return cls(centre, (np.hstack([kind, detail]) / spread[:, None]).astype(np.float32))
+        centre = samples.mean(0)
+        centred, axes = samples - centre, np.zeros((len(centre), WIDTH), np.float32)
+        kind, detail = parts(axes)
+        # A channel that hardly varies in a small sample must not come to outweigh the rest.
+        spread = centred.std(0)
+        least = max(0.1 * np.median(spread), 1e-3 * np.abs(centre).mean(), 1e-12)
+        spread = spread.clip(least)
+
+        # Texture's channels differ in their units. The network's own share one, and keep it.
+        own, texture = (slice(group.start, group.stop) for group in (groups[0], groups[-1]))
+        standard = 1 / (spread[texture] * len(groups[-1]) ** 0.5)
+        gains = np.zeros_like(spread)
+        gains[texture] = standard * _TEXTURE_IN_KIND**0.5
+        gains[own] = 1 / np.linalg.norm(spread[own])
+        found, _ = _components(centred * gains, kind.shape[1])
+        kind[:, : found.shape[1]] = found * gains[:, None]
+
+        found, deviations = _components(centred[:, texture] * standard, detail.shape[1])
+        whitening = deviations.clip(_LEAST_DEVIATION) ** -_WHITENING
+        detail[texture, : found.shape[1]] = found * standard[:, None] * whitening
+        return cls(centre, axes)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats]) -> "Projection":
@@ -48,7 +63,7 @@ class Projection:
 
     @property
     def width(self) -> int:
-        """Of a vector. Each part has half of it."""
+        """Of a vector."""
         return int(self.axes.shape[1])
 
     def __call__(self, features: NDArray[np.floating]) -> Floats:
@@ -56,22 +71,29 @@ class Projection:
         return (features.astype(np.float32) - self.centre) @ self.axes
 
 
+def parts(vectors: Floats) -> list[Floats]:
+    """Views of the kind and the detail of … × width. The kind is the first third."""
+    return np.split(vectors, [vectors.shape[-1] // 3], axis=-1)
+
+
 def normalised(vectors: Floats) -> Floats:
     """… × width, with each part at the length that makes a dot product their similarity."""
-    parts = np.split(vectors, 2, axis=-1)
-    return np.concatenate(
-        [
-            part * (weight**0.5 / np.linalg.norm(part, axis=-1, keepdims=True).clip(1e-12))
-            for part, weight in zip(parts, (_KIND_WEIGHT, 1 - _KIND_WEIGHT), strict=True)
-        ],
-        axis=-1,
-    )
+    scaled = np.empty_like(vectors)
+    weights = _KIND_WEIGHT, 1 - _KIND_WEIGHT
+    for part, out, weight in zip(parts(vectors), parts(scaled), weights, strict=True):
+        np.multiply(part, np.sqrt(weight / np.vecdot(part, part).clip(1e-24))[..., None], out=out)
+    return scaled
 
 
-def _components(standard: Floats) -> tuple[Floats, Floats]:
-    """The leading axes (channels × PART_WIDTH, zero past the data's rank), and their deviations."""
-    variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
-    kept = min(PART_WIDTH, len(variances), max(1, len(standard) - 1))
-    missing = (0, PART_WIDTH - kept)
-    deviations = np.sqrt(variances[::-1][:kept].clip(0))
-    return np.pad(axes[:, ::-1][:, :kept], ((0, 0), missing)), np.pad(deviations, missing)
+def _components(centred: Floats, count: int) -> tuple[Floats, Floats]:
+    """The leading axes (channels × at most `count`), and their deviations over the first's."""
+    from scipy.linalg import eigh  # slow to import, and a search fits nothing
+
+    # With few rows, their products with one another give the same axes for far less work.
+    is_short = len(centred) < centred.shape[1]
+    products = centred @ centred.T if is_short else centred.T @ centred
+    size = len(products)
+    variances, axes = eigh(products, subset_by_index=(max(0, size - count), size - 1))
+    real = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-12))[::-1]
+    deviations, axes = np.sqrt(variances[real]), axes[:, real]
+    return centred.T @ axes / deviations if is_short else axes, deviations / deviations[:1]

@@ -1,21 +1,34 @@
 """How alike a path and a case look, and what a similarity means in this archive."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_shir.search.looks import Look, look_at
+from napari_shir.search.familiar_tiles import FamiliarTiles
+from napari_shir.search.looks import Look, fullest, look_at
 from napari_shir.search.places import PlaceSearch
 from napari_shir.search.projection import Floats
 from napari_shir.slides import Rect
 
-_PAIRS = 64
+# The archive's own queries come in two sizes, since similarities depend on the size of a box.
+_SMALL_SIDE_TILES, _LARGE_SIDE_TILES = 1, 6
+_FEWEST_QUERIES, _MOST_QUERIES = 12, 48
+_TILES_SEARCHED = 300_000  # by all of the queries together, unless that makes too few
+_ORIENTATIONS_GAIN = 0.008  # in a best similarity, each time that a look's orientations double
+_USUAL_BEST = 0.5  # where no two patients can be compared
+_MOST_FAMILIAR, _MOST_STRANGENESS_OF_RARE = 1.1, 1.5
+_SMOOTHING, _SMOOTHING_OF_ONE = 0.02, 0.1
 
 
-def path_likeness(similarities: Floats, weights: Floats) -> Floats:
-    """Each view's best similarity in each case (views × cases) → one value a case."""
-    return weights @ similarities / weights.sum()
+def path_likeness(best: Floats, mean: Floats, weights: Floats) -> Floats:
+    """One value a case, from each view's best and mean similarity to its slides (views × cases).
+
+    One view asks for a place, and gets the best. A path describes a case. There the mean counts
+    too, or else the cases with the most slides would lead, by having the most chances.
+    """
+    return np.average(best if len(weights) == 1 else (best + mean) / 2, 0, weights)
 
 
 class ResemblanceScale:
@@ -23,19 +36,68 @@ class ResemblanceScale:
 
     def __init__(self, places: PlaceSearch, patients: NDArray[np.integer]) -> None:
         """`patients` numbers each slot's patient, and is negative where it is not searched."""
-        best = []
-        for slot in np.random.default_rng(0).permutation(np.flatnonzero(patients >= 0))[:_PAIRS]:
-            slide, others = places.slide(slot), (patients >= 0) & (patients != patients[slot])
-            if len(slide.tiles) and others.any():
-                x, y = slide.corners_px[len(slide.tiles) // 2].tolist()
-                if look := look_at(slide, Rect(x, y, slide.tile_px, slide.tile_px)):
-                    best.append(np.fmax.reduce(places.similarities(look, others)))
-        self._best = np.sort(best)
+        self._places, self._patients = places, patients
+        self._familiar = FamiliarTiles(places, patients)
+        self._queries: dict[int, list[tuple[int, Look]]] = {
+            side: [] for side in (_SMALL_SIDE_TILES, _LARGE_SIDE_TILES)
+        }
+        self._best: dict[int, Floats] = {}
+        random, slots = np.random.default_rng(0), np.flatnonzero(patients >= 0)
+        tiles_seen = 0
+        for done, slot in enumerate(np.resize(random.permutation(slots), _MOST_QUERIES).tolist()):
+            if not len(slots) or (
+                done >= _FEWEST_QUERIES and tiles_seen * len(slots) > _TILES_SEARCHED
+            ):
+                break
+            slide = places.slide(slot)
+            tiles_seen += len(slide.tiles)
+            if not len(full := fullest(slide.tissue.sum((1, 2)), len(slide.tiles))):
+                continue
+            x, y = slide.corners_px[random.choice(full)].tolist()
+            for side, queries in self._queries.items():
+                before, side_px = side // 2 * slide.tile_px, side * slide.tile_px
+                if look := look_at(slide, Rect(x - before, y - before, side_px, side_px)):
+                    queries.append((slot, look))
+
+    def prepare(self) -> None:
+        """Find the best pairs now, which the first `resemblance` would otherwise do."""
+        for side in self._queries:
+            self._best_pairs(side)
 
     def resemblance(self, look: Look, similarity: float) -> float:
-        """From 0 to 1. It never falls as the similarity rises."""
-        return float(self._best.searchsorted(similarity) + 0.5) / (len(self._best) + 1)
+        """From 0 to 1, where a half is the usual best match. It rises with the similarity."""
+        return self._rank(look, similarity, self._familiar.strangeness([look], np.ones(1)))
 
-    def is_unfamiliar(self, looks: Sequence[Look], best: Floats, weights: Floats) -> bool:
-        """Whether nothing resembles a query, given each look's best similarity in the archive."""
-        return len(self._best) >= 5 and bool(weights @ best / weights.sum() < 0.8 * self._best[0])
+    def is_unfamiliar(
+        self, looks: Sequence[Look], best: Floats, weights: Floats, allowed: NDArray[np.bool_]
+    ) -> bool:
+        """Whether no allowed slot resembles a query, given each look's best similarity there."""
+        if (strangeness := self._familiar.strangeness(looks, weights, allowed)) <= _MOST_FAMILIAR:
+            return False
+        # The familiar tiles are a sample, which can miss a rare tissue. The search cannot.
+        strangeness = min(strangeness, _MOST_STRANGENESS_OF_RARE)
+        ranks = [
+            self._rank(x, own, strangeness) for x, own in zip(looks, best.tolist(), strict=True)
+        ]
+        return bool(np.average(ranks, weights=weights) < 0.5)
+
+    def _rank(self, look: Look, similarity: float, strangeness: float) -> float:
+        """Smoothed, so that pairs keep their order between and beyond the archive's own."""
+        side_tiles = math.sqrt(look.width_um * look.height_um) / self._familiar.tile_um
+        best = self._best_pairs(min(self._queries, key=lambda x: abs(math.log(x / side_tiles))))
+        # A similarity is an angle, and at the same angle stranger tissue lies further away.
+        similarity = 1 - (1 - similarity) * max(1, strangeness) ** 2
+        similarity -= _ORIENTATIONS_GAIN * math.log2(len(look.vectors))
+        width = _SMOOTHING + _SMOOTHING_OF_ONE / len(best)
+        return float(np.mean(1 / (1 + np.exp(((best - similarity) / width).clip(max=500)))))
+
+    def _best_pairs(self, side_tiles: int) -> Floats:
+        if side_tiles not in self._best:
+            added = len(self._places) - len(self._patients)
+            patients, found = np.pad(self._patients, (0, added), constant_values=-1), []
+            for slot, look in self._queries[side_tiles]:
+                others = (patients >= 0) & (patients != patients[slot])
+                found.append(np.fmax.reduce(self._places.similarities(look, others)))
+            known = [float(value) for value in found if np.isfinite(value)]
+            self._best[side_tiles] = np.array(known or [_USUAL_BEST])
+        return self._best[side_tiles]
