@@ -5,7 +5,6 @@ decides. Ink on glass shows no detail there, and ink over tissue leaves no clear
 """
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +89,7 @@ def _marks_on_tissue(overview: Overview, shift: Plane, is_tissue: Mask) -> Mask:
     marks = np.zeros_like(is_tissue)
     for suspect, could_be_stain in (
         ((is_green & (density.max(0) > _PALE)) | is_black, False),
-        (is_dense & (shift[0] > 0.08), True),  # blue
+        (is_dense & (shift[0] > 0.08), True),  # bluer than the tissue
         (is_dense & (shift[0] < -0.12) & is_red, True),
     ):
         for part in _parts(overview, opened(suspect, overview.px(STROKE_UM))):
@@ -122,8 +121,11 @@ def _mostly(overview: Overview, part: _Part, holds: Callable[[Pixels], bool], mi
     rows, columns = np.nonzero(next((m for m in insides if m.sum() >= least), part.mask))
     places = [len(rows) * tenth // 10 for tenth in (5, 1, 9, 3, 7)]
     top, left = (at.start for at in part.box)
-    looks = (overview.read_detail(top + rows[n], left + columns[n]) for n in places)
-    return not any(islice((True for pixels in looks if not holds(pixels)), misses, None))
+    for place in places:
+        misses -= not holds(overview.read_detail(top + rows[place], left + columns[place]))
+        if misses < 0:
+            return False
+    return True
 
 
 def _lacks_detail(pixels: Pixels) -> bool:
