@@ -131,6 +131,7 @@ def test_comparing_goes_to_the_readers_side_of_each_pair_and_then_back(read):
     assert compare(read, first)
     assert read.controller.on_screen.rect == first.rect
     assert OUTLINE not in read.viewer.layers
+    assert read.viewer.layers[HEATMAP].opacity == 0
 
     field = View(first.slide_id, 500, 100, 224, 224)
     assert compare(read, field)
@@ -141,6 +142,7 @@ def test_comparing_goes_to_the_readers_side_of_each_pair_and_then_back(read):
     read.rest()
     read.rest(5)
     assert camera(read) == pytest.approx(before)
+    assert read.viewer.layers[HEATMAP].opacity > 0
     assert (len(read.views), len(read.viewer.layers[OUTLINE].data)) == (2, 0)
 
 

@@ -66,9 +66,12 @@ def test_the_part_of_a_tile_that_was_not_on_the_screen_is_not_painted(slide):
     assert [side * heatmap.cell_px for side in heatmap.values.shape] == [160, 120]
 
 
-def test_tissue_that_the_model_did_not_read_is_only_seen(slide):
+def test_tissue_that_the_model_did_not_read_stays_clear(slide):
     wide = paint(slide, (slide.bounds, TILE, [255] * 4))
-    assert (value_at(wide, 100, 100), value_at(wide, 500, 350)) == pytest.approx((1, LEAST))
+    assert (value_at(wide, 100, 100), value_at(wide, 500, 350)) == pytest.approx((1, 0))
+
+
+def test_without_attention_the_tissue_seen_is_shown(slide):
     assert value_at(paint(slide, (TILE, TILE, [])), 100, 100) == pytest.approx(LEAST)
 
 

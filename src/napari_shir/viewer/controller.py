@@ -133,6 +133,7 @@ class Controller:
         is_browsing = not (self._concluding or self.tools.drawing)
         if self.recorder.tick(self.reading, now_s, presence, is_browsing):
             self._path_changed()
+        self.painter.set_comparing(self.visiting is not None)
         self.tools.tick()
         self.painter.tick(now_s, bool(self.workspace and self.workspace.adviser.is_behind))
         if self.workspace:

@@ -23,9 +23,10 @@ EVIDENCE_STOPS = (
     (0.8, COLOURS[2], 0.9),
     (1.0, COLOURS[3], 1.0),
 )
-LEAST = 0.1  # the value of tissue that was seen but drew no attention; 0 is not seen
+LEAST = 0.1  # the value of tissue that drew no attention; 0 is clear
 _FINEST_UM, _MAX_SIDE_CELLS = 4, 1024
-_UNREAD_WEIGHT = 0.2  # so that attention fades into the tissue that the model did not read
+_LEAST_READ_SHARE = 0.3  # of a quadrant's area around a place; it rounds the corners of fields
+_GLASS_MARGIN, _GAP_CELLS = 10, 7  # in grey levels; narrower gaps are painted over
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,10 @@ class Heatmap:
 
 
 def paint_advice(advice: Advice, slide: SlideRecord) -> Heatmap | None:
-    """The tissue that was seen of this slide, with each place's part in the leading diagnosis.
+    """Each place's part in the leading diagnosis or, without one, the tissue that was seen.
 
-    It reads the slide, so it belongs off the Qt thread. None if no view shows any of the slide.
+    Tissue that the model did not read stays clear, so that it is not taken for low attention.
+    This reads the slide, so it belongs off the Qt thread. None if no view shows any of the slide.
     """
     result = advice.result
     here = {
@@ -74,21 +76,29 @@ def paint_advice(advice: Advice, slide: SlideRecord) -> Heatmap | None:
     if not len(rows):
         return None
     area = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    attention = _smoothed(levels[area], max(1, round(quadrant_px / cell_px)))
-    values = (LEAST + (1 - LEAST) * attention) * (seen[area] & tissue[area])
+    values = np.full(seen[area].shape, LEAST, np.float32)
+    if any(result.cell_attention):
+        values = _smoothed(levels[area], max(1, round(quadrant_px / cell_px)))
+    values *= seen[area] & tissue[area]
     return Heatmap(values, int(columns[0]) * cell_px, int(rows[0]) * cell_px, cell_px)
 
 
 def _smoothed(levels: NDArray[np.uint8], quadrant_cells: int) -> NDArray[np.float32]:
-    """From 0 to 1. A mean over one quadrant's width interpolates between quadrants' centres."""
-    weights = np.where(levels > 0, np.float32(1), np.float32(_UNREAD_WEIGHT))
-    total, weight = (uniform_filter(x, quadrant_cells) for x in (weights * levels / 255, weights))
-    smoothed: NDArray[np.float32] = (total / weight).clip(0, 1)
-    return smoothed
+    """A mean over one quadrant's width, which interpolates between the quadrants' centres."""
+    total, share = (
+        uniform_filter(x, quadrant_cells, np.float32) for x in (levels / 255, levels > 0)
+    )
+    attention = (total / share.clip(_LEAST_READ_SHARE)).clip(0, 1)
+    return np.where(share >= _LEAST_READ_SHARE, LEAST + (1 - LEAST) * attention, np.float32(0))
 
 
 @lru_cache(maxsize=1)
 def _tissue_cells(slide: SlideRecord, cell_px: int) -> NDArray[np.bool_]:
     rows, columns = (max(1, side // cell_px) for side in (slide.height, slide.width))
     whole = Rect(0, 0, min(columns * cell_px, slide.width), min(rows * cell_px, slide.height))
-    return slide.open().read_tissue(whole, columns, rows).mask
+    pixels, mask = slide.open().read_tissue(whole, columns, rows)
+    # The mask takes in tears and lumina, where a tint would look like tinted glass.
+    lightness = pixels.min(2)
+    glass = 255 if mask.all() else np.median(lightness[~mask])
+    is_stained: NDArray[np.bool_] = uniform_filter(lightness, _GAP_CELLS) < glass - _GLASS_MARGIN
+    return mask & is_stained

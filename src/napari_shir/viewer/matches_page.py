@@ -33,7 +33,7 @@ class MatchesPage(QWidget):
         self.empty = label(_NO_SLIDE, "quiet", wrap=True)
         self.overlay, self.results, self.regions = OverlayPanel(), ResultsPanel(), RegionsPanel()
         self.blinded, self.answer = Banner(tone="caution"), Banner()
-        self.no_matches = Banner()  # why a blinded reader has none
+        self.no_matches = Banner()  # why there are none
         self.stop, self.resume = button("Stop"), button("Go on")
         self.mapping, self.suggestion = Banner(self.stop, self.resume), Banner()
         self.notes = label(role="quiet", wrap=True)
@@ -161,8 +161,8 @@ class MatchesPage(QWidget):
         reasons: list[str] = []
         if advice and not query and controller.blinding:
             notes = blinded_notes(notes)
-            if not advice.result.matches:
-                reasons, notes = notes, []
+        if advice and not advice.result.matches:
+            reasons, notes = notes, []
         self.no_matches.say("\n".join(reasons))
         self.notes.setText("\n".join(notes))
         self.notes.setVisible(bool(notes))

@@ -27,7 +27,7 @@ _TRAIL_COLOUR, _OUTLINE_COLOUR = "#0b3c5d", "#00d645"
 _LINE_PX = {TRAIL: 2, OUTLINE: 3}
 _BADGE_PX = 20
 _DASHES_A_SIDE = 9
-_OPACITY = {HEATMAP: (0.5, 0.15), EVIDENCE: (0.55, 0.2)}  # from afar, and from close by
+_OPACITY = {HEATMAP: (0.5, 0.08), EVIDENCE: (0.55, 0.2)}  # from afar, and from close by
 _OVERVIEW_ZOOM = 0.4  # screen px per µm: 4×
 _LEAST_ALPHA = 0.35
 _NO_HEAT, _NO_EVIDENCE = np.zeros((1, 1), np.float32), np.zeros((1, 1), np.uint8)
@@ -40,6 +40,7 @@ class Overlays:
         self._viewer = viewer
         self._slide_layer: Any = None
         self._visible = True
+        self.is_comparing = False  # two stains side by side must both keep their colours
         self._corners: tuple[Point, ...] = ()
         self._dashed: Rect | None = None
         self._opacity: dict[str, float] = {}
@@ -141,6 +142,7 @@ class Overlays:
         overview = max(_OVERVIEW_ZOOM, (self._viewer.canvas.size / size_um).min())
         closeness = self._viewer.scene.camera.zoom / overview
         opacity = round(float(np.interp(closeness, (1, 2), _OPACITY[role])), 2)
+        opacity = 0 if role == HEATMAP and self.is_comparing else opacity
         if opacity != self._opacity.get(role):  # the user's own setting lasts until they zoom
             layer.opacity = self._opacity[role] = opacity
 

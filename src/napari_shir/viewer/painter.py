@@ -44,6 +44,10 @@ class Painter:
         self.is_shown = shown
         self._overlays.set_visible(shown)
 
+    def set_comparing(self, is_comparing: bool) -> None:
+        """Attention is not shown while a match is open beside the slide."""
+        self._overlays.is_comparing = is_comparing
+
     def follow(self, outline: Sequence[Point], dashed: Rect | None) -> None:
         self._overlays.follow_zoom()
         self._overlays.show_outline(outline, dashed)

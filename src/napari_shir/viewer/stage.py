@@ -16,7 +16,7 @@ from napari_shir.viewer.reader import SLIDE_KEY, show_scale_bar, slide_layer
 from napari_shir.viewer.sketch import Pointer
 
 _NAMELESS = "Blinded slide"
-_DETOUR_MARGIN = 0.15
+_DETOUR_MARGIN = 0.2
 
 
 class _Pose(NamedTuple):

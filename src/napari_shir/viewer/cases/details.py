@@ -83,8 +83,8 @@ class Details:
         views = counted(len(path.views), "view")
         if path.origin is Origin.PROPOSED:
             question = (
-                f"Remove the proposed path, with its {views}?\n\nThe case is then recommended "
-                "only through a diagnostic reading, or its report."
+                f"Remove the proposed path, with its {views}?\n\nThe case's tissue is still "
+                "searched, but it is trained on only through a diagnostic reading."
             )
         else:
             question = (

@@ -67,7 +67,9 @@ class BesideSection(QObject):
         if match:
             panel.parentWidget().layout().activate()  # the canvas has half of its room from now on
             self._own_side = None if self._controller.show_own_side() else match.query_view
-            panel.announce(match, self._name_own_side(match), has_inset=self._own_side is not None)
+            view, reading = match.query_view, self._controller.reading
+            number = reading.number_of(view) if view and reading else None
+            panel.announce(match, number, has_inset=self._own_side is not None)
             self._read_again()
             return
         panel.clear()
@@ -75,12 +77,6 @@ class BesideSection(QObject):
             panel.parentWidget().layout().activate()
             stage.show_whole_slide()
             stage.hold_camera()
-
-    def _name_own_side(self, match: Match) -> str:
-        view, reading = match.query_view, self._controller.reading
-        if view and reading and (number := reading.number_of(view)):
-            return f"your view {number}"
-        return "your tissue"
 
     def _read_again(self) -> None:
         """The case may have been given another diagnosis, or been removed."""

@@ -50,7 +50,6 @@ class MatchPanel(QWidget):
         self.same = toggle("Same magnification", "Zoom both slides together. That adds no view.")
         self.fit = small_button("Fit", "Show all of this view, at its own magnification.")
         self.trail = toggle("Path", "Show this case's numbered views.")
-        self.trail.setChecked(True)
         self.report_start = TwoLines()
         self.report_start.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
         self.report = small_button("Report", "Read this case's report in full.")
@@ -72,11 +71,11 @@ class MatchPanel(QWidget):
         self.fit.clicked.connect(self._fit_alone)
         self.trail.clicked.connect(self._draw_path)
 
-    def announce(self, match: Match, own_side: str, has_inset: bool) -> None:
-        """Nothing of the last case stays under this one's name. `own_side` names the reader's."""
+    def announce(self, match: Match, own_view_number: int | None, has_inset: bool) -> None:
+        """Nothing of the last case stays under this one's name."""
         self.clear()
-        words = likeness(match.resemblance)
-        self.resemblance.setText(f"{words} · {own_side}" if words else "")
+        own_view = f" · your view {own_view_number}" if own_view_number else ""
+        self.resemblance.setText(likeness(match.resemblance) + own_view)
         self.resemblance.setToolTip(explain_resemblance(match.resemblance))
         self.own_side.setVisible(has_inset)
         self.caption.say(f"Another patient's case: {match.case_id}")
@@ -133,5 +132,5 @@ class MatchPanel(QWidget):
             stop = visit.stops[self.position]
             rect, number = stop.view.rect, stop.number
             here: Figure = Trail(((number, rect),), ORANGE) if number else Box(rect, ORANGE)
-            figures = (Trail.on(stop.view.slide_id, visit.views), here)
-            self.pane.set_figures(figures if self.trail.isChecked() else ())
+            trail = Trail.on(stop.view.slide_id, visit.views)
+            self.pane.set_figures((trail, here) if self.trail.isChecked() else (here,))

@@ -4,6 +4,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLineEdit, QVBoxLayout, QWidget
 
 from napari_shir.errors import ShirError
+from napari_shir.library.records import is_encodable_stain
 from napari_shir.slides.scale import parse_mpp
 from napari_shir.viewer.controller import Controller
 from napari_shir.viewer.hint import hint
@@ -36,7 +37,8 @@ class RecordBar(QWidget):
         is_on = is_open and not recorder.is_paused
         self.record.setEnabled(reading is not None)
         self.record.setText("Pause" if is_on else "Record" if is_open or not reading else "Reread")
-        self.lamp.setVisible(is_on and not (controller.tools.drawing or recorder.is_away))
+        is_he = reading is not None and is_encodable_stain(reading.slide.stain)
+        self.lamp.setVisible(is_on and is_he and not (controller.tools.drawing or recorder.is_away))
         for control in (self.undo, self.finish):
             control.setEnabled(bool(is_open and reading and reading.views))
         self.look_next.setEnabled(controller.is_on_slide and not controller.is_blind)
