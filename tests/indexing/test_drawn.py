@@ -9,8 +9,8 @@ from napari_shir.search.projection import Projection
 from napari_shir.slides import Rect
 from sections import GLASS, HE, saved, speckled
 
-STROMA = (235, 160, 190), (120, 70, 150), 0.1
-SIDE_PX, BORDER_PX = 900, 450  # at 1 µm/px: dense on the left, sparse on the right, glass below
+DENSE = (195, 115, 175), (70, 40, 120), 0.5
+SIDE_PX, BORDER_PX = 900, 450  # at 1 µm/px: the right is denser than the left, with glass below
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def runtime(tmp_path_factory):
 @pytest.fixture(scope="module")
 def image():
     image = Image.new("RGB", (SIDE_PX, SIDE_PX), GLASS)
-    for left, stain in ((0, HE), (BORDER_PX, STROMA)):
+    for left, stain in ((0, HE), (BORDER_PX, DENSE)):
         image.paste(speckled(Rect(0, 0, BORDER_PX, 600), *stain), (left, 0))
     return image
 
@@ -54,7 +54,7 @@ def test_small_boxes_on_either_side_of_a_border_differ(draw):
 
 def test_what_lies_outside_a_polygon_has_no_say(draw, image):
     corners, changed = [(100, 100), (400, 100), (100, 400)], image.copy()
-    changed.paste(speckled(Rect(0, 0, 140, 140), *STROMA), (260, 260))
+    changed.paste(speckled(Rect(0, 0, 140, 140), *DENSE), (260, 260))
     box = Rect(100, 100, 300, 300)
     drawn = draw(box, corners)
     assert drawn.look.tissue == pytest.approx(0.5, abs=0.05)
@@ -108,5 +108,5 @@ def test_a_whole_slide_takes_bounded_work_from_all_over_it(draw, runtime):
 
     drawn = draw(None, orientations=8, mpp=6.0, runtime=Counting())
     assert MAX_ENCODINGS / 2 < len(Counting.tiles) <= MAX_ENCODINGS
-    assert np.mean(np.array(Counting.tiles) > 145) == pytest.approx(0.5, abs=0.15)
+    assert np.mean(np.array(Counting.tiles) > 113) == pytest.approx(0.5, abs=0.15)
     assert drawn.look.tissue == pytest.approx(600 / SIDE_PX, abs=0.1)

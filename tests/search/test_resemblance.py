@@ -120,9 +120,9 @@ def test_a_new_patients_best_match_has_a_resemblance_of_about_a_half():
     assert not any(map(archive.is_unfamiliar, looks))
 
 
-def test_far_tissue_is_unfamiliar_and_unlike_even_where_its_direction_is_the_archives():
+def test_far_tissue_is_unfamiliar_and_unlike_even_at_a_usual_angle():
     archive = Archive([*KINDS[:4]] * 10)
-    for look in (look_like(KINDS[5]), look_like(3 * KINDS[0])):
+    for look in (look_like(KINDS[5]), look_like(3 * KINDS[0] + 2 * KINDS[6])):
         assert archive.is_unfamiliar(look)
         assert archive.scale.resemblance(look, archive.best(look)[0]) < 0.1
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from napari_shir.search.familiar_tiles import FamiliarTiles
 from napari_shir.search.looks import Look, fullest, look_at
@@ -18,7 +19,8 @@ _FEWEST_QUERIES, _MOST_QUERIES = 12, 48
 _TILES_SEARCHED = 300_000  # by all of the queries together, unless that makes too few
 _ORIENTATIONS_GAIN = 0.008  # in a best similarity, each time that a look's orientations double
 _USUAL_BEST = 0.5  # where no two patients can be compared
-_MOST_FAMILIAR, _MOST_STRANGENESS_OF_RARE = 1.1, 1.5
+_MOST_STRANGENESS = 1.1
+_CLOSE_MATCH = 0.7  # how far it falls short of 1, against the usual best
 _SMOOTHING, _SMOOTHING_OF_ONE = 0.02, 0.1
 
 
@@ -65,31 +67,31 @@ class ResemblanceScale:
             self._best_pairs(side)
 
     def resemblance(self, look: Look, similarity: float) -> float:
-        """From 0 to 1, where a half is the usual best match. It rises with the similarity."""
-        return self._rank(look, similarity, self._familiar.strangeness([look], np.ones(1)))
+        """From 0 to 1, where a half is the usual best match.
+
+        The rank is smoothed, so that pairs keep their order between and beyond the archive's own.
+        """
+        # A similarity is an angle, and at the same angle stranger tissue lies further away.
+        stretch = max(1, self._familiar.strangeness([look], np.ones(1, np.float32))) ** 2
+        gain = _ORIENTATIONS_GAIN * math.log2(len(look.vectors))
+        best = self._best_pairs(self._side_for(look))
+        width = _SMOOTHING + _SMOOTHING_OF_ONE / len(best)
+        return float(expit((1 - (1 - similarity) * stretch - gain - best) / width).mean())
 
     def is_unfamiliar(
         self, looks: Sequence[Look], best: Floats, weights: Floats, allowed: NDArray[np.bool_]
     ) -> bool:
         """Whether no allowed slot resembles a query, given each look's best similarity there."""
-        if (strangeness := self._familiar.strangeness(looks, weights, allowed)) <= _MOST_FAMILIAR:
+        if self._familiar.strangeness(looks, weights, allowed) <= _MOST_STRANGENESS:
             return False
         # The familiar tiles are a sample, which can miss a rare tissue. The search cannot.
-        strangeness = min(strangeness, _MOST_STRANGENESS_OF_RARE)
-        ranks = [
-            self._rank(x, own, strangeness) for x, own in zip(looks, best.tolist(), strict=True)
-        ]
-        return bool(np.average(ranks, weights=weights) < 0.5)
+        usual = np.array([self._best_pairs(self._side_for(look)).mean() for look in looks])
+        close = 1 - _CLOSE_MATCH * (1 - usual.clip(_USUAL_BEST))
+        return bool(weights @ (best - close) < 0)
 
-    def _rank(self, look: Look, similarity: float, strangeness: float) -> float:
-        """Smoothed, so that pairs keep their order between and beyond the archive's own."""
+    def _side_for(self, look: Look) -> int:
         side_tiles = math.sqrt(look.width_um * look.height_um) / self._familiar.tile_um
-        best = self._best_pairs(min(self._queries, key=lambda x: abs(math.log(x / side_tiles))))
-        # A similarity is an angle, and at the same angle stranger tissue lies further away.
-        similarity = 1 - (1 - similarity) * max(1, strangeness) ** 2
-        similarity -= _ORIENTATIONS_GAIN * math.log2(len(look.vectors))
-        width = _SMOOTHING + _SMOOTHING_OF_ONE / len(best)
-        return float(np.mean(1 / (1 + np.exp(((best - similarity) / width).clip(max=500)))))
+        return min(self._queries, key=lambda side: abs(math.log(side / side_tiles)))
 
     def _best_pairs(self, side_tiles: int) -> Floats:
         if side_tiles not in self._best:
