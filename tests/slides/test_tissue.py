@@ -124,6 +124,15 @@ def test_smooth_mucin_and_colloid_are_kept(marked):
     assert np.array_equal(pixels, image)
 
 
+@pytest.mark.parametrize("mpp", [2, 6])
+def test_stroma_of_pure_eosin_with_few_nuclei_is_kept(tmp_path, mpp):
+    stroma = Rect(100, 672, 600, 200)
+    image = section(parts=[(stroma, ((235, 160, 190), (120, 70, 150), 0.03))])
+    slide = saved(image, tmp_path / "a.png", mpp).open()
+    assert not slide.tissue.ink.any()
+    assert slide.read_tissue(stroma, 60, 20).mask.mean() > 0.95
+
+
 def test_fat_is_tissue_but_a_speck_is_not(tmp_path):
     image = section()
     draw = ImageDraw.Draw(image)

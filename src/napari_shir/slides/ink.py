@@ -39,7 +39,7 @@ class _Part(NamedTuple):
 def featureless_marks(overview: Overview) -> Mask:
     """The smooth cores of pen marks and of canvas."""
     density, hue = overview.density, overview.hue
-    is_mucin = _is_pink_or_lilac(hue) & (density[1] < _PALE)
+    is_mucin = _is_pink_or_lilac(hue, density[1]) & (density[1] < _PALE)
     is_smooth = overview.is_smooth & (density.max(0) > _FAINT) & ~is_mucin & ~_is_shade(overview)
     # Much tissue is no rougher than a streaky stroke, and only high power tells them apart.
     is_streaked = (overview.roughness <= _STREAK_LEVELS) & (density.max(0) > _PALE)
@@ -157,18 +157,20 @@ def _is_shade(overview: Overview) -> Mask:
     return np.asarray((np.abs(overview.hue).max(0) < 0.05) & (overview.density[1] < _SHADE))
 
 
-def _is_pink_or_lilac(hue: Plane) -> Mask:
+def _is_pink_or_lilac(hue: Plane, green: Plane | np.float32) -> Mask:
     blueness, pinkness = hue
-    return np.asarray((pinkness > 0.04) & (blueness > -0.25) & (blueness < 0.15 + 1.5 * pinkness))
+    is_eosin = (pinkness > 0.2) & (green < 0.6)  # unmixed, it is nearly as warm as a red pen
+    is_red = (blueness < -0.25) & ~is_eosin
+    return np.asarray((pinkness > 0.04) & ~is_red & (blueness < 0.15 + 1.5 * pinkness))
 
 
 def _could_be_tissue(overview: Overview, part: _Part) -> bool:
     """Colloid and laked blood show no detail either, but they have eosin's colour, in tissue."""
     rows, columns = part.box
     hue = np.median(sample(overview.hue[:, rows, columns], part.mask), 1)
-    if not (overview.has_detail and overview.is_textured.any()):  # only its colour can tell
-        return bool(_is_pink_or_lilac(hue))
     green, stroke_px = overview.density[1, rows, columns], overview.px(STROKE_UM)
+    if not (overview.has_detail and overview.is_textured.any()):  # only its colour can tell
+        return bool(_is_pink_or_lilac(hue, np.median(green[part.mask])))
     if hue[0] > 0.1 or hue[1] < 0.06 or np.median(green[part.mask]) > _OPAQUE:
         return False
     around = dilated(part.mask, 4 * stroke_px + 1) & ~dilated(part.mask, 2 * stroke_px + 1)
