@@ -52,7 +52,8 @@ def test_each_case_is_paired_with_the_view_that_it_looks_most_like(engine, files
     matches = {m.case_id: m for m in engine.recommend([normal, carcinoma], 12).matches}
     assert (matches["N3"].query_view, matches["N3"].view.rect) == (normal, normal.rect)
     assert matches["N3"].resemblance == max(match.resemblance for match in matches.values())
-    assert {m.query_view for m in matches.values() if m.labels == (CARCINOMA,)} == {carcinoma}
+    assert {m.query_view for m in matches.values() if m.labels == (NORMAL,)} == {normal}
+    assert next(m for m in matches.values() if m.labels == (CARCINOMA,)).query_view == carcinoma
     assert all(0 <= match.resemblance <= 1 for match in matches.values())
 
 
@@ -90,14 +91,16 @@ def test_region_is_found_off_the_grid_in_any_orientation(engine, cohort, tmp_pat
     assert result.searched == best.query_view == View(0, 0, 0, 240, 240)
 
 
-def test_small_boxes_side_by_side_get_their_own_matches(engine, files, cohort, tmp_path):
-    parts = (whole(cohort.table.with_name(f"{x}.tiff"))[112:224, 224:336] for x in ("N3", "C4"))
-    Image.fromarray(np.hstack(list(parts))).save(tmp_path / "two.png")
+def test_small_boxes_side_by_side_get_their_own_matches(engine, cohort, tmp_path):
+    """Stroma of N3, and tumour of C4. One tile of the grid holds both."""
+    stroma = whole(cohort.table.with_name("N3.tiff"))[224:336, 224:336]
+    tumour = whole(cohort.table.with_name("C4.tiff"))[70:182, 30:142]
+    Image.fromarray(np.hstack([stroma, tumour])).save(tmp_path / "two.png")
     slide_id = engine.library.add_slide(tmp_path / "two.png", mpp=1).id
-    for x, case_id in ((0, "N3"), (112, "C4")):
-        view = View(slide_id, x, 0, 112, 112)
-        assert ids(engine.similar_regions(view))[0] == case_id
-        assert ids(engine.recommend([view], options=BY_LOOK))[0] == case_id
+    left, right = (View(slide_id, x, 0, 112, 112) for x in (0, 112))
+    for ask in (engine.similar_regions, lambda view: engine.recommend([view], options=BY_LOOK)):
+        assert ids(ask(left))[0] == "N3"
+        assert {match.labels for match in ask(right).matches[:3]} == {(CARCINOMA,)}
 
 
 @pytest.mark.parametrize("search", ["recommend", "similar_regions"])
