@@ -103,8 +103,8 @@ def test_many_small_views_do_not_crowd_a_cases_tissue_out_of_fine_tuning(wide_li
     [proposed, reading] = archive_paths(wide_library)
     assert reading.regions == tuple(Region(wide_library.slide(1), view.rect) for view in views)
     case = CaseRegions(proposed.case, list(proposed.regions), reading.regions)
-    [(_, count)] = TileSampler(1, 8, 8, 0, 1).take([case], lambda t, _: len(t), "", no_progress)
-    assert count == 8
+    [sample] = TileSampler(1, 8, 8, 0, 1).take([case], lambda t, _: len(t), "", no_progress)
+    assert sample.kept == 8
 
 
 def test_case_made_of_a_reading_is_at_once_searched_by_all_its_tissue(untrained_library, cohort):

@@ -81,7 +81,15 @@ def colon(real_data, tmp_path_factory):
     return Engine(Library(folder / "library"))
 
 
-@pytest.mark.parametrize("name", ["CMU-1-Small-Region.svs", "test3-DAPI-2-(387).ndpi"])
-def test_skin_and_fluorescence_are_unlike_a_colon_archive(colon, real_data, name):
-    result = colon.recommend_slide(real_data / "slides" / name)
+def test_skin_is_unlike_a_colon_archive(colon, real_data):
+    result = colon.recommend_slide(real_data / "slides" / "CMU-1-Small-Region.svs")
     assert (result.unfamiliar, result.differential, len(result.matches)) == (True, [], 10)
+
+
+@pytest.mark.parametrize("name", ["slides/test3-DAPI-2-(387).ndpi", "biopsies/gastritis-ihc.tif"])
+def test_another_stain_is_not_compared_though_nobody_has_stated_it(
+    untrained_library, real_data, name
+):
+    result = Engine(untrained_library).recommend_slide(real_data / name)
+    assert (result.unfamiliar, result.differential, result.matches) == (True, [], [])
+    assert result.notes[0].endswith("is not H&E; only H&E is compared.")

@@ -121,8 +121,8 @@ def test_bad_requests_raise_the_same_errors(recommender, path):
 
 
 def test_unlike_tissue_gets_matches_but_no_diagnosis(recommender, library, path, tmp_path):
-    noise = np.random.default_rng(0).integers(40, 220, (448, 448, 3), np.uint8)
-    Image.fromarray(noise).save(tmp_path / "noise.png")
+    noise = np.random.default_rng(0).integers(-40, 40, (448, 448, 1)) + np.array([190, 110, 180])
+    Image.fromarray(noise.astype(np.uint8)).save(tmp_path / "noise.png")  # in the colours of H&E
     strange = View(library.add_slide(tmp_path / "noise.png", mpp=0.5).id, 0, 0, 448, 448)
     result = recommender.recommend([strange])
     assert (result.unfamiliar, result.differential, len(result.matches)) == (True, [], 10)

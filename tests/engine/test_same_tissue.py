@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from PIL import Image
 
 from napari_shir import Engine
@@ -14,10 +15,12 @@ def test_the_same_tissue_gets_the_same_matches_in_any_format_and_at_twice_the_po
     engine = Engine(untrained_library)
 
     def best(path, mpp=None):
-        return [match.case_id for match in engine.recommend_slide(path, mpp=mpp, top=3).matches]
+        matches = engine.recommend_slide(path, mpp=mpp, top=12).matches
+        return matches[0].case_id, {match.case_id: match.score for match in matches}
 
-    expected = best(tmp_path / "a.png", mpp=1)
-    assert len(expected) == 3
-    assert best(write_zarr(tmp_path / "a.zarr", pixels, mpp=1)) == expected
-    assert best(write_dicom(tmp_path / "a", pixels, "jpeg2000-lossless", mpp=1)[2]) == expected
-    assert best(write_svs(tmp_path / "a.svs", doubled, mpp=0.5)) == expected
+    first, scores = best(tmp_path / "a.png", mpp=1)
+    assert np.ptp(list(scores.values())) > 0.3
+    assert best(write_zarr(tmp_path / "a.zarr", pixels, mpp=1)) == (first, scores)
+    assert best(write_dicom(tmp_path / "a", pixels, "jpeg2000-lossless", mpp=1)[2])[1] == scores
+    resampled = best(write_svs(tmp_path / "a.svs", doubled, mpp=0.5))
+    assert resampled == (first, pytest.approx(scores, abs=0.15))

@@ -76,13 +76,14 @@ def answer(
         total=image.total,
         neighbours=0,
         trained=image.is_trained or (text.is_trained and not has_image),
+        unfamiliar=image.unfamiliar and not text.side,
         text_weight=weight,
         notes=notes,
     )
     if not (has_image or text.side):
         return result
 
-    register, unfamiliar = serving.register, image.unfamiliar and weight < 1
+    register, unfamiliar = serving.register, has_image and image.unfamiliar and weight < 1
     parts = ((image.vote, weight < 1 and not image.unfamiliar), (text.vote, weight > 0))
     votes = [vote for vote, is_counted in parts if vote and is_counted]
     ranked = _rank(snapshot, image, text, weight, options, scope.allowed)

@@ -288,7 +288,9 @@ class Engine:
     def _similar_regions(self, query: Query, polygon: Polygon, top: int) -> SimilarRegions:
         require_within("matches", top, MAX_REGION_TOP)
         if polygon:
-            bounding_rect(polygon)
+            [region], bounds = query.regions, bounding_rect(polygon)
+            inside = region.rect.intersection(bounds) or region.rect
+            query = replace(query, regions=[Region(region.slide, inside)])
         return self._search(lambda serving: similar_regions(serving, query, polygon, top))
 
     def _search(self, search: Callable[[Serving], Result]) -> Result:

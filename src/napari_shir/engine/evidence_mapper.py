@@ -108,9 +108,8 @@ class EvidenceMapper:
             for start in range(0, len(tiles), _TILES_AT_ONCE):
                 batch = tiles[start : start + _TILES_AT_ONCE]
                 found = encode_tiles(runtime, known.slide, known.grid, batch, pool.map)
-                known.cells |= dict.fromkeys(batch) | {
-                    t: head.read(*own) for t, own in found.items()
-                }
+                cells = {tile: head.read(*own) for tile, own in found.items()}
+                known.cells |= {tile: cells.get(tile) for tile in batch}
                 progress("Mapping evidence", start + len(batch), len(tiles))
 
 

@@ -74,6 +74,11 @@ class _Reading:
     coded: list[CodedView]
     path: PathCode
 
+    def weights(self) -> list[float]:
+        """Each part's attention. A wide view's many fields together count as one view."""
+        positions = np.array([own.position for own in self.parts])
+        return list((self.path.attention / np.bincount(positions)[positions]).tolist())
+
 
 def unasked(serving: Serving, query: Query) -> AskedImage:
     """For a query whose views, if it has any, are not compared."""
@@ -107,46 +112,42 @@ def ask_image(
     progress: Progress,
 ) -> AskedImage:
     """Resemblance alone ranks, unless a model reads the path and its vote counts."""
-    asked, coder = unasked(serving, query), images.coder
+    asked, coder, views = unasked(serving, query), images.coder, images.encoders.views
+    left_out = unusable_slides(query, coder.scale if coder else None)
+    if all(region.slide.fingerprint in query.other_stains for region in query.regions):
+        return replace(asked, unfamiliar=True, notes=list(left_out.values()))
     if coder is None:
-        return replace(asked, notes=[*unusable_slides(query).values(), *backlog_notes(images)])
-    left_out = unusable_slides(query, coder.scale)
+        return replace(asked, notes=[*left_out.values(), *backlog_notes(images)])
     usable = {n: r for n, r in enumerate(query.regions) if r.slide.fingerprint not in left_out}
-    seen = dict(
-        zip(usable, coder.see([*usable.values()], options.most_tiles, progress), strict=True)
-    )
-    coverages = {usable[n].key: view.coverage for n, view in seen.items()}.values()
-    asked = replace(
-        asked, done=sum(c.done for c in coverages), total=sum(c.total for c in coverages)
-    )
+    found = coder.see(list(usable.values()), options.most_tiles, progress)
+    seen = dict(zip(usable, found, strict=True))
+    covered = {usable[n].key: view.coverage for n, view in seen.items()}.values()
+    asked = replace(asked, done=sum(c.done for c in covered), total=sum(c.total for c in covered))
     if not (plain := [_Placed(n, part) for n, view in seen.items() for part in view.plain]):
         return replace(asked, notes=list(left_out.values()) or [NO_TISSUE])
 
-    reading = vote = None
-    if views := images.encoders.views:
-        left_out = unusable_slides(query, views.model.scale) | left_out
-        if reading := _read(
-            views, {n: v for n, v in seen.items() if usable[n].slide.fingerprint not in left_out}
-        ):
-            shares = serving.present_labels(views.model).shares(reading.path.shares)
-            vote = Vote.of(serving, scope, views.model, shares)
     amounts = [own.part.tissue_um2 for own in plain]
-    by_look = _pairing(images, coder, query, scope, plain, amounts)
-    by_model = guess = None
-    if reading and vote and not vote.refusal and options.order == "diagnosis":
-        attention = reading.path.attention.tolist()
-        by_model = _pairing(images, coder, query, scope, reading.parts, attention)
-        guess = Guess(vote.shares, by_model.looks)
     unmarked = TissueQuery.of([own.part.look for own in plain], amounts)
     unfamiliar = images.index.is_unfamiliar(unmarked, scope.others)
-    ranked = images.index.rank(by_look.looks, scope.allowed, None if unfamiliar else guess)
+    reading = vote = guess = shares = None
+    if views:
+        left_out = unusable_slides(query, views.model.scale) | left_out
+        fine = {n: view for n, view in seen.items() if usable[n].slide.fingerprint not in left_out}
+        if reading := _read(views, fine):
+            learned = serving.present_labels(views.model).shares(reading.path.shares)
+            vote = Vote.of(serving, scope, views.model, learned)
+            shares = None if vote.refusal or unfamiliar else learned
+    pairing = by_look = _pairing(images, coder, query, scope, plain, amounts)
+    if reading and shares and options.order == "diagnosis":
+        pairing = _pairing(images, coder, query, scope, reading.parts, reading.weights())
+        guess = Guess(shares, pairing.looks)
+    ranked = images.index.rank(by_look.looks, scope.allowed, guess)
 
-    counts = vote is not None and not (vote.refusal or unfamiliar)
     asked = replace(
         asked,
-        side=replace(ranked.side, shares=vote.shares if vote and counts else None),
+        side=replace(ranked.side, shares=shares),
         neighbours=ranked.neighbours,
-        pairing=by_model if by_model and not unfamiliar else by_look,
+        pairing=pairing,
         vote=vote,
         is_trained=views is not None,
         unfamiliar=unfamiliar,
@@ -155,13 +156,12 @@ def ask_image(
         tiles=[seen[n].tiles if n in seen else TileRects() for n in range(len(query.regions))],
     )
     if reading:
-        asked = _with_attention(asked, reading, has_leading_diagnosis=counts)
+        asked = _with_attention(asked, reading, shares is not None)
     if METHODS[options.method].image == "patches":
         side, notes = serving.comparisons.by_patches(images.encoders, query, options)
-        return replace(
-            asked, side=side, neighbours=None, vote=None, notes=notes or [NO_TISSUE] * (not side)
-        )
-    if views and reading and guess and not unfamiliar and views.model.card.ranks_by_hash:
+        notes = notes if notes or side else [NO_TISSUE]
+        return replace(asked, side=side, neighbours=None, vote=None, notes=notes)
+    if views and reading and guess and views.model.card.ranks_by_hash:
         side = serving.comparisons.by_hash_code(views, reading.path.hash_code, guess.shares)
         return replace(asked, side=side)
     return asked
@@ -189,9 +189,8 @@ def _pairing(
 ) -> Pairing:
     looks = TissueQuery.of([own.part.look for own in parts], weights)
     if query.like or query.unlike:
-        looks = replace(
-            looks, looks=[coder.marked(x, query.like, query.unlike) for x in looks.looks]
-        )
+        marked = [coder.marked(look, query.like, query.unlike) for look in looks.looks]
+        looks = replace(looks, looks=marked)
     views = [
         view if part.region.rect == view.rect else View.of(view.slide_id, part.region.rect)
         for position, part in parts
@@ -206,15 +205,15 @@ def _by_view(count: int, parts: Sequence[_Placed], weights: Sequence[float]) -> 
     return list((sums / sums.sum()).tolist())
 
 
-def _with_attention(
-    asked: AskedImage, reading: _Reading, has_leading_diagnosis: bool
-) -> AskedImage:
+def _with_attention(asked: AskedImage, reading: _Reading, has_shares: bool) -> AskedImage:
     """With the tiles that the model read, and the part of each view and quadrant in its vote."""
     path, count = reading.path, len(asked.attention)
     sizes = [len(view.tissue) for view in reading.coded]
     levels = b""
-    if has_leading_diagnosis:
-        parts = np.concatenate(path.cell_attention) * path.attention.repeat(sizes)[:, None, None]
+    if has_shares:
+        # Against an even spread over its view, so that a tumour is as hot in a view of any size.
+        gains = (path.attention * sizes).repeat(sizes)
+        parts = np.concatenate(path.cell_attention) * gains[:, None, None].astype(np.float32)
         is_tissue = np.concatenate([view.tissue for view in reading.coded]) >= MIN_TISSUE_SHARE
         highest = max(float(parts[is_tissue].max(initial=0)), 1e-12)
         scaled = (parts * (255 / highest)).round().clip(1, 255) * is_tissue

@@ -81,11 +81,8 @@ class ImageSearch:
                 self._lock.release()
 
     def _follow(self, encoders: Encoders, rereads: bool = False) -> None:
-        generation, index, coder = (
-            self._store.current(rereads),
-            self.latest.index,
-            self.latest.coder,
-        )
+        generation = self._store.current(rereads)
+        index, coder = self.latest.index, self.latest.coder
         if generation is not index.generation:
             index = ArchiveIndex(self._library, generation, self._register)
             self._checked_cases, self._is_outgrown = 0, False
@@ -128,27 +125,20 @@ class ImageSearch:
 
     def _is_all_small(self) -> bool:
         """Whether indexing the whole archive anew would be quick, and so would any wait for it."""
-        if len(self._register) - self._register.retired > SMALL_BACKLOG_TILES:
+        if self._register.case_count > SMALL_BACKLOG_TILES:
             return False
         return sum(grid_tiles(slide, 1) for slide in self._archive()) <= SMALL_BACKLOG_TILES
 
     def _index_a_little(self, slides: dict[str, int]) -> None:
         """The newest cases first: one of them may have just been read."""
         numbers = sorted(set(slides.values()), reverse=True)[:_NEWEST_CASES]
-        found = slides_of(
-            self._library.catalogue, [self._register.rows[n].case_id for n in numbers]
-        )
-        files = [slide for slide in found if slide.content_key in slides]
+        case_ids = [self._register.rows[number].case_id for number in numbers]
+        files = [s for s in slides_of(self._library.catalogue, case_ids) if s.content_key in slides]
         files.sort(key=lambda slide: -slides[slide.content_key])
-        runtime = self.latest.encoders.frozen
-        report = index_tissue(
-            self._store, runtime, files, self._progress, None, SMALL_BACKLOG_TILES
-        )
+        runtime, most = self.latest.encoders.frozen, SMALL_BACKLOG_TILES
+        report = index_tissue(self._store, runtime, files, self._progress, most_tiles=most)
         self._left_out, self._counted = self._left_out | report.left_out, None
-        cases, generation = (
-            len(self._register) - self._register.retired,
-            self.latest.index.generation,
-        )
+        cases, generation = self._register.case_count, self.latest.index.generation
         if generation and cases > _GROWTH_BEFORE_CHECKING * self._checked_cases:
             self._checked_cases, self._is_outgrown = cases, is_outgrown(generation, self._archive())
 

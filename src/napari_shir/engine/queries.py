@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from napari_shir.api.types import MAX_MARKED_REGIONS, MAX_PATH_VIEWS
 from napari_shir.errors import LibraryError, ShirError, SlideError
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.intake import IncomingCase
 from napari_shir.library.patient_names import patients_in_names
-from napari_shir.library.records import is_encodable_stain
+from napari_shir.library.records import DEFAULT_STAIN, checked_stain, is_encodable_stain
 from napari_shir.paths import View
 from napari_shir.reports import checked_report
 from napari_shir.search_options import Blinding
@@ -18,6 +20,8 @@ from napari_shir.slides.scale import supports
 
 UNLISTED = 0  # in a view, the id of a slide that the library does not list
 _ID_BITS = 63  # SQLite's
+# An older or a read-only library may list an immunostain as H&E.
+_checked_stain = lru_cache(1_000)(checked_stain)
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ def listed_slide(library: Library, slide_id: int) -> SlideRecord:
     slide = library.slide(slide_id)
     # A rescan or another block that is not imported yet must not be matched with its own patient.
     own = slide.case_id or library.case_at(slide.path) or library.case_named_like(slide.path.name)
+    with suppress(SlideError):  # the query will say why, if it needs the slide
+        slide = replace(slide, stain=_checked_stain(slide.stain, slide))
     return replace(slide, case_id=own)
 
 
@@ -87,11 +93,12 @@ def slide_query(
     """With no rectangles, the whole slide."""
     file = describe_slide(path, mpp, library.slides_with_sample)
     known = library.find_slide(file.fingerprint)
+    stain = checked_stain(known.stain if known else DEFAULT_STAIN, file)
     rects = rects or [file.bounds]
     return Query(
         [Region(file, rect) for rect in rects],
         [View.of(known.id if known else UNLISTED, rect) for rect in rects],
-        {file.fingerprint: known.stain} if known and not is_encodable_stain(known.stain) else {},
+        {} if is_encodable_stain(stain) else {file.fingerprint: stain},
         _cases_of(library, [file]) or set(filter(None, [library.case_named_like(file.path.name)])),
         patients_in_names([file.path.name]),
     )

@@ -74,9 +74,7 @@ class QueryCoder:
             seen = {key: view for key in by_key if (view := self._seen.get(key))}
         waiting = [r for key, r in by_key.items() if not (key in seen and seen[key].is_final)]
         wide = [region for region in waiting if self._is_wide(region)]
-        new = {
-            region.key: self._see_view(region) for region in waiting if not self._is_wide(region)
-        }
+        new = {r.key: self._see_view(r) for r in waiting if not self._is_wide(r)}
         if most_tiles is not None:
             self._wide.encode(wide, most_tiles, progress)
         for region in wide:

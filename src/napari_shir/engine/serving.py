@@ -70,7 +70,7 @@ class Serving:
         if (
             mark.label_revision != self.mark.label_revision
             or not descends_from(self.library, self.mark)
-            or 2 * self.register.retired > len(self.register) + _RETIRED_NUMBERS
+            or len(self.register) > 2 * self.register.case_count + _RETIRED_NUMBERS
         ):
             return False
         self._move_to(mark)

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 
 from napari_shir.engine.tile_cache import TileCache
 from napari_shir.indexing.vectors import joined, tissue_vectors
-from napari_shir.progress import Progress
+from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.slides import Region, SlideFile, Tile, TileGrid
 from napari_shir.slides.tissue_vectors import TissueVectors
@@ -47,9 +47,8 @@ class WideViews:
 
     def encode(self, regions: Sequence[Region], most_tiles: int, progress: Progress) -> None:
         """Go on by this many tiles in all. The views that have the fewest so far come first."""
-        waiting = [
-            (own, r) for r in reversed(regions) if (own := self.coverage(r)).done < own.total
-        ]
+        newest_first = ((self.coverage(region), region) for region in reversed(regions))
+        waiting = [(own, region) for own, region in newest_first if own.done < own.total]
         each = max(_FEWEST_TILES_A_VIEW, most_tiles // max(1, len(waiting)))
         for _, region in sorted(waiting, key=lambda pair: pair[0].done):
             most_tiles -= self._encode(region, min(each, most_tiles), progress)
@@ -79,6 +78,7 @@ class WideViews:
     def _encode(self, region: Region, most_tiles: int, progress: Progress) -> int:
         file, known = region.slide, self._encoded(region.slide)
         new = [tile for tile in self._tiles_of(region) if tile not in known.tried][:most_tiles]
+        progress = progress if len(new) > _TILES_AT_ONCE else no_progress
         for start in range(0, len(new), _TILES_AT_ONCE):
             progress("Encoding the slide", start, len(new))
             with known.lock:  # another reader of this slide waits, and encodes nothing twice
@@ -87,8 +87,7 @@ class WideViews:
                     grid, projection = self._tiles.grid(file), self._index.projection
                     known.parts.append(tissue_vectors(file, grid, found, projection, False))
                 known.tried.update(batch)
-        if new:
-            progress("Encoding the slide", len(new), len(new))
+        progress("Encoding the slide", len(new), len(new))
         return len(new)
 
     def _encoded(self, file: SlideFile) -> _Encoded:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from napari_shir.indexing.fields import choose_fields
 from napari_shir.model.trained import TrainedModel
+from napari_shir.paths.proposal import VIEW_HEIGHT_UM, VIEW_WIDTH_UM
 from napari_shir.search.looks import Look, look_at
 from napari_shir.search.projection import Projection
 from napari_shir.slides import TILE_PX, Region
@@ -17,7 +18,7 @@ class Part:
 
     region: Region
     look: Look
-    tissue_um2: float  # that it stands for; its weight where no model gives it one
+    tissue_um2: float  # that it counts for, where no model gives it a weight
 
     @classmethod
     def of(cls, region: Region, look: Look) -> "Part":
@@ -27,10 +28,8 @@ class Part:
 
 def is_wide(region: Region, scale: float) -> bool:
     """Whether it holds too many of the tissue index's tiles to be read as one view."""
-    inside, side_px = (
-        region.rect.intersection(region.slide.bounds),
-        TILE_PX * scale / region.slide.mpp,
-    )
+    inside = region.rect.intersection(region.slide.bounds)
+    side_px = TILE_PX * scale / region.slide.mpp
     return inside is not None and inside.area > MAX_VIEW_TILES * side_px**2
 
 
@@ -48,8 +47,10 @@ def view_parts(
     whole = Part.of(region, look)
     if not is_wide(region, scale):
         return [whole]
+    # A glance at low power must not drown the views that the reader examined.
+    amount_um2 = min(whole.tissue_um2, VIEW_WIDTH_UM * VIEW_HEIGHT_UM)
     return [
-        Part(Region(region.slide, field.rect), own, field.share * whole.tissue_um2)
+        Part(Region(region.slide, field.rect), own, field.share * amount_um2)
         for field in choose_fields(tissue, rect, projection, model)
         if (own := look_at(tissue, field.rect))
     ]

@@ -61,9 +61,9 @@ class Register:
         return len(self.rows)
 
     @property
-    def retired(self) -> int:
-        """How many numbers are of cases that have changed or gone."""
-        return len(self) - len(self._numbers)
+    def case_count(self) -> int:
+        """Its length also counts the numbers of cases that have changed or gone."""
+        return len(self._numbers)
 
     @property
     def with_report(self) -> Mask:
