@@ -124,6 +124,13 @@ def test_recommend_prints_the_differential_and_the_matches(run, trained_library,
     assert [line.split()[0] for line in lines[2:4]] == ["1", "2"]
 
 
+def test_an_immunostain_gets_no_diagnosis_and_the_reason(run, trained_library, real_data):
+    slide = real_data / "biopsies" / "gastritis-ihc.tif"
+    [result] = run("recommend", trained_library.root, slide, "--json").json
+    assert (result["unfamiliar"], result["differential"], result["matches"]) == (True, [], [])
+    assert "not H&E" in result["notes"][0]
+
+
 def test_regions_names_each_matchs_file_and_place(run, trained_library, cohort):
     polygon = ("--polygon", "200,200 700,200 200,700")
     result = run("regions", trained_library.root, cohort.unseen, *polygon, "--json").json

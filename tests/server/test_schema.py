@@ -67,7 +67,7 @@ def test_the_only_strings_in_a_request_are_not_names_of_files(app):
     names = {name for model in schemas.values() for name in model.get("properties", ())}
     operations = [op for route in app.openapi()["paths"].values() for op in route.values()]
     walk([operation.get("requestBody") for operation in operations], None)
-    assert strings == {"text", "method", "where", "label", "seen_at", "reader", "worklist"}
+    assert strings == {"text", "method", "order", "where", "label", "seen_at", "reader", "worklist"}
     assert not any("parameters" in operation for operation in operations)
 
 

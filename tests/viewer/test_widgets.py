@@ -118,6 +118,9 @@ def test_unlike_tissue_has_a_notice_for_its_differential_and_keeps_its_cards(pan
     assert panel.matches_heading.full_text == "Least distant cases"
     assert panel.by_look.isHidden()
     assert len(case_ids(panel)) == 4
+    recommender.matches = []
+    panel.show_result(recommender.recommend(VIEWS), NO_PICTURES)
+    assert panel.unfamiliar.isHidden()
 
 
 def test_the_overlays_offered_are_the_models_labels_or_why_there_are_none(qtbot):

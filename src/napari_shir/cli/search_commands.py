@@ -103,7 +103,7 @@ def recommend(
             result = engine.recommend_slide(
                 slide, rects, mpp, top, words, search, like=liked, unlike=unliked
             )
-            if not (any(result.tiles) or result.matches or words):
+            if not (any(result.tiles) or result.matches or result.unfamiliar or words):
                 raise ShirError(" ".join(result.notes))
             results = [(str(slide), result)]
         else:

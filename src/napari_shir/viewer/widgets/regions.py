@@ -33,7 +33,8 @@ class RegionsPanel(QWidget):
         result = query.result
         self.picture.set(pictures.get(query.searched or query.view))
         self.extent.setVisible(query.searched is not None)
-        title = "Least distant regions" if result and result.unfamiliar else "Similar regions"
+        is_unfamiliar = result and result.unfamiliar and result.matches
+        title = "Least distant regions" if is_unfamiliar else "Similar regions"
         self.heading.set(title if result else "Searching…")
         notes = result.notes if result else []
         self.note.say(" ".join(blinded_notes(notes) if notes and is_blinded else notes))

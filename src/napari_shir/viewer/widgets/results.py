@@ -125,8 +125,9 @@ class ResultsPanel(QWidget):
         matches = chosen.matches if chosen else [*self._pins, *others]
         for heading in (self.differential_heading, self.basis):
             heading.setVisible(bool(diagnoses))
-        self.unfamiliar.say(UNFAMILIAR if result and result.unfamiliar else None)
-        is_unfamiliar = bool(result and result.unfamiliar)
+        # With no matches, as for another stain, the answer's own notes say why.
+        is_unfamiliar = bool(result and result.unfamiliar and result.matches)
+        self.unfamiliar.say(UNFAMILIAR if is_unfamiliar else None)
         title = "Least distant cases" if is_unfamiliar else "Similar cases"
         title = f"Best: {chosen.label}" if chosen else title
         self.matches_heading.set(title if matches else "")
