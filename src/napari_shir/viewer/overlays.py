@@ -148,7 +148,7 @@ class Overlays:
 
     def _draw_outline(self) -> None:
         corners = [(y, x) for x, y in self._corners]
-        lines = [(a, b) for a, b in pairwise(corners + corners[:1]) if a != b]
+        lines: list[Segment] = [(a, b) for a, b in pairwise(corners + corners[:1]) if a != b]
         lines += _dashes(self._dashed) if self._dashed else []
         if (layer := self._layer(OUTLINE, needed=bool(lines))) is not None:
             self._set_lines(layer, lines)
