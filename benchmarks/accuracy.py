@@ -9,6 +9,7 @@ the cancer map. Neither is ever trained on. A run that was stopped keeps its eva
 import json
 import sys
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -17,13 +18,15 @@ from folds import Fold, Row, evaluated, folds, patient, read_rows, shir, show
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from napari_shir import View
+from napari_shir import SearchOptions, View
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.metrics.retrieval import score_ranking
 
 Scores = defaultdict[str, list[tuple[str, float]]]  # by name: each query's patient and score
 
 CANCER, UNKNOWN, GRID = 2, 255, 9
+# Resemblance alone is also how a library with no model ranks.
+ORDERS = {"by the model": SearchOptions(), "by resemblance": SearchOptions(order="resemblance")}
 
 
 def through_the_command(fold: Fold, scores: Scores) -> None:
@@ -50,7 +53,7 @@ def without_own_site(rows: list[Row], evaluation: Path, scores: Scores) -> None:
             )
 
 
-def region_search(fold: Fold, field_labels: dict[str, str], name: str, scores: Scores) -> None:
+def region_search(fold: Fold, field_labels: dict[str, str], scores: Scores) -> None:
     library = fold.engine.library
     label_of = {
         slide.id: field_labels[slide.path.name] for slide in library.slides() if slide.case_id
@@ -61,11 +64,11 @@ def region_search(fold: Fold, field_labels: dict[str, str], name: str, scores: S
             label_of[m.view.slide_id] == field_labels[Path(row["slide"]).name]
             for m in found.matches
         ]
-        scores[f"Region search P@5, {name}"].append((patient(row), sum(hits) / 5))
-        scores[f"Region search R@5, {name}"].append((patient(row), any(hits)))
+        scores["Region search P@5"].append((patient(row), sum(hits) / 5))
+        scores["Region search R@5"].append((patient(row), any(hits)))
 
 
-def first_views_and_halves(fold: Fold, name: str, scores: Scores) -> None:
+def first_views_and_halves(fold: Fold, scores: Scores) -> None:
     """Ask with a case's first fields; then archive its second half, and ask with its first."""
     engine, library = fold.engine, fold.engine.library
     fields = defaultdict(list)
@@ -77,8 +80,8 @@ def first_views_and_halves(fold: Fold, name: str, scores: Scores) -> None:
         return [View.of(slide.id, slide.bounds) for slide in slides]
 
     for case_id, rows in fields.items():
-        for count in (1, 3):
-            matches = engine.recommend(views(rows[:count]), top=5).matches
+        for count, (name, options) in product((1, 3), ORDERS.items()):
+            matches = engine.recommend(views(rows[:count]), 5, options=options).matches
             hits = [rows[0]["label"] in match.labels for match in matches]
             scores[f"P@5 from the first {count}, {name}"].append((case_id, np.mean(hits)))
 
@@ -93,10 +96,11 @@ def first_views_and_halves(fold: Fold, name: str, scores: Scores) -> None:
         "\n".join(["case_id,slide,mpp,label", *halves]), "utf-8"
     )
     import_cases(library.root, CaseSource(table))
-    for case_id, rows in fields.items():
+    for (case_id, rows), (name, options) in product(fields.items(), ORDERS.items()):
         label = rows[0]["label"]
         if len(rows) > 1:
-            matches = engine.recommend(views(rows[: len(rows) // 2]), top=10_000).matches
+            half = views(rows[: len(rows) // 2])
+            matches = engine.recommend(half, 10_000, options=options).matches
             rivals = archived | {case_id}
             order = [m.case_id for m in matches if label in m.labels and m.case_id in rivals]
             rank = 1 + order.index(case_id) if case_id in order else len(order) + 1
@@ -143,12 +147,10 @@ def main(table: Path, folder: Path, recipe: str) -> None:
             cancer_map(fold, masks, scores)
     if fields.exists():
         labels = {Path(row["slide"]).name: row["field_label"] for row in read_rows(fields)}
-        for name in (recipe, "cosine"):
-            for fold in folds(table, folder, trained=name == recipe):
-                if name == recipe:
-                    through_the_command(fold, scores)
-                region_search(fold, labels, name, scores)
-                first_views_and_halves(fold, name, scores)
+        for fold in folds(table, folder):
+            through_the_command(fold, scores)
+            region_search(fold, labels, scores)
+            first_views_and_halves(fold, scores)
     for name, values in sorted(scores.items()):
         show(name, values)
 

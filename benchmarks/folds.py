@@ -50,19 +50,17 @@ def evaluated(table: Path, folder: Path, recipe: str) -> dict:
     return json.loads((results / "results.json").read_bytes())
 
 
-def folds(table: Path, folder: Path, trained: bool = True) -> Iterator[Fold]:
+def folds(table: Path, folder: Path) -> Iterator[Fold]:
     rows = read_rows(table)
     for number, name in enumerate(sorted({row["fold"] for row in rows}), 1):
-        root = folder / f"fold-{number}{'' if trained else '-untrained'}"
+        root = folder / f"fold-{number}"
         queries = [row for row in rows if row["fold"] == name]
         archive = [row for row in rows if row["fold"] != name]
         shutil.rmtree(root, ignore_errors=True)
         shir("import", root, _write(root / "archive.csv", archive))
-        library = Library(root)
-        if trained:
-            model = folder / "evaluation" / "models" / f"fold-{number}"
-            shutil.copytree(model, library.models_folder / model.name)
-            put_in_use(library, stored_model(library, model.name))
+        library, model = Library(root), folder / "evaluation" / "models" / f"fold-{number}"
+        shutil.copytree(model, library.models_folder / model.name)
+        put_in_use(library, stored_model(library, model.name))
         yield Fold(Engine(library), archive, queries, _write(root / "queries.csv", queries))
 
 
