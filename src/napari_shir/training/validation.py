@@ -1,5 +1,6 @@
 """Ranking an archive for patients who are not in it, as the engine would, and scoring that."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -32,6 +33,7 @@ class CodedCase:
     case: Case
     regions: list[Region]
     code: PathCode
+    weights: list[float]  # of the regions, in its likeness to another case
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,14 @@ def code_cases(
     coded = []
     for done, example in enumerate(examples, 1):
         [code] = model.code_paths([_code_views(model, example, views := example.joined)])
-        coded.append(CodedCase(example.case, [view.region for view in views], code))
+        # The fields that stand for a whole slide together count as one view, as in the engine.
+        proposed = example.paths[0]
+        fields = Counter(view.region.slide for view in proposed)
+        counts = [fields[view.region.slide] for view in proposed] + [1] * len(
+            views[len(proposed) :]
+        )
+        weights = (code.attention / counts).tolist()
+        coded.append(CodedCase(example.case, [view.region for view in views], code, weights))
         progress(stage, done, len(examples))
     return coded
 
@@ -85,10 +94,10 @@ def model_ranking(
     by_hash = _hash_sides(model, roster, [*archive], progress) if model.card.ranks_by_hash else None
 
     def side(case: Case) -> Side:
-        regions, code = coded[case.case_id].regions, coded[case.case_id].code
-        if by_hash and not search.is_unfamiliar(regions):
-            return by_hash.side(hash_vector(code.hash_code), code.shares)
-        return search.side(regions, code)
+        own = coded[case.case_id]
+        if by_hash and not search.is_unfamiliar(own.regions):
+            return by_hash.side(hash_vector(own.code.hash_code), own.code.shares)
+        return search.side(own.regions, search.guess(own))
 
     return CaseRanking(roster, [own.case for own in asked], side)
 
@@ -136,23 +145,23 @@ class _TissueSearch:
         self._numbers = index.register.numbers_of(ids)
         self._parts: dict[str, list[Part]] = {}  # the index does not search twice for one look
 
-    def side(self, regions: Sequence[Region], code: PathCode | None = None) -> Side:
-        """`code` is what a model reads in these regions."""
-        query, guess = self._whole_slides(regions), None
-        if self._index.is_unfamiliar(query, self._allowed):
-            side = self._index.rank(query, self._allowed).side
-            return replace(side.take(self._numbers), shares={})  # no diagnosis is offered
-        if code:
-            parts = [self._parts_of(region) for region in regions]
-            # A reader's wide view has several parts, which divide its attention by their tissue.
-            weights = [
-                attention * part.tissue_um2 / sum(each.tissue_um2 for each in own)
-                for own, attention in zip(parts, code.attention.tolist(), strict=True)
-                for part in own
-            ]
-            looks = [part.look for own in parts for part in own]
-            guess = Guess(code.shares, TissueQuery.of(looks, weights))
-        return self._index.rank(query, self._allowed, guess).side.take(self._numbers)
+    def side(self, regions: Sequence[Region], guess: Guess | None = None) -> Side:
+        """For these regions' slides. Unfamiliar tissue is ranked by look, and gets no diagnosis."""
+        query, is_unfamiliar = self._whole_slides(regions), self.is_unfamiliar(regions)
+        ranked = self._index.rank(query, self._allowed, None if is_unfamiliar else guess)
+        side = ranked.side.take(self._numbers)
+        return replace(side, shares={}) if is_unfamiliar else side
+
+    def guess(self, coded: CodedCase) -> Guess:
+        """A reader's wide view has several parts, which divide its weight by their tissue."""
+        parts = [self._parts_of(region) for region in coded.regions]
+        weights = [
+            weight * part.tissue_um2 / sum(each.tissue_um2 for each in own)
+            for own, weight in zip(parts, coded.weights, strict=True)
+            for part in own
+        ]
+        looks = [part.look for own in parts for part in own]
+        return Guess(coded.code.shares, TissueQuery.of(looks, weights))
 
     def is_unfamiliar(self, regions: Sequence[Region]) -> bool:
         """Whether none of the roster's cases resembles these regions' slides."""
