@@ -18,9 +18,7 @@ SPOILERS = {
 
 
 @pytest.mark.parametrize("fault", SPOILERS)
-def test_the_others_are_indexed_and_it_joins_them_when_restored(
-    unindexed, lab, answers_as_before, fault
-):
+def test_the_others_are_indexed_and_it_joins_them_when_restored(unindexed, lab, fault):
     file = lab / "slides" / "3.png"
     original = file.read_bytes()
     SPOILERS[fault](file)
@@ -31,7 +29,10 @@ def test_the_others_are_indexed_and_it_joins_them_when_restored(
     (finding,) = check_library(unindexed.root).findings
     assert (finding.repaired, "case-3" in finding.problem) == (False, True)
     file.write_bytes(original)
-    assert answers_as_before()
+    assert dict(mishaps.ranking(unindexed.root, lab / "slides" / "0.png")).keys() == {
+        *found,
+        "case-3",
+    }
 
 
 def test_a_corrupt_tile_keeps_only_its_slide_out(library, lab):

@@ -19,6 +19,7 @@ from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.archive import case_paths
 from napari_shir.library.backup import back_up
 from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.models import delete_model, put_in_use, stored_model
 from napari_shir.library.pack_files import read_rows
 from napari_shir.library.paths import Conclusion
 from napari_shir.library.removal import remove_case, remove_path, remove_slide
@@ -222,6 +223,16 @@ def test_a_removed_case_is_in_no_stopped_run_and_no_list_of_slides_left_out(unin
     assert len(found_in(store.folder, traces)) == 2
     remove_case(unindexed, CASE)
     assert found_in(unindexed.root, traces) == {}
+
+
+def test_a_tissue_index_goes_with_the_last_model_of_its_encoder(library):
+    name = library.state().active_model
+    shutil.copytree(library.models_folder / name, library.models_folder / "other")
+    delete_model(library, "other")
+    assert tissue_stores(library)
+    put_in_use(library, stored_model(library, "untrained"))
+    delete_model(library, name)
+    assert tissue_stores(library) == []
 
 
 def test_sqlite_keeps_no_copy_of_a_row_that_it_once_moved(tmp_path):

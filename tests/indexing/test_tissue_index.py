@@ -9,10 +9,11 @@ import pytest
 from PIL import Image
 
 from indexed import CornerRuntime, patchwork, tissue_contents
+from mishaps import contents
 from napari_shir import Library
 from napari_shir.errors import LibraryError, SlideError
 from napari_shir.indexing import tissue, tissue_tasks
-from napari_shir.indexing.tissue import index_archive, index_tissue, scratch_indexes, waiting_slides
+from napari_shir.indexing.tissue import index_archive, index_tissue, scratch_indexes
 from napari_shir.indexing.vectors import tissue_vectors
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.tissue_packs import IndexChangedError
@@ -80,7 +81,6 @@ def test_every_tissue_tile_has_its_projected_quadrants(unbroken, slides):
     assert len(found.tiles) == LARGE_TILES
     assert np.array_equal(found.corners_px, found.tiles * 224)
     np.testing.assert_equal(vars(found), vars(expected))
-    assert waiting_slides(unbroken, slides) == []
     assert index_tissue(unbroken, None, slides).encoded_tiles == 0
 
 
@@ -90,6 +90,7 @@ def test_nothing_that_was_replaced_stays_and_small_slides_share_packs(unbroken):
     packs = {slide.pack for slide in generation.slides.values()}
     assert set(generation.folder.glob("*/")) == packs
     assert len(packs) < len(generation.slides) / 2
+    assert sum(map(len, contents(unbroken.folder).values())) <= 2500 * ALL_TILES
     with unbroken.library.catalogue.read() as db:
         assert not db.execute("SELECT * FROM stored_tiles").fetchall()
 
@@ -141,7 +142,6 @@ def test_a_reader_is_told_only_what_is_new_and_lists_nothing_while_idle(slides, 
 def test_an_archive_that_outgrows_its_sample_is_fitted_again(unbroken, slides, store):
     index_tissue(store, CornerRuntime, slides[1:3])
     old, reader = store.current(), new_store(store.library.root)
-    assert len(waiting_slides(store, slides)) == len(slides)
 
     def require_the_first_slides(stage, done, total):
         assert {slide.content_key for slide in slides[1:3]} <= reader.current().slides.keys()
@@ -171,7 +171,6 @@ def test_a_little_at_a_time_waits_for_no_run_and_changes_no_outcome(unbroken, sl
             counts.append(len(store.current().slides))
     assert len(counts) > 1
     assert store.current().is_provisional
-    assert waiting_slides(store, slides) == slides
     index_tissue(store, CornerRuntime, slides)
     assert tissue_contents(store.current()) == tissue_contents(unbroken.current())
 
@@ -184,10 +183,10 @@ def test_glass_is_remembered_and_a_slide_that_comes_back_is_indexed(slides, stor
     left_out = index_tissue(store, CornerRuntime, archive).left_out
     assert left_out.keys() == {glass.content_key, away.content_key}
     assert "no tissue" in left_out[glass.content_key]
-    assert waiting_slides(store, archive) == [away]
+    (tmp_path / "glass.png").unlink()  # it is not read again
     shutil.copy(slides[1].path, away.path)
     report = index_tissue(store, CornerRuntime, archive)
-    assert (report.encoded_tiles, list(report.left_out)) == (FIELD_TILES, [glass.content_key])
+    assert (report.encoded_tiles, report.problems) == (FIELD_TILES, [left_out[glass.content_key]])
 
 
 def test_an_older_librarys_immunostain_is_found_out_unless_a_table_says_otherwise(store, tmp_path):
@@ -230,8 +229,7 @@ def test_damage_in_a_split_slide_leaves_its_sample(unbroken, slides, store, monk
 def test_a_file_that_is_cut_short_is_made_again(unbroken, slides, tmp_path, file):
     store = new_store(shutil.copytree(unbroken.library.root, tmp_path / "copy"))
     os.truncate(min(store.folder.glob(file)), 100)
-    assert waiting_slides(store, slides)
-    index_tissue(store, CornerRuntime, slides)
+    assert index_tissue(store, CornerRuntime, slides).encoded_tiles
     assert tissue_contents(store.current()) == tissue_contents(unbroken.current())
 
 

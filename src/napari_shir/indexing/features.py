@@ -9,7 +9,7 @@ from pathlib import Path
 from napari_shir.indexing.graph import IndexReport, IndexRun, Task, grid_tiles, grouped, index_run
 from napari_shir.indexing.worker import Outcome, Worker, in_reading_order
 from napari_shir.library.archive import ArchivePath
-from napari_shir.library.features import FeatureSpec, FeatureStore, write_pack
+from napari_shir.library.features import FeatureSpec, FeatureStore, Quadrants, SlideTile, write_pack
 from napari_shir.library.scale import coarse_slides
 from napari_shir.model.runtimes import Runtime
 from napari_shir.progress import Progress, no_progress
@@ -143,7 +143,7 @@ class _Stage:
 def _encode_views(
     folder: Path, spec: FeatureSpec, jobs: Sequence[_ViewsJob], worker: Worker
 ) -> Outcome:
-    outcome, features, shares = Outcome(), {}, []
+    outcome, features, shares = Outcome(), dict[SlideTile, Quadrants](), []
     for job in jobs:
         key, grid = job.file.content_key, TileGrid(job.file, spec.scale)
         with outcome.reading(job.file):

@@ -105,7 +105,7 @@ class IndexRun:
     ) -> list[SlideFile]:
         if not tasks:
             return []
-        done, total, suspects = 0, sum(task.tile_count for task in tasks), []
+        done, total, suspects = 0, sum(task.tile_count for task in tasks), list[SlideFile]()
         self._report(name, done, total)
         # Dask starts with the last key, and a cluster tells graphs apart by their keys.
         prefix, count = f"index-{uuid.uuid4().hex}", len(tasks)
@@ -143,8 +143,10 @@ def index_run(
 ) -> Iterator[IndexRun]:
     """`scheduler` is the address of a `dask.distributed` cluster that shares the storage."""
     with ExitStack() as stack:
-        cluster = None if scheduler is None else connect(scheduler, cache_folder)
-        yield IndexRun(runtime, progress, cluster and stack.enter_context(cluster))
+        cluster = (
+            None if scheduler is None else stack.enter_context(connect(scheduler, cache_folder))
+        )
+        yield IndexRun(runtime, progress, cluster)
 
 
 def grid_tiles(file: SlideFile, scale: float) -> int:

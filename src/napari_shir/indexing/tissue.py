@@ -95,17 +95,6 @@ def index_tissue(
         return run.report()
 
 
-def waiting_slides(store: TissueStore, slides: Sequence[SlideFile]) -> list[SlideFile]:
-    """Those of the whole archive's slides that `index_tissue` would encode some of, or try to."""
-    current = store.current()
-    scale = tissue_scale(slides, current.scale if current else None)
-    usable = [slide for slide in slides if supports(slide.mpp, scale)]
-    if not current or is_outgrown(current, slides):
-        return usable
-    stored = current.slides
-    return [s for s in usable if not ((own := stored.get(s.content_key)) and own.is_complete)]
-
-
 @contextmanager
 def scratch_indexes(
     library: Library,

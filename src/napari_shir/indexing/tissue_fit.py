@@ -18,7 +18,9 @@ from napari_shir.slides.scale import supports
 FIT_TILES = 4096
 LEAST_SAMPLE_TILES, _MOST_SAMPLE_TILES = 16, 128  # of one slide
 _BLOCK_TILES = 4
-_GROWTH_TO_REFIT = 2  # so that all refits together cost no more than encoding the archive twice
+# By how much an archive grows before it is encoded again: little while the sample is not full, and
+# then so much that all refits together cost no more than encoding it twice.
+_SMALL_GROWTH, _GROWTH = 1.5, 2
 _LEAST_TISSUE = 0.25  # of a cell that is fitted on
 
 
@@ -42,8 +44,8 @@ def is_outgrown(generation: Generation, slides: Sequence[SlideFile]) -> bool:
     scale = generation.scale
     if generation.is_provisional or tissue_scale(slides, scale) != scale:
         return True
-    size = _archive_size(slides, scale, generation.slides)
-    return size >= _GROWTH_TO_REFIT * generation.fit.archive_size
+    before, now = generation.fit.archive_size, _archive_size(slides, scale, generation.slides)
+    return now >= before * (_SMALL_GROWTH if before < FIT_TILES else _GROWTH)
 
 
 def fit_projection(sample: Iterable[IndexedSlide], groups: Sequence[range]) -> Projection:

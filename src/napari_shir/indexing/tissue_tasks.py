@@ -1,11 +1,14 @@
 """The tasks that write the tissue index. They need no catalogue, so they can run anywhere."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from shutil import rmtree
+
+from cachetools import LRUCache, cached
 
 from napari_shir.errors import SlideError
 from napari_shir.indexing.graph import Task, grid_tiles, grouped
@@ -25,7 +28,7 @@ from napari_shir.library.tissue_packs import (
 from napari_shir.library.tissue_store import Fit, Generation, read_projection
 from napari_shir.search.projection import Projection
 from napari_shir.search.summaries import summarise
-from napari_shir.slides import SlideFile, TileGrid
+from napari_shir.slides import Slide, SlideFile, Tile, TileGrid
 from napari_shir.slides.tissue_vectors import TissueVectors
 
 _SUMMARISED_FROM_TILES = 10_000  # search holds fewer in memory, so summaries would waste room
@@ -166,17 +169,22 @@ def _encode(fit: Fit, job: _TilesJob, worker: Worker) -> tuple[TissueVectors, Sp
     file, grid = job.file, TileGrid(job.file, fit.scale)
     if job.start == job.stop:
         return tissue_vectors(file, grid, {}, None, False), Span(job.start, job.stop, job.stop)
-    slide, size = worker.open(file), sample_size(file, fit)
+    slide = worker.open(file)
     # Import has judged the stain, unless an earlier version did it. A table's word is final.
     if isinstance(file, SlideRecord) and file.stain == DEFAULT_STAIN and not slide.tissue.is_he:
         raise SlideError(why_other_stain(file))
-    spread = grid.spread(grid.tissue_under(slide, file.bounds))
-    tiles = in_reading_order(spread[:size])
-    if job.start:
-        tiles += in_reading_order(spread[size:])
+    tiles = _candidates(file, fit, slide)
     encoded = worker.encode(slide, grid, tiles[job.start : job.stop])
-    span = Span(job.start, min(job.stop, len(spread)), len(spread))
+    span = Span(job.start, min(job.stop, len(tiles)), len(tiles))
     return tissue_vectors(file, grid, encoded, None, span.stop - span.start == span.total), span
+
+
+@cached(LRUCache(4), lambda file, fit, _slide: (file, fit), threading.Lock())
+def _candidates(file: SlideFile, fit: Fit, slide: Slide) -> list[Tile]:
+    """The tiles that may hold tissue, the sample first. Kept for a large slide's other tasks."""
+    grid, size = TileGrid(file, fit.scale), sample_size(file, fit)
+    spread = grid.spread(grid.tissue_under(slide, file.bounds))
+    return in_reading_order(spread[:size]) + in_reading_order(spread[size:])
 
 
 def _entries(

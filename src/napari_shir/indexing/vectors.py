@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -52,5 +53,7 @@ def joined(parts: Sequence[TissueVectors], is_complete: bool) -> TissueVectors:
     """Parts of one slide that share no tile, as one, row by row."""
     parts = [part for part in parts if len(part.tiles)] or parts[:1]
     order = np.lexsort(np.concatenate([part.tiles for part in parts]).T)
-    arrays = {name: np.concatenate([getattr(p, name) for p in parts])[order] for name in _ARRAYS}
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(p, name) for p in parts])[order] for name in _ARRAYS
+    }
     return replace(parts[0], is_complete=is_complete, **arrays)
