@@ -27,6 +27,7 @@ from napari_shir.slides.tissue_vectors import TissueVectors
 
 MAX_LOOKS = 64  # of one query: those with the most weight
 _ATTENTION_IN_PAIR = 0.1  # of two views that match about as well, the more attended is shown
+_TISSUE_IN_PAIR = 0.3  # and the fuller, since any edge of tissue is like any other
 _CACHED_BYTES = 200_000_000
 _SMALL_ARCHIVE_SLIDES, _DRIFT_BEFORE_RESCALING = 500, 0.1
 
@@ -174,6 +175,7 @@ class ArchiveIndex:
             slots = np.flatnonzero(np.isin(self._owners, wanted))
             found = np.stack([self._similarity(x, allowed).by_slot[slots] for x in query.looks])
             found += _ATTENTION_IN_PAIR * (query.weights / query.weights.max())[:, None]
+            found += _TISSUE_IN_PAIR * np.array([[look.tissue] for look in query.looks])
             found = np.nan_to_num(found, nan=-np.inf)
             looks, values = found.argmax(0).tolist(), found.max(0)
             order = [n for n in np.argsort(values, kind="stable").tolist() if values[n] > -np.inf]

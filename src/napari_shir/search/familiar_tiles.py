@@ -17,7 +17,7 @@ _MOST_PATIENTS, _MOST_TILES, _MOST_SLIDES_OF_PATIENT = 256, 3072, 6
 _PATIENTS_MEASURED = 64
 _QUANTILE = 0.25  # some fat or muscle along the way does not make a path strange
 _ORDINARY = 1.15  # times the distance of the archive's median patient
-_MARGIN_OF_ONE_TILE, _MARGIN_OF_ONE_PATIENT = 0.2, 1.0  # fewer of either make for more chance
+_MARGIN_OF_ONE_TILE = 0.2  # the less tissue a query has, the more chance moves its distance
 
 
 class FamiliarTiles:
@@ -62,7 +62,7 @@ class FamiliarTiles:
     ) -> float:
         """Up to 1 for ordinary tissue. It is 0 where too few patients are allowed to tell."""
         counted = np.ones(len(self._slots), bool) if allowed is None else allowed[self._slots]
-        if (patients := np.count_nonzero(counted)) < FEWEST_PATIENTS:
+        if np.count_nonzero(counted) < FEWEST_PATIENTS:
             return 0
         distances, shares, area_um2 = [], [], 0.0
         for look, weight in zip(looks, weights.tolist(), strict=True):
@@ -78,7 +78,6 @@ class FamiliarTiles:
             np.concatenate(distances), _QUANTILE, weights=shares, method="inverted_cdf"
         )
         margin = 1 + _MARGIN_OF_ONE_TILE * self.tile_um / math.sqrt(area_um2)
-        margin *= 1 + _MARGIN_OF_ONE_PATIENT / patients
         return float(distance) / (self._ordinary * margin)
 
     def _distances(self, tiles: Floats) -> Floats:
