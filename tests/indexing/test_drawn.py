@@ -7,6 +7,7 @@ from napari_shir.model.pretrained import default_encoder
 from napari_shir.model.runtimes import fastest_runtime
 from napari_shir.search.projection import Projection
 from napari_shir.slides import Rect
+from napari_shir.slides.polygon import bounding_rect
 from sections import GLASS, HE, saved, speckled
 
 DENSE = (195, 115, 175), (70, 40, 120), 0.5
@@ -85,6 +86,13 @@ def test_the_searched_extent_is_inside_the_slide_and_wide_enough(draw, rect, pol
     drawn = draw(rect, polygon)
     assert drawn.searched == searched
     assert (drawn.look.width_um, drawn.look.height_um) == (searched.width, searched.height)
+
+
+@pytest.mark.parametrize(
+    "polygon", [[(100, 100), (400, 400), (250, 250)], [(-1e9, -1e9), (1e9, 300), (-1e9, 1e9)]]
+)
+def test_a_polygon_with_no_area_or_far_corners_has_a_look(draw, polygon):
+    assert np.isfinite(draw(bounding_rect(polygon), polygon).look.vectors).all()
 
 
 def test_a_slide_smaller_than_a_tile_is_searched_whole(draw, image):

@@ -99,13 +99,13 @@ class _Area:
     def candidates(self) -> list[Tile]:
         """Those that may hold drawn tissue, so ordered that any first part is spread."""
         rows, columns = len(self._tops), len(self._lefts)
-        wanted = np.ones((rows, columns), bool)
+        wanted: Mask = np.ones((rows, columns), bool)
         if wanted.size > MAX_VIEW_TILES:
             px = max(1, min(_SURVEY_PX_PER_TILE, _MAX_MASK_SIDE_PX // max(rows, columns)))
             size = columns * px, rows * px
             whole = Rect(0, 0, self.width_px, self.height_px)
             mask = self._slide.read_tissue(self._box, *size).mask & self._drawn(whole, size)
-            wanted = mask.reshape(rows, px, columns, px).any((1, 3))
+            wanted = mask.reshape(rows, px, columns, px).sum((1, 3)) > 0
         return TileGrid.spread(Tile(column, row) for row, column in np.argwhere(wanted).tolist())
 
     def read(self, tile: Tile) -> _DrawnTile | None:
@@ -165,7 +165,7 @@ def _cover(length_px: int) -> tuple[list[int], Floats]:
     holders = np.zeros(length_px, np.float32)
     for start in starts:
         holders[start : start + TILE_PX] += 1
-    return starts, 1 / holders
+    return starts, np.reciprocal(holders)
 
 
 def _mirrored_outside(pixels: Pixels, drawn: Mask) -> Pixels:
