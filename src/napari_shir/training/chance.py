@@ -18,6 +18,7 @@ from napari_shir.library import Case
 from napari_shir.metrics.calibration import Values
 from napari_shir.metrics.precision import label_matrix, labels_of
 from napari_shir.metrics.splits import patient_order
+from napari_shir.training.first_fit import FirstFit
 
 _SHUFFLES = 2_000
 _CLEAR_P, _LEAST_P = 0.001, 0.01
@@ -37,8 +38,11 @@ class Guesses:
     logits: Values  # cases × labels
 
 
-def at_chance(trial: Guesses | None, cases: Sequence[Case], features: Rows) -> str | None:
+def at_chance(
+    trial: Guesses | None, cases: Sequence[Case], features: Rows, first_fit: FirstFit | None = None
+) -> str | None:
     """Why the model is no better than chance, if so. `features` are its cases', before training."""
+    p_value = 1.0
     if trial and len({case.labels for case in trial.cases}) > 1:
         gain, p_value = _test_trial(trial)
         if p_value <= _CLEAR_P:
@@ -49,7 +53,10 @@ def at_chance(trial: Guesses | None, cases: Sequence[Case], features: Rows) -> s
     if trial is None and len(own) < _FEWEST_PATIENTS:
         return None
     # A small archive cannot give a small p-value, so the bar rises with its size.
-    is_learnable = _test_features(own, means) <= max(_LEAST_P, 1 / len(own))
+    most_p = max(_LEAST_P, 1 / len(own))
+    is_learnable = _test_features(own, means) <= most_p
+    if first_fit and not is_learnable:  # a small lesion hardly shows in its case's mean
+        is_learnable = p_value <= most_p or first_fit.beats_chance()
     return None if is_learnable else _reason(trial)
 
 

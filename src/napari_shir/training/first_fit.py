@@ -7,7 +7,9 @@ guess made from the other cases, so that no guess can confirm itself. The guesse
 cases best go on.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,6 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from napari_shir.library import Case
-from napari_shir.metrics.precision import labels_of
 from napari_shir.model.codes import Floats, unit
 from napari_shir.model.tile_scorer import TileScorer
 from napari_shir.progress import Progress
@@ -31,7 +32,15 @@ _OTHERS_WEIGHT = 0.5  # of the best matches in cases without the label, which a 
 _SHRINKAGE = 0.05  # of the mean variance, in whitening
 _GUESSES, _GUESSES_AT_ONCE = 1024, 128
 _HEATS = ((1, 128), (3, 16), (6, 1))  # rounds of matching, and how many guesses then go on
+_SHUFFLES_A_LABEL, _MOST_SHUFFLES = 19, 99  # p ≤ 0.05, for the best of the labels
 _CLEAR_T, _NEAR_BEST = 7.0, 0.85  # the best of so many guesses reaches a t of about 5 by chance
+
+
+class FirstFit(NamedTuple):
+    """A scorer, and a slow test of whether it has found more than chance would."""
+
+    scorer: TileScorer
+    beats_chance: Callable[[], bool]
 
 
 class _Guesses(NamedTuple):
@@ -47,41 +56,67 @@ def fit_scorer(
     projection: Projection,
     seed: int,
     progress: Progress,
-) -> TileScorer | None:
+) -> FirstFit | None:
     """`tiles_of` gives up to `TILES_A_CASE` of a case's vectors. None if there are too few cases.
 
     A label that no tissue marks, such as "normal", is left out.
     """
     drawn = {(c.patient_key, c.labels): c for c in (cases[n] for n in draw_cases(cases, seed))}
-    read = [(case, tiles_of(case)) for case in list(drawn.values())[:_MOST_CASES]]
-    if not (read := [(case, tiles) for case, tiles in read if len(tiles)]):
+    read, taken = [], list(drawn.values())[:_MOST_CASES]
+    for done, case in enumerate(taken, 1):
+        if len(tiles := tiles_of(case)):
+            read.append((case, tiles))
+        progress("Sampling the tissue index", done, len(taken))
+    if not read:
         return None
     cases, size = [case for case, _ in read], max(len(tiles) for _, tiles in read)
     # A small case's tiles are repeated, so that the same share of every case is matched.
     bags = np.stack([np.resize(tiles, (size, projection.width)) for _, tiles in read])
     del read
     centre, whitening = _whitening(bags.reshape(-1, projection.width))
-    found, labels = {}, labels_of(cases)
-    for done, label in enumerate(labels):
-        progress("Finding the telling tissue", done, len(labels))
+
+    def sides(label: str) -> tuple[Tensor, int]:
+        """The tiles of some cases with the label and then of some without, and how many have it."""
         has_label = np.array([label in case.labels for case in cases])
         own, others = (np.flatnonzero(side)[:_MOST_A_SIDE] for side in (has_label, ~has_label))
-        if min(len(own), len(others)) >= _FEWEST_A_SIDE:
-            tiles = torch.from_numpy(unit((bags[[*own, *others]] - centre) @ whitening))
-            found[label] = _best_guess(tiles, len(own), seed)
-    progress("Finding the telling tissue", len(labels), len(labels))
+        return torch.from_numpy(unit((bags[[*own, *others]] - centre) @ whitening)), len(own)
+
+    counts = Counter(label for case in cases for label in case.labels)
+    labels = sorted(x for x, n in counts.items() if min(n, len(cases) - n) >= _FEWEST_A_SIDE)
+    found = {}
+    for done, label in enumerate(labels, 1):
+        if (guess := _best_guess(*sides(label), seed)).t_values > 0:
+            found[label] = guess
+        progress("Finding the telling tissue", done, len(labels))
     if not found:
         return None
-    least = min(_CLEAR_T, _NEAR_BEST * max(float(guess.t_values) for guess in found.values()))
-    if not (found := {x: guess for x, guess in found.items() if guess.t_values >= least > 0}):
-        return None
+    best_t, best = max((float(guess.t_values), label) for label, guess in found.items())
+    least = min(_CLEAR_T, _NEAR_BEST * best_t)
+    found = {label: guess for label, guess in found.items() if guess.t_values >= least}
     directions, _, highs, lows = (torch.cat(x).numpy() for x in zip(*found.values(), strict=True))
     axes = projection.axes @ whitening
     offset = -projection.centre @ axes - centre @ whitening
     # Every label's best matches then score about 1 in its own cases, and 0 in the others.
-    return TileScorer(
-        tuple(found), axes, offset, directions.T / (highs - lows), lows / (lows - highs)
+    weight, bias = directions.T / (highs - lows), lows / (lows - highs)
+    shuffles = min(_SHUFFLES_A_LABEL * len(labels), _MOST_SHUFFLES)
+    return FirstFit(
+        TileScorer(tuple(found), axes, offset, weight, bias),
+        partial(_beats_shuffles, *sides(best), best_t, shuffles, seed, progress),
     )
+
+
+def _beats_shuffles(
+    tiles: Tensor, own: int, t_value: float, shuffles: int, seed: int, progress: Progress
+) -> bool:
+    """Whether no shuffle of the label among the cases lets the search part them as well."""
+    random = np.random.default_rng(seed)
+    for done in range(1, shuffles + 1):
+        order = random.permutation(len(tiles))
+        is_same = (order[:own] < own).all()
+        if not is_same and _best_guess(tiles[order], own, seed).t_values >= t_value:
+            return False
+        progress("Testing the first fit against chance", done, shuffles)
+    return True
 
 
 def _whitening(vectors: Floats) -> tuple[Floats, Floats]:

@@ -22,7 +22,6 @@ from napari_shir.metrics.splits import hold_out
 from napari_shir.model.card import ModelCard, Tuned, Validation
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.evidence import first_guess, stain_density
-from napari_shir.model.tile_scorer import TileScorer
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ArchiveIndex
@@ -38,6 +37,7 @@ from napari_shir.training.examples import (
     by_case,
     suspects,
 )
+from napari_shir.training.first_fit import FirstFit
 from napari_shir.training.loop import fit_networks
 from napari_shir.training.recipes import Recipe
 from napari_shir.training.sampling import CaseRegions, TileSampler, slide_mpps
@@ -69,8 +69,8 @@ class Basis:
     scale_was_chosen: bool = False
     tuned: Tuned | None = None
     tuned_on: Sequence[Case] = ()  # chose the scale or tuned the encoder, so cannot validate
-    scorer: TileScorer | None = None
-    scored_on: Sequence[Case] = ()  # made the scorer, so cannot validate either
+    first_fit: FirstFit | None = None
+    first_fit_on: Sequence[Case] = ()  # so these cannot validate either
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ class Fitted:
     examples: list[Example]
     held_out: set[str]  # case ids
     trial: Trial | None
+    first_fit: FirstFit | None = None
 
     def learned_cases(self, basis: Basis) -> dict[str, LearnedCase]:
         """By id, for the catalogue."""
@@ -116,9 +117,10 @@ def settle_basis(
     cases = [own[0].case for own in by_case(paths)]
     held_out = hold_out(cases, never={case.patient_key for case in basis.tuned_on})
     taught = [path for path in paths if path.case.case_id not in held_out]
-    if scorer := first_fit(taught, index, recipe.seed, progress):
-        basis = replace(basis, scorer=scorer, scored_on=[own[0].case for own in by_case(taught)])
-    paths = with_fields(paths, index, scorer, progress)
+    if found := first_fit(taught, index, recipe.seed, progress):
+        seen = [case for case in cases if case.case_id not in held_out]
+        basis = replace(basis, first_fit=found, first_fit_on=seen)
+    paths = with_fields(paths, index, found.scorer if found else None, progress)
     return _with_encoder(basis, paths, held_out, recipe, source, progress, chart), paths
 
 
@@ -167,6 +169,7 @@ def fit_model(
     labels = require_labels(cases, list(source.problems))
     regions = _case_regions(paths)
     usual = source.usual_scale([mpp for mpp in slide_mpps(regions) if supports(mpp, basis.scale)])
+    scorer = basis.first_fit.scorer if basis.first_fit else None
     created = datetime.now(UTC)
     name = dated_name(recipe.name)
     card = ModelCard(
@@ -178,7 +181,7 @@ def fit_model(
         architecture=recipe.architecture,
         dranet_vote=recipe.dranet_votes[0],
         ranks_by_hash=recipe.ranks_by_hash,
-        telling_labels=basis.scorer.labels if basis.scorer else (),
+        telling_labels=scorer.labels if scorer else (),
         recipe=recipe.model_dump(),
         tuned=basis.tuned,
     )
@@ -186,9 +189,9 @@ def fit_model(
     def fit(chosen: Sequence[Example], stage: str, asked: Sequence[Example] = ()) -> TrainedModel:
         curve = Curve(stage, progress, chart)
         networks = fit_networks(chosen, basis.encoder, labels, recipe, curve, asked)
-        return TrainedModel(name, card, basis.encoder, basis.pretrained, networks, basis.scorer)
+        return TrainedModel(name, card, basis.encoder, basis.pretrained, networks, scorer)
 
-    seen = {case.patient_key for case in (*basis.tuned_on, *basis.scored_on)}
+    seen = {case.patient_key for case in (*basis.tuned_on, *basis.first_fit_on)}
     held_out = hold_out(cases, never=seen)
     patients = {case.patient_key for case in cases if case.case_id in held_out}
     if len(held_out) >= _FEWEST_HELD_OUT and len(patients) > 1:
@@ -200,7 +203,7 @@ def fit_model(
     model = fit(examples, FINAL_FIT)
     ids = {case.case_id for case in cases}
     _fit_evidence(model, [c for c in regions if c.case.case_id in ids], recipe, source, progress)
-    return Fitted(model, examples, held_out, trial)
+    return Fitted(model, examples, held_out, trial, basis.first_fit)
 
 
 def require_labels(cases: Sequence[Case], problems: Sequence[str] = ()) -> tuple[str, ...]:

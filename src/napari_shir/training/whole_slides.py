@@ -24,14 +24,14 @@ from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.slides import Region, SlideFile
 from napari_shir.slides.tissue_vectors import TissueVectors
-from napari_shir.training.first_fit import TILES_A_CASE, fit_scorer
+from napari_shir.training.first_fit import TILES_A_CASE, FirstFit, fit_scorer
 
 _SLIDES_WORTH_OF_FIELDS = 3  # in one case, however many slides it has
 
 
 def first_fit(
     paths: Sequence[ArchivePath], index: ArchiveIndex, seed: int, progress: Progress
-) -> TileScorer | None:
+) -> FirstFit | None:
     """Fitted on these paths' cases. None where none of their slides needs fields."""
     slides: defaultdict[str, dict[SlideFile, None]] = defaultdict(dict)
     for path in paths:
