@@ -117,7 +117,8 @@ def compare_slides(
     plain = with_fields(paths, index, None, source.progress)
     examples = source.examples(model.pretrained, model.scale, plain, exact_windows=False)
     features = partial(_mean_features, examples)
-    reason = at_chance(trial.guesses if trial else None, [e.case for e in examples], features)
+    guesses = trial.guesses if trial else None
+    reason = at_chance(guesses, [e.case for e in examples], features, fitted.first_fit)
     if trial is None:
         return Verdict(Standings(), reason)
     new, roster, held = trial.scores, trial.ranking.roster, trial.ranking.queries
