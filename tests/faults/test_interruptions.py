@@ -65,6 +65,7 @@ def test_killed_indexing_keeps_what_it_had_written(library, answers_as_before, f
     assert mishaps.index(library.root).encoded_tiles < tile_count
     assert tissue_contents(store.current(rereads=True)) == unbroken
     assert store.pack_folders() == [store.current().folder]
+    assert not list(library.features_folder.rglob(".*"))
     assert answers_as_before()
 
 

@@ -25,7 +25,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from napari_shir.atomic import staged, staging_folder
+from napari_shir.atomic import abandoned, staged, staging_folder
 from napari_shir.library.pack_files import explaining_failure
 from napari_shir.library.tissue_packs import (
     DAMAGE,
@@ -179,6 +179,7 @@ class TissueStore:
         with ExitStack() as stack:
             with explaining_failure(self.folder):
                 folder = stack.enter_context(staging_folder(self.folder.parent))
+                (folder / "begun").touch()  # so that it is known at once if a kill has left it
                 if len(self.folders) > 1:  # what is added to the library's generations goes here
                     for shared in filter(None, (self.newest(), self.current())):
                         shared.folder.mkdir(parents=True, exist_ok=True)
@@ -195,6 +196,8 @@ class TissueStore:
             if not lock.is_locked:
                 while_waiting()
         try:
+            for leftover in abandoned(self.folder.parent):
+                shutil.rmtree(leftover, ignore_errors=True)
             yield
         finally:
             lock.release()
