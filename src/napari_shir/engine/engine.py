@@ -262,6 +262,7 @@ class Engine:
                 frozen = self._encoders_for(serving.mark).frozen
                 store = TissueStore(self.library, frozen.encoder.digest)
                 report = index_archive(store, frozen, self._progress, scheduler)
+                serving.images()
             _ = serving.snapshot.reports
         return report
 
