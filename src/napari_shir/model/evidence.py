@@ -11,7 +11,8 @@ from napari_shir.model.encoder import CELLS
 from napari_shir.slides import TILE_PX, Pixels
 from napari_shir.slides.tissue import MIN_TISSUE_SHARE
 
-_RIDGE = 1.0
+_RIDGE, _SUSPECTS_RIDGE = 1.0, 0.1  # a better first guess bears a closer fit
+_LESION_AMONG_SUSPECTS = 0.4  # of a case's cells, when half of its tiles are suspects
 _ROUNDS = 3
 _FIRST_GUESS_WEIGHT = 0.5
 _STEEPNESS = 2.0  # the log-odds of a label's own strong cells, and minus those of other cases'
@@ -62,7 +63,12 @@ class EvidenceHead(nn.Module):
         return (logits.sigmoid().clamp(min=1e-3) * is_tissue[..., None]).half().numpy()
 
     def fit(
-        self, cells: Sequence[Tensor], guesses: Sequence[Tensor], truth: Tensor, weights: Tensor
+        self,
+        cells: Sequence[Tensor],
+        guesses: Sequence[Tensor],
+        truth: Tensor,
+        weights: Tensor,
+        has_suspects: bool = False,
     ) -> None:
         """For each case, its cells and a `first_guess` at them; `truth` is cases × labels."""
         sizes = torch.tensor([part.numel() for part in guesses])
@@ -75,13 +81,16 @@ class EvidenceHead(nn.Module):
         features /= spread
         mean = (share * features).sum(0)
         features -= mean
-        gram = (share * features).T @ features + _RIDGE * torch.eye(len(spread))
+        ridge = _SUSPECTS_RIDGE if has_suspects else _RIDGE
+        gram = (share * features).T @ features + ridge * torch.eye(len(spread))
 
         has_label = truth.repeat_interleave(sizes, dim=0)
         prior = _standardised(torch.cat([part.flatten() for part in guesses])[:, None])
         guess = prior
         for _ in range(_ROUNDS + 1):
             target = has_label * torch.cat(list(map(_ranks, guess.split(sizes.tolist()))))
+            if has_suspects:  # the rest of a whole slide is no part of its lesion
+                target = (1 - (1 - target) / _LESION_AMONG_SUSPECTS).clamp(min=0).sqrt()
             weight = torch.linalg.solve(gram, features.T @ (share * target))
             scores = features @ weight
             guess = _standardised(scores) + _FIRST_GUESS_WEIGHT * prior

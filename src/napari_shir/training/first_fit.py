@@ -29,11 +29,13 @@ _MOST_CASES = 600
 _FEWEST_A_SIDE, _MOST_A_SIDE = 3, 48  # patients with a label, and without it
 _MATCHED_SHARE = 0.02  # of a case's tiles
 _OTHERS_WEIGHT = 0.5  # of the best matches in cases without the label, which a guess moves from
-_SHRINKAGE = 0.05  # of the mean variance, in whitening
+_LEAST_SHRINKAGE = 0.05  # of the mean variance, in whitening
 _GUESSES, _GUESSES_AT_ONCE = 1024, 128
 _HEATS = ((1, 128), (3, 16), (6, 1))  # rounds of matching, and how many guesses then go on
+# Among a few cases, some guess always has a tiny gap with no spread. The prior moderates its t.
+_PRIOR_CASES, _PRIOR_SPREAD = 10, 0.1
 _SHUFFLES_A_LABEL, _MOST_SHUFFLES = 19, 99  # p ≤ 0.05, for the best of the labels
-_CLEAR_T, _NEAR_BEST = 7.0, 0.85  # the best of so many guesses reaches a t of about 5 by chance
+_CLEAR_T, _NEAR_BEST = 5.0, 0.8  # a label is kept if its t is this high, or this near the best
 
 
 class FirstFit(NamedTuple):
@@ -124,7 +126,9 @@ def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
     covariance = np.cov(vectors[:: 1 + len(vectors) // 50_000], rowvar=False)
     spread = np.sqrt(covariance.diagonal().clip(1e-12))
     variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
-    whitening = axes / spread[:, None] / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-9)
+    # Whitening a small sample fully would leave no two of its tiles alike.
+    shrinkage = (_LEAST_SHRINKAGE + len(variances) / len(vectors)) * variances.mean()
+    whitening = axes / spread[:, None] / np.sqrt(variances + shrinkage + 1e-9)
     return vectors.mean(0), whitening.astype(np.float32)
 
 
@@ -152,6 +156,7 @@ def _refined(tiles: Tensor, own: int, directions: Tensor, rounds: int) -> _Guess
         directions = matches.sum(0)
         best = (normalize(directions - matches, dim=-1) @ tiles.mT).topk(count)
     high, low = best.values.mean(2).split([own, others])
-    variance = ((own - 1) * high.var(0) + (others - 1) * low.var(0)) / (len(tiles) - 2)
-    t_values = (high.mean(0) - low.mean(0)) / (variance * (1 / own + 1 / others) + 1e-12).sqrt()
+    squares = (own - 1) * high.var(0) + (others - 1) * low.var(0)
+    variance = (squares + _PRIOR_CASES * _PRIOR_SPREAD**2) / (len(tiles) - 2 + _PRIOR_CASES)
+    t_values = (high.mean(0) - low.mean(0)) / (variance * (1 / own + 1 / others)).sqrt()
     return _Guesses(normalize(directions), t_values, high.mean(0), low.mean(0))

@@ -281,4 +281,5 @@ def _fit_evidence(
     cells = [own.kept[0] for own in sample]
     guesses = [first_guess(own.kept[1], own.suspect_tiles) for own in sample]
     weights = torch.from_numpy(balanced_weights(truth))
-    model.networks.evidence.fit(cells, guesses, torch.from_numpy(truth), weights)
+    has_suspects = any(own.suspect_tiles for own in sample)
+    model.networks.evidence.fit(cells, guesses, torch.from_numpy(truth), weights, has_suspects)
