@@ -1,9 +1,9 @@
 """Training's time and peak memory as the archive grows: python benchmarks/training_scale.py
 
 The features are SYNTHETIC: noise around a centre for each label, written straight into the feature
-store. So no time goes on the encoder, and nothing here is evidence of accuracy. From there it is
-`shir train`'s own run with a frozen encoder: the trial, the final fit and the checks.
-With --index it goes on to build the search index.
+store and the tissue index. So no time goes on the encoder, and nothing here is evidence of
+accuracy. From there it is `shir train`'s own run with a frozen encoder: the first fit, the trial,
+the final fit and the checks.
 """
 
 import argparse
@@ -14,20 +14,26 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from figures import Figures, watching_memory
 
+from napari_shir.indexing.tissue_tasks import searchable_entry
 from napari_shir.library import FeatureSpec, FeatureStore, Library
 from napari_shir.library.features import write_pack
 from napari_shir.library.labels import set_labels
 from napari_shir.library.path_rows import insert_path, insert_views
 from napari_shir.library.slide_rows import save_slide
+from napari_shir.library.tissue_packs import PackEntry, Span
+from napari_shir.library.tissue_store import Fit, TissueStore
 from napari_shir.paths import Origin, View
+from napari_shir.search.projection import Projection
 from napari_shir.slides import TILE_PX, Region, SlideFile, Tile
 from napari_shir.slides.identity import fingerprint
+from napari_shir.slides.tissue_vectors import TissueVectors
 
 SCALE = 1.0
 LABELS = 6
@@ -58,7 +64,7 @@ PAPER = Size("The paper's size", 1000, 10_000, 8, 6)  # 15 × 11 = 165 windows
 
 
 def write_library(root: Path, size: Size) -> None:
-    """A case is one slide of flat colour, with its views one below the other."""
+    """A case is one slide of flat colour, and a reading with its views one below the other."""
     from napari_shir.model.pretrained import default_encoder
 
     library, random = Library(root), np.random.default_rng(0)
@@ -81,7 +87,7 @@ def write_library(root: Path, size: Size) -> None:
             db.execute("UPDATE slides SET case_id = ? WHERE id = ?", (name, slide.id))
             set_labels(db, "case", name, [f"Synthetic {number % LABELS}"])
             views = [View(slide.id, 0, n * height, width, height) for n in range(count)]
-            insert_views(db, insert_path(db, Origin.PROPOSED), views)
+            insert_views(db, insert_path(db, Origin.IMPORTED), views)
             regions.append([Region(slide, view.rect) for view in views])
     features, tiles_of = {}, {}
     with store.writing():
@@ -95,17 +101,35 @@ def write_library(root: Path, size: Size) -> None:
             if len(features) + len(own) * len(tiles) > TILES_A_PACK or own is regions[-1]:
                 store.add(write_pack(store.folder, store.spec, features, tiles_of))
                 features, tiles_of = {}, {}
+    write_tissue_index(library, encoder, [own[0].slide for own in regions], pools)
 
 
-def train(root: Path, size: Size, epochs: int, builds_index: bool) -> Cost:
+def write_tissue_index(library: Library, encoder, slides: list[SlideFile], pools) -> None:
+    """Every tile of every slide, drawn from its label's pool of features."""
+    random, fit = np.random.default_rng(1), Fit(SCALE, 16, 16 * len(slides))
+    sample = np.concatenate([pool[:256, 0, 0] for pool in pools], dtype=np.float32)
+    projection = Projection.fit(sample, encoder.channel_groups)
+    pools = [projection(pool).astype(np.float16) for pool in pools]
+
+    def entry(number: int, slide: SlideFile) -> PackEntry:
+        shape = slide.height // TILE_PX, slide.width // TILE_PX
+        tiles = np.argwhere(np.ones(shape))[:, ::-1].astype(np.int32)
+        vectors = pools[number % LABELS][random.choice(NOISE_TILES, len(tiles))]
+        tissue, key = np.ones(vectors.shape[:3], np.float16), slide.content_key
+        whole = TissueVectors(key, SCALE, TILE_PX, tiles, tiles * TILE_PX, vectors, tissue, True)
+        return searchable_entry(whole, Span(0, len(tiles), len(tiles)), fit)
+
+    store = TissueStore(library, encoder.digest)
+    store.serve(store.add_generation(fit, projection.arrays(), starmap(entry, enumerate(slides))))
+
+
+def train(root: Path, size: Size, epochs: int) -> Cost:
     from napari_shir.training import job
     from napari_shir.training.recipes import RECIPES
 
     # With no least number of steps and few tiles of evidence, fixed costs hide little growth.
     changes = {"epochs": epochs, "min_steps": 1, "evidence_tiles": 48}
     RECIPES["frozen"] = RECIPES["frozen"].model_copy(update=changes)
-    if not builds_index:
-        job.build_index = lambda *arguments: None
     stages: Counter[str] = Counter()
 
     def progress(stage: str, done: int, total: int) -> None:
@@ -118,18 +142,18 @@ def train(root: Path, size: Size, epochs: int, builds_index: bool) -> Cost:
     options = job.TrainOptions("frozen", SCALE, activate=True)
     with watching_memory() as sizes:
         report = job.train(Library(root), options, progress)
-    if report.cases != size.cases or "Indexing" in stages:
+    if report.cases != size.cases or any(stage.startswith("Indexing") for stage in stages):
         raise RuntimeError("The run did not train on exactly the stored features.")
     seconds, cpu_seconds = time.perf_counter() - start_s, time.process_time() - start_cpu_s
     return Cost(seconds, cpu_seconds, max(sizes) / 1e9, stages)
 
 
-def measure(size: Size, epochs: int, builds_index: bool, figures: Figures) -> Cost:
+def measure(size: Size, epochs: int, figures: Figures) -> Cost:
     fresh = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory(prefix="shir-training-") as folder:
         write_library(Path(folder), size)
         with ProcessPoolExecutor(1, fresh) as pool:
-            cost = pool.submit(train, Path(folder), size, epochs, builds_index).result()
+            cost = pool.submit(train, Path(folder), size, epochs).result()
     tiles = size.views * size.columns * size.rows
     print(f"{size.name}: {size.cases:,} cases, {size.views:,} views, {tiles:,} tiles", flush=True)
     figures.note("time", [cost.seconds], " s")
@@ -142,16 +166,14 @@ def measure(size: Size, epochs: int, builds_index: bool, figures: Figures) -> Co
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=1, help="the default recipe has 20")
-    parser.add_argument("--index", action="store_true", help="also build the search index")
     parser.add_argument("--shrink", type=int, default=1, help="divide every size, to try it out")
     arguments = parser.parse_args()
-    index = "with" if arguments.index else "without"
-    figures = Figures(f"Training (synthetic features, {index} index, epochs: {arguments.epochs})")
+    figures = Figures(f"Training (synthetic features, epochs: {arguments.epochs})")
     sizes = [
         Size(s.name, s.cases // arguments.shrink, s.views // arguments.shrink, s.columns, s.rows)
         for s in (COLON, TENFOLD, PAPER)
     ]
-    costs = [measure(size, arguments.epochs, arguments.index, figures) for size in sizes]
+    costs = [measure(size, arguments.epochs, figures) for size in sizes]
     print("Growth over the colon cohort's size")
     for size, cost in zip(sizes[1:], costs[1:], strict=True):
         growth = round(size.views * size.columns * size.rows / sizes[0].views)

@@ -8,11 +8,12 @@ import torch
 from PIL import Image
 
 from napari_shir.library import Library, TileFeatures
-from napari_shir.model.codes import UntrainedModel, unit
+from napari_shir.model.codes import unit
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.runtimes import TorchRuntime, fastest_runtime
 from napari_shir.model.stages import TrainableTail
 from napari_shir.model.trained import TrainedModel
+from napari_shir.search.projection import Projection, normalised
 from napari_shir.slides import Tile
 
 
@@ -38,12 +39,12 @@ def tuned(encoder, tiles):
     return Encoder(encoder.card, backbone)
 
 
-def vectors(model, features):
-    """Views of one tile, in which no error is averaged away."""
+def vectors(model, projection, features):
+    """Of views of one tile, in which no error is averaged away. The last are the tissue index's."""
     codes = model.code_views([TileFeatures((Tile(0, 0),), tile[None]) for tile in features])
-    paths = model.code_paths([[code] for code in codes])
-    parts = [c.row for c in codes], [c.look for c in codes], [path.vector for path in paths]
-    return [unit(np.stack(part)) for part in parts]
+    shares = [list(path.shares.values()) for path in model.code_paths([[code] for code in codes])]
+    looks = normalised(projection(features).mean((1, 2)))
+    return [unit(np.stack(part)) for part in ([code.embedding for code in codes], shares, looks)]
 
 
 def top_five(queries, archive):
@@ -60,9 +61,10 @@ def test_view_vectors_and_matches_are_kept_whichever_runtime_made_each_side(
     assert (encoder.digest != model.encoder.digest) == is_tuned
     runtimes = TorchRuntime(encoder, "cpu", torch.float32), fastest_runtime(encoder, tmp_path)
     features = [runtime(tiles) for runtime in runtimes]
-    for each in (model, UntrainedModel(encoder, model.scale)):
-        plain, fast = (vectors(each, found) for found in features)
-        assert min((a * b).sum(1).min() for a, b in zip(plain, fast, strict=True)) >= 0.99
-        expected = top_five(plain[2], plain[2])
-        for queries, archive in ((fast, fast), (fast, plain), (plain, fast)):
-            assert top_five(queries[2], archive[2])[expected].mean() >= 0.9
+    cells = features[0].reshape(-1, encoder.channels).astype(np.float32)
+    projection = Projection.fit(cells, encoder.channel_groups)
+    plain, fast = (vectors(model, projection, found) for found in features)
+    assert min((a * b).sum(1).min() for a, b in zip(plain, fast, strict=True)) >= 0.99
+    expected = top_five(plain[2], plain[2])
+    for queries, archive in ((fast, fast), (fast, plain), (plain, fast)):
+        assert top_five(queries[2], archive[2])[expected].mean() >= 0.9

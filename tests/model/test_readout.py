@@ -33,8 +33,8 @@ def test_evidence_finds_the_lesion_not_merely_the_densest_cells():
     density[::2, :, 5:] += 1
     head = EvidenceHead(6, 2)
     head.fit(list(cells), list(density), torch.eye(2)[torch.arange(20) % 2], torch.ones(20))
-    pink = torch.tensor([200, 120, 190], dtype=torch.uint8).expand(4, 224, 224, 3).numpy().copy()
-    pink[:, 96:128] = 255
-    by_row = head.read(cells[0].numpy(), pink)[..., 0].mean((0, 2))
+    tissue = torch.ones(4, 7, 7)
+    tissue[:, 3] = 0
+    by_row = head.read(cells[0].numpy(), tissue.numpy())[..., 0].mean((0, 2))
     assert by_row[5:].min() > by_row[:5].max() + 0.2
     assert by_row[3] == 0

@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
-from scipy.special import softmax
 
 from cohorts import shir
 from napari_shir import Engine, Library
 from napari_shir.engine import TrainOptions
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.metrics.calibration import cross_fitted_shares, fit_temperature
 from napari_shir.training.chance import Guesses, at_chance
 from reporting import write_table
 from tensors import case
@@ -58,13 +56,3 @@ def test_slides_that_say_nothing_of_their_labels_are_held_back(untrained_library
     report = Engine(untrained_library).train(TrainOptions("quick"))
     assert "no better than chance" in report.reason
     assert untrained_library.state().active_model is None
-
-
-def test_no_case_judges_a_temperature_that_it_fitted():
-    logits, folds = np.tile([2.0, 0], (10, 1)), np.arange(10) // 5
-    truth = np.eye(2)[[0] * 5 + [0, 0, 0, 1, 1]]
-    shares = cross_fitted_shares(logits, truth, folds)
-    for own, others in ((0, slice(5, None)), (5, slice(5))):
-        temperature = fit_temperature(logits[others], truth[others])
-        assert shares[own] == pytest.approx(softmax(logits[own] / temperature))
-    assert shares[0, 0] < 0.65 < 0.9 < shares[5, 0]

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from cohorts import CARCINOMA
 from napari_shir import Engine
 from napari_shir.engine import TrainOptions
-from napari_shir.engine.view_coder import ViewCoder
 from napari_shir.library import FeatureStore, TileFeatures
 from napari_shir.library.archive import archive_paths
 from napari_shir.library.models import delete_model, stored_models
-from napari_shir.model.codes import feature_spec
 from napari_shir.model.graph import view_graph
 from napari_shir.model.pretrained import default_encoder
 from napari_shir.model.runtimes import fastest_runtime
@@ -34,7 +33,8 @@ def test_each_node_is_the_encoding_of_its_own_window(untrained_library, tmp_path
     runtime = fastest_runtime(default_encoder(tmp_path), tmp_path)
     tiles = [Tile(column, row) for column in range(2) for row in range(2)]
     found = encode_tiles(runtime, file.open(), TileGrid(file, 1.0), tiles, exact_windows=True)
-    graph = view_graph(TileFeatures(tuple(found), np.stack(list(found.values()))), True)
+    features = np.stack([own.quadrants for own in found.values()])
+    graph = view_graph(TileFeatures(tuple(found), features), True)
     assert len(graph.windows) == 9
     for window, (column, row) in zip(graph.windows, graph.positions.tolist(), strict=True):
         # The last tile of a row moves inward, and the window before it with it.
@@ -43,20 +43,23 @@ def test_each_node_is_the_encoding_of_its_own_window(untrained_library, tmp_path
         np.testing.assert_allclose(window, expected, rtol=2e-3, atol=2e-3)
 
 
-def test_paper_model_serves_exact_windows_and_ranks_by_hamming_distance(untrained_library, cohort):
+def test_paper_model_serves_exact_windows_and_ranks_by_hamming_distance(
+    untrained_library, cohort, tmp_path
+):
     library = untrained_library
     report = Engine(library).train(TrainOptions("paper", activate=True))
     model = TrainedModel.load(library.models_folder / report.model)
     assert not report.fine_tuned
     assert model.networks.dranet.view_network.gcns[0].steps[0].in_channels == 1280
 
-    regions = archive_paths(library)[0].regions
-    [stored, *_] = FeatureStore(library, feature_spec(model)).read(regions)
-    [asked, *_] = ViewCoder(model, library.cache_folder).tiles.features(regions)
-    np.testing.assert_array_equal(asked.quadrants, stored.quadrants)
+    stored = FeatureStore(library, model.feature_spec).read(archive_paths(library)[0].regions)
+    [expected] = model.code_paths([model.code_views(stored)])
+    copy = tmp_path / "copy.png"  # the same pixels, as a slide that the model has not learned from
+    slide = archive_paths(library)[0].regions[0].slide
+    Image.fromarray(slide.open().read(slide.bounds, slide.width, slide.height)).save(copy)
+    asked = Engine(library).recommend_slide(copy, mpp=1).differential
+    assert {d.label: d.share for d in asked} == pytest.approx(expected.shares, abs=1e-4)
 
-    vector = model.code_growing_path(model.code_views([asked])).vector
-    np.testing.assert_allclose(abs(vector[vector != 0]), [32**-0.5] * 32, rtol=1e-6)
     matches = Engine(library).recommend_slide(cohort.unseen, top=12).matches
     agreeing_bits = np.array([16 * (1 + match.score) for match in matches])
     assert len(matches) == 12
@@ -64,7 +67,7 @@ def test_paper_model_serves_exact_windows_and_ranks_by_hamming_distance(untraine
 
     switch_to(library, next(m for m in stored_models(library) if m.is_untrained), no_progress)
     delete_model(library, report.model)
-    assert not FeatureStore(library, feature_spec(model)).folder.exists()
+    assert not FeatureStore(library, model.feature_spec).folder.exists()
 
 
 def test_equal_codes_are_a_collapse_even_where_the_differential_is_right(

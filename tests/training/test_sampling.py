@@ -7,7 +7,7 @@ from napari_shir.library import FeatureSpec, FeatureStore, Library
 from napari_shir.library.features import write_pack
 from napari_shir.model.graph import view_graph
 from napari_shir.progress import no_progress
-from napari_shir.slides import Region, SlideFile, describe_slide
+from napari_shir.slides import Rect, Region, SlideFile, describe_slide
 from napari_shir.training import batches
 from napari_shir.training.augment import variants
 from napari_shir.training.batches import Cut, GraphCache, balanced_weights, draw_parts
@@ -56,7 +56,18 @@ def test_probe_takes_the_middle_one_of_equally_good_scales(tmp_path):
 def test_sample_stays_within_its_budget(tmp_path):
     sampler = TileSampler(scale=0.5, budget=24, most_a_case=16, seed=0, threads=2)
     taken = sampler.take(striped_cases(tmp_path, 2), lambda t, _: len(t), "", no_progress)
-    assert [count for _, count in taken] == [4] * 6
+    assert [own.kept for own in taken] == [4] * 6
+
+
+def test_half_of_a_cases_sample_is_from_its_suspect_fields(tmp_path):
+    pixels = np.full((700, 700, 3), (180, 100, 170), np.uint8)
+    pixels[:224, :448, 1] = 130
+    Image.fromarray(pixels).save(tmp_path / "slide.png")
+    slide = describe_slide(tmp_path / "slide.png", 1)
+    suspect, rest = Region(slide, Rect(0, 0, 448, 224)), Region(slide, Rect(0, 224, 700, 476))
+    own = CaseRegions(case("one", "a"), [suspect, rest], telling=[suspect], are_suspects=True)
+    [found] = TileSampler(1, 4, 4, 0, 1).take([own], lambda t, _: t[:, 0, 0, 1], "", no_progress)
+    assert (found.kept.tolist(), found.suspect_tiles) == ([130, 130, 100, 100], 2)
 
 
 def test_every_label_is_drawn_equally_often():

@@ -1,8 +1,6 @@
 import shutil
 from collections import Counter
 from dataclasses import replace
-from itertools import permutations
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,28 +13,25 @@ from napari_shir import Engine, Library
 from napari_shir.api.training import FINAL_FIT, HELD_OUT_LOSS, LOSS, TRIAL
 from napari_shir.engine import TrainOptions
 from napari_shir.errors import ModelError
-from napari_shir.library import CaseSource, import_cases
+from napari_shir.library import CaseSource, FeatureStore, import_cases
 from napari_shir.library.archive import archive_paths
 from napari_shir.library.model_cases import model_cases
 from napari_shir.library.models import delete_model, stored_model
 from napari_shir.library.removal import remove_case
 from napari_shir.metrics.calibration import calibration_error, fit_temperature
 from napari_shir.metrics.precision import label_matrix
-from napari_shir.metrics.retrieval import score_ranking
-from napari_shir.model.codes import PathCode
 from napari_shir.model.pretrained import DEFAULT_ENCODER
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import no_progress
 from napari_shir.samples import write_sample_slide
+from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.training import job
 from napari_shir.training.examples import ExampleSource
 from napari_shir.training.fitting import Basis, fit_model
 from napari_shir.training.recipes import RECIPES, Tuning
-from napari_shir.training.rivals import CHANCE, COSINE, IN_USE, NEW, PROBE, chance_scores
+from napari_shir.training.rivals import CHANCE, COSINE, IN_USE, NEW, PROBE, UNTRAINED
 from napari_shir.training.switching import switch_to
-from napari_shir.training.validation import CodedCase, score_queries, shortfall
 from napari_shir.training_options import ENCODER_LICENCES, RECIPE_NOTES
-from tensors import case, random_view
 
 BRIEF = {"epochs": 1, "min_steps": 10, "batch_size": 8, "evidence_tiles": 100, "probe_tiles": 100}
 
@@ -103,18 +98,24 @@ def test_patients_that_validate_and_calibrate_took_no_part_in_fine_tuning(tuned,
     tuned_on = {key for key, own in learned(library).items() if own.is_tuned_on}
     assert tuned_on == {c.case_id for c in library.cases()} - held
     assert set(report.validation) == {"P@5", "MAP", "top-1", "ECE"}
+    assert "DRA-Net has 15% of the vote" in report.validation_summary()
     assert Engine(library).recommend_slide(cohort.table.with_name("C2.tiff")).calibrated
     assert not Engine(library).recommend_slide(library.slides()[0].path).calibrated
 
 
-def test_the_neighbours_of_a_learned_case_owe_nothing_to_the_tuned_channels(tuned):
-    model = in_use(tuned[0])
-    view = random_view(np.random.default_rng(0), 2, 2, channels=model.encoder.channels)
-    other = replace(view, quadrants=view.quadrants.copy())
-    other.quadrants[..., : model.encoder.network_channels] = 0
-    first, second = model.code_views([view, other])
-    assert not np.allclose(first.look, second.look, atol=0.01)
-    np.testing.assert_allclose(first.appearance, second.appearance, rtol=1e-4, atol=1e-4)
+def test_a_views_attention_is_divided_by_where_the_leading_diagnosis_shows(tuned):
+    library, model = tuned[0], in_use(tuned[0])
+    regions = {path.case.labels: path.regions[0] for path in archive_paths(library)}
+    store = FeatureStore(library, model.feature_spec)
+    normal, carcinoma = store.read([regions[NORMAL,], regions[CARCINOMA,]])
+    mixed = replace(carcinoma, quadrants=carcinoma.quadrants.copy())
+    mixed.quadrants[0, 1, 0] = normal.quadrants.mean((0, 1, 2), np.float32)
+    code = model.code_growing_path(model.code_views([carcinoma.take([0]), mixed]))
+    assert max(code.shares, key=code.shares.get) == CARCINOMA
+    assert [cells.shape for cells in code.cell_attention] == [(1, 2, 2), (4, 2, 2)]
+    cells = code.cell_attention[1].astype(np.float32)
+    assert cells.sum() == pytest.approx(1, abs=0.01)
+    assert cells[0, 1, 0] < cells[0].max() / 2
 
 
 def test_after_a_removal_the_kept_encoder_is_validated_on_none_of_its_patients(tuned, tmp_path):
@@ -129,7 +130,8 @@ def test_after_a_removal_the_kept_encoder_is_validated_on_none_of_its_patients(t
 def test_calibration_error_is_scored_with_other_patients_temperatures(tuned):
     library, model = tuned[0], in_use(tuned[0])
     basis, source = Basis(model.pretrained, model.encoder, 1), ExampleSource(library, no_progress)
-    fitted = fit_model(basis, archive_paths(library), RECIPES["quick"], source, no_progress)
+    (index := ArchiveIndex(library, source.index_tissue(model.pretrained))).sync()
+    fitted = fit_model(basis, archive_paths(library), RECIPES["quick"], source, index, no_progress)
     logits, cases = fitted.trial.guesses.logits, fitted.trial.guesses.cases
     truth = label_matrix(cases, model.labels)
     others = [fit_temperature(np.delete(logits, n, 0), np.delete(truth, n, 0)) for n in range(4)]
@@ -155,7 +157,7 @@ def test_routine_retraining_keeps_encoder_and_scale_and_encodes_nothing_again(tu
 def test_result_stands_beside_the_baselines_on_the_same_cases(tuned):
     rows = standings(report := tuned[1])
     assert {name: row.cases for name, row in rows.items()} == dict.fromkeys(
-        [NEW, COSINE, PROBE, CHANCE], 4
+        [NEW, UNTRAINED, COSINE, PROBE, CHANCE], 4
     )
     assert rows[NEW].metrics["MAP"] == pytest.approx(report.validation["MAP"])
     assert rows[CHANCE].metrics["P@5"] == pytest.approx(8 / 18)
@@ -191,29 +193,6 @@ def test_renaming_neither_lets_the_model_in_use_recite_nor_retunes(tuned, tmp_pa
     assert "cannot be compared on 2 cases" in report.standings.notes[1]
 
 
-def test_held_out_scores_are_those_of_trec_eval():
-    random, model = np.random.default_rng(0), SimpleNamespace(with_labels=lambda vector, _: vector)
-
-    def coded(name, label):
-        vectors = random.normal(size=(2, 4)).astype(np.float32)
-        return CodedCase(case(name, label), [PathCode(vector, None, None) for vector in vectors])
-
-    archive = [coded(str(number), label) for number, label in enumerate("aabbbcaabcc")]
-    queries = [coded(f"query-{label}", label) for label in "abcd"]
-    for query, scores in zip(queries, score_queries(model, queries, archive).values(), strict=True):
-        asked = query.paths[0].vector
-        ranked = sorted(archive, key=lambda item: -max(p.vector @ asked for p in item.paths))
-        expected = score_ranking([item.case.labels == query.case.labels for item in ranked])
-        assert scores == pytest.approx({metric: expected[metric] for metric in ("P@5", "MAP")})
-
-
-def test_chance_is_the_mean_over_every_order():
-    archive = [case(str(number), label) for number, label in enumerate("aabbbc")]
-    orders = [score_ranking([c.labels == ("a",) for c in o]) for o in permutations(archive)]
-    (scores,) = chance_scores([case("query", "a")], archive).values()
-    assert scores == pytest.approx({m: np.mean([o[m] for o in orders]) for m in ("P@5", "MAP")})
-
-
 def test_the_viewer_offers_the_recipes_and_states_the_licences_that_there_are():
     assert list(RECIPE_NOTES) == list(RECIPES)
     assert next(iter(ENCODER_LICENCES)) == DEFAULT_ENCODER
@@ -235,9 +214,9 @@ def test_model_that_validates_worse_than_the_one_in_use_is_kept_aside(tuned, mon
 
     held = stored_model(library, report.model)
     assert held.summary.held_back == report.reason
-    serving = set()
-    switch_to(library, held, lambda *_: serving.add(library.state().active_model))
-    assert (serving, library.state().active_model) == ({before[0]}, held.name)
+    stages = []
+    switch_to(library, held, lambda *report: stages.append(report))
+    assert (stages, library.state().active_model) == ([], held.name)  # it has the same index
     with pytest.raises(ModelError, match="is in use"):
         delete_model(library, held.name)
 
@@ -245,13 +224,6 @@ def test_model_that_validates_worse_than_the_one_in_use_is_kept_aside(tuned, mon
     assert stored_files(library) > before[1]
     delete_model(library, held.name)
     assert stored_files(library) == before[1]
-
-
-def test_only_a_clear_shortfall_holds_a_model_back():
-    rival = dict.fromkeys("abcdef", 0.9)
-    assert shortfall(rival | {"a": 0.1}, rival, "it") is None
-    assert "MAP 0.50 against 0.90" in shortfall(dict.fromkeys("abcdef", 0.5), rival, "it")
-    assert shortfall({"new": 0.0, "newer": 0.0}, rival, "it") is None
 
 
 def test_collapsed_model_is_not_activated_unless_asked(untrained_library, monkeypatch):
@@ -294,3 +266,8 @@ def test_transformer_trains_and_serves_frozen(cohort, tmp_path):
     assert len(engine.recommend_slide(cohort.unseen).matches) == 4
     assert engine.evidence_of_slide(cohort.table.with_name("C5.tiff"), "C").values.max() > 0
     assert "dinov2" in engine.status().encoder
+
+    library, serving = engine.library, set()
+    untrained = stored_model(library, "untrained")  # whose encoder has indexed nothing yet
+    switch_to(library, untrained, lambda *_: serving.add(library.state().active_model))
+    assert (serving, library.state().active_model) == ({report.model}, None)

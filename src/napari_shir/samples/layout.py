@@ -8,7 +8,6 @@ from numpy.random import Generator
 from napari_shir.samples.fields import GRID_UM, Field, Mask, blur, depth_inside, noise
 from napari_shir.samples.patterns import MUCOSA, MUSCULARIS, SUBMUCOSA, Pattern
 
-LESION_SHARE = (0.28, 0.42)
 MUSCULARIS_UM = 70
 
 
@@ -35,7 +34,7 @@ def lay_out(shape: tuple[int, int], lesion: Pattern | None, rng: Generator) -> L
     submucosa = tissue & (below_mucosa_um > MUSCULARIS_UM + 14 * noise(rng, shape, 110))
     zones = {MUCOSA: mucosa, MUSCULARIS: tissue & ~mucosa & ~submucosa, SUBMUCOSA: submucosa}
     if lesion is not None:
-        affected = _lesion(tissue, mucosa, tissue if lesion.invasive else mucosa, rng)
+        affected = _lesion(tissue, mucosa, lesion, rng)
         zones = {pattern: zone & ~affected for pattern, zone in zones.items()} | {lesion: affected}
     return Layout(below_surface_um, above_cut_um, tissue, zones)
 
@@ -61,11 +60,12 @@ def _outline(shape: tuple[int, int], size_um: float, rng: Generator) -> tuple[Ma
     return body, np.asarray(torn_um, np.float32)
 
 
-def _lesion(tissue: Mask, mucosa: Mask, within: Mask, rng: Generator) -> Mask:
+def _lesion(tissue: Mask, mucosa: Mask, lesion: Pattern, rng: Generator) -> Mask:
     """Grow one or two foci from the mucosa until they hold their share of the tissue."""
+    within = tissue if lesion.invasive else mucosa
     y, x = np.indices(tissue.shape, dtype=np.float32)
     foci = rng.choice(np.argwhere(mucosa), size=rng.integers(1, 3))
     distance_um = GRID_UM * np.min([np.hypot(y - row, x - column) for row, column in foci], axis=0)
     distance_um += 60 * noise(rng, tissue.shape, 320) + 18 * noise(rng, tissue.shape, 70)
-    share = min(rng.uniform(*LESION_SHARE) * tissue.sum() / within.sum(), 1)
+    share = min(rng.uniform(*lesion.share) * tissue.sum() / within.sum(), 1)
     return np.asarray(within & (distance_um <= np.quantile(distance_um[within], share)))

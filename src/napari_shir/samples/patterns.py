@@ -72,6 +72,8 @@ class Pattern:
     invasive: bool = False
     blend_um: float = 14
     """How far its stromal cells stray into the tissue next to it."""
+    share: tuple[float, float] = (0.28, 0.42)
+    """The least and the most of a slide's tissue that it takes up, as a lesion."""
 
 
 LAMINA_PROPRIA = (
