@@ -50,7 +50,7 @@ def main(count: int) -> int:
         give_reports(library)
         engine = Engine(library)
         engine.train(TrainOptions("quick", activate=True))
-        grow(library, count, views_per_path=1)
+        grow(library, count, tiles_a_slide=1)
         give_reports(library)
         path = crop_views(library, 3, seed=1)
 

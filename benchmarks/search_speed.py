@@ -1,32 +1,45 @@
-"""Search in a large archive: a million cases in process, and 100,000 through a real server.
+"""Search in large synthetic archives.
 
-    python benchmarks/search_speed.py [million] [server]
+    python benchmarks/search_speed.py [regions] [held] [slides] [fields]
 
-A query is a whole `recommend` of a path that is already encoded: DRA-Net, the check for unlike
-tissue, the top 20, each diagnosis's own best matches, and the exclusion of the query's patient.
+regions: the search alone among 10,000 slides of 500 tiles, and how much of exact search it keeps.
+held: a step's search in archives that are small enough to be held in memory.
+slides, fields: through a real server, with those 10,000 slides, and with 100,000 of one tile.
 """
 
-import shutil
+import pickle
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
+import numpy as np
 import psutil
-from figures import Figures, seconds
-from large_archive import LABELS, crop_views, large_library
+from figures import Figures, seconds, watching_memory
+from large_archive import LABELS, crop_views, generation_of, large_library, slide_key
+from large_slide import MPP, large_slide
+from PIL import Image
 
-from napari_shir import Client, Engine, Library, SearchOptions
-from napari_shir.api import Recommendation
+from napari_shir import Client, Library, open_slide
 from napari_shir.api.managed import shir_command
-from napari_shir.library.paths import Conclusion
-from napari_shir.search import shelf
+from napari_shir.indexing.drawn import drawn_look
+from napari_shir.library import CaseSource, import_cases
+from napari_shir.library.tissue_packs import IndexedSlide
+from napari_shir.model.pretrained import default_encoder
+from napari_shir.model.runtimes import fastest_runtime
+from napari_shir.search.boxes import Boxes, Cells, Layout, Tiles, shapes_um, sides_of
+from napari_shir.search.looks import Look
+from napari_shir.search.places import PlaceSearch
+from napari_shir.search.projection import Projection
+from napari_shir.slides import Rect
 
-TOP, QUERIES, VIEWS_PER_QUERY, STARTS = 20, 40, 3, 3
+SLIDES, TILES, FIELDS = 10_000, 500, 100_000
+TOP, QUERIES, FILTERED = 10, 20, 20
+SHAPES_UM = [(100, 100), (200, 200), (300, 300), (200, 300), (900, 670)]
 
 
 @contextmanager
@@ -41,85 +54,125 @@ def serving(root: Path) -> Iterator[tuple[Client, psutil.Process]]:
             server.terminate()
 
 
-def query_paths(library: Library) -> list[list]:
-    views = crop_views(library, QUERIES * VIEWS_PER_QUERY, seed=1)
-    return [views[n::QUERIES][: 1 + n % VIEWS_PER_QUERY] for n in range(QUERIES)]
+def drawn_looks(library: Library, shape_um: tuple[int, int]) -> list[Look]:
+    """Of the large slide's pixels, off the grid."""
+    generation, slide = generation_of(library), open_slide(large_slide())
+    runtime = fastest_runtime(default_encoder(library.cache_folder), library.cache_folder)
+    projection, sides_px = Projection.from_arrays(generation.arrays), np.divide(shape_um, MPP)
+    corners = np.random.default_rng(shape_um).integers(8192, size=(QUERIES, 2)).tolist()
+    rects = [Rect(x, y, *sides_px.astype(int).tolist()) for x, y in corners]
+    return [drawn_look(runtime, slide, x, (), generation.scale, projection).look for x in rects]
 
 
-def share_found(found: list[Recommendation], exact: list[Recommendation], part) -> float:
-    pairs = [
-        ({m.case_id for m in part(a)}, {m.case_id for m in part(b)})
-        for a, b in zip(found, exact, strict=True)
-    ]
-    return sum(len(a & b) for a, b in pairs) / sum(len(b) for _, b in pairs)
+def exact_similarities(slide: IndexedSlide, queries: list[list[Look]]) -> np.ndarray:
+    """shapes × looks, by every box. One product serves all looks of a shape."""
+    cells, found = Cells(Tiles.of([slide.read()])), []
+    cell_um = np.array([slide.tile_px * slide.mpp / slide.side_cells])
+    for looks in queries:
+        layouts = (Layout.of(*cells.bounds(), sides_of(x, cell_um)) for x in {*shapes_um(looks[0])})
+        each = [Boxes(cells, layout) for layout in layouts]
+        rows = np.vstack([look.vectors for look in looks])
+        starts = np.cumsum([0] + [len(look.vectors) for look in looks[:-1]])
+        tissue = np.concatenate([[look.tissue] * len(look.vectors) for look in looks])[:, None]
+        best = [(rows @ x.vectors.T).max(1, where=x.limits >= tissue, initial=-1) for x in each]
+        found.append(np.maximum.reduceat(np.max(best, 0), starts))
+    return np.array(found)
 
 
-def million() -> int:
-    figures = Figures("Search among a million synthetic cases, in process")
-    library = Library(large_library(1_000_000, 1))
-    engine, paths = Engine(library), query_paths(library)
-    figures.note("Loading", [seconds(engine.prepare)], " s")
-    for path in paths:
-        engine.prefetch(path, wait=True)
-        engine.recommend(path, 1, options=SearchOptions(where={"label": LABELS[-1]}))
-    for name, where in (("Query", {}), ("Query of one site in 20", {"site": "S3"})):
-        options, found, times_ms = SearchOptions(where=where), [], []
-        if where:
-            first_s = seconds(lambda o=options: engine.recommend(paths[0], 1, options=o))
-            figures.note("First use of a filter", [first_s], " s")
-        for path in paths:
-            start = time.perf_counter()
-            found.append(engine.recommend(path, TOP, options=options))
-            times_ms.append(1000 * (time.perf_counter() - start))
-        with patch.object(shelf, "EXACT_ROWS", sys.maxsize // 2):
-            start = time.perf_counter()
-            exact = [engine.recommend(path, TOP, options=options) for path in paths]
-            exact_ms = 1000 * (time.perf_counter() - start) / len(paths)
-        figures.check(name, times_ms, "≤", 20, " ms")
-        figures.note("  by exact search, mean", [exact_ms], " ms")
-        figures.check("  recall@20", [share_found(found, exact, lambda r: r.matches)], "≥", 0.99)
-        of_labels = share_found(
-            found, exact, lambda r: [m for d in r.differential for m in d.matches]
+def queries_and_answers() -> tuple[list[IndexedSlide], list[list[Look]], np.ndarray]:
+    """The answers (shapes × looks × slides) take minutes, so they are kept."""
+    library = Library(large_library(SLIDES, TILES))
+    generation = generation_of(library)
+    slides = [generation.slides[slide_key(number)] for number in range(SLIDES)]
+    if not (file := library.root.with_name(f"exact-{SLIDES}-{generation.name}.pickle")).exists():
+        queries = [drawn_looks(library, shape) for shape in SHAPES_UM]
+        answers = np.stack([exact_similarities(slide, queries) for slide in slides], -1)
+        file.write_bytes(pickle.dumps((queries, answers)))
+    return slides, *pickle.loads(file.read_bytes())
+
+
+def loaded(slides: list) -> PlaceSearch:
+    places = PlaceSearch()
+    for slide in slides:
+        places.add(slide)
+    places.prepare()
+    return places
+
+
+def first_slots(places: PlaceSearch, look: Look, allowed: np.ndarray) -> tuple[np.ndarray, float]:
+    """And the milliseconds that it takes to find them and their places."""
+    start = time.perf_counter()
+    slots = np.argsort(-places.similarities(look, allowed))[:TOP]
+    places.best_places(look, slots.tolist())
+    return slots, 1000 * (time.perf_counter() - start)
+
+
+def regions() -> int:
+    figures = Figures(f"Region search among {SLIDES:,} synthetic slides of {TILES} tiles")
+    slides, queries, answers = queries_and_answers()
+    masks = {"": np.ones(SLIDES, bool), f", 1 in {FILTERED}": np.arange(SLIDES) % FILTERED == 0}
+    before, start = psutil.Process().memory_info().rss, time.perf_counter()
+    with watching_memory() as sizes:
+        places = loaded(slides)
+        figures.note("Loading", [time.perf_counter() - start], " s")
+        for (width, height), looks, exact in zip(SHAPES_UM, queries, answers, strict=True):
+            for name, allowed in masks.items():
+                found = [first_slots(places, look, allowed) for look in looks]
+                wanted = np.argsort(-np.where(allowed, exact, np.nan))[:, :TOP]
+                kept = [np.isin(own, x) for own, (x, _) in zip(wanted, found, strict=True)]
+                times_ms = [each for _, each in found]
+                figures.check(f"{width} × {height} µm{name}", times_ms, "≤", 100, " ms")
+                figures.check("  of exact search's first ten", [np.mean(kept)], "≥", 0.95)
+    figures.check("Most memory of the search", [(max(sizes) - before) / 1e9], "≤", 2, " GB")
+    return figures.missed
+
+
+def held() -> int:
+    figures = Figures("A step's search of 8 × 6 cells, among synthetic slides held in memory")
+    slides, queries, _ = queries_and_answers()
+    looks = [replace(look, vectors=look.vectors[:1]) for look in queries[-1]]
+    for count, tiles in ((48, 4), (1653, 1), (284, 16), (30, TILES)):
+        whole = (slide.read() for slide in slides[:count])
+        names = ("tiles", "corners_px", "vectors", "tissue")
+        places = loaded(
+            replace(x, **{n: getattr(x, n)[:tiles].copy() for n in names}) for x in whole
         )
-        figures.note("  recall of the differential's matches", [of_labels])
-        figures.check("  diagnoses listed", [len(r.differential) for r in found], "≥", len(LABELS))
-    figures.note("Memory", [psutil.Process().memory_info().rss / 1e9], " GB")
+        first, *later = (first_slots(places, look, np.ones(count, bool))[1] for look in looks)
+        figures.note(f"{count:,} slides of {tiles} tiles", later, " ms")
+        figures.note("  the first view of that size", [first], " ms")
     return figures.missed
 
 
-def server() -> int:
-    figures = Figures("100,000 synthetic cases of ten views, through the server")
-    with tempfile.TemporaryDirectory() as folder:
-        library = Library(shutil.copytree(large_library(100_000, 10), Path(folder) / "library"))
-        paths, starts_s = query_paths(library), []
-        for _ in range(STARTS - 1):
-            with serving(library.root) as (client, _):
-                starts_s.append(seconds(client.prepare))
-        with serving(library.root) as (client, process):
-            starts_s.append(seconds(client.prepare))
-            figures.check("Ready after its imports", starts_s, "≤", 5, " s")
-            for path in paths:
-                client.recommend(path, 1)
-            times_ms = [1000 * seconds(lambda p=path: client.recommend(p, TOP)) for path in paths]
-            figures.check("Query", times_ms, "≤", 20, " ms")
-            figures.note("Status", [1000 * seconds(client.status) for _ in paths], " ms")
-            first_s, *later_s = (
-                seconds(lambda p=path: client.similar_regions(p[0])) for path in paths
-            )
-            figures.note("First region search", [first_s], " s")
-            figures.note("Region search", [1000 * each for each in later_s], " ms")
-            figures.note("Memory", [process.memory_info().rss / 1e9], " GB")
+def served(cases: int, tiles: int) -> int:
+    figures = Figures(f"{cases:,} synthetic slides of {tiles} tiles, through the server")
+    library = Library(large_library(cases, tiles))
+    with serving(library.root) as (client, process):
+        figures.note("Ready after its imports", [seconds(client.prepare)], " s")
+        views = crop_views(library, 2 * QUERIES, seed=1)
+        times_ms = [1000 * seconds(partial(client.recommend, [x], TOP)) for x in views[:QUERIES]]
+        figures.note("A step, with encoding its view of 224 µm", times_ms, " ms")
+        times_ms = [1000 * seconds(partial(client.similar_regions, x)) for x in views[QUERIES:]]
+        figures.note("A region search, with encoding 8 orientations", times_ms, " ms")
+        figures.note("The server's memory", [process.memory_info().rss / 1e9], " GB")
 
-            before = client.status().searchable_cases
-            path_id = library.paths.record(None, paths[2], "reader-1")
-            library.paths.finish(path_id, Conclusion((LABELS[0],), set_case_diagnosis=True))
-            figures.note(
-                "A finished reading is searchable in", [1000 * seconds(client.prepare)], " ms"
-            )
-            figures.check("  cases added", [client.status().searchable_cases - before], "≥", 1)
+        before = client.status().searchable_cases
+        import_new_case(library)
+        figures.note("A new case is searchable in", [seconds(client.prepare)], " s")
+        figures.check("  cases added", [client.status().searchable_cases - before], "≥", 1)
     return figures.missed
+
+
+def import_new_case(library: Library) -> None:
+    """A field that the library has not seen. It stays there: the library is too large to copy."""
+    name = f"new-{len(list(library.root.glob('new-*.png')))}"
+    corner = np.random.default_rng([*name.encode()]).integers(8192, size=2).tolist()
+    pixels = open_slide(large_slide()).read(Rect(*corner, 448, 448), 448, 448)
+    Image.fromarray(pixels).save(library.root / f"{name}.png")
+    (table := library.root / "new.csv").write_text(f"slide,label\n{name}.png,{LABELS[0]}\n")
+    import_cases(library.root, CaseSource(table, MPP))
 
 
 if __name__ == "__main__":
-    parts = {"million": million, "server": server}
+    parts = {"regions": regions, "held": held}
+    parts |= {"slides": partial(served, SLIDES, TILES), "fields": partial(served, FIELDS, 1)}
     sys.exit(min(1, sum(parts[name]() for name in sys.argv[1:] or parts)))

@@ -12,7 +12,9 @@ import shutil
 import threading
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,23 +88,37 @@ class IndexedSlide(NamedTuple):
         """The summary that was stored beside the vectors."""
         return bytes(self._bytes(self.summary_offset, self.end))
 
+    def read_tiles(self, runs: Iterable[Sequence[int]]) -> bytes:
+        """The float16 vectors of runs of tiles, each its first and its length. Quick for a few."""
+        size = 2 * self.side_cells**2 * self.width
+        with self._opened() as stream:
+            return b"".join([_read(stream, self.offset + n * size, k * size) for n, k in runs])
+
     def _bytes(self, start: int, end: int) -> bytes | memoryview:
         if start == end:
             return b""
+        with self._opened() as stream:
+            if end - start >= _LEAST_MAPPED_BYTES:
+                return memoryview(mmap.mmap(stream.fileno(), end, access=mmap.ACCESS_READ))[start:]
+            return _read(stream, start, end - start)
+
+    @contextmanager
+    def _opened(self) -> Iterator[FileIO]:
         try:
-            with open(os.path.join(self.pack, _CHUNK), "rb", buffering=0) as stream:  # noqa: PTH118, PTH123
-                if end - start >= _LEAST_MAPPED_BYTES:
-                    mapped = mmap.mmap(stream.fileno(), end, access=mmap.ACCESS_READ)
-                    return memoryview(mapped)[start:]
-                stream.seek(start)
-                if len(content := stream.read(end - start)) < end - start:
-                    raise ValueError("it is cut short")
-                return content
+            with FileIO(f"{self.pack}{os.sep}{_CHUNK}") as stream:
+                yield stream
         except (OSError, ValueError) as error:
             raise IndexChangedError(
                 f"The tissue index changed while {self.pack} was being read. Try again, and if "
                 "that fails, run `shir check`."
             ) from error
+
+
+def _read(stream: FileIO, start: int, size: int) -> bytes:
+    stream.seek(start)
+    if len(content := stream.read(size)) < size:
+        raise ValueError("it is cut short")
+    return content
 
 
 def write_pack(folder: Path, entries: Iterable[PackEntry], staging_in: Path) -> list[IndexedSlide]:

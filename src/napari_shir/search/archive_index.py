@@ -16,7 +16,7 @@ from napari_shir.library.tissue_store import Generation
 from napari_shir.paths import View
 from napari_shir.search.fusion import Side
 from napari_shir.search.looks import Look, look_at
-from napari_shir.search.places import Place, PlaceSearch, StoredSlide
+from napari_shir.search.places import Place, PlaceSearch
 from napari_shir.search.projection import Floats, Projection
 from napari_shir.search.ranking import NEIGHBOURS
 from napari_shir.search.register import Found, Mask, Register
@@ -254,10 +254,8 @@ class ArchiveIndex:
         for key, own in changes.items():
             if own is None:
                 self._places.remove(key)
-            else:
-                stored = StoredSlide(key, own.tile_count, own.read_summary(), own.read)
-                if self._places.add(stored) == len(self._keys):
-                    self._keys.append(key)
+            elif self._places.add(own) == len(self._keys):
+                self._keys.append(key)
         return set(changes)
 
     def _assign(self, keys: set[str], diagnosed: Mask) -> None:

@@ -1,6 +1,10 @@
-"""Every box of one size on some slides, with its vector. This defines what a search must find."""
+"""Every box of one size on some slides, with its vector. This defines what a search must find.
+
+Positions are in cells from a slide's corner. Arrays of pairs are 2 × n: columns, then rows.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,17 +24,158 @@ _LEAST_TISSUE = 0.5
 _AXIS = 1 << 20  # more cells than a slide has along one side
 
 
-def cell_um(slide: TissueVectors) -> int:
-    """A cell's side, rounded so that the slides of one index agree on it."""
-    return max(1, round(slide.cell_px * slide.mpp))
+class Tiles(NamedTuple):
+    """Tiles of several slides, each known by a number from 0."""
+
+    slides: Integers
+    corners_px: NDArray[np.int32]  # tiles × 2
+    cell_px: NDArray[np.float64]
+    tissue: NDArray[np.float16]  # tiles × cells down × cells across
+    vectors: NDArray[np.float16]  # the same × width
+
+    @classmethod
+    def of(cls, slides: Sequence[TissueVectors]) -> "Tiles":
+        """All that these slides have."""
+        numbers = np.repeat(np.arange(len(slides)), [len(slide.tiles) for slide in slides])
+        return cls(
+            numbers,
+            np.concatenate([slide.corners_px for slide in slides]),
+            np.array([slide.cell_px for slide in slides])[numbers],
+            np.concatenate([slide.tissue for slide in slides]),
+            np.concatenate([slide.vectors for slide in slides]),
+        )
 
 
-def in_cells(length_um: float, cell_um: float) -> int:
-    """The side of the box that answers a query's side."""
-    return max(1, round(length_um / cell_um))
+class Layout(NamedTuple):
+    """Which boxes each slide has. They lie within the extent of its tissue."""
+
+    origins: Integers  # of the tissue
+    extents: Integers
+    sides: Integers
+    first: Integers  # the least and the most that a box may start at
+    last: Integers
+
+    @classmethod
+    def of(cls, origins: Integers, extents: Integers, sides: Integers) -> "Layout":
+        """All boxes. One that is larger than the tissue is cut to it."""
+        sides = np.minimum(sides, extents)
+        return cls(origins, extents, sides, origins, origins + extents - sides)
+
+    @property
+    def steps(self) -> Integers:
+        """From one box to the next."""
+        return np.maximum(1, self.sides // _STEPS_A_SIDE)
+
+    def around(self, centres: Integers, side: int, margin: int) -> "Layout":
+        """Only the boxes that hold a square or lie in it, give or take a margin; at least one."""
+        sides = np.minimum(side, self.extents)
+        ends = centres - sides // 2 + np.array([0, 1])[:, None, None] * (sides - self.sides)
+        margins = np.maximum(margin, self.steps // 2)
+        first = (ends.min(0) - margins).clip(self.first, self.last)
+        last = (ends.max(0) + margins).clip(self.first, self.last)
+        return self._replace(first=first, last=last)
+
+    def take(self, slides: Integers) -> "Layout":
+        """That of some of the slides."""
+        return Layout(*(each[:, slides] for each in self))
 
 
-def widened(halves: NDArray[np.float16]) -> Floats:
+class Cells:
+    """The cells that hold tissue, so that glass and the gaps in a sample cost nothing."""
+
+    def __init__(self, tiles: Tiles, needed_by: Layout | None = None) -> None:
+        tile, down, across = np.nonzero(tiles.tissue.view(np.int16))
+        slides = tiles.slides[tile]
+        at = position(tiles.corners_px.T, tiles.cell_px)[:, tile] + [across, down]
+        kept: slice | NDArray[np.bool_] = slice(None)
+        if needed_by:
+            ends = needed_by.last + needed_by.sides
+            kept = ((needed_by.first[:, slides] <= at) & (at < ends[:, slides])).all(0)
+        self.slides, self.at, cells = (
+            slides[kept],
+            at[:, kept],
+            (tile[kept], down[kept], across[kept]),
+        )
+        self.weights = tiles.tissue[cells].astype(np.float32)
+        self.vectors = _widened(tiles.vectors[cells])
+
+    def bounds(self) -> tuple[Integers, Integers]:
+        """The origin and the extent of each slide's tissue. Each must have some."""
+        starts = np.flatnonzero(np.diff(self.slides, prepend=-1))
+        origins = np.minimum.reduceat(self.at, starts, axis=1)
+        return origins, np.maximum.reduceat(self.at, starts, axis=1) + 1 - origins
+
+
+class Boxes:
+    """The boxes of a layout that hold tissue, in the order of their slides."""
+
+    def __init__(self, cells: Cells, layout: Layout) -> None:
+        self.sides = layout.sides
+        keys = (cells.slides * _AXIS + cells.at[1]) * _AXIS + cells.at[0]
+        keys, sums = _sums_along(0, keys, cells.weights, layout)
+        vectors, weights = sums @ cells.vectors, sums @ np.ones(sums.shape[1], np.float32)
+        if layout.sides[1].max() > 1:
+            keys, sums = _sums_along(1, keys, np.ones(len(keys), np.float32), layout)
+            vectors, weights = sums @ vectors, sums @ weights
+        self.vectors = normalised(vectors)
+        self.slides, self.starts = keys // _AXIS**2, np.stack([keys, keys // _AXIS]) % _AXIS
+        fill = (weights / self.sides.prod(0)[self.slides]).astype(np.float32)
+        fullest = maxima(fill, self.slides, self.sides.shape[1])[self.slides]
+        # The most tissue that a query may have for the box to answer it.
+        self.limits = np.where(fill < _LEAST_TISSUE * fullest, fill / _LEAST_TISSUE, np.inf)
+
+    def similarities(self, look: Look, part: slice = slice(None)) -> Floats:
+        """Of each box; minus infinity for one with too little tissue."""
+        found = dots(self.vectors[part], look.vectors).max(0)
+        found[self.limits[part] < look.tissue] = -np.inf
+        return found
+
+
+def shapes_um(look: Look) -> list[tuple[float, float]]:
+    """A look that has been turned is also tried with its sides swapped."""
+    return [(look.width_um, look.height_um), (look.height_um, look.width_um)][: len(look.vectors)]
+
+
+def sides_of(shape_um: tuple[float, float], cells_um: NDArray[np.float64]) -> Integers:
+    """The boxes that answer a query. Cells are rounded, so that one index's slides agree."""
+    sides = np.divide.outer(shape_um, np.rint(cells_um).clip(1))
+    return np.rint(sides).clip(1, _AXIS).astype(np.int64)
+
+
+def position(corners_px: NDArray[np.integer], cell_px: NDArray[np.float64] | float) -> Integers:
+    """The nearest cell, so that a tile which is shifted inward counts where it really lies."""
+    return np.rint(corners_px / cell_px).astype(np.int64)
+
+
+def rect_of(
+    start: Integers, sides: Integers, corners_px: NDArray[np.int32], cell_px: float, side_cells: int
+) -> Rect:
+    """Where a box lies among a slide's tiles, of which the last may be off the grid."""
+    edges = []
+    for first, side, corners in zip(start, sides, corners_px.T, strict=True):
+        corners = np.unique(corners)
+        at = position(corners, cell_px)
+        cells, own = np.unique(at[:, None] + np.arange(side_cells), return_index=True)
+        shifts = (corners - at * cell_px)[own // side_cells]
+        ends = np.array([first, first + side - 1])
+        edges.append(ends * cell_px + np.interp(ends, cells, shifts) + [0, cell_px])
+    (left, right), (top, bottom) = edges
+    return Rect.from_edges(left, top, right, bottom)
+
+
+def dots(vectors: Floats, query: Floats) -> Floats:
+    """query's rows × vectors. A matrix product would leave BLAS threads spinning after it."""
+    return np.vecdot(vectors[:, None], query).T
+
+
+def maxima(values: Floats, groups: NDArray[np.integer], count: int) -> Floats:
+    """Each group's greatest value; minus infinity where it has none."""
+    found = np.full(count, -np.inf, values.dtype)
+    np.maximum.at(found, groups, values)
+    return found
+
+
+def _widened(halves: NDArray[np.float16]) -> Floats:
     """`astype(float32)` for finite values. numpy's own takes nine times as long."""
     bits = halves.view(np.int16).astype(np.int32)
     bits <<= 13
@@ -40,90 +185,23 @@ def widened(halves: NDArray[np.float16]) -> Floats:
     return floats
 
 
-def best_dots(vectors: Floats, look: Look) -> Floats:
-    """Each vector's similarity. A matrix product would leave BLAS threads spinning after it."""
-    return np.vecdot(look.vectors[:, None], vectors).max(0)
-
-
-class Boxes:
-    """The boxes that hold tissue, in the order of their slides.
-
-    Only cells with tissue take memory, so glass and the gaps in a sample cost nothing. A box is
-    cut to the extent of its slide's tissue.
-    """
-
-    def __init__(self, slides: Sequence[TissueVectors], width_um: float, height_um: float) -> None:
-        """Each slide has some tissue."""
-        tissue = np.concatenate([slide.tissue for slide in slides]).astype(np.float32)
-        tile, down, across = np.nonzero(tissue)
-        owner = np.repeat(np.arange(len(slides)), [len(slide.tiles) for slide in slides])[tile]
-        self._cells = np.searchsorted(owner, np.arange(len(slides) + 1))
-        self._cell_px = np.array([slide.cell_px for slide in slides])
-        cell_px = self._cell_px[owner]
-        corners = np.concatenate([slide.corners_px for slide in slides])[tile].T
-        self._corners_px = corners + np.stack([across, down]) * cell_px
-        # By position, so that a tile which is shifted inward counts where it really lies.
-        origins = np.minimum.reduceat(self._corners_px, self._cells[:-1], axis=1)
-        self._at = np.rint((self._corners_px - origins[:, owner]) / cell_px).astype(np.int64)
-        extents = np.maximum.reduceat(self._at, self._cells[:-1], axis=1) + 1
-        wanted = [(in_cells(width_um, um), in_cells(height_um, um)) for um in map(cell_um, slides)]
-        self._sides = np.minimum(np.transpose(wanted), extents)
-
-        weights = tissue[tile, down, across]
-        vectors = widened(np.concatenate([slide.vectors for slide in slides])[tile, down, across])
-        vectors *= weights[:, None]
-        keys = (owner * _AXIS + self._at[1]) * _AXIS + self._at[0]
-        for axis in (0, 1):
-            keys, sums = _sums_along(keys, _AXIS**axis, self._sides[axis], extents[axis])
-            vectors, weights = sums @ vectors, sums @ weights
-        self.vectors = normalised(vectors)
-        self._keys, owner = keys, keys // _AXIS**2
-        self._boxes = np.searchsorted(owner, np.arange(len(slides) + 1))
-        fill = weights / self._sides.prod(0)[owner]
-        fullest = np.maximum.reduceat(fill, self._boxes[:-1])[owner]
-        self._fullest_query = np.where(fill < _LEAST_TISSUE * fullest, fill / _LEAST_TISSUE, np.inf)
-
-    def similarities(self, look: Look) -> Floats:
-        """That of each slide's best box."""
-        return np.maximum.reduceat(self._scores(look, slice(None)), self._boxes[:-1])
-
-    def best(self, look: Look, slide: int) -> tuple[Rect, float]:
-        """One slide's best box, and its similarity."""
-        own = slice(*self._boxes[slide : slide + 2])
-        scores = self._scores(look, own)
-        row, column = divmod(self._keys[own][scores.argmax()] % _AXIS**2, _AXIS)
-        left, right = self._edges_px(slide, 0, column)
-        top, bottom = self._edges_px(slide, 1, row)
-        return Rect.from_edges(left, top, right, bottom), float(scores.max())
-
-    def _scores(self, look: Look, boxes: slice) -> Floats:
-        scores = best_dots(self.vectors[boxes], look)
-        scores[self._fullest_query[boxes] < getattr(look, "tissue", 1.0)] = -np.inf
-        return scores
-
-    def _edges_px(self, slide: int, axis: int, start: int) -> tuple[float, float]:
-        own = slice(*self._cells[slide : slide + 2])
-        at, corners = self._at[axis, own], self._corners_px[axis, own]
-        known, first = np.unique(at, return_index=True)
-        low, high = np.interp([start, start + self._sides[axis, slide] - 1], known, corners[first])
-        return low, high + self._cell_px[slide]
-
-
 def _sums_along(
-    keys: Integers, unit: int, sides: Integers, extents: Integers
+    axis: int, keys: Integers, weights: Floats, layout: Layout
 ) -> tuple[Integers, csc_array]:
     """The keys of the runs of cells along one axis, and the matrix (runs × cells) that sums them.
 
-    A key holds a slide's number, a row and a column. `unit` is what one cell along the axis adds
-    to it. `sides` and `extents` are by slide.
+    A key holds a slide's number, a row and a column.
     """
-    owner, at = keys // _AXIS**2, keys // unit % _AXIS
-    steps = np.maximum(1, sides // _STEPS_A_SIDE)
-    side, step, last = sides[owner], steps[owner], (extents - sides)[owner]
-    back = np.arange((-(-sides // steps)).max() + (steps.max() > 1))[:, None]
-    starts = (-(-np.minimum(at, last) // step) - back) * step
-    starts = np.minimum(starts, last)  # the last run ends with the tissue
-    inside = ((starts >= 0) & (starts <= at) & (at < starts + side)).T
-    found, runs = np.unique((keys + (starts - at) * unit).T[inside], return_inverse=True)
-    ends = np.append(0, inside.sum(1).cumsum())
-    return found, csc_array((np.ones(len(runs), np.float32), runs, ends), (len(found), len(keys)))
+    slides, at = keys // _AXIS**2, keys // _AXIS**axis % _AXIS
+    steps = layout.steps[axis]
+    origin, extent, side, first, last = (each[axis][slides] for each in layout)
+    step, final = steps[slides], extent - side  # the final run ends with the tissue
+    back = np.arange((-(-layout.sides[axis] // steps)).max() + (steps.max() > 1))[:, None]
+    starts = -(-np.minimum(at - origin, final) // step) * step - back * step
+    starts = origin + np.minimum(starts, final)
+    inside = (starts >= np.maximum(first, at - side + 1)) & (starts <= np.minimum(last, at))
+    runs = (keys + (starts - at) * _AXIS**axis).T[inside.T]
+    found, rows = np.unique(runs, return_inverse=True)
+    counts = inside.sum(0)
+    columns = np.append(0, counts.cumsum())
+    return found, csc_array((weights.repeat(counts), rows, columns), (len(found), len(keys)))

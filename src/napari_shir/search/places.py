@@ -1,21 +1,34 @@
 """Finding, on each archived slide, the place that looks most like a query."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from napari_shir.search.boxes import Boxes, cell_um, in_cells
+from napari_shir.library.tissue_packs import IndexedSlide
+from napari_shir.search.boxes import (
+    Boxes,
+    Cells,
+    Layout,
+    Tiles,
+    maxima,
+    rect_of,
+    shapes_um,
+    sides_of,
+)
 from napari_shir.search.looks import Look
 from napari_shir.search.projection import Floats
+from napari_shir.search.summaries import Summary
+from napari_shir.search.summarised import BestBoxes, SummarisedSlides
 from napari_shir.slides import Rect
 from napari_shir.slides.tissue_vectors import TissueVectors
 
+EXACT_TILES = 30_000
 _BATCH_TILES = 1024  # small slides are searched together; a new one rebuilds only the last batch
-_CACHE_BYTES = 400_000_000
+_CACHED_BOXES, _CACHED_SLIDES = 400_000, 1_000_000  # about 400 MB and 36 MB
+_CELLS_A_PLACE = 600  # are read to find the place of a slide that a search only estimated
 
 
 @dataclass(frozen=True)
@@ -26,123 +39,152 @@ class Place:
     similarity: float
 
 
-@dataclass(frozen=True)
-class StoredSlide:
-    """A slide whose vectors stay on disk until they are needed."""
-
-    slide_key: str
-    tile_count: int
-    summary: bytes  # from `summarise`
-    read: Callable[[], TissueVectors]
-
-
 class _Batch:
     """Slides with tissue that are held in memory, and searched as one."""
 
     def __init__(self, slides: dict[int, TissueVectors]) -> None:
-        self.slides = slides
-        self.slots = np.array(list(slides))
+        self.slides, self.slots = slides, np.array(list(slides))
         self.tile_count = sum(len(slide.tiles) for slide in slides.values())
-        self.cells_um = {cell_um(slide) for slide in slides.values()}
+        self.cells_um = np.array([slide.cell_px * slide.mpp for slide in slides.values()])
+
+    def boxes(self, sides: NDArray[np.int64]) -> Boxes:
+        cells = Cells(Tiles.of(list(self.slides.values())))
+        return Boxes(cells, Layout.of(*cells.bounds(), sides))
+
+    def best_place(self, look: Look, slot: int, boxes: Boxes) -> Place:
+        number, slide = (self.slots == slot).argmax(), self.slides[slot]
+        first, end = boxes.slides.searchsorted([number, number + 1])
+        found = boxes.similarities(look, slice(first, end))
+        box = boxes.starts[:, first + found.argmax()], boxes.sides[:, number]
+        rect = rect_of(*box, slide.corners_px, slide.cell_px, slide.tissue.shape[1])
+        return Place(rect, float(found.max()))
 
 
 class PlaceSearch:
-    """The archive's tissue vectors, by slot. Many threads may search it, while none changes it."""
+    """The archive's tissue vectors, by slot. Not thread-safe.
 
-    def __init__(self) -> None:
+    Up to `exact_tiles`, all slides are held in memory and every box is scored. Beyond that, those
+    with a summary stay on disk, and only their likely boxes are.
+    """
+
+    def __init__(self, exact_tiles: int = EXACT_TILES) -> None:
         self.slots: dict[str, int] = {}  # by the slide's content key
-        self._stored: list[StoredSlide] = []
+        self._slides: list[TissueVectors | IndexedSlide] = []
+        self._changed: dict[int, bool] = {}  # by slot: whether it is still searched
+        self._exact_tiles, self._is_large = exact_tiles, False
         self._batches: list[_Batch] = []
         self._batch_of: dict[int, _Batch] = {}
-        self._changed: set[int] = set()
-        self._boxes: LRUCache[object, Boxes] = LRUCache(_CACHE_BYTES, lambda x: x.vectors.nbytes)
-        self._lock = threading.Lock()
+        self._summarised, self._numbers = SummarisedSlides(), np.empty(0, np.int64)  # by slot
+        self._boxes: LRUCache[object, Boxes] = LRUCache(
+            _CACHED_BOXES, lambda own: min(len(own.slides), _CACHED_BOXES)
+        )
+        self._found: LRUCache[Look, BestBoxes] = LRUCache(
+            _CACHED_SLIDES, lambda own: min(len(own.similarities) + 1000, _CACHED_SLIDES)
+        )
 
     def __len__(self) -> int:
-        return len(self._stored)
+        return len(self._slides)
 
-    def add(self, slide: TissueVectors | StoredSlide) -> int:
+    def add(self, slide: TissueVectors | IndexedSlide) -> int:
         """Returns its slot. It takes the place of any earlier vectors of the same slide."""
-        if isinstance(vectors := slide, TissueVectors):
-            slide = StoredSlide(vectors.slide_key, len(vectors.tiles), b"", lambda: vectors)
-        assert isinstance(slide, StoredSlide)
         slot = self.slots.setdefault(slide.slide_key, len(self))
-        self._stored[slot : slot + 1] = [slide]
-        self._changed.add(slot)
+        self._slides[slot : slot + 1], self._changed[slot] = [slide], True
         return slot
 
     def remove(self, slide_key: str) -> None:
         """Stop finding a slide. It keeps its slot."""
         if slide_key in self.slots:
-            self.add(replace(self._stored[self.slots[slide_key]], tile_count=0, summary=b""))
+            self._changed[self.slots[slide_key]] = False
 
     def slide(self, slot: int) -> TissueVectors:
         """The vectors that were added. They may have to be read from disk."""
-        batch = None if slot in self._changed else self._batch_of.get(slot)
-        return batch.slides[slot] if batch else self._stored[slot].read()
+        if slot in self._batch_of and slot not in self._changed:
+            return self._batch_of[slot].slides[slot]
+        slide = self._slides[slot]
+        return slide.read() if isinstance(slide, IndexedSlide) else slide
 
     def prepare(self) -> None:
         """Load what has been added, which the next search would otherwise do."""
-        with self._lock:
-            if self._changed:
-                self._rebatch()
+        if not self._changed:
+            return
+        if not self._is_large:
+            stored = (slide for slide in self._slides if isinstance(slide, IndexedSlide))
+            self._is_large = sum(slide.tile_count for slide in stored) > self._exact_tiles
+            if self._is_large:
+                self._changed = dict.fromkeys(self._batch_of, True) | self._changed
+        self._numbers = np.pad(self._numbers, (0, len(self) - len(self._numbers)))
+        self._found.clear()
+        held = {}
+        for slot, is_searched in self._changed.items():
+            self._numbers[slot] = number = self._add_summary(slot) if is_searched else -1
+            if is_searched and number < 0 and (slide := self.slide(slot)).tissue.any():
+                names = ("tiles", "corners_px", "vectors", "tissue")  # not to keep a file open
+                held[slot] = replace(slide, **{x: getattr(slide, x).copy() for x in names})
+        self._rebatch(held)
+        self._changed = {}
 
     def similarities(self, look: Look, allowed: NDArray[np.bool_]) -> Floats:
         """By slot, that of the slide's best place; NaN where it is not allowed or has no tissue.
 
-        In a large archive only the highest are exact, and the rest are estimates.
+        In a large archive only the highest are of boxes that were read, and the rest are estimates.
         """
         self.prepare()
         found = np.full(len(self), np.nan, np.float32)
         for batch in self._batches:
             if allowed[batch.slots].any():
-                each = [boxes.similarities(look) for boxes in self._boxes_of(batch, look)]
-                found[batch.slots] = np.max(each, axis=0)
+                for boxes in self._boxes_of(batch, look):
+                    best = maxima(boxes.similarities(look), boxes.slides, len(batch.slots))
+                    found[batch.slots] = np.fmax(found[batch.slots], best)
+        if (slots := np.flatnonzero(allowed & (self._numbers >= 0))).size:
+            self._found[look] = self._summarised.search(look, np.sort(self._numbers[slots]))
+            found[slots] = self._found[look].similarities[self._numbers[slots]]
         found[~allowed] = np.nan
         return found
 
     def best_place(self, look: Look, slot: int) -> Place | None:
-        """Exactly, among all boxes of the look's size. None for a slide of glass."""
+        """Among the slide's boxes of the look's size. None for a slide of glass."""
         self.prepare()
-        if not (batch := self._batch_of.get(slot)):
+        if batch := self._batch_of.get(slot):
+            places = (batch.best_place(look, slot, boxes) for boxes in self._boxes_of(batch, look))
+            return max(places, key=lambda place: place.similarity)
+        if (number := int(self._numbers[slot])) < 0:
             return None
-        position = int((batch.slots == slot).argmax())
-        places = (Place(*boxes.best(look, position)) for boxes in self._boxes_of(batch, look))
-        return max(places, key=lambda place: place.similarity)
+        best = self._found.get(look)
+        if not (best and best.sides[0, number]):
+            best = self._summarised.search(look, np.array([number]), _CELLS_A_PLACE)
+        return Place(self._summarised.rect(best, number), float(best.similarities[number]))
 
     def best_places(self, look: Look, slots: Sequence[int]) -> list[Place | None]:
         """`best_place` of each."""
         return [self.best_place(look, slot) for slot in slots]
 
-    def _rebatch(self) -> None:
-        stale = {self._batch_of[slot] for slot in self._changed if slot in self._batch_of}
-        stale.update(batch for batch in self._batches[-1:] if batch.tile_count < _BATCH_TILES)
-        slides = {slot: slide for batch in stale for slot, slide in batch.slides.items()}
-        for slot in sorted(self._changed):
-            slides.pop(slot, None)
-            if (stored := self._stored[slot]).tile_count and (slide := stored.read()).tissue.any():
-                names = ("tiles", "corners_px", "vectors", "tissue")
-                slides[slot] = replace(slide, **{x: getattr(slide, x).copy() for x in names})
-            self._batch_of.pop(slot, None)
+    def _add_summary(self, slot: int) -> int:
+        """Returns the slide's number among the summarised, or -1 if it is not one of them."""
+        slide = self._slides[slot]
+        if self._is_large and isinstance(slide, IndexedSlide):
+            summary = Summary.from_bytes(slide.read_summary(), slide.tile_count, slide.side_cells)
+            if summary:
+                return self._summarised.add(slide, summary)
+        return -1
+
+    def _rebatch(self, new: dict[int, TissueVectors]) -> None:
+        stale = {self._batch_of.pop(slot) for slot in self._changed if slot in self._batch_of}
+        stale.update(x for x in self._batches[-1:] if new and x.tile_count < _BATCH_TILES)
+        slides = {n: x for batch in stale for n, x in batch.slides.items() if n in self._batch_of}
+        slides = dict(sorted((slides | new).items()))
         self._batches = [batch for batch in self._batches if batch not in stale]
-        slots = np.array(list(slides), int)
-        tiles = np.cumsum([len(slide.tiles) for slide in slides.values()])
-        for part in np.split(slots, 1 + np.flatnonzero(np.diff(tiles // _BATCH_TILES))):
-            if len(part):
-                self._batches.append(_Batch({slot: slides[slot] for slot in part.tolist()}))
-                self._batch_of.update(dict.fromkeys(part.tolist(), self._batches[-1]))
-        self._changed = set()
+        for key in [key for key in self._boxes if key[0] in stale]:
+            del self._boxes[key]
+        counts = np.array([len(slide.tiles) for slide in slides.values()])
+        ends = np.flatnonzero(np.diff((counts.cumsum() - counts) // _BATCH_TILES))
+        for part in np.split(list(slides), ends + 1) if slides else ():
+            self._batches.append(_Batch({slot: slides[slot] for slot in part.tolist()}))
+            self._batch_of.update(dict.fromkeys(part.tolist(), self._batches[-1]))
 
     def _boxes_of(self, batch: _Batch, look: Look) -> list[Boxes]:
-        """A look that has been turned is also tried with its sides swapped."""
-        shapes = [(look.width_um, look.height_um), (look.height_um, look.width_um)]
         found = {}
-        for shape in shapes[: len(look.vectors)]:
-            key = (batch, *(in_cells(side, um) for um in batch.cells_um for side in shape))
-            with self._lock:
-                boxes = self._boxes.get(key)
-            found[key] = boxes or Boxes(list(batch.slides.values()), *shape)
-            if boxes is None and found[key].vectors.nbytes <= _CACHE_BYTES:
-                with self._lock:
-                    self._boxes[key] = found[key]
+        for shape in shapes_um(look):
+            sides = sides_of(shape, batch.cells_um)
+            key = batch, sides.tobytes()
+            found[key] = self._boxes[key] = self._boxes.get(key) or batch.boxes(sides)
         return list(found.values())
