@@ -87,7 +87,8 @@ def trained_fold(
         # A fine-tuned encoder's features serve only this fold: the library does not keep them.
         own = source.storing_in(Library(scratch)) if basis.tuned else source
         fitted = fit_model(basis, taught, recipe, own, index, progress)
-        model, read = fitted.model, with_fields(asking, index, basis.scorer, progress)
+        model = fitted.model
+        read = with_fields(asking, index, model.scorer, progress)
         yield fitted, own.examples(model.encoder, model.scale, read, model.exact_windows)
 
 
