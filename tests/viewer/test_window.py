@@ -71,8 +71,9 @@ def test_browsing_records_the_views_seen_with_a_heatmap_and_matches(window, trai
 
     heatmap, result = window.viewer.layers[HEATMAP], controller.advice.result
     for view in path.views:
-        centre_um = np.array([view.y + view.height / 2, view.x + view.width / 2]) * opened.mpp
-        assert heatmap.get_value(centre_um, world=True) > 0
+        shares = (np.array(list(np.ndindex(5, 5))) + 0.5) / 5  # some of these places are glass
+        places_um = ((view.y, view.x) + shares * (view.height, view.width)) * opened.mpp
+        assert any(heatmap.get_value(place, world=True) for place in places_um)
     assert not heatmap.get_value((5, 5), world=True)
     assert (window.screen() != window.bare_screen()).any(axis=2).mean() > 0.25
 
