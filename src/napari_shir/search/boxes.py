@@ -151,16 +151,10 @@ def rect_of(
     start: Integers, sides: Integers, corners_px: NDArray[np.int32], cell_px: float, side_cells: int
 ) -> Rect:
     """Where a box lies among a slide's tiles, of which the last may be off the grid."""
-    edges = []
-    for first, side, corners in zip(start, sides, corners_px.T, strict=True):
-        corners = np.unique(corners)
-        at = position(corners, cell_px)
-        cells, own = np.unique(at[:, None] + np.arange(side_cells), return_index=True)
-        shifts = (corners - at * cell_px)[own // side_cells]
-        ends = np.array([first, first + side - 1])
-        edges.append(ends * cell_px + np.interp(ends, cells, shifts) + [0, cell_px])
-    (left, right), (top, bottom) = edges
-    return Rect.from_edges(left, top, right, bottom)
+    at, ends = position(corners_px, cell_px), np.array([start, start + sides - 1])
+    nearest = np.abs(at + (side_cells - 1) / 2 - ends[:, None]).argmin(1), [0, 1]
+    (left, top), (right, bottom) = (corners_px[nearest] + (ends - at[nearest]) * cell_px).tolist()
+    return Rect.from_edges(left, top, right + cell_px, bottom + cell_px)
 
 
 def dots(vectors: Floats, query: Floats) -> Floats:

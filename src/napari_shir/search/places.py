@@ -75,7 +75,7 @@ class PlaceSearch:
         self._batches: list[_Batch] = []
         self._batch_of: dict[int, _Batch] = {}
         self._summarised, self._numbers = SummarisedSlides(), np.empty(0, np.int64)  # by slot
-        self._boxes: LRUCache[object, Boxes] = LRUCache(
+        self._boxes: LRUCache[tuple[_Batch, bytes], Boxes] = LRUCache(
             _CACHED_BOXES, lambda own: min(len(own.slides), _CACHED_BOXES)
         )
         self._found: LRUCache[Look, BestBoxes] = LRUCache(

@@ -28,9 +28,9 @@ from napari_shir.slides import Rect
 _CELLS_TO_READ, _CELLS_A_READ = 45_000, 16  # of one search; what a read costs beside its cells
 _LEAST_SLIDES = 20  # are read, however large the boxes
 _CELLS_AT_ONCE = 4096
-_BIAS = 0.9
-_MARGIN = {3: 1, 6: 2}
-_NMS = {6: 4}
+_LEVEL_FOR_SIDE = 0.9  # between two levels the smaller is taken, as it has more boxes
+_MARGINS = {3: 1, 6: 2}  # by side, in cells: these levels keep only every other box
+_SPACINGS = {6: 4}  # of boxes this near, the best one's window covers the rest
 
 
 class BestBoxes(NamedTuple):
@@ -72,17 +72,19 @@ class SummarisedSlides:
         )
         shapes = {sides_of(shape, cells_um[:1]).tobytes(): shape for shape in shapes_um(look)}
         usual = sides_of((look.width_um, look.height_um), cells_um[:1]).prod() ** 0.5
-        level = int(np.abs(np.log(np.divide(LEVEL_SIDES, _BIAS * usual))).argmin())
+        level = int(np.abs(np.log(np.divide(LEVEL_SIDES, _LEVEL_FOR_SIDE * usual))).argmin())
         listed, side = self._levels[level].shortlist(look.vectors, slides), LEVEL_SIDES[level]
 
         best = BestBoxes(np.full(count, -np.inf, np.float32), *np.zeros((2, 2, count), np.int64))
-        order = _best_first(listed, _NMS.get(side, 1))[: budget // _CELLS_A_READ + _LEAST_SLIDES]
+        order = _best_first(listed, _SPACINGS.get(side, 1))[
+            : budget // _CELLS_A_READ + _LEAST_SLIDES
+        ]
         owners = listed.slides[order]
         for shape in shapes.values():
             whole = Layout.of(
                 origins[:, owners], extents[:, owners], sides_of(shape, cells_um[owners])
             )
-            windows = whole.around(listed.centres[:, order], side, _MARGIN.get(side, 0))
+            windows = whole.around(listed.centres[:, order], side, _MARGINS.get(side, 0))
             for part in _batches(owners, windows, budget // len(shapes)):
                 self._score(look, owners[part], windows.take(part), best)
         # An estimate must not pass the best of what is known.
