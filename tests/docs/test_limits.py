@@ -10,6 +10,7 @@ from napari_shir.library.sheet import MAX_TABLE_BYTES
 from napari_shir.metrics import splits
 from napari_shir.paths import geojson, proposal
 from napari_shir.reports import text
+from napari_shir.search.archive_index import MAX_LOOKS
 from napari_shir.slides import blocks, grid, polygon, scale, source
 from napari_shir.training.batches import GRAPH_CACHE_BYTES
 from napari_shir.training.text_training import MAX_TRAINING_REPORTS
@@ -35,11 +36,13 @@ LIMITS = {
     "Views to prefetch": [types.MAX_PREFETCHED_VIEWS],
     "Matches": [types.MAX_TOP],
     "Matches of a region": [types.MAX_REGION_TOP],
+    "Regions in": [types.MAX_MARKED_REGIONS],
     "A region's polygon": [polygon.MAX_CORNERS],
     "Filters": [search_options.MAX_FILTERS, search_options.MAX_FILTER_CHARACTERS],
     "Patches": [search_options.MAX_PATCHES],
     "An HTTP request": [types.MAX_BODY_BYTES / MB],
-    "Tiles taken": [grid.MAX_VIEW_TILES],
+    "Tiles that a model": [grid.MAX_VIEW_TILES],
+    "Views of a path": [MAX_LOOKS],
     "Views in a proposed path": [proposal.MAX_VIEWS],
     "Diagnoses": [answer._MAX_DIAGNOSES],
     "An evidence map": [evidence_mapper._MAX_SIDE],
