@@ -1,7 +1,7 @@
 """Fitting the read-outs in the way that cross-validates best in the training cases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from napari_shir.metrics.splits import deal_folds
 from napari_shir.model.readout import Bags, Readout, owners
 
 _FOLDS = 4
+_MOST_LABELS_DOUBTED = 4  # each costs a cross-validation
 _SUSPECTS_CAUTION = 10  # a few fields a case are soon learned by heart
 
 
@@ -26,10 +27,23 @@ class CaseTiles:
     truth: Tensor  # cases × labels
 
     def bags(self, positions: Sequence[int], only_suspects: bool = False) -> Bags:
-        """Of these cases. With `only_suspects`, one that has any gives no other tiles."""
+        """Of these cases. With `only_suspects`, only those speak for a case that has any."""
         counts = self.suspects if only_suspects else [0] * len(self.cases)
         tiles = [self.tiles[n][: counts[n] or None] for n in positions]
-        return Bags.of(tiles, self.truth[list(positions)])
+        truth = self.truth[list(positions)]
+        if all(counts):  # no case then shows ordinary tissue, which must speak for no label
+            rests = [rest for n in positions if len(rest := self.tiles[n][counts[n] :])]
+            tiles, truth = tiles + rests, torch.cat([truth, torch.ones(len(rests), truth.shape[1])])
+        return Bags.of(tiles, truth)
+
+    def ways_to_suspect(self) -> list["CaseTiles"]:
+        """Itself, if it has suspects. If every case has, one label's may be a coincidence."""
+        ways = [self] if any(self.suspects) else []
+        if all(self.suspects) and self.truth.shape[1] <= _MOST_LABELS_DOUBTED:
+            for has_label in self.truth.T.tolist():
+                kept = [0 if own else n for n, own in zip(self.suspects, has_label, strict=True)]
+                ways.append(replace(self, suspects=kept))
+        return ways
 
 
 def fit_readouts(readouts: Sequence[Readout], sample: CaseTiles) -> None:
@@ -46,13 +60,12 @@ def fit_readouts(readouts: Sequence[Readout], sample: CaseTiles) -> None:
     losses = {False: 0.0}  # by whether the labels are focal
     if len(set(folds)) == _FOLDS:
         losses = {x: loss(_plain_logits(readouts[-1], sample, folds, x)) for x in (False, True)}
-        if any(sample.suspects):
-            trial = readouts[-1].untrained()
-            if loss(_fit_to_suspects(trial, sample, folds)) < min(losses.values()):
-                for readout in readouts[:-1]:
-                    _fit_to_suspects(readout, sample, folds)
-                readouts[-1].load_state_dict(trial.state_dict())
-                return
+        ways = sample.ways_to_suspect()
+        by_way = [loss(_fit_to_suspects(readouts[-1].untrained(), way, folds)) for way in ways]
+        if ways and min(by_way) < min(losses.values()):
+            for readout in readouts:
+                _fit_to_suspects(readout, ways[int(np.argmin(by_way))], folds)
+            return
     for readout in readouts:
         readout.fit(bags, is_focal=min(losses, key=losses.__getitem__))
 
