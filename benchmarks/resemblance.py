@@ -141,12 +141,17 @@ def share_of(kind: int, image: Path, rect: Rect) -> float:
 
 
 def pure_box(row: Row, kind: int) -> Rect | None:
-    """A square of `BOX_UM` at random, over 90% of which is of this kind."""
+    """A square of `BOX_UM` at random, over 90% of which is of this kind.
+
+    The masks count glass as other tissue, so at least half of the square must be tissue.
+    """
     image, side = Path(row["slide"]), round(BOX_UM / float(row["mpp"]))
     random = np.random.default_rng([kind, int(image.stem)])
     corners = random.integers(0, np.subtract(mask_of(image).shape[::-1], side), (100, 2))
     boxes = (Rect(x, y, side, side) for x, y in corners.tolist())
-    return next((box for box in boxes if share_of(kind, image, box) > 0.9), None)
+    pure = (box for box in boxes if share_of(kind, image, box) > 0.9)
+    slide = open_slide(image, float(row["mpp"]))
+    return next((box for box in pure if slide.read_tissue(box, 32, 32).mask.mean() >= 0.5), None)
 
 
 def ask_kind(fold: Fold, row: Row, kind: int, box: Rect) -> tuple[dict[str, float], list[Match]]:
