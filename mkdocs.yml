@@ -53,6 +53,7 @@ nav:
       - Use a GPU or a cluster: scaling.md
   - Concepts:
       - model.md
+      - resemblance.md
       - fusion.md
   - Reference:
       - commands.md
