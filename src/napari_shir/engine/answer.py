@@ -188,10 +188,10 @@ def _rank(
         bar = min(_MATCHING_STANDING, max(own.values()))
         return tuple(name for name, value in own.items() if value >= bar)
 
-    scores = np.full((2, len(allowed)), np.nan, np.float32)
+    scores, voters = np.full((2, len(allowed)), np.nan, np.float32)
     own = side.likeness if options.order == "resemblance" else side.scores
-    scores[:, numbers] = np.where([offered, offered & voting], own, np.nan)
-    return _Ranked(*scores, side.shares, None, sides_of, lambda n: bool(quoted[places[n]]))
+    scores[numbers], voters[numbers] = np.where([offered, offered & voting], own, np.nan)
+    return _Ranked(scores, voters, side.shares, None, sides_of, lambda n: bool(quoted[places[n]]))
 
 
 def _matches(

@@ -114,8 +114,10 @@ class QueryCoder:
 
     def forget(self) -> None:
         """Make the next request as cold as the first."""
-        for cache in filter(None, (self._tiles, self._wide, self.encoders.views)):
-            cache.forget()
+        self._tiles.forget()
+        self._wide.forget()
+        if self.encoders.views:
+            self.encoders.views.forget()
         self.drawn.cache_clear()
         with self._lock:
             self._seen.clear()

@@ -133,7 +133,7 @@ class TileCache:
         views = []
         for region, tiles in zip(regions, taken, strict=True):
             key = region.slide.content_key
-            views.append({t: own for t in tiles if (own := found[key, t].result().get(t))})
+            views.append({t: x for t in tiles if (x := found[key, t].result().get(t))})
         return views
 
     def _sort_out(

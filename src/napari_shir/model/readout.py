@@ -119,7 +119,7 @@ class Readout(nn.Module):
 
         self._minimise(loss, [log_gain, shift, self.salience])
         with torch.no_grad():
-            self.weight *= log_gain.exp()
+            self.weight.mul_(log_gain.exp())
             self.bias.mul_(log_gain.exp()).add_(shift)
             return pooled()
 

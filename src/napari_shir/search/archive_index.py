@@ -277,7 +277,7 @@ class ArchiveIndex:
         self._similarities.clear()
         if self._scale:
             before, now = self._scale[1], self._patients()
-            count = np.count_nonzero(before >= 0)
+            count = int(np.count_nonzero(before >= 0))
             drift = abs(np.count_nonzero(now >= 0) - count) / max(1, count)
             if count <= _SMALL_ARCHIVE_SLIDES or drift > _DRIFT_BEFORE_RESCALING:
                 self._scale = None

@@ -90,7 +90,7 @@ class Cells:
         kept: slice | NDArray[np.bool_] = slice(None)
         if needed_by:
             ends = needed_by.last + needed_by.sides
-            kept = ((needed_by.first[:, slides] <= at) & (at < ends[:, slides])).all(0)
+            kept = np.asarray(((needed_by.first[:, slides] <= at) & (at < ends[:, slides])).all(0))
         self.slides, self.at, cells = (
             slides[kept],
             at[:, kept],

@@ -55,7 +55,8 @@ class Register:
         self._label_sets: dict[Labels, int] = {}
         self._patient_numbers: dict[str, int] = {}
         self._last_change, self._catalogue, self._lock = 0, library.catalogue, threading.RLock()
-        self._facts, self._diagnosed, self._with_report = map(Growing, (_FACTS, bool, bool))
+        self._facts = Growing(_FACTS)
+        self._diagnosed, self._with_report = Growing(bool), Growing(bool)
 
     def __len__(self) -> int:
         return len(self.rows)

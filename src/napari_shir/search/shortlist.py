@@ -16,6 +16,7 @@ _REACH = 2.5  # a cluster's best box lies about this many of its scales above it
 _HAMMING_GAIN = 1.2  # the query's signs understate it, as a box's do
 _ROWS_AT_ONCE = 1024  # so as to stay in the processor's cache
 _SAMPLED_SCORES = 30_000
+_TYPES = (CLUSTER, *map(np.dtype, ("2<u8", "u1", "i1", "2u1")))  # of the arrays of a `Level`
 
 
 class Shortlist(NamedTuple):
@@ -43,8 +44,11 @@ class LevelIndex:
 
     def shortlist(self, vectors: Floats, slides: Integers) -> Shortlist:
         """The boxes of these slides that are likely to be most like one of the vectors."""
-        types = (CLUSTER, "2<u8", "u1", "i1", "2u1")
-        clusters, codes, scales, offsets, centres = map(np.frombuffer, self._columns, types)
+        arrays: list[NDArray[Any]] = [
+            np.frombuffer(column, dtype)
+            for column, dtype in zip(self._columns, _TYPES, strict=True)
+        ]
+        clusters, codes, scales, offsets, centres = arrays
         query = reduced(vectors)
         usual = query.mean(0, keepdims=True)  # one orientation serves for the first two stages
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def hash_vector(hash_code: Vectors) -> Vectors:
     """The paper's bits, in a form whose dot products rank as Hamming distance does."""
-    return np.sign(hash_code) / np.float32(len(hash_code) ** 0.5)
+    return (np.sign(hash_code) / len(hash_code) ** 0.5).astype(np.float32)
 
 
 class PathSides:
