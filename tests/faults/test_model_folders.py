@@ -178,26 +178,29 @@ def test_the_list_goes_with_a_removed_case_and_with_a_deleted_model(library, lab
 
 
 @pytest.mark.parametrize("action", ["train", "switch"])
-def test_a_model_cannot_be_deleted_while_it_is_being_put_in_use(unindexed, action):
+def test_a_model_cannot_be_deleted_while_it_is_being_put_in_use(unindexed, action, monkeypatch):
     from napari_shir.errors import ModelError
+    from napari_shir.library.models import put_in_use
+    from napari_shir.progress import no_progress
     from napari_shir.training.job import TrainOptions, train
     from napari_shir.training.switching import switch_to
 
     library, refusals = unindexed, []
     shutil.copytree(library.models_folder / SLIDES, library.models_folder / "other")
 
-    def delete_the_coming_model(stage, *_):
-        if stage in ("Building the search index", "Learning from reports"):
-            coming = [m for m in stored_models(library) if m.summary and not m.in_use]
-            with pytest.raises(ModelError, match="is being put in use"):
-                delete_model(library, coming[0].name)
-            refusals.append(coming[0].name)
+    def delete_it_first(library, *chosen):
+        with pytest.raises(ModelError, match="is being put in use"):
+            delete_model(library, chosen[0].name)
+        refusals.append(chosen[0].name)
+        put_in_use(library, *chosen)
 
     if action == "train":
         delete_model(library, "other")
-        train(library, TrainOptions("quick", activate=True), delete_the_coming_model)
+        monkeypatch.setattr("napari_shir.training.job.put_in_use", delete_it_first)
+        train(library, TrainOptions("quick", activate=True), no_progress)
     else:
-        switch_to(library, stored_models(library)[0], delete_the_coming_model)
+        monkeypatch.setattr("napari_shir.training.switching.put_in_use", delete_it_first)
+        switch_to(library, stored_models(library)[0], no_progress)
     assert set(refusals) == {library.state().active_model}
     assert Engine(library).recommend([View(1, 0, 0, 256, 256)]).matches
 

@@ -10,7 +10,7 @@ from napari_shir.search.boxes import Integers, dots, maxima
 from napari_shir.search.projection import Floats
 from napari_shir.search.summaries import BITS, CLUSTER, SCALE_STEP, STEP, Level, reduced, signs
 
-_CLUSTERS, _BOXES = 20_000, 30_000  # how many go on from the first stage, and from the second
+_CLUSTERS, _BOXES = 20_000, 80_000  # how many go on from the first stage, and from the second
 _LEAST_SLIDES = 100  # go on from each, so that a few large slides cannot crowd out the rest
 _REACH = 2.5  # a cluster's best box lies about this many of its scales above its mean
 _HAMMING_GAIN = 1.2  # the query's signs understate it, as a box's do
