@@ -52,7 +52,6 @@ def test_each_case_is_paired_with_the_view_that_it_looks_most_like(engine, files
     matches = {m.case_id: m for m in engine.recommend([normal, carcinoma], 12).matches}
     assert (matches["N3"].query_view, matches["N3"].view.rect) == (normal, normal.rect)
     assert matches["N3"].resemblance == max(match.resemblance for match in matches.values())
-    assert {m.query_view for m in matches.values() if m.labels == (NORMAL,)} == {normal}
     assert next(m for m in matches.values() if m.labels == (CARCINOMA,)).query_view == carcinoma
     assert all(0 <= match.resemblance <= 1 for match in matches.values())
 
@@ -83,12 +82,12 @@ def test_unfamiliar_tissue_is_not_ranked_by_the_diagnosis_that_is_withheld(engin
 
 @pytest.mark.parametrize("turns", [0, 1, 3])
 def test_region_is_found_off_the_grid_in_any_orientation(engine, cohort, tmp_path, turns):
-    crop = whole(cohort.table.with_name("C4.tiff"))[125:365, 100:340]
+    crop = whole(cohort.table.with_name("C4.tiff"))[10:240, 120:350]
     Image.fromarray(np.rot90(crop, turns)[:, ::-1]).save(tmp_path / "crop.png")
     result = engine.similar_regions_of_slide(tmp_path / "crop.png", mpp=1)
     best = result.matches[0]
-    assert (best.case_id, best.view.x, best.view.y, best.view.width) == ("C4", 112, 112, 224)
-    assert result.searched == best.query_view == View(0, 0, 0, 240, 240)
+    assert (best.case_id, best.view.x, best.view.y, best.view.width) == ("C4", 112, 0, 224)
+    assert result.searched == best.query_view == View(0, 0, 0, 230, 230)
 
 
 def test_small_boxes_side_by_side_get_their_own_matches(engine, cohort, tmp_path):

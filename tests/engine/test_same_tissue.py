@@ -9,7 +9,7 @@ from slide_files import whole, write_dicom, write_svs, write_zarr
 def test_the_same_tissue_gets_the_same_matches_in_any_format_and_at_twice_the_power(
     untrained_library, cohort, tmp_path
 ):
-    pixels = whole(cohort.unseen)[:448, :448]
+    pixels = whole(cohort.table.with_name("C4.tiff"))[:, ::-1].copy()
     doubled = np.asarray(Image.fromarray(pixels).resize((896, 896)))
     Image.fromarray(pixels).save(tmp_path / "a.png")
     engine = Engine(untrained_library)
@@ -19,6 +19,7 @@ def test_the_same_tissue_gets_the_same_matches_in_any_format_and_at_twice_the_po
         return matches[0].case_id, {match.case_id: match.score for match in matches}
 
     first, scores = best(tmp_path / "a.png", mpp=1)
+    assert first == "C4"
     assert np.ptp(list(scores.values())) > 0.3
     assert best(write_zarr(tmp_path / "a.zarr", pixels, mpp=1)) == (first, scores)
     assert best(write_dicom(tmp_path / "a", pixels, "jpeg2000-lossless", mpp=1)[2])[1] == scores
