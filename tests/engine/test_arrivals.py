@@ -60,7 +60,7 @@ def test_large_backlog_arrives_in_batches_while_another_engine_indexes(
     assert all(match.view for match in carcinomas)
 
     def ask_meanwhile(stage, done, total):
-        if stage.startswith("Indexing"):  # it holds the index's lock
+        if not done:  # it holds the index's lock
             paired = serving.similar_regions(path[0], top=99).matches
             seen.append((len(paired), serving.status().unindexed_cases))
 

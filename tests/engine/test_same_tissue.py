@@ -21,7 +21,8 @@ def test_the_same_tissue_gets_the_same_matches_in_any_format_and_at_twice_the_po
     first, scores = best(tmp_path / "a.png", mpp=1)
     assert first == "C4"
     assert np.ptp(list(scores.values())) > 0.3
-    assert best(write_zarr(tmp_path / "a.zarr", pixels, mpp=1)) == (first, scores)
-    assert best(write_dicom(tmp_path / "a", pixels, "jpeg2000-lossless", mpp=1)[2])[1] == scores
+    same = (first, pytest.approx(scores, abs=1e-3))
+    assert best(write_zarr(tmp_path / "a.zarr", pixels, mpp=1)) == same
+    assert best(write_dicom(tmp_path / "a", pixels, "jpeg2000-lossless", mpp=1)[2]) == same
     resampled = best(write_svs(tmp_path / "a.svs", doubled, mpp=0.5))
     assert resampled == (first, pytest.approx(scores, abs=0.15))

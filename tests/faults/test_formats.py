@@ -74,8 +74,8 @@ def test_a_newer_model_is_refused_and_untouched(library, name):
 def test_a_check_keeps_a_newer_versions_encoder_and_features(library):
     (encoder,) = library.models_folder.glob("*/encoder.safetensors")
     restate_encoder(shutil.copy(encoder, library.cache_folder), format_version=2)
-    (store,) = library.features_folder.glob("*/")
-    shutil.copytree(store, store.with_name(store.name.replace("-v1", "-v2")))
+    for store in list(library.features_folder.glob("*/")):
+        shutil.copytree(store, store.with_name(f"{store.name.rpartition('-v')[0]}-v99"))
     before = contents(library.root)
     assert not check_library(library.root).sound
     assert contents(library.root) == before
