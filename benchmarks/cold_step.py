@@ -3,7 +3,8 @@
     python benchmarks/cold_step.py
 
 Each round reads a new 1,792 × 1,344 px view of the large slide, with the engine's caches empty.
-The archive is small: search at scale has a benchmark of its own.
+That is 48 tiles for the model, and 12 at 1 µm/px for resemblance. The archive is small:
+search at scale has a benchmark of its own.
 """
 
 import sys
@@ -30,7 +31,7 @@ from napari_shir import Engine, Library, View
 from napari_shir.library import TileFeatures
 from napari_shir.model.encoder import blank_tiles
 from napari_shir.model.runtimes import OnnxRuntime, Runtime, fastest_runtime
-from napari_shir.model.tiles import encode_stream, read_tissue
+from napari_shir.model.tiles import encode_tiles
 from napari_shir.model.trained import TrainedModel
 from napari_shir.slides import Rect, TileGrid
 
@@ -62,12 +63,12 @@ class ColdSteps:
         stages = {"Open the slide": seconds(lambda: slides.append(self.slide.open()))}
         tiles = grid.tiles(slides[0], rect)
         stages["Read"] = seconds(
-            lambda: pixels.extend(self._pool.map(lambda t: read_tissue(slides[0], grid, t), tiles))
+            lambda: pixels.extend(self._pool.map(lambda t: grid.read(slides[0], t), tiles))
         )
         self.pixels = np.stack(pixels)
         stages["Encode"] = self.encode(self.runtime)
-        found = encode_stream(self.runtime, TILES, zip(tiles, pixels, strict=True))
-        view = TileFeatures(tuple(found), np.array(list(found.values())))
+        found = encode_tiles(self.runtime, slides[0], grid, tiles, self._pool.map)
+        view = TileFeatures(tuple(found), np.array([own.quadrants for own in found.values()]))
         stages["DRA-Net's view network"] = seconds(lambda: self.model.code_views([view]))
         self.engine.recommend(path)
         stages["Path network and search"] = seconds(lambda: self.engine.recommend(path))
@@ -84,7 +85,7 @@ class ColdSteps:
         for y in range(0, slide.height - HEIGHT_PX, 2 * HEIGHT_PX):
             for x in range(0, slide.width - WIDTH_PX, 2 * WIDTH_PX):
                 tiles = grid.tiles(slide, rect := Rect(x, y, WIDTH_PX, HEIGHT_PX))
-                if sum(read_tissue(slide, grid, tile) is not None for tile in tiles) == TILES:
+                if sum(grid.read_tissue(slide, tile).holds_tissue for tile in tiles) == TILES:
                     yield rect
 
 
