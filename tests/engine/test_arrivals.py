@@ -122,10 +122,28 @@ def test_unreadable_slide_does_not_stay_pending_and_is_found_when_it_returns(
     status = serving.status()
     assert (status.pending_cases, status.searchable_cases) == (0, 12)
     assert "new0.tiff does not exist" in status.problems[0]
+    assert "new0" not in found(serving, path)
     away.rename(file)
     Engine(library).index()
     assert "new0" in found(serving, path)
     assert (serving.status().problems, serving.status().searchable_cases) == ([], 13)
+
+
+@pytest.mark.usefixtures("no_backlog_is_small")
+def test_slide_that_has_come_back_is_pending_again_for_a_new_engine(library, cohort, tmp_path):
+    [file] = add_cases(library, cohort, tmp_path, 1)
+    away = file.rename(tmp_path / "away")
+    assert Engine(library).index().problems
+    away.rename(file)
+    status = Engine(library, defers_backlog=True).prepare()
+    assert (status.pending_cases > 0, status.problems) == (True, [])
+
+
+def test_prefetch_that_indexes_a_new_case_leaves_no_activity(library, path, cohort, tmp_path):
+    engine = Engine(library)
+    add_cases(library, cohort, tmp_path, 1)
+    engine.prefetch(path, wait=True)
+    assert (engine.status().searchable_cases, engine.status().activity) == (13, None)
 
 
 def test_corrected_patient_is_left_out_at_once(library, cohort, tmp_path):

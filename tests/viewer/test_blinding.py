@@ -14,6 +14,7 @@ from cohorts import CARCINOMA, NORMAL
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Origin, Purpose
 from napari_shir.paths.journal import ShowingKind
+from napari_shir.viewer.blinding import blinded_notes
 from napari_shir.viewer.widgets.basics import Line
 from napari_shir.viewer.widgets.finish_dialog import FinishDialog
 
@@ -181,3 +182,8 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     assert (page.results.list.matches, page.results.diagnoses) == ((), [])
     assert "There is no case to compare with yet" in page.no_matches.message.text()
     assert_no_marker()
+
+
+def test_note_that_names_a_slide_is_withheld():
+    notes = blinded_notes(["melanoma.svs is not H&E; only H&E is compared."])
+    assert "melanoma" not in " ".join(notes)

@@ -108,7 +108,7 @@ def answer(
         notes.append(_NO_REAL_MATCH)
     elif text.side and (uncounted := len(set(best[:NEIGHBOURS]) - set(neighbours))):
         notes.append(f"The differential leaves out {counted(uncounted, 'weakly matching case')}.")
-    if not best and not (images and images.unindexed_cases):
+    if not best and not (images and images.unindexed):
         notes.append("No case passes the filter." if options.where else NO_OTHER_PATIENT)
     if labels:
         notes += vote_notes(votes, bool(shares), counts)

@@ -110,13 +110,14 @@ class Engine:
         wanted = tuple(views)
 
         def wish() -> tuple[QueryCoder, list[Region]]:
-            serving = self._current()
-            slides = [serving.slide(view.slide_id) for view in wanted]
-            pairs = zip(slides, wanted, strict=True)
-            regions = [Region(s, view.rect) for s, view in pairs if is_encodable_stain(s.stain)]
-            if (coder := serving.images().coder) is None:
+            with self._following_activity():
+                serving = self._current()
+                slides = [serving.slide(view.slide_id) for view in wanted]
+                coder = serving.images().coder
+            if coder is None:
                 raise ShirError(NO_OTHER_PATIENT)
-            return coder, regions
+            pairs = zip(slides, wanted, strict=True)
+            return coder, [Region(s, view.rect) for s, view in pairs if is_encodable_stain(s.stain)]
 
         self._prefetcher.replace(wish)
         if wait:
@@ -245,7 +246,7 @@ class Engine:
             ready=serving is not None and serving.ready_at == mark,
             searchable_cases=serving.searchable_cases(images) if serving else 0,
             pending_cases=images.pending_cases if images else 0,
-            unindexed_cases=images.unindexed_cases if images else 0,
+            unindexed_cases=len(images.unindexed) if images else 0,
             activity=next(iter(self._activities.copy().values()), None),
             problems=images.problems if images else [],
         )
@@ -323,9 +324,14 @@ class Engine:
 
     @contextmanager
     def _request(self) -> Iterator[Serving]:
+        with self._following_activity(), self._prefetcher.paused():
+            yield self._current()
+
+    @contextmanager
+    def _following_activity(self) -> Iterator[None]:
+        """This thread's progress shows in the status, and no longer."""
         try:
-            with self._prefetcher.paused():
-                yield self._current()
+            yield
         finally:
             self._activities.pop(threading.get_ident(), None)
 

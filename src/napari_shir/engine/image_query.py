@@ -94,8 +94,8 @@ def unasked(serving: Serving, query: Query) -> AskedImage:
 def backlog_notes(images: Images) -> list[str]:
     """What a reader should know of the cases that are still being indexed."""
     notes = []
-    if images.unindexed_cases:
-        cases = counted(images.unindexed_cases, "case")
+    if images.unindexed:
+        cases = counted(len(images.unindexed), "case")
         notes.append(f"The slides of {cases} are not indexed yet, so were not compared.")
     if images.sampled_cases:
         cases = counted(images.sampled_cases, "case")
@@ -141,7 +141,7 @@ def ask_image(
     if reading and shares and options.order == "diagnosis":
         pairing = _pairing(images, coder, query, scope, reading.parts, reading.weights())
         guess = Guess(shares, pairing.looks)
-    ranked = images.index.rank(by_look.looks, scope.allowed, guess)
+    ranked = images.index.rank(by_look.looks, scope.allowed, guess, images.unindexed)
 
     asked = replace(
         asked,

@@ -1,6 +1,7 @@
 """Search by image for one frozen encoder: keeps its tissue index built, and loaded."""
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,11 +15,13 @@ from napari_shir.library import Library
 from napari_shir.library.archive import case_slides
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.slide_keys import slides_of
+from napari_shir.library.tissue_packs import IndexChangedError
 from napari_shir.library.tissue_store import TissueStore
 from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ArchiveIndex, Backlog
 from napari_shir.search.register import Mask, Register
 from napari_shir.slides import SlideFile
+from napari_shir.slides.slide import missing
 
 SMALL_BACKLOG_TILES = 256  # about a second on two cores
 _NEWEST_CASES = 500
@@ -35,7 +38,7 @@ class Images:
     with_tissue: Mask = field(default_factory=lambda: np.zeros(0, bool))
     pending_cases: int = 0  # with tissue that `shir index` has yet to encode
     sampled_cases: int = 0  # those of them that have some of it in the index
-    unindexed_cases: int = 0  # and those that have none
+    unindexed: list[int] = field(default_factory=list)  # the numbers of those that have none
     problems: list[str] = field(default_factory=list)
 
 
@@ -62,6 +65,7 @@ class ImageSearch:
         self._worked_on: Backlog | None = None
         self._tried: set[str] = set()  # content keys: a slide is tried once while it waits
         self._left_out: dict[str, str] = {}  # by this engine's own bounded runs
+        self._returned: set[str] = set()  # slides whose drive was away, and is back
         self._checked_cases, self._is_outgrown = 0, False
 
     def current(self, encoders: Encoders, rereads: bool = False) -> Images:
@@ -76,16 +80,18 @@ class ImageSearch:
         """Take in what another process has indexed. It gives way to any other caller."""
         if (self.latest.pending_cases or self.latest.problems) and self._lock.acquire(False):
             try:
-                self._follow(self.latest.encoders)
+                with suppress(IndexChangedError):  # the next call reads the pack's successor
+                    self._follow(self.latest.encoders)
             finally:
                 self._lock.release()
 
     def _follow(self, encoders: Encoders, rereads: bool = False) -> None:
         generation = self._store.current(rereads)
         index, coder = self.latest.index, self.latest.coder
+        if generation is not index.generation or self._register.case_count < self._checked_cases:
+            self._checked_cases, self._is_outgrown = 0, False
         if generation is not index.generation:
             index = ArchiveIndex(self._library, generation, self._register)
-            self._checked_cases, self._is_outgrown = 0, False
             self._tried = self._tried if generation else set()  # as when it has been deleted
         if index is not self.latest.index or encoders is not self.latest.encoders:
             coder, self._counted = QueryCoder(encoders, index) if generation else None, None
@@ -93,11 +99,11 @@ class ImageSearch:
         counted, backlog, stored = self._counted, index.backlog, self._store.left_out
         if counted and counted[0] is backlog and counted[1] == stored:
             return
-        left_out = stored | self._left_out
+        left_out = {k: why for k, why in stored.items() if k not in self._returned} | self._left_out
         pending = np.zeros(len(backlog.with_tissue), bool)
         pending[[n for key, n in backlog.waiting.items() if key not in left_out]] = True
         sampled = int(np.count_nonzero(pending & backlog.with_tissue))
-        unindexed = int(np.count_nonzero(pending)) - sampled
+        unindexed = np.flatnonzero(pending & ~backlog.with_tissue).tolist()
         if self._is_outgrown or (generation and generation.is_provisional):
             pending |= backlog.with_tissue
         problems = sorted({left_out[key] for key in backlog.waiting if key in left_out})
@@ -138,6 +144,9 @@ class ImageSearch:
         runtime, most = self.latest.encoders.frozen, SMALL_BACKLOG_TILES
         report = index_tissue(self._store, runtime, files, self._progress, most_tiles=most)
         self._left_out, self._counted = self._left_out | report.left_out, None
+        reasons = self._store.left_out
+        away = (s for s in files if reasons.get(s.content_key) == str(missing(s.path)))
+        self._returned |= {slide.content_key for slide in away if slide.path.exists()}
         cases, generation = self._register.case_count, self.latest.index.generation
         if generation and cases > _GROWTH_BEFORE_CHECKING * self._checked_cases:
             self._checked_cases, self._is_outgrown = cases, is_outgrown(generation, self._archive())

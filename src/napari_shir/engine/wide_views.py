@@ -49,6 +49,9 @@ class WideViews:
         """Go on by this many tiles in all. The views that have the fewest so far come first."""
         newest_first = ((self.coverage(region), region) for region in reversed(regions))
         waiting = [(own, region) for own, region in newest_first if own.done < own.total]
+        # More slides at once would push one another out of the cache.
+        slides = list(dict.fromkeys(region.slide for _, region in waiting))[: _CACHED_SLIDES // 2]
+        waiting = [(own, region) for own, region in waiting if region.slide in slides]
         each = max(_FEWEST_TILES_A_VIEW, most_tiles // max(1, len(waiting)))
         for _, region in sorted(waiting, key=lambda pair: pair[0].done):
             most_tiles -= self._encode(region, min(each, most_tiles), progress)
@@ -58,13 +61,13 @@ class WideViews:
         if self._index.has_whole_slide(region.slide.content_key):
             return Coverage(0, 0)
         tiles = self._tiles_of(region)
-        return Coverage(len(self._encoded(region.slide).tried.intersection(tiles)), len(tiles))
+        return Coverage(len(self._so_far(region.slide).tried.intersection(tiles)), len(tiles))
 
     def vectors(self, file: SlideFile) -> TissueVectors | None:
         """All that there is of a slide, row by row as in the index; None if that is no tissue."""
         if self._index.has_whole_slide(file.content_key):
             return self._index.whole_slide(file.content_key)
-        with (known := self._encoded(file)).lock:
+        with (known := self._so_far(file)).lock:
             if len(known.parts) > 1:
                 known.parts = [joined(known.parts, is_complete=False)]
             return next(iter(known.parts), None)
@@ -89,6 +92,10 @@ class WideViews:
                 known.tried.update(batch)
         progress("Encoding the slide", len(new), len(new))
         return len(new)
+
+    def _so_far(self, file: SlideFile) -> _Encoded:
+        with self._lock:
+            return self._slides.get(file.content_key) or _Encoded()
 
     def _encoded(self, file: SlideFile) -> _Encoded:
         with self._lock:

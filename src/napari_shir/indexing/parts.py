@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from napari_shir.indexing.fields import choose_fields
 from napari_shir.model.trained import TrainedModel
-from napari_shir.paths.proposal import VIEW_HEIGHT_UM, VIEW_WIDTH_UM
 from napari_shir.search.looks import Look, look_at
 from napari_shir.search.projection import Projection
 from napari_shir.slides import TILE_PX, Region
 from napari_shir.slides.grid import MAX_VIEW_TILES
 from napari_shir.slides.tissue_vectors import TissueVectors
+
+_MOST_UM2 = 1e6  # a glance at low power must not drown the views that the reader examined
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Part:
     @classmethod
     def of(cls, region: Region, look: Look) -> "Part":
         """One that stands for its own tissue."""
-        return cls(region, look, look.tissue * look.width_um * look.height_um)
+        return cls(region, look, min(look.tissue * look.width_um * look.height_um, _MOST_UM2))
 
 
 def is_wide(region: Region, scale: float) -> bool:
@@ -47,10 +48,8 @@ def view_parts(
     whole = Part.of(region, look)
     if not is_wide(region, scale):
         return [whole]
-    # A glance at low power must not drown the views that the reader examined.
-    amount_um2 = min(whole.tissue_um2, VIEW_WIDTH_UM * VIEW_HEIGHT_UM)
     return [
-        Part(Region(region.slide, field.rect), own, field.share * amount_um2)
+        Part(Region(region.slide, field.rect), own, field.share * whole.tissue_um2)
         for field in choose_fields(tissue, rect, projection, model)
         if (own := look_at(tissue, field.rect))
     ]

@@ -111,7 +111,9 @@ class ArchiveIndex:
         self._owners = np.empty(0, np.intp)  # by slot: a case's number, or -1
         self._backlog = Backlog(np.zeros(0, bool), {})
         self._searched = np.zeros(0, bool)  # the diagnosed cases at the last sync
-        self._scale: tuple[ResemblanceScale, NDArray[np.int32]] | None = None
+        self._tile_counts = np.empty(0, np.intp)  # by slot
+        self._scale: ResemblanceScale | None = None
+        self._scaled_tiles = 0  # how many were searched when the scale was made
         self._similarities: LRUCache[tuple[Look, int], _Similarities] = LRUCache(
             _CACHED_BYTES, lambda own: min(sum(part.nbytes for part in own), _CACHED_BYTES)
         )
@@ -131,10 +133,17 @@ class ArchiveIndex:
                 self._assign(touched, diagnosed)
                 self._places.prepare()
 
-    def rank(self, query: TissueQuery, allowed: Mask, guess: Guess | None = None) -> Ranked:
+    def rank(
+        self,
+        query: TissueQuery,
+        allowed: Mask,
+        guess: Guess | None = None,
+        awaited: Sequence[int] = (),
+    ) -> Ranked:
         """Score the allowed cases, by a model's `guess` or else by look alone.
 
-        No label may have shaped `query`. Give no guess where it `is_unfamiliar`.
+        No label may have shaped `query`. Give no guess where it `is_unfamiliar`. The `awaited`
+        cases, whose tissue is still to be indexed, are placed by the guess alone.
         """
         with self._lock:
             likeness = self._likeness(query, allowed)
@@ -142,8 +151,8 @@ class ArchiveIndex:
             if guess is None:
                 return Ranked(Side.untrained(likeness), neighbours)
             likeness = self._likeness(guess.attended, allowed)
-            waiting = np.zeros(len(allowed), bool)
-            waiting[[n for n in self._backlog.waiting.values() if n < len(allowed)]] = True
+        waiting = np.zeros(len(allowed), bool)
+        waiting[[number for number in awaited if number < len(allowed)]] = True
         # A diagnosis that the model never learned is as likely as its neighbours make it.
         counts = Counter(x for found in neighbours for x in self.register.rows[found.number].labels)
         shares = {x: count / len(neighbours) for x, count in counts.items()} | guess.shares
@@ -262,9 +271,11 @@ class ArchiveIndex:
         """Give these slides to their cases, and count what the index then has."""
         stored, slots = self.generation.slides if self.generation else {}, self._places.slots
         self._owners = np.pad(self._owners, (0, len(slots) - len(self._owners)), constant_values=-1)
+        self._tile_counts = np.pad(self._tile_counts, (0, len(slots) - len(self._tile_counts)))
         for key in keys & self._slides.keys():
             own = stored.get(key) if key in slots else None
             if key in slots:
+                self._tile_counts[slots[key]] = own.tile_count if own else 0
                 self._owners[slots[key]] = self._slides[key][0] if own and own.tile_count else -1
             if own and own.is_complete:
                 self._incomplete.discard(key)
@@ -275,12 +286,14 @@ class ArchiveIndex:
         waiting = {key: n for key in self._incomplete if diagnosed[n := self._slides[key][0]]}
         self._backlog, self._searched = Backlog(with_tissue & diagnosed, waiting), diagnosed
         self._similarities.clear()
-        if self._scale:
-            before, now = self._scale[1], self._patients()
-            count = int(np.count_nonzero(before >= 0))
-            drift = abs(np.count_nonzero(now >= 0) - count) / max(1, count)
-            if count <= _SMALL_ARCHIVE_SLIDES or drift > _DRIFT_BEFORE_RESCALING:
-                self._scale = None
+        # While tissue keeps arriving, a reader must not pay for a new scale at every step.
+        is_settled = not waiting and len(self._keys) <= _SMALL_ARCHIVE_SLIDES
+        drift = abs(self._tiles_searched() - self._scaled_tiles) / max(1, self._scaled_tiles)
+        if is_settled or drift > _DRIFT_BEFORE_RESCALING:
+            self._scale = None
+
+    def _tiles_searched(self) -> int:
+        return int(self._tile_counts[self._slots_of(self._searched)].sum())
 
     def _slots_of(self, cases: Mask) -> Mask:
         """Which slots are of these cases."""
@@ -297,8 +310,9 @@ class ArchiveIndex:
 
     def _resemblance_scale(self) -> ResemblanceScale:
         if self._scale is None:
-            self._scale = ResemblanceScale(self._places, patients := self._patients()), patients
-        return self._scale[0]
+            self._scale = ResemblanceScale(self._places, self._patients())
+            self._scaled_tiles = self._tiles_searched()
+        return self._scale
 
     def _similarity(self, look: Look, allowed: Mask) -> _Similarities:
         key = look, hash((len(allowed), np.packbits(allowed).tobytes()))

@@ -15,7 +15,7 @@ _NONE_LEFT = (
 
 def blinded_notes(notes: Sequence[str]) -> list[str]:
     """An answer's notes, with the reason why it has fewer matches or none."""
-    others = [note for note in notes if note != NO_OTHER_PATIENT]
+    others = [without_file_names(note) for note in notes if note != NO_OTHER_PATIENT]
     return [*others, _NONE_LEFT if NO_OTHER_PATIENT in notes else _LEFT_OUT]
 
 
