@@ -14,7 +14,7 @@ endif
 
 DEMO := $(BIN)/shir demo --folder build/demo $(if $(CASES),--cases "$(CASES)")
 
-.PHONY: demo test test-core test-viewer lint docs bench screenshots release-check install
+.PHONY: demo test test-core test-viewer test-training test-second-core lint docs bench screenshots release-check install
 
 demo: $(INSTALLED)
 ifdef HEADLESS
@@ -27,12 +27,19 @@ endif
 
 test: lint docs
 	@scripts/system-packages.sh qt xvfb
-	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going test-core test-viewer
+	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going test-core test-second-core
 
 # Side by side, each on a core: the viewer's tests mostly wait. Its jobs run at low priority, and
 # the other tests must not starve them.
+TRAINING_TESTS := tests/training tests/evaluation tests/studies
 test-core: $(INSTALLED)
-	nice $(BIN)/pytest --quiet --ignore tests/viewer
+	nice $(BIN)/pytest --quiet $(addprefix --ignore ,tests/viewer $(TRAINING_TESTS))
+
+test-second-core:
+	$(MAKE) --jobs=1 --keep-going test-viewer test-training
+
+test-training: $(INSTALLED)
+	$(BIN)/pytest --quiet $(TRAINING_TESTS)
 
 test-viewer: $(INSTALLED)
 	$(XVFB) $(BIN)/pytest --quiet tests/viewer

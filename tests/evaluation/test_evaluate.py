@@ -28,8 +28,9 @@ def library(untrained_original, cohort, tmp_path_factory):
     root = shutil.copytree(untrained_original, folder / "a")
     files = [cohort.table.with_name(f"{x}{n}.tiff") for x in "NC" for n in range(6)]
     rows = [f"{file.stem},{file},1,,{int(file.stem[1]) // 2 % 2}" for file in files]
-    turned = [np.rot90(tifffile.imread(file), turns) for turns in (1, 2) for file in files]
-    mosaic = np.vstack([np.hstack(turned[start : start + 6]) for start in (0, 6, 12)])
+    pixels = tifffile.imread(cohort.unseen)
+    turned = [np.rot90(own, turns) for own in (pixels, pixels[::-1]) for turns in range(3)]
+    mosaic = np.vstack([np.hstack(turned[:3]), np.hstack(turned[3:])])[:, : 9 * 224]
     Image.fromarray(mosaic).save(folder / "wide.png", compress_level=1)
     rows.append(f"odd one,{folder / 'wide.png'},1,{RARE},1")
     (root / "folds.csv").write_text("\n".join(["case_id,slide,mpp,label,fold", *rows]))
@@ -57,8 +58,7 @@ def test_baselines_and_chance_stand_beside_the_model_with_intervals(result):
         low, high = result.intervals[method]["MAP"]
         assert tuple(scores) == METRICS
         assert low <= scores["MAP"] <= high
-    fold = result.folds["1"].methods  # the other's archive has the mosaic of its queries
-    assert fold["quick"]["MAP"] > fold["chance"]["MAP"]
+    assert result.methods["quick"]["MAP"] > result.methods["chance"]["MAP"]
     assert (result.queries, result.patients) == (13, 12)
 
 

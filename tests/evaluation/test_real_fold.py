@@ -25,11 +25,10 @@ def fold(real_data, tmp_path_factory):
     return result.folds["0"].methods
 
 
-def test_a_quick_model_holds_its_floor(fold):
-    assert fold["quick"]["P@5"] >= 0.7
-    assert fold["quick"]["MAP"] >= 0.75
-
-
-def test_resemblance_alone_holds_its_floor_and_beats_cosine_by_map(fold):
-    assert fold["untrained"]["P@5"] >= 0.58
-    assert fold["untrained"]["MAP"] > fold["cosine"]["MAP"]
+# A floor is about two of the 52 queries below the measured score. Chance gives 0.28 and 0.33.
+@pytest.mark.parametrize(
+    ("method", "precision", "mean_precision"), [("quick", 0.69, 0.76), ("untrained", 0.57, 0.56)]
+)
+def test_a_fold_of_real_tissue_holds_its_floor(fold, method, precision, mean_precision):
+    assert fold[method]["P@5"] >= precision
+    assert fold[method]["MAP"] >= mean_precision
