@@ -9,6 +9,7 @@ the cancer map. Neither is ever trained on. A run that was stopped keeps its eva
 import json
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
@@ -19,6 +20,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from napari_shir import SearchOptions, View
+from napari_shir.errors import SlideError
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.metrics.retrieval import score_ranking
 
@@ -34,7 +36,7 @@ def through_the_command(fold: Fold, scores: Scores) -> None:
     for result in json.loads(shir("recommend", root, "--cases", fold.query_table, "--json")):
         case = cases[result["query"]]
         hits = [case["label"] in match["labels"] for match in result["matches"][:5]]
-        scores["P@5 by `shir recommend --cases`"].append((patient(case), np.mean(hits)))
+        scores["P@5 by `shir recommend --cases`"].append((patient(case), sum(hits) / 5))
         scores["Called unfamiliar"].append((patient(case), result["unfamiliar"]))
 
 
@@ -59,11 +61,11 @@ def region_search(fold: Fold, field_labels: dict[str, str], scores: Scores) -> N
         slide.id: field_labels[slide.path.name] for slide in library.slides() if slide.case_id
     }
     for row in fold.queries:
-        found = fold.engine.similar_regions_of_slide(row["slide"], mpp=float(row["mpp"]), top=5)
-        hits = [
-            label_of[m.view.slide_id] == field_labels[Path(row["slide"]).name]
-            for m in found.matches
-        ]
+        matches, wanted = [], field_labels[Path(row["slide"]).name]
+        with suppress(SlideError):  # a field that is taken for another stain counts as a miss
+            found = fold.engine.similar_regions_of_slide(row["slide"], mpp=float(row["mpp"]), top=5)
+            matches = found.matches
+        hits = [label_of[match.view.slide_id] == wanted for match in matches]
         scores["Region search P@5"].append((patient(row), sum(hits) / 5))
         scores["Region search R@5"].append((patient(row), any(hits)))
 
@@ -83,7 +85,7 @@ def first_views_and_halves(fold: Fold, scores: Scores) -> None:
         for count, (name, options) in product((1, 3), ORDERS.items()):
             matches = engine.recommend(views(rows[:count]), 5, options=options).matches
             hits = [rows[0]["label"] in match.labels for match in matches]
-            scores[f"P@5 from the first {count}, {name}"].append((case_id, np.mean(hits)))
+            scores[f"P@5 from the first {count}, {name}"].append((case_id, sum(hits) / 5))
 
     archived = {row["case_id"] for row in fold.archive}
     halves = [

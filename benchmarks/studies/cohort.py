@@ -20,7 +20,6 @@ from napari_shir.library import Case, FeatureSpec, FeatureStore, Library
 from napari_shir.library.archive import ArchivePath
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.graph import ViewGraph, view_graph
-from napari_shir.progress import no_progress
 from napari_shir.slides import Region, TileGrid
 from napari_shir.training.examples import ExampleSource
 
@@ -89,6 +88,7 @@ class Cohort:
 
 def load_cohort(
     library: Library,
+    source: ExampleSource,
     paths: Sequence[ArchivePath],
     encoder: Encoder,
     scale: float,
@@ -96,7 +96,7 @@ def load_cohort(
 ) -> Cohort:
     """Encodes what the library's store lacks. Only the network's own features are kept."""
     store = FeatureStore(library, FeatureSpec(encoder.digest, scale, windows == "exact"))
-    runtime = partial(ExampleSource(library, no_progress).runtime, encoder)
+    runtime = partial(source.runtime, encoder)
     with progress_display() as progress:
         readable, report = index_paths(store, runtime, paths, progress)
     require_whole(report.problems)

@@ -1,6 +1,7 @@
 """The product's own recipes, trained as `shir train` trains them, to compare the studies with."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,6 @@ from napari_shir.library import Library
 from napari_shir.library.archive import ArchivePath
 from napari_shir.model.encoder import Encoder
 from napari_shir.model.trained import TrainedModel
-from napari_shir.progress import no_progress
 from napari_shir.search.fusion import Roster
 from napari_shir.training.examples import ExampleSource
 from napari_shir.training.fitting import Basis
@@ -31,18 +31,20 @@ def by_product(
     recipe: Recipe,
     scale: float | None,
     library: Library,
+    source: ExampleSource,
     encoder: Encoder,
     archive: Sequence[ArchivePath],
     queries: Sequence[ArchivePath],
 ) -> Comparison:
     recipe = recipe.model_copy(update={"evidence_tiles": _FEWEST_EVIDENCE_TILES})
-    source, start = ExampleSource(library, no_progress), Basis(encoder, encoder, scale)
+    start = Basis(encoder, encoder, scale)
     roster, asking = Roster([path.case for path in archive]), [path.case for path in queries]
     cases, archived = [*roster.cases, *asking], {case.case_id for case in roster.cases}
-    with (
-        fold_indexes(library, encoder, cases, [archived], source) as (index,),
-        trained_fold(index, start, recipe, archive, queries, source) as (fitted, asked),
-    ):
+    with ExitStack() as stack:
+        (index,) = stack.enter_context(fold_indexes(library, encoder, cases, [archived], source))
+        source.problems.clear()  # a slide of glass is no fault; training meets an unreadable one
+        training = trained_fold(index, start, recipe, archive, queries, source)
+        fitted, asked = stack.enter_context(training)
         require_whole(list(source.problems))
 
         def similarity(model: TrainedModel, length: int | None = None) -> Tensor:

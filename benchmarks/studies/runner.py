@@ -68,6 +68,7 @@ class Runner:
         self._fold_of = assign_folds(cases)
         self.folds = sorted(set(self._fold_of.values()))
         self._files = ResultFiles(folder, self.paths, self._fold_of, annotations)
+        self._source = ExampleSource(library, no_progress)  # compiles each runtime once
         self.cohort = lru_cache(2)(self._cohort)
         self._tuned_cohort = lru_cache(1)(self._tuned)
 
@@ -145,7 +146,7 @@ class Runner:
         return Split(numbers({case.case_id for case in others} - asking), numbers(asking))
 
     def _cohort(self, scale: float, windows: str) -> Cohort:
-        return load_cohort(self.library, self.paths, self.encoder, scale, windows)
+        return load_cohort(self.library, self._source, self.paths, self.encoder, scale, windows)
 
     def _tuned(self, scale: float, fold: str) -> Cohort:
         """Through an encoder that has learned the labels of the archive's tiles."""
@@ -160,12 +161,17 @@ class Runner:
             CaseRegions(replace(cohort.cases[number], labels=labels), tiles)
             for (number, labels), tiles in groups.items()
         ]
-        trunk = ExampleSource(self.library, no_progress).runtime(self.encoder, "trunk")
+        trunk = self._source.runtime(self.encoder, "trunk")
         tuning = self._shortened(PIXEL_TUNING)
         encoder = fine_tune(self.encoder, trunk, bags, scale, tuning, 0, no_progress)
         with tempfile.TemporaryDirectory(prefix="shir-study-") as scratch:
             return load_cohort(
-                Library(scratch), self.paths, encoder or self.encoder, scale, "quadrants"
+                Library(scratch),
+                self._source,
+                self.paths,
+                encoder or self.encoder,
+                scale,
+                "quadrants",
             )
 
     def _by_product(self, variant: Variant, cohort: Cohort, split: Split) -> Comparison:
@@ -180,7 +186,9 @@ class Runner:
         recipe = self._shortened(variant.recipe)
         tuning = recipe.tuning and self._shortened(recipe.tuning)
         recipe = recipe.model_copy(update={"tuning": tuning})
-        return by_product(recipe, variant.scale, self.library, self.encoder, archive, queries)
+        return by_product(
+            recipe, variant.scale, self.library, self._source, self.encoder, archive, queries
+        )
 
 
 def _fine_enough(paths: list[ArchivePath], scale: float) -> list[ArchivePath]:
