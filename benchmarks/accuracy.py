@@ -62,7 +62,7 @@ def region_search(fold: Fold, field_labels: dict[str, str], scores: Scores) -> N
     }
     for row in fold.queries:
         matches, wanted = [], field_labels[Path(row["slide"]).name]
-        with suppress(SlideError):  # a field that is taken for another stain counts as a miss
+        with suppress(SlideError):  # a field of another stain counts as a miss
             found = fold.engine.similar_regions_of_slide(row["slide"], mpp=float(row["mpp"]), top=5)
             matches = found.matches
         hits = [label_of[match.view.slide_id] == wanted for match in matches]
