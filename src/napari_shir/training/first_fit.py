@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -36,6 +37,7 @@ _HEATS = ((1, 128), (3, 16), (6, 1))  # rounds of matching, and how many guesses
 _PRIOR_CASES, _PRIOR_SPREAD = 10, 0.1
 _SHUFFLES_A_LABEL, _MOST_SHUFFLES = 19, 99  # p ≤ 0.05, for the best of the labels
 _CLEAR_T, _NEAR_BEST = 5.0, 0.8  # a label is kept if its t is this high, or this near the best
+_NEAR_BEST_GAIN = 0.5  # and if, on other cases, it gains this much of what the best does over chance
 
 
 class FirstFit(NamedTuple):
@@ -92,9 +94,16 @@ def fit_scorer(
         progress("Finding the telling tissue", done, len(labels))
     if not found:
         return None
-    best_t, best = max((float(guess.t_values), label) for label, guess in found.items())
-    least = min(_CLEAR_T, _NEAR_BEST * best_t)
+    least = min(_CLEAR_T, _NEAR_BEST * max(float(guess.t_values) for guess in found.values()))
     found = {label: guess for label, guess in found.items() if guess.t_values >= least}
+    if len(found) > 1:  # among a thousand guesses, a coincidence can have as high a t as a lesion
+        gains = {}
+        for done, label in enumerate(found, 1):
+            gains[label] = max(0, _held_out_auc(*sides(label), seed) - 0.5)
+            progress("Checking the telling tissue", done, len(found))
+        least = _NEAR_BEST_GAIN * max(gains.values())
+        found = {label: guess for label, guess in found.items() if gains[label] >= least}
+    best_t, best = max((float(guess.t_values), label) for label, guess in found.items())
     directions, _, highs, lows = (torch.cat(x).numpy() for x in zip(*found.values(), strict=True))
     axes = projection.axes @ whitening
     offset = -projection.centre @ axes - centre @ whitening
@@ -105,6 +114,22 @@ def fit_scorer(
         TileScorer(tuple(found), axes, offset, weight, bias),
         partial(_beats_shuffles, *sides(best), best_t, shuffles, seed, progress),
     )
+
+
+def _held_out_auc(tiles: Tensor, own: int, seed: int) -> float:
+    """How well the best guess parts cases that it was not chosen on."""
+    positions, areas = np.arange(len(tiles)), []
+    for fold in range(_FEWEST_A_SIDE):  # so that each has a case of either side
+        is_asked = positions % _FEWEST_A_SIDE == fold
+        fitted, asked = positions[~is_asked], positions[is_asked]
+        guess = _best_guess(tiles[fitted], int((fitted < own).sum()), seed)
+        scores = (tiles[asked] @ guess.directions[0]).topk(_matched(tiles)).values.mean(1)
+        areas.append(roc_auc_score(asked < own, scores.nan_to_num().numpy()))
+    return float(np.mean(areas))
+
+
+def _matched(tiles: Tensor) -> int:
+    return max(1, round(_MATCHED_SHARE * tiles.shape[1]))
 
 
 def _beats_shuffles(
@@ -147,7 +172,7 @@ def _best_guess(tiles: Tensor, own: int, seed: int) -> _Guesses:
 
 
 def _refined(tiles: Tensor, own: int, directions: Tensor, rounds: int) -> _Guesses:
-    others, count = len(tiles) - own, max(1, round(_MATCHED_SHARE * tiles.shape[1]))
+    others, count = len(tiles) - own, _matched(tiles)
     weights = torch.tensor([1 / own] * own + [-_OTHERS_WEIGHT / others] * others)[:, None, None]
     each_case = torch.arange(len(tiles))[:, None, None]
     best = (directions @ tiles.mT).topk(count)  # cases × guesses × count
