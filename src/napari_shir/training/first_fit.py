@@ -37,7 +37,7 @@ _HEATS = ((1, 128), (3, 16), (6, 1))  # rounds of matching, and how many guesses
 _PRIOR_CASES, _PRIOR_SPREAD = 10, 0.1
 _SHUFFLES_A_LABEL, _MOST_SHUFFLES = 19, 99  # p ≤ 0.05, for the best of the labels
 _CLEAR_T, _NEAR_BEST = 5.0, 0.8  # a label is kept if its t is this high, or this near the best
-_NEAR_BEST_GAIN = 0.5  # and if, on other cases, it gains this much of what the best does over chance
+_NEAR_BEST_GAIN = 0.5  # and, on other cases, gains this much of what the best does over chance
 
 
 class FirstFit(NamedTuple):
