@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -25,10 +27,10 @@ def look_like(kind, seed=1000):
 
 
 class Archive:
-    def __init__(self, kinds):
+    def __init__(self, kinds, copies=1):
         self.places, self.everyone = PlaceSearch(), np.ones(len(kinds), bool)
-        for seed, kind in enumerate(kinds):
-            self.places.add(slide_of(kind, seed))
+        for number, kind in enumerate(kinds):
+            self.places.add(replace(slide_of(kind, number // copies), slide_key=str(number)))
         self.scale = ResemblanceScale(self.places, np.arange(len(kinds)))
 
     def best(self, look, allowed=None):
@@ -125,6 +127,13 @@ def test_far_tissue_is_unfamiliar_and_unlike_even_at_a_usual_angle():
     for look in (look_like(KINDS[5]), look_like(3 * KINDS[0] + 2 * KINDS[6])):
         assert archive.is_unfamiliar(look)
         assert archive.scale.resemblance(look, archive.best(look)[0]) < 0.1
+
+
+def test_copies_filed_as_other_patients_do_not_make_a_new_patient_unfamiliar():
+    archive = Archive([KINDS[0]] * 40, copies=4)
+    new = (look_at(slide_of(KINDS[0], seed), Rect(0, 0, 672, 672)) for seed in range(100, 110))
+    assert not any(map(archive.is_unfamiliar, new))
+    assert archive.is_unfamiliar(look_like(KINDS[5]))
 
 
 def test_under_five_patients_there_is_no_verdict():

@@ -17,6 +17,8 @@ _MOST_PATIENTS, _MOST_TILES, _MOST_SLIDES_OF_PATIENT = 256, 3072, 6
 _PATIENTS_MEASURED = 64
 _QUANTILE = 0.25  # some fat or muscle along the way does not make a path strange
 _ORDINARY = 1.15  # times the distance of the archive's median patient
+# Copies and recuts filed as other patients are twins, and lie nearer than a new patient will.
+_MOST_TWINS, _PATIENTS_A_TWIN = 8, 8
 _MARGIN_OF_ONE_TILE = 0.2  # the less tissue a query has, the more chance moves its distance
 
 
@@ -48,14 +50,15 @@ class FamiliarTiles:
         self._starts = np.cumsum([0, *map(len, samples[:-1])])
         self._details = np.ascontiguousarray(parts(np.concatenate(samples))[1])
         self._squares = np.vecdot(self._details, self._details)
-        apart = [
-            np.delete(self._distances(tiles[:: math.ceil(len(tiles) / SAMPLE_TILES)]), n, 1).min(1)
-            for n, tiles in enumerate(samples[:_PATIENTS_MEASURED])
-        ]
-        own_distances = [np.quantile(own, _QUANTILE, method="inverted_cdf") for own in apart]
-        median, high = np.quantile(own_distances, [0.5, 0.9]).tolist()
+        twins, apart = min(_MOST_TWINS, len(samples) // _PATIENTS_A_TWIN), []
+        for n, tiles in enumerate(samples[:_PATIENTS_MEASURED]):
+            distances = self._distances(tiles[:: math.ceil(len(tiles) / SAMPLE_TILES)])
+            ranked = np.sort(np.delete(distances, n, 1))[:, [0, twins]]
+            apart.append(np.quantile(ranked, _QUANTILE, axis=0, method="inverted_cdf"))
+        nearest, beyond_twins = np.transpose(apart)
+        median, high = np.quantile(nearest, [0.5, 0.9]).tolist()
         # Where the archive is mixed, its less common tissue sets the measure.
-        self._ordinary = max(_ORDINARY * median, high, 1e-6)
+        self._ordinary = max(_ORDINARY * median, high, float(np.median(beyond_twins)), 1e-6)
 
     def strangeness(
         self, looks: Sequence[Look], weights: Floats, allowed: NDArray[np.bool_] | None = None
