@@ -180,6 +180,16 @@ def test_a_large_archive_finds_a_place_again_and_keeps_exact_searchs_first_ten(a
     assert np.mean(kept) >= 0.9
 
 
+def test_a_large_archive_does_not_answer_solid_tissue_with_a_sliver(tmp_path):
+    slide = make_slide(0, 8, 4, width=192)
+    slide.tissue[:] = slide.tiles[:, 0, None, None] < 4
+    slide.tissue[-1, 1] = 1  # two cells on their own: half of a square, and a third of the query
+    look = replace(look_at(slide, Rect(1568, 560, 224, 336)), tissue=1)
+    place = search_of(stored(tmp_path, [slide]), exact_tiles=0).best_place(look, 0)
+    assert place.rect == search_of([slide]).best_place(look, 0).rect
+    assert place.rect.x < 4 * TILE_PX
+
+
 def test_a_large_archive_leaves_slides_out_before_it_makes_its_shortlist(archive):
     slides, on_disk = archive
     look, large = look_near(slides[0], Rect(0, 0, 224, 224)), search_of(on_disk, exact_tiles=0)

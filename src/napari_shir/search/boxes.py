@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csc_array
 
 from napari_shir.search.looks import Look
@@ -21,6 +21,7 @@ Integers = NDArray[np.int64]
 _STEPS_A_SIDE = 3
 # A box needs this much of the tissue of the query, or else of its slide's fullest box.
 _LEAST_TISSUE = 0.5
+_ROWS_A_PRODUCT = 32
 _AXIS = 1 << 20  # more cells than a slide has along one side
 
 
@@ -107,9 +108,13 @@ class Cells:
 
 
 class Boxes:
-    """The boxes of a layout that hold tissue, in the order of their slides."""
+    """The boxes of a layout that hold tissue, in the order of their slides.
 
-    def __init__(self, cells: Cells, layout: Layout) -> None:
+    Where the layout is of parts of slides, `fullest_elsewhere` is the share of tissue that each
+    slide is known to have in a box outside its part.
+    """
+
+    def __init__(self, cells: Cells, layout: Layout, fullest_elsewhere: ArrayLike = 0) -> None:
         self.sides = layout.sides
         keys = (cells.slides * _AXIS + cells.at[1]) * _AXIS + cells.at[0]
         keys, sums = _sums_along(0, keys, cells.weights, layout)
@@ -119,8 +124,9 @@ class Boxes:
             vectors, weights = sums @ vectors, sums @ weights
         self.vectors = normalised(vectors)
         self.slides, self.starts = keys // _AXIS**2, np.stack([keys, keys // _AXIS]) % _AXIS
-        fill = (weights / self.sides.prod(0)[self.slides]).astype(np.float32)
-        fullest = maxima(fill, self.slides, self.sides.shape[1])[self.slides]
+        self.fill = fill = (weights / self.sides.prod(0)[self.slides]).astype(np.float32)
+        elsewhere = np.minimum(fullest_elsewhere, fill.max())  # some box must answer
+        fullest = np.maximum(maxima(fill, self.slides, self.sides.shape[1]), elsewhere)[self.slides]
         # The most tissue that a query may have for the box to answer it.
         self.limits = np.where(fill < _LEAST_TISSUE * fullest, fill / _LEAST_TISSUE, np.inf)
 
@@ -158,8 +164,12 @@ def rect_of(
 
 
 def dots(vectors: Floats, query: Floats) -> Floats:
-    """query's rows × vectors. A matrix product would leave BLAS threads spinning after it."""
-    return np.vecdot(vectors[:, None], query).T
+    """query's rows × vectors. One large matrix product would leave BLAS threads spinning."""
+    whole = len(vectors) // _ROWS_A_PRODUCT * _ROWS_A_PRODUCT
+    blocks = vectors[:whole].reshape(-1, _ROWS_A_PRODUCT, vectors.shape[1])
+    columns = np.ascontiguousarray(query.T)
+    found = (blocks @ columns).reshape(whole, len(query)), vectors[whole:] @ columns
+    return np.ascontiguousarray(np.concatenate(found).T)
 
 
 def maxima(values: Floats, groups: NDArray[np.integer], count: int) -> Floats:

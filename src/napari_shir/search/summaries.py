@@ -30,7 +30,7 @@ CLUSTER = np.dtype(
     ]
 )
 
-_HALVED_SIDES = (3, 6)  # only every other box is kept: a search looks around each
+HALVED_SIDE = 3  # only every other box is kept: a search looks around each
 _BOXES_A_CLUSTER, _BOXES_AT_ONCE = 64, 4096
 _SAMPLED_IN_ROUNDS = (4, 3, 2)  # each round of k-means takes one row in so many
 # Fitted on real tissue. Signs understate a difference, and a query that matters lies along the
@@ -38,7 +38,7 @@ _SAMPLED_IN_ROUNDS = (4, 3, 2)  # each round of k-means takes one row in so many
 _GAIN, _ALONG_MEAN = 1.45, 0.7
 _ROTATION = hadamard(BITS).astype(np.float32) / BITS**0.5
 _HEADER = struct.Struct("<B4H")  # the version, and the origin and the extent of the tissue
-_COUNTS = struct.Struct("<II")  # of a level's clusters and boxes
+_LEVEL_HEADER = struct.Struct("<IIf")  # its numbers of clusters and boxes, and its fullest box
 _BOX_BYTES = (16, 1, 1, 2)
 
 
@@ -59,6 +59,7 @@ class Summary(NamedTuple):
     corners_px: bytes  # int32 × 2, of each tile
     tissue: bytes  # float16, of each cell
     levels: list[Level]  # one for each of LEVEL_SIDES
+    fullest: list[float]  # by level, the greatest share of tissue in a box
 
     @classmethod
     def from_bytes(cls, content: bytes, tile_count: int, side_cells: int) -> "Summary | None":
@@ -71,13 +72,18 @@ class Summary(NamedTuple):
             nonlocal at
             return content[at : (at := at + size)]
 
-        corners, tissue, levels = taken(8 * tile_count), taken(2 * side_cells**2 * tile_count), []
+        corners, tissue = taken(8 * tile_count), taken(2 * side_cells**2 * tile_count)
+        levels, fullest = [], []
         while at < len(content):
-            clusters, boxes = _COUNTS.unpack(taken(_COUNTS.size))
+            clusters, boxes, fill = _LEVEL_HEADER.unpack(taken(_LEVEL_HEADER.size))
             sizes = (clusters * CLUSTER.itemsize, *(boxes * each for each in _BOX_BYTES))
             levels.append(Level(*map(taken, sizes)))
-        levels += levels[-1:] * (len(LEVEL_SIDES) - len(levels))
-        return cls(_HEADER.unpack_from(content)[1:], corners, tissue, levels)
+            fullest.append(fill)
+        larger = len(LEVEL_SIDES) - len(levels)  # than the slide, so the same as its last
+        bounds = _HEADER.unpack_from(content)[1:]
+        return cls(
+            bounds, corners, tissue, levels + levels[-1:] * larger, fullest + [fill] * larger
+        )
 
 
 def summarise(slide: TissueVectors) -> bytes:
@@ -92,11 +98,12 @@ def summarise(slide: TissueVectors) -> bytes:
         layout = Layout.of(origins, extents, np.array(side))
         boxes = Boxes(cells, layout)
         kept = boxes.limits >= 1
-        if side in _HALVED_SIDES:
+        if side == HALVED_SIDE:
             parity = (boxes.starts // layout.steps).sum(0) % 2
             kept &= parity == parity[kept.argmax()]
         level = _level(reduced(boxes.vectors[kept]), (boxes.starts + boxes.sides // 2).T[kept])
-        parts += [_COUNTS.pack(len(level.clusters) // CLUSTER.itemsize, len(level.scales)), *level]
+        counts = len(level.clusters) // CLUSTER.itemsize, len(level.scales)
+        parts += [_LEVEL_HEADER.pack(*counts, boxes.fill.max()), *level]
         if side >= extents.max():
             break
     return b"".join(parts)

@@ -21,15 +21,14 @@ from napari_shir.search.boxes import (
 )
 from napari_shir.search.looks import Look
 from napari_shir.search.projection import Floats
-from napari_shir.search.shortlist import LevelIndex, Shortlist, ranges
-from napari_shir.search.summaries import LEVEL_SIDES, Summary
+from napari_shir.search.shortlist import LevelIndex, Shortlist, on_cores, ranges
+from napari_shir.search.summaries import HALVED_SIDE, LEVEL_SIDES, Summary
 from napari_shir.slides import Rect
 
 _CELLS_TO_READ, _CELLS_A_READ = 45_000, 16  # of one search; what a read costs beside its cells
 _LEAST_SLIDES = 20  # are read, however large the boxes
 _CELLS_AT_ONCE = 4096
 _LEVEL_FOR_SIDE = 0.9  # between two levels the smaller is taken, as it has more boxes
-_MARGINS = {3: 1, 6: 2}  # by side, in cells: these levels keep only every other box
 _SPACINGS = {6: 4}  # of boxes this near, the best one's window covers the rest
 
 
@@ -48,7 +47,7 @@ class SummarisedSlides:
         self._slides: list[IndexedSlide] = []
         self._levels = [LevelIndex() for _ in LEVEL_SIDES]
         self._bounds, self._first_tiles = array("q"), array("q", [0])
-        self._cell_px, self._cell_um = array("d"), array("d")
+        self._cell_px, self._cell_um, self._fullest = array("d"), array("d"), array("f")
         self._corners_px, self._tissue = bytearray(), bytearray()
 
     def add(self, slide: IndexedSlide, summary: Summary) -> int:
@@ -56,6 +55,7 @@ class SummarisedSlides:
         for index, level in zip(self._levels, summary.levels, strict=True):
             index.add(level)
         self._bounds.extend(summary.bounds)
+        self._fullest.extend(summary.fullest)
         self._first_tiles.append(self._first_tiles[-1] + slide.tile_count)
         self._cell_px.append(slide.tile_px / slide.side_cells)
         self._cell_um.append(self._cell_px[-1] * slide.mpp)
@@ -79,14 +79,19 @@ class SummarisedSlides:
         order = _best_first(listed, _SPACINGS.get(side, 1))[
             : budget // _CELLS_A_READ + _LEAST_SLIDES
         ]
-        owners = listed.slides[order]
+        owners, parts = listed.slides[order], []
         for shape in shapes.values():
             whole = Layout.of(
                 origins[:, owners], extents[:, owners], sides_of(shape, cells_um[owners])
             )
-            windows = whole.around(listed.centres[:, order], side, _MARGINS.get(side, 0))
-            for part in _batches(owners, windows, budget // len(shapes)):
-                self._score(look, owners[part], windows.take(part), best)
+            windows = whole.around(listed.centres[:, order], side, int(side == HALVED_SIDE))
+            batches = _batches(owners, windows, budget // len(shapes))
+            parts += [(owners[batch], windows.take(batch)) for batch in batches]
+        for found, slides_read, starts, sides in on_cores(lambda x: self._score(look, *x), parts):
+            np.maximum.at(best.similarities, slides_read, found)
+            won = np.flatnonzero((found == best.similarities[slides_read]) & (found > -np.inf))
+            best.starts[:, slides_read[won]] = starts[:, won]
+            best.sides[:, slides_read[won]] = sides[:, won]
         # An estimate must not pass the best of what is known.
         is_read = best.sides[0] > 0
         ceiling = np.sort(best.similarities[is_read])[-_LEAST_SLIDES:].min(initial=np.inf)
@@ -102,14 +107,17 @@ class SummarisedSlides:
     def _corners(self) -> NDArray[np.int32]:
         return np.frombuffer(self._corners_px, "2<i4")
 
-    def _score(self, look: Look, slides: Integers, windows: Layout, best: BestBoxes) -> None:
-        """Score the boxes of these windows, each on its slide, and keep those that are better."""
-        boxes = Boxes(Cells(self._tiles(slides, windows), windows), windows)
-        found, owners = boxes.similarities(look), slides[boxes.slides]
-        np.maximum.at(best.similarities, owners, found)
-        won = np.flatnonzero((found == best.similarities[owners]) & (found > -np.inf))
-        best.starts[:, owners[won]] = boxes.starts[:, won]
-        best.sides[:, owners[won]] = boxes.sides[:, boxes.slides[won]]
+    def _score(
+        self, look: Look, slides: Integers, windows: Layout
+    ) -> tuple[Floats, Integers, Integers, Integers]:
+        """Each box of these windows: its similarity, its slide, its start and its sides."""
+        # A square that can hold the box has a part of that size which is at least as full.
+        levels = np.searchsorted(LEVEL_SIDES[:-1], windows.sides.max(0))
+        fullest = np.frombuffer(self._fullest, np.float32).reshape(-1, len(LEVEL_SIDES))
+        cells = Cells(self._tiles(slides, windows), windows)
+        boxes = Boxes(cells, windows, fullest[slides, levels])
+        own = boxes.slides
+        return boxes.similarities(look), slides[own], boxes.starts, boxes.sides[:, own]
 
     def _tiles(self, slides: Integers, windows: Layout) -> Tiles:
         """Those that the windows touch, as if each window were a slide."""
