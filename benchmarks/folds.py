@@ -46,7 +46,8 @@ def evaluated(table: Path, folder: Path, recipe: str) -> dict:
     results = folder / "evaluation"
     if not results.exists():
         shir("import", folder / "library", table)
-        shir("evaluate", folder / "library", "--recipe", recipe, "--out", results, "--keep-models")
+        options = "--recipe", recipe, "--out", results, "--keep-models", "--no-patches"
+        shir("evaluate", folder / "library", *options)
     return json.loads((results / "results.json").read_bytes())
 
 

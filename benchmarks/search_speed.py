@@ -59,7 +59,7 @@ def drawn_looks(library: Library, shape_um: tuple[int, int]) -> list[Look]:
     generation, slide = generation_of(library), open_slide(large_slide())
     runtime = fastest_runtime(default_encoder(library.cache_folder), library.cache_folder)
     projection, sides_px = Projection.from_arrays(generation.arrays), np.divide(shape_um, MPP)
-    corners = np.random.default_rng(shape_um).integers(8192, size=(QUERIES, 2)).tolist()
+    corners = np.random.default_rng([1, *shape_um]).integers(8192, size=(QUERIES, 2)).tolist()
     rects = [Rect(x, y, *sides_px.astype(int).tolist()) for x, y in corners]
     return [drawn_look(runtime, slide, x, (), generation.scale, projection).look for x in rects]
 

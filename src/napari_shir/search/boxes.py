@@ -82,16 +82,19 @@ class Layout(NamedTuple):
 
 
 class Cells:
-    """The cells that hold tissue, so that glass and the gaps in a sample cost nothing."""
+    """The cells that hold tissue, so that glass and the gaps in a sample cost nothing.
 
-    def __init__(self, tiles: Tiles, needed_by: Layout | None = None) -> None:
+    `edges` (2 × 2 × slides) keeps to a part of each slide: from its first cell, up to its end.
+    """
+
+    def __init__(self, tiles: Tiles, edges: Integers | None = None) -> None:
         tile, down, across = np.nonzero(tiles.tissue.view(np.int16))
         slides = tiles.slides[tile]
         at = position(tiles.corners_px.T, tiles.cell_px)[:, tile] + [across, down]
         kept: slice | NDArray[np.bool_] = slice(None)
-        if needed_by:
-            ends = needed_by.last + needed_by.sides
-            kept = np.asarray(((needed_by.first[:, slides] <= at) & (at < ends[:, slides])).all(0))
+        if edges is not None:
+            first, end = edges[..., slides]
+            kept = np.asarray(((first <= at) & (at < end)).all(0))
         self.slides, self.at, cells = (
             slides[kept],
             at[:, kept],

@@ -2,9 +2,9 @@
 
 import os
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,6 @@ from numpy.typing import NDArray
 from napari_shir.search.boxes import Integers, dots
 from napari_shir.search.projection import Floats
 from napari_shir.search.summaries import BITS, CLUSTER, SCALE_STEP, STEP, Level, reduced, signs
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 _CLUSTERS, _BOXES, _LISTED = 20_000, 80_000, 16_000  # how many go on from each stage
 _LEAST_SLIDES = 100  # go on from each, so that a few large slides cannot crowd out the rest
@@ -113,14 +110,6 @@ class LevelIndex:
         return Shortlist(owners[cluster], at.T, scores[chosen], by_slide)
 
 
-def on_cores(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
-    """`work` of each part, in their order."""
-    if len(parts) == 1:
-        return [work(parts[0])]
-    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1), "search") as pool:
-        return list(pool.map(work, parts))
-
-
 def ranges(starts: Integers, counts: Integers) -> Integers:
     """The numbers of each range, one range after another."""
     return np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)
@@ -145,7 +134,12 @@ def _run_starts(slides: Integers) -> Integers:
 
 
 def _in_parts(work: Callable[[slice], Floats], count: int, size: int = _ROWS_AT_ONCE) -> Floats:
-    return np.hstack(on_cores(work, [slice(at, at + size) for at in range(0, count, size)]))
+    """`work` of `count` rows, `size` at a time, on several cores."""
+    if count <= size:
+        return work(slice(count))
+    parts = (slice(at, at + size) for at in range(0, count, size))
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1), "shortlist") as pool:
+        return np.hstack(list(pool.map(work, parts)))
 
 
 def _dots(rows: NDArray[np.integer], query: Floats) -> Floats:

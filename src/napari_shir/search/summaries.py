@@ -30,7 +30,7 @@ CLUSTER = np.dtype(
     ]
 )
 
-HALVED_SIDE = 3  # only every other box is kept: a search looks around each
+_HALVED_SIDE = 3  # only every other box is kept: a search looks around each
 _BOXES_A_CLUSTER, _BOXES_AT_ONCE = 64, 4096
 _SAMPLED_IN_ROUNDS = (4, 3, 2)  # each round of k-means takes one row in so many
 # Fitted on real tissue. Signs understate a difference, and a query that matters lies along the
@@ -98,7 +98,7 @@ def summarise(slide: TissueVectors) -> bytes:
         layout = Layout.of(origins, extents, np.array(side))
         boxes = Boxes(cells, layout)
         kept = boxes.limits >= 1
-        if side == HALVED_SIDE:
+        if side == _HALVED_SIDE:
             parity = (boxes.starts // layout.steps).sum(0) % 2
             kept &= parity == parity[kept.argmax()]
         level = _level(reduced(boxes.vectors[kept]), (boxes.starts + boxes.sides // 2).T[kept])

@@ -21,14 +21,15 @@ from napari_shir.search.boxes import (
 )
 from napari_shir.search.looks import Look
 from napari_shir.search.projection import Floats
-from napari_shir.search.shortlist import LevelIndex, Shortlist, on_cores, ranges
-from napari_shir.search.summaries import HALVED_SIDE, LEVEL_SIDES, Summary
+from napari_shir.search.shortlist import LevelIndex, Shortlist, ranges
+from napari_shir.search.summaries import LEVEL_SIDES, Summary
 from napari_shir.slides import Rect
 
-_CELLS_TO_READ, _CELLS_A_READ = 45_000, 16  # of one search; what a read costs beside its cells
+_CELLS_TO_READ, _CELLS_A_READ = 50_000, 16  # of one search; what a read costs beside its cells
 _LEAST_SLIDES = 20  # are read, however large the boxes
-_CELLS_AT_ONCE = 4096
+_CELLS_AT_ONCE = 8192
 _LEVEL_FOR_SIDE = 0.9  # between two levels the smaller is taken, as it has more boxes
+_MARGINS = {3: 1, 6: 2}  # by side, in cells: as far as the next box that the level keeps
 _SPACINGS = {6: 4}  # of boxes this near, the best one's window covers the rest
 
 
@@ -79,19 +80,15 @@ class SummarisedSlides:
         order = _best_first(listed, _SPACINGS.get(side, 1))[
             : budget // _CELLS_A_READ + _LEAST_SLIDES
         ]
-        owners, parts = listed.slides[order], []
-        for shape in shapes.values():
-            whole = Layout.of(
+        owners, centres = listed.slides[order], listed.centres[:, order]
+        windows = [
+            Layout.of(
                 origins[:, owners], extents[:, owners], sides_of(shape, cells_um[owners])
-            )
-            windows = whole.around(listed.centres[:, order], side, int(side == HALVED_SIDE))
-            batches = _batches(owners, windows, budget // len(shapes))
-            parts += [(owners[batch], windows.take(batch)) for batch in batches]
-        for found, slides_read, starts, sides in on_cores(lambda x: self._score(look, *x), parts):
-            np.maximum.at(best.similarities, slides_read, found)
-            won = np.flatnonzero((found == best.similarities[slides_read]) & (found > -np.inf))
-            best.starts[:, slides_read[won]] = starts[:, won]
-            best.sides[:, slides_read[won]] = sides[:, won]
+            ).around(centres, side, _MARGINS.get(side, 0))
+            for shape in shapes.values()
+        ]
+        for part in _batches(owners, _edges(windows), budget):
+            self._score(look, owners[part], [own.take(part) for own in windows], best)
         # An estimate must not pass the best of what is known.
         is_read = best.sides[0] > 0
         ceiling = np.sort(best.similarities[is_read])[-_LEAST_SLIDES:].min(initial=np.inf)
@@ -107,24 +104,26 @@ class SummarisedSlides:
     def _corners(self) -> NDArray[np.int32]:
         return np.frombuffer(self._corners_px, "2<i4")
 
-    def _score(
-        self, look: Look, slides: Integers, windows: Layout
-    ) -> tuple[Floats, Integers, Integers, Integers]:
-        """Each box of these windows: its similarity, its slide, its start and its sides."""
-        # A square that can hold the box has a part of that size which is at least as full.
-        levels = np.searchsorted(LEVEL_SIDES[:-1], windows.sides.max(0))
+    def _score(self, look: Look, slides: Integers, windows: list[Layout], best: BestBoxes) -> None:
+        """Score the boxes of these windows, in each shape, and keep those that are better."""
         fullest = np.frombuffer(self._fullest, np.float32).reshape(-1, len(LEVEL_SIDES))
-        cells = Cells(self._tiles(slides, windows), windows)
-        boxes = Boxes(cells, windows, fullest[slides, levels])
-        own = boxes.slides
-        return boxes.similarities(look), slides[own], boxes.starts, boxes.sides[:, own]
+        cells = Cells(self._tiles(slides, edges := _edges(windows)), edges)
+        for layout in windows:
+            # A square that can hold the box has a part of that size which is at least as full.
+            levels = np.searchsorted(LEVEL_SIDES[:-1], layout.sides.max(0))
+            boxes = Boxes(cells, layout, fullest[slides, levels])
+            found, owners = boxes.similarities(look), slides[boxes.slides]
+            np.maximum.at(best.similarities, owners, found)
+            won = np.flatnonzero((found == best.similarities[owners]) & (found > -np.inf))
+            best.starts[:, owners[won]] = boxes.starts[:, won]
+            best.sides[:, owners[won]] = boxes.sides[:, boxes.slides[won]]
 
-    def _tiles(self, slides: Integers, windows: Layout) -> Tiles:
+    def _tiles(self, slides: Integers, edges: Integers) -> Tiles:
         """Those that the windows touch, as if each window were a slide."""
         side, width = self._slides[0].side_cells, self._slides[0].width
         firsts, corners = np.frombuffer(self._first_tiles, np.int64), self._corners()
         cell_px = np.frombuffer(self._cell_px)[slides]
-        edges = np.stack([windows.first - side + 1, windows.last + windows.sides], 1)
+        edges = np.stack([edges[0] - side + 1, edges[1]], 1)
         # Tiles are in the order of their rows, so bisection finds each window's band of them.
         band, end = np.stack([firsts[slides]] * 2), firsts[slides + 1]
         for bit in reversed(range(int((end - band[0]).max()).bit_length())):
@@ -161,11 +160,17 @@ def _best_first(listed: Shortlist, spacing: int) -> Integers:
     return np.concatenate([order[firsts], np.delete(order, firsts)])
 
 
-def _batches(slides: Integers, windows: Layout, budget: int) -> list[Integers]:
+def _edges(windows: list[Layout]) -> Integers:
+    """The first cell and the end of each window, whatever the shape: 2 × 2 × windows."""
+    firsts, ends = [own.first for own in windows], [own.last + own.sides for own in windows]
+    return np.stack([np.min(firsts, 0), np.max(ends, 0)])
+
+
+def _batches(slides: Integers, edges: Integers, budget: int) -> list[Integers]:
     """As many of the first windows as the budget allows, each once, and slide by slide."""
-    costs = (windows.last + windows.sides - windows.first).prod(0) + _CELLS_A_READ
+    costs = (edges[1] - edges[0]).prod(0) + _CELLS_A_READ
     count = max(_LEAST_SLIDES, int(costs.cumsum().searchsorted(budget)))
-    keys = np.vstack([slides, windows.first, windows.last])[:, :count]
+    keys = np.vstack([slides, *edges])[:, :count]
     order = np.lexsort(keys[::-1])
     order = order[np.diff(keys[:, order], prepend=-1).any(0)]
     return np.split(order, 1 + np.flatnonzero(np.diff(costs[order].cumsum() // _CELLS_AT_ONCE)))
