@@ -42,7 +42,7 @@ def tissue_vectors(
 def projected(features: TissueVectors, projection: Projection) -> TissueVectors:
     """The same tiles, with compact vectors in place of their features."""
     vectors = np.empty((*features.tissue.shape, projection.width), np.float16)
-    # One at a time, since a matrix product rounds by its size, and runs must agree bit for bit.
+    # One at a time, so that a whole slide's features are never in single precision at once.
     for own, cells in zip(vectors, features.vectors, strict=True):
         found = projection(cells.reshape(-1, cells.shape[-1]))
         own[:] = found.clip(-_LARGEST, _LARGEST).reshape(own.shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +60,7 @@ class Projection:
 
     def arrays(self) -> dict[str, Floats]:
         """All that has to be stored."""
-        return dict(vars(self))
+        return {"centre": self.centre, "axes": self.axes}
 
     @property
     def width(self) -> int:
@@ -68,7 +69,12 @@ class Projection:
 
     def __call__(self, features: NDArray[np.floating]) -> Floats:
         """… × channels → … × width."""
-        return (features.astype(np.float32) - self.centre) @ self.axes
+        # A matrix product would leave BLAS threads spinning on the cores that the encoder needs.
+        return np.vecdot((features.astype(np.float32) - self.centre)[..., None, :], self._rows)
+
+    @cached_property
+    def _rows(self) -> Floats:
+        return np.ascontiguousarray(self.axes.T)
 
 
 def parts(vectors: Floats) -> list[Floats]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +45,7 @@ class ResemblanceScale:
             side: [] for side in (_SMALL_SIDE_TILES, _LARGE_SIDE_TILES)
         }
         self._best: dict[int, Floats] = {}
+        self._stretches: WeakKeyDictionary[Look, float] = WeakKeyDictionary()
         random, slots = np.random.default_rng(0), np.flatnonzero(patients >= 0)
         tiles_seen = 0
         for done, slot in enumerate(np.resize(random.permutation(slots), _MOST_QUERIES).tolist()):
@@ -72,7 +74,10 @@ class ResemblanceScale:
         The rank is smoothed, so that pairs keep their order between and beyond the archive's own.
         """
         # A similarity is an angle, and at the same angle stranger tissue lies further away.
-        stretch = max(1, self._familiar.strangeness([look], np.ones(1, np.float32))) ** 2
+        if look not in self._stretches:
+            strangeness = self._familiar.strangeness([look], np.ones(1, np.float32))
+            self._stretches[look] = max(1, strangeness) ** 2
+        stretch = self._stretches[look]
         gain = _ORIENTATIONS_GAIN * math.log2(len(look.vectors))
         best = self._best_pairs(self._side_for(look))
         width = _SMOOTHING + _SMOOTHING_OF_ONE / len(best)
