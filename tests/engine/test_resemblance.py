@@ -9,6 +9,7 @@ from PIL import Image
 
 from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, Library, SearchOptions, ShirError, View
+from napari_shir.engine import tile_cache
 from slide_files import whole
 
 BY_LOOK = SearchOptions(order="resemblance")
@@ -137,6 +138,23 @@ def test_whole_slide_is_answered_from_a_sample_and_then_from_all_of_it(engine, f
     assert rare.query_view.y >= slide.height - SLIDE_PX
     engine.clear_caches()
     assert engine.recommend([view], 12) == steps[-1]
+
+
+def test_a_prefetched_wide_view_is_answered_with_no_encoding_and_then_refined(
+    engine, files, monkeypatch
+):
+    slide = engine.library.add_slide(files / "wide.tiff", mpp=1)
+    view, bounded = View.of(slide.id, slide.bounds, 5), SearchOptions(most_tiles=8)
+    engine.clear_caches()
+    engine.prefetch([view], wait=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(tile_cache, "encode_tiles", None)
+        first = engine.recommend([view], options=bounded)
+    assert first.differential[0].label == CARCINOMA
+    assert 0 < first.done < first.total
+    path = [view, View(slide.id, 0, 0, 448, 448)]
+    assert engine.recommend(path, options=bounded).done == first.done
+    assert engine.recommend(path, options=bounded).done == first.done + 8
 
 
 def test_attention_differs_within_a_view_and_leaves_glass_out(engine, files, tmp_path):

@@ -64,6 +64,7 @@ class Prefetcher:
             threads = coder.threads
             with suppress(ShirError):
                 for first in regions[:1]:
+                    coder.sample(first)
                     coder.batches(first)  # its tiles are chosen once, not by every thread
                     job = (self._encode, wish, coder, [first])
                     wait([self._eager.submit(*job) for _ in range(threads)])

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 
 from napari_shir.api.tile_rects import TileRects
 from napari_shir.engine.encoders import Encoders
+from napari_shir.engine.view_coder import ViewCoder
 from napari_shir.engine.wide_views import Coverage, WideViews
 from napari_shir.indexing.drawn import ORIENTATIONS, Drawn, drawn_look
 from napari_shir.indexing.parts import Part, is_wide, view_parts
@@ -26,6 +27,7 @@ _MOST_DRAWN_TILES = 4  # for a view so small, the grid's tiles would be mostly o
 _CACHED_VIEWS = 12_000  # more than the longest path
 _CACHED_REGION_SEARCHES = 16
 _GROWTH_BEFORE_NEW_FIELDS = 2  # the model has to read each new field
+_PREFETCHED_SAMPLE_TILES = 24  # its fields must be read too before the rest ends
 _NOT_WIDE = Coverage(0, 0)
 
 
@@ -56,6 +58,7 @@ class QueryCoder:
         self._tiles = encoders.frozen_tiles(self.scale)
         self._wide, self._lock = WideViews(self._tiles, index), threading.Lock()
         self._seen: LRUCache[str, SeenView] = LRUCache(_CACHED_VIEWS)
+        self._asked: LRUCache[str, None] = LRUCache(_CACHED_VIEWS)
         self.drawn = lru_cache(_CACHED_REGION_SEARCHES)(self._drawn)
         self._refined = lru_cache(4 * MAX_LOOKS)(refined)
         self._mark = lru_cache(4 * MAX_LOOKS)(self._look_of_mark)
@@ -68,11 +71,70 @@ class QueryCoder:
     def see(
         self, regions: Sequence[Region], most_tiles: int | None, progress: Progress
     ) -> list[SeenView]:
-        """Of wide views it encodes at most so many new tiles, or else all."""
+        """Of wide views it encodes at most so many new tiles, or else all.
+
+        With that bound, a new view is answered first: earlier ones are refined only by a request
+        that brings none.
+        """
+        with self._lock:
+            refines = most_tiles is None or all(region.key in self._asked for region in regions)
+            self._asked.update((region.key, None) for region in regions)
+        return self._see(regions, most_tiles, progress, refines)
+
+    def marked(self, look: Look, like: Sequence[Region], unlike: Sequence[Region]) -> Look:
+        """A look as the reader's marks refine it. A mark on glass counts for nothing."""
+        right, wrong = (tuple(filter(None, map(self._mark, marks))) for marks in (like, unlike))
+        return self._refined(look, right, wrong) if right or wrong else look
+
+    def sample(self, region: Region) -> None:
+        """Choose a wide view's first fields, from a few of its tiles."""
+        if self._is_wide(region):
+            self._see([region], _PREFETCHED_SAMPLE_TILES, no_progress, refines=False)
+
+    def batches(self, region: Region) -> list[Callable[[], object]]:
+        """The encoding that a view still needs and that nobody has begun, in small pieces.
+
+        For a wide view it is that of the fields that have been chosen.
+        """
+        views, wanted = self._model_for(region), []
+        if self._is_wide(region):
+            with self._lock:
+                fields = self._seen.get(region.key, SeenView()).for_model
+            wanted += [(views.tiles, part.region) for part in fields if views]
+        else:
+            wanted += [] if self._is_drawn(region) else [(self._tiles, region)]
+            wanted += [(views.tiles, region)] if views else []
+        return [
+            partial(tiles.encode, batch)
+            for tiles, own in dict.fromkeys(wanted)
+            for batch in tiles.batches(own)
+        ]
+
+    def prepare(self, region: Region) -> None:
+        """Do all that the first query with this view would."""
+        [view] = self._see([region], _PREFETCHED_SAMPLE_TILES, no_progress, refines=False)
+        if views := self._model_for(region):
+            views.code([part.region for part in view.for_model])
+
+    def forget(self) -> None:
+        """Make the next request as cold as the first."""
+        self._tiles.forget()
+        self._wide.forget()
+        if self.encoders.views:
+            self.encoders.views.forget()
+        self.drawn.cache_clear()
+        with self._lock:
+            self._seen.clear()
+            self._asked.clear()
+
+    def _see(
+        self, regions: Sequence[Region], most_tiles: int | None, progress: Progress, refines: bool
+    ) -> list[SeenView]:
         by_key = {region.key: region for region in regions}
         with self._lock:
             seen = {key: view for key in by_key if (view := self._seen.get(key))}
-        waiting = [r for key, r in by_key.items() if not (key in seen and seen[key].is_final)]
+        done = {key for key, view in seen.items() if view.is_final or not refines}
+        waiting = [region for key, region in by_key.items() if key not in done]
         wide = [region for region in waiting if self._is_wide(region)]
         new = {r.key: self._see_view(r) for r in waiting if not self._is_wide(r)}
         if most_tiles is not None:
@@ -86,41 +148,9 @@ class QueryCoder:
         seen |= new
         return [seen[region.key] for region in regions]
 
-    def marked(self, look: Look, like: Sequence[Region], unlike: Sequence[Region]) -> Look:
-        """A look as the reader's marks refine it. A mark on glass counts for nothing."""
-        right, wrong = (tuple(filter(None, map(self._mark, marks))) for marks in (like, unlike))
-        return self._refined(look, right, wrong) if right or wrong else look
-
-    def batches(self, region: Region) -> list[Callable[[], object]]:
-        """The encoding that a view still needs and that nobody has begun, in small pieces."""
-        if self._is_wide(region):
-            return []
-        caches = [] if self._is_drawn(region) else [self._tiles]
-        if (views := self.encoders.views) and supports(region.slide.mpp, views.model.scale):
-            caches.append(views.tiles)
-        return [
-            partial(tiles.encode, batch)
-            for tiles in dict.fromkeys(caches)
-            for batch in tiles.batches(region)
-        ]
-
-    def prepare(self, region: Region) -> None:
-        """Do all that a query would for this view, unless it is wide."""
-        if not self._is_wide(region):
-            [view] = self.see([region], None, no_progress)
-            views = self.encoders.views
-            if view.plain and views and supports(region.slide.mpp, views.model.scale):
-                views.code([region])
-
-    def forget(self) -> None:
-        """Make the next request as cold as the first."""
-        self._tiles.forget()
-        self._wide.forget()
-        if self.encoders.views:
-            self.encoders.views.forget()
-        self.drawn.cache_clear()
-        with self._lock:
-            self._seen.clear()
+    def _model_for(self, region: Region) -> ViewCoder | None:
+        views = self.encoders.views
+        return views if views and supports(region.slide.mpp, views.model.scale) else None
 
     def _drawn(
         self, region: Region, polygon: Polygon = (), orientations: int = ORIENTATIONS
