@@ -2,6 +2,7 @@
 
 import itertools
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +22,11 @@ _keys = itertools.count()
 def open_vendor(path: Path) -> Source | None:
     if path.suffix.lower() in _PLAIN_IMAGES:
         return None
-    if (described := call_openslide("describe", key := next(_keys), str(path))) is None:
+    # Each takes as long to read a large slide's tile offsets, and OpenSlide has its own process.
+    with ThreadPoolExecutor(1, "shir-open") as pool:
+        early = pool.submit(_stored_levels, path) if path.suffix.lower() == ".svs" else None
+        described = call_openslide("describe", key := next(_keys), str(path))
+    if described is None:
         return None
     scan = _Scan(key, path, **described)
     mpp, vendor = scan.properties.get("openslide.mpp-x"), scan.properties["openslide.vendor"]
@@ -29,7 +34,7 @@ def open_vendor(path: Path) -> Source | None:
     source = Source(vendor, float(mpp) if mpp else None, levels, [path])
     if vendor != "aperio":
         return source
-    quick = _direct_levels(path, levels)
+    quick = _direct_levels(early.result() if early else _stored_levels(path), levels)
     # At an uneven ratio OpenSlide shifts pixels by a fraction, and stored features rest on that.
     same = [
         direct if level.downsample.is_integer() else level
@@ -90,13 +95,16 @@ class _ScanLevel:
         return self._scan.read((bounds.x + x, bounds.y + y), self._index, (rect.width, rect.height))
 
 
-def _direct_levels(path: Path, levels: list[_ScanLevel]) -> list[Level]:
-    """An SVS is a plain TIFF, and its JPEG tiles decode several times faster without OpenSlide."""
+def _stored_levels(path: Path) -> dict[Size, Segments]:
     with tifffile.TiffFile(path) as tiff:
         check_complete(tiff)
         pages = [page for page in tiff.pages if page.aspage().is_tiled]
         # Reversed, so that the first focal plane of each size stands.
-        stored = {each.size: each for each in (Segments([page]) for page in reversed(pages))}
+        return {each.size: each for each in (Segments([page]) for page in reversed(pages))}
+
+
+def _direct_levels(stored: dict[Size, Segments], levels: list[_ScanLevel]) -> list[Level]:
+    """An SVS is a plain TIFF, and its JPEG tiles decode several times faster without OpenSlide."""
 
     def direct(level: Level) -> Level:
         tiles = stored.get(level.size)
