@@ -6,7 +6,6 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter
 
 from napari_shir.library import SlideRecord
 from napari_shir.slides import Rect
@@ -85,9 +84,7 @@ def paint_advice(advice: Advice, slide: SlideRecord) -> Heatmap | None:
 
 def _smoothed(levels: NDArray[np.uint8], quadrant_cells: int) -> NDArray[np.float32]:
     """A mean over one quadrant's width, which interpolates between the quadrants' centres."""
-    total, share = (
-        uniform_filter(x, quadrant_cells, np.float32) for x in (levels / 255, levels > 0)
-    )
+    total, share = (_local_mean(x, quadrant_cells) for x in (levels / 255, levels > 0))
     attention = (total / share.clip(_LEAST_READ_SHARE)).clip(0, 1)
     return np.where(share >= _LEAST_READ_SHARE, LEAST + (1 - LEAST) * attention, np.float32(0))
 
@@ -100,5 +97,11 @@ def _tissue_cells(slide: SlideRecord, cell_px: int) -> NDArray[np.bool_]:
     # The mask takes in tears and lumina, where a tint would look like tinted glass.
     lightness = pixels.min(2)
     glass = 255 if mask.all() else np.median(lightness[~mask])
-    is_stained: NDArray[np.bool_] = uniform_filter(lightness, _GAP_CELLS) < glass - _GLASS_MARGIN
+    is_stained: NDArray[np.bool_] = _local_mean(lightness, _GAP_CELLS) < glass - _GLASS_MARGIN
     return mask & is_stained
+
+
+def _local_mean(values: NDArray[np.generic], side: int) -> NDArray[np.float32]:
+    from scipy.ndimage import uniform_filter  # slow to import, and the dock must appear first
+
+    return np.asarray(uniform_filter(values, side, np.float32))
