@@ -87,7 +87,7 @@ class Summary(NamedTuple):
 
 
 def summarise(slide: TissueVectors) -> bytes:
-    """About 260 bytes a tile. None for glass, or for tiles that are not in the order of rows."""
+    """About 280 bytes a tile. None for glass, or for tiles that are not in the order of rows."""
     if not slide.tissue.any() or (np.diff(slide.corners_px[:, 1]) < 0).any():
         return b""
     cells = Cells(Tiles.of([slide]))
