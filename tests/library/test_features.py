@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import zarr
+from filelock import FileLock
 
 from napari_shir.errors import LibraryError
 from napari_shir.library import FeatureSpec, FeatureStore, Library
@@ -173,3 +174,18 @@ def test_a_sweep_drops_stray_packs_and_forgets_lost_ones(store, regions):
     assert [path.name for path in store.folder.iterdir()] == [kept.name]
     assert store.stored_tiles(region.slide.content_key for region in regions) == set(kept.tiles)
     assert store.missing(regions[:2]) == [regions[1]]
+
+
+def test_a_store_may_be_cleared_while_another_writer_waits(store, regions, monkeypatch):
+    store.add(pack_of(store, regions[0], {LEFT: 1}))
+    acquire = FileLock.acquire
+
+    def after_another_has_cleared(lock, *arguments, **options):
+        monkeypatch.undo()
+        store.clear()
+        return acquire(lock, *arguments, **options)
+
+    monkeypatch.setattr(FileLock, "acquire", after_another_has_cleared)
+    store.clear()
+    assert not store.folder.exists()
+    assert store.missing(regions[:1]) == regions[:1]

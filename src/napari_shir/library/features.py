@@ -95,9 +95,11 @@ class FeatureStore:
         """Be the store's one writer, forgetting first what these regions' slides have lost."""
         lock = FileLock(self.lock_file)
         with explaining_failure(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         try:
+            with explaining_failure(self.folder):  # only now: the last writer may have cleared it
+                self.folder.mkdir(exist_ok=True)
             shutil.rmtree(self.folder / INCOMING, ignore_errors=True)
             self._forget(self._lost_packs({region.slide.content_key for region in regions}))
             yield
