@@ -105,7 +105,7 @@ class Cells:
 
     def bounds(self) -> tuple[Integers, Integers]:
         """The origin and the extent of each slide's tissue. Each must have some."""
-        starts = np.flatnonzero(np.diff(self.slides, prepend=-1))
+        starts = run_starts(self.slides)
         origins = np.minimum.reduceat(self.at, starts, axis=1)
         return origins, np.maximum.reduceat(self.at, starts, axis=1) + 1 - origins
 
@@ -180,6 +180,11 @@ def maxima(values: Floats, groups: NDArray[np.integer], count: int) -> Floats:
     found = np.full(count, -np.inf, values.dtype)
     np.maximum.at(found, groups, values)
     return found
+
+
+def run_starts(slides: Integers) -> Integers:
+    """Where each slide's rows begin."""
+    return np.flatnonzero(np.diff(slides, prepend=-1))
 
 
 def _widened(halves: NDArray[np.float16]) -> Floats:

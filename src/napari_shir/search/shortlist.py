@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_shir.search.boxes import Integers, dots
+from napari_shir.search.boxes import Integers, dots, run_starts
 from napari_shir.search.projection import Floats
 from napari_shir.search.summaries import BITS, CLUSTER, SCALE_STEP, STEP, Level, reduced, signs
 
@@ -89,7 +89,7 @@ class LevelIndex:
         gain = 2 * _HAMMING_GAIN * SCALE_STEP * np.abs(usual[:, :BITS]).mean()
         (first_word, second_word), begins = signs(usual)[0], sizes.cumsum() - sizes
         scores = _in_parts(by_signs, len(sizes), _ROWS_AT_ONCE // 4)
-        chosen = _leading(scores, begins[_run_starts(owners)], _BOXES)
+        chosen = _leading(scores, begins[run_starts(owners)], _BOXES)
         cluster = np.arange(len(sizes)).repeat(
             np.diff(chosen.searchsorted(begins), append=len(chosen))
         )
@@ -104,7 +104,7 @@ class LevelIndex:
             return found + np.float32(STEP) * offsets[own]
 
         scores = _in_parts(by_query, len(boxes))
-        chosen = _leading(scores, _run_starts(owners[cluster]), _LISTED)
+        chosen = _leading(scores, run_starts(owners[cluster]), _LISTED)
         cluster, boxes = cluster[chosen], boxes[chosen]
         at = 256 * best["section"][cluster].astype(np.int64) + centres[boxes]
         return Shortlist(owners[cluster], at.T, scores[chosen], by_slide)
@@ -127,10 +127,6 @@ def _leading(scores: Floats, slide_starts: Integers, count: int) -> Integers:
         leaders = np.flatnonzero(scores >= least.repeat(np.diff(slide_starts, append=len(scores))))
         kept = np.union1d(kept, leaders)
     return kept
-
-
-def _run_starts(slides: Integers) -> Integers:
-    return np.flatnonzero(np.diff(slides, prepend=-1))
 
 
 def _in_parts(work: Callable[[slice], Floats], count: int, size: int = _ROWS_AT_ONCE) -> Floats:
