@@ -117,7 +117,7 @@ def regions() -> int:
         figures.note("Loading", [time.perf_counter() - start], " s")
         for (width, height), looks, exact in zip(SHAPES_UM, queries, answers, strict=True):
             for name, allowed in masks.items():
-                # The first time, tiles come from the disk, and the second from its cache.
+                # The first time, tiles may come from the disk; the second, they are in its cache.
                 pairs = [[first_slots(places, look, allowed) for _ in range(2)] for look in looks]
                 uncached, found = zip(*pairs, strict=True)
                 wanted = np.argsort(-np.where(allowed, exact, np.nan))[:, :TOP]
