@@ -16,7 +16,7 @@ from napari_shir.errors import LibraryError, SlideError
 from napari_shir.indexing.patches import PatchCoder, patch_scale
 from napari_shir.library import Case, FeatureStore, Library
 from napari_shir.library.archive import case_paths, case_slides
-from napari_shir.library.cache_file import cache_transaction
+from napari_shir.library.cache_file import CacheTable
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.scale import coarse_slides
 from napari_shir.model.codes import Floats, ViewCode
@@ -28,7 +28,6 @@ from napari_shir.search_options import SearchOptions
 from napari_shir.slides import Region
 
 _CACHED_SETTINGS = 2
-_HASH_TABLE = "hash_codes (path_key TEXT PRIMARY KEY, code BLOB)"
 
 _Coded = tuple[list[tuple[Case, Floats]], list[str]]  # vectors, and why slides were left out
 
@@ -92,18 +91,19 @@ class Comparisons:
         cases = {case.case_id: case for case in self._snapshot.roster.cases}
         paths = [path for case in case_paths(self._library, cases) for path in case.paths]
         file = self._library.cache_folder / f"search-{views.model.name}-hashes-v1.sqlite"
-        with cache_transaction(file, _HASH_TABLE) as db:
-            known = dict(db.execute("SELECT path_key, code FROM hash_codes"))
-        coded = []
-        for done, path in enumerate(paths, 1):
-            key = hashlib.sha256("\n".join(r.key for r in path.regions).encode()).hexdigest()
+        table = CacheTable(file, "hash_codes")
+        keys = [
+            hashlib.sha256("\n".join(r.key for r in path.regions).encode()).hexdigest()
+            for path in paths
+        ]
+        known, coded = dict(table.find(keys).values()), []
+        for done, (path, key) in enumerate(zip(paths, keys, strict=True), 1):
             with suppress(SlideError):  # the engine's status says why
                 if key not in known:
                     codes = self._view_codes(views, path.regions)
                     code = views.model.code_paths([codes])[0].hash_code if codes else np.empty(0)
                     known[key] = code.astype(np.float32).tobytes()
-                    with cache_transaction(file, _HASH_TABLE) as db:
-                        db.execute("REPLACE INTO hash_codes VALUES (?, ?)", (key, known[key]))
+                    table.save([(key, known[key])])
                     self._progress("Coding the archive's paths", done, len(paths))
                 if known[key]:
                     vector = hash_vector(np.frombuffer(known[key], np.float32))

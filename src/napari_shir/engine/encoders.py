@@ -1,9 +1,10 @@
 """The two encoders that a query passes through: the frozen one, and the model's."""
 
-from napari_shir.engine.tile_cache import LazyRuntime, OpenSlides, TileCache
+from napari_shir.engine.tile_cache import OPEN_SLIDES, LazyRuntime, TileCache
 from napari_shir.engine.view_coder import ViewCoder
 from napari_shir.indexing.active import frozen_encoder, load_model
 from napari_shir.library import Library
+from napari_shir.slides.open_slides import OpenSlides
 
 
 class Encoders:
@@ -13,7 +14,7 @@ class Encoders:
         self.model_name, self.model = model_name, load_model(library, model_name)
         self.frozen = LazyRuntime(frozen_encoder(library, self.model), library.cache_folder)
         self.views: ViewCoder | None = None
-        self._slides = OpenSlides()
+        self._slides = OpenSlides(OPEN_SLIDES)
         if model := self.model:
             is_tuned = model.encoder is not self.frozen.encoder
             runtime = LazyRuntime(model.encoder, library.cache_folder) if is_tuned else self.frozen

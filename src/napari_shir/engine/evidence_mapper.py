@@ -23,6 +23,7 @@ from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
 from napari_shir.search.present_labels import PresentLabels
 from napari_shir.slides import Rect, Slide, SlideFile, Tile, TileGrid
+from napari_shir.slides.open_slides import OpenSlides
 
 _MAX_SIDE = 2048  # of the raster
 _PIXELS_PER_CELL = 4  # where that fits: tiles at a slide's edge lie off the grid
@@ -38,7 +39,6 @@ Cells = NDArray[np.float16]  # CELLS × CELLS × labels
 class _Mapped:
     """What is known of one slide."""
 
-    slide: Slide
     grid: TileGrid
     cells: dict[Tile, Cells | None] = field(default_factory=dict)  # None for glass
     listed: LRUCache[Rect, list[Tile]] = field(
@@ -47,9 +47,9 @@ class _Mapped:
         )
     )
 
-    def tiles_under(self, rect: Rect) -> list[Tile]:
+    def tiles_under(self, slide: Slide, rect: Rect) -> list[Tile]:
         if rect not in self.listed:
-            self.listed[rect] = self.grid.tissue_under(self.slide, rect)
+            self.listed[rect] = self.grid.tissue_under(slide, rect)
         return self.listed[rect]
 
 
@@ -59,7 +59,8 @@ class EvidenceMapper:
         self._cache_folder = cache_folder
         self._working = threading.Lock()
         scale = model.card.evidence_scale
-        self._mapped = lru_cache(_CACHED_SLIDES)(lambda f: _Mapped(f.open(), TileGrid(f, scale)))
+        self._mapped = lru_cache(_CACHED_SLIDES)(lambda f: _Mapped(TileGrid(f, scale)))
+        self._slides = OpenSlides(_CACHED_SLIDES)
 
     @cached_property
     def _runtime(self) -> Runtime:
@@ -80,11 +81,12 @@ class EvidenceMapper:
             raise ModelError(f"The model has not learned {label}. It knows: {known_names}.")
         columns = labels.columns(name)  # evidence for any of the labels that were merged into it
         with self._working:
-            known = self._mapped(file)
+            slide, known = self._slides.open(file), self._mapped(file)
             tiles = list(
-                dict.fromkeys(t for r in dict.fromkeys(rects) for t in known.tiles_under(r))
+                dict.fromkeys(t for r in dict.fromkeys(rects) for t in known.tiles_under(slide, r))
             )
-            self._encode(known, [t for t in tiles if t not in known.cells][:most_tiles], progress)
+            new = [tile for tile in tiles if tile not in known.cells]
+            self._encode(slide, known, new[:most_tiles], progress)
             done = [tile for tile in tiles if tile in known.cells]
             tissue = {
                 t: cells[..., columns].max(-1)
@@ -101,13 +103,13 @@ class EvidenceMapper:
             total=len(tiles),
         )
 
-    def _encode(self, known: _Mapped, tiles: list[Tile], progress: Progress) -> None:
+    def _encode(self, slide: Slide, known: _Mapped, tiles: list[Tile], progress: Progress) -> None:
         runtime, head = self._runtime, self.model.networks.evidence
 
         with ThreadPoolExecutor(runtime.threads) as pool:
             for start in range(0, len(tiles), _TILES_AT_ONCE):
                 batch = tiles[start : start + _TILES_AT_ONCE]
-                found = encode_tiles(runtime, known.slide, known.grid, batch, pool.map)
+                found = encode_tiles(runtime, slide, known.grid, batch, pool.map)
                 cells = {tile: head.read(*own) for tile, own in found.items()}
                 known.cells |= {tile: cells.get(tile) for tile in batch}
                 progress("Mapping evidence", start + len(batch), len(tiles))

@@ -156,13 +156,13 @@ class QueryCoder:
         self, region: Region, polygon: Polygon = (), orientations: int = ORIENTATIONS
     ) -> Drawn | None:
         """The look of the very pixels."""
-        runtime, slide = self.encoders.frozen(), self._tiles.open(region.slide)
+        runtime, slide = self.encoders.frozen(), self._tiles.slides.open(region.slide)
         try:
             return drawn_look(
                 runtime, slide, region.rect, polygon, self.scale, self._projection, orientations
             )
         except BaseException:
-            self._tiles.open.cache_clear()  # a reader that has failed may never read again
+            self._tiles.slides.clear()  # a reader that has failed may never read again
             raise
 
     def _is_wide(self, region: Region) -> bool:
@@ -194,7 +194,7 @@ class QueryCoder:
             return SeenView(coverage=coverage, chosen_from=done)
         parts = partial(view_parts, region, tissue, self.scale, self._projection)
         plain, model = parts(), self.encoders.model
-        grid, slide = self._tiles.grid(region.slide), self._tiles.open(region.slide)
+        grid, slide = self._tiles.grid(region.slide), self._tiles.slides.open(region.slide)
         tiles = [grid.rect(tile) for part in plain for tile in grid.tiles(slide, part.region.rect)]
         return SeenView(plain, parts(model) if model else plain, TileRects(tiles), coverage, done)
 

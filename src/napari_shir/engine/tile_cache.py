@@ -15,10 +15,11 @@ from napari_shir.model.encoder import Encoder
 from napari_shir.model.runtimes import Runtime, fastest_runtime
 from napari_shir.model.tiles import EncodedTile, encode_tiles
 from napari_shir.slides import Region, SlideFile, Tile, TileGrid
+from napari_shir.slides.open_slides import OpenSlides
 
 VIEWS_AT_ONCE = 8
 _CACHED_TILES = 20_000  # 320 MB with the default encoder
-_OPEN_SLIDES = 2 * VIEWS_AT_ONCE
+OPEN_SLIDES = 2 * VIEWS_AT_ONCE
 _LISTED_VIEWS = 2_000
 
 Batch = tuple[SlideFile, Sequence[Tile]]
@@ -26,13 +27,6 @@ Tissue = dict[Tile, EncodedTile]  # glass is left out
 _Encoded = Future[Tissue]  # of one batch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-class OpenSlides:
-    """The last few slides that queries have read."""
-
-    def __init__(self) -> None:
-        self.open = lru_cache(_OPEN_SLIDES)(lambda file: file.open())
 
 
 class LazyRuntime:
@@ -55,9 +49,9 @@ class TileCache:
     def __init__(
         self, runtime: LazyRuntime, slides: OpenSlides, scale: float, exact_windows: bool = False
     ) -> None:
-        self.runtime, self.open, self.scale = runtime, slides.open, scale
+        self.runtime, self.slides, self.scale = runtime, slides, scale
         self.exact_windows = exact_windows
-        self.grid = lru_cache(_OPEN_SLIDES)(lambda file: TileGrid(file, scale))
+        self.grid = lru_cache(OPEN_SLIDES)(lambda file: TileGrid(file, scale))
         self._lock = threading.Lock()
         self._tiles: LRUCache[SlideTile, _Encoded] = LRUCache(_CACHED_TILES)
         self._listed: LRUCache[str, list[Tile]] = LRUCache(_LISTED_VIEWS)
@@ -102,15 +96,15 @@ class TileCache:
         with self._lock:
             self._tiles.clear()
             self._listed.clear()
-        self.open.cache_clear()
+        self.slides.clear()
 
     def _encode_tiles(self, batch: Batch) -> Tissue:
         (file, tiles), windows = batch, self.exact_windows
         try:
-            slide, grid = self.open(file), self.grid(file)
+            slide, grid = self.slides.open(file), self.grid(file)
             return encode_tiles(self.runtime(), slide, grid, tiles, exact_windows=windows)
         except BaseException:
-            self.open.cache_clear()  # a reader that has failed may never read again
+            self.slides.clear()  # a reader that has failed may never read again
             raise
 
     def _in_batches(self, file: SlideFile, tiles: Sequence[Tile]) -> list[Batch]:
@@ -148,7 +142,7 @@ class TileCache:
         with self._lock:
             tiles = self._listed.get(region.key)
         if tiles is None:
-            tiles = self.grid(region.slide).tiles(self.open(region.slide), region.rect)
+            tiles = self.grid(region.slide).tiles(self.slides.open(region.slide), region.rect)
             with self._lock:
                 self._listed[region.key] = tiles
         return tiles

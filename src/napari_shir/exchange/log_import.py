@@ -17,7 +17,11 @@ from napari_shir.library.catalogue import mark_archive_changed
 from napari_shir.library.import_batch import ImportBatch
 from napari_shir.library.journal import extend_journal
 from napari_shir.library.labels import label_keys
-from napari_shir.library.path_rows import select_paths
+from napari_shir.library.path_rows import (
+    find_path,
+    mark_magnification_stated,
+    set_reader_and_purpose,
+)
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.library.slide_rows import save_slide
 from napari_shir.paths import (
@@ -77,8 +81,8 @@ def store_tracks(
         batch = ImportBatch(db)
         for track, camera, views in viewed:
             uid = _uid(slide, track)
-            if stored := select_paths(db, "uid = ?", uid):
-                revised += _revise(batch, stored[0], options)
+            if stored := find_path(db, uid):
+                revised += _revise(batch, stored, options)
                 continue
             path = BrowsingPath(
                 id=0,
@@ -96,7 +100,7 @@ def store_tracks(
             )
             extend_journal(db, path_id := batch.add_path(path), Journal(tuple(samples)))
             if any(frame.magnification for frame in track.frames):
-                db.execute("UPDATE paths SET states_magnification = 1 WHERE id = ?", (path_id,))
+                mark_magnification_stated(db, path_id)
             added.append(path)
         batch.record(file)
         if added or revised:
@@ -176,9 +180,7 @@ def _revise(batch: ImportBatch, stored: BrowsingPath, options: LogOptions) -> bo
     same_labels = label_keys(diagnosis) == label_keys(stored.diagnosis)
     if same_labels and (reader, purpose) == (stored.reader, stored.purpose):
         return False
-    batch.db.execute(
-        "UPDATE paths SET reader = ?, purpose = ? WHERE id = ?", (reader, purpose, stored.id)
-    )
+    set_reader_and_purpose(batch.db, stored.id, reader, purpose)
     edit_diagnosis(batch.db, stored, diagnosis)
     return True
 

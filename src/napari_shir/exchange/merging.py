@@ -15,7 +15,7 @@ from napari_shir.library.import_batch import ImportBatch, with_present_labels
 from napari_shir.library.intake import IncomingSlide
 from napari_shir.library.journal import extend_journal, select_journal
 from napari_shir.library.labels import Renames, label_keys
-from napari_shir.library.path_rows import select_paths
+from napari_shir.library.path_rows import delete_path, find_path
 from napari_shir.library.problems import Problems
 from napari_shir.library.slide_rows import save_slide
 from napari_shir.library.stored_cases import StoredCases
@@ -132,7 +132,7 @@ def _merge_path(
     cases: Mapping[str, Case],
 ) -> str:
     db = batch.db
-    stored = next(iter(select_paths(db, "uid = ?", exported.uid)), None)
+    stored = find_path(db, exported.uid)
     if stored and stored.origin is not Origin.IMPORTED:
         return "known"
     if exported.origin is Origin.PROPOSED:
@@ -147,7 +147,7 @@ def _merge_path(
         return "added"
     present = with_present_labels(path, Renames(db))
     if path.finished and not stored.finished and _only_adds_to(stored, present):
-        db.execute("DELETE FROM paths WHERE id = ?", (stored.id,))
+        delete_path(db, stored.id)
         extend_journal(db, batch.add_path(path, is_new=False), journal)
         return "completed"
     if journal != Journal() and select_journal(db, stored.id) == Journal():  # it came as CSV

@@ -21,8 +21,7 @@ class Pseudonyms:
     """Keyed hashes: steady for one library, and not to be guessed without its catalogue."""
 
     def __init__(self, library: Library) -> None:
-        with library.catalogue.read() as db:
-            self._key: bytes = db.execute("SELECT secret FROM pseudonym_key").fetchone()[0]
+        self._key = library.catalogue.secret()
 
     def of(self, kind: str, identifier: str) -> str:
         digest = hmac.digest(self._key, f"{kind}:{identifier}".encode(), "sha256")

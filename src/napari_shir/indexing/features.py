@@ -147,7 +147,7 @@ def _encode_views(
     for job in jobs:
         key, grid = job.file.content_key, TileGrid(job.file, spec.scale)
         with outcome.reading(job.file):
-            slide = worker.open(job.file)
+            slide = worker.slides.open(job.file)
             taken = {view.key: grid.tiles(slide, view.rect) for view in job.views}
             new = in_reading_order(set[Tile]().union(*taken.values()) - job.stored)
             own = new[len(new) * job.share // job.shares : len(new) * (job.share + 1) // job.shares]

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_shir.library import Library
-from napari_shir.library.cache_file import cache_transaction
+from napari_shir.library.cache_file import CacheTable
 from napari_shir.library.scale import library_scale
 from napari_shir.model.codes import Floats, unit
 from napari_shir.model.encoder import Encoder
@@ -21,8 +21,6 @@ from napari_shir.model.tiles import encode_tiles
 from napari_shir.slides import SlideFile, Tile, TileGrid
 from napari_shir.slides.scale import default_scale, finest_scale, supports
 from napari_shir.slides.tissue import blue_ratio
-
-_TABLE = "slides (key TEXT PRIMARY KEY, count INTEGER, total BLOB)"
 
 
 def patch_scale(library: Library, slides: Iterable[SlideFile]) -> float:
@@ -49,14 +47,12 @@ class PatchCoder:
     def _cached(self, slide: SlideFile) -> tuple[int, Floats]:
         file = self.cache_folder / f"encoder-{self.encoder.digest}-patches-v1.sqlite"
         key = f"{slide.content_key}:{self.scale}:{self.sampled}:{self.kept}"
-        with cache_transaction(file, _TABLE) as db:
-            row = db.execute("SELECT count, total FROM slides WHERE key = ?", (key,)).fetchone()
-        if row is None:
+        table = CacheTable(file, "slides")
+        if (row := table.find([key]).get(key)) is None:
             vectors = self._patch_vectors(slide)
-            row = (len(vectors), vectors.sum(0).tobytes())
-            with cache_transaction(file, _TABLE) as db:
-                db.execute("REPLACE INTO slides VALUES (?, ?, ?)", (key, *row))
-        return row[0], np.frombuffer(row[1], np.float32)
+            table.save([row := (key, len(vectors), vectors.sum(0).tobytes())])
+        _, count, total = row
+        return count, np.frombuffer(total, np.float32)
 
     def _patch_vectors(self, file: SlideFile) -> Floats:
         grid, slide, runtime = TileGrid(file, self.scale), file.open(), self.runtime()

@@ -169,7 +169,7 @@ def _encode(fit: Fit, job: _TilesJob, worker: Worker) -> tuple[TissueVectors, Sp
     file, grid = job.file, TileGrid(job.file, fit.scale)
     if job.start == job.stop:
         return tissue_vectors(file, grid, {}, None, False), Span(job.start, job.stop, job.stop)
-    slide = worker.open(file)
+    slide = worker.slides.open(file)
     # Import has judged the stain, unless an earlier version did it. A table's word is final.
     if isinstance(file, SlideRecord) and file.stain == DEFAULT_STAIN and not slide.tissue.is_he:
         raise SlideError(why_other_stain(file))

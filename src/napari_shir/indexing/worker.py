@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from napari_shir.errors import SlideError
 from napari_shir.model.runtimes import Runtime
 from napari_shir.model.tiles import EncodedTile, encode_tiles
 from napari_shir.slides import Slide, SlideFile, Tile, TileGrid
+from napari_shir.slides.open_slides import OpenSlides
 
 _TILES_BETWEEN_CHECKS = 64
 _BAND_ROWS = 8
@@ -42,7 +42,7 @@ class Worker:
 
     def __init__(self, runtime: Runtime, cancelled: threading.Event) -> None:
         self._runtime, self.cancelled = runtime, cancelled
-        self.open = lru_cache(2)(lambda file: file.open())  # a large slide has many tasks
+        self.slides = OpenSlides(2)  # a large slide has many tasks
 
     def encode(
         self, slide: Slide, grid: TileGrid, tiles: Sequence[Tile], exact_windows: bool = False

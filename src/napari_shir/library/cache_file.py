@@ -1,13 +1,40 @@
 """A SQLite file in a library's cache. Whatever it holds can be made again."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any, Literal
 
 from napari_shir.errors import LibraryError
 
 _BUSY_TIMEOUT_S = 30
+_COLUMNS = {  # by table; the first column is the key. `erasure/caches.py` erases from them.
+    "reports": "key TEXT PRIMARY KEY, terms BLOB, weights BLOB, rest TEXT",
+    "slides": "key TEXT PRIMARY KEY, count INTEGER, total BLOB",
+    "hash_codes": "path_key TEXT PRIMARY KEY, code BLOB",
+}
+
+CacheRow = tuple[Any, ...]  # its key first
+
+
+class CacheTable:
+    """Keeps rows by key in a cache file. The file and its table are made on first use."""
+
+    def __init__(self, file: Path, name: Literal["reports", "slides", "hash_codes"]) -> None:
+        self._file, self._name, self._table = file, name, f"{name} ({_COLUMNS[name]})"
+
+    def find(self, keys: Iterable[str]) -> dict[str, CacheRow]:
+        """Return the rows that are kept under any of these keys."""
+        query = f"SELECT * FROM {self._name} WHERE {_COLUMNS[self._name].split()[0]} = ?"
+        with cache_transaction(self._file, self._table) as db:
+            return {key: row for key in keys if (row := db.execute(query, (key,)).fetchone())}
+
+    def save(self, rows: Sequence[CacheRow]) -> None:
+        """Keep one row or more, each in place of any with the same key."""
+        places = ", ".join("?" * len(rows[0]))
+        with cache_transaction(self._file, self._table) as db:
+            db.executemany(f"REPLACE INTO {self._name} VALUES ({places})", rows)
 
 
 @contextmanager
@@ -32,3 +59,13 @@ def is_damage(error: BaseException | None) -> bool:
     """Whether SQLite found its file damaged, and not merely busy or out of reach."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def is_damaged(file: Path) -> bool:
+    """Check all of a cache file for damage."""
+    try:
+        with closing(sqlite3.connect(file)) as db:
+            db.execute("PRAGMA trusted_schema = OFF")
+            return bool(db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok")
+    except sqlite3.DatabaseError as error:
+        return is_damage(error)

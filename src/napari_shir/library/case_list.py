@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_shir.library.labels import labels_by_owner
+from napari_shir.library.case_rows import select_case_cells
 from napari_shir.library.library import Library
 from napari_shir.library.records import SlideRecord
 from napari_shir.library.slide_rows import select_slides
@@ -62,21 +62,16 @@ def key_of(slide: SlideRecord) -> CaseKey:
 def list_cases(library: Library) -> CaseList:
     """With each slide that belongs to no case, as if it were one."""
     with library.catalogue.read() as db:  # only fetched here: a long read would keep writers out
-        labels = labels_by_owner(db, "case", "SELECT id FROM cases")
+        rows = select_case_cells(db, "1 ORDER BY cases.rowid")
         db.row_factory = None
-        rows = db.execute(
-            "SELECT id, patient_id, fold, columns, report IS NOT NULL, "
-            "(SELECT min(id) FROM slides WHERE case_id = cases.id AND NOT replaced) FROM cases"
-        ).fetchall()
         loose = db.execute("SELECT id, location FROM slides WHERE case_id IS NULL").fetchall()
     listed: list[tuple[Any, ...]] = []
-    for case_id, patient_id, fold, more, has_report, slide_id in rows:
-        columns, named = json.loads(more) | ({"fold": fold} if fold else {}), labels[case_id]
+    for case_id, _, _, patient_id, fold, has_report, more, named, slide_ids in rows:
+        columns = json.loads(more) | ({"fold": fold} if fold else {})
+        slide_id = min(map(int, slide_ids.split(","))) if slide_ids else None
         words = "\n".join((case_id, patient_id, *named, *columns.values())).casefold()
         cells = "".join(f"\n{name}={value}\n" for name, value in columns.items()).casefold()
-        listed.append(
-            (case_id, case_id, "; ".join(named), slide_id, bool(has_report), words, cells)
-        )
+        listed.append((case_id, case_id, "; ".join(named), slide_id, has_report, words, cells))
     for slide_id, location in loose:
         name = Path(location).name
         words = f"{name}\n{NO_CASE}".casefold()

@@ -1,20 +1,20 @@
-"""The catalogue's rows for cases."""
+"""The catalogue's rows for cases. Every case is loaded through `select_case_cells`."""
 
 import json
 import sqlite3
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
 from napari_shir.errors import LibraryError
-from napari_shir.library.labels import labels_by_owner
 from napari_shir.library.records import Case
 
-_CHANGED = """SELECT case_id, change, paths_stamp, patient_id, fold, report IS NOT NULL, columns,
+_CASES = """SELECT id, change, paths_stamp, patient_id, fold, report IS NOT NULL, columns,
     (SELECT group_concat(label_id) FROM case_labels WHERE case_labels.case_id = cases.id),
     (SELECT group_concat(id) FROM slides WHERE slides.case_id = cases.id AND NOT replaced)
-    FROM case_changes LEFT JOIN cases ON cases.id = case_changes.case_id"""
+    FROM cases LEFT JOIN case_changes ON case_changes.case_id = cases.id"""
+
+CaseCells = tuple[Any, ...]  # a `CaseRow` as a plain tuple, which the garbage collector skips
 
 
 class CaseRow(NamedTuple):
@@ -36,65 +36,59 @@ class CaseRow(NamedTuple):
         return Case(self.case_id, self.patient_id, self.labels, slide_ids, *rest)
 
 
-@dataclass(frozen=True)
-class Changes:
-    rows: list[tuple[Any, ...]]  # with the fields of a `CaseRow`
-    removed: list[str]
-    last_change: int
-
-
-def changed_cases(db: sqlite3.Connection, after_change: int, most: int) -> Changes:
-    return _changes(db, "change > ? ORDER BY change LIMIT ?", after_change, most, last=after_change)
-
-
-def case_rows(db: sqlite3.Connection, case_ids: list[str]) -> list[CaseRow]:
-    chosen = "case_id IN (SELECT value FROM json_each(?)) ORDER BY case_id"
-    return list(map(CaseRow._make, _changes(db, chosen, json.dumps(case_ids)).rows))
-
-
-def _changes(db: sqlite3.Connection, where: str, *values: object, last: int = 0) -> Changes:
+def select_case_cells(db: sqlite3.Connection, clause: str, *values: object) -> list[CaseCells]:
+    """Load the cases that `clause` chooses. It follows WHERE, and may order and limit them."""
     listed = db.execute("SELECT id, name FROM labels ORDER BY key")
     names = {str(label_id): (place, name) for place, (label_id, name) in enumerate(listed)}
 
     @cache
     def labels(ids: str | None) -> tuple[str, ...]:
-        return (
-            tuple(name for _, name in sorted(map(names.__getitem__, ids.split(",")))) if ids else ()
-        )
+        own = filter(None, map(names.get, ids.split(",") if ids else ()))
+        return tuple(name for _, name in sorted(own))
 
-    rows, removed = [], []
-    found = db.execute(f"{_CHANGED} WHERE {where}", values)
+    found = db.execute(f"{_CASES} WHERE {clause}", values)
     found.row_factory = None
-    for case_id, last, stamp, patient, fold, report, columns, label_ids, slides in found:
-        if patient is None:
-            removed.append(case_id)
-        else:
-            own = labels(label_ids)
-            rows.append((case_id, last, stamp, patient, fold, bool(report), columns, own, slides))
-    return Changes(rows, removed, last)
+    return [
+        (case_id, change, stamp, patient, fold, bool(report), columns, labels(label_ids), slides)
+        for case_id, change, stamp, patient, fold, report, columns, label_ids, slides in found
+    ]
+
+
+def case_rows(db: sqlite3.Connection, case_ids: list[str]) -> list[CaseRow]:
+    """Load those of these cases that the library has, in the order of their ids."""
+    chosen = "id IN (SELECT value FROM json_each(?)) ORDER BY id"
+    return list(map(CaseRow._make, select_case_cells(db, chosen, json.dumps(case_ids))))
 
 
 def select_cases(db: sqlite3.Connection, where: str = "1", *values: object) -> list[Case]:
-    chosen = f"SELECT id FROM cases WHERE {where}"
-    labels = labels_by_owner(db, "case", chosen, *values)
-    slide_ids = defaultdict(list)
-    for case_id, slide_id in db.execute(
-        f"SELECT case_id, id FROM slides WHERE case_id IN ({chosen}) AND NOT replaced ORDER BY id",
-        values,
-    ):
-        slide_ids[case_id].append(slide_id)
-    rows = db.execute(
-        "SELECT id, patient_id, fold, report IS NOT NULL, columns "
-        f"FROM cases WHERE {where} ORDER BY id",
-        values,
-    )
-    return [
-        Case(key, patient, labels[key], tuple(slide_ids[key]), fold, bool(report), json.loads(more))
-        for key, patient, fold, report, more in rows
-    ]
+    """Load and parse the cases that meet a condition, in the order of their ids."""
+    rows = select_case_cells(db, f"{where} ORDER BY id", *values)
+    return [CaseRow._make(cells).parsed() for cells in rows]
 
 
 def require_case(db: sqlite3.Connection, case_id: str) -> Case:
     if not (found := select_cases(db, "id = ?", case_id)):
         raise LibraryError(f"The library has no case {case_id}.")
     return found[0]
+
+
+@dataclass(frozen=True)
+class Changes:
+    """A run of changes to the cases, for whoever keeps a copy of them up to date."""
+
+    rows: list[CaseCells]  # of the cases that came or changed
+    remaining_ids: set[str] | None  # if any case went: the catalogue does not keep its id
+    count: int
+    last_change: int
+
+
+def changed_cases(db: sqlite3.Connection, after_change: int, most: int) -> Changes:
+    """Load the next changes after the one with this number, which is 0 at the start."""
+    run = "SELECT change FROM case_changes WHERE change > ? ORDER BY change LIMIT ?"
+    query = f"SELECT count(*), coalesce(max(change), ?) FROM ({run})"
+    count, last = db.execute(query, (after_change, after_change, most)).fetchone()
+    rows = select_case_cells(db, "change > ? AND change <= ? ORDER BY change", after_change, last)
+    remaining = None
+    if after_change and len(rows) < count:
+        remaining = {case_id for (case_id,) in db.execute("SELECT id FROM cases")}
+    return Changes(rows, remaining, count, last)

@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
@@ -51,6 +52,22 @@ class Catalogue:
 
     def write(self) -> AbstractContextManager[sqlite3.Connection]:
         return self._transaction("BEGIN IMMEDIATE")
+
+    def secret(self) -> bytes:
+        """Return the library's random key, which makes its pseudonyms and tells it from others."""
+        with self.read() as db:
+            return db.execute("SELECT secret FROM pseudonym_key").fetchone()[0]
+
+    def integrity_fault(self) -> str | None:
+        """Check the whole file, and return the first fault in SQLite's words."""
+        with self.read() as db:
+            verdict = " ".join(db.execute("PRAGMA integrity_check(1)").fetchone()[0].split())
+        return None if verdict == "ok" else verdict
+
+    def dangling_rows(self) -> Counter[tuple[str, str]]:
+        """Count the rows that name a lost row, by their own table and the lost row's."""
+        with self.read() as db:
+            return Counter((row[0], row[2]) for row in db.execute("PRAGMA foreign_key_check"))
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
@@ -134,3 +151,10 @@ def mark_archive_changed(db: sqlite3.Connection) -> None:
     """Tell every engine on this library that what it searches is out of date."""
     db.execute("INSERT INTO past_revisions SELECT archive_revision FROM state")
     db.execute("UPDATE state SET archive_revision = random()")
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the library is gone, busy, full or read-only, as against refusing the change."""
+    cause = error.__cause__ if isinstance(error, LibraryError) else error
+    is_refusal = isinstance(cause, sqlite3.IntegrityError)
+    return isinstance(cause, OSError | sqlite3.Error) and not is_refusal

@@ -107,6 +107,12 @@ class FeatureStore:
             shutil.rmtree(self.folder / INCOMING, ignore_errors=True)
             lock.release()
 
+    def listed_packs(self) -> set[str]:
+        """Return the names of the packs that the catalogue lists, whether or not they exist."""
+        with self._catalogue.read() as db:
+            query = "SELECT DISTINCT pack FROM stored_tiles WHERE spec = ?"
+            return {pack for (pack,) in db.execute(query, (self.spec.key,))}
+
     def sweep(self) -> None:
         """Make the folder and the catalogue agree, by dropping what only one of them has."""
         with self.writing():

@@ -59,6 +59,11 @@ def select_paths(db: sqlite3.Connection, where: str = "1", *values: object) -> l
     return paths
 
 
+def find_path(db: sqlite3.Connection, uid: str) -> BrowsingPath | None:
+    """Load the path with this uid, which is the same in every library that has it."""
+    return next(iter(select_paths(db, "uid = ?", uid)), None)
+
+
 def require_path(db: sqlite3.Connection, path_id: int) -> BrowsingPath:
     if not (found := select_paths(db, "id = ?", path_id)):
         raise LibraryError(f"The library has no path {path_id}. It may have been removed.")
@@ -111,6 +116,23 @@ def insert_views(
         "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         rows,
     )
+
+
+def set_reader_and_purpose(
+    db: sqlite3.Connection, path_id: int, reader: str, purpose: Purpose
+) -> None:
+    """Change who made a path, and why."""
+    db.execute("UPDATE paths SET reader = ?, purpose = ? WHERE id = ?", (reader, purpose, path_id))
+
+
+def mark_magnification_stated(db: sqlite3.Connection, path_id: int) -> None:
+    """Note that a path's magnifications came from its log, and not from its slide's scale."""
+    db.execute("UPDATE paths SET states_magnification = 1 WHERE id = ?", (path_id,))
+
+
+def delete_path(db: sqlite3.Connection, path_id: int) -> None:
+    """Delete a path's rows from the catalogue, without erasing its traces from other files."""
+    db.execute("DELETE FROM paths WHERE id = ?", (path_id,))
 
 
 def remove_empty_paths(db: sqlite3.Connection) -> None:

@@ -9,7 +9,7 @@ from napari_shir.library.catalogue import mark_archive_changed
 from napari_shir.library.erasure.references import erase_references
 from napari_shir.library.erasure.schedule import erase
 from napari_shir.library.library import Library
-from napari_shir.library.path_rows import remove_empty_paths, require_path
+from napari_shir.library.path_rows import delete_path, remove_empty_paths, require_path
 from napari_shir.library.slide_rows import require_slide
 
 
@@ -34,7 +34,7 @@ def remove_path(library: Library, path_id: int) -> None:
     """With its journal. The features of the tissue that it showed are its slide's, and stay."""
     with _removing(library) as db:
         case_id = require_path(db, path_id).case_id
-        db.execute("DELETE FROM paths WHERE id = ?", (path_id,))
+        delete_path(db, path_id)
         # No trigger does this, since an import deletes paths too, to propose them anew.
         db.execute("UPDATE erasure SET requested = requested + 1")
         db.execute(

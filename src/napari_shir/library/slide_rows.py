@@ -1,6 +1,7 @@
 """The catalogue's rows for slides."""
 
 import sqlite3
+from collections.abc import Mapping
 from pathlib import Path
 
 from napari_shir.errors import LibraryError
@@ -25,6 +26,28 @@ def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> 
         )
         for place, key, width, height, mpp, number, stain, case, old in rows
     ]
+
+
+def needed_slides(db: sqlite3.Connection) -> list[SlideRecord]:
+    """Load the slides with a case, a view or an outline. The others were only opened once."""
+    needed = """case_id IS NOT NULL OR EXISTS (SELECT 1 FROM views WHERE slide_id = slides.id)
+        OR EXISTS (SELECT 1 FROM outlines WHERE slide_id = slides.id)"""
+    return select_slides(db, needed)
+
+
+def slide_locations(db: sqlite3.Connection) -> dict[int, str]:
+    """Return each slide's stored location, by its id."""
+    return dict(db.execute("SELECT id, location FROM slides").fetchall())
+
+
+def move_slides(db: sqlite3.Connection, moves: Mapping[int, Path]) -> None:
+    """Record where the slides with these ids are now."""
+    root = library_root(db)
+    db.executemany(
+        "UPDATE slides SET location = ? WHERE id = ?",
+        ((location_of(path, root), slide_id) for slide_id, path in moves.items()),
+    )
+    mark_archive_changed(db)
 
 
 def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -> list[SlideRecord]:

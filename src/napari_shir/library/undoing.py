@@ -27,7 +27,7 @@ from napari_shir.library.labels import (
     set_labels,
     unlist_unused,
 )
-from napari_shir.library.path_rows import path_digest, remove_empty_paths, select_paths
+from napari_shir.library.path_rows import delete_path, path_digest, remove_empty_paths, select_paths
 from napari_shir.library.records import patient_key
 from napari_shir.library.renaming import VIEW_PLACE, renaming_of, restore_label, unlist_new_name
 from napari_shir.library.slide_rows import find_slide
@@ -246,7 +246,7 @@ class _Undoing:
         (path,) = select_paths(self._db, "id = ?", record.path_id)
         if path_digest(path) != record.restore:
             return False
-        self._db.execute("DELETE FROM paths WHERE id = ?", (path.id,))
+        delete_path(self._db, path.id)
         return True
 
     def _restore_view_label(self, record: Record) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_shir.library import Library
-from napari_shir.library.case_rows import CaseRow, changed_cases
+from napari_shir.library.case_rows import CaseCells, CaseRow, changed_cases
 from napari_shir.library.records import patient_key
 from napari_shir.search.growing import Growing
 from napari_shir.search.scoring import Scores, agreement, best_first
@@ -33,7 +33,7 @@ class Rows:
     """Cases by number, kept as plain tuples, which the garbage collector soon stops visiting."""
 
     def __init__(self) -> None:
-        self.cells: list[tuple[Any, ...]] = []
+        self.cells: list[CaseCells] = []
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -147,9 +147,8 @@ class Register:
     def _take_changes(self) -> int:
         with self._catalogue.read() as db:
             changes = changed_cases(db, self._last_change, _CASES_AT_ONCE)
-            if changes.removed and self._numbers:  # the catalogue does not keep their ids
-                listed = db.execute("SELECT id FROM cases")
-                self._retire(self._numbers.keys() - (case_id for (case_id,) in listed))
+        if changes.remaining_ids is not None:
+            self._retire(self._numbers.keys() - changes.remaining_ids)
         rows = changes.rows
         if given := self._given_labels:
             own = map(CaseRow._make, rows)
@@ -157,9 +156,9 @@ class Register:
         if rows:
             self._add(rows)
         self._last_change = changes.last_change
-        return len(changes.rows) + len(changes.removed)
+        return changes.count
 
-    def _add(self, rows: Sequence[tuple[Any, ...]]) -> None:
+    def _add(self, rows: Sequence[CaseCells]) -> None:
         columns = dict(zip(CaseRow._fields, zip(*rows, strict=True), strict=True))
         self._retire(columns["case_id"])
         facts = np.empty(len(rows), _FACTS)

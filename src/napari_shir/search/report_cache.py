@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_shir.library import Case, Library
-from napari_shir.library.cache_file import cache_transaction
+from napari_shir.library.cache_file import CacheTable
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import Analysis, analyse, content_digest, text_digest
 from napari_shir.reports.categories import Rules
 from napari_shir.reports.terms import TERMS_VERSION
 
-_TABLE = "reports (key TEXT PRIMARY KEY, terms BLOB, weights BLOB, rest TEXT)"
 _REPORTS_AT_ONCE = 200
 
 
@@ -37,19 +36,17 @@ def _load_reports(
     library: Library, cases: Sequence[Case], rules: Rules, progress: Progress
 ) -> list[CaseReport]:
     file = library.cache_folder / f"reports-{rules.digest}-v{TERMS_VERSION}.sqlite"
+    table = CacheTable(file, "reports")
     cases = [case for case in cases if case.has_report]
     corrections, reports, is_slow = library.reports.corrections(), [], False
     for start in range(0, len(cases), _REPORTS_AT_ONCE):
         batch = cases[start : start + _REPORTS_AT_ONCE]
         texts = library.reports.texts(case.case_id for case in batch)
         keys = {case_id: text_digest(text) for case_id, text in texts.items()}
-        query = "SELECT * FROM reports WHERE key = ?"
-        with cache_transaction(file, _TABLE) as db:
-            rows = {key: db.execute(query, (key,)).fetchone() for key in keys.values()}
-        if new := {key: texts[case_id] for case_id, key in keys.items() if rows[key] is None}:
+        rows = table.find(keys.values())
+        if new := {key: texts[case_id] for case_id, key in keys.items() if key not in rows}:
             rows |= {key: _row(key, text, rules) for key, text in new.items()}
-            with cache_transaction(file, _TABLE) as db:
-                db.executemany("REPLACE INTO reports VALUES (?, ?, ?, ?)", [rows[k] for k in new])
+            table.save([rows[key] for key in new])
         if is_slow := is_slow or bool(new):
             progress("Reading reports", start + len(batch), len(cases))
         for case in (case for case in batch if case.case_id in keys):  # unless removed meanwhile

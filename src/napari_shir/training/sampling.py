@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -12,7 +11,8 @@ import numpy as np
 from napari_shir.errors import SlideError
 from napari_shir.library import Case
 from napari_shir.progress import Progress
-from napari_shir.slides import Pixels, Region, Slide, SlideFile, Tile, TileGrid
+from napari_shir.slides import Pixels, Region, Slide, Tile, TileGrid
+from napari_shir.slides.open_slides import OpenSlides
 from napari_shir.training.batches import draw_cases
 
 Kept = TypeVar("Kept")
@@ -90,12 +90,13 @@ class TileSampler:
     def _read(
         self, parts: Sequence[Sequence[Region]], count: int, random: np.random.Generator
     ) -> list[Pixels]:
-        open_slide = cache(SlideFile.open)
         places: dict[tuple[Slide, Tile], TileGrid] = {}
         # Drawn apart, so that a reading's many small views cannot crowd out the case's others.
-        for region in [own[n] for own in parts for n in random.permutation(len(own))[:count]]:
+        regions = [own[n] for own in parts for n in random.permutation(len(own))[:count]]
+        slides = OpenSlides(len(regions))
+        for region in regions:
             with suppress(SlideError):  # indexing meets the same slide, and reports it
-                grid, slide = TileGrid(region.slide, self.scale), open_slide(region.slide)
+                grid, slide = TileGrid(region.slide, self.scale), slides.open(region.slide)
                 places |= {(slide, tile): grid for tile in grid.tiles(slide, region.rect)}
         candidates, tiles = list(places.items()), []
         for position in random.permutation(len(candidates)):

@@ -69,7 +69,7 @@ def _damage(
         if isinstance(store, TissueStore):
             yield from tissue_damage(store, progress)
         else:
-            yield from pack_damage(library, store, progress)
+            yield from pack_damage(store, progress)
     state, has_encoder = library.state(), any(library.root.glob("cache/*.safetensors"))
     if (
         has_encoder

@@ -24,10 +24,8 @@ def feature_stores(library: Library) -> list[FeatureStore]:
     return [store for store in stored_features(library) if store.spec.version == FEATURE_VERSION]
 
 
-def pack_damage(library: Library, store: FeatureStore, progress: Progress) -> Iterator[Damage]:
-    with library.catalogue.read() as db:
-        query = "SELECT DISTINCT pack FROM stored_tiles WHERE spec = ?"
-        listed = {pack for (pack,) in db.execute(query, (store.spec.key,))}
+def pack_damage(store: FeatureStore, progress: Progress) -> Iterator[Damage]:
+    listed = store.listed_packs()
     on_disk = {folder.name for folder in store.folder.glob("*/")}
     damaged, present = [], sorted(listed & on_disk)
     for done, name in enumerate(present, 1):

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.archive import case_slides
-from napari_shir.library.catalogue import mark_archive_changed
-from napari_shir.library.locations import location_of, places
+from napari_shir.library.locations import places
 from napari_shir.library.scale import coarse_slides, tissue_scale
-from napari_shir.library.slide_rows import select_slides
+from napari_shir.library.slide_rows import move_slides, needed_slides, slide_locations
 from napari_shir.library.tissue_store import tissue_stores
 from napari_shir.progress import Progress
 from napari_shir.slides import find_slides
@@ -21,15 +20,11 @@ from napari_shir.slides.identity import identify
 from napari_shir.upkeep.damage import Damage
 
 _READING_THREADS = 4
-# Nothing hangs on a slide that was only opened once.
-_NEEDED = """case_id IS NOT NULL OR EXISTS (SELECT 1 FROM views WHERE slide_id = slides.id)
-    OR EXISTS (SELECT 1 FROM outlines WHERE slide_id = slides.id)"""
 
 
 def slide_damage(library: Library, folder: Path | None, progress: Progress) -> Iterator[Damage]:
     with library.catalogue.read() as db:
-        slides = select_slides(db, _NEEDED)
-        locations = dict(db.execute("SELECT id, location FROM slides").fetchall())
+        slides, locations = needed_slides(db), slide_locations(db)
     read = partial(identify, long_ones=long_fingerprints(slide.fingerprint for slide in slides))
     prints = _fingerprints("Checking slides", [slide.path for slide in slides], read, progress)
     held = {slide.id: own for slide, (_, own) in zip(slides, prints, strict=True)}
@@ -97,8 +92,4 @@ def _fingerprints(
 
 def _move(library: Library, moves: dict[int, Path]) -> None:
     with library.catalogue.write() as db:
-        db.executemany(
-            "UPDATE slides SET location = ? WHERE id = ?",
-            ((location_of(path, library.root), slide_id) for slide_id, path in moves.items()),
-        )
-        mark_archive_changed(db)
+        move_slides(db, moves)

@@ -5,7 +5,6 @@ change and noting that it has.
 """
 
 import hashlib
-import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -16,17 +15,10 @@ from pydantic import Field, TypeAdapter
 
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import Library, SlideRecord
-from napari_shir.library.catalogue import CATALOGUE_NAME
+from napari_shir.library.catalogue import CATALOGUE_NAME, is_outage
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Journal, Mark, Outline, View
 from napari_shir.paths.view import is_among
-
-
-def is_outage(error: Exception) -> bool:
-    """Whether the library is gone, busy, full or read-only, as against refusing the change."""
-    cause = error.__cause__ if isinstance(error, LibraryError) else error
-    is_refusal = isinstance(cause, sqlite3.IntegrityError)
-    return isinstance(cause, OSError | sqlite3.Error) and not is_refusal
 
 
 @dataclass(frozen=True)
@@ -39,8 +31,7 @@ class LibraryMark:
 
     @classmethod
     def of(cls, library: Library) -> "LibraryMark":
-        with library.catalogue.read() as db:
-            (secret,) = db.execute("SELECT secret FROM pseudonym_key").fetchone()
+        secret = library.catalogue.secret()
         inode = (library.root / CATALOGUE_NAME).stat().st_ino
         return cls(library.root, hashlib.sha256(secret).hexdigest(), inode)
 

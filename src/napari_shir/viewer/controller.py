@@ -8,13 +8,13 @@ from typing import Any
 from napari_shir.api import Blinding, Diagnosis, Match, Recommender
 from napari_shir.errors import LibraryError, ShirError, UnknownScaleError
 from napari_shir.library import Library, SlideRecord
+from napari_shir.library.catalogue import is_outage
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark, View
 from napari_shir.paths.journal import ShowingKind
 from napari_shir.slides import Slide, open_slide
 from napari_shir.viewer.adviser import Advice
 from napari_shir.viewer.blinding import without_file_names
-from napari_shir.viewer.changes import is_outage
 from napari_shir.viewer.chores import collect_left_chores
 from napari_shir.viewer.isolation import IsolatedSignal, isolated
 from napari_shir.viewer.lanes import Lanes

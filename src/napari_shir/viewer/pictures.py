@@ -1,13 +1,12 @@
 """Thumbnails of views, read in the background."""
 
-from functools import lru_cache
-
 from cachetools import LRUCache
 from psygnal import Signal
 
 from napari_shir.library import Library
 from napari_shir.paths import View
-from napari_shir.slides import Pixels, SlideFile
+from napari_shir.slides import Pixels
+from napari_shir.slides.open_slides import OpenSlides
 from napari_shir.viewer.lanes import Lane
 
 _SIDE_PX = 256  # sharp on a screen of double density
@@ -19,7 +18,7 @@ class Pictures:
 
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._open = lru_cache(_OPEN_SLIDES)(SlideFile.open)
+        self._slides = OpenSlides(_OPEN_SLIDES)
         self._pictures: LRUCache[View, Pixels | None] = LRUCache(_CACHED_PICTURES)
         # A slide that cannot be read keeps its blank picture; a click on it says why.
         self.lane = Lane("pictures", lambda error: None)
@@ -32,7 +31,7 @@ class Pictures:
         return self._pictures[view]
 
     def _read(self, view: View) -> Pixels | None:
-        slide = self._open(self._library.slide(view.slide_id))
+        slide = self._slides.open(self._library.slide(view.slide_id))
         rect = view.rect.intersection(slide.bounds)
         return slide.thumbnail(rect, _SIDE_PX) if rect else None
 

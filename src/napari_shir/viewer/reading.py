@@ -9,11 +9,12 @@ from napari_shir.api import Match
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import Case, Library, SlideRecord
 from napari_shir.library.case_list import key_of, slides_of
+from napari_shir.library.catalogue import is_outage
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import BrowsingPath, Mark, View
 from napari_shir.paths.view import NO_MARK
 from napari_shir.viewer.backlog import Backlog, Save
-from napari_shir.viewer.changes import ReadingState, SlideMark, finish_late, is_outage
+from napari_shir.viewer.changes import ReadingState, SlideMark, finish_late
 from napari_shir.viewer.logbook import Logbook, Snapshot
 from napari_shir.viewer.saver import Saver
 

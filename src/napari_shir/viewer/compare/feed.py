@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 
 from qtpy.QtGui import QImage
 
 from napari_shir.errors import ShirError
 from napari_shir.slides import Rect, SlideFile
+from napari_shir.slides.open_slides import OpenSlides
 from napari_shir.viewer.lanes import Lane
 from napari_shir.viewer.widgets.basics import as_image
 
@@ -42,7 +42,7 @@ class Feed:
         self.backdrop: Patch | None = None  # the whole slide, coarsely
         self.detail: Patch | None = None
         self._lane, self._on_patch, self._on_error = lane, on_patch, on_error
-        self._open = lru_cache(_OPEN_SLIDES)(SlideFile.open)
+        self._slides = OpenSlides(_OPEN_SLIDES)
         self._slide: SlideFile | None = None
         self._wanted: _Order | None = None
         self._served: _Order | None = None
@@ -53,7 +53,7 @@ class Feed:
         self._slide, self._is_reading, self._needs_backdrop = slide, False, True
         self.backdrop = self.detail = self._wanted = self._served = None
         if slide is None:
-            self._open.cache_clear()  # an open file cannot be moved on Windows
+            self._slides.clear()  # an open file cannot be moved on Windows
 
     def want(self, rect: Rect, device_px_per_px: float) -> None:
         if self._slide and (inside := rect.intersection(self._slide.bounds)):
@@ -74,7 +74,7 @@ class Feed:
             self._served = order  # even if it fails: one damaged tile spoils only itself
 
         def work() -> Patch:
-            pixels = self._open(slide).read(order.rect, order.width_px, order.height_px)
+            pixels = self._slides.open(slide).read(order.rect, order.width_px, order.height_px)
             return Patch(order.rect, as_image(pixels).convertToFormat(QImage.Format.Format_RGB32))
 
         def done(patch: Patch) -> None:
