@@ -9,11 +9,12 @@ from figures import Figures
 from napari_shir import Library
 from napari_shir.library import TileFeatures
 from napari_shir.model.codes import tile_vectors, unit
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.runtimes import Runtime, TorchRuntime, fastest_runtime
-from napari_shir.model.tiles import encode_tiles
+from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.encoders.tiles import encode_tiles
+from napari_shir.model.runtime.interface import Runtime, fastest_runtime
+from napari_shir.model.runtime.torch_runtime import TorchRuntime
 from napari_shir.model.trained import TrainedModel
-from napari_shir.search.projection import Projection, normalised
+from napari_shir.search.regions.projection import Projection, normalised
 from napari_shir.slides import TileGrid
 
 

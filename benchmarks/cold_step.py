@@ -29,9 +29,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from napari_shir import Engine, Library, View
 from napari_shir.library import TileFeatures
-from napari_shir.model.encoder import blank_tiles
-from napari_shir.model.runtimes import OnnxRuntime, Runtime, fastest_runtime
-from napari_shir.model.tiles import encode_tiles
+from napari_shir.model.encoders.encoder import blank_tiles
+from napari_shir.model.encoders.tiles import encode_tiles
+from napari_shir.model.runtime.interface import Runtime, fastest_runtime
+from napari_shir.model.runtime.onnx_runtime import OnnxRuntime
 from napari_shir.model.trained import TrainedModel
 from napari_shir.slides import Rect, TileGrid
 

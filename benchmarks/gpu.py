@@ -19,7 +19,7 @@ from figures import Figures
 from indexing_speed import measure_indexing
 from small_archive import TISSUE, small_archive
 
-from napari_shir.model import runtimes
+from napari_shir.model.runtime import interface
 
 TARGET_MS = 30  # on an H100
 
@@ -32,10 +32,10 @@ def main() -> int:
         sys.exit("torch finds no CUDA device. Install a CUDA build of torch, or give --rehearse.")
     library = small_archive()
     if not has_gpu:
-        runtimes.FusedRuntime = runtimes.OnnxRuntime = lambda encoder, _, output: (
-            runtimes.TorchRuntime(encoder, "cpu", torch.float32, output)
+        interface.FusedRuntime = interface.OnnxRuntime = lambda encoder, _, output: (
+            interface.TorchRuntime(encoder, "cpu", torch.float32, output)
         )
-    device = runtimes.device_name() if has_gpu else "the CPU, as a rehearsal"
+    device = interface.device_name() if has_gpu else "the CPU, as a rehearsal"
     figures = Figures(f"{TISSUE.capitalize()} tissue on {device}")
     steps, rounds = ColdSteps(library), range(15 if has_gpu else 1)
     check_agreement(figures, library, steps.model)

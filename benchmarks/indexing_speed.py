@@ -18,9 +18,9 @@ from large_slide import MPP, large_slide
 
 from napari_shir import Library
 from napari_shir.indexing.tissue import index_tissue
-from napari_shir.library.tissue_store import TissueStore
-from napari_shir.model.pretrained import default_encoder
-from napari_shir.model.runtimes import Runtime, fastest_runtime
+from napari_shir.library.embeddings.tissue_store import TissueStore
+from napari_shir.model.encoders.pretrained import default_encoder
+from napari_shir.model.runtime.interface import Runtime, fastest_runtime
 from napari_shir.slides import TILE_PX, SlideFile, Tile, TileGrid, describe_slide
 
 ROUNDS = 3

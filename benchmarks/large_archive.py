@@ -21,10 +21,10 @@ from synthetic_tissue import SyntheticTissue
 from napari_shir import Engine, Library, View, open_slide
 from napari_shir.atomic import staged
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.catalogue import mark_archive_changed
-from napari_shir.library.tissue_packs import PackEntry, Span, write_pack
-from napari_shir.library.tissue_store import Generation, tissue_stores
-from napari_shir.search.summaries import summarise
+from napari_shir.library.catalogue.database import mark_archive_changed
+from napari_shir.library.embeddings.tissue_packs import PackEntry, TileSpan, write_pack
+from napari_shir.library.embeddings.tissue_store import Generation, tissue_stores
+from napari_shir.search.regions.summaries import summarise
 from napari_shir.slides import TILE_PX, Rect
 from napari_shir.slides.identity import content_key
 
@@ -80,7 +80,7 @@ def grow(library: Library, cases: int, tiles_a_slide: int) -> None:
     store.serve(generation := store.add_generation(fit, sample.arrays, []))
     Engine(library).index()
     tissue = SyntheticTissue([own.read() for own in sample.slides.values() if own.tile_count])
-    tile_px, span = round(TILE_PX * fit.scale / MPP), Span(0, tiles_a_slide, tiles_a_slide)
+    tile_px, span = round(TILE_PX * fit.scale / MPP), TileSpan(0, tiles_a_slide, tiles_a_slide)
 
     @lru_cache(_DISTINCT_FIELDS if tiles_a_slide == 1 else 0)
     def made(seed: int) -> PackEntry:

@@ -28,13 +28,13 @@ from napari_shir import Client, Library, open_slide
 from napari_shir.api.managed import shir_command
 from napari_shir.indexing.drawn import drawn_look
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.tissue_packs import IndexedSlide
-from napari_shir.model.pretrained import default_encoder
-from napari_shir.model.runtimes import fastest_runtime
-from napari_shir.search.boxes import Boxes, Cells, Layout, Tiles, shapes_um, sides_of
-from napari_shir.search.looks import Look
-from napari_shir.search.places import PlaceSearch
-from napari_shir.search.projection import Projection
+from napari_shir.library.embeddings.tissue_packs import IndexedSlide
+from napari_shir.model.encoders.pretrained import default_encoder
+from napari_shir.model.runtime.interface import fastest_runtime
+from napari_shir.search.regions.boxes import Boxes, BoxLayout, Cells, Tiles, shapes_um, sides_of
+from napari_shir.search.regions.looks import Look
+from napari_shir.search.regions.places import PlaceSearch
+from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import Rect
 
 SLIDES, TILES, FIELDS = 10_000, 500, 100_000
@@ -69,7 +69,9 @@ def exact_similarities(slide: IndexedSlide, queries: list[list[Look]]) -> np.nda
     cells, found = Cells(Tiles.of([slide.read()])), []
     cell_um = np.array([slide.tile_px * slide.mpp / slide.side_cells])
     for looks in queries:
-        layouts = (Layout.of(*cells.bounds(), sides_of(x, cell_um)) for x in {*shapes_um(looks[0])})
+        layouts = (
+            BoxLayout.of(*cells.bounds(), sides_of(x, cell_um)) for x in {*shapes_um(looks[0])}
+        )
         each = [Boxes(cells, layout) for layout in layouts]
         rows = np.vstack([look.vectors for look in looks])
         starts = np.cumsum([0] + [len(look.vectors) for look in looks[:-1]])

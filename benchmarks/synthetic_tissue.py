@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
 
-from napari_shir.search.projection import normalised
+from napari_shir.search.regions.projection import normalised
 from napari_shir.slides.tissue_vectors import TissueVectors
 
 _KINDS, _CELLS_A_PATCH = 40, 12

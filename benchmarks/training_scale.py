@@ -23,14 +23,14 @@ from figures import Figures, watching_memory
 
 from napari_shir.indexing.tissue_tasks import searchable_entry
 from napari_shir.library import FeatureSpec, FeatureStore, Library
-from napari_shir.library.features import write_pack
-from napari_shir.library.labels import set_labels
-from napari_shir.library.path_rows import insert_path, insert_views
-from napari_shir.library.slide_rows import save_slide
-from napari_shir.library.tissue_packs import PackEntry, Span
-from napari_shir.library.tissue_store import Fit, TissueStore
+from napari_shir.library.catalogue.path_rows import insert_path, insert_views
+from napari_shir.library.catalogue.slide_rows import save_slide
+from napari_shir.library.embeddings.features import write_pack
+from napari_shir.library.embeddings.tissue_packs import PackEntry, TileSpan
+from napari_shir.library.embeddings.tissue_store import ProjectionFit, TissueStore
+from napari_shir.library.labels.names import set_labels
 from napari_shir.paths import Origin, View
-from napari_shir.search.projection import Projection
+from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import TILE_PX, Region, SlideFile, Tile
 from napari_shir.slides.identity import fingerprint
 from napari_shir.slides.tissue_vectors import TissueVectors
@@ -65,7 +65,7 @@ PAPER = Size("The paper's size", 1000, 10_000, 8, 6)  # 15 × 11 = 165 windows
 
 def write_library(root: Path, size: Size) -> None:
     """A case is one slide of flat colour, and a reading with its views one below the other."""
-    from napari_shir.model.pretrained import default_encoder
+    from napari_shir.model.encoders.pretrained import default_encoder
 
     library, random = Library(root), np.random.default_rng(0)
     encoder = default_encoder(library.cache_folder)
@@ -106,7 +106,7 @@ def write_library(root: Path, size: Size) -> None:
 
 def write_tissue_index(library: Library, encoder, slides: list[SlideFile], pools) -> None:
     """Every tile of every slide, drawn from its label's pool of features."""
-    random, fit = np.random.default_rng(1), Fit(SCALE, 16, 16 * len(slides))
+    random, fit = np.random.default_rng(1), ProjectionFit(SCALE, 16, 16 * len(slides))
     sample = np.concatenate([pool[:256, 0, 0] for pool in pools], dtype=np.float32)
     projection = Projection.fit(sample, encoder.channel_groups)
     pools = [projection(pool).astype(np.float16) for pool in pools]
@@ -117,7 +117,7 @@ def write_tissue_index(library: Library, encoder, slides: list[SlideFile], pools
         vectors = pools[number % LABELS][random.choice(NOISE_TILES, len(tiles))]
         tissue, key = np.ones(vectors.shape[:3], np.float16), slide.content_key
         whole = TissueVectors(key, SCALE, TILE_PX, tiles, tiles * TILE_PX, vectors, tissue, True)
-        return searchable_entry(whole, Span(0, len(tiles), len(tiles)), fit)
+        return searchable_entry(whole, TileSpan(0, len(tiles), len(tiles)), fit)
 
     store = TissueStore(library, encoder.digest)
     store.serve(store.add_generation(fit, projection.arrays(), starmap(entry, enumerate(slides))))

@@ -145,8 +145,8 @@ def encode_views(root):
     """Store the full features of the archive's paths, as training does."""
     from napari_shir.indexing.features import index_paths
     from napari_shir.library import FeatureStore, Library
-    from napari_shir.library.archive import archive_paths
-    from napari_shir.model.runtimes import fastest_runtime
+    from napari_shir.library.cases.archive import archive_paths
+    from napari_shir.model.runtime.interface import fastest_runtime
     from napari_shir.model.trained import TrainedModel
 
     library = Library(root)
@@ -164,7 +164,7 @@ def train(root):
 
 def switch(root, name):
     from napari_shir.library import Library
-    from napari_shir.library.models import stored_model
+    from napari_shir.library.models.store import stored_model
     from napari_shir.progress import no_progress
     from napari_shir.training.switching import switch_to
 
@@ -173,7 +173,7 @@ def switch(root, name):
 
 def save_model_again(root):
     from napari_shir.library import Library
-    from napari_shir.library.models import keep_model, stored_models
+    from napari_shir.library.models.store import keep_model, stored_models
     from napari_shir.model.trained import TrainedModel
 
     stored = stored_models(library := Library(root))[0]
@@ -188,7 +188,8 @@ def back_up(root, folder):
 
 
 def remove_case(root, case_id):
-    from napari_shir.library import Library, removal
+    from napari_shir.library import Library
+    from napari_shir.library.erasure import removal
 
     removal.remove_case(Library(root), case_id)
 

@@ -7,8 +7,8 @@ import numpy as np
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QMenu
 
-from napari_shir.library.case_list import key_of
-from napari_shir.library.removal import remove_case
+from napari_shir.library.cases.case_list import key_of
+from napari_shir.library.erasure.removal import remove_case
 from napari_shir.slides import Rect
 from napari_shir.viewer.overlays import EVIDENCE, HEATMAP, NUMBERS, OUTLINE, TRAIL
 from napari_shir.viewer.widgets.basics import Clickable

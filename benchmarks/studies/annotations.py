@@ -8,9 +8,9 @@ from PIL import Image
 
 from napari_shir.errors import ShirError, TableError
 from napari_shir.library import Case
-from napari_shir.library.case_table import header_key
-from napari_shir.library.file_finder import FileFinder
-from napari_shir.library.sheet import read_sheet
+from napari_shir.library.importing.case_table import header_key
+from napari_shir.library.importing.file_finder import FileFinder
+from napari_shir.library.importing.sheet import read_sheet
 from napari_shir.slides import Rect, SlideFile
 
 OTHER, LESION = 1, 2  # in a mask; any other value is unknown

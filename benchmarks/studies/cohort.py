@@ -17,11 +17,11 @@ from napari_shir.cli.output import progress_display
 from napari_shir.errors import ShirError
 from napari_shir.indexing.features import index_paths
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library
-from napari_shir.library.archive import ArchivePath
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.graph import ViewGraph, view_graph
+from napari_shir.library.cases.archive import ArchivePath
+from napari_shir.model.dranet.graph import ViewGraph, view_graph
+from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.slides import Region, TileGrid
-from napari_shir.training.examples import ExampleSource
+from napari_shir.training.data.examples import ExampleSource
 
 Numbers = NDArray[np.int64]
 

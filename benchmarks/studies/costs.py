@@ -12,10 +12,10 @@ from benchmarks.studies.networks import Network
 from benchmarks.studies.runner import Runner
 from torch.utils.flop_counter import FlopCounterMode
 
-from napari_shir.model.encoder import Encoder, blank_tiles
-from napari_shir.model.gcn import VIEW_CHANNELS, ViewNetwork
-from napari_shir.model.graph import ViewGraph, batch_graphs
-from napari_shir.model.runtimes import fastest_runtime
+from napari_shir.model.dranet.gcn import VIEW_CHANNELS, ViewNetwork
+from napari_shir.model.dranet.graph import ViewGraph, batch_graphs
+from napari_shir.model.encoders.encoder import Encoder, blank_tiles
+from napari_shir.model.runtime.interface import fastest_runtime
 from napari_shir.slides import TILE_PX
 
 # The paper's mean view and path, and the size of its archive.

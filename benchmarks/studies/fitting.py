@@ -11,8 +11,8 @@ from benchmarks.studies.variants import PUBLISHED, Variant
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from napari_shir.model.losses import label_loss, relevance, triplet_likelihood
-from napari_shir.training.batches import balanced_weights
+from napari_shir.model.dranet.losses import label_loss, relevance, triplet_likelihood
+from napari_shir.training.data.batches import balanced_weights
 from napari_shir.training.loop import GRADIENT_CLIP, schedule_for
 
 Curves = dict[str, list[float]]  # one value an epoch

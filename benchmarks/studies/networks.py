@@ -12,9 +12,9 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_
 from torch_geometric.nn import DenseGCNConv
 from torch_geometric.utils import scatter
 
-from napari_shir.model.dranet import DraNet
-from napari_shir.model.gcn import VIEW_CHANNELS, DiffPool, Gcn
-from napari_shir.model.graph import GraphBatch, ViewGraph, batch_graphs
+from napari_shir.model.dranet.gcn import VIEW_CHANNELS, DiffPool, Gcn
+from napari_shir.model.dranet.graph import GraphBatch, ViewGraph, batch_graphs
+from napari_shir.model.dranet.network import DraNet
 
 _BILSTM_WIDTH, _BILSTM_LAYERS = 64, 4
 

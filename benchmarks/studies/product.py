@@ -12,14 +12,14 @@ from torch import Tensor
 
 from napari_shir.evaluation.slide_methods import fold_indexes, trained_fold
 from napari_shir.library import Library
-from napari_shir.library.archive import ArchivePath
-from napari_shir.model.encoder import Encoder
+from napari_shir.library.cases.archive import ArchivePath
+from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.trained import TrainedModel
-from napari_shir.search.fusion import Roster
-from napari_shir.training.examples import ExampleSource
-from napari_shir.training.fitting import Basis
+from napari_shir.search.fusion import CaseOrder
+from napari_shir.training.data.examples import ExampleSource
+from napari_shir.training.fitting import ModelBasis
 from napari_shir.training.recipes import Recipe
-from napari_shir.training.validation import code_cases, model_ranking
+from napari_shir.training.validation.rankings import code_cases, model_ranking
 
 WITHOUT_DRANET, DRANET_ALONE = "without DRA-Net", "DRA-Net alone"
 _DRANET_VOTES = {WITHOUT_DRANET: 0, DRANET_ALONE: 1}  # these need no training of their own
@@ -37,9 +37,9 @@ def by_product(
     queries: Sequence[ArchivePath],
 ) -> Comparison:
     recipe = recipe.model_copy(update={"evidence_tiles": _FEWEST_EVIDENCE_TILES})
-    start = Basis(encoder, encoder, scale)
-    roster, asking = Roster([path.case for path in archive]), [path.case for path in queries]
-    cases, archived = [*roster.cases, *asking], {case.case_id for case in roster.cases}
+    start = ModelBasis(encoder, encoder, scale)
+    case_order, asking = CaseOrder([path.case for path in archive]), [path.case for path in queries]
+    cases, archived = [*case_order.cases, *asking], {case.case_id for case in case_order.cases}
     with ExitStack() as stack:
         (index,) = stack.enter_context(fold_indexes(library, encoder, cases, [archived], source))
         source.problems.clear()  # a slide of glass is no fault; training meets an unreadable one
@@ -50,7 +50,7 @@ def by_product(
         def similarity(model: TrainedModel, length: int | None = None) -> Tensor:
             starts = [replace(own, paths=[own.paths[0][:length]]) for own in asked]
             ranking = model_ranking(
-                model, index, roster, code_cases(model, starts), fitted.examples
+                model, index, case_order, code_cases(model, starts), fitted.examples
             )
             scores = {case.case_id: ranking.side(case).scores for case in ranking.queries}
             nothing = np.full(len(archive), _NO_MATCH, np.float32)

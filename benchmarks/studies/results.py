@@ -10,7 +10,7 @@ from benchmarks.studies.variants import PIXEL_TUNING, Variant
 from pydantic import BaseModel
 
 from napari_shir.atomic import staged
-from napari_shir.library.archive import ArchivePath
+from napari_shir.library.cases.archive import ArchivePath
 
 RESULTS_VERSION = 3  # raise it when a change of code would give a stored row other scores
 

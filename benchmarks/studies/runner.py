@@ -27,17 +27,17 @@ from benchmarks.studies.variants import PIXEL_TUNING, Variant
 from napari_shir.cli.output import say
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.library.archive import ArchivePath, archive_paths
+from napari_shir.library.cases.archive import ArchivePath, archive_paths
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.library.scale import library_scale
 from napari_shir.metrics.splits import assign_folds, hold_out
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.pretrained import default_encoder
+from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.progress import no_progress
 from napari_shir.slides.scale import check_model_scale, default_scale, supports
-from napari_shir.training.examples import ExampleSource, by_case
+from napari_shir.training.data.examples import ExampleSource, by_case
+from napari_shir.training.data.sampling import CaseRegions
 from napari_shir.training.recipes import Recipe, Tuning
-from napari_shir.training.sampling import CaseRegions
 from napari_shir.training.tuning import fine_tune
 
 Settings = TypeVar("Settings", Recipe, Tuning)

@@ -8,9 +8,10 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
-from napari_shir.api.evidence import EvidenceMap, EvidenceRequest
-from napari_shir.api.rendezvous import LOOPBACK_NAMES
+from napari_shir.api.discovery import LOOPBACK_NAMES
 from napari_shir.api.types import (
+    EvidenceMap,
+    EvidenceRequest,
     Failure,
     PrefetchRequest,
     Recommendation,

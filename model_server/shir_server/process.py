@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uvicorn
 
-from napari_shir.api.rendezvous import Address, Rendezvous
+from napari_shir.api.discovery import ServerAddress, ServerDiscovery
 from napari_shir.errors import ServerError
 from napari_shir.library import Library
 
@@ -27,8 +27,8 @@ def serve(
     Such a server also leaves a large backlog to the viewers' `shir index`.
     Port 0 takes a free one. `on_listening` gets the URL and the file that holds the token.
     """
-    rendezvous = Rendezvous(library.root)
-    with rendezvous.serving(), _listen(port) as listener:
+    discovery = ServerDiscovery(library.root)
+    with discovery.serving(), _listen(port) as listener:
         # These take seconds to import; by now other viewers can see that a server is on its way.
         from napari_shir.engine import Engine
         from shir_server.app import create_app
@@ -37,21 +37,19 @@ def serve(
             if server.should_exit:
                 raise ServerError("The model server is stopping.")
 
-        address = Address(
+        address = ServerAddress(
             url=f"http://{LOOPBACK}:{listener.getsockname()[1]}", token=secrets.token_urlsafe(32)
         )
         app = create_app(Engine(library, stop_indexing_on_exit, for_viewers), address.token)
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_keep_alive=60))
         if for_viewers:
-            threading.Thread(
-                target=_end_when_unused, args=(server, rendezvous), daemon=True
-            ).start()
+            threading.Thread(target=_end_when_unused, args=(server, discovery), daemon=True).start()
         else:
-            rendezvous.leave_sign(address)
+            discovery.leave_sign(address)
         _keep_file_contents_out_of_the_log()
         gc.freeze()  # a full collection of torch's objects would stall a request for 0.2 s
-        rendezvous.publish(address)
-        on_listening(address.url, rendezvous.address_file)
+        discovery.publish(address)
+        on_listening(address.url, discovery.address_file)
         server.run([listener])
 
 
@@ -71,7 +69,7 @@ def _listen(port: int) -> socket.socket:
     return listener
 
 
-def _end_when_unused(server: uvicorn.Server, rendezvous: Rendezvous) -> None:
-    while rendezvous.has_viewers():
+def _end_when_unused(server: uvicorn.Server, discovery: ServerDiscovery) -> None:
+    while discovery.has_viewers():
         time.sleep(_VIEWER_CHECK_S)
     server.should_exit = True

@@ -1,5 +1,7 @@
 """Phrases that the command line and the dock share."""
 
+from collections.abc import Sequence
+
 DISCLAIMER = "For research, not for diagnosis"
 NO_OTHER_PATIENT = "The archive has no diagnosed case of another patient to compare yet."
 NO_TISSUE = "These views show no tissue, so there is nothing to compare."
@@ -7,6 +9,7 @@ UNFAMILIAR = (
     "This tissue is unlike the archive, so no diagnosis is offered. The matches are only the "
     "least distant cases."
 )
+_LISTED = 10
 
 
 def counted(count: int, noun: str) -> str:
@@ -21,3 +24,9 @@ def rough_time(seconds: float) -> str:
     if seconds < 55:
         return f"{max(5, round(seconds / 5) * 5)} s"
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
+def listing(names: Sequence[str]) -> str:
+    """Join the first few names, and count the rest."""
+    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+    return ", ".join(name[:80] for name in names[:_LISTED]) + more

@@ -7,15 +7,15 @@ import pytest
 
 from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, Library, View
-from napari_shir.indexing.active import frozen_encoder
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.archive import archive_paths
+from napari_shir.library.cases.archive import archive_paths
+from napari_shir.library.erasure.removal import remove_path
 from napari_shir.library.paths import Conclusion, NewCase
-from napari_shir.library.removal import remove_path
+from napari_shir.model.trained import frozen_encoder
 from napari_shir.progress import no_progress
 from napari_shir.slides import Region
-from napari_shir.training.examples import ExampleSource
-from napari_shir.training.sampling import CaseRegions, TileSampler
+from napari_shir.training.data.examples import ExampleSource
+from napari_shir.training.data.sampling import CaseRegions, TileSampler
 from reporting import write_table
 
 

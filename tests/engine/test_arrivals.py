@@ -10,8 +10,8 @@ from napari_shir import Engine, Library, View
 from napari_shir.engine import image_search
 from napari_shir.errors import ModelError
 from napari_shir.library import CaseSource, ImportOptions, import_cases
-from napari_shir.library.removal import remove_case
-from napari_shir.library.tissue_store import tissue_stores
+from napari_shir.library.embeddings.tissue_store import tissue_stores
+from napari_shir.library.erasure.removal import remove_case
 from reporting import prostate_report, write_prostate_table, write_table
 
 

@@ -5,8 +5,8 @@ import pytest
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.engine import Engine
 from napari_shir.library.paths import Conclusion
+from napari_shir.options import Blinding, SearchOptions
 from napari_shir.paths import Purpose, View
-from napari_shir.search_options import Blinding, SearchOptions
 
 
 def finish(library, case_id, reader):

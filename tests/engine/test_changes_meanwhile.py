@@ -11,8 +11,8 @@ from cohorts import CARCINOMA, NORMAL
 from napari_shir import Engine, SearchOptions, View
 from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.erasure import schedule
+from napari_shir.library.erasure.removal import remove_case, remove_slide
 from napari_shir.library.paths import Conclusion
-from napari_shir.library.removal import remove_case, remove_slide
 from reporting import FILLER, write_table
 
 TEXT = f"{FILLER}Invasive glands."

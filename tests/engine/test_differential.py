@@ -9,7 +9,7 @@ from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, Library, SearchOptions, View
 from napari_shir.engine import TrainOptions
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.removal import remove_case
+from napari_shir.library.erasure.removal import remove_case
 from napari_shir.samples import write_sample_slide
 from napari_shir.training.recipes import RECIPES
 from reporting import FILLER, prostate_report, write_prostate_table, write_table

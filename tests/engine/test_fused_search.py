@@ -10,7 +10,7 @@ from napari_shir.indexing.patches import PatchCoder
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.paths import Conclusion
 from napari_shir.model.codes import unit
-from napari_shir.model.pretrained import default_encoder
+from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.slides import describe_slide
 from napari_shir.training.recipes import RECIPES
 from reporting import FILLER, write_table

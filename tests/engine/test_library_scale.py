@@ -7,7 +7,7 @@ from cohorts import CARCINOMA, SLIDE_PX
 from napari_shir import Engine, Library, SearchOptions, View
 from napari_shir.engine import TrainOptions
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.tissue_store import tissue_stores
+from napari_shir.library.embeddings.tissue_store import tissue_stores
 from napari_shir.model.trained import TrainedModel
 from napari_shir.slides.scale import default_scale, finest_scale
 from napari_shir.training.recipes import RECIPES

@@ -1,7 +1,7 @@
 import pytest
 
 from napari_shir import Engine, View
-from napari_shir.library.removal import remove_case, remove_path, remove_slide
+from napari_shir.library.erasure.removal import remove_case, remove_path, remove_slide
 
 
 @pytest.mark.parametrize("which", ["untrained_library", "trained_library"])

@@ -9,7 +9,7 @@ from PIL import Image
 
 from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, Library, SearchOptions, ShirError, View
-from napari_shir.engine import tile_cache
+from napari_shir.engine.encoding import tile_cache
 from slide_files import whole
 
 BY_LOOK = SearchOptions(order="resemblance")

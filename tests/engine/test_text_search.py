@@ -7,7 +7,7 @@ import pytest
 from napari_shir import Engine, Library, SearchOptions, ShirError
 from napari_shir.engine import EvaluateOptions
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.removal import remove_case
+from napari_shir.library.erasure.removal import remove_case
 from reporting import prostate_report, write_prostate_table, write_table
 
 
@@ -135,7 +135,7 @@ def test_category_ranking_ignores_the_grade(library):
 
 def test_doc2vec_gives_the_same_answer_in_every_call_and_process():
     code = (
-        "from napari_shir.search.doc2vec import Doc2VecIndex\n"
+        "from napari_shir.search.text.doc2vec import Doc2VecIndex\n"
         "texts = [' '.join(f'w{n * k % 300}' for n in range(400)) for k in range(1, 9)]\n"
         "index = Doc2VecIndex(texts)\n"
         "for _ in range(2): print(index.cosine(' '.join(f'w{n}' for n in range(99))).tolist())"

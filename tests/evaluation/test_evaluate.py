@@ -13,8 +13,8 @@ from napari_shir import Engine, Library
 from napari_shir.engine import EvaluateOptions
 from napari_shir.evaluation.summary import METRICS
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.models import put_in_use, stored_model
-from napari_shir.library.removal import remove_case, remove_slide
+from napari_shir.library.erasure.removal import remove_case, remove_slide
+from napari_shir.library.models.store import put_in_use, stored_model
 from napari_shir.model.trained import TrainedModel
 from napari_shir.training.recipes import RECIPES
 

@@ -17,7 +17,7 @@ from napari_shir.exchange.document import json_schema
 from napari_shir.exchange.pseudonyms import pseudonym_table
 from napari_shir.library import Library
 from napari_shir.library.backup import back_up
-from napari_shir.library.removal import remove_path
+from napari_shir.library.erasure.removal import remove_path
 from readings import HOLED
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -6,9 +6,9 @@ import pytest
 
 from napari_shir.errors import ShirError
 from napari_shir.exchange import LogLayout, LogOptions, Rule, import_paths
-from napari_shir.exchange.unbroken_log import read_unbroken_log
+from napari_shir.exchange.logs.qupath_export import read_unbroken_log
 from napari_shir.library import Library
-from napari_shir.library.archive import archive_paths
+from napari_shir.library.cases.archive import archive_paths
 from napari_shir.paths import Purpose, derive_views
 from napari_shir.slides import Rect
 from readings import dump, readings

@@ -9,7 +9,7 @@ from napari_shir.errors import ShirError
 from napari_shir.exchange import ExportOptions, export_paths, import_paths
 from napari_shir.exchange.document import read_document
 from napari_shir.library import Library
-from napari_shir.library.archive import archive_paths
+from napari_shir.library.cases.archive import archive_paths
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark, Origin, View
 from readings import TABLE, dump, places, readings

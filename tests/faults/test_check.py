@@ -14,7 +14,7 @@ from napari_shir import Engine, Library
 from napari_shir.atomic import staged
 from napari_shir.cli import app
 from napari_shir.errors import LibraryError, ShirError
-from napari_shir.library.tissue_store import tissue_stores
+from napari_shir.library.embeddings.tissue_store import tissue_stores
 from napari_shir.upkeep import check_library
 from napari_shir.upkeep.packs import feature_stores
 

@@ -16,7 +16,7 @@ from mishaps import on_posix
 from napari_shir import Client, View, open_slide
 from napari_shir.api import ManagedServer
 from napari_shir.errors import ShirError, SlideError
-from napari_shir.slides.crash_report import slide_crash
+from napari_shir.slides.readers.crash_report import slide_crash
 from napari_shir.viewer.job import Job
 from servers import serving
 from slide_files import smooth, write_scn, write_svs

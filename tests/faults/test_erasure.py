@@ -16,14 +16,14 @@ import mishaps
 from mishaps import apart, as_a_user, killed_after, on_posix, read_only
 from napari_shir import Engine, Library, SearchOptions, View
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.archive import case_paths
 from napari_shir.library.backup import back_up
+from napari_shir.library.cases.archive import case_paths
+from napari_shir.library.embeddings.pack_files import read_rows
+from napari_shir.library.embeddings.tissue_store import tissue_stores
+from napari_shir.library.erasure.removal import remove_case, remove_path, remove_slide
 from napari_shir.library.erasure.schedule import postponing_erasure
-from napari_shir.library.models import delete_model, put_in_use, stored_model
-from napari_shir.library.pack_files import read_rows
+from napari_shir.library.models.store import delete_model, put_in_use, stored_model
 from napari_shir.library.paths import Conclusion
-from napari_shir.library.removal import remove_case, remove_path, remove_slide
-from napari_shir.library.tissue_store import tissue_stores
 from napari_shir.paths import Journal, Showing, Verdict
 from napari_shir.paths.journal import ShowingKind, ShownMatch
 from napari_shir.reports.analysis import text_digest
@@ -251,9 +251,9 @@ def test_sqlite_keeps_no_copy_of_a_row_that_it_once_moved(tmp_path):
     "fatal",
     [
         "napari_shir.library.erasure.schedule.count_removals",
-        "napari_shir.library.pack_files.flush",
+        "napari_shir.library.embeddings.pack_files.flush",
         "napari_shir.library.erasure.features.blank_rows",
-        "napari_shir.library.tissue_packs.write_pack",
+        "napari_shir.library.embeddings.tissue_packs.write_pack",
         "napari_shir.library.erasure.schedule.erase_caches",
     ],
 )

@@ -16,9 +16,9 @@ from mishaps import contents, train
 from napari_shir import Engine, Library
 from napari_shir.errors import LibraryError, ModelError, ShirError
 from napari_shir.library.backup import back_up
-from napari_shir.library.schema import MIGRATIONS
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.pretrained import fetch_encoder
+from napari_shir.library.catalogue.schema import MIGRATIONS
+from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.encoders.pretrained import fetch_encoder
 from napari_shir.upkeep import check_library
 
 

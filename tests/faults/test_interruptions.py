@@ -11,8 +11,8 @@ from indexed import tissue_contents
 from mishaps import apart, contents, killed_after, on_posix, with_room_for
 from napari_shir import Library
 from napari_shir.library.backup import back_up
-from napari_shir.library.models import stored_models
-from napari_shir.library.tissue_store import tissue_stores
+from napari_shir.library.embeddings.tissue_store import tissue_stores
+from napari_shir.library.models.store import stored_models
 from napari_shir.upkeep import check_library
 
 pytestmark = on_posix
@@ -36,7 +36,7 @@ def table(lab):
 
 def test_a_killed_import_adds_no_case_and_can_be_run_again(library, table):
     before, file = holdings(library), library.root / "library.sqlite"
-    size, fatal = file.stat().st_size, "napari_shir.library.import_batch._save_case"
+    size, fatal = file.stat().st_size, "napari_shir.library.importing.batch._save_case"
     assert apart(killed_after, fatal, 240, mishaps.import_table, library.root, table) is None
     assert file.stat().st_size > size
     assert holdings(Library(library.root)) == before
@@ -53,7 +53,7 @@ def test_an_import_onto_a_full_disk_adds_no_case(library, table):
     "fatal",
     [
         "napari_shir.indexing.tissue_tasks.write_pack",
-        "napari_shir.library.tissue_store.TissueStore.add_generation",
+        "napari_shir.library.embeddings.tissue_store.TissueStore.add_generation",
     ],
 )
 def test_killed_indexing_keeps_what_it_had_written(library, answers_as_before, fatal):
@@ -74,7 +74,7 @@ def test_killed_encoding_for_training_keeps_what_was_catalogued(unindexed):
         with unindexed.catalogue.read() as db:
             return db.execute("SELECT count(*) FROM stored_tiles").fetchone()[0]
 
-    fatal = "napari_shir.library.features.FeatureStore.add"
+    fatal = "napari_shir.library.embeddings.features.FeatureStore.add"
     assert apart(killed_after, fatal, 1, mishaps.encode_views, unindexed.root) is None
     kept, encoded = stored(), mishaps.encode_views(unindexed.root).encoded_tiles
     assert kept + encoded == stored()
@@ -94,7 +94,7 @@ def test_indexing_onto_a_full_disk_goes_on_once_there_is_room(unindexed, answers
 
 
 def test_a_model_that_a_kill_left_half_saved_is_never_listed(library, answers_as_before):
-    before, fatal = holdings(library), "napari_shir.model.encoder.Encoder.save"
+    before, fatal = holdings(library), "napari_shir.model.encoders.encoder.Encoder.save"
     assert apart(killed_after, fatal, 1, mishaps.train, library.root) is None
     assert holdings(library) == before
     assert answers_as_before()

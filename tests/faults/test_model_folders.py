@@ -16,8 +16,8 @@ import mishaps
 from mishaps import apart, as_a_user, contents, killed_after, on_posix, outcome, read_only, start
 from napari_shir import Engine, Library, View
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.models import delete_model, stored_models
-from napari_shir.library.removal import remove_case
+from napari_shir.library.erasure.removal import remove_case
+from napari_shir.library.models.store import delete_model, stored_models
 from napari_shir.reports.terms import term_id
 from napari_shir.upkeep import check_library
 from reporting import prostate_report, write_table
@@ -55,7 +55,7 @@ def leaks(root):
 
 
 def listed(library, model=SLIDES):
-    from napari_shir.library.model_cases import model_cases
+    from napari_shir.library.models.learned_cases import model_cases
 
     return model_cases(library.catalogue, model)
 
@@ -117,8 +117,8 @@ def test_opening_moves_what_released_models_tell_into_the_catalogue(released):
 @pytest.mark.parametrize(
     ("function", "call"),
     [
-        ("napari_shir.library.model_migration.save_model_cases", 1),
-        ("napari_shir.library.model_migration.save_file", 1),
+        ("napari_shir.library.models.migration.save_model_cases", 1),
+        ("napari_shir.library.models.migration.save_file", 1),
         *(("pathlib.Path.replace", call) for call in (1, 2, 3)),
     ],
 )
@@ -180,7 +180,7 @@ def test_the_list_goes_with_a_removed_case_and_with_a_deleted_model(library, lab
 @pytest.mark.parametrize("action", ["train", "switch"])
 def test_a_model_cannot_be_deleted_while_it_is_being_put_in_use(unindexed, action, monkeypatch):
     from napari_shir.errors import ModelError
-    from napari_shir.library.models import put_in_use
+    from napari_shir.library.models.store import put_in_use
     from napari_shir.progress import no_progress
     from napari_shir.training.job import TrainOptions, train
     from napari_shir.training.switching import switch_to
@@ -207,7 +207,7 @@ def test_a_model_cannot_be_deleted_while_it_is_being_put_in_use(unindexed, actio
 
 def test_a_model_that_was_deleted_first_is_not_put_in_use(library):
     from napari_shir.errors import ModelError
-    from napari_shir.library.models import put_in_use
+    from napari_shir.library.models.store import put_in_use
     from napari_shir.training.switching import switch_to
 
     shutil.copytree(library.models_folder / SLIDES, library.models_folder / "other")

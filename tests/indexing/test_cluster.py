@@ -15,9 +15,9 @@ from napari_shir.indexing import cluster as cluster_module
 from napari_shir.indexing import tissue
 from napari_shir.indexing.features import index_regions
 from napari_shir.indexing.tissue import index_tissue
-from napari_shir.library.tissue_store import TissueStore
-from napari_shir.model import pretrained
-from napari_shir.model.runtimes import fastest_runtime
+from napari_shir.library.embeddings.tissue_store import TissueStore
+from napari_shir.model.encoders import pretrained
+from napari_shir.model.runtime.interface import fastest_runtime
 from napari_shir.slides import SlideFile
 
 LOOPBACK = "127.0.0.1"

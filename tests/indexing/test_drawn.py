@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 from napari_shir.indexing.drawn import MAX_ENCODINGS, drawn_look
-from napari_shir.model.pretrained import default_encoder
-from napari_shir.model.runtimes import fastest_runtime
-from napari_shir.search.projection import Projection
+from napari_shir.model.encoders.pretrained import default_encoder
+from napari_shir.model.runtime.interface import fastest_runtime
+from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import Rect
 from napari_shir.slides.polygon import bounding_rect
 from sections import GLASS, HE, saved, speckled

@@ -8,7 +8,7 @@ import pytest
 from indexed import SCALE, CornerRuntime, contents, new_store, overlapping_views, patchwork, whole
 from napari_shir.errors import LibraryError, SlideError
 from napari_shir.indexing.features import index_regions
-from napari_shir.model.tiles import encode_tiles
+from napari_shir.model.encoders.tiles import encode_tiles
 from napari_shir.slides import Tile, TileGrid
 
 

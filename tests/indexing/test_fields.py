@@ -8,11 +8,11 @@ import pytest
 
 from napari_shir.indexing.fields import choose_fields, scored_fields, scored_vectors
 from napari_shir.progress import no_progress
-from napari_shir.search.projection import Projection
+from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import Rect
 from napari_shir.slides.tissue_vectors import TissueVectors
-from napari_shir.training.chance import at_chance
 from napari_shir.training.first_fit import fit_scorer
+from napari_shir.training.validation.chance import at_chance
 from tensors import case
 
 CHANNELS, PX = 200, 100

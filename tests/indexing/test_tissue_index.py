@@ -16,10 +16,10 @@ from napari_shir.indexing import tissue, tissue_tasks
 from napari_shir.indexing.tissue import index_archive, index_tissue, scratch_indexes
 from napari_shir.indexing.vectors import tissue_vectors
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.tissue_packs import IndexChangedError
-from napari_shir.library.tissue_store import TissueStore
-from napari_shir.model.tiles import encode_tiles
-from napari_shir.search.projection import Projection
+from napari_shir.library.embeddings.tissue_packs import IndexChangedError
+from napari_shir.library.embeddings.tissue_store import TissueStore
+from napari_shir.model.encoders.tiles import encode_tiles
+from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import Tile, TileGrid, describe_slide
 from sections import DAB, HE, MPP, saved, section
 

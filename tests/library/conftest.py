@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from napari_shir.library import CaseSource, ImportOptions, Library, import_cases
-from napari_shir.library.schema import APPLICATION_ID, MIGRATIONS
+from napari_shir.library.catalogue.schema import APPLICATION_ID, MIGRATIONS
 
 _VERSION_1_TABLES = (
     *("cases", "labels", "label_renames", "case_labels", "slides"),

@@ -4,9 +4,9 @@ import pytest
 from shapely import Polygon, box
 
 from napari_shir.errors import LibraryError
-from napari_shir.library.case_list import list_cases
+from napari_shir.library.cases.case_list import list_cases
+from napari_shir.library.erasure.removal import remove_case, remove_path, remove_slide
 from napari_shir.library.paths import Conclusion
-from napari_shir.library.removal import remove_case, remove_path, remove_slide
 from napari_shir.paths import Mark, Outline, View
 
 ON_1, ON_2, ON_3 = (View(slide_id, 0, 0, 20, 20) for slide_id in (1, 2, 3))

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from napari_shir.library.removal import remove_path, remove_slide
+from napari_shir.library.erasure.removal import remove_path, remove_slide
 from napari_shir.paths import CameraSample, Journal, Showing, Verdict, View
 from napari_shir.paths.journal import ShowingKind, ShownDiagnosis, ShownMatch
 

@@ -5,9 +5,10 @@ from contextlib import closing
 import pytest
 
 from napari_shir.errors import LibraryError, UnknownScaleError
-from napari_shir.library import Library, catalogue
-from napari_shir.library.models import put_in_use, stored_model
-from napari_shir.library.schema import MIGRATIONS
+from napari_shir.library import Library
+from napari_shir.library.catalogue import database
+from napari_shir.library.catalogue.schema import MIGRATIONS
+from napari_shir.library.models.store import put_in_use, stored_model
 
 
 def sql(root, statement):
@@ -43,7 +44,7 @@ def test_a_newer_library_is_refused_and_left_as_it_is(library):
 def test_an_older_library_is_migrated_with_its_cases(library, monkeypatch):
     before = library.cases()
     step = ("ALTER TABLE cases ADD COLUMN later TEXT DEFAULT 'x'",)
-    monkeypatch.setattr(catalogue, "MIGRATIONS", (*MIGRATIONS, step))
+    monkeypatch.setattr(database, "MIGRATIONS", (*MIGRATIONS, step))
     assert Library(library.root).cases() == before
     assert sql(library.root, "SELECT later FROM cases") == ["x", "x"]
     assert sql(library.root, "PRAGMA user_version") == [len(MIGRATIONS) + 1]
@@ -51,7 +52,7 @@ def test_an_older_library_is_migrated_with_its_cases(library, monkeypatch):
 
 def test_a_migration_that_fails_is_undone(library, monkeypatch):
     step = ("DELETE FROM case_labels", "DROP TABLE absent")
-    monkeypatch.setattr(catalogue, "MIGRATIONS", (*MIGRATIONS, step))
+    monkeypatch.setattr(database, "MIGRATIONS", (*MIGRATIONS, step))
     with pytest.raises(LibraryError):
         Library(library.root)
     assert library.labels() == ["Normal", "Polyp"]

@@ -5,7 +5,7 @@ import pytest
 
 from napari_shir.errors import LibraryError
 from napari_shir.library import Library
-from napari_shir.library.archive import archive_paths
+from napari_shir.library.cases.archive import archive_paths
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import Origin, Purpose, View
 

@@ -20,9 +20,9 @@ from napari_shir.exchange import (
     import_paths,
 )
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.case_list import list_cases
+from napari_shir.library.cases.case_list import list_cases
+from napari_shir.library.catalogue.schema import APPLICATION_ID, MIGRATIONS
 from napari_shir.library.paths import Conclusion
-from napari_shir.library.schema import APPLICATION_ID, MIGRATIONS
 from napari_shir.paths import CameraSample, Journal, Origin, Verdict
 from napari_shir.slides import Rect, fingerprint
 from napari_shir.upkeep import check_library

@@ -3,7 +3,7 @@
 import pytest
 
 from napari_shir.library import Library
-from napari_shir.library.archive import case_slides
+from napari_shir.library.cases.archive import case_slides
 from sections import DAB, HE, SECTION, speckled
 
 TABLE = "case_id,slide,label,stain\nA,he.png,x,\nA,dab.png,x,{}"

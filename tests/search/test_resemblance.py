@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from napari_shir.search.looks import look_at, refined
-from napari_shir.search.places import PlaceSearch
-from napari_shir.search.projection import Projection, normalised, parts
+from napari_shir.search.regions.looks import look_at, refined
+from napari_shir.search.regions.places import PlaceSearch
+from napari_shir.search.regions.projection import Projection, normalised, parts
 from napari_shir.search.resemblance import ResemblanceScale, path_likeness
 from napari_shir.slides import Rect
 from napari_shir.slides.tissue_vectors import TissueVectors

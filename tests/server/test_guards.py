@@ -14,8 +14,8 @@ import tifffile
 
 from cohorts import SLIDE_PX, shir
 from napari_shir import Client, Engine, Library, View
+from napari_shir.api.discovery import ServerDiscovery
 from napari_shir.api.managed import shir_command
-from napari_shir.api.rendezvous import Rendezvous
 from napari_shir.errors import ServerError
 
 SPARE_BYTES = 1_000_000_000
@@ -46,7 +46,7 @@ def http(root, log):
             Client.for_library(root).recommend([View(**VIEW)])
             if hasattr(process, "rlimit"):
                 process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + SPARE_BYTES,) * 2)
-            headers = {"Authorization": f"Bearer {Rendezvous(root).address().token}"}
+            headers = {"Authorization": f"Bearer {ServerDiscovery(root).address().token}"}
             options = {"headers": headers, "trust_env": False, "timeout": PATIENCE_S}
             with httpx.Client(base_url=url, **options) as client:
                 yield client
@@ -56,7 +56,7 @@ def http(root, log):
 
 def test_server_is_on_loopback_and_only_its_user_can_read_the_token(http, root):
     assert http.base_url.host == "127.0.0.1"
-    assert stat.S_IMODE(Rendezvous(root).address_file.stat().st_mode) == 0o600
+    assert stat.S_IMODE(ServerDiscovery(root).address_file.stat().st_mode) == 0o600
     assert http.get("/v1/status").json()["searchable_cases"] == 12
 
 
@@ -160,7 +160,7 @@ def test_copy_of_the_address_file_joins_only_the_library_that_is_served(
     http, root, trained_library, tmp_path
 ):
     copy = tmp_path / "server.json"
-    address = json.loads(Rendezvous(root).address_file.read_text())
+    address = json.loads(ServerDiscovery(root).address_file.read_text())
     copy.write_text(json.dumps(address))
     assert Client.for_library(root, copy).status().searchable_cases == 12
     with pytest.raises(ServerError, match="is not serving"):

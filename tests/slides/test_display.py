@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import tifffile
 
-from napari_shir.slides import blocks, open_slide, tiff_levels
+from napari_shir.slides import blocks, open_slide
 from napari_shir.slides.display import UNREADABLE_GREY, Display
+from napari_shir.slides.readers import tiff_levels
 from slide_files import difference, shrunk, smooth, spoil_tile, write_svs
 
 PIXELS = smooth(1100, 601)

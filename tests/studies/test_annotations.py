@@ -8,7 +8,7 @@ from PIL import Image
 from cohorts import CARCINOMA
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.library.archive import archive_paths
+from napari_shir.library.cases.archive import archive_paths
 from napari_shir.slides import Rect
 
 HALVES = [Rect(0, 0, 224, 224), Rect(224, 0, 224, 224)]

@@ -16,7 +16,7 @@ from benchmarks.studies.methods import (
 from torch.nn.functional import normalize
 
 from napari_shir.library import Case
-from napari_shir.model.graph import ViewGraph
+from napari_shir.model.dranet.graph import ViewGraph
 
 CASES, VIEWS, CHANNELS = 12, 4, 8
 SPLIT = Split(archive=np.arange(8), queries=np.arange(8, CASES))

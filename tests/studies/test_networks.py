@@ -3,8 +3,8 @@ import torch
 from benchmarks.studies.catalogue import BASE, base
 from benchmarks.studies.networks import Network
 
-from napari_shir.model.gcn import VIEW_CHANNELS, ViewNetwork
-from napari_shir.model.graph import ViewGraph, batch_graphs
+from napari_shir.model.dranet.gcn import VIEW_CHANNELS, ViewNetwork
+from napari_shir.model.dranet.graph import ViewGraph, batch_graphs
 
 CHANNELS = 8
 

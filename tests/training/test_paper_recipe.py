@@ -6,12 +6,12 @@ from cohorts import CARCINOMA
 from napari_shir import Engine
 from napari_shir.engine import TrainOptions
 from napari_shir.library import FeatureStore, TileFeatures
-from napari_shir.library.archive import archive_paths
-from napari_shir.library.models import delete_model, stored_models
-from napari_shir.model.graph import view_graph
-from napari_shir.model.pretrained import default_encoder
-from napari_shir.model.runtimes import fastest_runtime
-from napari_shir.model.tiles import encode_tiles
+from napari_shir.library.cases.archive import archive_paths
+from napari_shir.library.models.store import delete_model, stored_models
+from napari_shir.model.dranet.graph import view_graph
+from napari_shir.model.encoders.pretrained import default_encoder
+from napari_shir.model.encoders.tiles import encode_tiles
+from napari_shir.model.runtime.interface import fastest_runtime
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import no_progress
 from napari_shir.samples import write_sample_slide

@@ -14,24 +14,24 @@ from napari_shir.api.training import FINAL_FIT, HELD_OUT_LOSS, LOSS, TRIAL
 from napari_shir.engine import TrainOptions
 from napari_shir.errors import ModelError
 from napari_shir.library import CaseSource, FeatureStore, import_cases
-from napari_shir.library.archive import archive_paths
-from napari_shir.library.model_cases import model_cases
-from napari_shir.library.models import delete_model, stored_model
-from napari_shir.library.removal import remove_case
+from napari_shir.library.cases.archive import archive_paths
+from napari_shir.library.erasure.removal import remove_case
+from napari_shir.library.models.learned_cases import model_cases
+from napari_shir.library.models.store import delete_model, stored_model
 from napari_shir.metrics.calibration import calibration_error, fit_temperature
 from napari_shir.metrics.precision import label_matrix
-from napari_shir.model.pretrained import DEFAULT_ENCODER
+from napari_shir.model.encoders.pretrained import DEFAULT_ENCODER
 from napari_shir.model.trained import TrainedModel
+from napari_shir.options import ENCODER_LICENCES, RECIPE_NOTES
 from napari_shir.progress import no_progress
 from napari_shir.samples import write_sample_slide
 from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.training import job
-from napari_shir.training.examples import ExampleSource
-from napari_shir.training.fitting import Basis, fit_model
+from napari_shir.training.data.examples import ExampleSource
+from napari_shir.training.fitting import ModelBasis, fit_model
 from napari_shir.training.recipes import RECIPES, Tuning
-from napari_shir.training.rivals import CHANCE, COSINE, IN_USE, NEW, PROBE, UNTRAINED
 from napari_shir.training.switching import switch_to
-from napari_shir.training_options import ENCODER_LICENCES, RECIPE_NOTES
+from napari_shir.training.validation.acceptance import CHANCE, COSINE, IN_USE, NEW, PROBE, UNTRAINED
 
 BRIEF = {"epochs": 1, "min_steps": 10, "batch_size": 8, "evidence_tiles": 100, "probe_tiles": 100}
 
@@ -129,7 +129,10 @@ def test_after_a_removal_the_kept_encoder_is_validated_on_none_of_its_patients(t
 
 def test_calibration_error_is_scored_with_other_patients_temperatures(tuned):
     library, model = tuned[0], in_use(tuned[0])
-    basis, source = Basis(model.pretrained, model.encoder, 1), ExampleSource(library, no_progress)
+    basis, source = (
+        ModelBasis(model.pretrained, model.encoder, 1),
+        ExampleSource(library, no_progress),
+    )
     (index := ArchiveIndex(library, source.index_tissue(model.pretrained))).sync()
     fitted = fit_model(basis, archive_paths(library), RECIPES["quick"], source, index, no_progress)
     logits, cases = fitted.trial.guesses.logits, fitted.trial.guesses.cases

@@ -6,7 +6,7 @@ from qtpy.QtCore import QPoint, QPointF, Qt
 from qtpy.QtGui import QCursor, QWheelEvent
 from qtpy.QtWidgets import QApplication
 
-from napari_shir.library.removal import remove_case
+from napari_shir.library.erasure.removal import remove_case
 from napari_shir.paths import View
 from windows import LEFT, NO_BUTTON, NO_KEY
 

@@ -5,8 +5,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QLabel, QLineEdit, QMessageBox, QWidget
 
 from cohorts import CARCINOMA, NORMAL
+from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion
-from napari_shir.library.removal import remove_case
 from napari_shir.viewer.cases.section import CasesSection
 
 

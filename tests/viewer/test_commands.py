@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from cohorts import CARCINOMA, shir
-from napari_shir.api.rendezvous import Rendezvous
+from napari_shir.api.discovery import ServerDiscovery
 
 IN_PROCESS = """
 import sys
@@ -50,7 +50,7 @@ def test_a_viewer_in_process_recommends_with_no_server(display, trained_library,
     slide.write_bytes(cohort.unseen.read_bytes())
     done = python("-c", IN_PROCESS, "view", "--in-process", trained_library.root, slide)
     assert done.stdout.strip() == "True"
-    assert not Rendezvous(trained_library.root).log_file.exists()
+    assert not ServerDiscovery(trained_library.root).log_file.exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")

@@ -4,7 +4,7 @@ import pytest
 from qtpy.QtCore import Qt
 
 from napari_shir.library import Library
-from napari_shir.library.models import put_in_use, stored_model
+from napari_shir.library.models.store import put_in_use, stored_model
 from napari_shir.samples import write_sample_slide
 from napari_shir.viewer.chores import Chores
 from napari_shir.viewer.first_run import sample

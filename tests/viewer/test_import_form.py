@@ -6,7 +6,8 @@ import time
 import pytest
 from PIL import Image
 
-from napari_shir.library import Library, intake
+from napari_shir.library import Library
+from napari_shir.library.importing import opening
 from napari_shir.viewer.first_run import import_words as words
 from napari_shir.viewer.first_run.import_form import ImportForm
 
@@ -114,7 +115,7 @@ def test_a_mended_table_is_read_again_with_the_same_choices(form, choose_table):
 def test_a_cancelled_import_makes_no_library(form, choose_table, monkeypatch):
     choose_table("slide,mpp\na,2")
     may_go_on = threading.Event()
-    monkeypatch.setattr(intake, "propose_views", lambda file: may_go_on.wait() and [file.bounds])
+    monkeypatch.setattr(opening, "propose_views", lambda file: may_go_on.wait() and [file.bounds])
     form.start_import()
     form.cancel()
     may_go_on.set()

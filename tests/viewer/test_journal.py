@@ -7,8 +7,8 @@ from PIL import Image
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.library import CaseSource, import_cases
+from napari_shir.library.erasure.removal import remove_case, remove_path, remove_slide
 from napari_shir.library.paths import Conclusion
-from napari_shir.library.removal import remove_case, remove_path, remove_slide
 from napari_shir.paths import DwellRule, Mark, Origin, derive_views
 from napari_shir.viewer.hint import hint
 from napari_shir.viewer.memory import Memory

@@ -5,7 +5,7 @@ import pytest
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.paths import Conclusion, NewCase
-from napari_shir.search_options import SearchOptions
+from napari_shir.options import SearchOptions
 from napari_shir.viewer.filter_choices import filter_choices
 from napari_shir.viewer.inquiry import PAUSE_S
 from reporting import prostate_report, scanned_pdf, write_prostate_table

@@ -8,7 +8,8 @@ from npe2 import PluginManager, PluginManifest
 from PIL import Image
 
 from napari_shir.errors import SlideError
-from napari_shir.slides import SLIDE_SUFFIXES, open_slide, tiff_levels
+from napari_shir.slides import SLIDE_SUFFIXES, open_slide
+from napari_shir.slides.readers import tiff_levels
 from napari_shir.viewer.reader import get_reader, prepare, slide_layer
 from slide_files import difference, smooth, spoil_tile, write_dicom, write_svs, write_zarr
 

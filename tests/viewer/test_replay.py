@@ -7,8 +7,8 @@ from qtpy.QtWidgets import QWidget
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.errors import ShirError
+from napari_shir.library.erasure.removal import remove_path
 from napari_shir.library.paths import Conclusion
-from napari_shir.library.removal import remove_path
 from napari_shir.paths import Mark
 from napari_shir.slides import Rect
 from napari_shir.viewer.compare.replay import ReplaySection

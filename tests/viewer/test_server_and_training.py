@@ -5,7 +5,7 @@ from psutil import Process
 
 from cohorts import CARCINOMA
 from napari_shir.api import ManagedServer, managed
-from napari_shir.api.rendezvous import Rendezvous
+from napari_shir.api.discovery import ServerDiscovery
 from napari_shir.errors import ServerError
 from napari_shir.library import Library
 from napari_shir.library.paths import Conclusion, NewCase
@@ -45,7 +45,7 @@ def test_a_server_is_shared_comes_back_after_a_crash_and_ends_with_its_last_view
 
     second.controller.close()
     second.wait_until(lambda: not children("serve", untrained_library))
-    assert not Rendezvous(untrained_library.root).has_server()
+    assert not ServerDiscovery(untrained_library.root).has_server()
 
 
 def test_a_server_that_cannot_start_is_given_up_with_its_last_words(tmp_path, monkeypatch):

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import pytest
 
 from cohorts import CARCINOMA, NORMAL
-from napari_shir.api.training import Standing, Standings, TrainReport
-from napari_shir.library.census import Census, LabelCount
-from napari_shir.library.models import ModelSummary, StoredModel, keep_model
+from napari_shir.api.training import MethodScores, MethodTable, TrainReport
+from napari_shir.library.cases.label_counts import LabelCount, LabelCounts
+from napari_shir.library.models.store import ModelSummary, StoredModel, keep_model
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import View
 from napari_shir.viewer import job
@@ -24,7 +24,7 @@ REPORT = TrainReport(
     labels=(CARCINOMA, NORMAL),
     cases=12,
     scale=1,
-    standings=Standings(rows=[Standing(method="New model", cases=4, metrics={"MAP": 0.5})]),
+    standings=MethodTable(rows=[MethodScores(method="New model", cases=4, metrics={"MAP": 0.5})]),
 )
 POINT = {"stage": "Validating", "done": 1, "total": 2, "values": {"loss": float("nan")}}
 # Stands in for `shir train`: one point of a curve, and the report once a file appears.
@@ -47,7 +47,7 @@ def stock(cases, readings=0, trained=None):
     labels = [LabelCount(name, cases // 2, cases // 2, 0, 0, 0) for name in "ab"]
     name = "model" if trained else "untrained"
     model = StoredModel(name=name, kind="slides", in_use=True, summary=trained)
-    return Stock(Census(labels, cases, readings), [model])
+    return Stock(LabelCounts(labels, cases, readings), [model])
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from shapely import box
 from cohorts import CARCINOMA, NORMAL
 from mishaps import as_a_user, on_posix, read_only, unplugged
 from napari_shir.library import CaseSource, Library, import_cases
+from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion, NewCase
-from napari_shir.library.removal import remove_case
 from napari_shir.paths import Mark, Origin, Outline
 from napari_shir.viewer.memory import Memory
 from napari_shir.viewer.outlines.tools import OutlineTools

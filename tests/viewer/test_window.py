@@ -7,7 +7,7 @@ from PIL import Image
 from qtpy.QtCore import Qt
 
 from cohorts import CARCINOMA
-from napari_shir.api.rendezvous import Rendezvous
+from napari_shir.api.discovery import ServerDiscovery
 from napari_shir.paths import Origin
 from napari_shir.slides import open_slide
 from napari_shir.viewer.overlays import EVIDENCE, HEATMAP
@@ -155,7 +155,7 @@ def test_closing_the_dock_lets_go_of_the_server_and_another_goes_on(
     window.drop(cohort.unseen)
     window.wait_for_views(1)
     window.viewer.window.remove_dock_widget(window.dock)
-    assert not Rendezvous(trained_library.root).has_viewers()
+    assert not ServerDiscovery(trained_library.root).has_viewers()
 
     _, window.dock = window.viewer.window.add_plugin_dock_widget("napari-shir", "Similar cases")
     window.controller = window.dock.controller

@@ -8,10 +8,11 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from napari_shir import errors
-from napari_shir.api.evidence import EvidenceMap, EvidenceRequest
-from napari_shir.api.rendezvous import Address, Rendezvous
+from napari_shir.api.discovery import ServerAddress, ServerDiscovery
 from napari_shir.api.types import (
     DEFAULT_TOP,
+    EvidenceMap,
+    EvidenceRequest,
     Failure,
     PrefetchRequest,
     Recommendation,
@@ -21,8 +22,8 @@ from napari_shir.api.types import (
     Status,
 )
 from napari_shir.errors import ServerError
+from napari_shir.options import Blinding, SearchOptions
 from napari_shir.paths import View
-from napari_shir.search_options import Blinding, SearchOptions
 from napari_shir.slides.polygon import Polygon
 
 _AT_ONCE_TIMEOUT_S = 30
@@ -43,7 +44,11 @@ class Client:
     ) -> "Client":
         """Join the server that this user runs for the library, or the one that a file names."""
         root = Path(root)
-        address = Address.read(address_file, root) if address_file else Rendezvous(root).address()
+        address = (
+            ServerAddress.read(address_file, root)
+            if address_file
+            else ServerDiscovery(root).address()
+        )
         if address is None:
             raise ServerError(f"No server is serving {root}. Start one with `shir serve`.")
         return cls(address.url, address.token)

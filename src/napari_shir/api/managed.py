@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from napari_shir.api.client import Client
-from napari_shir.api.evidence import EvidenceMap
-from napari_shir.api.rendezvous import Address, Rendezvous
-from napari_shir.api.types import DEFAULT_TOP, Recommendation, SimilarRegions, Status
+from napari_shir.api.discovery import ServerAddress, ServerDiscovery
+from napari_shir.api.types import DEFAULT_TOP, EvidenceMap, Recommendation, SimilarRegions, Status
 from napari_shir.errors import ServerError
+from napari_shir.options import Blinding, SearchOptions
 from napari_shir.paths import View
-from napari_shir.search_options import Blinding, SearchOptions
-from napari_shir.slides.crash_report import slide_crash
 from napari_shir.slides.polygon import Polygon
+from napari_shir.slides.readers.crash_report import slide_crash
 
 _START_TIMEOUT_S = 180
 _MAX_STARTS_IN_A_ROW = 3
@@ -40,10 +39,10 @@ class ManagedServer:
 
     def __init__(self, library_root: Path) -> None:
         self._root = library_root
-        self._rendezvous = Rendezvous(library_root)
-        self._lease = self._rendezvous.register_viewer()
+        self._discovery = ServerDiscovery(library_root)
+        self._lease = self._discovery.numbering_viewer()
         self._connecting = threading.Lock()
-        self._connection: tuple[Address, Client] | None = None
+        self._connection: tuple[ServerAddress, Client] | None = None
         self._starts = 0  # since the last answer
 
     def recommend(
@@ -117,33 +116,33 @@ class ManagedServer:
 
     def _log(self) -> str:
         with suppress(OSError):
-            return self._rendezvous.log_file.read_text("utf-8", "replace")
+            return self._discovery.log_file.read_text("utf-8", "replace")
         return ""
 
     def _client(self) -> Client:
         with self._connecting:
-            address = self._rendezvous.address() or self._await_server()
+            address = self._discovery.address() or self._await_server()
             if self._connection is None or self._connection[0] != address:
                 self._connection = (address, Client(address.url, address.token))
             return self._connection[1]
 
-    def _await_server(self) -> Address:
+    def _await_server(self) -> ServerAddress:
         child: subprocess.Popen[bytes] | None = None
         deadline = time.monotonic() + _START_TIMEOUT_S
-        while (address := self._rendezvous.address()) is None:
+        while (address := self._discovery.address()) is None:
             if not self._lease.is_locked:
                 raise ServerError("The viewer has closed.")
             if time.monotonic() > deadline:
                 raise ServerError(
-                    f"The model server did not start. See {self._rendezvous.log_file}."
+                    f"The model server did not start. See {self._discovery.log_file}."
                 )
-            if (child is None or child.poll() is not None) and not self._rendezvous.has_server():
+            if (child is None or child.poll() is not None) and not self._discovery.has_server():
                 child = self._start()
             time.sleep(_POLL_S)
         return address
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        log_file = self._rendezvous.log_file
+        log_file = self._discovery.log_file
         if self._starts >= _MAX_STARTS_IN_A_ROW:
             last_words = self._log().strip().rpartition("\n")[2]
             raise ServerError(f"The model server cannot start. {last_words} (See {log_file}.)")

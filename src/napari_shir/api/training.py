@@ -8,7 +8,7 @@ LOSS, HELD_OUT_LOSS = "loss", "held_out_loss"
 _COMPARED = ("P@5", "MAP")
 
 
-class Standing(BaseModel, frozen=True):
+class MethodScores(BaseModel, frozen=True):
     """How one method ranked the archive for cases that it had not learned from."""
 
     method: str
@@ -16,8 +16,8 @@ class Standing(BaseModel, frozen=True):
     metrics: dict[str, float]  # empty where it could not be compared
 
 
-class Standings(BaseModel, frozen=True):
-    rows: list[Standing] = []  # none with too few patients
+class MethodTable(BaseModel, frozen=True):
+    rows: list[MethodScores] = []  # none with too few patients
     notes: list[str] = []  # where a row is not on the same footing as the first, and why
 
 
@@ -29,7 +29,7 @@ class ReportTraining(BaseModel, frozen=True):
     cases: int
     validation: dict[str, float]  # MAP, cross-validated; empty with too few patients
     text_weight: float
-    standings: Standings = Standings()
+    standings: MethodTable = MethodTable()
 
 
 class TrainReport(BaseModel, frozen=True):
@@ -48,7 +48,7 @@ class TrainReport(BaseModel, frozen=True):
     dranet_vote: float | None = None  # its part in the shares; linear read-outs have the rest
     held_out: int = 0  # cases on which a trial of the model was validated and calibrated
     validation: dict[str, float] = {}  # P@5, MAP, top-1 and ECE on them
-    standings: Standings = Standings()  # beside the baselines and the model that was in use
+    standings: MethodTable = MethodTable()  # beside the baselines and the model that was in use
     reports: ReportTraining | None = None
     problems: list[str] = []  # slides that were left out
 
@@ -74,7 +74,7 @@ class TrainReport(BaseModel, frozen=True):
     def table_notes(self) -> list[str]:
         return [note for _, standings in self._parts() for note in standings.notes]
 
-    def _parts(self) -> list[tuple[str, Standings]]:
+    def _parts(self) -> list[tuple[str, MethodTable]]:
         parts = [("By slides, held out", self.standings)]
         if self.reports:
             parts.append(("By reports, cross-validated", self.reports.standings))

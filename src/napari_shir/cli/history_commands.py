@@ -10,7 +10,7 @@ from napari_shir.cli import options, output
 from napari_shir.wording import counted
 
 if TYPE_CHECKING:
-    from napari_shir.library.history import HistoryEntry
+    from napari_shir.library.history.store import HistoryEntry
 
 EntryId = Annotated[
     int | None, typer.Argument(metavar="[ID]", help="A change's number in `shir history`.")

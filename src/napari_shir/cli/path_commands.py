@@ -10,7 +10,7 @@ from napari_shir.cli import options, output
 from napari_shir.errors import ShirError
 
 if TYPE_CHECKING:
-    from napari_shir.exchange import Outcome
+    from napari_shir.exchange import ExchangeResult
 
 app = typer.Typer(
     help="Export browsing paths, or import them.", no_args_is_help=True, rich_markup_mode=None
@@ -128,7 +128,7 @@ def import_(
 ) -> None:
     """Add paths from an export or another viewer's log. A second import adds nothing."""
     from napari_shir.exchange import LogLayout, LogOptions, Rule, import_paths
-    from napari_shir.library.labels import split_labels
+    from napari_shir.library.labels.names import split_labels
     from napari_shir.paths import Purpose
 
     if purpose and purpose.lower() not in list(Purpose):
@@ -162,7 +162,7 @@ def pseudonyms(library: options.LibraryFolder, as_json: options.AsJson = False) 
         output.show_table(table)
 
 
-def _show(outcome: "Outcome", as_json: bool) -> None:
+def _show(outcome: "ExchangeResult", as_json: bool) -> None:
     if as_json:
         output.show_json(asdict(outcome))
     else:

@@ -8,7 +8,7 @@ import typer
 from napari_shir.cli import options, output
 from napari_shir.cli.options import open_engine
 from napari_shir.errors import ShirError
-from napari_shir.search_options import KEPT_PATCHES, METHODS, SAMPLED_PATCHES, Order, SearchOptions
+from napari_shir.options import KEPT_PATCHES, METHODS, SAMPLED_PATCHES, Order, SearchOptions
 
 if TYPE_CHECKING:
     from napari_shir.paths import View

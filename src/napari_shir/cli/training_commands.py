@@ -7,7 +7,7 @@ import typer
 
 from napari_shir.cli import options, output
 from napari_shir.cli.options import open_engine
-from napari_shir.search_options import KEPT_PATCHES, SAMPLED_PATCHES
+from napari_shir.options import KEPT_PATCHES, SAMPLED_PATCHES
 
 if TYPE_CHECKING:
     from napari_shir.evaluation.summary import Comparison
@@ -83,7 +83,7 @@ def models(
 ) -> None:
     """List the library's models, switch to one, or delete one that is not in use."""
     from napari_shir.library import Library
-    from napari_shir.library.models import HEADINGS, delete_model, stored_model, stored_models
+    from napari_shir.library.models.store import HEADINGS, delete_model, stored_model, stored_models
 
     opened = Library(library, create=False)
     if use is not None:

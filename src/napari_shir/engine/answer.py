@@ -11,9 +11,10 @@ from napari_shir.engine.image_query import AskedImage, ask_image, unasked
 from napari_shir.engine.model_vote import are_calibrated, offered_shares, vote_notes
 from napari_shir.engine.queries import Query, require_within
 from napari_shir.engine.serving import Serving
-from napari_shir.engine.snapshot import Snapshot
+from napari_shir.engine.snapshot import CaseSnapshot
 from napari_shir.engine.text_query import AskedText, ask_text
-from napari_shir.library.archive import case_paths
+from napari_shir.library.cases.archive import case_paths
+from napari_shir.options import METHODS, SearchOptions
 from napari_shir.progress import Progress
 from napari_shir.search.fusion import (
     EVEN_TEXT_WEIGHT,
@@ -22,10 +23,9 @@ from napari_shir.search.fusion import (
     fuse_scores,
     standing,
 )
+from napari_shir.search.numbering import Mask, RankedCase
 from napari_shir.search.ranking import NEIGHBOURS
-from napari_shir.search.register import Found, Mask
 from napari_shir.search.scoring import Scores
-from napari_shir.search_options import METHODS, SearchOptions
 from napari_shir.wording import NO_OTHER_PATIENT, UNFAMILIAR, counted
 
 _MAX_DIAGNOSES = 10
@@ -37,12 +37,12 @@ _NO_REAL_MATCH = "No report shares enough with the text to suggest a diagnosis."
 
 @dataclass(frozen=True)
 class _Ranked:
-    """Cases by their numbers in the register."""
+    """Cases by their numbers in the `CaseNumbering`."""
 
     scores: Scores  # NaN for a case that is not offered
     voters: Scores  # likewise, of those that count in the differential
     shares: dict[str, float] | None
-    neighbours: Sequence[Found] | None = None  # where they are not the best of the voters
+    neighbours: Sequence[RankedCase] | None = None  # where they are not the best of the voters
     sides_of: Callable[[int], tuple[str, ...]] = lambda number: ("image",)
     is_quoted: Callable[[int], bool] = lambda number: False
 
@@ -83,22 +83,22 @@ def answer(
     if not (has_image or text.side):
         return result
 
-    register, unfamiliar = serving.register, has_image and image.unfamiliar and weight < 1
+    numbering, unfamiliar = serving.numbering, has_image and image.unfamiliar and weight < 1
     parts = ((image.vote, weight < 1 and not image.unfamiliar), (text.vote, weight > 0))
     votes = [vote for vote, is_counted in parts if vote and is_counted]
     ranked = _rank(snapshot, image, text, weight, options, scope.allowed)
-    best = register.best(ranked.scores, top)
+    best = numbering.best(ranked.scores, top)
     neighbours = ranked.neighbours
     if neighbours is None:
-        neighbours = register.best(ranked.voters, NEIGHBOURS)
-    counts = Counter(label for found in neighbours for label in register.rows[found.number].labels)
+        neighbours = numbering.best(ranked.voters, NEIGHBOURS)
+    counts = Counter(label for found in neighbours for label in numbering.rows[found.number].labels)
     shares = offered_shares((ranked.shares or {}) if best and not unfamiliar else {}, votes)
     shares = shares if neighbours or not text.side else {}
     # Of labels that tie, that of the nearer case comes first.
     labels = sorted({**counts, **shares}, key=lambda x: (-shares.get(x, 0), -counts[x]))
     labels = [] if unfamiliar else labels[:_MAX_DIAGNOSES]
     among = ranked.scores if shares else ranked.voters
-    by_label = {label: register.best(among, _MATCHES_PER_DIAGNOSIS, label) for label in labels}
+    by_label = {label: numbering.best(among, _MATCHES_PER_DIAGNOSIS, label) for label in labels}
     shown = {found.number: found for part in (best, *by_label.values()) for found in part}
     matches = _matches(serving, list(shown.values()), image, text, ranked)
 
@@ -133,7 +133,7 @@ def answer(
     )
 
 
-def _text_weight(snapshot: Snapshot, options: SearchOptions) -> float:
+def _text_weight(snapshot: CaseSnapshot, options: SearchOptions) -> float:
     if options.text_weight is not None:
         return options.text_weight
     method = METHODS[options.method]
@@ -144,7 +144,7 @@ def _text_weight(snapshot: Snapshot, options: SearchOptions) -> float:
 
 
 def _rank(
-    snapshot: Snapshot,
+    snapshot: CaseSnapshot,
     image: AskedImage,
     text: AskedText,
     weight: float,
@@ -160,13 +160,13 @@ def _rank(
         count = min(len(allowed), len(image.side.scores))
         scores = np.where(allowed[:count], image.side.scores[:count], np.nan)
         return _Ranked(scores, scores, image.side.shares, image.neighbours)
-    roster, numbers = snapshot.roster, snapshot.numbers
+    case_order, numbers = snapshot.case_order, snapshot.numbers
     by_image = image.side.take(numbers) if image.side else None
     if text.side and options.order == "resemblance":
         text = replace(text, side=replace(text.side, scores=text.side.likeness))
     side = by_image or text.side
     if by_image and text.side:
-        side = _FUSIONS[METHODS[options.method].fusion](roster, by_image, text.side, weight)
+        side = _FUSIONS[METHODS[options.method].fusion](case_order, by_image, text.side, weight)
     assert side
     parts = (("image", by_image, 1 - weight), ("report", text.side, weight))
     standings = {name: standing(own.scores) for name, own, part in parts if own and part}
@@ -195,10 +195,14 @@ def _rank(
 
 
 def _matches(
-    serving: Serving, shown: Sequence[Found], image: AskedImage, text: AskedText, ranked: _Ranked
+    serving: Serving,
+    shown: Sequence[RankedCase],
+    image: AskedImage,
+    text: AskedText,
+    ranked: _Ranked,
 ) -> dict[int, Match]:
     """By number. A case with no pair shows the start of its first path."""
-    rows = {found.number: serving.register.rows[found.number] for found in shown}
+    rows = {found.number: serving.numbering.rows[found.number] for found in shown}
     ids = {found.case_id: found.number for found in shown}
     pairs = image.pairing.of(list(rows)) if image.pairing else {}
     views = {number: pair.view for number, (_, pair) in pairs.items()}

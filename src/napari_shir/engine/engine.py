@@ -21,9 +21,10 @@ from napari_shir.api.types import (
     Status,
 )
 from napari_shir.engine.answer import answer
-from napari_shir.engine.encoders import Encoders
-from napari_shir.engine.evidence_mapper import EvidenceMapper
-from napari_shir.engine.prefetch import Prefetcher
+from napari_shir.engine.encoding.encoders import Encoders
+from napari_shir.engine.encoding.evidence_mapper import EvidenceMapper
+from napari_shir.engine.encoding.prefetch import Prefetcher
+from napari_shir.engine.encoding.query_coder import QueryCoder
 from napari_shir.engine.queries import (
     Query,
     case_query,
@@ -33,7 +34,6 @@ from napari_shir.engine.queries import (
     require_within,
     slide_query,
 )
-from napari_shir.engine.query_coder import QueryCoder
 from napari_shir.engine.region_search import similar_regions
 from napari_shir.engine.serving import Serving
 from napari_shir.errors import ModelError, ShirError
@@ -41,16 +41,16 @@ from napari_shir.evaluation import EvaluateOptions, Evaluation, evaluate
 from napari_shir.indexing.graph import IndexReport
 from napari_shir.indexing.tissue import index_archive
 from napari_shir.library import CaseSource, Library
-from napari_shir.library.archive import ArchiveMark, archive_mark
+from napari_shir.library.cases.archive import ArchiveMark, archive_mark
+from napari_shir.library.embeddings.tissue_packs import IndexChangedError
+from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.library.erasure.schedule import postponing_erasure
-from napari_shir.library.importing import read_cases
+from napari_shir.library.importing.run import read_cases
 from napari_shir.library.records import is_encodable_stain
-from napari_shir.library.tissue_packs import IndexChangedError
-from napari_shir.library.tissue_store import TissueStore
-from napari_shir.model.runtimes import device_name
+from napari_shir.model.runtime.interface import device_name
+from napari_shir.options import Blinding, SearchOptions
 from napari_shir.paths import View
 from napari_shir.progress import Progress, no_progress
-from napari_shir.search_options import Blinding, SearchOptions
 from napari_shir.slides import Rect, Region, open_slide
 from napari_shir.slides.polygon import Polygon, bounding_rect
 from napari_shir.training import job
@@ -258,8 +258,8 @@ class Engine:
         """
         report = IndexReport()
         with postponing_erasure(self.library), self._request() as serving:
-            diagnosed = serving.register.diagnosed()
-            if (diagnosed & serving.register.with_slides[: len(diagnosed)]).any():
+            diagnosed = serving.numbering.diagnosed()
+            if (diagnosed & serving.numbering.with_slides[: len(diagnosed)]).any():
                 frozen = self._encoders_for(serving.mark).frozen
                 store = TissueStore(self.library, frozen.encoder.digest)
                 report = index_archive(store, frozen, self._progress, scheduler)

@@ -10,14 +10,13 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from napari_shir.errors import ShirError
-from napari_shir.library.case_rows import CaseRow
-from napari_shir.library.case_table import header_key
-from napari_shir.library.labels import label_key, split_labels
+from napari_shir.library.catalogue.case_rows import CaseRow
+from napari_shir.library.importing.case_table import header_key
+from napari_shir.library.labels.names import label_key, split_labels
 from napari_shir.library.reports import NOT_STATED, parse_category
+from napari_shir.options import MAX_FILTERS
 from napari_shir.reports.categories import Rules
-from napari_shir.search.growing import Growing
-from napari_shir.search.register import Register
-from napari_shir.search_options import MAX_FILTERS
+from napari_shir.search.numbering import CaseNumbering, GrowingArray
 
 Categories = Callable[[Sequence[int]], list[Mapping[str, str]]]  # each case's, by category key
 _Test = Callable[[range], list[bool]]  # of cases, by their numbers
@@ -27,12 +26,12 @@ _REMEMBERED_VALUES = 10_000
 class Filters:
     """A condition is worked out once for each case. Any thread may call it."""
 
-    def __init__(self, register: Register) -> None:
-        self._rows = register.rows
+    def __init__(self, numbering: CaseNumbering) -> None:
+        self._rows = numbering.rows
         self._lock = threading.Lock()
         self._headers: set[str] = set()
         self._cases_seen = 0
-        self._verdicts: LRUCache[tuple[object, ...], Growing] = LRUCache(MAX_FILTERS)
+        self._verdicts: LRUCache[tuple[object, ...], GrowingArray] = LRUCache(MAX_FILTERS)
 
     def passing(
         self, where: Mapping[str, str], rules: Rules, categories: Categories
@@ -49,7 +48,7 @@ class Filters:
                 )
                 test = self._test(name, text, headers, rules, categories)
                 known = self._verdicts.setdefault(
-                    (name, text, headers, rules.digest), Growing(bool)
+                    (name, text, headers, rules.digest), GrowingArray(bool)
                 )
                 if len(known) < count:
                     known.extend(test(range(len(known), count)))

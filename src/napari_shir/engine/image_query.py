@@ -8,36 +8,36 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_shir.api.tile_rects import TileRects
+from napari_shir.engine.encoding.query_coder import QueryCoder, SeenView
+from napari_shir.engine.encoding.view_coder import CodedView, ViewCoder
 from napari_shir.engine.image_search import Images
 from napari_shir.engine.model_vote import Vote
 from napari_shir.engine.queries import Query, unusable_slides
-from napari_shir.engine.query_coder import QueryCoder, SeenView
 from napari_shir.engine.serving import Scope, Serving
-from napari_shir.engine.view_coder import CodedView, ViewCoder
-from napari_shir.indexing.parts import Part
+from napari_shir.indexing.parts import ViewPart
 from napari_shir.model.codes import PathCode
+from napari_shir.options import METHODS, SearchOptions
 from napari_shir.paths import View
 from napari_shir.progress import Progress
-from napari_shir.search.archive_index import Guess, Pair, TissueQuery
-from napari_shir.search.fusion import Side
-from napari_shir.search.register import Found, Mask
-from napari_shir.search_options import METHODS, SearchOptions
-from napari_shir.slides.tissue import MIN_TISSUE_SHARE
+from napari_shir.search.archive_index import ModelGuess, Pair, TissueQuery
+from napari_shir.search.fusion import SideScores
+from napari_shir.search.numbering import Mask, RankedCase
+from napari_shir.slides.tissue.detection import MIN_TISSUE_SHARE
 from napari_shir.wording import NO_TISSUE, counted
 
 
 class _Placed(NamedTuple):
     position: int  # of its view in the query
-    part: Part
+    part: ViewPart
 
 
 @dataclass(frozen=True)
-class Pairing:
+class PairFinder:
     """Finds the pairs of the cases that an answer shows."""
 
     images: Images
     looks: TissueQuery
-    parts: Sequence[Part]
+    parts: Sequence[ViewPart]
     views: Sequence[View]  # one a part
     allowed: Mask
 
@@ -52,9 +52,11 @@ class Pairing:
 class AskedImage:
     """All that an answer takes from the query's views. The last three lists have one a view."""
 
-    side: Side | None = None  # by case number
-    neighbours: Sequence[Found] | None = None  # by look alone; None where the side's best count
-    pairing: Pairing | None = None
+    side: SideScores | None = None  # by case number
+    neighbours: Sequence[RankedCase] | None = (
+        None  # by look alone; None where the side's best count
+    )
+    pairing: PairFinder | None = None
     vote: Vote | None = None  # where a model gave shares
     is_trained: bool = False
     unfamiliar: bool = False
@@ -140,7 +142,7 @@ def ask_image(
     pairing = by_look = _pairing(images, coder, query, scope, plain, amounts)
     if reading and shares and options.order == "diagnosis":
         pairing = _pairing(images, coder, query, scope, reading.parts, reading.weights())
-        guess = Guess(shares, pairing.looks)
+        guess = ModelGuess(shares, pairing.looks)
     ranked = images.index.rank(by_look.looks, scope.allowed, guess, images.unindexed)
 
     asked = replace(
@@ -186,7 +188,7 @@ def _pairing(
     scope: Scope,
     parts: Sequence[_Placed],
     weights: Sequence[float],
-) -> Pairing:
+) -> PairFinder:
     looks = TissueQuery.of([own.part.look for own in parts], weights)
     if query.like or query.unlike:
         marked = [coder.marked(look, query.like, query.unlike) for look in looks.looks]
@@ -196,7 +198,7 @@ def _pairing(
         for position, part in parts
         for view in [query.views[position]]
     ]
-    return Pairing(images, looks, [own.part for own in parts], views, scope.allowed)
+    return PairFinder(images, looks, [own.part for own in parts], views, scope.allowed)
 
 
 def _by_view(count: int, parts: Sequence[_Placed], weights: Sequence[float]) -> list[float]:

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from napari_shir.engine.encoders import Encoders
-from napari_shir.engine.query_coder import QueryCoder
+from napari_shir.engine.encoding.encoders import Encoders
+from napari_shir.engine.encoding.query_coder import QueryCoder
 from napari_shir.indexing.graph import grid_tiles
 from napari_shir.indexing.tissue import index_archive, index_tissue
 from napari_shir.indexing.tissue_fit import is_outgrown
 from napari_shir.library import Library
-from napari_shir.library.archive import case_slides
+from napari_shir.library.cases.archive import case_slides
+from napari_shir.library.cases.slide_keys import slides_of_cases
+from napari_shir.library.embeddings.tissue_packs import IndexChangedError
+from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.library.erasure.schedule import postponing_erasure
-from napari_shir.library.slide_keys import slides_of
-from napari_shir.library.tissue_packs import IndexChangedError
-from napari_shir.library.tissue_store import TissueStore
 from napari_shir.progress import Progress
-from napari_shir.search.archive_index import ArchiveIndex, Backlog
-from napari_shir.search.register import Mask, Register
+from napari_shir.search.archive_index import ArchiveIndex, IndexCoverage
+from napari_shir.search.numbering import CaseNumbering, Mask
 from napari_shir.slides import SlideFile
 from napari_shir.slides.slide import missing
 
@@ -51,18 +51,18 @@ class ImageSearch:
     def __init__(
         self,
         library: Library,
-        register: Register,
+        numbering: CaseNumbering,
         encoders: Encoders,
         defers_backlog: bool,
         progress: Progress,
     ) -> None:
-        self._library, self._register = library, register
+        self._library, self._numbering = library, numbering
         self._defers_backlog, self._progress = defers_backlog, progress
         self._store = TissueStore(library, encoders.frozen.encoder.digest)
         self._lock = threading.Lock()
-        self.latest = Images(ArchiveIndex(library, None, register), encoders, None)
-        self._counted: tuple[Backlog, dict[str, str]] | None = None
-        self._worked_on: Backlog | None = None
+        self.latest = Images(ArchiveIndex(library, None, numbering), encoders, None)
+        self._counted: tuple[IndexCoverage, dict[str, str]] | None = None
+        self._worked_on: IndexCoverage | None = None
         self._tried: set[str] = set()  # content keys: a slide is tried once while it waits
         self._left_out: dict[str, str] = {}  # by this engine's own bounded runs
         self._returned: set[str] = set()  # slides whose drive was away, and is back
@@ -88,10 +88,10 @@ class ImageSearch:
     def _follow(self, encoders: Encoders, rereads: bool = False) -> None:
         generation = self._store.current(rereads)
         index, coder = self.latest.index, self.latest.coder
-        if generation is not index.generation or self._register.case_count < self._checked_cases:
+        if generation is not index.generation or self._numbering.case_count < self._checked_cases:
             self._checked_cases, self._is_outgrown = 0, False
         if generation is not index.generation:
-            index = ArchiveIndex(self._library, generation, self._register)
+            index = ArchiveIndex(self._library, generation, self._numbering)
             self._tried = self._tried if generation else set()  # as when it has been deleted
         if index is not self.latest.index or encoders is not self.latest.encoders:
             coder, self._counted = QueryCoder(encoders, index) if generation else None, None
@@ -131,15 +131,17 @@ class ImageSearch:
 
     def _is_all_small(self) -> bool:
         """Whether indexing the whole archive anew would be quick, and so would any wait for it."""
-        if self._register.case_count > SMALL_BACKLOG_TILES:
+        if self._numbering.case_count > SMALL_BACKLOG_TILES:
             return False
         return sum(grid_tiles(slide, 1) for slide in self._archive()) <= SMALL_BACKLOG_TILES
 
     def _index_a_little(self, slides: dict[str, int]) -> None:
         """The newest cases first: one of them may have just been read."""
         numbers = sorted(set(slides.values()), reverse=True)[:_NEWEST_CASES]
-        case_ids = [self._register.rows[number].case_id for number in numbers]
-        files = [s for s in slides_of(self._library.catalogue, case_ids) if s.content_key in slides]
+        case_ids = [self._numbering.rows[number].case_id for number in numbers]
+        files = [
+            s for s in slides_of_cases(self._library.catalogue, case_ids) if s.content_key in slides
+        ]
         files.sort(key=lambda slide: -slides[slide.content_key])
         runtime, most = self.latest.encoders.frozen, SMALL_BACKLOG_TILES
         report = index_tissue(self._store, runtime, files, self._progress, most_tiles=most)
@@ -147,11 +149,11 @@ class ImageSearch:
         reasons = self._store.left_out
         away = (s for s in files if reasons.get(s.content_key) == str(missing(s.path)))
         self._returned |= {slide.content_key for slide in away if slide.path.exists()}
-        cases, generation = self._register.case_count, self.latest.index.generation
+        cases, generation = self._numbering.case_count, self.latest.index.generation
         if generation and cases > _GROWTH_BEFORE_CHECKING * self._checked_cases:
             self._checked_cases, self._is_outgrown = cases, is_outgrown(generation, self._archive())
 
     def _archive(self) -> list[SlideFile]:
         own = case_slides(self._library)
-        rows = self._register.find(filter(None, own))
+        rows = self._numbering.find(filter(None, own))
         return [slide for row in rows if row.labels for slide in own[row.case_id]]

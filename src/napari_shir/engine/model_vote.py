@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from napari_shir.engine.serving import Scope, Serving
 from napari_shir.library import Library
-from napari_shir.library.case_rows import CaseRow
-from napari_shir.library.model_cases import model_cases
-from napari_shir.library.models import Kind
+from napari_shir.library.catalogue.case_rows import CaseRow
+from napari_shir.library.models.learned_cases import model_cases
+from napari_shir.library.models.store import Kind
 from napari_shir.model.trained import TrainedModel
-from napari_shir.search.text_model import TextModel
+from napari_shir.search.text.text_model import TextModel
 
 _KINDS: dict[type, Kind] = {TrainedModel: "slides", TextModel: "reports"}
 _NOTICEABLE_SHARE = 0.01
@@ -38,9 +38,9 @@ class Vote:
         shares: dict[str, float],
     ) -> "Vote":
         """Judge the `shares` that this model gives."""
-        register, kind = serving.register, _KINDS[type(model)]
-        comparable = register.with_slides if kind == "slides" else register.with_report
-        offered = register.labels_among(scope.allowed & comparable[: len(scope.allowed)])
+        numbering, kind = serving.numbering, _KINDS[type(model)]
+        comparable = numbering.with_slides if kind == "slides" else numbering.with_report
+        offered = numbering.labels_among(scope.allowed & comparable[: len(scope.allowed)])
         relabelled = serving.relabelled(model.name, model.card.label_revision)
         vote = cls(kind, shares, offered, model.card.is_calibrated and not relabelled)
 

@@ -1,10 +1,10 @@
 """The archived regions that are most like one region (the paper's ROI retrieval)."""
 
 from napari_shir.api.types import Match, SimilarRegions
-from napari_shir.engine.image_query import Pairing, backlog_notes
+from napari_shir.engine.image_query import PairFinder, backlog_notes
 from napari_shir.engine.queries import Query, require_usable
 from napari_shir.engine.serving import Serving
-from napari_shir.indexing.parts import Part
+from napari_shir.indexing.parts import ViewPart
 from napari_shir.paths import View
 from napari_shir.search.archive_index import TissueQuery
 from napari_shir.slides.polygon import Polygon
@@ -24,18 +24,18 @@ def similar_regions(serving: Serving, query: Query, polygon: Polygon, top: int) 
     scope, searched = serving.scope(query, {}), View.of(query.views[0].slide_id, drawn.searched)
     look = coder.marked(drawn.look, query.like, query.unlike)
     best = index.regions(look, scope.allowed, top)
-    parts = [Part.of(region, drawn.look)]
-    pairing = Pairing(images, TissueQuery.of([look], [1]), parts, [searched], scope.allowed)
+    parts = [ViewPart.of(region, drawn.look)]
+    pairing = PairFinder(images, TissueQuery.of([look], [1]), parts, [searched], scope.allowed)
     pairs = pairing.of([found.number for found in best])
     matches = [
         Match(
             case_id=case_id,
             score=score,
-            labels=serving.register.rows[number].labels,
+            labels=serving.numbering.rows[number].labels,
             view=pairs[number][1].view,
             query_view=searched,
             resemblance=pairs[number][1].resemblance,
-            has_report=serving.register.rows[number].has_report,
+            has_report=serving.numbering.rows[number].has_report,
         )
         for number, score, case_id in best
         if number in pairs

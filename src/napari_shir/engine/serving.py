@@ -7,22 +7,22 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from napari_shir.engine.comparisons import Comparisons
-from napari_shir.engine.encoders import Encoders
+from napari_shir.engine.encoding.encoders import Encoders
 from napari_shir.engine.filters import Filters
 from napari_shir.engine.image_search import Images, ImageSearch
+from napari_shir.engine.paper_methods import PaperMethods
 from napari_shir.engine.queries import Query, listed_slide
-from napari_shir.engine.snapshot import ParsedCases, Snapshot
+from napari_shir.engine.snapshot import CaseSnapshot, ParsedCases
 from napari_shir.library import Library
-from napari_shir.library.archive import ArchiveMark, descends_from
-from napari_shir.library.case_rows import CaseRow
-from napari_shir.library.labels import label_key, label_keys
-from napari_shir.library.model_cases import sampled_cases
-from napari_shir.library.unread import withheld_by
+from napari_shir.library.cases.archive import ArchiveMark, descends_from
+from napari_shir.library.cases.case_list import withheld_by
+from napari_shir.library.catalogue.case_rows import CaseRow
+from napari_shir.library.labels.names import label_key, label_keys
+from napari_shir.library.models.learned_cases import sampled_cases
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
+from napari_shir.search.numbering import CaseNumbering, Mask
 from napari_shir.search.present_labels import PresentLabels
-from napari_shir.search.register import Mask, Register
 
 _REMEMBERED_SLIDES, _REMEMBERED_READERS = 1_000, 8
 _SAMPLED_CASES_OF_A_LABEL = 100
@@ -49,16 +49,16 @@ class Serving:
         defers_backlog: bool,
         progress: Progress,
     ) -> None:
-        self.library, self.register = library, Register(library)
+        self.library, self.numbering = library, CaseNumbering(library)
         self.ready_at: ArchiveMark | None = None  # that the slides have been brought up to
         self._encoders_for, self._progress = encoders_for, progress
         self._new_search = partial(
-            ImageSearch, library, self.register, defers_backlog=defers_backlog, progress=progress
+            ImageSearch, library, self.numbering, defers_backlog=defers_backlog, progress=progress
         )
         self._search: ImageSearch | None = None
         self._loading = threading.Lock()
-        self._parsed = ParsedCases(library, self.register, progress)
-        self._filters = Filters(self.register)
+        self._parsed = ParsedCases(library, self.numbering, progress)
+        self._filters = Filters(self.numbering)
         self._learned = cache(partial(_learned_by, library))
         self._labels = cache(partial(PresentLabels, library))
         self._move_to(mark)
@@ -70,7 +70,7 @@ class Serving:
         if (
             mark.label_revision != self.mark.label_revision
             or not descends_from(self.library, self.mark)
-            or len(self.register) > 2 * self.register.case_count + _RETIRED_NUMBERS
+            or len(self.numbering) > 2 * self.numbering.case_count + _RETIRED_NUMBERS
         ):
             return False
         self._move_to(mark)
@@ -96,8 +96,8 @@ class Serving:
 
     def searchable_cases(self, images: Images | None) -> int:
         """How many diagnosed cases have a report, or tissue in the index."""
-        diagnosed = self.register.diagnosed()
-        searchable = self.register.with_report[: len(diagnosed)].copy()
+        diagnosed = self.numbering.diagnosed()
+        searchable = self.numbering.with_report[: len(diagnosed)].copy()
         if images:
             searchable[: len(images.with_tissue)] |= images.with_tissue[: len(diagnosed)]
         return int(np.count_nonzero(searchable & diagnosed))
@@ -108,12 +108,12 @@ class Serving:
 
     def scope(self, query: Query, where: dict[str, str]) -> Scope:
         """A query's own patients are never allowed, also where its text is a copy of a report."""
-        snapshot, register = self.snapshot, self.register
+        snapshot, numbering = self.snapshot, self.numbering
         withheld = self._withheld(query.blinding) if query.blinding else frozenset()
-        patients = query.patient_ids | {row.patient_id for row in register.find(query.case_ids)}
+        patients = query.patient_ids | {row.patient_id for row in numbering.find(query.case_ids)}
         patients |= snapshot.patients_with_report(query.text) if query.text else set()
-        own, others = register.split_by_patient(patients)
-        allowed = others & register.diagnosed(withheld)[: len(others)] if withheld else others
+        own, others = numbering.split_by_patient(patients)
+        allowed = others & numbering.diagnosed(withheld)[: len(others)] if withheld else others
         if where:
             passing = self._filters.passing(where, snapshot.rules, snapshot.categories)
             allowed = allowed & passing[: len(allowed)]
@@ -123,19 +123,21 @@ class Serving:
         """The model's labels that most of the cases it learned them from no longer have."""
         lost = set()
         for label, case_ids in self._learned(model, label_revision).items():
-            now = [row.labels for row in self.register.find(case_ids) if row.labels]
+            now = [row.labels for row in self.numbering.find(case_ids) if row.labels]
             if 2 * sum(label_key(label) in label_keys(labels) for labels in now) < len(now):
                 lost.add(label)
         return frozenset(lost)
 
     def _move_to(self, mark: ArchiveMark) -> None:
         library, text_model = self.library, mark.state.active_text_model
-        self.register.follow()
+        self.numbering.follow()
         self.slide = lru_cache(_REMEMBERED_SLIDES)(partial(listed_slide, library))
         self._withheld = lru_cache(_REMEMBERED_READERS)(partial(withheld_by, library))
         self.relabelled = cache(self._relabelled)
-        self.snapshot = Snapshot(library, self.register, self._parsed, text_model, self._progress)
-        self.comparisons = Comparisons(library, self.snapshot, self._progress)
+        self.snapshot = CaseSnapshot(
+            library, self.numbering, self._parsed, text_model, self._progress
+        )
+        self.comparisons = PaperMethods(library, self.snapshot, self._progress)
         self.mark = mark
 
 

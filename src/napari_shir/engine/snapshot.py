@@ -11,11 +11,11 @@ from napari_shir.library.records import patient_key
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import content_digest, is_whole_report
 from napari_shir.reports.categories import Rules
-from napari_shir.search.fusion import Roster, Side
-from napari_shir.search.register import Register
-from napari_shir.search.report_cache import CaseReport, load_reports
-from napari_shir.search.sides import ReportSides
-from napari_shir.search.text_model import TextModel
+from napari_shir.search.fusion import CaseOrder, SideScores
+from napari_shir.search.numbering import CaseNumbering
+from napari_shir.search.scorers import ReportScorer
+from napari_shir.search.text.report_cache import AnalysedReport, load_reports
+from napari_shir.search.text.text_model import TextModel
 
 _TEXTS_AT_ONCE = 200  # a reader holds up the catalogue's writers
 
@@ -23,10 +23,10 @@ _TEXTS_AT_ONCE = 200  # a reader holds up the catalogue's writers
 class ParsedCases:
     """Outlives a snapshot, so that the next one reads only the cases that have changed."""
 
-    def __init__(self, library: Library, register: Register, progress: Progress) -> None:
-        self._library, self._rows, self._progress = library, register.rows, progress
+    def __init__(self, library: Library, numbering: CaseNumbering, progress: Progress) -> None:
+        self._library, self._rows, self._progress = library, numbering.rows, progress
         self._cases: dict[int, Case] = {}
-        self._reports: dict[int, CaseReport | None] = {}
+        self._reports: dict[int, AnalysedReport | None] = {}
         self._contents: dict[int, str] = {}
         self._rules_digest = ""
         self._reading = threading.Lock()
@@ -35,7 +35,7 @@ class ParsedCases:
         known = self._cases
         return [known.get(n) or known.setdefault(n, self._rows[n].parsed()) for n in numbers]
 
-    def reports(self, numbers: Sequence[int], rules: Rules) -> list[CaseReport | None]:
+    def reports(self, numbers: Sequence[int], rules: Rules) -> list[AnalysedReport | None]:
         with self._reading:
             if rules.digest != self._rules_digest:
                 self._reports, self._rules_digest = {}, rules.digest
@@ -58,21 +58,21 @@ class ParsedCases:
         return [self._contents[number] for number in numbers]
 
 
-class Snapshot:
+class CaseSnapshot:
     """Each part is made when a query first needs it."""
 
     def __init__(
         self,
         library: Library,
-        register: Register,
+        numbering: CaseNumbering,
         parsed: ParsedCases,
         text_model: str | None,
         progress: Progress,
     ) -> None:
-        self._library, self._rows, self._parsed = library, register.rows, parsed
-        self._diagnosed = diagnosed = register.diagnosed()
+        self._library, self._rows, self._parsed = library, numbering.rows, parsed
+        self._diagnosed = diagnosed = numbering.diagnosed()
         self._undiagnosed_reports = np.flatnonzero(
-            register.with_report[: len(diagnosed)] & ~diagnosed
+            numbering.with_report[: len(diagnosed)] & ~diagnosed
         )
         self._text_model, self._progress = text_model, progress
 
@@ -82,7 +82,7 @@ class Snapshot:
 
     @cached_property
     def numbers(self) -> list[int]:
-        """The register's number for each place in the roster."""
+        """Each case's number in the `CaseNumbering`, by its place in `case_order`."""
         return sorted(np.flatnonzero(self._diagnosed).tolist(), key=lambda n: self._rows[n].case_id)
 
     @cached_property
@@ -91,23 +91,23 @@ class Snapshot:
         return {number: place for place, number in enumerate(self.numbers)}
 
     @cached_property
-    def roster(self) -> Roster:
-        return Roster(self._parsed.cases(self.numbers))
+    def case_order(self) -> CaseOrder:
+        return CaseOrder(self._parsed.cases(self.numbers))
 
-    def by_number(self, side: Side) -> Side:
-        """The same side, from the roster's order to the register's."""
+    def by_number(self, side: SideScores) -> SideScores:
+        """The same side, by the cases' numbers and not by their places in `case_order`."""
         scores, likeness = np.full((2, len(self._diagnosed)), np.nan, np.float32)
         scores[self.numbers], likeness[self.numbers] = side.scores, side.likeness
-        return Side(scores, likeness, side.shares)
+        return SideScores(scores, likeness, side.shares)
 
     @cached_property
-    def reports(self) -> ReportSides:
+    def reports(self) -> ReportScorer:
         library, model = self._library, None
         if self._text_model:
             model = TextModel.load(library.models_folder / self._text_model)
             model = model.under_present_names(library)
         reports = list(filter(None, self._parsed.reports(self.numbers, self.rules)))
-        return ReportSides(self.roster, reports, self.rules, model, library.reports.texts)
+        return ReportScorer(self.case_order, reports, self.rules, model, library.reports.texts)
 
     def categories(self, numbers: Sequence[int]) -> list[Mapping[str, str]]:
         """A case with no report may still have been given values."""

@@ -9,18 +9,18 @@ import numpy as np
 from napari_shir.engine.model_vote import Vote
 from napari_shir.engine.queries import Query
 from napari_shir.engine.serving import Scope, Serving
-from napari_shir.engine.snapshot import Snapshot
+from napari_shir.engine.snapshot import CaseSnapshot
+from napari_shir.options import METHODS, SearchOptions
 from napari_shir.reports.analysis import analyse
-from napari_shir.search.fusion import Side
-from napari_shir.search.overlap import Mask
-from napari_shir.search_options import METHODS, SearchOptions
+from napari_shir.search.fusion import SideScores
+from napari_shir.search.text.term_overlap import Mask
 
 
 @dataclass(frozen=True)
 class AskedText:
-    """All that an answer takes from the query's text. Its arrays are in the roster's order."""
+    """All that an answer takes from the query's text. Its arrays follow the `CaseOrder`."""
 
-    side: Side | None = None
+    side: SideScores | None = None
     is_trained: bool = False
     vote: Vote | None = None  # where a model gave shares
     notes: Sequence[str] = ()
@@ -29,7 +29,7 @@ class AskedText:
 
 
 def ask_text(
-    serving: Serving, snapshot: Snapshot, query: Query, scope: Scope, options: SearchOptions
+    serving: Serving, snapshot: CaseSnapshot, query: Query, scope: Scope, options: SearchOptions
 ) -> AskedText:
     """It has no side where there is nothing to compare, and a note then says why."""
     if not (query.text and (compared := METHODS[options.method].text)):

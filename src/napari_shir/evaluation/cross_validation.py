@@ -12,22 +12,22 @@ import numpy as np
 from napari_shir.atomic import staged_outside
 from napari_shir.errors import ModelError, ShirError
 from napari_shir.evaluation import trec_files
-from napari_shir.evaluation.methods import CHANCE, Contest, answer_of, shuffled
-from napari_shir.evaluation.outcomes import Outcome, judge
+from napari_shir.evaluation.dataset import groups_by_column, load_dataset
+from napari_shir.evaluation.methods import CHANCE, FoldMethods, answer_of, shuffled
+from napari_shir.evaluation.query_results import QueryResult, judge
 from napari_shir.evaluation.report_methods import ReportFold, fused_methods, report_contest
 from napari_shir.evaluation.slide_methods import SlideFold, fit_slides, fold_indexes, patch_method
-from napari_shir.evaluation.subjects import groups_by_column, load_subjects
 from napari_shir.evaluation.summary import Evaluation, summarise
 from napari_shir.library import Case, Library
 from napari_shir.library.erasure.schedule import postponing_erasure
-from napari_shir.library.model_files import dated_name
+from napari_shir.library.models.files import dated_name
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.splits import assign_folds
+from napari_shir.options import KEPT_PATCHES, SAMPLED_PATCHES, SearchOptions
 from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ArchiveIndex
-from napari_shir.search.fusion import Roster
-from napari_shir.search_options import KEPT_PATCHES, SAMPLED_PATCHES, SearchOptions
-from napari_shir.training.examples import ExampleSource
+from napari_shir.search.fusion import CaseOrder
+from napari_shir.training.data.examples import ExampleSource
 from napari_shir.training.fitting import require_labels
 from napari_shir.training.job import TrainOptions, model_in_use, starting_basis
 from napari_shir.training.recipes import recipe_named
@@ -58,30 +58,28 @@ def evaluate(library: Library, options: EvaluateOptions, progress: Progress) -> 
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ShirError(f"{folder} is not empty. Give a new folder for the results.")
     with postponing_erasure(library), staged_outside(folder) as results:
-        run = _Run(library, options, progress)
+        run = _EvaluationRun(library, options, progress)
         results.mkdir()
         run.do_folds(results)
         evaluation = run.summary(folder)
         (results / "results.json").write_text(evaluation.model_dump_json(indent=2), "utf-8")
         from napari_shir.evaluation.report import write_report  # matplotlib is slow to import
 
-        write_report(
-            results / "report.html", evaluation, run.outcomes[run.main], run.subjects.paths
-        )
+        write_report(results / "report.html", evaluation, run.outcomes[run.main], run.dataset.paths)
     return evaluation
 
 
-class _Run:
+class _EvaluationRun:
     def __init__(self, library: Library, options: EvaluateOptions, progress: Progress) -> None:
         SearchOptions(sampled_patches=options.sampled_patches, kept_patches=options.kept_patches)
         self._library, self._options, self._progress = library, options, progress
-        self.subjects = subjects = load_subjects(library, options.relevance, progress)
-        require_labels(subjects.cases)
-        self._groups = groups_by_column(subjects.cases, options.exclude_same)
-        self._fold_of = assign_folds(subjects.cases)
+        self.dataset = dataset = load_dataset(library, options.relevance, progress)
+        require_labels(dataset.cases)
+        self._groups = groups_by_column(dataset.cases, options.exclude_same)
+        self._fold_of = assign_folds(dataset.cases)
         self.folds = sorted(set(self._fold_of.values()))
-        has_slides = self._can_train([path.case for path in subjects.paths])
-        has_reports = self._can_train([report.case for report in subjects.corpus.reports.values()])
+        has_slides = self._can_train([path.case for path in dataset.paths])
+        has_reports = self._can_train([report.case for report in dataset.corpus.reports.values()])
         if not has_slides and not has_reports:
             raise ModelError(
                 "Without one of the folds, fewer than two diagnoses are left to train on. "
@@ -92,13 +90,15 @@ class _Run:
         self._start = (
             starting_basis(library, settings, model_in_use(library)) if has_slides else None
         )
-        self._masked = subjects.corpus.masked() if has_reports else None
-        self.outcomes: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+        self._masked = dataset.corpus.masked() if has_reports else None
+        self.outcomes: dict[str, dict[str, list[QueryResult]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         self._scales: dict[str, float] = {}
         self._problems: dict[str, None] = {}
 
     def do_folds(self, results: Path) -> None:
-        cases = self.subjects.cases
+        cases = self.dataset.cases
         indexes: Iterator[ArchiveIndex | None] = repeat(None)
         with ExitStack() as stack:
             if self._start:
@@ -114,44 +114,44 @@ class _Run:
                 self._do_fold(number, fold, next(indexes), results)
 
     def _archive(self, fold: str) -> list[Case]:
-        return [case for case in self.subjects.cases if self._fold_of[case.case_id] != fold]
+        return [case for case in self.dataset.cases if self._fold_of[case.case_id] != fold]
 
     def _do_fold(self, number: int, fold: str, index: ArchiveIndex | None, results: Path) -> None:
         def progress(stage: str, done: int, total: int) -> None:
             self._progress(f"Fold {number} of {len(self.folds)}: {stage}", done, total)
 
-        options, cases = self._options, self.subjects.cases
-        roster = Roster(self._archive(fold))
+        options, cases = self._options, self.dataset.cases
+        case_order = CaseOrder(self._archive(fold))
         queries = [case for case in cases if self._fold_of[case.case_id] == fold]
         taken = np.random.default_rng(0).permutation(len(queries))[:MAX_QUERIES_PER_FOLD]
         queries = [queries[position] for position in sorted(taken.tolist())]
         contests, slides = {}, None
         if self._start and index:
             training, asking = (
-                [path for path in self.subjects.paths if path.case.case_id in ids]
-                for ids in map(_ids, (roster.cases, queries))
+                [path for path in self.dataset.paths if path.case.case_id in ids]
+                for ids in map(_ids, (case_order.cases, queries))
             )
             recipe, source = recipe_named(options.recipe), ExampleSource(self._library, progress)
-            slides = fit_slides(index, self._start, recipe, roster, training, asking, source)
+            slides = fit_slides(index, self._start, recipe, case_order, training, asking, source)
             contests[SLIDES], self._scales[fold] = slides.contest, slides.model.scale
             self._problems |= slides.source.problems
             if options.keep_models:
                 replace(slides.model, name=f"fold-{number}").save(results / "models")
         if self._masked:
             plain, masked = (
-                ReportFold(corpus, roster, slides.trial if slides else None, progress)
-                for corpus in (self.subjects.corpus, self._masked)
+                ReportFold(corpus, case_order, slides.trial if slides else None, progress)
+                for corpus in (self.dataset.corpus, self._masked)
             )
             asked = [case for case in queries if case.case_id in self._masked.reports]
             contests[REPORTS] = report_contest(options.recipe, plain, masked, asked)
             if slides:
-                contests[FUSED] = self._fused(slides, plain, masked, roster, progress)
+                contests[FUSED] = self._fused(slides, plain, masked, case_order, progress)
             if options.keep_models and plain.model:
                 replace(plain.model, name=f"fold-{number}-reports").save(results / "models")
         for section, contest in contests.items():
             folder = results if section == self.main else results / section
             for query in contest.queries:
-                for method, outcome in self._ask(query, fold, contest, roster, folder).items():
+                for method, outcome in self._ask(query, fold, contest, case_order, folder).items():
                     self.outcomes[section][method].append(outcome)
 
     def summary(self, folder: Path) -> Evaluation:
@@ -160,9 +160,9 @@ class _Run:
         sections = {name: summarise(own) for name, own in self.outcomes.items()}
         main = sections.pop(self.main)
         notes = [*main.notes]
-        if main.queries < len(self.subjects.cases):
+        if main.queries < len(self.dataset.cases):
             notes.append(
-                f"Of {len(self.subjects.cases):,} cases, {main.queries:,} were queries: those with "
+                f"Of {len(self.dataset.cases):,} cases, {main.queries:,} were queries: those with "
                 f"usable {self.main}, and at most {MAX_QUERIES_PER_FOLD} a fold."
             )
         own = self.outcomes[self.main][self._options.recipe]
@@ -199,30 +199,32 @@ class _Run:
         slides: SlideFold,
         plain: ReportFold,
         masked: ReportFold,
-        roster: Roster,
+        case_order: CaseOrder,
         progress: Progress,
-    ) -> Contest:
+    ) -> FoldMethods:
         """Among the cases that have both sides, so that every method ranks the same ones."""
         options, patches = self._options, None
         queries, candidates = (
-            [case for case in cases if case.case_id in self.subjects.corpus.reports]
+            [case for case in cases if case.case_id in self.dataset.corpus.reports]
             for cases in (slides.contest.queries, slides.contest.candidates)
         )
         if options.patches:
             library, counts = self._library, (options.sampled_patches, options.kept_patches)
-            patches = patch_method(slides, roster, queries, candidates, library, counts, progress)
+            patches = patch_method(
+                slides, case_order, queries, candidates, library, counts, progress
+            )
         image = slides.contest.methods[options.recipe]
         methods = fused_methods(options.recipe, image, patches, plain, masked)
-        return Contest(methods, queries, candidates)
+        return FoldMethods(methods, queries, candidates)
 
     def _ask(
-        self, query: Case, fold: str, contest: Contest, roster: Roster, folder: Path
-    ) -> dict[str, Outcome]:
+        self, query: Case, fold: str, contest: FoldMethods, case_order: CaseOrder, folder: Path
+    ) -> dict[str, QueryResult]:
         own = self._groups[query.case_id]
         candidates = [c for c in contest.candidates if own.isdisjoint(self._groups[c.case_id])]
         allowed = _ids(candidates)
         answers = {
-            name: answer_of(method(query), roster, allowed)
+            name: answer_of(method(query), case_order, allowed)
             for name, method in contest.methods.items()
         }
         folder.mkdir(exist_ok=True)

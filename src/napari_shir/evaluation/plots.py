@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from napari_shir.evaluation.methods import CHANCE, COSINE, PROBE, UNTRAINED
-from napari_shir.evaluation.outcomes import Outcome
+from napari_shir.evaluation.query_results import QueryResult
 from napari_shir.metrics.calibration import confidence_bins
 from napari_shir.metrics.retrieval import RECALLS
 
@@ -45,7 +45,7 @@ def precision_recall(curves: Mapping[str, Sequence[float]]) -> bytes:
     return _png(figure)
 
 
-def reliability(outcomes: Mapping[str, Sequence[Outcome]]) -> bytes:
+def reliability(outcomes: Mapping[str, Sequence[QueryResult]]) -> bytes:
     """A dot for each tenth of the range of shares, its area by how many queries fell there."""
     figure, axes = _axes("Share of the leading diagnosis", "How often it was right")
     axes.plot([0, 1], [0, 1], label="calibrated", **_STYLES[CHANCE])

@@ -13,10 +13,10 @@ from PIL import Image
 from napari_shir.errors import SlideError
 from napari_shir.evaluation import plots
 from napari_shir.evaluation.methods import PROBE
-from napari_shir.evaluation.outcomes import is_relevant
+from napari_shir.evaluation.query_results import is_relevant
 from napari_shir.evaluation.summary import METRICS, Comparison, Evaluation, Outcomes
 from napari_shir.library import Case
-from napari_shir.library.archive import ArchivePath
+from napari_shir.library.cases.archive import ArchivePath
 from napari_shir.slides import Region
 from napari_shir.wording import DISCLAIMER
 

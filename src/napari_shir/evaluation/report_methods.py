@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from scipy.special import softmax
 
 from napari_shir.evaluation.masking import mask_answers
-from napari_shir.evaluation.methods import COSINE, PROBE, UNTRAINED, Contest
+from napari_shir.evaluation.methods import COSINE, PROBE, UNTRAINED, FoldMethods
 from napari_shir.library import Case
 from napari_shir.metrics.precision import labels_of
 from napari_shir.progress import Progress
@@ -15,18 +15,18 @@ from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import (
     EVEN_TEXT_WEIGHT,
     PAPER_TEXT_WEIGHT,
-    Roster,
+    CaseOrder,
     fuse_ranks,
     fuse_scores,
 )
-from napari_shir.search.report_cache import CaseReport
-from napari_shir.search.sides import ReportSides
-from napari_shir.search.text_model import TextModel
-from napari_shir.training.baselines import posterior_method
+from napari_shir.search.scorers import ReportScorer
+from napari_shir.search.text.report_cache import AnalysedReport
+from napari_shir.search.text.text_model import TextModel
 from napari_shir.training.fitting import Trial
 from napari_shir.training.fusion_weights import Fuse, with_validated_weights
 from napari_shir.training.text_training import can_learn, fit_linear, fit_text_model
-from napari_shir.training.validation import Method
+from napari_shir.training.validation.baselines import posterior_method
+from napari_shir.training.validation.rankings import Method
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Corpus:
 
     rules: Rules
     texts: Mapping[str, str]
-    reports: dict[str, CaseReport]
+    reports: dict[str, AnalysedReport]
 
     def masked(self) -> "Corpus":
         labels = labels_of(report.case for report in self.reports.values())
@@ -48,25 +48,25 @@ class Corpus:
 
 
 class ReportFold:
-    """The roster's reports are the archive, and all that is learned from."""
+    """The `CaseOrder`'s reports are the archive, and all that is learned from."""
 
     def __init__(
-        self, corpus: Corpus, roster: Roster, trial: Trial | None, progress: Progress
+        self, corpus: Corpus, case_order: CaseOrder, trial: Trial | None, progress: Progress
     ) -> None:
-        self._corpus, self._roster = corpus, roster
+        self._corpus, self._case_order = corpus, case_order
         self.archive = [
-            corpus.reports[c.case_id] for c in roster.cases if c.case_id in corpus.reports
+            corpus.reports[c.case_id] for c in case_order.cases if c.case_id in corpus.reports
         ]
         self.model: TextModel | None = None
         if can_learn(self.archive):
             fitted = fit_text_model(self.archive, corpus.rules, progress).model
             self.model = with_validated_weights(fitted, trial, self.archive, corpus.rules)
-        self._sides = ReportSides(
-            roster, self.archive, corpus.rules, self.model, lambda ids: dict(corpus.texts)
+        self._sides = ReportScorer(
+            case_order, self.archive, corpus.rules, self.model, lambda ids: dict(corpus.texts)
         )
 
     def method(self, name: str) -> Method:
-        """`name` is a method of `ReportSides`."""
+        """`name` is a method of `ReportScorer`."""
         if name == "doc2vec":
             return lambda case: self._sides.doc2vec(self._corpus.texts[case.case_id])
         rank = getattr(self._sides, name)
@@ -78,7 +78,7 @@ class ReportFold:
         model = fit_linear(self.archive, labels_of(cases), findings={})
         analyses = [self._corpus.reports[case.case_id].analysis for case in (*cases, *queries)]
         posteriors = softmax(model.logits(analyses), axis=1)
-        return posterior_method(self._roster, cases, queries, posteriors, model.card.labels)
+        return posterior_method(self._case_order, cases, queries, posteriors, model.card.labels)
 
     def fused(self, image: Method) -> Method:
         weight = self.model.card.score_text_weight if self.model else EVEN_TEXT_WEIGHT
@@ -93,19 +93,19 @@ class ReportFold:
 
     def _fusing(self, fuse: Fuse, image: Method, name: str, weight: float) -> Method:
         text = self.method(name)
-        return lambda case: fuse(self._roster, image(case), text(case), weight)
+        return lambda case: fuse(self._case_order, image(case), text(case), weight)
 
 
 def report_contest(
     name: str, plain: ReportFold, masked: ReportFold, queries: list[Case]
-) -> Contest:
+) -> FoldMethods:
     methods = {
         name: plain.method("default"),
         f"{name}-masked": masked.method("default"),
         **{other: plain.method(other) for other in (UNTRAINED, "doc2vec", "categories", COSINE)},
         PROBE: plain.probe(queries),
     }
-    return Contest(methods, queries, [report.case for report in plain.archive])
+    return FoldMethods(methods, queries, [report.case for report in plain.archive])
 
 
 def fused_methods(

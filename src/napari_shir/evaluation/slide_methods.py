@@ -9,32 +9,37 @@ import numpy as np
 
 from napari_shir.atomic import scratch_folder
 from napari_shir.errors import SlideError
-from napari_shir.evaluation.methods import COSINE, PROBE, UNTRAINED, Contest
+from napari_shir.evaluation.methods import COSINE, PROBE, UNTRAINED, FoldMethods
 from napari_shir.indexing.patches import PatchCoder, patch_scale
 from napari_shir.indexing.tissue import scratch_indexes
 from napari_shir.library import Case, Library
-from napari_shir.library.archive import ArchivePath, case_slides
-from napari_shir.model.encoder import Encoder
+from napari_shir.library.cases.archive import ArchivePath, case_slides
+from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ArchiveIndex
-from napari_shir.search.fusion import Roster
+from napari_shir.search.fusion import CaseOrder
+from napari_shir.search.numbering import CaseNumbering
 from napari_shir.search.ranking import CaseIndex
-from napari_shir.search.register import Register
-from napari_shir.search.sides import PathSides
-from napari_shir.training.baselines import baseline_rankings
-from napari_shir.training.examples import Example, ExampleSource
-from napari_shir.training.fitting import Basis, Fitted, Trial, fit_model, settle_basis
+from napari_shir.search.scorers import PathScorer
+from napari_shir.training.data.examples import Example, ExampleSource
+from napari_shir.training.data.whole_slides import with_fields
+from napari_shir.training.fitting import Fitted, ModelBasis, Trial, fit_model, settle_basis
 from napari_shir.training.recipes import Recipe
-from napari_shir.training.validation import Method, code_cases, model_ranking, untrained_ranking
-from napari_shir.training.whole_slides import with_fields
+from napari_shir.training.validation.baselines import baseline_rankings
+from napari_shir.training.validation.rankings import (
+    Method,
+    code_cases,
+    model_ranking,
+    untrained_ranking,
+)
 
 
 @dataclass(frozen=True)
 class SlideFold:
     """A fold's model, and the methods that it is compared with."""
 
-    contest: Contest
+    contest: FoldMethods
     model: TrainedModel
     trial: Trial | None
     source: ExampleSource
@@ -52,7 +57,10 @@ def fold_indexes(
 
     They come one at a time, so that one fold's vectors are in memory at once.
     """
-    slides, register = case_slides(library), Register(library, {c.case_id: c.labels for c in cases})
+    slides, numbering = (
+        case_slides(library),
+        CaseNumbering(library, {c.case_id: c.labels for c in cases}),
+    )
     fitted_on = [[slide for key in sorted(ids) for slide in slides[key]] for ids in archives]
     every = [slide for case in cases for slide in slides[case.case_id]]
     runtime = partial(source.runtime, encoder)
@@ -61,7 +69,7 @@ def fold_indexes(
 
         def indexes() -> Iterator[ArchiveIndex]:
             for generation, ids in zip(made, archives, strict=True):
-                index = ArchiveIndex(library, generation, register, scaled_on=ids)
+                index = ArchiveIndex(library, generation, numbering, scaled_on=ids)
                 index.sync()
                 yield index
 
@@ -71,7 +79,7 @@ def fold_indexes(
 @contextmanager
 def trained_fold(
     index: ArchiveIndex,
-    start: Basis,
+    start: ModelBasis,
     recipe: Recipe,
     training: Sequence[ArchivePath],
     asking: Sequence[ArchivePath],
@@ -94,9 +102,9 @@ def trained_fold(
 
 def fit_slides(
     index: ArchiveIndex,
-    start: Basis,
+    start: ModelBasis,
     recipe: Recipe,
-    roster: Roster,
+    case_order: CaseOrder,
     training: Sequence[ArchivePath],
     asking: Sequence[ArchivePath],
     source: ExampleSource,
@@ -105,7 +113,7 @@ def fit_slides(
     with trained_fold(index, start, recipe, training, asking, source) as (fitted, asked):
         model, progress = fitted.model, source.progress
         coded = code_cases(model, asked, "Scoring", progress)
-        trained = model_ranking(model, index, roster, coded, fitted.examples, progress)
+        trained = model_ranking(model, index, case_order, coded, fitted.examples, progress)
 
     def untrained(paths: Sequence[ArchivePath], among: Sequence[Case]) -> list[Example]:
         """Only the cases that every method can rank."""
@@ -119,20 +127,20 @@ def fit_slides(
 
     queries = untrained(asking, trained.queries)
     archive = untrained(training, [example.case for example in fitted.examples])
-    cosine, probe = baseline_rankings(model.pretrained, roster, queries, archive)
+    cosine, probe = baseline_rankings(model.pretrained, case_order, queries, archive)
     methods = {
         recipe.name: trained.side,
-        UNTRAINED: untrained_ranking(index, roster, queries).side,
+        UNTRAINED: untrained_ranking(index, case_order, queries).side,
         COSINE: cosine.side,
         PROBE: probe.side,
     }
-    contest = Contest(methods, cosine.queries, [example.case for example in archive])
+    contest = FoldMethods(methods, cosine.queries, [example.case for example in archive])
     return SlideFold(contest, model, fitted.trial, source)
 
 
 def patch_method(
     fold: SlideFold,
-    roster: Roster,
+    case_order: CaseOrder,
     queries: Sequence[Case],
     candidates: Sequence[Case],
     library: Library,
@@ -152,6 +160,6 @@ def patch_method(
                 if (vector := coder.vector(slides[case.case_id])) is not None:
                     vectors[number] = vector
             progress("Encoding patches", number + 1, len(cases))
-    sides = PathSides(roster, CaseIndex(candidates, vectors[: len(candidates)]))
+    sides = PathScorer(case_order, CaseIndex(candidates, vectors[: len(candidates)]))
     vector_of = dict(zip((case.case_id for case in cases), vectors, strict=True))
     return lambda case: sides.side(vector_of[case.case_id])

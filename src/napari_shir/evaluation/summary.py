@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from napari_shir.evaluation.methods import PROBE
-from napari_shir.evaluation.outcomes import Outcome
+from napari_shir.evaluation.query_results import QueryResult
 from napari_shir.metrics.bootstrap import interval, resample_patients
 from napari_shir.metrics.calibration import calibration_error
 from napari_shir.metrics.precision import labels_of
@@ -19,10 +19,12 @@ METRICS = (*RETRIEVAL_METRICS, "top-1", "top-3", "ECE")
 
 Scores = dict[str, float]
 Intervals = dict[str, tuple[float, float]]
-Outcomes = Mapping[str, Sequence[Outcome]]  # by method, the model first; the same queries in each
+Outcomes = Mapping[
+    str, Sequence[QueryResult]
+]  # by method, the model first; the same queries in each
 
 
-class Part(BaseModel, frozen=True):
+class QueryGroup(BaseModel, frozen=True):
     """The queries of one label, or of one fold."""
 
     queries: int
@@ -38,8 +40,8 @@ class Comparison(BaseModel, frozen=True):
     intervals: dict[str, Intervals]  # 95%, by method and metric
     gain_over_probe: Intervals  # of the model, paired by patient; empty where there is no probe
     precision_at_recall: dict[str, list[float]]  # at recalls of 0, 0.1, … 1
-    classes: dict[str, Part]
-    folds: dict[str, Part]
+    classes: dict[str, QueryGroup]
+    folds: dict[str, QueryGroup]
     notes: list[str]
 
 
@@ -68,13 +70,13 @@ def summarise(outcomes: Outcomes) -> Comparison:
         for method, own in outcomes.items()
     }
 
-    def part(chosen: Sequence[bool]) -> Part:
+    def part(chosen: Sequence[bool]) -> QueryGroup:
         weights = np.array([chosen], np.float64)
         methods = {
             method: {metric: _measure(own, metric, weights)[0] for metric in METRICS}
             for method, own in outcomes.items()
         }
-        return Part(queries=sum(chosen), methods=methods)
+        return QueryGroup(queries=sum(chosen), methods=methods)
 
     labels, folds = labels_of(q.case for q in queries), sorted({q.fold for q in queries})
     notes = []
@@ -105,7 +107,9 @@ def summarise(outcomes: Outcomes) -> Comparison:
     )
 
 
-def _measure(outcomes: Sequence[Outcome], metric: str, weights: NDArray[np.float64]) -> list[float]:
+def _measure(
+    outcomes: Sequence[QueryResult], metric: str, weights: NDArray[np.float64]
+) -> list[float]:
     if metric != "ECE":
         return average(metric, np.array([outcome.scores[metric] for outcome in outcomes]), weights)
     confidence = np.array([outcome.confidence for outcome in outcomes])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from napari_shir.evaluation.outcomes import is_relevant
+from napari_shir.evaluation.query_results import is_relevant
 from napari_shir.library import Case
 from napari_shir.search.ranking import Hit
 

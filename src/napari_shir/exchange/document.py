@@ -5,6 +5,7 @@ A change that an older reader would misread needs the next `VERSION`.
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -12,7 +13,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from napari_shir.errors import ShirError, TableError
-from napari_shir.library.sheet import MAX_TABLE_BYTES
+from napari_shir.library.importing.sheet import MAX_TABLE_BYTES
 from napari_shir.paths import DwellRule, Origin, Purpose, View
 from napari_shir.paths.dwell import DEFAULT_DWELL_S, MIN_MAGNIFICATION, REPEAT_OVERLAP
 from napari_shir.paths.journal import ShowingKind
@@ -29,13 +30,13 @@ Name = Annotated[str, Field(min_length=1)]
 Ring = Annotated[list[tuple[float, float]], Field(min_length=4)]
 
 
-class _Part(BaseModel):
+class _DocumentPart(BaseModel):
     model_config = ConfigDict(
         frozen=True, from_attributes=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
 
-class Rule(_Part):
+class Rule(_DocumentPart):
     """How camera samples become views."""
 
     dwell_s: Annotated[float, Field(ge=0, le=3600)] = DEFAULT_DWELL_S
@@ -55,7 +56,7 @@ class Rule(_Part):
         return DwellRule(self.dwell_s, self.min_magnification, self.repeat_overlap)
 
 
-class Viewport(_Part):
+class Viewport(_DocumentPart):
     """A rectangle in full-resolution pixels, counted from the slide's bounds."""
 
     slide_id: Count
@@ -80,7 +81,7 @@ class ExportedView(Viewport):
     note: str = ""
 
 
-class ExportedSample(_Part):
+class ExportedSample(_DocumentPart):
     """The camera, from this moment until the next sample."""
 
     time_s: float
@@ -95,19 +96,19 @@ class ExportedSample(_Part):
     """The reader did not move here themselves."""
 
 
-class ExportedMatch(_Part):
+class ExportedMatch(_DocumentPart):
     case_id: str
     score: float
 
 
-class ExportedDiagnosis(_Part):
+class ExportedDiagnosis(_DocumentPart):
     label: str
     share: float | None = None
     """Null where neighbours were only counted."""
     count: Count
 
 
-class ExportedShowing(_Part):
+class ExportedShowing(_DocumentPart):
     """Recommendations, as they came on the screen."""
 
     at: AwareDatetime
@@ -119,7 +120,7 @@ class ExportedShowing(_Part):
     differential: list[ExportedDiagnosis] = []
 
 
-class ExportedVerdict(_Part):
+class ExportedVerdict(_DocumentPart):
     """A reader's word on one match."""
 
     case_id: str
@@ -130,7 +131,7 @@ class ExportedVerdict(_Part):
     """On the match's slide, if that is in this file."""
 
 
-class ExportedPath(_Part):
+class ExportedPath(_DocumentPart):
     uid: Name
     """The same in every export, and in every library that imports it."""
     origin: Origin
@@ -157,14 +158,14 @@ class ExportedPath(_Part):
         return min(filter(None, times), default=None)
 
 
-class ExportedOutline(_Part):
+class ExportedOutline(_DocumentPart):
     rings: Annotated[list[Ring], Field(min_length=1)]
     """Closed rings of x and y: the outer one, then its holes."""
     label: str | None = None
     name: str = ""
 
 
-class ExportedSlide(_Part):
+class ExportedSlide(_DocumentPart):
     id: Count
     """What views call it, within this file."""
     name: str
@@ -181,7 +182,7 @@ class ExportedSlide(_Part):
     outlines: list[ExportedOutline] = []
 
 
-class ExportedCase(_Part):
+class ExportedCase(_DocumentPart):
     case_id: Name
     patient_id: Name
     labels: list[str] = []
@@ -189,7 +190,7 @@ class ExportedCase(_Part):
     columns: dict[str, str] = {}
 
 
-class Document(_Part):
+class Document(_DocumentPart):
     """Browsing paths, with their slides and cases."""
 
     model_config = ConfigDict(title="napari-shir paths")
@@ -267,3 +268,14 @@ def first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     place, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
     return f"{place}: {cause}" if place else cause
+
+
+@dataclass(frozen=True)
+class ExchangeResult:
+    """What an export or an import did."""
+
+    summary: str
+    paths: int  # written, or added
+    views: int
+    notes: tuple[str, ...] = ()  # what was left out or decided, and how to change that
+    missing_slides: tuple[str, ...] = ()  # every one; a note names the first few

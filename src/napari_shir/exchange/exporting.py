@@ -10,11 +10,10 @@ from pathlib import Path
 from napari_shir.atomic import staged_outside
 from napari_shir.errors import ShirError
 from napari_shir.exchange.dataset import DEFAULT_CROP_PX, MAX_CROP_PX, MIN_CROP_PX, write_dataset
-from napari_shir.exchange.document import FORMAT, Document, write_document
-from napari_shir.exchange.gathering import Selection, chosen_slides, gather
+from napari_shir.exchange.document import FORMAT, Document, ExchangeResult, write_document
 from napari_shir.exchange.geojson import features_by_slide, write_features
-from napari_shir.exchange.outcome import Outcome
 from napari_shir.exchange.pseudonyms import Pseudonyms, with_pseudonyms, without_free_text
+from napari_shir.exchange.selection import Selection, build_document, chosen_slides
 from napari_shir.exchange.tables import TABLES, write_table
 from napari_shir.library import Library
 from napari_shir.progress import Progress, no_progress
@@ -44,13 +43,15 @@ class _Job:
     progress: Progress
     notes: list[str]
 
-    def outcome(self, paths: int | None = None, views: int | None = None, of: str = "") -> Outcome:
+    def outcome(
+        self, paths: int | None = None, views: int | None = None, of: str = ""
+    ) -> ExchangeResult:
         paths = paths or len(self.document.paths)
         views = views or sum(len(path.views) for path in self.document.paths)
         names = "with pseudonyms" if self.document.pseudonymised else "with identifiers"
         what = of or counted(views, "view")
         summary = f"Wrote {what} of {counted(paths, 'path')} to {self.out}, {names}."
-        return Outcome(summary, paths, views, tuple(self.notes))
+        return ExchangeResult(summary, paths, views, tuple(self.notes))
 
 
 def export_paths(
@@ -59,11 +60,11 @@ def export_paths(
     selection: Selection = Selection(),  # noqa: B008  (frozen)
     options: ExportOptions = ExportOptions(),
     progress: Progress = no_progress,
-) -> Outcome:
+) -> ExchangeResult:
     """`out` ends in .json, .csv or .geojson, or has no suffix for a folder of crops."""
     out = Path(out).absolute()
     _check_request(out, options)
-    document, notes = gather(library, selection, progress)
+    document, notes = build_document(library, selection, progress)
     if not options.keep_identifiers:
         document = with_pseudonyms(document, Pseudonyms(library))
         if not options.keep_text and (bare := without_free_text(document)) != document:
@@ -119,13 +120,13 @@ def _slides_folder(out: Path) -> Path:
     return out.with_name(f"{out.stem}-slides")
 
 
-def _write_json(job: _Job) -> Outcome:
+def _write_json(job: _Job) -> ExchangeResult:
     with staged_outside(job.out) as file:
         write_document(job.document, file)
     return job.outcome()
 
 
-def _write_csv(job: _Job) -> Outcome:
+def _write_csv(job: _Job) -> ExchangeResult:
     table = job.options.table
     with staged_outside(job.out) as file:
         if not (count := write_table(TABLES[table](job.document), file)):
@@ -135,7 +136,7 @@ def _write_csv(job: _Job) -> Outcome:
     )
 
 
-def _write_geojson(job: _Job) -> Outcome:
+def _write_geojson(job: _Job) -> ExchangeResult:
     # Unlike the other forms, this one cuts a path that goes on to another slide.
     chosen = chosen_slides(job.library, job.library.slides(), job.selection)
     by_slide = {
@@ -160,7 +161,7 @@ def _write_geojson(job: _Job) -> Outcome:
     return job.outcome(views=sum(v.slide_id in chosen for p in job.document.paths for v in p.views))
 
 
-def _write_dataset(job: _Job) -> Outcome:
+def _write_dataset(job: _Job) -> ExchangeResult:
     with staged_outside(job.out) as folder:
         rows, problems = write_dataset(
             job.library, job.document, folder, job.options.crop_px, job.progress
@@ -170,7 +171,7 @@ def _write_dataset(job: _Job) -> Outcome:
     return job.outcome(len({row["path_uid"] for row in rows}), len(rows))
 
 
-_WRITERS: dict[str, Callable[[_Job], Outcome]] = {
+_WRITERS: dict[str, Callable[[_Job], ExchangeResult]] = {
     ".json": _write_json,
     ".csv": _write_csv,
     ".geojson": _write_geojson,

@@ -5,15 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_shir.errors import TableError
-from napari_shir.exchange.document import read_document
-from napari_shir.exchange.log_import import LogOptions, store_tracks
-from napari_shir.exchange.log_table import LogLayout, read_tracks
+from napari_shir.exchange.document import ExchangeResult, read_document
+from napari_shir.exchange.logs.qupath_export import read_unbroken_log
+from napari_shir.exchange.logs.storing import LogOptions, store_tracks
+from napari_shir.exchange.logs.table import LogLayout, read_tracks
 from napari_shir.exchange.merging import merge_document
-from napari_shir.exchange.outcome import Outcome
 from napari_shir.exchange.tables import EXPORT_HEADERS, is_export, read_view_table
-from napari_shir.exchange.unbroken_log import read_unbroken_log
-from napari_shir.library.case_table import header_key
-from napari_shir.library.sheet import Sheet, read_sheet
+from napari_shir.library.importing.case_table import header_key
+from napari_shir.library.importing.sheet import Sheet, read_sheet
 from napari_shir.progress import Progress, no_progress
 
 _JSON_SUFFIXES = (".json", ".geojson")
@@ -24,7 +23,7 @@ _UNBROKEN = (
 
 
 @dataclass(frozen=True)
-class Preview:
+class FilePreview:
     """What a file is, for a form that asks only what it must."""
 
     is_log: bool
@@ -32,13 +31,13 @@ class Preview:
     columns: dict[str, str] = field(default_factory=dict)  # the fields that were recognised
 
 
-def preview(file: Path) -> Preview:
+def preview(file: Path) -> FilePreview:
     file = _existing(file)
     if file.suffix.lower() in _JSON_SUFFIXES:
-        return Preview(is_log=False)
+        return FilePreview(is_log=False)
     header = (read_unbroken_log(file) or _read_table(file, LogLayout())).header
     columns = {name: header[at] for name, at in LogLayout().positions(header).items()}
-    return Preview(not is_export(header), [name for name in header if name], columns)
+    return FilePreview(not is_export(header), [name for name in header if name], columns)
 
 
 def import_paths(
@@ -47,7 +46,7 @@ def import_paths(
     slide_folder: Path | None = None,
     log: LogOptions | None = None,
     progress: Progress = no_progress,
-) -> Outcome:
+) -> ExchangeResult:
     """Add an export or a log to the library in `root`, which is made if it is new.
 
     An export's slides are sought in the library and under `slide_folder`. A log needs `log`.

@@ -8,11 +8,11 @@ from pathlib import Path
 from napari_shir.errors import ShirError, TableError
 from napari_shir.exchange.document import Document, ExportedCase
 from napari_shir.library import Case, SlideRecord
-from napari_shir.library.conflicts import unused_id
-from napari_shir.library.entries import CaseEntry
-from napari_shir.library.intake import IncomingCase, IncomingSlide
+from napari_shir.library.importing.conflicts import unused_id
+from napari_shir.library.importing.entries import CaseEntry
+from napari_shir.library.importing.opening import IncomingCase, IncomingSlide
+from napari_shir.library.importing.stored_cases import StoredCases
 from napari_shir.library.records import is_encodable_stain, patient_key
-from napari_shir.library.stored_cases import StoredCases
 from napari_shir.paths import propose_views
 from napari_shir.progress import Progress
 from napari_shir.slides import describe_slide, find_slides

@@ -6,19 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_shir.errors import LibraryError
-from napari_shir.exchange.document import Document, ExportedPath, ExportedSlide, Viewport
+from napari_shir.exchange.document import (
+    Document,
+    ExchangeResult,
+    ExportedPath,
+    ExportedSlide,
+    Viewport,
+)
 from napari_shir.exchange.locating import incoming_cases, open_new_slides, same_cases
-from napari_shir.exchange.outcome import Outcome, listing
 from napari_shir.library import Case, ImportSummary, Library, SlideRecord
-from napari_shir.library.catalogue import mark_archive_changed
-from napari_shir.library.import_batch import ImportBatch, with_present_labels
-from napari_shir.library.intake import IncomingSlide
+from napari_shir.library.catalogue.database import mark_archive_changed
+from napari_shir.library.catalogue.path_rows import delete_path, find_path
+from napari_shir.library.catalogue.slide_rows import save_slide
+from napari_shir.library.importing.batch import ImportBatch, with_present_labels
+from napari_shir.library.importing.opening import IncomingSlide
+from napari_shir.library.importing.problems import Problems
+from napari_shir.library.importing.stored_cases import StoredCases
 from napari_shir.library.journal import extend_journal, select_journal
-from napari_shir.library.labels import Renames, label_keys
-from napari_shir.library.path_rows import delete_path, find_path
-from napari_shir.library.problems import Problems
-from napari_shir.library.slide_rows import save_slide
-from napari_shir.library.stored_cases import StoredCases
+from napari_shir.library.labels.names import Renames, label_keys
 from napari_shir.paths import (
     BrowsingPath,
     CameraSample,
@@ -32,7 +37,7 @@ from napari_shir.paths import (
 )
 from napari_shir.paths.journal import ShownDiagnosis, ShownMatch
 from napari_shir.progress import Progress
-from napari_shir.wording import counted
+from napari_shir.wording import counted, listing
 
 # What can become of a path that is not added, and how that is said.
 _FATES = {
@@ -46,7 +51,7 @@ _FATES = {
 
 def merge_document(
     root: Path, file: Path, document: Document, folder: Path | None, progress: Progress
-) -> Outcome:
+) -> ExchangeResult:
     existing = Library(root) if Library.exists(root) else None
     known = {slide.fingerprint: slide for slide in (existing.slides() if existing else ())}
     notes: list[str] = []
@@ -91,7 +96,7 @@ def merge_document(
     views = sum(len(path.views) for path in added)
     counts = {"case": brought.added, "path": len(added), "view": views, "outline": outlines}
     summary = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
-    return Outcome(
+    return ExchangeResult(
         f"Added {summary or 'nothing'}.", len(added), views, (*said, *notes), tuple(missing)
     )
 

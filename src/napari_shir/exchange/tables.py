@@ -22,9 +22,9 @@ from napari_shir.exchange.document import (
     checked_document,
     first_fault,
 )
-from napari_shir.library.case_table import header_key
-from napari_shir.library.labels import split_labels
-from napari_shir.library.sheet import Cells, Sheet
+from napari_shir.library.importing.case_table import header_key
+from napari_shir.library.importing.sheet import Cells, Sheet
+from napari_shir.library.labels.names import split_labels
 
 Row = dict[str, object]
 Part = TypeVar("Part", bound=BaseModel)
@@ -159,7 +159,7 @@ def read_view_table(file: Path, sheet: Sheet) -> Document:
             slide = slides.setdefault(slide.fingerprint, slide)
             view = part(ExportedView, cells, _VIEW, slide_id=slide.id)
             path = part(ExportedPath, cells, _PATH, views=[view])
-            order = part(_Order, cells, {"view": "view"}).view
+            order = part(_ViewPosition, cells, {"view": "view"}).view
         except ValidationError as error:
             raise TableError(f"{file}, row {number}: {first_fault(error)}.") from None
         paths.setdefault(path.uid, path)
@@ -179,7 +179,7 @@ def read_view_table(file: Path, sheet: Sheet) -> Document:
     return checked_document(file, content)
 
 
-class _Order(BaseModel):
+class _ViewPosition(BaseModel):
     view: int
 
 

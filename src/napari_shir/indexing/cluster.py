@@ -14,11 +14,11 @@ from cachetools.func import ttl_cache
 from safetensors import SafetensorError
 
 from napari_shir.errors import LibraryError, ModelError, ServerError
-from napari_shir.indexing.worker import Graph, Outcome, Worker
-from napari_shir.library.features import FEATURE_VERSION
-from napari_shir.library.tissue_packs import FORMAT_VERSION
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.runtimes import Runtime, fastest_runtime
+from napari_shir.indexing.worker import Graph, TaskResult, Worker
+from napari_shir.library.embeddings.features import FEATURE_VERSION
+from napari_shir.library.embeddings.tissue_packs import FORMAT_VERSION
+from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.runtime.interface import Runtime, fastest_runtime
 
 _CONNECT_TIMEOUT_S = 10
 _RECOUNT_S = 2
@@ -37,7 +37,7 @@ class Cluster:
     @contextmanager
     def computing(
         self, graph: Graph, runtime: Runtime
-    ) -> Iterator[Callable[[float], tuple[str, Outcome | None]]]:
+    ) -> Iterator[Callable[[float], tuple[str, TaskResult | None]]]:
         """Gives a function that waits for the next task to end, or raises `queue.Empty`.
 
         A task has no outcome if every worker that tried it died, or tried one that it needs.
@@ -58,7 +58,7 @@ class Cluster:
         for future in futures.values():
             future.add_done_callback(ended.put)
 
-        def next_outcome(timeout_s: float) -> tuple[str, Outcome | None]:
+        def next_outcome(timeout_s: float) -> tuple[str, TaskResult | None]:
             with self._connected():
                 future = futures.pop(ended.get(timeout=timeout_s).key)
                 try:
@@ -124,8 +124,11 @@ def connect(address: str, cache_folder: Path) -> Iterator[Cluster]:
 
 
 def _run_on_worker(
-    work: Callable[..., Outcome], encoder_file: Path, versions: tuple[int, ...], *after: Outcome
-) -> Outcome:
+    work: Callable[..., TaskResult],
+    encoder_file: Path,
+    versions: tuple[int, ...],
+    *after: TaskResult,
+) -> TaskResult:
     if versions != _VERSIONS:
         raise ModelError("A worker has another version of napari-shir. Install the same on all.")
     if not encoder_file.exists():

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from napari_shir.model.runtimes import Runtime
-from napari_shir.search.looks import SAMPLE_TILES, Look, fullest, look_of
-from napari_shir.search.projection import Floats, Projection
+from napari_shir.model.runtime.interface import Runtime
+from napari_shir.search.regions.looks import SAMPLE_TILES, Look, fullest, look_of
+from napari_shir.search.regions.projection import Floats, Projection
 from napari_shir.slides import TILE_PX, Pixels, Rect, Slide, Tile, TileGrid
 from napari_shir.slides.grid import MAX_VIEW_TILES
 from napari_shir.slides.polygon import Polygon
-from napari_shir.slides.tissue import MIN_TISSUE_SHARE
+from napari_shir.slides.tissue.detection import MIN_TISSUE_SHARE
 
 ORIENTATIONS = 8  # four quarter turns, and then their mirror images
 MIN_SIDE_UM = 96
@@ -28,7 +28,7 @@ Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Drawn:
+class DrawnLook:
     """A query for the tissue index, and the extent of the slide that it stands for."""
 
     look: Look
@@ -43,7 +43,7 @@ def drawn_look(
     scale: float,
     projection: Projection,
     orientations: int = ORIENTATIONS,
-) -> Drawn | None:
+) -> DrawnLook | None:
     """Encode a rectangle, or the part of it inside a polygon. None where that holds no tissue.
 
     The encoder sees nothing outside it. A box under `MIN_SIDE_UM` is widened. A large one takes
@@ -77,7 +77,7 @@ def drawn_look(
     full = fullest(tissue_px, SAMPLE_TILES)
     sample = projection(sums[full] / tissue_px[full, None])
     sides_um = box.width * slide.mpp, box.height * slide.mpp
-    return Drawn(look_of(projection(means), *sides_um, share, sample), box)
+    return DrawnLook(look_of(projection(means), *sides_um, share, sample), box)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,25 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from napari_shir.indexing.graph import IndexReport, IndexRun, Task, grid_tiles, grouped, index_run
-from napari_shir.indexing.worker import Outcome, Worker, in_reading_order
-from napari_shir.library.archive import ArchivePath
-from napari_shir.library.features import FeatureSpec, FeatureStore, Quadrants, SlideTile, write_pack
+from napari_shir.indexing.graph import (
+    IndexReport,
+    IndexRun,
+    IndexTask,
+    grid_tiles,
+    grouped,
+    index_run,
+)
+from napari_shir.indexing.worker import TaskResult, Worker, in_reading_order
+from napari_shir.library.cases.archive import ArchivePath
+from napari_shir.library.embeddings.features import (
+    FeatureSpec,
+    FeatureStore,
+    Quadrants,
+    SlideTile,
+    write_pack,
+)
 from napari_shir.library.scale import coarse_slides
-from napari_shir.model.runtimes import Runtime
+from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress, no_progress
 from napari_shir.slides import Region, SlideFile, Tile, TileGrid
 from napari_shir.slides.scale import supports, why_too_coarse
@@ -99,7 +112,7 @@ class _Stage:
             self.views[region.slide].append(region)
         self._awaited: dict[str, _SlideViews] = {}
 
-    def plan(self, slides: Sequence[SlideFile]) -> list[Task]:
+    def plan(self, slides: Sequence[SlideFile]) -> list[IndexTask]:
         """Small slides share a task, a large one is split, and no tile is in two."""
         spec, sizes = self._store.spec, {}
         for file in slides:
@@ -121,11 +134,11 @@ class _Stage:
 
         encode = partial(_encode_views, self._store.folder, spec)
         return [
-            Task(partial(encode, group), [job.file for job in group], size)
+            IndexTask(partial(encode, group), [job.file for job in group], size)
             for group, size in grouped(jobs(), limit)
         ]
 
-    def keep(self, outcome: Outcome) -> None:
+    def keep(self, outcome: TaskResult) -> None:
         """A view is catalogued with the last of its slide's shares, and so with all its tiles."""
         pack, shares = outcome.written
         regions = {}
@@ -142,8 +155,8 @@ class _Stage:
 
 def _encode_views(
     folder: Path, spec: FeatureSpec, jobs: Sequence[_ViewsJob], worker: Worker
-) -> Outcome:
-    outcome, features, shares = Outcome(), dict[SlideTile, Quadrants](), []
+) -> TaskResult:
+    outcome, features, shares = TaskResult(), dict[SlideTile, Quadrants](), []
     for job in jobs:
         key, grid = job.file.content_key, TileGrid(job.file, spec.scale)
         with outcome.reading(job.file):

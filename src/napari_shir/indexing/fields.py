@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.vq import vq
 
-from napari_shir.model.tile_scorer import TileScorer
+from napari_shir.model.heads.tile_scorer import TileScorer
 from napari_shir.model.trained import TrainedModel
-from napari_shir.search.projection import Floats, Projection, normalised
+from napari_shir.search.regions.projection import Floats, Projection, normalised
 from napari_shir.slides import Rect
 from napari_shir.slides.tissue_vectors import TissueVectors
 
@@ -25,7 +25,7 @@ Rows = NDArray[np.intp]  # positions in a `TissueVectors`
 
 
 @dataclass(frozen=True)
-class Field:
+class TissueField:
     """Up to 2 × 2 tiles of the tissue index."""
 
     rect: Rect
@@ -41,7 +41,7 @@ class Field:
 
 def choose_fields(
     tissue: TissueVectors, area: Rect, projection: Projection, model: TrainedModel | None = None
-) -> list[Field]:
+) -> list[TissueField]:
     """The path that stands for a wide area. It is empty where no tissue has been encoded there.
 
     The model's telling fields come first, and then the kinds of tissue, the commonest first.
@@ -52,7 +52,7 @@ def choose_fields(
 
 def scored_fields(
     tissue: TissueVectors, area: Rect, projection: Projection, scorer: TileScorer | None
-) -> list[Field]:
+) -> list[TissueField]:
     """`choose_fields`, for a first fit that is not yet part of a model."""
     inside, rows = _tiles_in(tissue, area)
     if not len(rows):
@@ -63,7 +63,7 @@ def scored_fields(
         scores = np.concatenate(list(map(score, _mean_vectors(tissue, rows))))
         for column in islice(cycle(np.argsort(-scores.max(0), kind="stable")), TELLING_FIELDS):
             if taken := blocks.take(rows, scores[:, column]):
-                fields.append(Field(taken.rect, 0, scorer.labels[column], taken.value))
+                fields.append(TissueField(taken.rect, 0, scorer.labels[column], taken.value))
 
     rows = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_CLUSTERED])]
     kinds, distances = _kinds(normalised(np.concatenate(list(_mean_vectors(tissue, rows)))))
@@ -71,7 +71,7 @@ def scored_fields(
     for kind in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]:
         own, share = kinds == kind, float(shares[kind])
         if taken := blocks.take(rows[own], -distances[own]):
-            fields.append(Field(taken.rect, share))
+            fields.append(TissueField(taken.rect, share))
         else:  # earlier fields hold all of it
             n = blocks.field_of(int(rows[own][0]))
             fields[n] = replace(fields[n], share=fields[n].share + share)

@@ -17,8 +17,8 @@ import dask.threaded
 from threadpoolctl import threadpool_limits
 
 from napari_shir.indexing.cluster import Cluster, connect
-from napari_shir.indexing.worker import Graph, Outcome, Worker
-from napari_shir.model.runtimes import Runtime
+from napari_shir.indexing.worker import Graph, TaskResult, Worker
+from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress
 from napari_shir.slides import TILE_PX, SlideFile
 
@@ -45,13 +45,13 @@ class IndexReport:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class IndexTask:
     """A node of the graph. `work` takes a `Worker`, and the outcome of each task in `after`."""
 
-    work: Callable[..., Outcome]
+    work: Callable[..., TaskResult]
     slides: Sequence[SlideFile]
     tile_count: int  # at most
-    after: Sequence["Task"] = ()
+    after: Sequence["IndexTask"] = ()
 
 
 class IndexRun:
@@ -86,8 +86,8 @@ class IndexRun:
         self,
         name: str,
         slides: Sequence[SlideFile],
-        plan: Callable[[Sequence[SlideFile]], list[Task]],
-        keep: Callable[[Outcome], None],
+        plan: Callable[[Sequence[SlideFile]], list[IndexTask]],
+        keep: Callable[[TaskResult], None],
     ) -> None:
         """Run the tasks that `plan` gives for these slides, and `keep` each outcome as it comes.
 
@@ -101,7 +101,7 @@ class IndexRun:
                 )
 
     def _compute(
-        self, name: str, tasks: list[Task], keep: Callable[[Outcome], None]
+        self, name: str, tasks: list[IndexTask], keep: Callable[[TaskResult], None]
     ) -> list[SlideFile]:
         if not tasks:
             return []
@@ -172,12 +172,12 @@ def grouped(jobs: Iterable[tuple[Job, int]], most_tiles: int) -> Iterator[tuple[
 @contextmanager
 def _computing_on_threads(
     graph: Graph, runtime: Runtime
-) -> Iterator[Callable[[float], tuple[str, Outcome | None]]]:
+) -> Iterator[Callable[[float], tuple[str, TaskResult | None]]]:
     """As `Cluster.computing`. Dask's scheduler has a thread too, so that the caller can cancel."""
-    ended: SimpleQueue[tuple[str, Outcome] | BaseException] = SimpleQueue()
+    ended: SimpleQueue[tuple[str, TaskResult] | BaseException] = SimpleQueue()
     worker = Worker(runtime, threading.Event())
 
-    def hand_over(key: str, outcome: Outcome) -> None:
+    def hand_over(key: str, outcome: TaskResult) -> None:
         ended.put((key, outcome))
 
     def compute(pool: ThreadPoolExecutor) -> None:
@@ -189,7 +189,7 @@ def _computing_on_threads(
         except BaseException as error:
             ended.put(error)
 
-    def next_outcome(timeout_s: float) -> tuple[str, Outcome]:
+    def next_outcome(timeout_s: float) -> tuple[str, TaskResult]:
         if isinstance(found := ended.get(timeout=timeout_s), BaseException):
             raise found
         return found

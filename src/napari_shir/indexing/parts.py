@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from napari_shir.indexing.fields import choose_fields
 from napari_shir.model.trained import TrainedModel
-from napari_shir.search.looks import Look, look_at
-from napari_shir.search.projection import Projection
+from napari_shir.search.regions.looks import Look, look_at
+from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import TILE_PX, Region
 from napari_shir.slides.grid import MAX_VIEW_TILES
 from napari_shir.slides.tissue_vectors import TissueVectors
@@ -14,7 +14,7 @@ _MOST_UM2 = 1e6  # a glance at low power must not drown the views that the reade
 
 
 @dataclass(frozen=True)
-class Part:
+class ViewPart:
     """A view with tissue, or one field of a wide view."""
 
     region: Region
@@ -22,7 +22,7 @@ class Part:
     tissue_um2: float  # that it counts for, where no model gives it a weight
 
     @classmethod
-    def of(cls, region: Region, look: Look) -> "Part":
+    def of(cls, region: Region, look: Look) -> "ViewPart":
         """One that stands for its own tissue."""
         return cls(region, look, min(look.tissue * look.width_um * look.height_um, _MOST_UM2))
 
@@ -40,16 +40,16 @@ def view_parts(
     scale: float,
     projection: Projection,
     model: TrainedModel | None = None,
-) -> list[Part]:
+) -> list[ViewPart]:
     """None for glass. Only with a `model` do labels have a say, in a wide view's fields."""
     rect = region.rect.intersection(region.slide.bounds) or region.rect
     if (look := look_at(tissue, rect)) is None:
         return []
-    whole = Part.of(region, look)
+    whole = ViewPart.of(region, look)
     if not is_wide(region, scale):
         return [whole]
     return [
-        Part(Region(region.slide, field.rect), own, field.share * whole.tissue_um2)
+        ViewPart(Region(region.slide, field.rect), own, field.share * whole.tissue_um2)
         for field in choose_fields(tissue, rect, projection, model)
         if (own := look_at(tissue, field.rect))
     ]

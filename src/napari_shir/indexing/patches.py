@@ -12,15 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from napari_shir.library import Library
-from napari_shir.library.cache_file import CacheTable
+from napari_shir.library.cache.tables import CacheTable
 from napari_shir.library.scale import library_scale
 from napari_shir.model.codes import Floats, unit
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.runtimes import Runtime
-from napari_shir.model.tiles import encode_tiles
+from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.encoders.tiles import encode_tiles
+from napari_shir.model.runtime.interface import Runtime
 from napari_shir.slides import SlideFile, Tile, TileGrid
 from napari_shir.slides.scale import default_scale, finest_scale, supports
-from napari_shir.slides.tissue import blue_ratio
+from napari_shir.slides.tissue.detection import blue_ratio
 
 
 def patch_scale(library: Library, slides: Iterable[SlideFile]) -> float:

@@ -9,7 +9,7 @@ from shutil import rmtree
 from napari_shir.atomic import scratch_folder
 from napari_shir.errors import SlideError
 from napari_shir.indexing.features import coarse_by_key
-from napari_shir.indexing.graph import IndexReport, IndexRun, Task, index_run
+from napari_shir.indexing.graph import IndexReport, IndexRun, IndexTask, index_run
 from napari_shir.indexing.tissue_fit import (
     FIT_TILES,
     fit_projection,
@@ -24,16 +24,16 @@ from napari_shir.indexing.tissue_tasks import (
     why_other_stain,
 )
 from napari_shir.indexing.vectors import projected
-from napari_shir.indexing.worker import Outcome
+from napari_shir.indexing.worker import TaskResult
 from napari_shir.library import Library
-from napari_shir.library.archive import case_slides
+from napari_shir.library.cases.archive import case_slides
+from napari_shir.library.catalogue.slide_rows import mark_other_stain
+from napari_shir.library.embeddings.features import remove_obsolete
+from napari_shir.library.embeddings.tissue_packs import IndexedSlide, PackSet
+from napari_shir.library.embeddings.tissue_store import Generation, ProjectionFit, TissueStore
 from napari_shir.library.erasure.schedule import postponing_erasure
-from napari_shir.library.obsolete import remove_obsolete
 from napari_shir.library.scale import tissue_scale
-from napari_shir.library.slide_rows import mark_other_stain
-from napari_shir.library.tissue_packs import IndexedSlide, PackSet
-from napari_shir.library.tissue_store import Fit, Generation, TissueStore
-from napari_shir.model.runtimes import Runtime
+from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress, no_progress
 from napari_shir.slides import SlideFile
 from napari_shir.slides.scale import supports, why_too_coarse
@@ -189,7 +189,7 @@ class _Builder:
         return usable
 
     def fit(
-        self, fit: Fit, candidates: Sequence[Sequence[SlideFile]], features: PackSet
+        self, fit: ProjectionFit, candidates: Sequence[Sequence[SlideFile]], features: PackSet
     ) -> list[Generation]:
         """A generation in each store, from that store's candidates; none if any lack tissue."""
         samples = [self._sample(fit, in_seeded_order(own), features) for own in candidates]
@@ -216,7 +216,7 @@ class _Builder:
         self._stage(_REST if whole else _SAMPLES, generations[0].fit, generations, slides, whole)
 
     def _sample(
-        self, fit: Fit, slides: Sequence[SlideFile], features: PackSet
+        self, fit: ProjectionFit, slides: Sequence[SlideFile], features: PackSet
     ) -> list[IndexedSlide]:
         """The first slides, and more of them if many turn out to be unreadable or bare."""
         sample: list[IndexedSlide] = []
@@ -232,20 +232,20 @@ class _Builder:
     def _stage(
         self,
         name: str,
-        fit: Fit,
+        fit: ProjectionFit,
         destinations: Sequence[PackSet],
         slides: Sequence[SlideFile],
         whole: bool,
     ) -> None:
         plan, run = TissuePlan(fit, destinations, self._staging), self._run
 
-        def tasks(slides: Sequence[SlideFile]) -> list[Task]:
+        def tasks(slides: Sequence[SlideFile]) -> list[IndexTask]:
             if not (lacking := plan.lacking(slides, whole)):
                 return []
             most_tiles = run.task_tiles(sum(lacking.values()))
             return (plan.rest_tasks if whole else plan.sample_tasks)(lacking, most_tiles)
 
-        def announce(_: Outcome) -> None:
+        def announce(_: TaskResult) -> None:
             if isinstance(destinations[0], Generation):
                 self._stores[0].announce()
 

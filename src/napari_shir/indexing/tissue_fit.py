@@ -8,10 +8,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from napari_shir.indexing.graph import grid_tiles
+from napari_shir.library.embeddings.tissue_packs import IndexedSlide
+from napari_shir.library.embeddings.tissue_store import Generation, ProjectionFit
 from napari_shir.library.scale import tissue_scale
-from napari_shir.library.tissue_packs import IndexedSlide
-from napari_shir.library.tissue_store import Fit, Generation
-from napari_shir.search.projection import Projection
+from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import SlideFile
 from napari_shir.slides.scale import supports
 
@@ -31,12 +31,12 @@ def in_seeded_order(slides: Iterable[SlideFile]) -> list[SlideFile]:
 
 def plan_fit(
     slides: Sequence[SlideFile], scale: float, most_tiles: int, known: Collection[str] = ()
-) -> Fit:
+) -> ProjectionFit:
     """The fewer slides there are, the more tiles each gives to a sample of `most_tiles`."""
     tiles = max(most_tiles // max(1, len(slides)), LEAST_SAMPLE_TILES)
     tiles = min(tiles, _MOST_SAMPLE_TILES, most_tiles // 2)
     size = _archive_size(slides, scale, known)
-    return Fit(scale, max(1, tiles - tiles % _BLOCK_TILES), max(1, size))
+    return ProjectionFit(scale, max(1, tiles - tiles % _BLOCK_TILES), max(1, size))
 
 
 def is_outgrown(generation: Generation, slides: Sequence[SlideFile]) -> bool:

@@ -11,23 +11,23 @@ from shutil import rmtree
 from cachetools import LRUCache, cached
 
 from napari_shir.errors import SlideError
-from napari_shir.indexing.graph import Task, grid_tiles, grouped
+from napari_shir.indexing.graph import IndexTask, grid_tiles, grouped
 from napari_shir.indexing.tissue_fit import LEAST_SAMPLE_TILES
 from napari_shir.indexing.vectors import joined, projected, tissue_vectors
-from napari_shir.indexing.worker import Outcome, Worker, in_reading_order
-from napari_shir.library.pack_files import explaining_failure
-from napari_shir.library.records import DEFAULT_STAIN, SlideRecord
-from napari_shir.library.tissue_packs import (
+from napari_shir.indexing.worker import TaskResult, Worker, in_reading_order
+from napari_shir.library.embeddings.pack_files import explaining_failure
+from napari_shir.library.embeddings.tissue_packs import (
     IndexChangedError,
     IndexedSlide,
     PackEntry,
     PackSet,
-    Span,
+    TileSpan,
     write_pack,
 )
-from napari_shir.library.tissue_store import Fit, Generation, read_projection
-from napari_shir.search.projection import Projection
-from napari_shir.search.summaries import summarise
+from napari_shir.library.embeddings.tissue_store import Generation, ProjectionFit, read_projection
+from napari_shir.library.records import DEFAULT_STAIN, SlideRecord
+from napari_shir.search.regions.projection import Projection
+from napari_shir.search.regions.summaries import summarise
 from napari_shir.slides import Slide, SlideFile, Tile, TileGrid
 from napari_shir.slides.tissue_vectors import TissueVectors
 
@@ -36,7 +36,7 @@ _SUMMARISED_FROM_TILES = 10_000  # search holds fewer in memory, so summaries wo
 Copies = Sequence[IndexedSlide]  # one part of a slide, as each destination has it
 
 
-def sample_size(file: SlideFile, fit: Fit) -> int:
+def sample_size(file: SlideFile, fit: ProjectionFit) -> int:
     """How many of a slide's tiles are indexed before the rest: all, if there are few."""
     tile_count = grid_tiles(file, fit.scale)
     return tile_count if tile_count <= 2 * fit.sample_tiles else fit.sample_tiles
@@ -50,7 +50,7 @@ def why_other_stain(file: SlideFile) -> str:
     )
 
 
-def searchable_entry(vectors: TissueVectors, span: Span, fit: Fit) -> PackEntry:
+def searchable_entry(vectors: TissueVectors, span: TileSpan, fit: ProjectionFit) -> PackEntry:
     """With the summary that search reads in its place, unless the archive is small."""
     tile_count = len(vectors.tiles)
     # The archive's tiles, if all of its slides were like this one.
@@ -73,7 +73,7 @@ class _TilesJob:
 class _Output:
     """Where one run's tasks write."""
 
-    fit: Fit
+    fit: ProjectionFit
     folders: Sequence[Path]
     projection_files: Sequence[Path | None]  # with none, a folder takes the full features
     staging: Path
@@ -82,7 +82,7 @@ class _Output:
 class TissuePlan:
     """Divides what some sets of packs lack into tasks. They are filled alike, from one encoding."""
 
-    def __init__(self, fit: Fit, destinations: Sequence[PackSet], staging: Path) -> None:
+    def __init__(self, fit: ProjectionFit, destinations: Sequence[PackSet], staging: Path) -> None:
         self._fit, self._destinations = fit, destinations
         files = [d.projection_file if isinstance(d, Generation) else None for d in destinations]
         self._output = _Output(fit, [each.folder for each in destinations], files, staging)
@@ -96,11 +96,11 @@ class TissuePlan:
             return {file: sample_size(file, self._fit) for file, own in stored if not own}
         return {f: s.span.total - s.span.stop for f, s in stored if s and not s.is_complete}
 
-    def sample_tasks(self, lacking: dict[SlideFile, int], most_tiles: int) -> list[Task]:
+    def sample_tasks(self, lacking: dict[SlideFile, int], most_tiles: int) -> list[IndexTask]:
         """Those that make slides searchable."""
         return self._tasks([_TilesJob(file, 0, size) for file, size in lacking.items()], most_tiles)
 
-    def rest_tasks(self, lacking: dict[SlideFile, int], most_tiles: int) -> list[Task]:
+    def rest_tasks(self, lacking: dict[SlideFile, int], most_tiles: int) -> list[IndexTask]:
         """Those that complete slides. A large one is encoded in pieces, which a last task joins."""
         tasks, small = [], []
         for file in lacking:
@@ -113,12 +113,12 @@ class TissuePlan:
             ]
             pieces = [task for job in jobs for task in self._tasks([job], most_tiles)]
             join = partial(_join_pieces, self._output, _TilesJob(file, total, total, stored))
-            tasks += [*pieces, Task(join, [file], 1, pieces)]
+            tasks += [*pieces, IndexTask(join, [file], 1, pieces)]
         return tasks + self._tasks(small, most_tiles)
 
-    def _tasks(self, jobs: Sequence[_TilesJob], most_tiles: int) -> list[Task]:
+    def _tasks(self, jobs: Sequence[_TilesJob], most_tiles: int) -> list[IndexTask]:
         return [
-            Task(partial(_index_tiles, self._output, group), [job.file for job in group], size)
+            IndexTask(partial(_index_tiles, self._output, group), [job.file for job in group], size)
             for group, size in grouped(((job, job.stop - job.start) for job in jobs), most_tiles)
         ]
 
@@ -141,8 +141,8 @@ def _split(places: range, most: int) -> Iterator[range]:
     return (places[len(places) * n // count : len(places) * (n + 1) // count] for n in range(count))
 
 
-def _index_tiles(output: _Output, jobs: Sequence[_TilesJob], worker: Worker) -> Outcome:
-    outcome, entries = Outcome(), []
+def _index_tiles(output: _Output, jobs: Sequence[_TilesJob], worker: Worker) -> TaskResult:
+    outcome, entries = TaskResult(), []
     for job in jobs:
         # If what came before has been replaced meanwhile, another process has done this job.
         with outcome.reading(job.file), suppress(IndexChangedError):
@@ -153,9 +153,11 @@ def _index_tiles(output: _Output, jobs: Sequence[_TilesJob], worker: Worker) -> 
     return outcome
 
 
-def _join_pieces(output: _Output, job: _TilesJob, worker: Worker, *pieces: Outcome) -> Outcome:
+def _join_pieces(
+    output: _Output, job: _TilesJob, worker: Worker, *pieces: TaskResult
+) -> TaskResult:
     if not all(piece.written for piece in pieces):
-        return Outcome()
+        return TaskResult()
     earlier = [*job.earlier, *(piece.written[0] for piece in pieces)]
     outcome = _index_tiles(output, [replace(job, earlier=earlier)], worker)
     if outcome.written:  # at once, or a run would need twice the index's room
@@ -165,22 +167,22 @@ def _join_pieces(output: _Output, job: _TilesJob, worker: Worker, *pieces: Outco
     return outcome
 
 
-def _encode(fit: Fit, job: _TilesJob, worker: Worker) -> tuple[TissueVectors, Span]:
+def _encode(fit: ProjectionFit, job: _TilesJob, worker: Worker) -> tuple[TissueVectors, TileSpan]:
     file, grid = job.file, TileGrid(job.file, fit.scale)
     if job.start == job.stop:
-        return tissue_vectors(file, grid, {}, None, False), Span(job.start, job.stop, job.stop)
+        return tissue_vectors(file, grid, {}, None, False), TileSpan(job.start, job.stop, job.stop)
     slide = worker.slides.open(file)
     # Import has judged the stain, unless an earlier version did it. A table's word is final.
     if isinstance(file, SlideRecord) and file.stain == DEFAULT_STAIN and not slide.tissue.is_he:
         raise SlideError(why_other_stain(file))
     tiles = _candidates(file, fit, slide)
     encoded = worker.encode(slide, grid, tiles[job.start : job.stop])
-    span = Span(job.start, min(job.stop, len(tiles)), len(tiles))
+    span = TileSpan(job.start, min(job.stop, len(tiles)), len(tiles))
     return tissue_vectors(file, grid, encoded, None, span.stop - span.start == span.total), span
 
 
 @cached(LRUCache(4), lambda file, fit, _slide: (file, fit), threading.Lock())
-def _candidates(file: SlideFile, fit: Fit, slide: Slide) -> list[Tile]:
+def _candidates(file: SlideFile, fit: ProjectionFit, slide: Slide) -> list[Tile]:
     """The tiles that may hold tissue, the sample first. Kept for a large slide's other tasks."""
     grid, size = TileGrid(file, fit.scale), sample_size(file, fit)
     spread = grid.spread(grid.tissue_under(slide, file.bounds))
@@ -188,7 +190,7 @@ def _candidates(file: SlideFile, fit: Fit, slide: Slide) -> list[Tile]:
 
 
 def _entries(
-    output: _Output, job: _TilesJob, features: TissueVectors, span: Span
+    output: _Output, job: _TilesJob, features: TissueVectors, span: TileSpan
 ) -> Iterator[PackEntry]:
     """One for each destination."""
     for number, file in enumerate(output.projection_files):

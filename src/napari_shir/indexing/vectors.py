@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_shir.model.tiles import EncodedTile
-from napari_shir.search.projection import Projection
+from napari_shir.model.encoders.tiles import EncodedTile
+from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import SlideFile, Tile, TileGrid
 from napari_shir.slides.tissue_vectors import TissueVectors
 

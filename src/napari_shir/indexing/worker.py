@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from napari_shir.errors import SlideError
-from napari_shir.model.runtimes import Runtime
-from napari_shir.model.tiles import EncodedTile, encode_tiles
+from napari_shir.model.encoders.tiles import EncodedTile, encode_tiles
+from napari_shir.model.runtime.interface import Runtime
 from napari_shir.slides import Slide, SlideFile, Tile, TileGrid
 from napari_shir.slides.open_slides import OpenSlides
 
@@ -18,7 +18,7 @@ _BAND_ROWS = 8
 
 
 @dataclass
-class Outcome:
+class TaskResult:
     """What one task did. Features and vectors go to the shared storage, never through Dask."""
 
     encoded_tiles: int = 0
@@ -34,7 +34,9 @@ class Outcome:
             self.left_out[file.content_key] = str(error)
 
 
-Graph = dict[str, tuple[Callable[..., Outcome], list[str]]]  # by key: the work, and what it needs
+Graph = dict[
+    str, tuple[Callable[..., TaskResult], list[str]]
+]  # by key: the work, and what it needs
 
 
 class Worker:

@@ -1,9 +1,9 @@
 """One archive on disk: the SQLite catalogue, case tables and the feature store."""
 
-from napari_shir.library.features import FeatureSpec, FeatureStore, TileFeatures
-from napari_shir.library.import_summary import ImportOptions, ImportSummary
-from napari_shir.library.importing import import_cases
-from napari_shir.library.intake import CaseSource
+from napari_shir.library.embeddings.features import FeatureSpec, FeatureStore, TileFeatures
+from napari_shir.library.importing.opening import CaseSource
+from napari_shir.library.importing.run import import_cases
+from napari_shir.library.importing.summary import ImportOptions, ImportSummary
 from napari_shir.library.library import Library
 from napari_shir.library.records import Case, SlideRecord
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from napari_shir.atomic import flush, scratch_folder, staged_outside
 from napari_shir.errors import LibraryError
-from napari_shir.library.catalogue import CATALOGUE_NAME
+from napari_shir.library.catalogue.database import CATALOGUE_NAME
 from napari_shir.library.erasure.references import erase_references
 from napari_shir.library.library import Library
 from napari_shir.progress import Progress, no_progress

@@ -5,9 +5,9 @@ import sqlite3
 from dataclasses import astuple
 from datetime import datetime
 
-from napari_shir.library.catalogue import Catalogue
+from napari_shir.library.catalogue.database import Catalogue
+from napari_shir.library.catalogue.path_rows import VIEW_COLUMNS, parse_time, time_text, view_cells
 from napari_shir.library.erasure.references import without_removed_cases
-from napari_shir.library.path_rows import VIEW_COLUMNS, parse_time, time_text, view_cells
 from napari_shir.paths import CameraSample, Journal, Showing, Verdict, View
 from napari_shir.paths.journal import ShowingKind, ShownDiagnosis, ShownMatch
 

@@ -8,20 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from napari_shir.errors import LibraryError, SlideError
-from napari_shir.library.borrowed_cache import borrow_cache
-from napari_shir.library.case_edits import edit_case
-from napari_shir.library.case_rows import require_case, select_cases
-from napari_shir.library.catalogue import CATALOGUE_NAME, Catalogue, mark_archive_changed
-from napari_shir.library.erasure.schedule import count_removals, erase_if_idle
-from napari_shir.library.history import History
-from napari_shir.library.journal import JournalStore
-from napari_shir.library.label_list import LabelList
-from napari_shir.library.model_migration import migrate_models
-from napari_shir.library.outlines import OutlineStore
-from napari_shir.library.paths import PathStore
-from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, Case, SlideRecord, checked_stain
-from napari_shir.library.reports import ReportStore
-from napari_shir.library.slide_rows import (
+from napari_shir.library.cache.borrowed import borrow_cache
+from napari_shir.library.cases.edits import edit_case
+from napari_shir.library.catalogue.case_rows import require_case, select_cases
+from napari_shir.library.catalogue.database import CATALOGUE_NAME, Catalogue, mark_archive_changed
+from napari_shir.library.catalogue.slide_rows import (
     case_named_like,
     find_slide,
     mark_other_stain,
@@ -30,6 +21,15 @@ from napari_shir.library.slide_rows import (
     select_slides,
     slides_at,
 )
+from napari_shir.library.erasure.schedule import count_removals, erase_if_idle
+from napari_shir.library.history.store import History
+from napari_shir.library.journal import JournalStore
+from napari_shir.library.labels.label_list import LabelList
+from napari_shir.library.models.migration import migrate_models
+from napari_shir.library.outlines import OutlineStore
+from napari_shir.library.paths import PathStore
+from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, Case, SlideRecord, checked_stain
+from napari_shir.library.reports import ReportStore
 from napari_shir.slides import describe_slide
 
 

@@ -3,9 +3,9 @@
 import sqlite3
 from collections.abc import Iterable
 
-from napari_shir.library.catalogue import Catalogue
-from napari_shir.library.labels import Renames, label_id
-from napari_shir.library.slide_rows import require_slide
+from napari_shir.library.catalogue.database import Catalogue
+from napari_shir.library.catalogue.slide_rows import require_slide
+from napari_shir.library.labels.names import Renames, label_id
 from napari_shir.paths import Outline
 
 

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from napari_shir.errors import LibraryError
-from napari_shir.library.case_edits import edit_case, edit_diagnosis, report_of
-from napari_shir.library.case_rows import require_case
-from napari_shir.library.catalogue import Catalogue, mark_archive_changed
-from napari_shir.library.labels import distinct_labels, set_labels
-from napari_shir.library.path_rows import (
+from napari_shir.library.cases.edits import edit_case, edit_diagnosis, report_of
+from napari_shir.library.catalogue.case_rows import require_case
+from napari_shir.library.catalogue.database import Catalogue, mark_archive_changed
+from napari_shir.library.catalogue.path_rows import (
     insert_path,
     insert_views,
     require_path,
     select_paths,
     time_text,
 )
-from napari_shir.library.patient_names import name_clue
+from napari_shir.library.catalogue.slide_rows import case_named_like, require_slide
+from napari_shir.library.importing.patients.names import name_hint
+from napari_shir.library.importing.stored_cases import PatientOrigin
+from napari_shir.library.labels.names import distinct_labels, set_labels
 from napari_shir.library.records import SlideRecord
-from napari_shir.library.slide_rows import case_named_like, require_slide
-from napari_shir.library.stored_cases import PatientOrigin
 from napari_shir.paths import BrowsingPath, Mark, Origin, Purpose, View, propose_views
 from napari_shir.paths.view import is_among
 from napari_shir.reports import checked_report
@@ -187,10 +187,10 @@ def _add_case(db: sqlite3.Connection, case: NewCase, path: BrowsingPath) -> str:
         )
     if db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone():
         raise LibraryError(f"The library already has a case {case_id}. Choose another id.")
-    stated, clue = case.patient_id.strip(), name_clue(slides[0].path.name)
+    stated, hint = case.patient_id.strip(), name_hint(slides[0].path.name)
     related = case_named_like(db, slides[0].path.name)
-    inferred = require_case(db, related).patient_id if related else clue and clue.patient_id
-    origin = PatientOrigin.STATED if stated else clue and PatientOrigin.INFERRED
+    inferred = require_case(db, related).patient_id if related else hint and hint.patient_id
+    origin = PatientOrigin.STATED if stated else hint and PatientOrigin.INFERRED
     db.execute(
         "INSERT INTO cases (id, patient_id, patient_origin) VALUES (?, ?, ?)",
         (case_id, stated or inferred or case_id, origin),

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_shir.errors import ShirError
-from napari_shir.library.case_edits import edit_case
-from napari_shir.library.case_rows import require_case
-from napari_shir.library.catalogue import Catalogue, mark_archive_changed
+from napari_shir.library.cases.edits import edit_case
+from napari_shir.library.catalogue.case_rows import require_case
+from napari_shir.library.catalogue.database import Catalogue, mark_archive_changed
 from napari_shir.reports import checked_report
-from napari_shir.reports.categories import Category, Finding, Rules
+from napari_shir.reports.categories import Category, CategoryMatch, Rules
 
 NOT_STATED = "not stated"
 
@@ -21,7 +21,7 @@ Corrections = dict[str, str | None]  # by category key; None is "not stated"
 class CaseCategory:
     category: Category
     value: str | None  # None when not stated
-    finding: Finding | None  # what the rules read, and where
+    finding: CategoryMatch | None  # what the rules read, and where
     is_corrected: bool
 
 

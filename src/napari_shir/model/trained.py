@@ -1,12 +1,15 @@
-"""A trained DRA-Net with its own encoder, and its folder on disk."""
+"""A trained DRA-Net with its own encoder, its card, and its folder on disk."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -15,22 +18,65 @@ from torch_geometric.utils import scatter
 
 from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
-from napari_shir.library import FeatureSpec, TileFeatures
-from napari_shir.library.model_files import SLIDES_CARD, read_card, require_unaltered
-from napari_shir.model.card import ModelCard
+from napari_shir.library import FeatureSpec, Library, TileFeatures
+from napari_shir.library.models.files import (
+    FORMAT_VERSIONS,
+    SLIDES_CARD,
+    read_card,
+    require_unaltered,
+)
 from napari_shir.model.codes import PathCode, ViewCode
-from napari_shir.model.dranet import Architecture, DraNet, PathOutput
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.evidence import EvidenceHead
-from napari_shir.model.graph import view_graph
-from napari_shir.model.growing_paths import GrowingPaths
-from napari_shir.model.readout import Readout, owners
-from napari_shir.model.tile_scorer import TileScorer
+from napari_shir.model.dranet.graph import view_graph
+from napari_shir.model.dranet.incremental import IncrementalDraNet
+from napari_shir.model.dranet.network import Architecture, DraNet, PathOutput
+from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.encoders.pretrained import default_encoder
+from napari_shir.model.heads.evidence import EvidenceHead
+from napari_shir.model.heads.readout import Readout, owners
+from napari_shir.model.heads.tile_scorer import TileScorer
 
 _NETWORKS, _SCORER = "networks.safetensors", "tile-scorer.safetensors"
 _ENCODER, _PRETRAINED = "encoder.safetensors", "pretrained.safetensors"
 _VIEWS_PER_BATCH = 32
 _LEAST_SUPPORT, _LEAST_CELL_SUPPORT = 0.1, 0.01
+
+
+class TuningData(BaseModel, frozen=True):
+    """What the encoder was fine-tuned on."""
+
+    labels: tuple[str, ...]
+    archive_cases: int
+
+
+class Validation(BaseModel, frozen=True):
+    """How a trial model, fitted without some patients, ranked the rest of the archive for them."""
+
+    metrics: dict[str, float]
+
+
+class ModelCard(BaseModel, frozen=True):
+    """A model's `model.json`: everything about it but its weights, and nothing about any case."""
+
+    format_version: int = FORMAT_VERSIONS[SLIDES_CARD]
+    created: datetime
+    scale: float
+    scale_was_chosen: bool  # by the user or by a probe; later models then keep it
+    evidence_scale: float
+    labels: tuple[str, ...]
+    label_revision: int = 0  # the library's, when they were read; later renamings apply to them
+    architecture: Architecture
+    dranet_vote: float  # its part in the shares and the attention; the read-outs have the rest
+    ranks_by_hash: bool = False  # as in the paper: cases are ranked by Hamming distance alone
+    telling_labels: tuple[str, ...] = ()  # those that its `TileScorer` scores
+    temperature: float = 1.0
+    recipe: dict[str, Any]  # a record of the settings; nothing reads it back
+    tuned: TuningData | None = None
+    validation: Validation | None = None  # None in an archive too small to hold patients out
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether held-out patients set the temperature."""
+        return self.validation is not None
 
 
 class Networks(nn.Module):
@@ -94,8 +140,8 @@ class TrainedModel:
         return self._code_paths([path], partial(self._growing_paths.embed, path))[0]
 
     @cached_property
-    def _growing_paths(self) -> GrowingPaths:
-        return GrowingPaths(self.networks.dranet)
+    def _growing_paths(self) -> IncrementalDraNet:
+        return IncrementalDraNet(self.networks.dranet)
 
     def _code_batch(self, views: Sequence[TileFeatures]) -> list[ViewCode]:
         readouts = self.networks.readouts
@@ -178,3 +224,13 @@ class TrainedModel:
             ) from error
         require_unaltered(folder)  # last, so that a newer format is refused as that
         return cls(folder.name, card, encoder, pretrained, networks.eval(), scorer)
+
+
+def load_model(library: Library, name: str | None) -> TrainedModel | None:
+    """One of the library's models of slides. An untrained library's has no name, and is None."""
+    return TrainedModel.load(library.models_folder / name) if name else None
+
+
+def frozen_encoder(library: Library, model: TrainedModel | None) -> Encoder:
+    """The tissue index's encoder: this model's before any fine-tuning, or else the default."""
+    return model.pretrained if model else default_encoder(library.cache_folder)

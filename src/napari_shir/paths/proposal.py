@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from napari_shir.slides import Rect, SlideFile
-from napari_shir.slides.overview import Plane, hue_of, optical_density, roughness
-from napari_shir.slides.tissue import SlideTissue
+from napari_shir.slides.tissue.detection import SlideTissue
+from napari_shir.slides.tissue.overview import Plane, hue_of, optical_density, roughness
 
 VIEW_WIDTH_UM, VIEW_HEIGHT_UM = 896, 672  # the paper's typical view
 MAX_VIEWS = 8

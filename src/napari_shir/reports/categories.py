@@ -39,7 +39,7 @@ class Category:
 
 
 @dataclass(frozen=True)
-class Finding:
+class CategoryMatch:
     """`text[start:end]` are the words that the value came from."""
 
     value: str
@@ -106,7 +106,7 @@ class Rules:
         """The built-in rules, and those of any `*.toml` in `folder`, which need not exist."""
         return cls(read_rule_files(folder))
 
-    def extract(self, text: str) -> dict[str, Finding]:
+    def extract(self, text: str) -> dict[str, CategoryMatch]:
         """By key. A category that the text does not state is left out."""
         statements = list(self._statements(_lowered(text)))
         chosen = {key: self._choose((key,), statements) for key in self.categories}
@@ -115,7 +115,7 @@ class Rules:
                 # The parts come from one statement, and one that adds up to the chosen sum.
                 agreeing = [s for s in statements if s.values.get(key) == total.values[key]]
                 chosen |= dict.fromkeys(table.sum_of, self._choose(table.sum_of, agreeing))
-        return {key: Finding(s.values[key], s.start, s.end) for key, s in chosen.items() if s}
+        return {key: CategoryMatch(s.values[key], s.start, s.end) for key, s in chosen.items() if s}
 
     def mask_grades(self, text: str) -> str:
         """The text with spaces in place of every statement of a grade; offsets still hold."""

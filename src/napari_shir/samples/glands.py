@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from napari_shir.samples.fields import GRID_UM, Field, Mask, blur, depth_inside, noise, uphill_rad
-from napari_shir.samples.layout import Layout
+from napari_shir.samples.layout import TissueLayout
 from napari_shir.samples.patterns import CRYPTS, GlandStyle
 
 STEP_CELLS = 2
@@ -26,7 +26,7 @@ class Glands:
     territories: dict[GlandStyle, Mask]
 
 
-def grow_glands(layout: Layout, rng: Generator) -> Glands:
+def grow_glands(layout: TissueLayout, rng: Generator) -> Glands:
     shape = layout.tissue.shape
     centre_lines, styles = _centre_lines(layout, rng)
     distance, nearest = scipy.ndimage.distance_transform_edt(centre_lines == 0, return_indices=True)
@@ -64,7 +64,9 @@ def grow_glands(layout: Layout, rng: Generator) -> Glands:
     return Glands(height_um, lumen_um.astype(np.float32), territories)
 
 
-def _centre_lines(layout: Layout, rng: Generator) -> tuple[NDArray[np.int32], list[GlandStyle]]:
+def _centre_lines(
+    layout: TissueLayout, rng: Generator
+) -> tuple[NDArray[np.int32], list[GlandStyle]]:
     """Number each gland along its centre line, and list the style for each number."""
     shape = layout.tissue.shape
     lines = np.zeros(shape, np.int32)

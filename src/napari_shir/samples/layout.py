@@ -12,7 +12,7 @@ MUSCULARIS_UM = 70
 
 
 @dataclass(frozen=True)
-class Layout:
+class TissueLayout:
     """A dome of mucosa over a core of submucosa, cut through at its base like a biopsy."""
 
     below_surface_um: Field
@@ -21,7 +21,7 @@ class Layout:
     zones: dict[Pattern, Mask]
 
 
-def lay_out(shape: tuple[int, int], lesion: Pattern | None, rng: Generator) -> Layout:
+def lay_out(shape: tuple[int, int], lesion: Pattern | None, rng: Generator) -> TissueLayout:
     size_um = min(shape) * GRID_UM
     body, above_cut_um = _outline(shape, size_um, rng)
     below_surface_um = blur(depth_inside(body), 10)
@@ -36,7 +36,7 @@ def lay_out(shape: tuple[int, int], lesion: Pattern | None, rng: Generator) -> L
     if lesion is not None:
         affected = _lesion(tissue, mucosa, lesion, rng)
         zones = {pattern: zone & ~affected for pattern, zone in zones.items()} | {lesion: affected}
-    return Layout(below_surface_um, above_cut_um, tissue, zones)
+    return TissueLayout(below_surface_um, above_cut_um, tissue, zones)
 
 
 def _outline(shape: tuple[int, int], size_um: float, rng: Generator) -> tuple[Mask, Field]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from napari_shir.library import CaseSource, Library, import_cases
-from napari_shir.library.importing import has_cases
+from napari_shir.library.importing.run import has_cases
 from napari_shir.progress import Progress, no_progress
 from napari_shir.samples.cohort import SampleCohort, write_cohort
 

@@ -16,11 +16,11 @@ from napari_shir.samples.fields import (
     uphill_rad,
 )
 from napari_shir.samples.glands import Glands, grow_glands
-from napari_shir.samples.layout import Layout, lay_out
+from napari_shir.samples.layout import TissueLayout, lay_out
 from napari_shir.samples.patterns import DEBRIS, SUBMUCOSA, Pattern
 from napari_shir.samples.placement import line_up, strew
 from napari_shir.samples.sprites import Shape, stamp
-from napari_shir.samples.stain import Dye, Section, develop
+from napari_shir.samples.stain import Dye, StainDensities, develop
 from napari_shir.samples.vessels import paint_vessels
 
 NECROSIS = Shape(9, 6, Dye(0.13, 0.42), chromatin=0.2, variation=0.3)
@@ -43,17 +43,17 @@ def render_slide(lesion: Pattern | None, seed: int, width_px: int, height_px: in
     return image
 
 
-def _wash(areas: list[tuple[Dye, Mask]], rng: Generator) -> Section:
+def _wash(areas: list[tuple[Dye, Mask]], rng: Generator) -> StainDensities:
     """Mottled dye over each area, blending where areas meet."""
     shape = areas[0][1].shape
     densities = np.zeros((2, *shape), np.float32)
     for dye, area in areas:
         densities[:, area] = [[dye.haematoxylin], [dye.eosin]]
     mottle = 1 + 0.13 * noise(rng, shape, 5) + 0.07 * noise(rng, shape, 70)
-    return Section(*(enlarge(blur(density, 8) * mottle) for density in densities))
+    return StainDensities(*(enlarge(blur(density, 8) * mottle) for density in densities))
 
 
-def _paint_stroma(layout: Layout, glands: Glands, rng: Generator) -> Section:
+def _paint_stroma(layout: TissueLayout, glands: Glands, rng: Generator) -> StainDensities:
     shape = layout.tissue.shape
     section = _wash([(pattern.matrix, zone) for pattern, zone in layout.zones.items()], rng)
     # Fibres wrap around nearby glands, and elsewhere run in waves along the surface.
@@ -78,7 +78,9 @@ def _paint_stroma(layout: Layout, glands: Glands, rng: Generator) -> Section:
     return section
 
 
-def _paint_epithelium(section: Section, layout: Layout, glands: Glands, rng: Generator) -> None:
+def _paint_epithelium(
+    section: StainDensities, layout: TissueLayout, glands: Glands, rng: Generator
+) -> None:
     shape = layout.tissue.shape
     cytoplasm = _wash([(style.cytoplasm, area) for style, area in glands.territories.items()], rng)
     section.cover(ramp(enlarge(glands.height_um), 2), cytoplasm.haematoxylin, cytoplasm.eosin)
@@ -102,7 +104,7 @@ def _paint_epithelium(section: Section, layout: Layout, glands: Glands, rng: Gen
             stamp(section, content, points, _disorder(at(upward_rad, points), 2, rng), rng)
 
 
-def _cut_section(section: Section, layout: Layout, rng: Generator) -> None:
+def _cut_section(section: StainDensities, layout: TissueLayout, rng: Generator) -> None:
     """Remove what lies beyond the cut, and make the section uneven in thickness and grainy."""
     thickness = 1 + 0.05 * noise(rng, layout.tissue.shape, 500)
     thickness *= ramp(layout.above_cut_um, 3)

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from napari_shir.samples.fields import Field, Points
-from napari_shir.samples.stain import Dye, Section
+from napari_shir.samples.stain import Dye, StainDensities
 
 ANGLES = 32
 VARIANTS = 12
@@ -39,7 +39,9 @@ class _Bank:
     texture: Field
 
 
-def stamp(section: Section, shape: Shape, points: Points, angle_rad: Field, rng: Generator) -> None:
+def stamp(
+    section: StainDensities, shape: Shape, points: Points, angle_rad: Field, rng: Generator
+) -> None:
     """Paint one sprite at each point, with its long axis at the given angle."""
     bank = _bank(shape)
     height_px, width_px = section.eosin.shape

@@ -25,7 +25,7 @@ class Dye:
 
 
 @dataclass
-class Section:
+class StainDensities:
     """The two density maps, each of shape (height_px, width_px)."""
 
     haematoxylin: Field
@@ -38,7 +38,7 @@ class Section:
             density += change
 
 
-def develop(section: Section, rng: Generator) -> Image.Image:
+def develop(section: StainDensities, rng: Generator) -> Image.Image:
     """Colour a section with a staining run and a scanner of its own."""
     haematoxylin, eosin = (
         np.clip(density * LEVELS_PER_DENSITY, 0, 255).astype(np.uint16)

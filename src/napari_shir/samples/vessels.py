@@ -8,7 +8,7 @@ from napari_shir.samples.fields import Field, Points, at
 from napari_shir.samples.patterns import COLLAGEN, FINE_FIBRE, RED_CELL, SPINDLE_NUCLEUS
 from napari_shir.samples.placement import strew
 from napari_shir.samples.sprites import Shape, stamp
-from napari_shir.samples.stain import Dye, Section
+from napari_shir.samples.stain import Dye, StainDensities
 
 PLASMA = Shape(10, 9, Dye(0.02, 0.1), chromatin=0.1)
 CAPILLARY_SPACING_UM = 150
@@ -16,7 +16,7 @@ VEIN_SPACING_UM = 330
 
 
 def paint_vessels(
-    section: Section, clearance_um: Field, loose: Field, grain_rad: Field, rng: Generator
+    section: StainDensities, clearance_um: Field, loose: Field, grain_rad: Field, rng: Generator
 ) -> None:
     """Put capillaries wherever there is stroma, and veins where it is ``loose``."""
     capillaries = strew((clearance_um > 6).astype(np.float32), CAPILLARY_SPACING_UM, rng)

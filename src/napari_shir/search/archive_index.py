@@ -11,15 +11,15 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from napari_shir.library import Library
-from napari_shir.library.slide_keys import slide_keys
-from napari_shir.library.tissue_store import Generation
+from napari_shir.library.cases.slide_keys import slide_keys
+from napari_shir.library.embeddings.tissue_store import Generation
 from napari_shir.paths import View
-from napari_shir.search.fusion import Side
-from napari_shir.search.looks import Look, look_at
-from napari_shir.search.places import Place, PlaceSearch
-from napari_shir.search.projection import Floats, Projection
+from napari_shir.search.fusion import SideScores
+from napari_shir.search.numbering import CaseNumbering, Mask, RankedCase
 from napari_shir.search.ranking import NEIGHBOURS
-from napari_shir.search.register import Found, Mask, Register
+from napari_shir.search.regions.looks import Look, look_at
+from napari_shir.search.regions.places import Place, PlaceSearch
+from napari_shir.search.regions.projection import Floats, Projection
 from napari_shir.search.resemblance import ResemblanceScale, path_likeness
 from napari_shir.search.scoring import case_scores
 from napari_shir.slides import Region
@@ -48,7 +48,7 @@ class TissueQuery:
         return cls([look for n in kept if (look := looks[n])], own[kept].astype(np.float32), kept)
 
 
-class Guess(NamedTuple):
+class ModelGuess(NamedTuple):
     """What a model makes of a query: its differential, and the tissue that it attended to."""
 
     shares: dict[str, float]
@@ -56,11 +56,11 @@ class Guess(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ranked:
+class ImageRanking:
     """Every case's score, by number."""
 
-    side: Side
-    neighbours: list[Found]  # by look alone
+    side: SideScores
+    neighbours: list[RankedCase]  # by look alone
 
 
 class Pair(NamedTuple):
@@ -71,7 +71,7 @@ class Pair(NamedTuple):
     resemblance: float
 
 
-class Backlog(NamedTuple):
+class IndexCoverage(NamedTuple):
     """What the index has and lacks of the diagnosed cases."""
 
     with_tissue: Mask
@@ -95,11 +95,11 @@ class ArchiveIndex:
         self,
         library: Library,
         generation: Generation | None,
-        register: Register | None = None,
+        numbering: CaseNumbering | None = None,
         scaled_on: Iterable[str] | None = None,
     ) -> None:
         self.generation = generation
-        self.register = Register(library) if register is None else register
+        self.numbering = CaseNumbering(library) if numbering is None else numbering
         self.projection = Projection.from_arrays(generation.arrays) if generation else None
         self._catalogue, self._lock = library.catalogue, threading.RLock()
         self._scaled_on = None if scaled_on is None else list(scaled_on)
@@ -109,7 +109,7 @@ class ArchiveIndex:
         self._incomplete: set[str] = set()
         self._keys: list[str] = []  # by slot
         self._owners = np.empty(0, np.intp)  # by slot: a case's number, or -1
-        self._backlog = Backlog(np.zeros(0, bool), {})
+        self._backlog = IndexCoverage(np.zeros(0, bool), {})
         self._searched = np.zeros(0, bool)  # the diagnosed cases at the last sync
         self._tile_counts = np.empty(0, np.intp)  # by slot
         self._scale: ResemblanceScale | None = None
@@ -119,15 +119,15 @@ class ArchiveIndex:
         )
 
     @property
-    def backlog(self) -> Backlog:
+    def backlog(self) -> IndexCoverage:
         """As of the last `sync`: the same object until something changes."""
         return self._backlog
 
     def sync(self) -> None:
         """Take in the cases and the tissue that have come, changed or gone."""
         with self._lock:
-            self.register.follow()
-            diagnosed = self.register.diagnosed()
+            self.numbering.follow()
+            diagnosed = self.numbering.diagnosed()
             touched = self._follow_cases(diagnosed) | self._follow_tissue()
             if touched or not np.array_equal(diagnosed, self._searched):
                 self._assign(touched, diagnosed)
@@ -137,9 +137,9 @@ class ArchiveIndex:
         self,
         query: TissueQuery,
         allowed: Mask,
-        guess: Guess | None = None,
+        guess: ModelGuess | None = None,
         awaited: Sequence[int] = (),
-    ) -> Ranked:
+    ) -> ImageRanking:
         """Score the allowed cases, by a model's `guess` or else by look alone.
 
         No label may have shaped `query`. Give no guess where it `is_unfamiliar`. The `awaited`
@@ -147,25 +147,27 @@ class ArchiveIndex:
         """
         with self._lock:
             likeness = self._likeness(query, allowed)
-            neighbours = self.register.best(likeness, NEIGHBOURS)
+            neighbours = self.numbering.best(likeness, NEIGHBOURS)
             if guess is None:
-                return Ranked(Side.untrained(likeness), neighbours)
+                return ImageRanking(SideScores.untrained(likeness), neighbours)
             likeness = self._likeness(guess.attended, allowed)
         waiting = np.zeros(len(allowed), bool)
         waiting[[number for number in awaited if number < len(allowed)]] = True
         # A diagnosis that the model never learned is as likely as its neighbours make it.
-        counts = Counter(x for found in neighbours for x in self.register.rows[found.number].labels)
+        counts = Counter(
+            x for found in neighbours for x in self.numbering.rows[found.number].labels
+        )
         shares = {x: count / len(neighbours) for x, count in counts.items()} | guess.shares
         # A case that is not indexed yet comes last among those of its diagnosis.
         least = np.fmin.reduce(likeness, initial=0)
         placed = np.where(np.isnan(likeness) & waiting & allowed, least, likeness)
-        scores = case_scores(self.register.agreement(shares, len(allowed)), placed)
-        return Ranked(Side(scores, likeness, guess.shares), neighbours)
+        scores = case_scores(self.numbering.agreement(shares, len(allowed)), placed)
+        return ImageRanking(SideScores(scores, likeness, guess.shares), neighbours)
 
-    def regions(self, look: Look, allowed: Mask, count: int) -> list[Found]:
+    def regions(self, look: Look, allowed: Mask, count: int) -> list[RankedCase]:
         """The cases whose best places are most like a region. `pairs` says where those are."""
         with self._lock:
-            return self.register.best(self._similarity(look, allowed).by_case, count)
+            return self.numbering.best(self._similarity(look, allowed).by_case, count)
 
     def pairs(
         self,
@@ -214,8 +216,8 @@ class ArchiveIndex:
 
     def only(self, case_ids: Iterable[str]) -> Mask:
         """A mask that allows these cases and no others."""
-        numbers = self.register.numbers_of(case_ids)
-        mask = np.zeros(len(self.register), bool)
+        numbers = self.numbering.numbers_of(case_ids)
+        mask = np.zeros(len(self.numbering), bool)
         mask[numbers] = True
         return mask
 
@@ -244,8 +246,8 @@ class ArchiveIndex:
 
     def _follow_cases(self, diagnosed: Mask) -> set[str]:
         """Returns the keys of the slides of the cases that are new, or have a new number."""
-        start, rows = self._cases_seen, self.register.rows.cells
-        searched = diagnosed & self.register.with_slides[: len(diagnosed)]
+        start, rows = self._cases_seen, self.numbering.rows.cells
+        searched = diagnosed & self.numbering.with_slides[: len(diagnosed)]
         new = start + np.flatnonzero(searched[start:])
         numbers = {rows[number][0]: number for number in new.tolist()}
         found = {
@@ -284,7 +286,7 @@ class ArchiveIndex:
         with_tissue = np.zeros(len(diagnosed), bool)
         with_tissue[self._owners[self._owners >= 0]] = True
         waiting = {key: n for key in self._incomplete if diagnosed[n := self._slides[key][0]]}
-        self._backlog, self._searched = Backlog(with_tissue & diagnosed, waiting), diagnosed
+        self._backlog, self._searched = IndexCoverage(with_tissue & diagnosed, waiting), diagnosed
         self._similarities.clear()
         # While tissue keeps arriving, a reader must not pay for a new scale at every step.
         is_settled = not waiting and len(self._keys) <= _SMALL_ARCHIVE_SLIDES
@@ -305,7 +307,7 @@ class ArchiveIndex:
         cases = self._searched if self._scaled_on is None else self.only(self._scaled_on)
         counts = self._slots_of(cases)
         patients = np.full(len(counts), -1, np.int32)
-        patients[counts] = self.register.patients[self._owners[counts]]
+        patients[counts] = self.numbering.patients[self._owners[counts]]
         return patients
 
     def _resemblance_scale(self) -> ResemblanceScale:

@@ -9,9 +9,9 @@ from scipy.special import ndtr, softmax
 from scipy.stats import rankdata
 
 from napari_shir.library import Case
-from napari_shir.search.overlap import Overlap
 from napari_shir.search.ranking import CaseIndex, Ranking, Vectors
 from napari_shir.search.scoring import DIAGNOSIS_WEIGHT, agreement, case_scores
+from napari_shir.search.text.term_overlap import TermOverlap
 
 PAPER_TEXT_WEIGHT = 0.3
 EVEN_TEXT_WEIGHT = 0.5
@@ -20,24 +20,24 @@ _LEAST_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
-class Side:
+class SideScores:
     """Every case's score by a query's image or by its text; NaN where a case lacks that."""
 
     scores: Vectors  # to rank by this side alone
     likeness: Vectors  # the same, without regard to the diagnosis
     shares: dict[str, float] | None = None
-    overlap: Overlap | None = None  # of a text with each case's report
+    overlap: TermOverlap | None = None  # of a text with each case's report
 
     @classmethod
-    def untrained(cls, scores: Vectors) -> "Side":
+    def untrained(cls, scores: Vectors) -> "SideScores":
         return cls(scores, scores)
 
-    def take(self, positions: Sequence[int] | NDArray[np.intp]) -> "Side":
+    def take(self, positions: Sequence[int] | NDArray[np.intp]) -> "SideScores":
         """For these of its cases, in this order. It must be of an image."""
-        return Side(self.scores[positions], self.likeness[positions], self.shares)
+        return SideScores(self.scores[positions], self.likeness[positions], self.shares)
 
 
-class Roster:
+class CaseOrder:
     """The cases that can be recommended, in one order that every side follows."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
@@ -69,15 +69,19 @@ class Roster:
         return agreement(self._label_sets, shares)[self._label_set]
 
 
-def diagnosed_side(roster: Roster, likeness: Vectors, shares: dict[str, float] | None) -> Side:
+def diagnosed_side(
+    case_order: CaseOrder, likeness: Vectors, shares: dict[str, float] | None
+) -> SideScores:
     """A side that ranks by its differential first, if it has one."""
     if shares is None:
-        return Side.untrained(likeness)
-    shares = _pooled(roster, [(Side(likeness, likeness, shares), 1.0)])
-    return Side(case_scores(roster.agreement(shares), likeness), likeness, shares)
+        return SideScores.untrained(likeness)
+    shares = _pooled(case_order, [(SideScores(likeness, likeness, shares), 1.0)])
+    return SideScores(case_scores(case_order.agreement(shares), likeness), likeness, shares)
 
 
-def fuse_scores(roster: Roster, image: Side, text: Side, text_weight: float) -> Side:
+def fuse_scores(
+    case_order: CaseOrder, image: SideScores, text: SideScores, text_weight: float
+) -> SideScores:
     """Multiply the two calibrated differentials, and average the two standardised likenesses.
 
     A case's labels are known whatever it lacks, so the differential places every case alike.
@@ -95,24 +99,26 @@ def fuse_scores(roster: Roster, image: Side, text: Side, text_weight: float) -> 
     sides = zip((image, text), weights[:, 0].tolist(), strict=True)
     trained = [(side, weight) for side, weight in sides if side.shares]
     if not trained:
-        return Side.untrained(likeness)
+        return SideScores.untrained(likeness)
     # At the slider's middle both count in full, as independent witnesses.
     powers = [(side, min(1, 2 * weight) if len(trained) == 2 else 1) for side, weight in trained]
-    shares = _pooled(roster, powers)
+    shares = _pooled(case_order, powers)
     part = DIAGNOSIS_WEIGHT * sum(weight for _, weight in trained) ** 2
-    return Side(case_scores(roster.agreement(shares), likeness, part), likeness, shares)
+    return SideScores(case_scores(case_order.agreement(shares), likeness, part), likeness, shares)
 
 
-def fuse_ranks(roster: Roster, image: Side, text: Side, text_weight: float) -> Side:
+def fuse_ranks(
+    case_order: CaseOrder, image: SideScores, text: SideScores, text_weight: float
+) -> SideScores:
     """The paper's R = (1 − α) Rv + α Rt, with ranks as shares of each side's own candidates.
 
     A case that lacks one side has the other's rank for both.
     """
     if text_weight in (0, 1):
-        return Side.untrained((text if text_weight else image).scores)
+        return SideScores.untrained((text if text_weight else image).scores)
     by_image, by_text = standing(image.scores), standing(text.scores)
     fused = (1 - text_weight) * by_image + text_weight * by_text
-    return Side.untrained(np.where(np.isnan(fused), np.fmax(by_image, by_text), fused))
+    return SideScores.untrained(np.where(np.isnan(fused), np.fmax(by_image, by_text), fused))
 
 
 def standing(scores: Vectors) -> Vectors:
@@ -126,15 +132,15 @@ def _standardised(values: Vectors) -> Vectors:
     return (values - known.mean()) / max(float(known.std()), 1e-6) if known.size else values
 
 
-def _pooled(roster: Roster, sides: Sequence[tuple[Side, float]]) -> dict[str, float]:
+def _pooled(case_order: CaseOrder, sides: Sequence[tuple[SideScores, float]]) -> dict[str, float]:
     """The labels' frequencies, times each side's likelihood ratios raised to its power."""
-    counts = [roster.label_counts(~np.isnan(side.likeness)) for side, _ in sides]
+    counts = [case_order.label_counts(~np.isnan(side.likeness)) for side, _ in sides]
     # The first side's cases set the odds: a heap of reports must not make their label likelier.
     first, last = (own / max(1, own.sum()) for own in (counts[0], counts[-1]))
     frequencies = np.where(first > 0, first, last)
     logits = np.log(frequencies, where=frequencies > 0, out=np.full(len(first), -np.inf))
     for (side, power), own in zip(sides, counts, strict=True):
-        shares = np.array([(side.shares or {}).get(label, np.nan) for label in roster.labels])
+        shares = np.array([(side.shares or {}).get(label, np.nan) for label in case_order.labels])
         if (known := ~np.isnan(shares) & (own > 0)).any():
             prior = own[known] / own[known].sum()
             shares = shares[known].clip(_LEAST_SHARE)
@@ -146,5 +152,5 @@ def _pooled(roster: Roster, sides: Sequence[tuple[Side, float]]) -> dict[str, fl
             logits += power * np.log(ratios)
     if not frequencies.any():
         return {}
-    pooled = zip(roster.labels, softmax(logits).tolist(), frequencies, strict=True)
+    pooled = zip(case_order.labels, softmax(logits).tolist(), frequencies, strict=True)
     return {label: share for label, share, frequency in pooled if frequency}

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from napari_shir.search.familiar_tiles import FamiliarTiles
-from napari_shir.search.looks import Look, fullest, look_at
-from napari_shir.search.places import PlaceSearch
-from napari_shir.search.projection import Floats
+from napari_shir.search.regions.familiar_tiles import FamiliarTiles
+from napari_shir.search.regions.looks import Look, fullest, look_at
+from napari_shir.search.regions.places import PlaceSearch
+from napari_shir.search.regions.projection import Floats
 from napari_shir.slides import Rect
 
 # The archive's own queries come in two sizes, since similarities depend on the size of a box.

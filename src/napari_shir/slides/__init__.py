@@ -1,9 +1,9 @@
 """Any slide format as one lazy pyramid with a scale; tissue; the tile grid."""
 
 from napari_shir.slides.finding import SLIDE_SUFFIXES, VENDOR_SUFFIXES, find_slides, is_slide
-from napari_shir.slides.formats import open_slide
 from napari_shir.slides.grid import TILE_PX, Tile, TileGrid
 from napari_shir.slides.identity import Region, SlideFile, describe_slide, fingerprint
+from napari_shir.slides.readers.formats import open_slide
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.slide import Slide
 from napari_shir.slides.source import Pixels

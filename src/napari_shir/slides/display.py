@@ -10,8 +10,7 @@ import numpy as np
 
 from napari_shir.errors import SlideError
 from napari_shir.slides.blocks import assemble
-from napari_shir.slides.level_array import LevelArray
-from napari_shir.slides.pyramid import with_half_steps, with_overviews
+from napari_shir.slides.pyramid import LevelArray, with_half_steps, with_overviews
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.slide import Slide
 from napari_shir.slides.source import Level, Pixels

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from napari_shir.slides.dicom_files import dicom_slides, is_dicom
+from napari_shir.slides.readers.dicom_files import dicom_slides, is_dicom
 
 VENDOR_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide")
 _FILE_SUFFIXES = (*VENDOR_SUFFIXES, ".tif", ".tiff", ".png", ".jpg", ".jpeg")

@@ -13,7 +13,7 @@ from napari_shir.slides.rect import Rect
 from napari_shir.slides.scale import supports, why_too_coarse
 from napari_shir.slides.slide import Slide
 from napari_shir.slides.source import Pixels
-from napari_shir.slides.tissue import TissuePixels
+from napari_shir.slides.tissue.detection import TissuePixels
 
 TILE_PX = 224
 MAX_VIEW_TILES = 64

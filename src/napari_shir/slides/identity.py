@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_shir.errors import SlideError, UnknownScaleError
-from napari_shir.slides.dicom_source import dicom_members
 from napari_shir.slides.finding import is_ome_zarr
 from napari_shir.slides.fingerprints import digest_every_byte, digest_files, sample_of
-from napari_shir.slides.formats import as_slide_error, open_slide
+from napari_shir.slides.readers.dicom import dicom_members
+from napari_shir.slides.readers.formats import as_slide_error, open_slide
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.slide import Slide
 

@@ -12,11 +12,10 @@ from PIL import Image
 from napari_shir.errors import SlideError
 from napari_shir.slides.blocks import read_shrunk
 from napari_shir.slides.fingerprints import digest_files
-from napari_shir.slides.level_array import LevelArray
-from napari_shir.slides.pyramid import COARSEST_SIDE_PX, with_overviews
+from napari_shir.slides.pyramid import COARSEST_SIDE_PX, LevelArray, with_overviews
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Pixels, Source, UnsuitableError
-from napari_shir.slides.tissue import SlideTissue, TissuePixels, find_tissue
+from napari_shir.slides.tissue.detection import SlideTissue, TissuePixels, find_tissue
 
 if TYPE_CHECKING:
     import dask.array

@@ -20,10 +20,10 @@ from torch.nn.functional import normalize
 
 from napari_shir.library import Case
 from napari_shir.model.codes import Floats, unit
-from napari_shir.model.tile_scorer import TileScorer
+from napari_shir.model.heads.tile_scorer import TileScorer
 from napari_shir.progress import Progress
-from napari_shir.search.projection import Projection
-from napari_shir.training.batches import draw_cases
+from napari_shir.search.regions.projection import Projection
+from napari_shir.training.data.batches import draw_cases
 
 TILES_A_CASE = 400
 _MOST_CASES = 600

@@ -12,38 +12,38 @@ from scipy.special import softmax
 from napari_shir.api.training import FINAL_FIT, TRIAL
 from napari_shir.errors import ModelError
 from napari_shir.library import Case
-from napari_shir.library.archive import ArchivePath, are_taught
-from napari_shir.library.model_cases import LearnedCase
-from napari_shir.library.model_files import dated_name
+from napari_shir.library.cases.archive import ArchivePath, are_taught
+from napari_shir.library.models.files import dated_name
+from napari_shir.library.models.learned_cases import LearnedCase
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.calibration import calibration_error
 from napari_shir.metrics.precision import label_matrix, labels_of
 from napari_shir.metrics.splits import hold_out
-from napari_shir.model.card import ModelCard, Tuned, Validation
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.evidence import first_guess, stain_density
-from napari_shir.model.trained import TrainedModel
+from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.heads.evidence import first_guess, stain_density
+from napari_shir.model.trained import ModelCard, TrainedModel, TuningData, Validation
 from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ArchiveIndex
-from napari_shir.search.fusion import Roster
+from napari_shir.search.fusion import CaseOrder
 from napari_shir.slides.scale import supports
-from napari_shir.training.batches import balanced_weights
-from napari_shir.training.chance import Guesses
 from napari_shir.training.curves import Chart, Curve
-from napari_shir.training.examples import (
+from napari_shir.training.data.batches import balanced_weights
+from napari_shir.training.data.examples import (
     SUSPECTS_A_LABEL,
     Example,
     ExampleSource,
     by_case,
     suspects,
 )
+from napari_shir.training.data.sampling import CaseRegions, TileSampler, slide_mpps
+from napari_shir.training.data.whole_slides import first_fit, with_fields
 from napari_shir.training.first_fit import FirstFit
 from napari_shir.training.loop import fit_networks
 from napari_shir.training.recipes import Recipe
-from napari_shir.training.sampling import CaseRegions, TileSampler, slide_mpps
 from napari_shir.training.scale_probe import choose_scale
 from napari_shir.training.tuning import fine_tune
-from napari_shir.training.validation import (
+from napari_shir.training.validation.chance import Guesses
+from napari_shir.training.validation.rankings import (
     CaseRanking,
     Scores,
     code_cases,
@@ -51,7 +51,6 @@ from napari_shir.training.validation import (
     shares_of,
 )
 from napari_shir.training.vote import choose_mixing, cross_fitted_mixings
-from napari_shir.training.whole_slides import first_fit, with_fields
 
 _FEWEST_HELD_OUT = 4
 _CAUTIOUS_TEMPERATURE = 2.0  # with nobody to calibrate on; a small archive makes a model too sure
@@ -60,14 +59,14 @@ _EVIDENCE_TILES_A_CASE = 16
 
 
 @dataclass(frozen=True)
-class Basis:
+class ModelBasis:
     """What a run starts from, and then what its networks stand on."""
 
     pretrained: Encoder
     encoder: Encoder
     scale: float | None = None
     scale_was_chosen: bool = False
-    tuned: Tuned | None = None
+    tuned: TuningData | None = None
     tuned_on: Sequence[Case] = ()  # chose the scale or tuned the encoder, so cannot validate
     first_fit: FirstFit | None = None
     first_fit_on: Sequence[Case] = ()  # so these cannot validate either
@@ -90,7 +89,7 @@ class Fitted:
     trial: Trial | None
     first_fit: FirstFit | None = None
 
-    def learned_cases(self, basis: Basis) -> dict[str, LearnedCase]:
+    def learned_cases(self, basis: ModelBasis) -> dict[str, LearnedCase]:
         """By id, for the catalogue."""
         scores = self.trial.scores if self.trial else {}
         labels = {example.case.case_id: example.case.labels for example in self.examples}
@@ -102,14 +101,14 @@ class Fitted:
 
 
 def settle_basis(
-    basis: Basis,
+    basis: ModelBasis,
     paths: Sequence[ArchivePath],
     recipe: Recipe,
     source: ExampleSource,
     index: ArchiveIndex,
     progress: Progress,
     chart: Chart | None = None,
-) -> tuple[Basis, list[ArchivePath]]:
+) -> tuple[ModelBasis, list[ArchivePath]]:
     """Make the first fit, choose the scale and fine-tune. Held-out patients take no part.
 
     It also returns the paths to train on, in which fields stand for whole slides.
@@ -125,14 +124,14 @@ def settle_basis(
 
 
 def _with_encoder(
-    basis: Basis,
+    basis: ModelBasis,
     paths: Sequence[ArchivePath],
     held_out: set[str],
     recipe: Recipe,
     source: ExampleSource,
     progress: Progress,
     chart: Chart | None,
-) -> Basis:
+) -> ModelBasis:
     """Choose the scale and fine-tune, where that is still to do."""
     every = _case_regions(paths)
     cases = [item for item in every if item.case.case_id not in held_out]
@@ -149,12 +148,12 @@ def _with_encoder(
     trunk = source.runtime(pretrained, "trunk")
     tuning, seed = recipe.tuning, recipe.seed
     encoder = fine_tune(pretrained, trunk, cases, scale, tuning, seed, progress, chart)
-    tuned = Tuned(labels=labels_of(item.case for item in every), archive_cases=len(every))
+    tuned = TuningData(labels=labels_of(item.case for item in every), archive_cases=len(every))
     return replace(basis, encoder=encoder, tuned=tuned, tuned_on=seen) if encoder else basis
 
 
 def fit_model(
-    basis: Basis,
+    basis: ModelBasis,
     paths: Sequence[ArchivePath],
     recipe: Recipe,
     source: ExampleSource,
@@ -250,8 +249,8 @@ def _validated(
         replace(query, code=replace(query.code, shares=dict(zip(trial.labels, own, strict=True))))
         for query, own in zip(queries, shares.tolist(), strict=True)
     ]
-    roster = Roster([example.case for example in archive])
-    ranking = model_ranking(trial, index, roster, queries, archive, progress)
+    case_order = CaseOrder([example.case for example in archive])
+    ranking = model_ranking(trial, index, case_order, queries, archive, progress)
     scores, correct = ranking.scores(), truth[np.arange(len(truth)), shares.argmax(1)]
     metrics = {m: float(np.mean([s[m] for s in scores.values()])) for m in ("P@5", "MAP")}
     metrics |= {"top-1": float(correct.mean()), "ECE": calibration_error(shares.max(1), correct)}

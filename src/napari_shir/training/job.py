@@ -10,13 +10,12 @@ import numpy as np
 
 from napari_shir.api.training import ReportTraining, TrainReport
 from napari_shir.errors import ModelError
-from napari_shir.indexing.active import frozen_encoder, load_model
 from napari_shir.library import Library
-from napari_shir.library.archive import ArchivePath, archive_paths
-from napari_shir.library.census import take_census
+from napari_shir.library.cases.archive import ArchivePath, archive_paths
+from napari_shir.library.cases.label_counts import count_labels
 from napari_shir.library.erasure.schedule import postponing_erasure
-from napari_shir.library.model_cases import LearnedCase, ModelCases
-from napari_shir.library.models import (
+from napari_shir.library.models.learned_cases import LearnedCase, ModelCases
+from napari_shir.library.models.store import (
     EncoderUse,
     ModelSummary,
     keep_model,
@@ -28,20 +27,20 @@ from napari_shir.library.models import (
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.precision import labels_of, nearest_agreement
 from napari_shir.model.codes import unit
-from napari_shir.model.pretrained import fetch_encoder
-from napari_shir.model.trained import TrainedModel
+from napari_shir.model.encoders.pretrained import fetch_encoder
+from napari_shir.model.trained import TrainedModel, frozen_encoder, load_model
 from napari_shir.progress import Progress
 from napari_shir.reports.categories import Rules
 from napari_shir.search.archive_index import ArchiveIndex
-from napari_shir.search.report_cache import CaseReport, load_reports
-from napari_shir.search.text_model import TextModel
+from napari_shir.search.text.report_cache import AnalysedReport, load_reports
+from napari_shir.search.text.text_model import TextModel
 from napari_shir.slides.scale import check_model_scale
-from napari_shir.training.batches import draw_cases
 from napari_shir.training.curves import Chart
-from napari_shir.training.examples import ExampleSource, by_case
+from napari_shir.training.data.batches import draw_cases
+from napari_shir.training.data.examples import ExampleSource, by_case
 from napari_shir.training.fitting import (
-    Basis,
     Fitted,
+    ModelBasis,
     Trial,
     fit_model,
     require_labels,
@@ -49,9 +48,9 @@ from napari_shir.training.fitting import (
 )
 from napari_shir.training.fusion_weights import with_validated_weights
 from napari_shir.training.recipes import Recipe, recipe_named
-from napari_shir.training.rivals import Earlier, compare_reports, compare_slides
 from napari_shir.training.text_training import can_learn, fit_text_model
-from napari_shir.training.validation import code_cases, shares_of
+from napari_shir.training.validation.acceptance import EarlierModel, compare_reports, compare_slides
+from napari_shir.training.validation.rankings import code_cases, shares_of
 
 _CHECKED_CASES, _CHECKED_TILES = 500, 25_000
 _MIN_GAIN_OVER_CHANCE = 0.25  # of the way from chance to perfect, on the training cases
@@ -72,7 +71,7 @@ def train(
 ) -> TrainReport:
     """Trains on what the cases have: slides, reports or both. A model that is held back is kept."""
     with postponing_erasure(library), ExitStack() as reservations:
-        run = _Run(library, options, progress, chart, reservations)
+        run = _TrainingRun(library, options, progress, chart, reservations)
         paths, rules = archive_paths(library), library.reports.rules()
         reports = load_reports(library, [c for c in library.cases() if c.labels], rules, progress)
         report = trial = text = None
@@ -90,7 +89,7 @@ def train(
     return TrainReport(**own, recipe=options.recipe, reports=text)
 
 
-class _Run:
+class _TrainingRun:
     """Each model is saved; one that passes is then ready to be switched to."""
 
     def __init__(
@@ -106,12 +105,12 @@ class _Run:
         self._reservations = reservations
         # Before any case is read, so that no renaming can fall between the two unseen.
         self._label_revision = {"label_revision": library.label_list.revision()}
-        self._census = take_census(library)
+        self._census = count_labels(library)
 
     def on_slides(self, paths: Sequence[ArchivePath]) -> tuple[TrainReport, Trial | None]:
         library, options, recipe = self._library, self._options, self._recipe
         in_use = model_in_use(library)
-        earlier = Earlier.of(library, in_use)
+        earlier = EarlierModel.of(library, in_use)
         start = starting_basis(library, options, in_use)
         if in_use and not options.encoder:
             start = _keeping_encoder(start, recipe, in_use, earlier.cases, paths, library)
@@ -161,13 +160,13 @@ class _Run:
         return report, fitted.trial
 
     def on_reports(
-        self, reports: Sequence[CaseReport], rules: Rules, trial: Trial | None
+        self, reports: Sequence[AnalysedReport], rules: Rules, trial: Trial | None
     ) -> ReportTraining:
         library, in_use = self._library, None
         with suppress(ModelError):
             if name := library.state().active_text_model:
                 in_use = TextModel.load(library.models_folder / name)
-        earlier = Earlier.of(library, in_use)
+        earlier = EarlierModel.of(library, in_use)
         fitted = fit_text_model(reports, rules, self._progress)
         model = with_validated_weights(fitted.model, trial, reports, rules)
         model = replace(model, card=model.card.model_copy(update=self._label_revision))
@@ -212,24 +211,26 @@ def model_in_use(library: Library) -> TrainedModel | None:
     return None
 
 
-def starting_basis(library: Library, options: TrainOptions, in_use: TrainedModel | None) -> Basis:
+def starting_basis(
+    library: Library, options: TrainOptions, in_use: TrainedModel | None
+) -> ModelBasis:
     """Pretrained weights and the user's own scale: nothing that was fitted on any case."""
     scale = None if options.scale is None else check_model_scale(options.scale)
     if options.encoder:
         pretrained = fetch_encoder(options.encoder)
     else:
         pretrained = frozen_encoder(library, in_use)
-    return Basis(pretrained, pretrained, scale)
+    return ModelBasis(pretrained, pretrained, scale)
 
 
 def _keeping_encoder(
-    start: Basis,
+    start: ModelBasis,
     recipe: Recipe,
     in_use: TrainedModel,
     learned: ModelCases,
     paths: Sequence[ArchivePath],
     library: Library,
-) -> Basis:
+) -> ModelBasis:
     """Routine retraining keeps the scale and the fine-tuned encoder, and so encodes nothing."""
     scale = start.scale or (in_use.scale if in_use.card.scale_was_chosen else None)
     # With an encoder from another library, no patient would be safe to hold out.
@@ -243,11 +244,11 @@ def _keeping_encoder(
             seen = [
                 c for c in library.cases() if learned.by_id.get(c.case_id, unlisted).is_tuned_on
             ]
-            return Basis(start.pretrained, in_use.encoder, scale, tuned=tuned, tuned_on=seen)
-    return Basis(start.pretrained, start.pretrained, scale)
+            return ModelBasis(start.pretrained, in_use.encoder, scale, tuned=tuned, tuned_on=seen)
+    return ModelBasis(start.pretrained, start.pretrained, scale)
 
 
-def _encoder_use(basis: Basis) -> EncoderUse:
+def _encoder_use(basis: ModelBasis) -> EncoderUse:
     assert basis.scale
     return EncoderUse(
         name=basis.encoder.card.name,

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler, MultiStepLR, OneCycleLR
 
 from napari_shir.metrics.precision import label_matrix
-from napari_shir.model.dranet import PathOutput
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.losses import label_loss, triplet_likelihood
-from napari_shir.model.runtimes import training_device
+from napari_shir.model.dranet.losses import label_loss, triplet_likelihood
+from napari_shir.model.dranet.network import PathOutput
+from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.runtime.interface import training_device
 from napari_shir.model.trained import Networks
-from napari_shir.training.batches import GraphCache, balanced_weights, draw_cases, draw_parts
 from napari_shir.training.curves import Curve
-from napari_shir.training.examples import Example
+from napari_shir.training.data.batches import GraphCache, balanced_weights, draw_cases, draw_parts
+from napari_shir.training.data.examples import Example
 from napari_shir.training.readouts import CaseTiles, fit_readouts
 from napari_shir.training.recipes import Recipe
 

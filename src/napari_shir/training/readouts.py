@@ -10,7 +10,7 @@ from torch import Tensor
 from napari_shir.library import Case
 from napari_shir.metrics.calibration import calibrated_losses
 from napari_shir.metrics.splits import deal_folds
-from napari_shir.model.readout import Bags, Readout, owners
+from napari_shir.model.heads.readout import Readout, TileBags, owners
 
 _FOLDS = 4
 _MOST_LABELS_DOUBTED = 4  # each costs a cross-validation
@@ -26,7 +26,7 @@ class CaseTiles:
     suspects: Sequence[int]  # how many of each case's first tiles are from its suspect fields
     truth: Tensor  # cases × labels
 
-    def bags(self, positions: Sequence[int], only_suspects: bool = False) -> Bags:
+    def bags(self, positions: Sequence[int], only_suspects: bool = False) -> TileBags:
         """Of these cases. With `only_suspects`, only those speak for a case that has any."""
         counts = self.suspects if only_suspects else [0] * len(self.cases)
         tiles = [self.tiles[n][: counts[n] or None] for n in positions]
@@ -34,7 +34,7 @@ class CaseTiles:
         if all(counts):  # no case then shows ordinary tissue, which must speak for no label
             rests = [rest for n in positions if len(rest := self.tiles[n][counts[n] :])]
             tiles, truth = tiles + rests, torch.cat([truth, torch.ones(len(rests), truth.shape[1])])
-        return Bags.of(tiles, truth)
+        return TileBags.of(tiles, truth)
 
     def ways_to_suspect(self) -> list["CaseTiles"]:
         """Itself, if it has suspects. If every case has, one label's may be a coincidence."""

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from napari_shir.errors import ModelError
-from napari_shir.model.dranet import Architecture
+from napari_shir.model.dranet.network import Architecture
 
 
 class Tuning(BaseModel, frozen=True):

@@ -12,12 +12,12 @@ from napari_shir.metrics.calibration import calibrated_losses
 from napari_shir.metrics.precision import label_matrix, labels_of
 from napari_shir.metrics.splits import FOLDS, deal_folds
 from napari_shir.model.codes import Floats
-from napari_shir.model.runtimes import Runtime
+from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress
 from napari_shir.slides import TILE_PX
 from napari_shir.slides.scale import MODEL_SCALES, default_scale, finest_scale
+from napari_shir.training.data.sampling import CaseRegions, TileSampler, slide_mpps
 from napari_shir.training.recipes import Recipe
-from napari_shir.training.sampling import CaseRegions, TileSampler, slide_mpps
 
 PROBE_C = 0.05
 _MOST_TILES_A_CASE = 16

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 from napari_shir.errors import ModelError
-from napari_shir.indexing.active import frozen_encoder, load_model
 from napari_shir.library import Library
 from napari_shir.library.erasure.schedule import postponing_erasure
-from napari_shir.library.models import StoredModel, put_in_use, require_kept, reserved
+from napari_shir.library.models.store import StoredModel, put_in_use, require_kept, reserved
+from napari_shir.model.trained import frozen_encoder, load_model
 from napari_shir.progress import Progress
-from napari_shir.search.text_model import TextModel
-from napari_shir.training.examples import ExampleSource
+from napari_shir.search.text.text_model import TextModel
+from napari_shir.training.data.examples import ExampleSource
 
 
 def switch_to(library: Library, chosen: StoredModel, progress: Progress) -> list[str]:

@@ -8,22 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from napari_shir.library.model_cases import LearnedCase
-from napari_shir.library.model_files import dated_name
+from napari_shir.library.models.files import dated_name
+from napari_shir.library.models.learned_cases import LearnedCase
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.calibration import Values, calibrated_losses, fit_temperature
 from napari_shir.metrics.precision import label_matrix, labels_of
 from napari_shir.metrics.splits import FOLDS, deal_folds
 from napari_shir.progress import Progress
 from napari_shir.reports.categories import Rules
-from napari_shir.search.fusion import Roster, diagnosed_side
-from napari_shir.search.report_cache import CaseReport
-from napari_shir.search.report_index import Vocabulary
-from napari_shir.search.sides import ReportSides
-from napari_shir.search.text_model import TextCard, TextModel, text_features
-from napari_shir.training.batches import draw_cases
-from napari_shir.training.chance import Guesses, at_chance
-from napari_shir.training.validation import average_precision
+from napari_shir.search.fusion import CaseOrder, diagnosed_side
+from napari_shir.search.scorers import ReportScorer
+from napari_shir.search.text.report_cache import AnalysedReport
+from napari_shir.search.text.report_index import Vocabulary
+from napari_shir.search.text.text_model import TextCard, TextModel, text_features
+from napari_shir.training.data.batches import draw_cases
+from napari_shir.training.validation.chance import Guesses, at_chance
+from napari_shir.training.validation.rankings import average_precision
 
 MAX_TRAINING_REPORTS = 4000
 _VOCABULARY = 20_000
@@ -45,7 +45,7 @@ _CATEGORY_SIZES: dict[str, Callable[[float], float]] = {
 @dataclass(frozen=True)
 class FittedText:
     model: TextModel
-    reports: Sequence[CaseReport]  # that it learned from
+    reports: Sequence[AnalysedReport]  # that it learned from
     guesses: Guesses | None = None  # cross-validated; None with too few patients
     # Average precisions by case id: its own, cross-validated, and those to set against them.
     precisions: dict[str, float] = field(default_factory=dict)
@@ -69,11 +69,13 @@ class FittedText:
         return at_chance(self.guesses, [report.case for report in self.reports], features)
 
 
-def can_learn(reports: Sequence[CaseReport]) -> bool:
+def can_learn(reports: Sequence[AnalysedReport]) -> bool:
     return have_two_diagnoses(report.case for report in reports)
 
 
-def fit_text_model(reports: Sequence[CaseReport], rules: Rules, progress: Progress) -> FittedText:
+def fit_text_model(
+    reports: Sequence[AnalysedReport], rules: Rules, progress: Progress
+) -> FittedText:
     taken = draw_cases([report.case for report in reports], seed=0)[:MAX_TRAINING_REPORTS]
     reports = [reports[position] for position in sorted(taken.tolist())]
     cases = [report.case for report in reports]
@@ -115,13 +117,13 @@ def fit_text_model(reports: Sequence[CaseReport], rules: Rules, progress: Progre
         sizing, temperature = settings(folds != fold)  # no case is scored by its own choice
         trial = _with_temperature(trials[sizing][fold], temperature)
         guessed.append(logits[sizing][folds == fold])
-        roster = Roster([report.case for report in kept])
-        sides = ReportSides(roster, kept, rules, None, lambda ids: {})
+        case_order = CaseOrder([report.case for report in kept])
+        sides = ReportScorer(case_order, kept, rules, None, lambda ids: {})
         for report in asked[:_VALIDATED_QUERIES]:
             plain, key = sides.untrained(report.analysis), report.case.case_id
-            learned = diagnosed_side(roster, plain.likeness, trial.shares(report.analysis))
-            trained[key] = average_precision(report.case, roster, learned)
-            untrained[key] = average_precision(report.case, roster, plain)
+            learned = diagnosed_side(case_order, plain.likeness, trial.shares(report.analysis))
+            trained[key] = average_precision(report.case, case_order, learned)
+            untrained[key] = average_precision(report.case, case_order, plain)
     sizing, temperature = settings(np.ones(len(truth), bool))
     model = _with_temperature(_fit(reports, labels, rules, sizing), temperature)
     progress("Learning from reports", FOLDS + 1, FOLDS + 1)
@@ -134,7 +136,7 @@ def _with_temperature(model: TextModel, temperature: float) -> TextModel:
     return replace(model, card=model.card.model_copy(update=fitted))
 
 
-def _shared_terms(reports: Sequence[CaseReport]) -> NDArray[np.intp]:
+def _shared_terms(reports: Sequence[AnalysedReport]) -> NDArray[np.intp]:
     """The terms of the most patients. Hashing hides no word, so a model must keep no rare one."""
     by_patient = defaultdict(list)
     for report in reports:
@@ -148,7 +150,7 @@ def _shared_terms(reports: Sequence[CaseReport]) -> NDArray[np.intp]:
 
 
 def _fit(
-    reports: Sequence[CaseReport], labels: tuple[str, ...], rules: Rules, sizing: str
+    reports: Sequence[AnalysedReport], labels: tuple[str, ...], rules: Rules, sizing: str
 ) -> TextModel:
     findings = {
         f"{key}={value}": _CATEGORY_SIZES[sizing](category.weight)
@@ -159,7 +161,7 @@ def _fit(
 
 
 def fit_linear(
-    reports: Sequence[CaseReport], labels: tuple[str, ...], findings: dict[str, float]
+    reports: Sequence[AnalysedReport], labels: tuple[str, ...], findings: dict[str, float]
 ) -> TextModel:
     analyses = [report.analysis for report in reports]
     vocabulary = Vocabulary.of(analyses, _shared_terms(reports))

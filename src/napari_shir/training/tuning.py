@@ -12,16 +12,16 @@ from torch.nn.functional import cross_entropy, dropout
 from napari_shir.api.training import FINE_TUNING
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.precision import label_matrix, labels_of
-from napari_shir.model.dranet import Standardiser
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.readout import tile_scores
-from napari_shir.model.runtimes import Runtime, training_device
-from napari_shir.model.stages import TrainableTail
+from napari_shir.model.dranet.network import Standardiser
+from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.encoders.stages import TrainableTail
+from napari_shir.model.heads.readout import tile_scores
+from napari_shir.model.runtime.interface import Runtime, training_device
 from napari_shir.progress import Progress
-from napari_shir.training.augment import VARIANTS, variants
 from napari_shir.training.curves import Chart, Curve
+from napari_shir.training.data.augment import VARIANTS, variants
+from napari_shir.training.data.sampling import CaseRegions, TileSampler
 from napari_shir.training.recipes import Tuning
-from napari_shir.training.sampling import CaseRegions, TileSampler
 
 _HEAD_LEARNING_RATE, _SALIENCE_LEARNING_RATE = 1e-3, 0.02
 _FEATURE_GAIN = 0.25

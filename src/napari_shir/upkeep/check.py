@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from napari_shir.api.upkeep import CheckReport
+from napari_shir.api.check_report import CheckReport
 from napari_shir.atomic import abandoned, is_locked
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import FeatureStore, Library
+from napari_shir.library.embeddings.tissue_store import TissueStore, tissue_stores
 from napari_shir.library.erasure.schedule import STAGED_IN, count_removals, erase
-from napari_shir.library.tissue_store import TissueStore, tissue_stores
 from napari_shir.progress import Progress, no_progress
 from napari_shir.upkeep.damage import Damage
 from napari_shir.upkeep.databases import cache_damage, catalogue_damage

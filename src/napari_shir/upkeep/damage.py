@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from napari_shir.api.upkeep import Finding, Part
+from napari_shir.api.check_report import CheckFinding, Part
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
 
@@ -15,7 +15,7 @@ class Damage:
     remedy: str = ""  # what `repair` does; without one, what the user must do
     repair: Callable[[], object] | None = None
 
-    def treated(self, library: Library) -> Finding:
+    def treated(self, library: Library) -> CheckFinding:
         repaired, remedy = False, self.remedy
         if self.repair:
             try:
@@ -24,4 +24,4 @@ class Damage:
                 repaired = True
             except (ShirError, OSError) as error:
                 remedy = str(error)
-        return Finding(part=self.part, problem=self.problem, repaired=repaired, remedy=remedy)
+        return CheckFinding(part=self.part, problem=self.problem, repaired=repaired, remedy=remedy)

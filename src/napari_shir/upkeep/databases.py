@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from napari_shir.errors import LibraryError
 from napari_shir.library import Library
-from napari_shir.library.cache_file import is_damaged
-from napari_shir.library.catalogue import CATALOGUE_NAME
+from napari_shir.library.cache.tables import is_damaged
+from napari_shir.library.catalogue.database import CATALOGUE_NAME
 from napari_shir.upkeep.damage import Damage
 from napari_shir.wording import counted
 

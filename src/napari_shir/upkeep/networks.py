@@ -6,13 +6,12 @@ from typing import get_args
 
 from napari_shir.errors import ModelError
 from napari_shir.library import Library
-from napari_shir.library.models import stored_models
-from napari_shir.model.encoder import Encoder
-from napari_shir.model.export_check import is_faithful
-from napari_shir.model.runtimes import Output
+from napari_shir.library.models.store import stored_models
+from napari_shir.model.encoders.encoder import Encoder, Output
+from napari_shir.model.runtime.onnx_runtime import is_faithful
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
-from napari_shir.search.text_model import TextModel
+from napari_shir.search.text.text_model import TextModel
 from napari_shir.upkeep.damage import Damage
 
 _SWITCH = "Meanwhile, switch to another with `shir models --use`."

@@ -10,8 +10,8 @@ import zarr
 
 from napari_shir.errors import LibraryError
 from napari_shir.library import FeatureStore, Library
-from napari_shir.library.features import FEATURE_VERSION, stored_features
-from napari_shir.library.pack_files import read_rows
+from napari_shir.library.embeddings.features import FEATURE_VERSION, stored_features
+from napari_shir.library.embeddings.pack_files import read_rows
 from napari_shir.progress import Progress
 from napari_shir.upkeep.damage import Damage
 from napari_shir.wording import counted

@@ -8,11 +8,11 @@ from itertools import chain
 from pathlib import Path
 
 from napari_shir.library import Library, SlideRecord
-from napari_shir.library.archive import case_slides
-from napari_shir.library.locations import places
+from napari_shir.library.cases.archive import case_slides
+from napari_shir.library.catalogue.locations import places
+from napari_shir.library.catalogue.slide_rows import move_slides, needed_slides, slide_locations
+from napari_shir.library.embeddings.tissue_store import tissue_stores
 from napari_shir.library.scale import coarse_slides, tissue_scale
-from napari_shir.library.slide_rows import move_slides, needed_slides, slide_locations
-from napari_shir.library.tissue_store import tissue_stores
 from napari_shir.progress import Progress
 from napari_shir.slides import find_slides
 from napari_shir.slides.fingerprints import long_fingerprints

@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from napari_shir.library.tissue_packs import is_intact
-from napari_shir.library.tissue_store import PROJECTION_FILE, TissueStore, is_sound_projection
+from napari_shir.library.embeddings.tissue_packs import is_intact
+from napari_shir.library.embeddings.tissue_store import (
+    PROJECTION_FILE,
+    TissueStore,
+    is_sound_projection,
+)
 from napari_shir.progress import Progress
 from napari_shir.upkeep.damage import Damage
 from napari_shir.wording import counted

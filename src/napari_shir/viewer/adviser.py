@@ -8,8 +8,8 @@ from psygnal import Signal
 
 from napari_shir.api import Recommendation, Recommender, Status
 from napari_shir.errors import ShirError
+from napari_shir.options import SearchOptions
 from napari_shir.paths import View
-from napari_shir.search_options import SearchOptions
 from napari_shir.viewer.lanes import Lane
 
 _POLL_S = 0.5

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.library.catalogue import is_outage
+from napari_shir.library.catalogue.database import is_outage
 from napari_shir.viewer.changes import UNSAVED_WORK, Change, LibraryMark, UnsavedWork
 from napari_shir.viewer.user_files import make_private, write_privately
 

@@ -15,7 +15,7 @@ from pydantic import Field, TypeAdapter
 
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import Library, SlideRecord
-from napari_shir.library.catalogue import CATALOGUE_NAME, is_outage
+from napari_shir.library.catalogue.database import CATALOGUE_NAME, is_outage
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Journal, Mark, Outline, View
 from napari_shir.paths.view import is_among

@@ -8,7 +8,7 @@ from typing import Any
 from napari_shir.api import Blinding, Diagnosis, Match, Recommender
 from napari_shir.errors import LibraryError, ShirError, UnknownScaleError
 from napari_shir.library import Library, SlideRecord
-from napari_shir.library.catalogue import is_outage
+from napari_shir.library.catalogue.database import is_outage
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark, View
 from napari_shir.paths.journal import ShowingKind

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from napari_shir.atomic import is_locked
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.library.catalogue import is_outage
+from napari_shir.library.catalogue.database import is_outage
 from napari_shir.viewer.backlog import lock_of, remove_copy
 from napari_shir.viewer.changes import UNSAVED_WORK, LibraryMark, UnsavedWork
 

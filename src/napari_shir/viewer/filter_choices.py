@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from napari_shir.library import Library
-from napari_shir.library.case_table import header_key
-from napari_shir.library.labels import label_key, split_labels
+from napari_shir.library.cases.case_list import withheld_by
+from napari_shir.library.importing.case_table import header_key
+from napari_shir.library.labels.names import label_key, split_labels
 from napari_shir.library.reports import NOT_STATED
-from napari_shir.library.unread import withheld_by
-from napari_shir.search_options import Blinding
+from napari_shir.options import Blinding
 
 
 def filter_choices(library: Library, blinding: Blinding | None = None) -> dict[str, list[str]]:

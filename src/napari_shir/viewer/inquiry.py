@@ -8,7 +8,7 @@ from psygnal import Signal
 
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.search_options import Blinding, Order, SearchOptions
+from napari_shir.options import Blinding, Order, SearchOptions
 from napari_shir.viewer.adviser import Adviser
 from napari_shir.viewer.filter_choices import filter_choices
 from napari_shir.viewer.isolation import isolated

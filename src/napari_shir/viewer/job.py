@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from napari_shir.api.managed import shir_command
 from napari_shir.api.types import Activity
 from napari_shir.errors import ShirError
-from napari_shir.slides.crash_report import slide_crash
+from napari_shir.slides.readers.crash_report import slide_crash
 from napari_shir.viewer.pace import Pace
 
 _KEPT_LINES = 2_000  # enough for the stacks that a crash prints

@@ -7,8 +7,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QMenu, QWidget
 
 from napari_shir.api import Diagnosis, Match
+from napari_shir.options import SearchOptions
 from napari_shir.paths.journal import ShowingKind
-from napari_shir.search_options import SearchOptions
 from napari_shir.viewer.blinding import blinded_notes
 from napari_shir.viewer.cases.worklist import Worklist
 from napari_shir.viewer.controller import Controller

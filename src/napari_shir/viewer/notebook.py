@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from napari_shir.library import Library
-from napari_shir.library.case_list import slides_of
+from napari_shir.library.cases.case_list import slides_of
 from napari_shir.viewer.lanes import Lane
 from napari_shir.viewer.reading import Reading
 from napari_shir.viewer.user_files import user_folder, write_privately

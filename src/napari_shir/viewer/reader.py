@@ -12,7 +12,7 @@ from napari.utils.notifications import show_warning
 
 from napari_shir.slides import SLIDE_SUFFIXES, Slide, is_slide, open_slide
 from napari_shir.slides.display import Display
-from napari_shir.slides.level_array import LevelArray
+from napari_shir.slides.pyramid import LevelArray
 
 SLIDE_KEY = "shir_slide"  # in a layer's metadata: the path of the slide that it shows
 

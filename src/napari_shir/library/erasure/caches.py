@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from napari_shir.errors import LibraryError
-from napari_shir.library.cache_file import cache_transaction, is_damage
-from napari_shir.library.catalogue import Catalogue
+from napari_shir.library.cache.tables import cache_transaction, is_damage
+from napari_shir.library.catalogue.database import Catalogue
 from napari_shir.reports.analysis import text_digest
 
 _REPORTS_AT_ONCE = 2_000  # a reader holds up the catalogue's writers

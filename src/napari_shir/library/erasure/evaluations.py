@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from napari_shir.atomic import staged
-from napari_shir.library.catalogue import Catalogue
+from napari_shir.library.catalogue.database import Catalogue
 
 _CASE_LIST = "cases.txt"  # kept, because TREC files grow with the square of the number of cases
 _EXAMPLE = re.compile(r'<p><b>[^<]*</b> is [^<]*</p>\n<div class="strip">.*?\n</div>\n', re.DOTALL)

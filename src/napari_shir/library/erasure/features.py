@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from napari_shir.library.catalogue import Catalogue
-from napari_shir.library.pack_files import INCOMING, blank_rows
+from napari_shir.library.catalogue.database import Catalogue
+from napari_shir.library.embeddings.pack_files import INCOMING, blank_rows
 
 _KEY_COLUMNS = {"stored_tiles": "slide_key", "stored_regions": "region_key"}
 # A key begins with its slide's fingerprint and "@", and "A" is the next character. Each step

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from napari_shir.atomic import TIME_TO_LOCK_S, abandoned, is_locked
 from napari_shir.errors import LibraryError
-from napari_shir.library.catalogue import CATALOGUE_NAME, Catalogue
+from napari_shir.library.catalogue.database import CATALOGUE_NAME, Catalogue
 from napari_shir.library.erasure.caches import cache_databases, erase_caches
 from napari_shir.library.erasure.evaluations import erase_evaluations
 from napari_shir.library.erasure.features import erase_features

@@ -3,8 +3,8 @@
 import shutil
 from typing import TYPE_CHECKING
 
-from napari_shir.library.tissue_packs import PackSet
-from napari_shir.library.tissue_store import STORE_PREFIX, STORE_SUFFIX, tissue_stores
+from napari_shir.library.embeddings.tissue_packs import PackSet
+from napari_shir.library.embeddings.tissue_store import STORE_PREFIX, STORE_SUFFIX, tissue_stores
 
 if TYPE_CHECKING:
     from napari_shir.library.library import Library

@@ -4,7 +4,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QPaintEvent
 from qtpy.QtWidgets import QComboBox, QStyle, QStyleOptionComboBox, QStylePainter, QWidget
 
-from napari_shir.library.case_list import NO_CASE
+from napari_shir.library.cases.case_list import NO_CASE
 from napari_shir.viewer.cases.worklist import Worklist
 from napari_shir.viewer.widgets.basics import Line, label, row, set_plain_tip, small_button
 from napari_shir.wording import counted

@@ -7,7 +7,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QGridLayout, QVBoxLayout, QWidget
 
 from napari_shir.library import Library
-from napari_shir.library.case_list import CaseKey
+from napari_shir.library.cases.case_list import CaseKey
 from napari_shir.paths import BrowsingPath, Origin
 from napari_shir.viewer.cases.details import Details, Removal, read_details
 from napari_shir.viewer.cases.library_window import LibraryWindow

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from napari_shir.library import Case, Library, SlideRecord
-from napari_shir.library.case_list import CaseKey, has_case, slides_of
-from napari_shir.library.removal import remove_case, remove_path, remove_slide
+from napari_shir.library.cases.case_list import CaseKey, has_case, slides_of
+from napari_shir.library.erasure.removal import remove_case, remove_path, remove_slide
 from napari_shir.paths import BrowsingPath, Origin
 from napari_shir.wording import counted
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from qtpy.QtWidgets import QHeaderView, QVBoxLayout, QWidget
 
 from napari_shir.library import Library
-from napari_shir.library.changes import Change
-from napari_shir.library.history import HistoryEntry, Undone
+from napari_shir.library.history.changes import Change
+from napari_shir.library.history.store import HistoryEntry, Undone
 from napari_shir.viewer.cases.library_window import LibraryWindow
 from napari_shir.viewer.controller import Controller
 from napari_shir.viewer.widgets.basics import Line, button, confirm, label, row

@@ -6,8 +6,8 @@ from typing import Any
 from qtpy.QtWidgets import QComboBox, QLineEdit, QVBoxLayout, QWidget
 
 from napari_shir.library import Library
-from napari_shir.library.label_list import ListedLabel
-from napari_shir.library.labels import label_key
+from napari_shir.library.labels.label_list import ListedLabel
+from napari_shir.library.labels.names import label_key
 from napari_shir.viewer.cases.library_window import LibraryWindow
 from napari_shir.viewer.controller import Controller
 from napari_shir.viewer.widgets.basics import button, confirm, label, row

@@ -6,7 +6,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtGui import QFont, QShowEvent
 from qtpy.QtWidgets import QHeaderView, QLineEdit, QTableView, QWidget
 
-from napari_shir.library.case_list import CaseKey
+from napari_shir.library.cases.case_list import CaseKey
 from napari_shir.viewer.cases.worklist import Worklist
 from napari_shir.viewer.widgets.basics import Line, button, column, plain_tip, row
 from napari_shir.viewer.widgets.table import show_rows_plainly

@@ -8,16 +8,17 @@ from hashlib import blake2b
 from psygnal import Signal
 
 from napari_shir.library import Library, SlideRecord
-from napari_shir.library.case_list import (
+from napari_shir.library.cases.case_list import (
     NO_CASE,
     CaseKey,
     CaseList,
+    blinded_cases,
     key_of,
     list_cases,
     slides_of,
+    withheld_cases,
 )
 from napari_shir.library.records import is_encodable_stain
-from napari_shir.library.unread import blinded_cases, withheld_cases
 from napari_shir.viewer.controller import Controller
 
 _DIGITS = re.compile(r"\d+")

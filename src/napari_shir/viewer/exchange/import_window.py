@@ -5,9 +5,9 @@ from qtpy.QtWidgets import QWidget
 
 from napari_shir.errors import ShirError
 from napari_shir.exchange import LogLayout, LogOptions, import_paths
-from napari_shir.exchange.importing import Preview, preview
-from napari_shir.exchange.log_table import REQUIRED_FIELDS
-from napari_shir.library.labels import split_labels
+from napari_shir.exchange.importing import FilePreview, preview
+from napari_shir.exchange.logs.table import REQUIRED_FIELDS
+from napari_shir.library.labels.names import split_labels
 from napari_shir.paths import Purpose
 from napari_shir.viewer.controller import Controller
 from napari_shir.viewer.exchange.transfer import CONTROLS, Transfer
@@ -38,7 +38,7 @@ class ImportWindow(TransferWindow):
     ) -> None:
         super().__init__("Import", transfer, parent)
         self._controller, self._previews = controller, previews
-        self.found: Preview | None = None
+        self.found: FilePreview | None = None
         self.source = file_edit("File", "r", "Type a path, or choose one.")
         self.folder = file_edit(CONTROLS["--slides"], "d", "Optional. Subfolders are searched too.")
         self.slide = file_edit(CONTROLS["--slide"], "r", "The slide that the log was made on.")
@@ -97,7 +97,7 @@ class ImportWindow(TransferWindow):
             self.transfer.clear()
         self._previews.submit(lambda: preview(file) if file else None, self._take, unreadable, True)
 
-    def _take(self, found: Preview | None) -> None:
+    def _take(self, found: FilePreview | None) -> None:
         self.found = found
         for name, box in self.columns.items():
             box.reset_choices()

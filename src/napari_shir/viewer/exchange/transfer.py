@@ -6,7 +6,7 @@ from collections.abc import Callable
 from psygnal import Signal
 
 from napari_shir.errors import ShirError
-from napari_shir.exchange import Outcome
+from napari_shir.exchange import ExchangeResult
 from napari_shir.progress import Progress
 from napari_shir.viewer.lanes import Lane
 from napari_shir.viewer.task import CANCELLED, Task
@@ -52,7 +52,7 @@ class Transfer:
 
     def __init__(self, lane: Lane) -> None:
         self.task: Task | None = None  # while it runs
-        self.outcome: Outcome | None = None
+        self.outcome: ExchangeResult | None = None
         self.message, self.has_failed = "", False
         self._lane = lane
 
@@ -60,7 +60,7 @@ class Transfer:
     def is_running(self) -> bool:
         return self.task is not None
 
-    def start(self, work: Callable[[Progress], Outcome]) -> None:
+    def start(self, work: Callable[[Progress], ExchangeResult]) -> None:
         if not self.is_running:
             self.clear()
             self.task = Task("Starting", work, self._succeed, self._fail, self._stop, self._lane)
@@ -75,7 +75,7 @@ class Transfer:
     def refuse(self, reason: str) -> None:
         self.outcome, self.message, self.has_failed = None, in_window_words(reason), True
 
-    def _succeed(self, outcome: Outcome) -> None:
+    def _succeed(self, outcome: ExchangeResult) -> None:
         self.task, self.outcome = None, outcome
         self.message = in_window_words("\n".join((outcome.summary, *outcome.notes)))
         self.succeeded.emit()

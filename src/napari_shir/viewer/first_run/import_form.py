@@ -9,12 +9,17 @@ from psygnal import Signal
 
 from napari_shir.errors import ShirError
 from napari_shir.library import CaseSource, ImportOptions, ImportSummary, Library, import_cases
-from napari_shir.library.case_folder import read_case_folder
-from napari_shir.library.case_table import FIELDS, CaseTable, open_case_table, read_case_table
-from napari_shir.library.entries import CaseEntry
-from napari_shir.library.intake import is_table
-from napari_shir.library.preview import Preview, preview_import
-from napari_shir.library.problems import BadRowsError, Problem, Problems, Remedy
+from napari_shir.library.importing.case_folder import read_case_folder
+from napari_shir.library.importing.case_table import (
+    FIELDS,
+    CaseTable,
+    open_case_table,
+    read_case_table,
+)
+from napari_shir.library.importing.entries import CaseEntry
+from napari_shir.library.importing.opening import is_table
+from napari_shir.library.importing.preview import ImportPreview, preview_import
+from napari_shir.library.importing.problems import BadRowsError, MissingInput, Problem, Problems
 from napari_shir.progress import Progress
 from napari_shir.slides.scale import parse_mpp
 from napari_shir.viewer.first_run.import_words import NO_SLIDE_COLUMN, TITLES
@@ -41,7 +46,7 @@ class ImportForm:
         self.table: CaseTable | None = None
         self.header: Sequence[str] = ()
         self.rows: Sequence[tuple[int, Sequence[str]]] = ()  # the table's, or a folder's slides
-        self.preview: Preview | None = None
+        self.preview: ImportPreview | None = None
         self.error: str | None = None  # why nothing can be imported, or nothing was
         self.needs_scale = self.leaves_out = self.is_importing = False
         self.options = ImportOptions()
@@ -60,7 +65,9 @@ class ImportForm:
     @property
     def problems(self) -> Sequence[Problem]:
         if self._mpp_text:
-            return [problem for problem in self._problems if problem.remedy is not Remedy.SCALE]
+            return [
+                problem for problem in self._problems if problem.remedy is not MissingInput.SCALE
+            ]
         return self._problems
 
     @property
@@ -178,7 +185,7 @@ class ImportForm:
             self.rows = [(number, row[:shown]) for number, row in enumerate(cells, 1)]
         folder, root, options = self.slide_folder, self.root, self.options
 
-        def work(progress: Progress) -> Preview:
+        def work(progress: Progress) -> ImportPreview:
             problems = Problems(path, may_leave_out=lambda problem: True)
             if isinstance(found, CaseTable):
                 entries = read_case_table(found, problems, folder, progress)
@@ -187,14 +194,14 @@ class ImportForm:
 
         self._start("Looking for the slides", work, self._take_preview)
 
-    def _take_preview(self, preview: Preview) -> None:
+    def _take_preview(self, preview: ImportPreview) -> None:
         self.preview, self._problems = preview, preview.problems
         self.needs_scale |= preview.needs_scale
 
     def _refuse(self, error: ShirError) -> None:
         if isinstance(error, BadRowsError):
             self._problems, self.leaves_out = error.problems, False
-            self.needs_scale |= any(p.remedy is Remedy.SCALE for p in error.problems)
+            self.needs_scale |= any(p.remedy is MissingInput.SCALE for p in error.problems)
             self.error = "The import stopped at the problems below. Nothing was changed."
         else:
             self.error = str(error)

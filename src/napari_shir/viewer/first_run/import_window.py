@@ -17,8 +17,8 @@ from qtpy.QtWidgets import (
 )
 
 from napari_shir.library import Library
-from napari_shir.library.preview import Preview
-from napari_shir.library.problems import Remedy
+from napari_shir.library.importing.preview import ImportPreview
+from napari_shir.library.importing.problems import MissingInput
 from napari_shir.viewer.first_run import import_words as words
 from napari_shir.viewer.first_run.import_form import ImportForm
 from napari_shir.viewer.first_run.parts import PathField, Rows
@@ -64,7 +64,7 @@ class ImportWindow(QWidget):
         self.correct_patients = QCheckBox("The library is wrong: correct its patients")
         self.replace_corrections = QCheckBox("Also overwrite what readers have set")
         self._pages = QTabWidget()
-        self._previewed: Preview | None = None
+        self._previewed: ImportPreview | None = None
         self.check_again = button("Check again", "Read the table or the folder again.")
         self.start, self.cancel, self.progress = button("Import"), button("Close"), TaskBar()
         self._introduction = label(_INTRODUCTION, "quiet", wrap=True)
@@ -206,7 +206,9 @@ class ImportWindow(QWidget):
             if text:
                 self._pages.setCurrentIndex(self._pages.addTab(self.outcome, "What will change"))
             self.warning.say(words.overwrite_warning(outcome) if outcome else "")
-        has_other_patients = any(problem.remedy is Remedy.PATIENT for problem in form.problems)
+        has_other_patients = any(
+            problem.remedy is MissingInput.PATIENT for problem in form.problems
+        )
         for box, is_ticked, applies in (
             (self.correct_patients, options.correct_patients, has_other_patients),
             (self.replace_corrections, options.replace_corrections, bool(outcome and outcome.kept)),

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from napari_shir.library import ImportSummary
-from napari_shir.library.preview import Preview
-from napari_shir.library.problems import Problem, Remedy
+from napari_shir.library.importing.preview import ImportPreview
+from napari_shir.library.importing.problems import MissingInput, Problem
 from napari_shir.wording import counted
 
 TITLES = {
@@ -35,16 +35,16 @@ NO_SLIDE_COLUMN = (
     "reports, this is not a table of cases."
 )
 _ADVICE = {
-    Remedy.SLIDE_FOLDER: "{slides} not found: choose the folder under “Slides are in”.",
-    Remedy.SCALE: "{slides} with no scale: give it under “Scale”.",
-    Remedy.PATIENT: "{others} with another patient than the library has: give each case an id of "
-    "its own, or tick the box below if the library is wrong.",
+    MissingInput.SLIDE_FOLDER: "{slides} not found: choose the folder under “Slides are in”.",
+    MissingInput.SCALE: "{slides} with no scale: give it under “Scale”.",
+    MissingInput.PATIENT: "{others} with another patient than the library has: give each case "
+    "an id of its own, or tick the box below if the library is wrong.",
     None: "{others}: mend the {source}, then press “Check again”.",
 }
 _LINES_SHOWN = 200
 
 
-def preview_words(preview: Preview, columns: Mapping[str, str]) -> str:
+def preview_words(preview: ImportPreview, columns: Mapping[str, str]) -> str:
     """A folder has no `columns`."""
     parts = [
         f"Found {counted(preview.cases, 'case')} with {counted(preview.slides, 'slide')}, and "

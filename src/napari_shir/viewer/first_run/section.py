@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_shir.errors import LibraryError
 from napari_shir.library import ImportSummary, Library
-from napari_shir.library.importing import has_cases
+from napari_shir.library.importing.run import has_cases
 from napari_shir.viewer.controller import Controller
 from napari_shir.viewer.first_run.import_form import unused_library_folder
 from napari_shir.viewer.first_run.import_window import ImportWindow

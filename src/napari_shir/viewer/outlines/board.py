@@ -8,7 +8,7 @@ from psygnal import Signal
 
 from napari_shir.errors import ShirError
 from napari_shir.library import Library, SlideRecord
-from napari_shir.library.importing import import_outlines
+from napari_shir.library.importing.run import import_outlines
 from napari_shir.paths import Outline
 from napari_shir.paths.geojson import FoundOutlines, read_outlines
 from napari_shir.viewer.backlog import Backlog, Save

@@ -8,14 +8,14 @@ from psygnal import Signal
 from napari_shir.api.training import TrainReport
 from napari_shir.errors import ShirError
 from napari_shir.library import Library
-from napari_shir.library.census import (
+from napari_shir.library.cases.label_counts import (
     ENOUGH_PATIENTS,
     FEWEST_TO_CHECK,
-    Census,
     LabelCount,
-    take_census,
+    LabelCounts,
+    count_labels,
 )
-from napari_shir.library.models import EncoderUse, StoredModel, delete_model, stored_models
+from napari_shir.library.models.store import EncoderUse, StoredModel, delete_model, stored_models
 from napari_shir.viewer.controller import Controller
 from napari_shir.viewer.job import Job
 from napari_shir.wording import counted
@@ -28,12 +28,12 @@ _NEW_SHARE = 0.1  # of the cases that the library had
 class Stock:
     """What a library has to learn from, and what it has learned."""
 
-    census: Census
+    census: LabelCounts
     models: list[StoredModel]
 
     @classmethod
     def of(cls, library: Library) -> "Stock":
-        return cls(take_census(library), stored_models(library))
+        return cls(count_labels(library), stored_models(library))
 
     @property
     def encoder_in_use(self) -> EncoderUse | None:
@@ -47,7 +47,7 @@ def shortage(count: LabelCount) -> str:
     return "few" if count.patients < ENOUGH_PATIENTS else ""
 
 
-def readiness(census: Census) -> str:
+def readiness(census: LabelCounts) -> str:
     if not census.can_train:
         return "Training needs cases with at least two different diagnoses."
     total = f"{counted(census.cases, 'case')}, {counted(census.readings, 'reading')}."
@@ -59,7 +59,7 @@ def readiness(census: Census) -> str:
     )
 
 
-def nudge(stock: Stock, dismissed: Census | None = None) -> str | None:
+def nudge(stock: Stock, dismissed: LabelCounts | None = None) -> str | None:
     """Counted from the last run, so that a model that was held back is not asked for again."""
     census = stock.census
     runs = [model.summary for model in stock.models if model.summary]
@@ -75,7 +75,7 @@ def nudge(stock: Stock, dismissed: Census | None = None) -> str | None:
     return f"{news} to learn."
 
 
-def _has_grown(census: Census, cases: int, readings: int) -> bool:
+def _has_grown(census: LabelCounts, cases: int, readings: int) -> bool:
     new = max(census.cases - cases, census.readings - readings)
     return new >= max(_FEWEST_NEW, _NEW_SHARE * cases)
 
@@ -91,7 +91,7 @@ class Coach:
         self.is_watched = False  # whether the window is there to show how a run ends
         self._controller = controller
         self._switch: Job | None = None
-        self._dismissed: Census | None = None
+        self._dismissed: LabelCounts | None = None
         self._nudge: str | None = None
         self._counts = controller.lanes.open("census")
         self._deletions = controller.lanes.open("models", saves=True)

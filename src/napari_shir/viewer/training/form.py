@@ -6,9 +6,9 @@ from magicgui.widgets import ComboBox, Container, LineEdit
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QWidget
 
-from napari_shir.library.models import EncoderUse
+from napari_shir.library.models.store import EncoderUse
+from napari_shir.options import DEFAULT_ENCODER, ENCODER_LICENCES, RECIPE_NOTES
 from napari_shir.slides.scale import MODEL_SCALES
-from napari_shir.training_options import DEFAULT_ENCODER, ENCODER_LICENCES, RECIPE_NOTES
 from napari_shir.viewer.widgets.basics import column, label
 from napari_shir.viewer.widgets.forms import align_captions
 

@@ -2,7 +2,7 @@
 
 from qtpy.QtWidgets import QMessageBox, QWidget
 
-from napari_shir.library.models import HEADINGS, StoredModel
+from napari_shir.library.models.store import HEADINGS, StoredModel
 from napari_shir.viewer.training.coach import Coach
 from napari_shir.viewer.widgets.basics import Banner, button, column, confirm, label, row
 from napari_shir.viewer.widgets.table import ChoiceTable

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from napari_shir.api.upkeep import CheckReport
+from napari_shir.api.check_report import CheckReport
 from napari_shir.errors import ShirError
 from napari_shir.library.backup import Backup
 from napari_shir.viewer.controller import Controller

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_shir.errors import ShirError
-from napari_shir.library.case_folder import slide_name
+from napari_shir.library.importing.case_folder import slide_name
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import Purpose
 from napari_shir.viewer.reading import Reading

@@ -6,7 +6,7 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QShortcut, QWidget
 
-from napari_shir.library.labels import label_key, split_labels
+from napari_shir.library.labels.names import label_key, split_labels
 from napari_shir.viewer.widgets.basics import column
 
 _MOST_ROWS = 8

@@ -1,0 +1,51 @@
+"""What a check of a library found, and did."""
+
+from typing import Literal
+
+from pydantic import BaseModel, computed_field
+
+from napari_shir.wording import counted
+
+Part = Literal["catalogue", "rules", "slides", "models", "features", "cache", "leftovers"]
+_SHOWN_OF_A_PART = 10
+
+
+class CheckFinding(BaseModel, frozen=True):
+    part: Part
+    problem: str
+    repaired: bool
+    remedy: str  # what was done, or else what the user must do
+
+
+class CheckReport(BaseModel, frozen=True):
+    findings: list[CheckFinding]
+    notes: list[str] = []  # what was not checked or is not searched, and why
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def sound(self) -> bool:
+        return all(finding.repaired for finding in self.findings)
+
+    @property
+    def verdict(self) -> str:
+        repaired = sum(finding.repaired for finding in self.findings)
+        done = f"Repaired {counted(repaired, 'fault')}. " if repaired else ""
+        if left := len(self.findings) - repaired:
+            return f"{done}{counted(left, 'fault')} {'needs' if left == 1 else 'need'} your help."
+        return f"{done}The library is sound."
+
+    def lines(self) -> list[str]:
+        """What was repaired, and then what is left, with the first few of each part."""
+        groups: dict[tuple[bool, Part], list[CheckFinding]] = {}
+        for finding in sorted(self.findings, key=lambda finding: not finding.repaired):
+            groups.setdefault((finding.repaired, finding.part), []).append(finding)
+        lines = []
+        for (repaired, part), own in groups.items():
+            heading = "Repaired" if repaired else "To do"
+            lines += [f"{heading}: {f.problem} {f.remedy}".strip() for f in own[:_SHOWN_OF_A_PART]]
+            if (more := len(own) - _SHOWN_OF_A_PART) > 0:
+                lines.append(f"{heading}: {more:,} more in the {part}.")
+        lines += self.notes[:_SHOWN_OF_A_PART]
+        if (more := len(self.notes) - _SHOWN_OF_A_PART) > 0:
+            lines.append(f"{counted(more, 'more note')}: `shir check --json` lists them all.")
+        return lines

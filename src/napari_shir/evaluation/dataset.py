@@ -1,0 +1,51 @@
+"""What an evaluation runs on: the cases with their paths and reports, and what counts as a hit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from napari_shir.errors import ShirError
+from napari_shir.evaluation.report_methods import Corpus
+from napari_shir.library import Case, Library
+from napari_shir.library.cases.archive import ArchivePath, archive_paths
+from napari_shir.library.cases.columns import column_names, column_values
+from napari_shir.library.importing.case_table import header_key
+from napari_shir.progress import Progress
+from napari_shir.search.text.report_cache import load_reports
+
+
+@dataclass(frozen=True)
+class EvaluationDataset:
+    cases: list[Case]
+    paths: list[ArchivePath]
+    corpus: Corpus
+
+
+def load_dataset(library: Library, relevance: str | None, progress: Progress) -> EvaluationDataset:
+    """With a category as the `relevance`, its value stands in for each case's labels."""
+    rules, paths = library.reports.rules(), archive_paths(library)
+    cases = {case.case_id: case for case in library.cases() if case.labels}
+    reports = load_reports(library, list(cases.values()), rules, progress)
+    if relevance is not None and header_key(relevance) != "label":
+        if (category := rules.find(relevance)) is None:
+            names = ", ".join(rules.categories)
+            raise ShirError(f"No category is called {relevance}. Choose: label, {names}.")
+        cases = {
+            report.case.case_id: replace(report.case, labels=(f"{category.title}: {value}",))
+            for report in reports
+            if (value := report.analysis.categories.get(category.key))
+        }
+    paths = [replace(p, case=cases[p.case.case_id]) for p in paths if p.case.case_id in cases]
+    by_id = {key: replace(r, case=cases[key]) for r in reports if (key := r.case.case_id) in cases}
+    usable = by_id.keys() | {path.case.case_id for path in paths}
+    corpus = Corpus(rules, library.reports.texts(by_id), by_id)
+    return EvaluationDataset([case for key, case in cases.items() if key in usable], paths, corpus)
+
+
+def groups_by_column(cases: Sequence[Case], column: str | None) -> dict[str, set[str]]:
+    """By case id, its values in that column. A case with none shares none."""
+    if column is None:
+        return {case.case_id: set() for case in cases}
+    if not any(values := column_values(cases, column) or []):
+        names = ", ".join(column_names(cases)) or "none"
+        raise ShirError(f"No case has a column {column}. The cases' own columns: {names}.")
+    return {case.case_id: set(own) for case, own in zip(cases, values, strict=True)}

@@ -1,0 +1,1 @@
+"""Importing other viewers' camera logs as paths."""

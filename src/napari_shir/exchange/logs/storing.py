@@ -1,0 +1,203 @@
+"""Storing a log as camera samples, with the views that the live rule makes of them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from napari_shir.errors import LibraryError, TableError
+from napari_shir.exchange.document import ExchangeResult, Rule
+from napari_shir.exchange.logs.table import LogLayout, Track
+from napari_shir.exchange.selection import find_listed_slide
+from napari_shir.library import Library, SlideRecord
+from napari_shir.library.cases.edits import edit_diagnosis
+from napari_shir.library.catalogue.database import mark_archive_changed
+from napari_shir.library.catalogue.path_rows import (
+    find_path,
+    mark_magnification_stated,
+    set_reader_and_purpose,
+)
+from napari_shir.library.catalogue.slide_rows import save_slide
+from napari_shir.library.importing.batch import ImportBatch
+from napari_shir.library.journal import extend_journal
+from napari_shir.library.labels.names import label_keys
+from napari_shir.library.records import is_encodable_stain
+from napari_shir.paths import (
+    BrowsingPath,
+    CameraSample,
+    Journal,
+    Origin,
+    Purpose,
+    View,
+    derive_views,
+)
+from napari_shir.progress import Progress
+from napari_shir.slides import SlideFile, describe_slide
+from napari_shir.slides.identity import by_sample
+from napari_shir.slides.scale import magnification
+from napari_shir.wording import counted
+
+_UNLISTED = 0  # a slide's id until the library has it
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    """What a log does not say of itself."""
+
+    slide: str | Path | None = None  # a file, or the name of one in the library
+    mpp: float | None = None  # for a slide that is new to the library and states none
+    reader: str = ""
+    purpose: Purpose | None = None  # teaching if not stated: stored, but not trained on
+    diagnosis: Sequence[str] = ()
+    rule: Rule = field(default_factory=Rule)
+    layout: LogLayout = field(default_factory=LogLayout)
+
+
+def store_tracks(
+    root: Path, file: Path, tracks: list[Track], options: LogOptions, progress: Progress
+) -> ExchangeResult:
+    slide = _logged_slide(root, file, options)
+    readers = {track.reader for track in tracks}
+    if len(readers) > 1 and (options.reader or options.diagnosis):
+        raise TableError(
+            f"{file} has {len(readers)} readers, so --reader and --diagnosis cannot apply to it."
+        )
+    logs = []
+    for done, track in enumerate(tracks, 1):
+        camera = _camera(file, track, slide)
+        logs.append((track, camera, derive_views(camera, options.rule.fresh())))
+        progress("Finding views", done, len(tracks))
+    if not (viewed := [log for log in logs if log[2]]):
+        raise TableError(
+            f"{file} has no view, so nothing was added. {_why_none(logs[0][1], options)}"
+        )
+
+    library = Library(root)
+    added, revised = [], 0
+    with library.catalogue.write() as db:
+        record = slide if isinstance(slide, SlideRecord) else save_slide(db, slide)
+        batch = ImportBatch(db)
+        for track, camera, views in viewed:
+            uid = _uid(slide, track)
+            if stored := find_path(db, uid):
+                revised += _revise(batch, stored, options)
+                continue
+            path = BrowsingPath(
+                id=0,
+                case_id=record.case_id,
+                origin=Origin.IMPORTED,
+                purpose=options.purpose or Purpose.TEACHING,
+                reader=options.reader or track.reader,
+                finished_at=camera[-1].at or datetime.now(UTC),
+                diagnosis=tuple(options.diagnosis),
+                views=tuple(replace(view, slide_id=record.id) for view in views),
+                uid=uid,
+            )
+            samples = (
+                replace(s, view=s.view and replace(s.view, slide_id=record.id)) for s in camera
+            )
+            extend_journal(db, path_id := batch.add_path(path), Journal(tuple(samples)))
+            if any(frame.magnification for frame in track.frames):
+                mark_magnification_stated(db, path_id)
+            added.append(path)
+        batch.record(file)
+        if added or revised:
+            mark_archive_changed(db)
+
+    notes = list(map(str, batch.renames.applied))
+    if known := len(viewed) - len(added):
+        change = " Its reader, purpose or diagnosis is now as given." if revised else ""
+        notes.append(f"Already in the library: {counted(known, 'path')}.{change}")
+    if empty := len(logs) - len(viewed):
+        notes.append(f"Left out: {counted(empty, 'sitting')} with no view.")
+    if added:
+        notes += _cautions(library, record, added, options)
+    views_added = sum(len(path.views) for path in added)
+    what = f"{counted(len(added), 'path')}, {counted(views_added, 'view')}" if added else "nothing"
+    return ExchangeResult(f"Added {what}.", len(added), views_added, tuple(notes))
+
+
+def _logged_slide(root: Path, file: Path, options: LogOptions) -> SlideFile:
+    if not options.slide:
+        raise TableError(f"{file} is a log, which does not name its slide. Give it with --slide.")
+    known = {s.fingerprint: s for s in (Library(root).slides() if Library.exists(root) else ())}
+    slide = find_listed_slide(list(known.values()), options.slide) or describe_slide(
+        options.slide, None, by_sample(known.values()), options.mpp
+    )
+    if (record := known.get(slide.fingerprint)) and not is_encodable_stain(record.stain):
+        raise LibraryError(f"{record.path} is {record.stain}. Only H&E joins a path.")
+    return record or slide
+
+
+def _camera(file: Path, track: Track, slide: SlideFile) -> list[CameraSample]:
+    """As the live camera is logged: clipped to the slide, and only where it changes."""
+    samples: list[CameraSample] = []
+    for frame in track.frames:
+        power = frame.magnification or (
+            frame.downsample and round(magnification(frame.downsample * slide.mpp), 3)
+        )
+        rect = frame.rect.intersection(slide.bounds)
+        view = View.of(_UNLISTED, rect, power) if rect else None
+        if not samples or view != samples[-1].view or frame is track.frames[-1]:
+            time_s = round(frame.time_s - track.frames[0].time_s, 6)
+            samples.append(CameraSample(time_s, view, at=frame.at))
+    if 2 * sum(not f.rect.intersection(slide.bounds) for f in track.frames) > len(track.frames):
+        raise TableError(
+            f"Most of {file} lies outside {slide.path.name}, which is {slide.width:,} × "
+            f"{slide.height:,} px. Check that it is this slide's log, in full-resolution pixels."
+        )
+    return samples
+
+
+def _why_none(camera: list[CameraSample], options: LogOptions) -> str:
+    rule = options.rule
+    if derive_views(camera, rule.model_copy(update={"min_magnification": 0}).fresh()):
+        return (
+            f"The camera rests only below {rule.min_magnification:g}×. To take such views, lower "
+            "--min-magnification."
+        )
+    return (
+        f"In its {camera[-1].time_s:g} s the camera never rests for {rule.dwell_s:g} s. Check "
+        "--time-unit, or lower --dwell."
+    )
+
+
+def _uid(slide: SlideFile, track: Track) -> str:
+    """By content, so that a log is known again under any name and in any spelling."""
+    digest, start_s = hashlib.sha256(slide.fingerprint.encode()), track.frames[0].time_s
+    for frame in track.frames:
+        rect, time_ms = frame.rect, round((frame.time_s - start_s) * 1000)
+        digest.update(f";{time_ms},{rect.x},{rect.y},{rect.width},{rect.height}".encode())
+    return digest.hexdigest()[:32]
+
+
+def _revise(batch: ImportBatch, stored: BrowsingPath, options: LogOptions) -> bool:
+    """Only what is stated changes. True if anything did."""
+    reader, purpose = options.reader or stored.reader, options.purpose or stored.purpose
+    diagnosis = list(map(batch.renames.present, options.diagnosis)) or stored.diagnosis
+    same_labels = label_keys(diagnosis) == label_keys(stored.diagnosis)
+    if same_labels and (reader, purpose) == (stored.reader, stored.purpose):
+        return False
+    set_reader_and_purpose(batch.db, stored.id, reader, purpose)
+    edit_diagnosis(batch.db, stored, diagnosis)
+    return True
+
+
+def _cautions(
+    library: Library, slide: SlideRecord, added: list[BrowsingPath], options: LogOptions
+) -> list[str]:
+    notes = []
+    if not (slide.case_id and library.case(slide.case_id).labels):
+        notes.append("The slide is in no diagnosed case, so it is not searched or trained on yet.")
+    if options.purpose is None:
+        notes.append(
+            "Kept for teaching: stored, but not searched or trained on. If this was a diagnostic "
+            "reading, import it again with --purpose diagnostic."
+        )
+    if any(view.magnification is None for path in added for view in path.views):
+        notes.append(
+            "The log has no zoom, so overviews count as views too. To leave them out, remove the "
+            "path and import it again with --screen-width."
+        )
+    return notes

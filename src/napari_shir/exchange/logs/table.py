@@ -1,0 +1,225 @@
+"""Another viewer's log, as timed viewports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from napari_shir.errors import TableError
+from napari_shir.exchange.logs.values import (
+    UNITS_S,
+    doubtful_number,
+    is_clock_time,
+    parse_clock_time,
+    parse_number,
+    stated_unit,
+)
+from napari_shir.library.importing.case_table import header_key
+from napari_shir.library.importing.sheet import Cells, Sheet
+from napari_shir.library.labels.names import label_key
+from napari_shir.progress import Progress
+from napari_shir.slides import Rect
+from napari_shir.wording import listing
+
+_TIMES = [
+    f"{name}{unit}" for name in ("time", "timestamp", "t") for unit in ("ms", "(ms)", "s", "(s)")
+]
+# Each field, with the other headers that stand for it: QuPath's, PathoGaze's and common ones.
+LOG_FIELDS: dict[str, tuple[str, ...]] = {
+    "time": ("relativeTimestamp(ms)", *_TIMES, "Timestamp"),
+    "x": ("ViewportUpperLeftX(px)",),
+    "y": ("ViewportUpperLeftY(px)", "ViewportAreaUpperLeftY(px)"),
+    "width": ("ViewportWidth(px)",),
+    "height": ("ViewportHeight(px)",),
+    "magnification": (),
+    "downsample": ("Downsample factor",),
+    "zoom_scale": (),
+    "canvas_width": ("screen_width",),
+    "reader": ("participantID",),
+    "image": ("experimentImageName", "imageID", "slide"),
+    "trial": ("trialID",),
+}
+RECTANGLE = ("x", "y", "width", "height")
+REQUIRED_FIELDS = ("time", *RECTANGLE)
+_ZOOMS = ("magnification", "downsample", "zoom_scale")
+_QUPATH_HEADERS = {"timestamp", "canvaswidth", "canvasheight"}
+_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null"}
+_LARGEST_PX = 2**30
+_ROWS_A_REPORT = 1000
+
+
+@dataclass(frozen=True)
+class LogLayout:
+    """What a log's own header does not say."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)  # field → the log's header
+    time_unit: str | None = None  # ms or s
+    image: str | None = None  # which to take, of a log that covers several
+    screen_width_px: int | None = None  # of the viewer, for a log with no zoom
+
+    def accepted_headers(self) -> dict[str, tuple[str, ...]]:
+        if unknown := self.columns.keys() - LOG_FIELDS.keys():
+            raise TableError(
+                f"No field is called {min(unknown)}. Map one of: {', '.join(LOG_FIELDS)}."
+            )
+        mapped = set(map(header_key, self.columns.values()))
+        return {
+            name: (self.columns[name],)
+            if name in self.columns
+            else tuple(other for other in (name, *others) if header_key(other) not in mapped)
+            for name, others in LOG_FIELDS.items()
+        }
+
+    def positions(self, header: Cells) -> dict[str, int]:
+        """Of the fields that the header has."""
+        keys = list(map(header_key, header))
+        return {
+            name: keys.index(found[0])
+            for name, accepted in self.accepted_headers().items()
+            if (found := [key for key in map(header_key, accepted) if key in keys])
+        }
+
+
+@dataclass(frozen=True)
+class LogFrame:
+    time_s: float
+    at: datetime | None
+    rect: Rect
+    magnification: float | None
+    downsample: float | None  # the slide's pixels for each of the screen's
+
+
+@dataclass(frozen=True)
+class Track:
+    """One reader's frames, in one sitting."""
+
+    reader: str
+    frames: list[LogFrame]
+
+
+def is_qupath(header: Cells) -> bool:
+    return set(map(header_key, header)) >= _QUPATH_HEADERS
+
+
+def header_unit(header: Cells, time_header: str) -> str | None:
+    is_tracker = is_qupath(header) and header_key(time_header) == "timestamp"
+    return "ms" if is_tracker else stated_unit(time_header)
+
+
+def read_tracks(file: Path, sheet: Sheet, layout: LogLayout, progress: Progress) -> list[Track]:
+    positions = _checked_positions(file, sheet.header, layout)
+    rows = _of_one_image(file, _viewport_rows(file, sheet, positions), layout.image)
+    time_header = sheet.header[positions["time"]]
+    unit = _time_unit(file, sheet.header, time_header, rows[0][1]["time"], layout)
+    whole = (*RECTANGLE, "canvas_width", *(["time"] if unit == "ms" else []))
+    fractional = (*_ZOOMS, *(["time"] if unit == "s" else []))
+    if doubtful := doubtful_number(
+        *([row.get(name, "") for _, row in rows for name in names] for names in (whole, fractional))
+    ):
+        number = next(number for number, row in rows if doubtful in row.values())
+        raise TableError(
+            f"{file}, row {number}: {doubtful} may be a decimal or thousands. Save the log with "
+            "decimal points and no thousands separators."
+        )
+    tracks: dict[tuple[str, str], Track] = {}
+    for done, (number, row) in enumerate(rows):
+        if done % _ROWS_A_REPORT == 0:
+            progress("Reading the log", done, len(rows))
+        reader = row.get("reader", "")
+        sitting = (label_key(reader), row.get("trial", ""))  # letter case makes no new reader
+        frames = tracks.setdefault(sitting, Track(reader, [])).frames
+        try:
+            frame = _frame(row, unit, layout.screen_width_px)
+            if frames and frame.time_s < frames[-1].time_s:
+                raise TableError("its time goes back. Sort by time, and keep one sitting a file.")
+        except TableError as error:
+            raise TableError(f"{file}, row {number}: {error}") from None
+        frames.append(frame)
+    return list(tracks.values())
+
+
+Rows = list[tuple[int, dict[str, str]]]
+
+
+def _checked_positions(file: Path, header: Cells, layout: LogLayout) -> dict[str, int]:
+    positions, keys = layout.positions(header), list(map(header_key, header))
+    has = f"It has: {listing([name for name in header if name])}."
+    for name in (*layout.columns, *REQUIRED_FIELDS):
+        if name in layout.columns and name not in positions:
+            raise TableError(f"{file} has no column {layout.columns[name]}. {has}")
+        if name not in positions:
+            raise TableError(
+                f"{file} has no column for a viewport's {name}. {has} If it is a log, say which "
+                f"that is with --column {name}=HEADER."
+            )
+        if keys.count(keys[positions[name]]) > 1:
+            raise TableError(f"{file} has two columns for {name}. Rename or remove one.")
+    return positions
+
+
+def _viewport_rows(file: Path, sheet: Sheet, positions: Mapping[str, int]) -> Rows:
+    """A row of some other event has no viewport, and the one before it holds."""
+    # A decimal comma splits the cursor's cells in QuPath's old CSV, after those that matter.
+    may_overflow = is_qupath(sheet.header)
+    rows = []
+    for number, cells in sheet.rows:
+        if any(cells[len(sheet.header) :]) and not may_overflow:
+            raise TableError(
+                f"{file}, row {number}: it has more cells than the header. Quote any that hold "
+                "a comma."
+            )
+        row = {name: cells[at] if at < len(cells) else "" for name, at in positions.items()}
+        if not all(row[name].casefold() in _BLANKS for name in RECTANGLE):
+            rows.append((number, row))
+    if not rows:
+        raise TableError(f"{file} has a header but no viewport.")
+    return rows
+
+
+def _of_one_image(file: Path, rows: Rows, wanted: str | None) -> Rows:
+    images = list(dict.fromkeys(row.get("image", "") for _, row in rows))
+    if wanted and images == [""]:
+        raise TableError(f"{file} has no column of images. Do without --image.")
+    if (wanted and wanted not in images) or (not wanted and len(images) > 1):
+        raise TableError(
+            f"{file} covers these images: {listing(images)}. Say which is this slide with --image."
+        )
+    return [(number, row) for number, row in rows if not wanted or row["image"] == wanted]
+
+
+def _time_unit(file: Path, header: Cells, name: str, first: str, layout: LogLayout) -> str | None:
+    """None where the times are those of a clock."""
+    if layout.time_unit not in (None, *UNITS_S):
+        raise TableError(f"--time-unit is ms or s, not {layout.time_unit}.")
+    if is_clock_time(first):
+        return None
+    if unit := layout.time_unit or header_unit(header, name):
+        return unit
+    raise TableError(
+        f"{file} does not say whether its column {name} counts in ms or in s. Say which with "
+        "--time-unit."
+    )
+
+
+def _frame(row: Mapping[str, str], unit: str | None, screen_width_px: int | None) -> LogFrame:
+    def number(name: str) -> float:
+        try:
+            return parse_number(row[name].rstrip("xX×") if name == "magnification" else row[name])
+        except TableError as error:
+            raise TableError(f"its {name} {error}") from None
+
+    def positive(name: str) -> float | None:
+        if row.get(name, "").casefold() in _BLANKS:
+            return None
+        if (value := number(name)) <= 0:
+            raise TableError(f"its {name} is {value:g}, and must be above 0.")
+        return value
+
+    time_s, at = (number("time") * UNITS_S[unit], None) if unit else parse_clock_time(row["time"])
+    x, y, width, height = map(number, RECTANGLE)
+    if min(width, height) <= 0 or max(abs(x), abs(y), width, height) > _LARGEST_PX:
+        raise TableError(f"{width:g} × {height:g} px at {x:g}, {y:g} is not a viewport.")
+    zoom, screen_px = positive("zoom_scale"), positive("canvas_width") or screen_width_px
+    downsample = positive("downsample") or (zoom and 1 / zoom) or (screen_px and width / screen_px)
+    rect = Rect.from_edges(x, y, x + width, y + height)
+    return LogFrame(time_s, at, rect, positive("magnification"), downsample)

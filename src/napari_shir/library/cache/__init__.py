@@ -1,0 +1,1 @@
+"""A library's cache folder. Whatever it holds can be made again."""

@@ -1,0 +1,1 @@
+"""The cases as lists, counts and archives to search, and edits to them."""

@@ -1,0 +1,133 @@
+"""What is trained on and searched: the diagnosed cases, with their paths."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from napari_shir.library.catalogue.case_rows import CaseRow, case_rows
+from napari_shir.library.catalogue.path_rows import select_paths
+from napari_shir.library.catalogue.slide_rows import select_slides
+from napari_shir.library.library import Library, LibraryState
+from napari_shir.library.records import Case, SlideRecord, is_encodable_stain
+from napari_shir.paths import Origin, Purpose, View
+from napari_shir.slides import Region
+
+_CASES_AT_ONCE = 2_000  # a reader holds up the catalogue's writers
+
+
+@dataclass(frozen=True)
+class ArchivePath:
+    case: Case
+    is_proposed: bool
+    views: tuple[View, ...]
+    regions: tuple[Region, ...]  # one a view
+    is_disputed: bool = False  # its reader's diagnosis has none of the case's labels
+    # By region key, the label of each field that a first fit chose, the most telling first.
+    tells_of: Mapping[str, str] = field(default_factory=dict)
+
+    def without(self, region_keys: set[str]) -> "ArchivePath":
+        kept = [n for n, region in enumerate(self.regions) if region.key not in region_keys]
+        views = tuple(self.views[n] for n in kept)
+        return replace(self, views=views, regions=tuple(self.regions[n] for n in kept))
+
+
+@dataclass(frozen=True)
+class CasePaths:
+    row: CaseRow
+    paths: list[ArchivePath]
+
+
+@dataclass(frozen=True)
+class ArchiveMark:
+    """Differs whenever anything that is searched does."""
+
+    state: LibraryState
+    last_change: int
+    label_revision: int
+
+
+def archive_mark(library: Library) -> ArchiveMark:
+    with library.catalogue.read() as db:
+        *state, last_change, label_revision = db.execute(
+            """SELECT archive_revision, active_model, active_text_model,
+            (SELECT max(change) FROM case_changes), (SELECT max(id) FROM label_renames)
+            FROM state"""
+        ).fetchone()
+    return ArchiveMark(LibraryState(*state), last_change or 0, label_revision or 0)
+
+
+def descends_from(library: Library, mark: ArchiveMark) -> bool:
+    """False once a backup from before that mark, or another library, has taken its place."""
+    query = """SELECT 1 FROM past_revisions WHERE revision = :revision
+        UNION SELECT 1 FROM state WHERE archive_revision = :revision"""
+    with library.catalogue.read() as db:
+        return bool(db.execute(query, {"revision": mark.state.archive_revision}).fetchone())
+
+
+def archive_paths(library: Library) -> list[ArchivePath]:
+    """By case id, each diagnosed case's proposed path and then its finished diagnostic readings."""
+    return [path for case in case_paths(library) for path in case.paths]
+
+
+def case_paths(library: Library, case_ids: Iterable[str] | None = None) -> list[CasePaths]:
+    """Of these cases, or else of all, those that have a diagnosis and slides."""
+    if case_ids is None:
+        with library.catalogue.read() as db:
+            case_ids = [case_id for (case_id,) in db.execute("SELECT id FROM cases")]
+    ids, found = sorted(case_ids), []
+    for start in range(0, len(ids), _CASES_AT_ONCE):
+        with library.catalogue.read() as db:
+            found += _case_paths(db, ids[start : start + _CASES_AT_ONCE])
+    return found
+
+
+def _case_paths(db: sqlite3.Connection, case_ids: list[str]) -> list[CasePaths]:
+    path_ids = """SELECT path_id FROM views WHERE slide_id IN (
+        SELECT id FROM slides WHERE case_id IN (SELECT value FROM json_each(?)))"""
+    viewed = f"id IN (SELECT slide_id FROM views WHERE path_id IN ({path_ids}))"
+    listed = json.dumps(case_ids)
+    slides = {s.id: s for s in select_slides(db, viewed, listed) if _is_searched(s)}
+    by_case = defaultdict(list)
+    for path in select_paths(db, f"id IN ({path_ids})", listed):
+        if path.finished and path.purpose is Purpose.DIAGNOSTIC:
+            by_case[path.case_id].append(path)
+
+    def paths(case: Case) -> list[ArchivePath]:
+        return [
+            ArchivePath(
+                case,
+                path.origin is Origin.PROPOSED,
+                views,
+                tuple(Region(slides[view.slide_id], view.rect) for view in views),
+                bool(path.diagnosis) and set(path.diagnosis).isdisjoint(case.labels),
+            )
+            for path in sorted(by_case[case.case_id], key=lambda p: p.origin is not Origin.PROPOSED)
+            if (views := tuple(view for view in path.views if view.slide_id in slides))
+        ]
+
+    rows = case_rows(db, case_ids)
+    return [CasePaths(row, paths(row.parsed())) for row in rows if row.labels and row.slide_ids]
+
+
+def case_slides(library: Library) -> defaultdict[str | None, list[SlideRecord]]:
+    """Each case's H&E slides, but for those that a rescan has replaced."""
+    slides = defaultdict(list)
+    for slide in library.slides():
+        if _is_searched(slide):
+            slides[slide.case_id].append(slide)
+    return slides
+
+
+def _is_searched(slide: SlideRecord) -> bool:
+    return is_encodable_stain(slide.stain) and not slide.replaced
+
+
+def are_taught(paths: Sequence[ArchivePath]) -> list[bool]:
+    """Which of one case's paths are trained on: a disputed one only if the case has no other.
+
+    A reader who came to another diagnosis may never have seen what the case's labels name.
+    """
+    has_other = not all(path.is_disputed for path in paths)
+    return [not (path.is_disputed and has_other) for path in paths]

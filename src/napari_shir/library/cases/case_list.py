@@ -1,0 +1,114 @@
+"""Every case in brief, for a list that loads quickly, and those that blinding withholds."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from napari_shir.library.catalogue.case_rows import select_case_cells
+from napari_shir.library.catalogue.slide_rows import select_slides
+from napari_shir.library.library import Library
+from napari_shir.library.records import SlideRecord, patient_key
+from napari_shir.options import Blinding
+
+CaseKey = str | int  # a case's id, or the id of a slide that belongs to no case
+NO_CASE = "no case"
+
+
+class ListedCase(NamedTuple):
+    key: CaseKey
+    title: str
+    labels: str
+    first_slide_id: int | None
+    has_report: bool
+    words: str  # casefolded, for `CaseList.search`
+    cells: str  # a line of `column=value` for each column
+
+
+_WORDS, _CELLS = map(ListedCase._fields.index, ("words", "cells"))
+
+
+class CaseList(Sequence[ListedCase]):
+    """Holds plain tuples, which Python's garbage collector does not track.
+
+    With 100,000 objects that it does track, every load would stop the viewer several times.
+    """
+
+    def __init__(self, cases: Iterable[tuple[Any, ...]] = ()) -> None:
+        self._rows = [(*case,) for case in cases]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, row: Any) -> Any:
+        return ListedCase(*self._rows[row])
+
+    def sort(self, rank: Callable[[CaseKey], str]) -> None:
+        self._rows.sort(key=lambda row: rank(row[0]))
+
+    def search(self, search: str) -> "CaseList":
+        """Each word must be part of the id, the patient, a label or a column; `site=A` is exact."""
+        found = CaseList()
+        found._rows = self._rows
+        for word in dict.fromkeys(search.casefold().split()):
+            cell = f"\n{word}\n"
+            found._rows = [row for row in found._rows if word in row[_WORDS] or cell in row[_CELLS]]
+        return found
+
+
+def key_of(slide: SlideRecord) -> CaseKey:
+    return slide.case_id or slide.id
+
+
+def list_cases(library: Library) -> CaseList:
+    """With each slide that belongs to no case, as if it were one."""
+    with library.catalogue.read() as db:  # only fetched here: a long read would keep writers out
+        rows = select_case_cells(db, "1 ORDER BY cases.rowid")
+        db.row_factory = None
+        loose = db.execute("SELECT id, location FROM slides WHERE case_id IS NULL").fetchall()
+    listed: list[tuple[Any, ...]] = []
+    for case_id, _, _, patient_id, fold, has_report, more, named, slide_ids in rows:
+        columns = json.loads(more) | ({"fold": fold} if fold else {})
+        slide_id = min(map(int, slide_ids.split(","))) if slide_ids else None
+        words = "\n".join((case_id, patient_id, *named, *columns.values())).casefold()
+        cells = "".join(f"\n{name}={value}\n" for name, value in columns.items()).casefold()
+        listed.append((case_id, case_id, "; ".join(named), slide_id, has_report, words, cells))
+    for slide_id, location in loose:
+        name = Path(location).name
+        words = f"{name}\n{NO_CASE}".casefold()
+        listed.append((slide_id, name, "", slide_id, False, words, ""))
+    return CaseList(listed)
+
+
+def slides_of(library: Library, key: CaseKey) -> list[SlideRecord]:
+    where = "case_id = ?" if isinstance(key, str) else "id = ? AND case_id IS NULL"
+    with library.catalogue.read() as db:
+        return select_slides(db, where, key)
+
+
+def has_case(library: Library, case_id: str) -> bool:
+    with library.catalogue.read() as db:
+        return bool(db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone())
+
+
+def blinded_cases(library: Library) -> CaseList:
+    """The cases that can be read blinded: a report cannot, and a lone slide is in no study."""
+    return CaseList(x for x in list_cases(library) if x.first_slide_id and isinstance(x.key, str))
+
+
+def withheld_by(library: Library, blinding: Blinding) -> frozenset[str]:
+    """The cases that a blinded search leaves out."""
+    worklist = blinded_cases(library).search(blinding.worklist)
+    return withheld_cases(library, blinding.reader, worklist)
+
+
+def withheld_cases(library: Library, reader: str, worklist: CaseList) -> frozenset[str]:
+    """The worklist's cases that the reader has not finished, and their patients' other cases."""
+    is_finished = library.paths.progress(reader)
+    with library.catalogue.read() as db:
+        db.row_factory = None
+        rows = db.execute("SELECT id, patient_id FROM cases").fetchall()
+    patients = {case_id: patient_key(patient_id) for case_id, patient_id in rows}
+    listed = (str(case.key) for case in worklist)
+    unread = {patients.get(case_id) for case_id in listed if not is_finished.get(case_id)}
+    return frozenset(case_id for case_id, patient in patients.items() if patient in unread)

@@ -1,0 +1,76 @@
+"""Readers' changes to diagnoses and reports. The history keeps what they replace."""
+
+import sqlite3
+from collections.abc import Iterable
+
+from napari_shir.library.history.changes import Change, ChangedField
+from napari_shir.library.history.rows import HistoryKind, HistoryRecord, record_entry
+from napari_shir.library.labels.names import (
+    distinct_labels,
+    label_keys,
+    labels_of,
+    listed_keys,
+    set_labels,
+)
+from napari_shir.paths import BrowsingPath
+
+
+def edit_case(
+    db: sqlite3.Connection,
+    case_id: str,
+    labels: Iterable[str] | None = None,
+    report: str | None = None,
+    reader: str = "",
+) -> None:
+    """Sets what is not None as a reader's own, which an import leaves as it is."""
+    records, listed = [], listed_keys(db)
+
+    def note(field: ChangedField, old: object, new: object, differs: bool) -> None:
+        if differs:
+            records.append(
+                HistoryRecord(Change(case_id, field, old, new), is_readers(db, case_id, field))
+            )
+        mark_readers(db, case_id, field, True)
+
+    if labels is not None:
+        before = labels_of(db, "case", case_id)
+        set_labels(db, "case", case_id, labels)
+        after = labels_of(db, "case", case_id)
+        note(ChangedField.LABEL, before, after, before != after)
+    if report is not None:
+        text = report_of(db, case_id)
+        db.execute("UPDATE cases SET report = ? WHERE id = ?", (report, case_id))
+        note(ChangedField.REPORT, text, report, text != report)
+    record_entry(
+        db, HistoryKind.EDIT, records, reader=reader, new_labels=sorted(listed_keys(db) - listed)
+    )
+
+
+def edit_diagnosis(db: sqlite3.Connection, path: BrowsingPath, labels: Iterable[str]) -> None:
+    """Sets a path's own diagnosis. Only one that replaces another enters the history."""
+    labels = distinct_labels(labels)
+    set_labels(db, "path", path.id, labels)
+    if path.diagnosis and label_keys(labels) != label_keys(path.diagnosis):
+        old, item = list(path.diagnosis), f"path {path.id}"
+        change = Change(path.case_id, ChangedField.DIAGNOSIS, old, labels, item)
+        record_entry(db, HistoryKind.EDIT, [HistoryRecord(change, path_id=path.id)])
+
+
+def report_of(db: sqlite3.Connection, case_id: str) -> str | None:
+    return db.execute("SELECT report FROM cases WHERE id = ?", (case_id,)).fetchone()[0]
+
+
+def is_readers(db: sqlite3.Connection, case_id: str, field: ChangedField) -> bool:
+    query = "SELECT 1 FROM reader_values WHERE case_id = ? AND field = ?"
+    return bool(db.execute(query, (case_id, field)).fetchone())
+
+
+def mark_readers(
+    db: sqlite3.Connection, case_id: str, field: ChangedField, is_theirs: bool
+) -> None:
+    db.execute(
+        "INSERT OR IGNORE INTO reader_values VALUES (?, ?)"
+        if is_theirs
+        else "DELETE FROM reader_values WHERE case_id = ? AND field = ?",
+        (case_id, field),
+    )

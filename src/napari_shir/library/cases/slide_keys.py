@@ -1,0 +1,40 @@
+"""The searched slides of cases, by the keys under which their tissue is indexed."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from napari_shir.library.catalogue.database import Catalogue
+from napari_shir.library.catalogue.slide_rows import select_slides
+from napari_shir.library.records import SlideRecord, is_encodable_stain
+from napari_shir.slides.identity import content_key
+
+_CASES_AT_ONCE = 5_000  # a reader holds up the catalogue's writers
+_SLIDES = """SELECT case_id, id, fingerprint, mpp, stain FROM slides
+    WHERE case_id IN (SELECT value FROM json_each(?)) AND NOT replaced"""
+
+
+class SlideKey(NamedTuple):
+    """Less than a `SlideRecord`, whose path costs a look at the disk."""
+
+    case_id: str
+    slide_id: int
+    content_key: str
+
+
+def slide_keys(catalogue: Catalogue, case_ids: Sequence[str]) -> Iterator[SlideKey]:
+    """These cases' H&E slides, but for those that a rescan has replaced."""
+    for start in range(0, len(case_ids), _CASES_AT_ONCE):
+        with catalogue.read() as db:
+            some = json.dumps(case_ids[start : start + _CASES_AT_ONCE])
+            rows = db.execute(_SLIDES, (some,)).fetchall()
+        for case_id, slide_id, fingerprint, mpp, stain in rows:
+            if is_encodable_stain(stain):
+                yield SlideKey(case_id, slide_id, content_key(fingerprint, mpp))
+
+
+def slides_of_cases(catalogue: Catalogue, case_ids: Sequence[str]) -> list[SlideRecord]:
+    """All of a few cases' slides."""
+    with catalogue.read() as db:
+        chosen = "case_id IN (SELECT value FROM json_each(?))"
+        return select_slides(db, chosen, json.dumps(case_ids))

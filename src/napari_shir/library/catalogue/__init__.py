@@ -1,0 +1,1 @@
+"""The library's SQLite file: its transactions, its schema and its rows."""

@@ -1,0 +1,94 @@
+"""The catalogue's rows for cases. Every case is loaded through `select_case_cells`."""
+
+import json
+import sqlite3
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from napari_shir.errors import LibraryError
+from napari_shir.library.records import Case
+
+_CASES = """SELECT id, change, paths_stamp, patient_id, fold, report IS NOT NULL, columns,
+    (SELECT group_concat(label_id) FROM case_labels WHERE case_labels.case_id = cases.id),
+    (SELECT group_concat(id) FROM slides WHERE slides.case_id = cases.id AND NOT replaced)
+    FROM cases LEFT JOIN case_changes ON case_changes.case_id = cases.id"""
+
+CaseCells = tuple[Any, ...]  # a `CaseRow` as a plain tuple, which the garbage collector skips
+
+
+class CaseRow(NamedTuple):
+    """A case at one moment, left unparsed: an engine holds every one of a large archive."""
+
+    case_id: str
+    change: int  # rises with every change to any case
+    paths_stamp: int  # stays the same for as long as its slides and paths do
+    patient_id: str
+    fold: str | None
+    has_report: bool
+    columns: str  # as JSON
+    labels: tuple[str, ...]
+    slide_ids: str | None  # divided by commas
+
+    def parsed(self) -> Case:
+        slide_ids = tuple(sorted(map(int, self.slide_ids.split(",")))) if self.slide_ids else ()
+        rest = (self.fold, self.has_report, json.loads(self.columns))
+        return Case(self.case_id, self.patient_id, self.labels, slide_ids, *rest)
+
+
+def select_case_cells(db: sqlite3.Connection, clause: str, *values: object) -> list[CaseCells]:
+    """Load the cases that `clause` chooses. It follows WHERE, and may order and limit them."""
+    listed = db.execute("SELECT id, name FROM labels ORDER BY key")
+    names = {str(label_id): (place, name) for place, (label_id, name) in enumerate(listed)}
+
+    @cache
+    def labels(ids: str | None) -> tuple[str, ...]:
+        own = filter(None, map(names.get, ids.split(",") if ids else ()))
+        return tuple(name for _, name in sorted(own))
+
+    found = db.execute(f"{_CASES} WHERE {clause}", values)
+    found.row_factory = None
+    return [
+        (case_id, change, stamp, patient, fold, bool(report), columns, labels(label_ids), slides)
+        for case_id, change, stamp, patient, fold, report, columns, label_ids, slides in found
+    ]
+
+
+def case_rows(db: sqlite3.Connection, case_ids: list[str]) -> list[CaseRow]:
+    """Load those of these cases that the library has, in the order of their ids."""
+    chosen = "id IN (SELECT value FROM json_each(?)) ORDER BY id"
+    return list(map(CaseRow._make, select_case_cells(db, chosen, json.dumps(case_ids))))
+
+
+def select_cases(db: sqlite3.Connection, where: str = "1", *values: object) -> list[Case]:
+    """Load and parse the cases that meet a condition, in the order of their ids."""
+    rows = select_case_cells(db, f"{where} ORDER BY id", *values)
+    return [CaseRow._make(cells).parsed() for cells in rows]
+
+
+def require_case(db: sqlite3.Connection, case_id: str) -> Case:
+    if not (found := select_cases(db, "id = ?", case_id)):
+        raise LibraryError(f"The library has no case {case_id}.")
+    return found[0]
+
+
+@dataclass(frozen=True)
+class CaseChanges:
+    """A run of changes to the cases, for whoever keeps a copy of them up to date."""
+
+    rows: list[CaseCells]  # of the cases that came or changed
+    remaining_ids: set[str] | None  # if any case went: the catalogue does not keep its id
+    count: int
+    last_change: int
+
+
+def changed_cases(db: sqlite3.Connection, after_change: int, most: int) -> CaseChanges:
+    """Load the next changes after the one with this number, which is 0 at the start."""
+    run = "SELECT change FROM case_changes WHERE change > ? ORDER BY change LIMIT ?"
+    query = f"SELECT count(*), coalesce(max(change), ?) FROM ({run})"
+    count, last = db.execute(query, (after_change, after_change, most)).fetchone()
+    rows = select_case_cells(db, "change > ? AND change <= ? ORDER BY change", after_change, last)
+    remaining = None
+    if after_change and len(rows) < count:
+        remaining = {case_id for (case_id,) in db.execute("SELECT id FROM cases")}
+    return CaseChanges(rows, remaining, count, last)

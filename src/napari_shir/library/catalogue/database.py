@@ -1,0 +1,160 @@
+"""Short transactions on a library's SQLite file."""
+
+import sqlite3
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+
+from napari_shir.errors import LibraryError
+from napari_shir.library.catalogue.schema import APPLICATION_ID, MIGRATIONS
+
+CATALOGUE_NAME = "library.sqlite"
+_BUSY_TIMEOUT_S = 30
+_DAMAGED = "{file} is damaged ({error}). Restore it from a backup."
+_UNUSABLE = "Cannot use {file}: {error}. Check that its drive is connected, writable and not full."
+_MESSAGES = {
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_BUSY: "{file} is kept busy by another program. Try again when that has ended.",
+    sqlite3.SQLITE_READONLY: "{file.parent} is read-only, so nothing can be recorded in it. "
+    "Ask for permission to write to it, or work on a copy.",
+}
+
+
+class Connection(sqlite3.Connection):
+    """A connection that knows its library's folder, from which slides are located."""
+
+    root: Path
+
+
+class Catalogue:
+    """Each transaction has its own connection, so any thread or process may use the library.
+
+    The journal stays SQLite's default: WAL is unsafe on the network shares that labs use.
+    """
+
+    def __init__(self, file: Path, is_read_only: bool = False) -> None:
+        self._file = file
+        self._copy: _MigratedCopy | None = None
+        with self.read() as db:
+            is_current = self._version(db) == len(MIGRATIONS)
+        if not is_current and is_read_only:
+            self._copy = _MigratedCopy(file, self._migrate)
+        elif not is_current:
+            with self.write() as db:
+                self._migrate(db)
+
+    def read(self) -> AbstractContextManager[sqlite3.Connection]:
+        return self._transaction("BEGIN")
+
+    def write(self) -> AbstractContextManager[sqlite3.Connection]:
+        return self._transaction("BEGIN IMMEDIATE")
+
+    def secret(self) -> bytes:
+        """Return the library's random key, which makes its pseudonyms and tells it from others."""
+        with self.read() as db:
+            return db.execute("SELECT secret FROM pseudonym_key").fetchone()[0]
+
+    def integrity_fault(self) -> str | None:
+        """Check the whole file, and return the first fault in SQLite's words."""
+        with self.read() as db:
+            verdict = " ".join(db.execute("PRAGMA integrity_check(1)").fetchone()[0].split())
+        return None if verdict == "ok" else verdict
+
+    def dangling_rows(self) -> Counter[tuple[str, str]]:
+        """Count the rows that name a lost row, by their own table and the lost row's."""
+        with self.read() as db:
+            return Counter((row[0], row[2]) for row in db.execute("PRAGMA foreign_key_check"))
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        try:
+            # A connection would make an empty file in place of one that has gone.
+            if not self._file.exists():
+                raise sqlite3.OperationalError("it is missing")
+            with closing(self._copy.connect() if self._copy else _connect(self._file)) as db:
+                db.execute(begin)
+                yield db
+                db.execute("COMMIT")
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the rest tells variants apart
+            message = _MESSAGES.get(code, _UNUSABLE)
+            raise LibraryError(message.format(file=self._file, error=error)) from error
+
+    def _version(self, db: sqlite3.Connection) -> int:
+        is_empty = db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] == 0
+        if not is_empty and db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            raise LibraryError(f"{self._file} belongs to another program. Choose another folder.")
+        version: int = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(MIGRATIONS):
+            raise LibraryError(
+                f"{self._file.parent} was written by a newer napari-shir. Upgrade to open it."
+            )
+        return version
+
+    def _migrate(self, db: sqlite3.Connection) -> None:
+        for migration in MIGRATIONS[self._version(db) :]:
+            for statement in migration:
+                db.execute(statement)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+class _MigratedCopy:
+    """An older catalogue that may not be written to, migrated in memory. It follows the file."""
+
+    def __init__(self, file: Path, migrate: Callable[[sqlite3.Connection], None]) -> None:
+        self._file, self._migrate, self._lock = file, migrate, threading.Lock()
+        self._stamp: tuple[int, int] | None = None
+        self._uri = ""
+        self._holder: Connection | None = None  # the copy lasts while a connection to it is open
+
+    def connect(self) -> Connection:
+        with self._lock:
+            status = self._file.stat()
+            if (stamp := (status.st_size, status.st_mtime_ns)) != self._stamp:
+                uri = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
+                copy = _connect(self._file, uri)
+                with closing(_connect(self._file)) as original:
+                    original.backup(copy)
+                self._migrate(copy)
+                self._stamp, self._uri, self._holder = stamp, uri, copy
+            db = _connect(self._file, self._uri)
+        db.execute("PRAGMA query_only = ON")
+        return db
+
+
+def _connect(file: Path, uri_of_copy: str = "") -> Connection:
+    db = sqlite3.connect(
+        uri_of_copy or file,
+        timeout=_BUSY_TIMEOUT_S,
+        isolation_level=None,
+        factory=Connection,
+        uri=bool(uri_of_copy),
+    )
+    db.root, db.row_factory = file.parent, sqlite3.Row
+    db.execute("PRAGMA foreign_keys = ON")
+    db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
+    db.execute("PRAGMA secure_delete = ON")  # a removed case leaves no bytes behind
+    return db
+
+
+def library_root(db: sqlite3.Connection) -> Path:
+    assert isinstance(db, Connection)
+    return db.root
+
+
+def mark_archive_changed(db: sqlite3.Connection) -> None:
+    """Tell every engine on this library that what it searches is out of date."""
+    db.execute("INSERT INTO past_revisions SELECT archive_revision FROM state")
+    db.execute("UPDATE state SET archive_revision = random()")
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the library is gone, busy, full or read-only, as against refusing the change."""
+    cause = error.__cause__ if isinstance(error, LibraryError) else error
+    is_refusal = isinstance(cause, sqlite3.IntegrityError)
+    return isinstance(cause, OSError | sqlite3.Error) and not is_refusal

@@ -1,0 +1,152 @@
+"""The catalogue's rows for paths and their views."""
+
+import sqlite3
+import uuid
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+from napari_shir.errors import LibraryError
+from napari_shir.library.history.rows import digest
+from napari_shir.library.labels.names import label_id, labels_by_owner, set_labels
+from napari_shir.paths import BrowsingPath, Mark, Origin, Purpose, View
+from napari_shir.paths.view import NO_MARK
+
+VIEW_COLUMNS = ("slide_id", "x", "y", "width", "height", "magnification")
+
+
+def select_paths(db: sqlite3.Connection, where: str = "1", *values: object) -> list[BrowsingPath]:
+    """`where` is a condition on the table `paths`."""
+    chosen = f"SELECT id FROM paths WHERE {where}"
+    diagnoses = labels_by_owner(db, "path", chosen, *values)
+    rows = db.execute(
+        f"""SELECT path_id, uid, origin, purpose, reader, blinded, finished_at, case_id,
+            slide_id, x, y, views.width, views.height, magnification, seen_at,
+            starred, labels.name AS label, note
+        FROM paths JOIN views ON path_id = paths.id JOIN slides ON slides.id = slide_id
+        LEFT JOIN labels ON labels.id = label_id
+        WHERE paths.id IN ({chosen}) ORDER BY path_id, views.id""",
+        values,
+    )
+    paths = []
+    for path_id, group in groupby(rows, key=lambda row: row["path_id"]):
+        view_rows = list(group)
+        first = view_rows[0]
+        views = tuple(
+            View(**{name: row[name] for name in VIEW_COLUMNS}, seen_at=parse_time(row["seen_at"]))
+            for row in view_rows
+        )
+        paths.append(
+            BrowsingPath(
+                id=path_id,
+                case_id=first["case_id"],
+                origin=Origin(first["origin"]),
+                purpose=Purpose(first["purpose"]),
+                reader=first["reader"],
+                finished_at=parse_time(first["finished_at"]),
+                diagnosis=diagnoses[path_id],
+                views=views,
+                uid=first["uid"],
+                blinded=bool(first["blinded"]),
+                marks={
+                    view: Mark(bool(row["starred"]), row["label"], row["note"])
+                    for view, row in zip(views, view_rows, strict=True)
+                    if row["starred"] or row["label"] or row["note"]
+                },
+            )
+        )
+    return paths
+
+
+def find_path(db: sqlite3.Connection, uid: str) -> BrowsingPath | None:
+    """Load the path with this uid, which is the same in every library that has it."""
+    return next(iter(select_paths(db, "uid = ?", uid)), None)
+
+
+def require_path(db: sqlite3.Connection, path_id: int) -> BrowsingPath:
+    if not (found := select_paths(db, "id = ?", path_id)):
+        raise LibraryError(f"The library has no path {path_id}. It may have been removed.")
+    return found[0]
+
+
+def path_digest(path: BrowsingPath) -> str:
+    """Changes with anything that a reader can edit in the path."""
+    views = [(view.slide_id, view.rect, path.marks.get(view)) for view in path.views]
+    return digest(views, path.diagnosis, path.reader, path.purpose, path.finished_at)
+
+
+def insert_path(
+    db: sqlite3.Connection, origin: Origin, reader: str = "", uid: str | None = None
+) -> int:
+    """A recorded path starts unfinished, and any other finished."""
+    finished_at = None if origin is Origin.RECORDED else time_text(datetime.now(UTC))
+    return db.execute(
+        "INSERT INTO paths (uid, origin, purpose, reader, finished_at) VALUES (?, ?, ?, ?, ?) "
+        "RETURNING id",
+        (uid or uuid.uuid4().hex, origin, Purpose.DIAGNOSTIC, reader, finished_at),
+    ).fetchone()[0]
+
+
+def insert_whole_path(db: sqlite3.Connection, path: BrowsingPath) -> int:
+    """A path from elsewhere, under a new id. Its slides say which case it belongs to."""
+    path_id = insert_path(db, path.origin, path.reader, path.uid)
+    db.execute(
+        "UPDATE paths SET purpose = ?, blinded = ?, finished_at = ? WHERE id = ?",
+        (path.purpose, path.blinded, time_text(path.finished_at), path_id),
+    )
+    set_labels(db, "path", path_id, path.diagnosis)
+    insert_views(db, path_id, path.views, path.marks)
+    return path_id
+
+
+def insert_views(
+    db: sqlite3.Connection,
+    path_id: int,
+    views: Iterable[View],
+    marks: Mapping[View, Mark] | None = None,
+) -> None:
+    rows = []
+    for view in views:
+        mark = (marks or {}).get(view, NO_MARK)
+        said = (mark.starred, label_id(db, mark.label, listed=False), mark.note)
+        rows.append((path_id, *view_cells(view), time_text(view.seen_at), *said))
+    db.executemany(
+        f"INSERT INTO views (path_id, {', '.join(VIEW_COLUMNS)}, seen_at, starred, label_id, note) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        rows,
+    )
+
+
+def set_reader_and_purpose(
+    db: sqlite3.Connection, path_id: int, reader: str, purpose: Purpose
+) -> None:
+    """Change who made a path, and why."""
+    db.execute("UPDATE paths SET reader = ?, purpose = ? WHERE id = ?", (reader, purpose, path_id))
+
+
+def mark_magnification_stated(db: sqlite3.Connection, path_id: int) -> None:
+    """Note that a path's magnifications came from its log, and not from its slide's scale."""
+    db.execute("UPDATE paths SET states_magnification = 1 WHERE id = ?", (path_id,))
+
+
+def delete_path(db: sqlite3.Connection, path_id: int) -> None:
+    """Delete a path's rows from the catalogue, without erasing its traces from other files."""
+    db.execute("DELETE FROM paths WHERE id = ?", (path_id,))
+
+
+def remove_empty_paths(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM paths WHERE id NOT IN (SELECT path_id FROM views)")
+
+
+def view_cells(view: View | None) -> tuple[Any, ...]:
+    """In the order of `VIEW_COLUMNS`."""
+    return tuple(getattr(view, name, None) for name in VIEW_COLUMNS)
+
+
+def time_text(time: datetime | None) -> str | None:
+    return time.isoformat() if time else None
+
+
+def parse_time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None

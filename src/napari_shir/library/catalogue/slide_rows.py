@@ -1,0 +1,112 @@
+"""The catalogue's rows for slides."""
+
+import sqlite3
+from collections.abc import Mapping
+from pathlib import Path
+
+from napari_shir.errors import LibraryError
+from napari_shir.library.catalogue.database import library_root, mark_archive_changed
+from napari_shir.library.catalogue.locations import locate, location_of, places
+from napari_shir.library.importing.patients.names import PatientBasis, name_hint
+from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, SlideRecord
+from napari_shir.slides import SlideFile
+from napari_shir.slides.identity import holds_slide
+
+
+def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> list[SlideRecord]:
+    root = library_root(db)
+    rows = db.execute(
+        "SELECT location, fingerprint, width, height, mpp, id, stain, case_id, replaced "
+        f"FROM slides WHERE {where} ORDER BY id",
+        values,
+    )
+    return [
+        SlideRecord(
+            locate(place, root, key), key, width, height, mpp, number, stain, case, bool(old)
+        )
+        for place, key, width, height, mpp, number, stain, case, old in rows
+    ]
+
+
+def needed_slides(db: sqlite3.Connection) -> list[SlideRecord]:
+    """Load the slides with a case, a view or an outline. The others were only opened once."""
+    needed = """case_id IS NOT NULL OR EXISTS (SELECT 1 FROM views WHERE slide_id = slides.id)
+        OR EXISTS (SELECT 1 FROM outlines WHERE slide_id = slides.id)"""
+    return select_slides(db, needed)
+
+
+def slide_locations(db: sqlite3.Connection) -> dict[int, str]:
+    """Return each slide's stored location, by its id."""
+    return dict(db.execute("SELECT id, location FROM slides").fetchall())
+
+
+def move_slides(db: sqlite3.Connection, moves: Mapping[int, Path]) -> None:
+    """Record where the slides with these ids are now."""
+    root = library_root(db)
+    db.executemany(
+        "UPDATE slides SET location = ? WHERE id = ?",
+        ((location_of(path, root), slide_id) for slide_id, path in moves.items()),
+    )
+    mark_archive_changed(db)
+
+
+def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -> list[SlideRecord]:
+    """The slides that are listed at this path, whatever the file there holds now."""
+    root = library_root(db)
+    # The folder counts too, since every slide of an archive may have one name. `./` hides it.
+    query = f"""SELECT id, location FROM slides WHERE {where} AND instr(location, ?)
+        AND (instr(location, ?) OR instr(location, ?))"""
+    endings = (path.name, f"{path.parent.name}/{path.name}", f"./{path.name}")
+    namesakes = db.execute(query, (*values, *endings)).fetchall()
+    return [require_slide(db, key) for key, location in namesakes if path in places(location, root)]
+
+
+def case_named_like(db: sqlite3.Connection, name: str) -> str | None:
+    """The first case with a slide that has the barcode or accession number in this file's name."""
+    if (hint := name_hint(name)) is None or hint.basis is PatientBasis.FILE_NAME:
+        return None
+    rows = db.execute(
+        "SELECT location, case_id FROM slides WHERE +case_id IS NOT NULL AND location LIKE ?",
+        (f"%{hint.key.rpartition('-')[2]}%",),  # the serial number, which every spelling has
+    )
+    hints = ((name_hint(location.rpartition("/")[2]), case_id) for location, case_id in rows)
+    return next((case_id for own, case_id in hints if own and own.key == hint.key), None)
+
+
+def find_slide(db: sqlite3.Connection, slide_fingerprint: str) -> SlideRecord | None:
+    return next(iter(select_slides(db, "fingerprint = ?", slide_fingerprint)), None)
+
+
+def require_slide(db: sqlite3.Connection, slide_id: int) -> SlideRecord:
+    if not (found := select_slides(db, "id = ?", slide_id)):
+        raise LibraryError(f"The library has no slide {slide_id}. Add it with add_slide.")
+    return found[0]
+
+
+def save_slide(db: sqlite3.Connection, file: SlideFile) -> SlideRecord:
+    """Add a slide, or bring its row up to date."""
+    known, root = find_slide(db, file.fingerprint), library_root(db)
+    if known is None:
+        location = location_of(file.path, root)
+        db.execute(
+            "INSERT INTO slides (fingerprint, location, width, height, mpp, stain) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
+            (file.fingerprint, location, file.width, file.height, file.mpp, DEFAULT_STAIN),
+        )
+    else:
+        # Opening a copy, perhaps on a stick, must not point the archive away from the original.
+        has_moved = known.path != file.path and not holds_slide(known.path, known.fingerprint)
+        if has_moved or known.mpp != file.mpp:
+            db.execute(
+                "UPDATE slides SET location = ?, mpp = ? WHERE id = ?",
+                (location_of(file.path if has_moved else known.path, root), file.mpp, known.id),
+            )
+            mark_archive_changed(db)
+    return select_slides(db, "fingerprint = ?", file.fingerprint)[0]
+
+
+def mark_other_stain(db: sqlite3.Connection, slide_id: int) -> None:
+    """Record that a slide does not look like H&E, unless a table has settled its stain."""
+    query = "UPDATE slides SET stain = ? WHERE id = ? AND stain = ?"
+    if db.execute(query, (OTHER_STAIN, slide_id, DEFAULT_STAIN)).rowcount:
+        mark_archive_changed(db)

@@ -1,0 +1,1 @@
+"""What encoders made of the slides: the feature store and the tissue index, as Zarr packs."""

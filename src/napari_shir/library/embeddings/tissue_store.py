@@ -1,0 +1,264 @@
+"""The tissue index on disk: generations, each a projection and the packs that were made with it.
+
+    features/tissue-ENCODER-v1/
+        changes                   grows by a byte whenever there is something new to read
+        left-out.json             why the last whole run left slides out
+        sample-…/                 full features, until a projection has been fitted on them
+        NUMBER-DIGEST/            a generation: projection.npz, `ready` once it serves, and packs
+
+The catalogue knows nothing of it. Packs and projections appear by a rename, and are never changed.
+"""
+
+import hashlib
+import io
+import json
+import shutil
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+
+from napari_shir.atomic import abandoned, staged, staging_folder
+from napari_shir.library.embeddings.pack_files import explaining_failure
+from napari_shir.library.embeddings.tissue_packs import (
+    DAMAGE,
+    FORMAT_VERSION,
+    PackEntry,
+    PackSet,
+    read_bytes,
+    write_pack,
+)
+
+if TYPE_CHECKING:
+    from napari_shir.library.library import Library
+
+Arrays = Mapping[str, NDArray[np.float32]]
+
+STORE_PREFIX, STORE_SUFFIX = "tissue-", f"-v{FORMAT_VERSION}"
+PROJECTION_FILE = "projection.npz"
+_CHANGES, _LEFT_OUT, _READY, _FIT = "changes", "left-out.json", "ready", "_fit"
+_DAMAGE = (*DAMAGE, EOFError, BadZipFile, zlib.error)
+_LOCK_POLL_S = 1
+_MOST_READINGS = 3
+
+
+class ProjectionFit(NamedTuple):
+    """How a generation was made."""
+
+    scale: float
+    sample_tiles: int  # how many tiles of a large slide are indexed before the rest
+    archive_size: int  # when the projection was fitted; 0 for a provisional generation
+
+
+class Generation(PackSet):
+    """One projection, and the slides whose vectors were made with it."""
+
+    def __init__(self, folders: Sequence[Path], projection_file: Path) -> None:
+        super().__init__(folders)
+        self.name, self.projection_file = self.folder.name, projection_file
+        self.number = int(self.name.partition("-")[0])
+        self.fit, self.arrays = read_projection(projection_file)
+        self.scale = self.fit.scale
+        self.is_provisional = not self.number
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has taken the place of those before it."""
+        return any((folder / _READY).exists() for folder in self._folders)
+
+
+def read_projection(file: Path) -> tuple[ProjectionFit, Arrays]:
+    """How a generation was made, and the arrays of its projection."""
+    with np.load(io.BytesIO(read_bytes(file)), allow_pickle=False) as stored:
+        arrays = dict(stored)
+    scale, sample_tiles, archive_size = arrays.pop(_FIT).tolist()
+    return ProjectionFit(scale, int(sample_tiles), int(archive_size)), arrays
+
+
+class TissueStore:
+    """One encoder's tissue index. Any number of threads and processes may read it and add to it.
+
+    It lies in the library, or else in a `folder` of its own. What a read-only library lacks is
+    added in the user's cache folder.
+    """
+
+    def __init__(self, library: "Library", encoder_digest: str, folder: Path | None = None) -> None:
+        self.library, name = library, f"{STORE_PREFIX}{encoder_digest}{STORE_SUFFIX}"
+        parents = [folder or library.features_folder]
+        if library.is_read_only and not folder:
+            parents.insert(0, library.cache_folder)
+        self.folders = [parent / name for parent in parents]
+        self.folder = self.folders[0]  # the one that is written to
+        self.lock_file = self.folder.with_name(f"{name}.lock")
+        self.left_out: dict[str, str] = {}  # why, by content key; `current` reads it anew
+        self._generations: dict[str, Generation] = {}
+        self._current: Generation | None = None
+        self._stamp: object = None
+        self._lock = threading.Lock()
+
+    def current(self, rereads: bool = False) -> Generation | None:
+        """The generation that serves, brought up to date: the same object until another does.
+
+        It costs one `stat` while nothing is new. With `rereads`, every pack is looked at again.
+        """
+        with self._lock:
+            for _ in range(_MOST_READINGS):  # a writer may replace what is being listed
+                if (stamp := self._read_stamp()) == self._stamp and not rereads:
+                    break
+                ready = [each for each in self._find_generations(rereads) if each.is_ready]
+                self._current = ready[-1] if ready else None
+                if self._current:
+                    self._current.refresh(rereads)
+                self.left_out, self._stamp, rereads = self.read_left_out(), stamp, False
+            return self._current
+
+    def newest(self) -> Generation | None:
+        """The generation that is being built, or else the one that serves."""
+        with self._lock:
+            found = self._find_generations(rereads=False)
+        return found[-1] if found else None
+
+    def add_generation(
+        self, fit: ProjectionFit, arrays: Arrays, entries: Iterable[PackEntry]
+    ) -> Generation:
+        """With its first slides. It does not serve until it is given to `serve`."""
+        newest = self.newest()
+        number = 1 + (newest.number if newest else 0) if fit.archive_size else 0
+        content = b"".join([repr(fit).encode(), *(arrays[key].tobytes() for key in sorted(arrays))])
+        name = f"{number}-{hashlib.sha256(content).hexdigest()[:12]}"
+        with explaining_failure(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if name not in self._generations:  # another viewer may have made the very same
+                shutil.rmtree(self.folder / name, ignore_errors=True)  # one that is damaged
+                with staged(self.folder / name, True, self.folder.parent) as copy:
+                    copy.mkdir()
+                    stored = {_FIT: np.array(fit, float), **arrays}
+                    np.savez_compressed(copy / PROJECTION_FILE, **stored)  # type: ignore[arg-type]
+                    write_pack(copy, entries, copy.parent)
+        with self._lock:
+            self._find_generations(rereads=False)
+            return self._generations[name]
+
+    def serve(self, generation: Generation) -> None:
+        """Let it take the place of those with lower numbers."""
+        with explaining_failure(self.folder):
+            (generation.folder / _READY).touch()
+        self.announce()
+
+    def announce(self) -> None:
+        """Tell every reader that packs have come or gone."""
+        with explaining_failure(self.folder), (self.folder / _CHANGES).open("ab") as stream:
+            stream.write(b".")
+
+    def note_left_out(self, reasons: Mapping[str, str]) -> None:
+        """Tell other processes why slides are not indexed, in place of what they were told."""
+        if reasons != self.read_left_out():
+            with staged(self.folder / _LEFT_OUT, staging_in=self.folder.parent) as file:
+                file.write_text(json.dumps(reasons))
+            self.announce()
+
+    def pack_folders(self) -> list[Path]:
+        """Every generation's and sample's, sound or not, without links, which could lead out."""
+        return sorted(folder for folder in self.folder.glob("*/") if not folder.is_symlink())
+
+    def sample_packs(self, fit: ProjectionFit) -> PackSet:
+        """Where full features wait for the fit, so that a stopped run keeps them."""
+        folder = self.folder / f"sample-{fit.scale:g}um-{fit.sample_tiles}"
+        with explaining_failure(self.folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        return PackSet([folder])
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """A folder for one run's unfinished files. It is gone once the run is."""
+        with ExitStack() as stack:
+            with explaining_failure(self.folder):
+                folder = stack.enter_context(staging_folder(self.folder.parent))
+                (folder / "begun").touch()  # so that it is known at once if a kill has left it
+                if len(self.folders) > 1:  # what is added to the library's generations goes here
+                    for shared in filter(None, (self.newest(), self.current())):
+                        shared.folder.mkdir(parents=True, exist_ok=True)
+            yield folder
+
+    @contextmanager
+    def writing(self, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Be the one process that may replace generations and delete packs."""
+        lock = FileLock(self.lock_file, timeout=_LOCK_POLL_S)
+        while not lock.is_locked:
+            with explaining_failure(self.folder), suppress(Timeout):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+            if not lock.is_locked:
+                while_waiting()
+        try:
+            for leftover in abandoned(self.folder.parent):
+                shutil.rmtree(leftover, ignore_errors=True)
+            yield
+        finally:
+            lock.release()
+
+    def tidy(self) -> None:
+        """Delete all that the generation which serves has replaced. Call it while `writing`."""
+        if not (current := self.current()):
+            return
+        for folder in self.pack_folders():
+            if folder != current.folder:
+                shutil.rmtree(folder, ignore_errors=True)
+        # Windows does not delete a pack that is being read. The next run will.
+        with suppress(PermissionError):
+            current.drop(current.is_superseded, self.folder.parent)
+        self.announce()
+
+    def read_left_out(self) -> dict[str, str]:
+        """As `left_out`, but from disk."""
+        for folder in self.folders:
+            with suppress(OSError, ValueError, TypeError):
+                return dict(json.loads((folder / _LEFT_OUT).read_bytes()))
+        return {}
+
+    def _read_stamp(self) -> object:
+        stamps = []
+        for folder in self.folders:
+            with suppress(OSError):
+                status = (folder / _CHANGES).stat()
+                stamps.append((status.st_size, status.st_mtime_ns))
+        return stamps
+
+    def _find_generations(self, rereads: bool) -> list[Generation]:
+        """Oldest first, and without any whose projection is damaged."""
+        files = [f for folder in self.folders for f in folder.glob(f"[0-9]*-*/{PROJECTION_FILE}")]
+        found: dict[str, Generation] = {}
+        for file in files:
+            name, known = file.parent.name, self._generations.get(file.parent.name)
+            known = known if known and known.projection_file == file else None
+            if name not in found:
+                with suppress(*_DAMAGE):
+                    if known and rereads:
+                        read_projection(file)
+                    found[name] = known or Generation([each / name for each in self.folders], file)
+        self._generations = found
+        return sorted(found.values(), key=lambda each: (each.number, each.name))
+
+
+def is_sound_projection(file: Path) -> bool:
+    """Whether it can be read, and has its checksums."""
+    try:
+        read_projection(file)
+    except _DAMAGE:
+        return False
+    return True
+
+
+def tissue_stores(library: "Library") -> list[TissueStore]:
+    """Those of this format in the library's own folder, without links, which could lead out."""
+    folders = sorted(library.features_folder.glob(f"{STORE_PREFIX}*{STORE_SUFFIX}/"))
+    names = (folder.name for folder in folders if not folder.is_symlink())
+    digests = (name.removeprefix(STORE_PREFIX).removesuffix(STORE_SUFFIX) for name in names)
+    return [TissueStore(library, digest, library.features_folder) for digest in digests]

@@ -1,0 +1,51 @@
+"""Taking cases, slides and paths out of a library, with all their traces. Slides' files stay."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from napari_shir.library.catalogue.case_rows import require_case
+from napari_shir.library.catalogue.database import mark_archive_changed
+from napari_shir.library.catalogue.path_rows import delete_path, remove_empty_paths, require_path
+from napari_shir.library.catalogue.slide_rows import require_slide
+from napari_shir.library.erasure.references import erase_references
+from napari_shir.library.erasure.schedule import erase
+from napari_shir.library.library import Library
+
+
+def remove_case(library: Library, case_id: str) -> None:
+    """With its report, its slides, and their paths and outlines."""
+    with _removing(library) as db:
+        require_case(db, case_id)
+        db.execute("DELETE FROM slides WHERE case_id = ?", (case_id,))
+        db.execute("DELETE FROM cases WHERE id = ?", (case_id,))
+        remove_empty_paths(db)
+
+
+def remove_slide(library: Library, slide_id: int) -> None:
+    """With its outlines and the views on it. A path that has no other view goes too."""
+    with _removing(library) as db:
+        require_slide(db, slide_id)
+        db.execute("DELETE FROM slides WHERE id = ?", (slide_id,))
+        remove_empty_paths(db)
+
+
+def remove_path(library: Library, path_id: int) -> None:
+    """With its journal. The features of the tissue that it showed are its slide's, and stay."""
+    with _removing(library) as db:
+        case_id = require_path(db, path_id).case_id
+        delete_path(db, path_id)
+        # No trigger does this, since an import deletes paths too, to propose them anew.
+        db.execute("UPDATE erasure SET requested = requested + 1")
+        db.execute(
+            "INSERT OR IGNORE INTO reduced_cases SELECT id FROM cases WHERE id = ?", (case_id,)
+        )
+
+
+@contextmanager
+def _removing(library: Library) -> Iterator[sqlite3.Connection]:
+    with library.catalogue.write() as db:
+        yield db
+        erase_references(db)
+        mark_archive_changed(db)
+    erase(library)

@@ -1,0 +1,1 @@
+"""What was changed in a library, and undoing it."""

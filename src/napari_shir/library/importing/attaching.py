@@ -1,0 +1,48 @@
+"""Making an imported slide part of its case."""
+
+import sqlite3
+
+from napari_shir.library.catalogue.path_rows import insert_path, insert_views
+from napari_shir.library.catalogue.slide_rows import save_slide, slides_at
+from napari_shir.library.importing.opening import IncomingSlide
+from napari_shir.library.records import SlideRecord
+from napari_shir.paths import Origin, View
+from napari_shir.slides import Rect
+
+
+def replaced_by(db: sqlite3.Connection, case_id: str, slide: IncomingSlide) -> list[SlideRecord]:
+    """The case's slides whose file this one has overwritten."""
+    file, others = slide.file, "case_id = ? AND NOT replaced AND fingerprint != ?"
+    return slides_at(db, file.path, others, case_id, file.fingerprint)
+
+
+def attach_slide(db: sqlite3.Connection, case_id: str, slide: IncomingSlide) -> None:
+    """The slides that it replaces stay in the case, with their readings."""
+    for old in replaced_by(db, case_id, slide):
+        set_proposed_views(db, case_id, old.id, [])
+        db.execute("UPDATE slides SET replaced = 1 WHERE id = ?", (old.id,))
+    record = save_slide(db, slide.file)
+    db.execute(
+        "UPDATE slides SET case_id = ?, stain = ?, replaced = 0 WHERE id = ?",
+        (case_id, slide.stain, record.id),
+    )
+    set_proposed_views(db, case_id, record.id, slide.proposed)
+
+
+def set_proposed_views(
+    db: sqlite3.Connection, case_id: str, slide_id: int, rects: list[Rect]
+) -> None:
+    """In place of those that the slide has, at the end of its case's proposed path."""
+    db.execute(
+        "DELETE FROM views WHERE slide_id = ? AND "
+        "(SELECT origin FROM paths WHERE id = path_id) = ?",
+        (slide_id, Origin.PROPOSED),
+    )
+    if rects:
+        existing = db.execute(
+            """SELECT path_id FROM slides JOIN views ON slide_id = slides.id
+            JOIN paths ON paths.id = path_id WHERE case_id = ? AND origin = ? LIMIT 1""",
+            (case_id, Origin.PROPOSED),
+        ).fetchone()
+        path_id = existing[0] if existing else insert_path(db, Origin.PROPOSED)
+        insert_views(db, path_id, (View.of(slide_id, rect) for rect in rects))

@@ -1,0 +1,159 @@
+"""Writing what an import brings, together with its entry in the history."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from napari_shir.library.cases.edits import is_readers, mark_readers
+from napari_shir.library.catalogue.database import mark_archive_changed
+from napari_shir.library.catalogue.path_rows import (
+    insert_whole_path,
+    path_digest,
+    remove_empty_paths,
+    require_path,
+)
+from napari_shir.library.catalogue.slide_rows import require_slide
+from napari_shir.library.history.changes import Change, ChangedField
+from napari_shir.library.history.rows import (
+    HistoryKind,
+    HistoryRecord,
+    digest,
+    extend_merges,
+    record_entry,
+)
+from napari_shir.library.importing.attaching import attach_slide
+from napari_shir.library.importing.opening import IncomingCase
+from napari_shir.library.importing.plan import CasePlan, plan_import
+from napari_shir.library.importing.problems import Problems
+from napari_shir.library.importing.stored_cases import PatientOrigin, StoredCases
+from napari_shir.library.importing.summary import DEFAULT_OPTIONS, ImportOptions, ImportSummary
+from napari_shir.library.labels.names import (
+    Renames,
+    RenameStep,
+    distinct_labels,
+    labels_of,
+    listed_keys,
+    set_labels,
+)
+from napari_shir.library.labels.renaming import view_place
+from napari_shir.library.outlines import add_outlines
+from napari_shir.library.records import SlideRecord
+from napari_shir.paths import BrowsingPath, Outline
+
+
+class ImportBatch:
+    """All that one import writes, in one transaction. It takes labels as the file names them."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db, self.renames = db, Renames(db)
+        self._listed = listed_keys(db)
+        self._records: list[HistoryRecord] = []
+        self._renamed: list[tuple[HistoryRecord, list[RenameStep]]] = []
+
+    def save_cases(
+        self,
+        cases: list[IncomingCase],
+        stored: StoredCases,
+        problems: Problems,
+        options: ImportOptions = DEFAULT_OPTIONS,
+    ) -> ImportSummary:
+        """Raises if they conflict with `stored`, which must be of this transaction."""
+        plans, summary = plan_import(cases, stored, self.renames, problems, options)
+        for plan in plans:
+            _save_case(self.db, plan)
+            self._records += plan.records
+            if plan.renamings:
+                labels = HistoryRecord(Change(plan.entry.case_id, ChangedField.LABEL))
+                self._renamed.append((labels, plan.renamings))
+        remove_empty_paths(self.db)
+        mark_archive_changed(self.db)
+        return summary
+
+    def fill_labels(self, case_id: str, names: Sequence[str]) -> bool:
+        """Labels a case that has none, unless a reader took them away."""
+        if labels_of(self.db, "case", case_id) or is_readers(self.db, case_id, ChangedField.LABEL):
+            return False
+        labels = distinct_labels(map(self.renames.present, names))
+        set_labels(self.db, "case", case_id, labels)
+        self._records.append(
+            record := HistoryRecord(Change(case_id, ChangedField.LABEL, [], labels))
+        )
+        self._note_renamings(record, names)
+        return True
+
+    def add_path(self, path: BrowsingPath, is_new: bool = True) -> int:
+        """Returns its id. One that only completes an earlier copy stays if this is undone."""
+        path_id = insert_whole_path(self.db, with_present_labels(path, self.renames))
+        saved, item = require_path(self.db, path_id), f"path {path_id}"
+        if is_new:
+            added = Change(saved.case_id, ChangedField.PATH, item=str(path_id))
+            self._records.append(HistoryRecord(added, path_digest(saved), path_id=path_id))
+        diagnosis = Change(saved.case_id, ChangedField.DIAGNOSIS, item=item)
+        self._note_renamings(HistoryRecord(diagnosis, path_id=path_id), path.diagnosis)
+        for view, mark in path.marks.items():
+            if mark.label:
+                change = Change(saved.case_id, ChangedField.VIEW_LABEL, item=item)
+                fingerprint = require_slide(self.db, view.slide_id).fingerprint
+                record = HistoryRecord(change, view_place(view), fingerprint, path_id)
+                self._note_renamings(record, [mark.label])
+        return path_id
+
+    def add_outlines(self, slide: SlideRecord, outlines: Iterable[Outline]) -> int:
+        """Returns how many of them are new."""
+        added = add_outlines(self.db, slide.id, outlines, self.renames)
+        for outline, label in added:
+            shape, labels = digest(outline.polygon.wkt), [label] if label else []
+            change = Change(slide.case_id, ChangedField.OUTLINE, None, labels)
+            self._records.append(HistoryRecord(change, shape, slide.fingerprint))
+            if outline.label:
+                record = HistoryRecord(
+                    Change(slide.case_id, ChangedField.OUTLINE_LABEL), shape, slide.fingerprint
+                )
+                self._note_renamings(record, [outline.label])
+        return len(added)
+
+    def record(self, source: Path) -> int | None:
+        """Ends the import. Returns the id of its entry in the history, if it changed anything."""
+        new_labels = sorted(listed_keys(self.db) - self._listed)
+        name = source.resolve().name
+        entry_id = record_entry(
+            self.db, HistoryKind.IMPORT, self._records, name, new_labels=new_labels
+        )
+        for record, steps in self._renamed:
+            extend_merges(self.db, record, steps)
+        return entry_id
+
+    def _note_renamings(self, record: HistoryRecord, names: Iterable[str]) -> None:
+        if steps := self.renames.steps(names):
+            self._renamed.append((record, steps))
+
+
+def with_present_labels(path: BrowsingPath, renames: Renames) -> BrowsingPath:
+    """A path from a file, with its diagnosis and marks as the library names them now."""
+    marks = {
+        view: replace(mark, label=mark.label and renames.present(mark.label))
+        for view, mark in path.marks.items()
+    }
+    return replace(path, diagnosis=tuple(map(renames.present, path.diagnosis)), marks=marks)
+
+
+def _save_case(db: sqlite3.Connection, plan: CasePlan) -> None:
+    entry = plan.entry
+    origin = PatientOrigin.INFERRED if entry.patient_basis else PatientOrigin.STATED
+    db.execute(
+        """INSERT INTO cases (id, patient_id, patient_origin, fold, report, columns)
+        VALUES (:case_id, coalesce(:patient_id, :case_id), :origin, :fold, :report, :columns)
+        ON CONFLICT DO UPDATE SET patient_id = coalesce(:patient_id, patient_id),
+            patient_origin = coalesce(:origin, patient_origin), fold = coalesce(:fold, fold),
+            report = coalesce(:report, report), columns = json_patch(columns, :columns)""",
+        vars(entry) | {"columns": json.dumps(entry.columns), "origin": entry.patient_id and origin},
+    )
+    if entry.labels:
+        set_labels(db, "case", entry.case_id, entry.labels)
+    for change in (record.change for record in plan.records):
+        if change.field in (ChangedField.LABEL, ChangedField.REPORT):
+            mark_readers(db, entry.case_id, change.field, False)
+    for slide in plan.slides:
+        attach_slide(db, entry.case_id, slide)

@@ -1,0 +1,222 @@
+"""A case table as cases: one row a slide, and rows with one `case_id` make one case."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_shir.errors import ShirError, TableError
+from napari_shir.library.importing.case_folder import slide_name
+from napari_shir.library.importing.entries import CaseEntry, SlideEntry
+from napari_shir.library.importing.file_finder import FileFinder
+from napari_shir.library.importing.patients.grouping import infer_patients
+from napari_shir.library.importing.problems import Problems
+from napari_shir.library.importing.sheet import Cells, read_sheet
+from napari_shir.library.labels.names import label_keys, split_labels
+from napari_shir.progress import Progress, no_progress
+from napari_shir.reports import checked_report, read_report
+from napari_shir.slides.scale import parse_mpp
+
+# Each field, with the other headers that stand for it when its own is absent.
+FIELDS: dict[str, tuple[str, ...]] = {
+    "case_id": ("case",),
+    "slide": (
+        *("slide_path", "slide_file", "slide_name", "slide_id"),
+        *("filename", "file", "image", "image_id", "path"),
+    ),
+    "label": ("labels", "diagnosis", "primary_diagnosis", "histologic_diagnosis"),
+    "patient_id": ("patient", "case_submitter_id", "bcr_patient_barcode"),
+    "mpp": ("µm/px",),
+    "stain": (),
+    "fold": (),
+    "report": (),
+    "report_file": (),
+}
+# How spreadsheets, the GDC and TCGA spell "no value".
+_BLANKS = {"#n/a", "'--", "[not available]", "[not applicable]", "[not evaluated]", "[unknown]"}
+# These can be an id or a site's code, so they mean "no value" only in the other fields.
+_BLANK_WORDS = {"na", "n/a", "nan", "null", "-", "--"}
+_ID_FIELDS = ("case_id", "patient_id")
+# What a spreadsheet leaves of a failed formula, and of a long number that it has rounded.
+_SPOILT = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)|\d([.,]\d+)?E\+\d\d")
+_ROWS_A_REPORT = 200
+
+
+@dataclass(frozen=True)
+class CaseTable:
+    path: Path
+    header: Cells
+    rows: list[tuple[int, Cells]]
+    positions: dict[str, int]  # of each field that has a column
+    doubled: list[str]  # fields that two columns claim, and that therefore have none
+
+    @property
+    def names_material(self) -> bool:
+        return bool(self.positions.keys() & {"slide", "report", "report_file"})
+
+
+def open_case_table(path: Path, columns: Mapping[str, str] | None = None) -> CaseTable:
+    """`columns` maps fields to the table's headers. An empty header means no column."""
+    columns = columns or {}
+    accepted = _accepted_headers(columns)
+    usual = [name for field, others in FIELDS.items() for name in (field, *others)]
+    known = set(map(header_key, [*usual, *filter(None, columns.values())]))
+    sheet = read_sheet(path, lambda row: len(known.intersection(map(header_key, row))))
+    if not sheet.rows:
+        raise TableError(f"{path} has a header but no rows.")
+    keys = list(map(header_key, sheet.header))
+    positions, doubled = {}, []
+    for field, names in accepted.items():
+        key = next((key for key in map(header_key, names) if key in keys), None)
+        if columns.get(field) and sheet.header.count(columns[field]) == 1:
+            positions[field] = sheet.header.index(columns[field])
+        elif key is None and columns.get(field):
+            raise TableError(f"{path} has no column {columns[field]}. {_listing(sheet.header)}")
+        elif key is not None and keys.count(key) > 1:
+            doubled.append(field)
+        elif key is not None:
+            positions[field] = keys.index(key)
+    return CaseTable(path, sheet.header, _without_tcga_headers(sheet.rows), positions, doubled)
+
+
+def read_case_table(
+    table: CaseTable,
+    problems: Problems,
+    slide_folder: Path | None = None,
+    progress: Progress = no_progress,
+) -> list[CaseEntry]:
+    """A bad row adds no slide. What it says of its case stands if the case has a good row too."""
+    _check_columns(table)
+    finder = FileFinder(table.path.parent, slide_folder)
+    width, others = len(table.header), _other_columns(table)
+    cases: dict[object, CaseEntry] = {}
+
+    def take(place: str, cells: Cells) -> None:
+        if any(cells[width:]):
+            raise TableError("it has more cells than the header. Quote any that hold a comma.")
+        cells = ["" if cell.casefold() in _BLANKS else cell for cell in cells]
+        cells += [""] * (width - len(cells))
+        row = _field_values(cells, table.positions)
+        case = case_of(row)
+        _merge_row(case, row)
+        for position, name in others.items():
+            if cells[position]:
+                case.columns[name] = _joined(case.columns.get(name), cells[position], "; ")
+        _merge_report(case, row, finder)
+        if row["slide"]:
+            mpp = parse_mpp(row["mpp"]) if row["mpp"] else None
+            case.slides.append(
+                SlideEntry(place, finder.slide(row["slide"]), mpp, row["stain"] or None)
+            )
+        elif not (row["report"] or row["report_file"]):
+            raise TableError("it has neither a slide nor a report. Fill one in, or remove the row.")
+        case.places.append(place)
+
+    def case_of(row: Mapping[str, str]) -> CaseEntry:
+        if row["case_id"]:
+            return cases.setdefault(row["case_id"], CaseEntry(row["case_id"], id_is_stated=True))
+        if "case_id" in table.positions:
+            raise TableError(f"its {table.header[table.positions['case_id']]} is empty.")
+        if not row["slide"]:
+            raise TableError("it names neither a case nor a slide.")
+        path = finder.slide(row["slide"])
+        return cases.setdefault(path, CaseEntry(slide_name(path), id_is_stated=False))
+
+    for done, (number, cells) in enumerate(table.rows, 1):
+        try:
+            take(f"row {number}", cells)
+        except (ShirError, OSError) as error:
+            problems.add(f"row {number}", error)
+        if done % _ROWS_A_REPORT == 0 or done == len(table.rows) > _ROWS_A_REPORT:
+            progress("Checking rows", done, len(table.rows))
+    read = [case for case in cases.values() if case.places]
+    if unnamed := [case for case in read if case.slides and not case.id_is_stated]:
+        paths = finder.parts([case.slides[0].path for case in unnamed])
+        infer_patients(unnamed, paths, label_keys({n for case in read for n in case.labels}))
+    return read
+
+
+def _without_tcga_headers(rows: list[tuple[int, Cells]]) -> list[tuple[int, Cells]]:
+    """TCGA's clinical tables follow their header with a second one and a row of codes."""
+    return rows[2:] if len(rows) > 2 and rows[1][1][0].startswith("CDE_ID:") else rows
+
+
+def header_key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def _accepted_headers(columns: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+    for field in columns:
+        if field not in FIELDS:
+            raise TableError(f"No field is called {field}. Map one of: {', '.join(FIELDS)}.")
+    mapped = set(map(header_key, columns.values()))
+    accepted = {
+        field: tuple(name for name in (field, *others) if header_key(name) not in mapped)
+        for field, others in FIELDS.items()
+    }
+    # A table whose slides are named after its patients still says who the patients are. TCGA's own
+    # patient_id is only the end of the barcode, by which every other table knows the patient.
+    accepted["patient_id"] = ("bcr_patient_barcode", "patient_id", *FIELDS["patient_id"])
+    return accepted | {field: (name,) if name else () for field, name in columns.items()}
+
+
+def _listing(header: Cells) -> str:
+    return f"It has: {', '.join(filter(None, header[:30]))[:500]}."
+
+
+def _check_columns(table: CaseTable) -> None:
+    if table.doubled:
+        raise TableError(
+            f"{table.path} has two columns for {table.doubled[0]}. Rename or remove one."
+        )
+    if not table.names_material:
+        raise TableError(
+            f"{table.path} has no slide column and no report column. {_listing(table.header)} "
+            "If one of those names the slides, say so with --column slide=NAME."
+        )
+
+
+def _other_columns(table: CaseTable) -> dict[int, str]:
+    """By position. `Site` and `site` are one column, spelled as the first is."""
+    spellings: dict[str, str] = {}
+    return {
+        position: spellings.setdefault(header_key(name), name)
+        for position, name in enumerate(table.header)
+        if name and position not in table.positions.values()
+    }
+
+
+def _field_values(cells: Cells, positions: dict[str, int]) -> defaultdict[str, str]:
+    values = ((field, cells[position]) for field, position in positions.items())
+    row = defaultdict(
+        str, ((f, v) for f, v in values if f in _ID_FIELDS or v.casefold() not in _BLANK_WORDS)
+    )
+    if spoilt := next(filter(_SPOILT.fullmatch, row.values()), None):
+        raise TableError(f"the spreadsheet has spoilt a cell, leaving {spoilt}. Type it as text.")
+    row["fold"] = re.sub(r"[.,]0+$", "", row["fold"])  # pandas writes 1.0 in a column with gaps
+    return row
+
+
+def _merge_row(case: CaseEntry, row: Mapping[str, str]) -> None:
+    for field in ("patient_id", "fold"):
+        earlier = getattr(case, field)
+        if earlier and row[field] and earlier != row[field]:
+            raise TableError(
+                f"case {case.case_id} has {field} {row[field]} here, but {earlier} further up."
+            )
+        setattr(case, field, earlier or row[field] or None)
+    case.labels += split_labels(row["label"])
+
+
+def _merge_report(case: CaseEntry, row: Mapping[str, str], finder: FileFinder) -> None:
+    file_text = row["report_file"] and read_report(finder.beside_table(row["report_file"]))
+    for text in filter(None, (checked_report(row["report"], "its report"), file_text)):
+        case.report = _joined(case.report, text, "\n\n")
+
+
+def _joined(earlier: str | None, value: str, separator: str) -> str:
+    """Keep each distinct value that a case's rows give."""
+    if earlier and f"{separator}{value}{separator}" in f"{separator}{earlier}{separator}":
+        return earlier
+    return f"{earlier}{separator}{value}" if earlier else value

@@ -1,0 +1,190 @@
+"""Reading a table or a folder and opening its slides, without writing anything."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from napari_shir.errors import ShirError, TableError, UnknownScaleError
+from napari_shir.library.importing.case_folder import read_case_folder
+from napari_shir.library.importing.case_table import open_case_table, read_case_table
+from napari_shir.library.importing.entries import CaseEntry, SlideEntry
+from napari_shir.library.importing.problems import MissingInput, MissingInputError, Problems
+from napari_shir.library.records import (
+    DEFAULT_STAIN,
+    STATED_STAIN,
+    SlideRecord,
+    checked_stain,
+    is_encodable_stain,
+)
+from napari_shir.paths import propose_views
+from napari_shir.progress import Progress
+from napari_shir.slides import SLIDE_SUFFIXES, Rect, SlideFile, describe_slide
+from napari_shir.slides.fingerprints import sample_of
+from napari_shir.slides.identity import by_sample, fingerprint_among
+from napari_shir.slides.scale import check_mpp
+
+_OPENING_THREADS = 4
+
+
+@dataclass(frozen=True)
+class CaseSource:
+    """A case table or a folder of slides, and how to read it."""
+
+    path: Path
+    fallback_mpp: float | None = None  # for slides with no scale of their own or from the table
+    columns: Mapping[str, str] | None = None  # field → the table's header, or "" for none
+    slide_folder: Path | None = None  # where to seek slides that the table gives by name
+
+
+@dataclass(frozen=True)
+class IncomingSlide:
+    place: str
+    file: SlideFile
+    stain: str
+    proposed: list[Rect]
+    is_stain_stated: bool = False
+
+
+@dataclass(frozen=True)
+class IncomingCase:
+    entry: CaseEntry
+    slides: list[IncomingSlide]
+
+
+_Listed = TypeVar("_Listed", SlideEntry, IncomingSlide)
+
+
+def is_table(path: Path) -> bool:
+    """Or else it is a folder of slides."""
+    if not path.exists():
+        raise TableError(f"{path} does not exist. Give a case table or a folder of slides.")
+    if path.suffix.lower() in SLIDE_SUFFIXES and path.is_file():
+        raise TableError(f"{path} is a slide, not a table. Give its folder, or a table of slides.")
+    return not path.is_dir()
+
+
+def open_cases(
+    source: CaseSource, known: list[SlideRecord], problems: Problems, progress: Progress
+) -> list[IncomingCase]:
+    """The cases that have a good row. Their slides have no proposed views yet."""
+    if source.fallback_mpp is not None:
+        check_mpp(source.fallback_mpp)
+    if is_table(source.path):
+        table = open_case_table(source.path, source.columns)
+        entries = read_case_table(table, problems, source.slide_folder, progress)
+    else:
+        entries = read_case_folder(source.path)
+    return open_entries(entries, known, source.fallback_mpp, problems, progress)
+
+
+def open_entries(
+    entries: list[CaseEntry],
+    known: list[SlideRecord],
+    fallback_mpp: float | None,
+    problems: Problems,
+    progress: Progress,
+) -> list[IncomingCase]:
+    listed = [slide for entry in entries for slide in entry.slides]
+    opened = open_slides(listed, known, fallback_mpp, problems, progress)
+    cases = []
+    for entry in entries:
+        slides: dict[str, IncomingSlide] = {}
+        places = list(entry.places)
+        for slide in filter(None, (opened.get(slide.place) for slide in entry.slides)):
+            if slides.setdefault(slide.file.fingerprint, slide) is not slide:
+                places.remove(slide.place)  # a file that a case lists twice counts once
+        listed_once = entry if places == entry.places else replace(entry, places=places)
+        cases.append(IncomingCase(listed_once, list(slides.values())))
+    return without_bad_rows(cases, problems)
+
+
+def open_slides(
+    entries: Sequence[SlideEntry],
+    known: list[SlideRecord],
+    fallback_mpp: float | None,
+    problems: Problems,
+    progress: Progress,
+) -> dict[str, IncomingSlide]:
+    """By place, those that open and have a scale."""
+    by_fingerprint, in_library = {slide.fingerprint: slide for slide in known}, by_sample(known)
+
+    def describe(entry: SlideEntry) -> IncomingSlide:
+        try:
+            file = describe_slide(entry.path, entry.mpp, in_library, fallback_mpp)
+        except UnknownScaleError:
+            cause = f"{entry.path} states no believable scale."
+            raise MissingInputError(cause, MissingInput.SCALE) from None
+        stored = by_fingerprint.get(file.fingerprint)
+        stain = entry.stain or (stored.stain if stored else DEFAULT_STAIN)
+        if stored and (stain, stored.stain) == (DEFAULT_STAIN, STATED_STAIN):
+            stain = stored.stain
+        return IncomingSlide(entry.place, file, stain, [], bool(entry.stain))
+
+    opened = _each_slide("Opening slides", describe, entries, problems, progress)
+    first_by_fingerprint: dict[str, SlideFile] = {}
+
+    def tell_apart(slide: IncomingSlide) -> IncomingSlide:
+        file = slide.file
+        first = first_by_fingerprint[file.fingerprint]
+        own = fingerprint_among(file.path, sample_of(file.fingerprint), [first])
+        return replace(slide, file=replace(file, fingerprint=own))
+
+    # Two files that are both new may have the same samples too.
+    doubles = [
+        slide
+        for slide in opened.values()
+        if slide.file.fingerprint not in by_fingerprint
+        and first_by_fingerprint.setdefault(slide.file.fingerprint, slide.file) is not slide.file
+    ]
+    return opened | _each_slide("Comparing slides", tell_apart, doubles, problems, progress)
+
+
+def with_proposed_views(
+    cases: list[IncomingCase], problems: Problems, progress: Progress
+) -> list[IncomingCase]:
+    """The cases with each slide's stain checked, and with views on those that are H&E."""
+
+    def propose(slide: IncomingSlide) -> IncomingSlide:
+        stain = checked_stain(slide.stain, slide.file, slide.is_stain_stated)
+        proposed = propose_views(slide.file) if is_encodable_stain(stain) else []
+        return replace(slide, stain=stain, proposed=proposed)
+
+    stained = [slide for case in cases for slide in case.slides if is_encodable_stain(slide.stain)]
+    done = _each_slide("Finding tissue", propose, stained, problems, progress)
+    cases = [IncomingCase(c.entry, [done.get(s.place, s) for s in c.slides]) for c in cases]
+    return without_bad_rows(cases, problems)
+
+
+def without_bad_rows(cases: list[IncomingCase], problems: Problems) -> list[IncomingCase]:
+    """A case goes when its last row does."""
+    if not problems:
+        return cases
+    return [
+        IncomingCase(case.entry, [slide for slide in case.slides if slide.place not in problems])
+        for case in cases
+        if not all(place in problems for place in case.entry.places)
+    ]
+
+
+def _each_slide(
+    stage: str,
+    work: Callable[[_Listed], IncomingSlide],
+    slides: Sequence[_Listed],
+    problems: Problems,
+    progress: Progress,
+) -> dict[str, IncomingSlide]:
+    results = {}
+    pool = ThreadPoolExecutor(_OPENING_THREADS)
+    try:
+        jobs = [(slide.place, pool.submit(work, slide)) for slide in slides]
+        for done, (place, job) in enumerate(jobs, 1):
+            try:
+                results[place] = job.result()
+            except (ShirError, OSError) as error:
+                problems.add(place, error)
+            progress(stage, done, len(slides))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results

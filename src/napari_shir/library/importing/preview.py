@@ -1,0 +1,79 @@
+"""What an import would do, told before the user starts it."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from napari_shir.library.importing.entries import CaseEntry
+from napari_shir.library.importing.opening import open_entries, open_slides
+from napari_shir.library.importing.patients.known import patient_groups
+from napari_shir.library.importing.problems import BadRowsError, MissingInput, Problem, Problems
+from napari_shir.library.importing.run import foresee_import, has_cases, library_or_empty
+from napari_shir.library.importing.summary import ImportOptions, ImportSummary
+from napari_shir.library.labels.names import label_keys
+from napari_shir.progress import Progress
+
+_SLIDES_TRIED = 12
+_ANY_MPP = 0.5  # for slides whose scale the user has yet to give; it never replaces a stored one
+
+
+@dataclass(frozen=True)
+class ImportPreview:
+    """What the import window shows of a table or a folder."""
+
+    cases: int
+    slides: int
+    diagnoses: int
+    undiagnosed: int
+    problems: tuple[Problem, ...]
+    needs_scale: bool  # some slide certainly does; if false, an untried one still may
+    outcome: ImportSummary  # with its overwrites and patients
+
+
+def preview_import(
+    entries: list[CaseEntry],
+    problems: Problems,
+    root: Path | None,
+    options: ImportOptions,
+    progress: Progress,
+) -> ImportPreview:
+    """`problems` must let each bad row be left out. For an empty library, few slides are opened."""
+    slides = [slide for entry in entries for slide in entry.slides]
+    unscaled = [slide for slide in slides if slide.mpp is None]
+    tried, outcome = Problems(Path()), ImportSummary(0, 0, 0, 0, dry_run=True)
+    with library_or_empty(root, read_only=True) as library:
+        known = library.slides()
+        open_slides(unscaled[:: len(unscaled) // _SLIDES_TRIED + 1], known, None, tried, progress)
+        if known or has_cases(library):  # only its content tells whether a slide is known
+            cases = open_entries(entries, known, _ANY_MPP, problems, progress)
+            with suppress(BadRowsError):  # no row is good
+                outcome = foresee_import(library, cases, problems, replace(options, dry_run=True))
+        else:
+            outcome = _into_an_empty_library(entries)
+    return ImportPreview(
+        cases=outcome.added + outcome.updated,
+        slides=outcome.slides,
+        diagnoses=len(label_keys({label for entry in entries for label in entry.labels})),
+        undiagnosed=outcome.undiagnosed,
+        problems=problems.found,
+        needs_scale=any(problem.remedy is MissingInput.SCALE for problem in tried.found),
+        outcome=outcome,
+    )
+
+
+def _into_an_empty_library(entries: list[CaseEntry]) -> ImportSummary:
+    # Files with one name get their ids only once they are opened.
+    counts = Counter(entry.case_id for entry in entries)
+    named = (
+        replace(e, case_id=f"{e.case_id} ({e.places[0]})") if counts[e.case_id] > 1 else e
+        for e in entries
+    )
+    return ImportSummary(
+        added=len(entries),
+        updated=0,
+        slides=sum(len(entry.slides) for entry in entries),
+        undiagnosed=sum(not entry.labels for entry in entries),
+        patients=tuple(patient_groups(named, ())),
+        dry_run=True,
+    )

@@ -1,0 +1,88 @@
+"""The bad rows of an import. The command line and the window each word the remedy their way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from napari_shir.errors import TableError
+from napari_shir.wording import counted
+
+_PROBLEMS_SHOWN = 20
+
+
+class MissingInput(StrEnum):
+    """What the user can give, without editing the table."""
+
+    SLIDE_FOLDER = "slide folder"
+    SCALE = "scale"
+    PATIENT = "patient"
+
+
+_OPTIONS = {
+    MissingInput.SLIDE_FOLDER: "Name its folder with --slides.",
+    MissingInput.SCALE: "Give its µm/px, with --mpp or an mpp column.",
+    MissingInput.PATIENT: "If the library is wrong, import with --correct-patients.",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    place: str  # such as "row 7", or a file's path in a folder
+    cause: str
+    remedy: MissingInput | None = None
+
+    def __str__(self) -> str:
+        """As the command line says it."""
+        return f"{self.place}: {self.cause}" + (f" {_OPTIONS[self.remedy]}" if self.remedy else "")
+
+
+class MissingInputError(TableError):
+    def __init__(self, cause: str, remedy: MissingInput) -> None:
+        super().__init__(cause)
+        self.remedy = remedy
+
+
+class BadRowsError(TableError):
+    def __init__(self, source: Path, problems: tuple[Problem, ...]) -> None:
+        lines = [f"{source} has {counted(len(problems), 'problem')}; nothing was changed."]
+        lines += [f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
+        if len(problems) > _PROBLEMS_SHOWN:
+            lines.append(f"  … and {len(problems) - _PROBLEMS_SHOWN:,} more")
+        super().__init__("\n".join(lines))
+        self.problems = problems
+
+
+class Problems:
+    """Collects every bad row, so that the user can mend them all in one go."""
+
+    def __init__(
+        self, source: Path, may_leave_out: Callable[[Problem], bool] | None = None
+    ) -> None:
+        self.source, self._may_leave_out = source, may_leave_out
+        self._by_place: dict[str, Problem] = {}
+
+    def __contains__(self, place: str) -> bool:
+        return place in self._by_place
+
+    def __len__(self) -> int:
+        return len(self._by_place)
+
+    @property
+    def found(self) -> tuple[Problem, ...]:
+        return tuple(sorted(self._by_place.values(), key=_in_order))
+
+    def add(self, place: str, cause: object) -> None:
+        remedy = cause.remedy if isinstance(cause, MissingInputError) else None
+        self._by_place.setdefault(place, Problem(place, str(cause), remedy))
+
+    def raise_if_any(self, has_good_rows: bool = True) -> None:
+        """Unless each may be left out, and something remains."""
+        may_leave_out = self._may_leave_out if has_good_rows else None
+        if not all(may_leave_out and may_leave_out(p) for p in self._by_place.values()):
+            raise BadRowsError(self.source, self.found)
+
+
+def _in_order(problem: Problem) -> tuple[int, str]:
+    number = problem.place.removeprefix("row ")
+    return int(number) if number.isdecimal() else 0, problem.place

@@ -1,0 +1,129 @@
+"""Adding cases to a library: all that are asked for, or none."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from napari_shir.library.catalogue.slide_rows import require_slide
+from napari_shir.library.importing.batch import ImportBatch
+from napari_shir.library.importing.opening import (
+    CaseSource,
+    IncomingCase,
+    open_cases,
+    with_proposed_views,
+    without_bad_rows,
+)
+from napari_shir.library.importing.patients.known import with_known_patients
+from napari_shir.library.importing.plan import plan_import, screened
+from napari_shir.library.importing.problems import Problem, Problems
+from napari_shir.library.importing.stored_cases import StoredCases
+from napari_shir.library.importing.summary import DEFAULT_OPTIONS, ImportOptions, ImportSummary
+from napari_shir.library.labels.names import RenamedLabel, Renames
+from napari_shir.library.library import Library
+from napari_shir.paths import Outline
+from napari_shir.progress import Progress, no_progress
+
+
+def import_cases(
+    root: str | os.PathLike[str],
+    source: CaseSource,
+    progress: Progress = no_progress,
+    may_leave_out: Callable[[Problem], bool] | None = None,
+    options: ImportOptions = DEFAULT_OPTIONS,
+) -> ImportSummary:
+    """Import a table or a folder, making the library if need be. A known case is updated.
+
+    Any bad row stops it with a `BadRowsError`, unless `may_leave_out` is true of each.
+    """
+    problems = Problems(source.path, may_leave_out)
+    with library_or_empty(Path(root), read_only=options.dry_run) as library:
+        cases = gather_cases(source, library, problems, progress, options)
+        if options.dry_run:
+            return foresee_import(library, cases, problems, options)
+    progress("Saving cases", 0, 1)  # the last chance to cancel
+    return save_cases(Library(root), cases, problems, options)
+
+
+@contextmanager
+def library_or_empty(root: Path | None, read_only: bool = False) -> Iterator[Library]:
+    """The library to compare incoming cases with. None is made in `root`."""
+    if root and Library.exists(root):
+        yield Library(root, create=False, read_only=read_only)
+    else:
+        with TemporaryDirectory() as folder:
+            yield Library(folder)
+
+
+def gather_cases(
+    source: CaseSource,
+    library: Library,
+    problems: Problems,
+    progress: Progress = no_progress,
+    options: ImportOptions = DEFAULT_OPTIONS,
+) -> list[IncomingCase]:
+    """The cases with their proposed views, ready for `save_cases`. Nothing is written."""
+
+    def screen(cases: list[IncomingCase]) -> None:
+        with library.catalogue.read() as db:
+            screened(cases, StoredCases(db), problems, options)
+
+    # Finding tissue is the slow part, so whatever can be refused before it is.
+    screen(cases := open_cases(source, library.slides(), problems, progress))
+    count = len(problems)
+    cases = with_proposed_views(without_bad_rows(cases, problems), problems, progress)
+    if len(problems) > count:
+        screen(cases)
+    return cases
+
+
+def read_cases(
+    source: CaseSource, library: Library, progress: Progress = no_progress
+) -> list[IncomingCase]:
+    """Cases to ask about, with their patients and proposed views. A bad row raises."""
+    problems = Problems(source.path)
+    cases = open_cases(source, library.slides(), problems, progress)
+    problems.raise_if_any()
+    cases = with_proposed_views(cases, problems, progress)
+    problems.raise_if_any()
+    with library.catalogue.read() as db:
+        return with_known_patients(cases, StoredCases(db))
+
+
+def import_outlines(
+    library: Library, slide_id: int, outlines: Iterable[Outline], source: str
+) -> tuple[RenamedLabel, ...]:
+    """Adds outlines as one entry of the history. Returns the labels that got another name."""
+    with library.catalogue.write() as db:
+        batch = ImportBatch(db)
+        batch.add_outlines(require_slide(db, slide_id), outlines)
+        batch.record(Path(source))
+        return batch.renames.applied
+
+
+def has_cases(library: Library) -> bool:
+    with library.catalogue.read() as db:
+        return db.execute("SELECT 1 FROM cases LIMIT 1").fetchone() is not None
+
+
+def foresee_import(
+    library: Library, cases: list[IncomingCase], problems: Problems, options: ImportOptions
+) -> ImportSummary:
+    """What `save_cases` would do now."""
+    with library.catalogue.read() as db:
+        return plan_import(cases, StoredCases(db), Renames(db), problems, options)[1]
+
+
+def save_cases(
+    library: Library,
+    cases: list[IncomingCase],
+    problems: Problems,
+    options: ImportOptions = DEFAULT_OPTIONS,
+) -> ImportSummary:
+    """Conflicts are sought again while writing: the library may have changed meanwhile."""
+    with library.catalogue.write() as db:
+        batch = ImportBatch(db)
+        summary = batch.save_cases(cases, StoredCases(db), problems, options)
+        return replace(summary, history_id=batch.record(problems.source))

@@ -1,0 +1,77 @@
+"""The library's cases and slides as an import finds them, within one transaction."""
+
+import sqlite3
+from collections import defaultdict
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+from napari_shir.library.catalogue.case_rows import select_cases
+from napari_shir.library.catalogue.slide_rows import select_slides
+from napari_shir.library.importing.patients.names import name_hint
+from napari_shir.library.records import Case, SlideRecord
+
+
+class PatientOrigin(StrEnum):
+    """How a case came by its patient. With none, it only counts as its own patient."""
+
+    STATED = "stated"
+    INFERRED = "inferred"
+
+
+class StoredCases:
+    """Read once, and looked up for each incoming case. It is good while `db`'s transaction is."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+        self.cases: dict[str, Case] = {case.case_id: case for case in select_cases(db)}
+        self.slides: dict[str, SlideRecord] = {s.fingerprint: s for s in select_slides(db)}
+
+    def owner(self, fingerprint: str) -> Case | None:
+        """The case that has this slide."""
+        slide = self.slides.get(fingerprint)
+        return self.cases[slide.case_id] if slide and slide.case_id else None
+
+    def at(self, path: Path) -> list[Case]:
+        """The cases that list a slide at this path, whatever the file holds now."""
+        return self._by_path.get(path, [])
+
+    def named_like(self, name: str) -> list[Case]:
+        """The cases with a slide whose name has the same barcode or accession number as this."""
+        hint = name_hint(name)
+        return self._by_hint.get(hint.key, []) if hint else []
+
+    def patient_origin(self, case: Case) -> PatientOrigin | None:
+        """A case whose id other cases have as their patient came by it as they did."""
+        own = self.own_origins.get(case.case_id)
+        return own or self._patient_origins.get(case.patient_key)
+
+    @cached_property
+    def own_origins(self) -> dict[str, PatientOrigin]:
+        rows = self.db.execute(
+            "SELECT id, coalesce(patient_origin, ?) FROM cases "
+            "WHERE patient_origin IS NOT NULL OR patient_id != id",
+            (PatientOrigin.STATED,),
+        )
+        return {case_id: PatientOrigin(origin) for case_id, origin in rows}
+
+    @cached_property
+    def _patient_origins(self) -> dict[str, PatientOrigin]:
+        stated_last = sorted(self.own_origins.items(), key=lambda o: o[1] is PatientOrigin.STATED)
+        return {self.cases[case_id].patient_key: origin for case_id, origin in stated_last}
+
+    @cached_property
+    def _by_path(self) -> dict[Path, list[Case]]:
+        found = defaultdict(list)
+        for slide in self.slides.values():
+            if slide.case_id:
+                found[slide.path].append(self.cases[slide.case_id])
+        return found
+
+    @cached_property
+    def _by_hint(self) -> dict[str, list[Case]]:
+        found: defaultdict[str, list[Case]] = defaultdict(list)
+        for path, cases in self._by_path.items():
+            if hint := name_hint(path.name):
+                found[hint.key] += cases
+        return found

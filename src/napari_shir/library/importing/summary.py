@@ -1,0 +1,90 @@
+"""What an import is allowed to do, and what it did."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from napari_shir.library.history.changes import Change, ChangedField
+from napari_shir.library.importing.patients.grouping import PatientGroup
+from napari_shir.library.importing.problems import Problem
+from napari_shir.library.labels.names import RenamedLabel
+from napari_shir.wording import counted
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """The choices of `shir import` that are not about reading the table."""
+
+    dry_run: bool = False  # only say what would happen
+    correct_patients: bool = False  # a known case may get another patient
+    replace_corrections: bool = False  # the table's labels and reports replace readers' too
+
+
+DEFAULT_OPTIONS = ImportOptions()
+
+
+@dataclass(frozen=True)
+class ImportSummary:
+    """What an import did, or would do. Two are equal if their counts and bad rows are."""
+
+    added: int
+    updated: int
+    slides: int
+    undiagnosed: int  # of the imported cases; these are not recommended
+    left_out: tuple[Problem, ...] = ()
+    changes: tuple[Change, ...] = field(default=(), compare=False)  # to what the library had
+    kept: tuple[Change, ...] = field(default=(), compare=False)  # not made: a reader set `old`
+    renamed: tuple[RenamedLabel, ...] = field(default=(), compare=False)
+    patients: tuple[PatientGroup, ...] = field(default=(), compare=False)
+    not_he: tuple[str, ...] = field(default=(), compare=False)  # slides, by their look
+    stated_he: tuple[str, ...] = field(default=(), compare=False)  # look otherwise; the table wins
+    dry_run: bool = field(default=False, compare=False)
+    history_id: int | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        add, update = ("Would add", "update") if self.dry_run else ("Added", "updated")
+        return (
+            f"{add} {counted(self.added, 'case')} and {update} {self.updated:,}, "
+            f"with {counted(self.slides, 'slide')}."
+        )
+
+    @property
+    def overwrites(self) -> list[Change]:
+        """The changes that replace a value."""
+        return [change for change in self.changes if change.is_overwrite]
+
+    def sections(self) -> Iterator[tuple[str, Sequence[object]]]:
+        """Headings, each with its lines: all that the user should know beyond the counts."""
+
+        def did(past: str, verb: str) -> str:
+            return f"Would {verb}" if self.dry_run else past
+
+        if overwrites := self.overwrites:
+            yield f"{did('Overwrote', 'overwrite')} {counted(len(overwrites), 'value')}", overwrites
+        if self.kept:
+            heading = f"{did('Kept', 'keep')} {counted(len(self.kept), 'value')} that a reader set"
+            yield heading, [_kept_line(change) for change in self.kept]
+        if self.renamed:
+            count = counted(len(self.renamed), "label")
+            yield f"{did('Stored', 'store')} {count} under another name", self.renamed
+        if slides := [change for change in self.changes if change.field is ChangedField.SLIDE]:
+            yield f"{did('Gave', 'give')} known cases {counted(len(slides), 'new slide')}", slides
+        if filled := len(self.changes) - len(overwrites) - len(slides):
+            yield f"{did('Filled', 'fill')} in {counted(filled, 'value')} that had none", ()
+        if self.not_he:
+            count = counted(len(self.not_he), "slide")
+            why = "To have one compared, give it the stain H&E in a case table"
+            yield f"Found {count} of another stain than H&E. {why}", self.not_he
+        if self.stated_he:
+            count = counted(len(self.stated_he), "slide")
+            yield (
+                f"{did('Took', 'take')} {count} for H&E as stated, despite the look",
+                self.stated_he,
+            )
+        if self.patients:
+            cases = counted(sum(len(group.case_ids) for group in self.patients), "case")
+            patients = counted(len(self.patients), "patient")
+            yield f"{did('Grouped', 'group')} {cases} into {patients}", self.patients
+
+
+def _kept_line(change: Change) -> str:
+    return "{}: kept {}, not {}".format(change.title, *change.texts)

@@ -1,0 +1,1 @@
+"""Diagnoses: their spelling, the library's list of them, and renaming them."""

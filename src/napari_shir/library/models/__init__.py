@@ -1,0 +1,1 @@
+"""The trained models that a library keeps. Nothing here loads a network."""

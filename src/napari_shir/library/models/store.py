@@ -1,0 +1,225 @@
+"""The models that a library keeps: listing, switching and deleting them, with no network loaded."""
+
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from napari_shir.atomic import STAGING_PREFIX, StorageError, staged
+from napari_shir.errors import ModelError
+from napari_shir.library.catalogue.database import mark_archive_changed
+from napari_shir.library.embeddings.features import FeatureSpec, FeatureStore
+from napari_shir.library.embeddings.tissue_store import TissueStore
+from napari_shir.library.library import Library
+from napari_shir.library.models.files import SUMMARY, TEXT_CARD, write_checksums
+from napari_shir.library.models.learned_cases import (
+    ModelCases,
+    forget_model_cases,
+    save_model_cases,
+)
+from napari_shir.library.scale import library_scale
+from napari_shir.options import DEFAULT_ENCODER
+
+Kind = Literal["slides", "reports"]  # a library uses one model of each
+
+UNTRAINED: dict[Kind, str] = {"slides": "untrained", "reports": "untrained-reports"}
+HEADINGS = ("Trained", "For", "Recipe", "Encoder", "µm/px", "Cases", "Validation", "State")
+_COLUMNS: dict[Kind, str] = {"slides": "active_model", "reports": "active_text_model"}
+
+
+class EncoderUse(BaseModel, frozen=True):
+    name: str
+    licence: str
+    scale: float
+    digest: str
+    pretrained_digest: str
+
+    @property
+    def is_fine_tuned(self) -> bool:
+        return self.digest != self.pretrained_digest
+
+    @property
+    def digests(self) -> set[str]:
+        return {self.digest, self.pretrained_digest}
+
+
+class ModelSummary(BaseModel, frozen=True):
+    created: datetime
+    recipe: str = ""
+    encoder: EncoderUse | None = None  # None for reports
+    cases: int  # trained on
+    library_cases: int  # as the census counted them when the run began
+    library_readings: int
+    validated_on: int  # cases
+    validation: dict[str, float]
+    held_back: str | None  # why it failed its checks
+
+
+class StoredModel(BaseModel, frozen=True):
+    name: str
+    kind: Kind
+    in_use: bool
+    summary: ModelSummary | None = None  # None when untrained, or if it cannot be read
+
+    @property
+    def is_untrained(self) -> bool:
+        return self.name == UNTRAINED[self.kind]
+
+    def cells(self) -> tuple[str, ...]:
+        """Under `HEADINGS`."""
+        state = "in use" if self.in_use else ""
+        if (summary := self.summary) is None:
+            title = "untrained" if self.is_untrained else "unknown"
+            return (title, self.kind, "", "", "", "", "", state)
+        encoder = scale = ""
+        if use := summary.encoder:
+            encoder, scale = use.name + ", fine-tuned" * use.is_fine_tuned, f"{use.scale:g}"
+        score = summary.validation.get("MAP")
+        return (
+            f"{summary.created.astimezone():%Y-%m-%d %H:%M}",
+            self.kind,
+            summary.recipe,
+            encoder,
+            scale,
+            f"{summary.cases:,}",
+            "none" if score is None else f"MAP {score:.2f} on {summary.validated_on:,}",
+            state or ("held back" if summary.held_back else ""),
+        )
+
+
+def stored_models(library: Library) -> list[StoredModel]:
+    """Those for slides, then any for reports; of each the newest first, and "untrained" last."""
+    state = library.state()
+    active: dict[Kind, str | None] = {
+        "slides": state.active_model,
+        "reports": state.active_text_model,
+    }
+    folders = sorted(library.models_folder.glob("[!.]*/"), reverse=True)  # names begin with dates
+    models = []
+    for kind, name in active.items():
+        own = [
+            StoredModel(name=f.name, kind=kind, in_use=f.name == name, summary=_summary(f))
+            for f in folders
+            if (f / TEXT_CARD).exists() == (kind == "reports")
+        ]
+        if own or name or kind == "slides":
+            models += [*own, StoredModel(name=UNTRAINED[kind], kind=kind, in_use=name is None)]
+    return models
+
+
+def stored_model(library: Library, name: str) -> StoredModel:
+    for model in stored_models(library):
+        if model.name == name:
+            return model
+    raise ModelError(f"The library has no model {name}. `shir models` lists those that it has.")
+
+
+def keep_model(
+    library: Library,
+    name: str,
+    save: Callable[[Path], None],
+    summary: ModelSummary,
+    cases: ModelCases | None = None,
+) -> None:
+    """`save` writes a folder of that name into the one that it is given."""
+    with staged(library.models_folder / name, survives_power_cut=True) as folder:
+        save(folder.parent)
+        write_checksums(folder)
+        (folder / SUMMARY).write_text(summary.model_dump_json(indent=2), "utf-8")
+    if cases:  # a kill before this leaves a model that may have learned from any case
+        with library.catalogue.write() as db:
+            save_model_cases(db, name, cases)
+
+
+def reserved(library: Library, name: str) -> AbstractContextManager[object]:
+    """Keep the model of this name from being deleted, while it is made ready to be put in use."""
+    return _lock(library, name, timeout_s=-1)
+
+
+def put_in_use(library: Library, *models: StoredModel) -> None:
+    """Switch to all of these models at once, or to none."""
+    with library.catalogue.write() as db:
+        for model in models:
+            name = None if model.is_untrained else model.name
+            require_kept(library, model)
+            db.execute(f"UPDATE state SET {_COLUMNS[model.kind]} = ?", (name,))
+        mark_archive_changed(db)
+
+
+def require_kept(library: Library, model: StoredModel) -> None:
+    """Refuse a model that has been deleted since it was listed."""
+    if not (model.is_untrained or (library.models_folder / model.name).exists()):
+        raise ModelError(f"The model {model.name} has just been deleted.")
+
+
+def delete_model(library: Library, name: str) -> None:
+    """With its search index, and the features and caches that no other model needs."""
+    model = stored_model(library, name)
+    if model.is_untrained:
+        raise ModelError("The untrained ranking is no file, so it cannot be deleted.")
+    library.require_writable("its models cannot be deleted")
+    doomed = library.models_folder / f"{STAGING_PREFIX}{name}"
+    with _lock(library, name, timeout_s=0), library.catalogue.write() as db:
+        require_kept(library, model)
+        if name in tuple(
+            db.execute("SELECT active_model, active_text_model FROM state").fetchone()
+        ):
+            raise ModelError(f"The model {name} is in use. Switch to another first.")
+        forget_model_cases(db, name)
+        (library.models_folder / name).rename(doomed)
+    shutil.rmtree(doomed)
+    _remove_caches(library, f"search-{name}-")
+    with suppress(OSError):  # Windows refuses while a late switch has it open
+        _remove_caches(library, f"model-{name}.lock")
+    if model.summary and model.summary.encoder:
+        release_weights(library, model.summary.encoder, model.summary.encoder.digests)
+
+
+def release_weights(library: Library, encoder: EncoderUse, digests: Iterable[str]) -> None:
+    """Remove what is stored for these of an encoder's weights, unless a model needs it."""
+    models = [m for m in stored_models(library) if m.kind == "slides" and not m.is_untrained]
+    uses = [m.summary.encoder for m in models if m.summary and m.summary.encoder]
+    if len(uses) < len(models):
+        return  # what a model without a summary needs is unknown
+    needed = {(digest, use.scale) for use in uses for digest in use.digests}
+    if encoder.name == DEFAULT_ENCODER:  # by the untrained ranking
+        needed.add((encoder.pretrained_digest, library_scale(library)))
+    by_paper = [m.summary.encoder for m in models if m.summary and m.summary.recipe == "paper"]
+    has_windows = {(use.digest, use.scale) for use in by_paper if use}
+    for digest in digests:
+        if (digest, encoder.scale) not in has_windows:
+            FeatureStore(library, FeatureSpec(digest, encoder.scale, exact_windows=True)).clear()
+        if (digest, encoder.scale) not in needed:
+            FeatureStore(library, FeatureSpec(digest, encoder.scale)).clear()
+        if digest not in dict(needed):
+            _remove_caches(library, f"encoder-{digest}")
+            shutil.rmtree(TissueStore(library, digest).folder, ignore_errors=True)
+
+
+def _lock(library: Library, name: str, timeout_s: float) -> AbstractContextManager[object]:
+    file = library.cache_folder / f"model-{name}.lock"
+    try:
+        return FileLock(file).acquire(timeout_s)
+    except Timeout:
+        raise ModelError(
+            f"The model {name} is being put in use or deleted. Try again when that has ended."
+        ) from None
+    except OSError as error:
+        raise StorageError(error.errno, error.strerror, str(file)) from error
+
+
+def _summary(folder: Path) -> ModelSummary | None:
+    with suppress(OSError, ValidationError):
+        return ModelSummary.model_validate_json((folder / SUMMARY).read_bytes())
+    return None
+
+
+def _remove_caches(library: Library, prefix: str) -> None:
+    for path in library.cache_folder.glob("*"):
+        if path.name.startswith(prefix):
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)

@@ -1,0 +1,119 @@
+"""DRA-Net: view vectors → GRU → attention → hash code (Eqs. 6 to 9)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence, pack_sequence
+from torch_geometric.utils import scatter, softmax
+
+from napari_shir.model.dranet.gcn import VIEW_CHANNELS, ViewNetwork
+from napari_shir.model.dranet.graph import ViewGraph, batch_graphs
+
+
+class Architecture(BaseModel, frozen=True):
+    width: int = 128
+    hash_bits: int = 32
+    dropout: float = 0.3
+    has_skip: bool = True
+    reads_texture: bool = True  # beside the encoder's own features
+    exact_windows: bool = False
+
+
+@dataclass(frozen=True)
+class PathOutput:
+    code: Tensor  # paths × bits, from -1 to 1; its sign is the hash code
+    logits: Tensor  # paths × labels
+    attention: Tensor  # every path's views, end to end; each path's sum to 1
+
+
+class Standardiser(nn.Module):
+    """Fitted once on the training cases. Unlike batch normalisation, it ignores the batch."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(channels))
+        self.register_buffer("spread", torch.ones(channels))
+
+    def fit(self, samples: Tensor, floor: float = 0.1) -> None:
+        spread = samples.std(0, correction=0)
+        self.centre.copy_(samples.mean(0))
+        # The floor keeps a channel that is silent in training from shouting on other tissue.
+        self.spread.copy_(spread.clamp(min=max(floor * float(spread.mean()), 1e-6)))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.centre) / self.spread
+
+
+class Attention(nn.Module):
+    """Eqs. 7 and 8: the path's summary asks each view how much it matters."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.key = nn.Linear(VIEW_CHANNELS, width, bias=False)
+        self.value = nn.Linear(VIEW_CHANNELS, width, bias=False)
+
+    def forward(self, query: Tensor, views: Tensor, path_of_view: Tensor) -> tuple[Tensor, Tensor]:
+        """→ the weighted values (paths × width) and the weights (views)."""
+        scores = (self.key(views) * query[path_of_view]).sum(-1) / math.sqrt(query.shape[-1])
+        weights = softmax(scores, path_of_view)
+        return scatter(weights[:, None] * self.value(views), path_of_view), weights
+
+
+class DraNet(nn.Module):
+    """The paper's network, with a classifier and a skip connection from the mean feature.
+
+    A view's vector depends on that view alone, so a growing path pays only for its new view.
+    """
+
+    def __init__(self, channels: int, label_count: int, architecture: Architecture) -> None:
+        super().__init__()
+        width = architecture.width
+        self.architecture = architecture
+        self.window_scaler = Standardiser(channels)
+        self.mean_scaler = Standardiser(channels)
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.view_network = ViewNetwork(channels)
+        self.gru = nn.GRU(VIEW_CHANNELS, width)
+        self.attention = Attention(width)
+        self.skip = nn.Linear(channels, width) if architecture.has_skip else None
+        self.hash_layer = nn.Linear(width, architecture.hash_bits)
+        self.classifier = nn.Linear(width, label_count)
+
+    def forward(self, paths: Sequence[Sequence[ViewGraph]]) -> PathOutput:
+        views = self.embed_views([view for path in paths for view in path])
+        return self.embed_paths(views, [len(path) for path in paths])
+
+    def embed_views(self, graphs: Sequence[ViewGraph]) -> Tensor:
+        """→ views × (VIEW_CHANNELS + channels): the graph's vector, then the mean feature."""
+        channels = len(self.window_scaler.centre)
+        graphs = [replace(graph, windows=graph.windows[:, :channels]) for graph in graphs]
+        batch = batch_graphs(graphs, self.hash_layer.weight.device)
+        nodes = self.window_scaler(batch.nodes)
+        # Whole channels are dropped: overlapping windows would fill in for single values.
+        nodes = nodes * self.dropout(torch.ones_like(nodes[:, :1]))
+        means = self.mean_scaler(torch.stack([graph.mean for graph in graphs]).to(nodes))
+        return torch.cat([self.view_network(replace(batch, nodes=nodes)), means], dim=-1)
+
+    def embed_paths(self, rows: Tensor, lengths: Sequence[int]) -> PathOutput:
+        """`rows` are from `embed_views`: each path's views in order, end to end, unpadded."""
+        views, means = rows[:, :VIEW_CHANNELS], rows[:, VIEW_CHANNELS:]
+        counts = torch.tensor(lengths, device=rows.device)
+        path_of_view = torch.repeat_interleave(counts)
+
+        # Packing positions, not vectors, spares the backward pass a padded copy for each path.
+        positions = torch.arange(len(rows), device=rows.device).split(list(lengths))
+        order = pack_sequence(list(positions), enforce_sorted=False)
+        summary = self.gru(PackedSequence(views[order.data], *order[1:]))[1][0]
+        attended, attention = self.attention(summary, views, path_of_view)
+        merged = summary + attended
+        if self.skip:
+            merged = merged + self.skip(self.dropout(scatter(means, path_of_view, reduce="mean")))
+        merged = self.dropout(merged)
+        return PathOutput(self.hash_layer(merged).tanh(), self.classifier(merged), attention)

@@ -1,0 +1,1 @@
+"""The small models on tile features: read-outs, evidence maps and the tile scorer."""

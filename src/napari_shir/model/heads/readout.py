@@ -1,0 +1,142 @@
+"""Linear read-outs of a path's tiles, which vote beside DRA-Net.
+
+A few hundred cases cannot teach a recurrent network that one field of carcinoma outweighs ten of
+normal tissue. Here that takes one number a label: its salience.
+"""
+
+from collections.abc import Callable, Sequence, Sized
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch_geometric.utils import scatter, softmax
+
+from napari_shir.model.dranet.network import Standardiser
+
+_WEIGHT_PENALTY = 0.02  # for 544 channels; it grows with their number
+_SALIENCE_PENALTY = 3e-4
+_SALIENCE_STEP = 3.0  # so that one optimiser suits both the weights and the saliences
+_TILE_LOSS_SHARE = 0.3
+_POOLING_SMOOTHING = 0.05  # of the labels, so that cases that part cleanly leave the gain finite
+_ITERATIONS = 40
+
+
+@dataclass(frozen=True)
+class TileBags:
+    """Cases' tiles, end to end."""
+
+    tiles: Tensor  # tiles × channels
+    case_of_tile: Tensor
+    truth: Tensor  # cases × labels; each row sums to 1
+
+    @classmethod
+    def of(cls, tiles: Sequence[Tensor], truth: Tensor) -> "TileBags":
+        return cls(
+            torch.cat(list(tiles)).float(), owners(tiles), truth / truth.sum(1, keepdim=True)
+        )
+
+
+def owners(groups: Sequence[Sized]) -> Tensor:
+    """For the groups' members, end to end, the position of each one's group."""
+    return torch.repeat_interleave(torch.tensor(list(map(len, groups))))
+
+
+def tile_scores(logits: Tensor, salience: Tensor) -> Tensor:
+    """… × labels → the log of each tile's weight."""
+    return logits.softmax(-1) @ salience * _SALIENCE_STEP
+
+
+class Readout(nn.Module):
+    """Pools tiles' logits, each weighted by the salience of the labels that it suggests."""
+
+    def __init__(self, channels: range, label_count: int) -> None:
+        super().__init__()
+        self._channels = slice(channels.start, channels.stop)
+        self.scaler = Standardiser(len(channels))
+        self.weight = nn.Parameter(torch.zeros(len(channels), label_count))
+        self.bias = nn.Parameter(torch.zeros(label_count))
+        self.salience = nn.Parameter(torch.zeros(label_count))
+
+    def untrained(self) -> "Readout":
+        """A new one for the same channels and labels."""
+        return Readout(range(self._channels.start, self._channels.stop), len(self.bias))
+
+    def logits(self, features: Tensor) -> Tensor:
+        """… × channels → … × labels."""
+        return self.scaler(features[..., self._channels]) @ self.weight + self.bias
+
+    def tile_weights(self, tiles: Tensor, bag_of_tile: Tensor) -> Tensor:
+        """Each tile's part in its bag's logits."""
+        return softmax(tile_scores(self.logits(tiles), self.salience), bag_of_tile)
+
+    def embed(self, tiles: Tensor, bag_of_tile: Tensor) -> Tensor:
+        """Tiles → bags × (1 + labels): the log of a bag's mean weight, then its logits."""
+        logits = self.logits(tiles)
+        mass = scatter(tile_scores(logits, self.salience).exp(), bag_of_tile, reduce="mean")
+        return torch.cat([mass.log()[:, None], self._pool(logits, bag_of_tile)], dim=1)
+
+    @staticmethod
+    def merge(rows: Tensor, path_of_view: Tensor) -> tuple[Tensor, Tensor]:
+        """Views' rows from `embed` → each path's logits, and each view's weight."""
+        weights = softmax(rows[:, 0], path_of_view)
+        return scatter(weights[:, None] * rows[:, 1:], path_of_view), weights
+
+    def fit(self, bags: TileBags, is_focal: bool, caution: float = 1) -> None:
+        """Focal labels show in some of a case's tiles. Others, such as an organ, show in all.
+
+        `caution` multiplies the penalty on the weights.
+        """
+        tiles, owner = bags.tiles[:, self._channels], bags.case_of_tile
+        self.scaler.fit(tiles)
+        tiles = self.scaler(tiles)
+        tile_weights = 1 / torch.bincount(owner)[owner] / len(bags.truth)
+        penalty = caution * _WEIGHT_PENALTY * tiles.shape[1] / 544
+
+        def loss() -> Tensor:
+            logits = tiles @ self.weight + self.bias
+            total = cross_entropy(self._pool(logits, owner), bags.truth)
+            if not is_focal:
+                each = cross_entropy(logits, bags.truth[owner], reduction="none")
+                total = torch.lerp(total, each @ tile_weights, _TILE_LOSS_SHARE)
+            return total + penalty / 2 * self.weight.square().sum()
+
+        self._minimise(loss, [self.weight, self.bias, *([self.salience] if is_focal else [])])
+
+    def fit_pooling(self, logits: Tensor, bags: TileBags) -> Tensor:
+        """Fit the saliences, and scale and shift the weights' logits, to suit these of the tiles.
+
+        Returns what they then pool to: cases × labels.
+        """
+        log_gain = torch.zeros(1, requires_grad=True)
+        shift = torch.zeros(len(self.bias), requires_grad=True)
+
+        def pooled() -> Tensor:
+            return self._pool(log_gain.exp() * logits + shift, bags.case_of_tile)
+
+        def loss() -> Tensor:
+            return cross_entropy(pooled(), bags.truth, label_smoothing=_POOLING_SMOOTHING)
+
+        self._minimise(loss, [log_gain, shift, self.salience])
+        with torch.no_grad():
+            self.weight.mul_(log_gain.exp())
+            self.bias.mul_(log_gain.exp()).add_(shift)
+            return pooled()
+
+    def _minimise(self, loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
+        optimiser = torch.optim.LBFGS(
+            parameters, max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
+        )
+
+        def evaluate() -> Tensor:
+            optimiser.zero_grad()
+            total = loss() + _SALIENCE_PENALTY * (_SALIENCE_STEP * self.salience).square().sum()
+            total.backward()
+            return total
+
+        optimiser.step(evaluate)
+
+    def _pool(self, logits: Tensor, bag_of_tile: Tensor) -> Tensor:
+        return scatter(
+            softmax(tile_scores(logits, self.salience), bag_of_tile)[:, None] * logits, bag_of_tile
+        )

@@ -1,0 +1,1 @@
+"""The fast ways to run an encoder: fused kernels or ONNX Runtime on a CPU, torch on a GPU."""

@@ -1,0 +1,1 @@
+"""An EfficientNet compiled into CPU kernels. Only `model.runtime` imports this."""

@@ -1,0 +1,43 @@
+"""What every runtime offers, and which of them is the fastest on this machine."""
+
+from pathlib import Path
+from typing import Protocol
+
+import torch
+
+from napari_shir.library.embeddings.features import Quadrants
+from napari_shir.model.encoders.encoder import Encoder, Output
+from napari_shir.model.runtime.fused.jit import usable_processors
+from napari_shir.model.runtime.fused.network import FusedRuntime
+from napari_shir.model.runtime.onnx_runtime import OnnxRuntime
+from napari_shir.model.runtime.torch_runtime import TorchRuntime
+from napari_shir.slides import Pixels
+
+
+class Runtime(Protocol):
+    """Fastest when `threads` threads each hand it `batch_size` tiles at a time."""
+
+    encoder: Encoder
+    device: str
+    batch_size: int
+    threads: int
+
+    def __call__(self, tiles: Pixels) -> Quadrants:
+        """batch × 224 × 224 × RGB → batch × rows × columns × channels."""
+
+
+def device_name() -> str:
+    return f"CUDA ({torch.cuda.get_device_name()})" if torch.cuda.is_available() else "CPU"
+
+
+def training_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fastest_runtime(encoder: Encoder, cache_folder: Path, output: Output = "forward") -> Runtime:
+    if torch.cuda.is_available():
+        return TorchRuntime(encoder, "cuda", torch.float16, output)
+    # Arguments can change an EfficientNet's layers to ones that have no kernel here.
+    if encoder.is_tunable and not encoder.card.arguments and (processors := usable_processors()):
+        return FusedRuntime(encoder, processors[0], output)
+    return OnnxRuntime(encoder, cache_folder, output)

@@ -1,0 +1,63 @@
+"""Running an encoder in ONNX Runtime, on a CPU, where it has no fused kernels."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from napari_shir.atomic import staged
+from napari_shir.errors import ModelError
+from napari_shir.library.embeddings.features import Quadrants
+from napari_shir.model.encoders.encoder import Encoder, Output, blank_tiles
+from napari_shir.model.runtime.torch_runtime import THREADS, OneOutput, TorchRuntime
+from napari_shir.slides import TILE_PX, Pixels
+
+_MOST_ERROR = 0.01  # of the features' norm; half precision alone gives under a tenth of this
+
+
+class OnnxRuntime:
+    """One tile on each core: a tile's activations then stay in that core's cache."""
+
+    device = "cpu"
+    batch_size = 1
+    threads = THREADS
+
+    def __init__(self, encoder: Encoder, cache_folder: Path, output: Output = "forward") -> None:
+        import onnxruntime
+
+        self.encoder = encoder
+        file = cache_folder / f"encoder-{encoder.digest}-{output}.onnx"
+        if not file.exists():
+            _export(OneOutput(encoder, output), file)
+        onnxruntime.disable_telemetry_events()  # Windows' own channel ignores the variable
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        try:
+            self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            raise ModelError(
+                f"{file} is damaged. Run `shir check`, which makes it anew."
+            ) from error
+
+    def __call__(self, tiles: Pixels) -> Quadrants:
+        outputs = [self._session.run(None, {"tile": tile[None]})[0] for tile in tiles]
+        return np.concatenate(outputs).astype(np.float16)
+
+
+def _export(network: OneOutput, file: Path) -> None:
+    with staged(file) as path, warnings.catch_warnings():
+        # The tracing exporter is deprecated, but takes a quarter of the time of its successor.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(network, (blank_tiles(1),), str(path), input_names=["tile"], dynamo=False)
+
+
+def is_faithful(encoder: Encoder, cache_folder: Path, output: Output) -> bool:
+    tile = np.random.default_rng(0).integers(0, 256, (1, TILE_PX, TILE_PX, 3), np.uint8)
+    expected = TorchRuntime(encoder, "cpu", torch.float32, output)(tile).astype(np.float32)
+    try:
+        error = OnnxRuntime(encoder, cache_folder, output)(tile) - expected
+    except Exception:  # ONNX Runtime's errors share no other base
+        return False
+    return bool(np.linalg.norm(error) <= _MOST_ERROR * np.linalg.norm(expected))

@@ -1,0 +1,88 @@
+"""Running an encoder in torch, which is the fastest way on a GPU."""
+
+import copy
+import threading
+
+import numpy as np
+import torch
+from dask.system import CPU_COUNT
+
+from napari_shir.errors import ModelError
+from napari_shir.library.embeddings.features import Quadrants
+from napari_shir.model.encoders.encoder import Encoder, Output, blank_tiles
+from napari_shir.slides import Pixels
+
+THREADS = min(CPU_COUNT, 16)  # that feed a runtime of any kind
+_DEVICE_BATCH = 64  # the most tiles that a view has
+_BATCH_STEP = 16
+_NO_MEMORY = (
+    "The GPU has too little free memory to encode one tile. Close other programs that use it, or "
+    "set CUDA_VISIBLE_DEVICES=-1 to use the CPU."
+)
+
+
+class TorchRuntime:
+    """One batch at a time is on the device, while other threads decode the next."""
+
+    threads = THREADS
+
+    def __init__(
+        self, encoder: Encoder, device: str, dtype: torch.dtype, output: Output = "forward"
+    ) -> None:
+        self.encoder, self.device, self.batch_size = encoder, device, _DEVICE_BATCH
+        self._output, self._turn = output, threading.Lock()
+        self._load(dtype)
+        self._staged = blank_tiles(self.batch_size)
+        if device != "cpu":
+            self._staged = self._staged.pin_memory()
+
+    def __call__(self, tiles: Pixels) -> Quadrants:
+        parts, done = [], 0
+        with self._turn:
+            while done < len(tiles):
+                if (part := self._attempt(tiles[done : done + self.batch_size])) is not None:
+                    parts.append(part)
+                    done += len(part)
+        return np.concatenate(parts)
+
+    def _attempt(self, tiles: Pixels) -> Quadrants | None:
+        """None if it failed, and has changed what made it fail."""
+        self._staged.numpy()[: len(tiles)] = tiles
+        # cuDNN plans anew for each size of batch, so there are only a few sizes.
+        step = 1 if self.device == "cpu" else _BATCH_STEP
+        batch = self._staged[: min(len(tiles) + -len(tiles) % step, self.batch_size)]
+        try:
+            with torch.inference_mode():
+                found = self._network(batch.to(self.device, non_blocking=True))[: len(tiles)].half()
+                is_finite, features = bool(found.isfinite().all()), found.cpu().numpy()
+        except torch.OutOfMemoryError as error:
+            if len(batch) == 1:
+                raise ModelError(_NO_MEMORY) from error
+            self.batch_size = len(batch) // 2
+            return None
+        if is_finite:
+            return features
+        if self._dtype == torch.float32:
+            raise ModelError(f"{self.encoder.card.name} gives features that are out of range.")
+        self._load(torch.float32)  # some networks overflow in half precision
+        return None
+
+    def _load(self, dtype: torch.dtype) -> None:
+        try:
+            network = copy.deepcopy(self.encoder).to(self.device, dtype)
+        except torch.OutOfMemoryError as error:
+            raise ModelError(_NO_MEMORY) from error
+        network.backbone.to(memory_format=torch.channels_last)
+        self._network, self._dtype = OneOutput(network, self._output), dtype
+
+
+class OneOutput(torch.nn.Module):
+    """Makes one of an encoder's outputs the `forward` of a module."""
+
+    def __init__(self, encoder: Encoder, output: Output) -> None:
+        super().__init__()
+        self.encoder, self._output = encoder, output
+        self.eval()
+
+    def forward(self, tiles: torch.Tensor) -> torch.Tensor:
+        return getattr(self.encoder, self._output)(tiles)

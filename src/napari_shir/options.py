@@ -1,0 +1,93 @@
+"""What a user may choose for a search and for training. Importing this loads no network."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from napari_shir.errors import ShirError
+
+RECIPE_NOTES = {
+    "default": "chooses the scale and fine-tunes the encoder. The slowest.",
+    "frozen": "chooses the scale, and leaves the encoder as it is.",
+    "quick": "no fine-tuning, and fewer steps. For a first look.",
+    "paper": "DRA-Net as published, for comparison. Slow, and likely to collapse.",
+}
+DEFAULT_ENCODER = "efficientnet_b0.ra_in1k"
+ENCODER_LICENCES = {
+    DEFAULT_ENCODER: "apache-2.0",
+    "vit_small_patch14_dinov2.lvd142m": "apache-2.0",
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    description: str
+    image: Literal["path", "patches"] | None  # what it compares of a slide
+    text: Literal["terms", "doc2vec", "categories"] | None  # and of a text
+    fusion: Literal["scores", "ranks"] = "scores"
+
+
+METHODS = {
+    "default": Method("the path and the text, fused by calibrated scores", "path", "terms"),
+    "ranks": Method("the path and the text, fused by ranks", "path", "terms", "ranks"),
+    "paper": Method("patches and doc2vec, fused by ranks", "patches", "doc2vec", "ranks"),
+    "patches": Method("the slide's nucleus-dense patches alone", "patches", None),
+    "doc2vec": Method("the text's doc2vec vector alone", None, "doc2vec"),
+    "categories": Method("five of the text's categories alone", None, "categories"),
+}
+Order = Literal["diagnosis", "resemblance"]
+ORDERS = get_args(Order)
+SAMPLED_PATCHES, KEPT_PATCHES = 5000, 2000
+MAX_PATCHES = 20_000
+MAX_FILTERS, MAX_FILTER_CHARACTERS = 50, 10_000
+
+
+@dataclass(frozen=True)
+class Blinding:
+    """Leaves out the worklist's cases that a reader has not finished, and their patients."""
+
+    reader: str
+    worklist: str = ""  # the search that finds its cases; empty for all of them
+
+    def __post_init__(self) -> None:
+        if len(self.reader) + len(self.worklist) > MAX_FILTER_CHARACTERS:
+            raise ShirError(
+                f"A reader's name and a worklist's search can have at most "
+                f"{MAX_FILTER_CHARACTERS:,} characters in all."
+            )
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """What a recommendation compares, which cases it may return, and in which order."""
+
+    method: str = "default"
+    text_weight: float | None = None  # from 0 (image) to 1 (text); by default the validated one
+    where: dict[str, str] = field(default_factory=dict)  # a category or a column → its values
+    slide_id: int | None = None  # the slide being read: its patient is left out even with no view
+    sampled_patches: int = SAMPLED_PATCHES
+    kept_patches: int = KEPT_PATCHES
+    blinding: Blinding | None = None
+    order: Order = "diagnosis"  # the likeliest diagnoses first, or by look alone
+    # How many new tiles of wide views one call may encode. By default all of them, or a spread
+    # sample where the engine defers its backlog, as the server's does.
+    most_tiles: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ShirError(f"There is no method {self.method}. Choose: {', '.join(METHODS)}.")
+        if self.order not in ORDERS:
+            raise ShirError(f"There is no order {self.order}. Choose: {', '.join(ORDERS)}.")
+        if self.most_tiles is not None and self.most_tiles < 1:
+            raise ShirError(f"most_tiles must be at least 1, not {self.most_tiles}.")
+        if self.text_weight is not None and not 0 <= self.text_weight <= 1:
+            raise ShirError(f"The text's weight must be from 0 to 1, not {self.text_weight}.")
+        if not 1 <= self.kept_patches <= self.sampled_patches:
+            raise ShirError("At least one patch must be kept, and no more than are sampled.")
+        if self.sampled_patches > MAX_PATCHES:
+            raise ShirError(f"At most {MAX_PATCHES:,} patches of a slide can be sampled.")
+        characters = sum(map(len, (*self.where, *self.where.values())))
+        if len(self.where) > MAX_FILTERS or characters > MAX_FILTER_CHARACTERS:
+            raise ShirError(
+                f"A search can have at most {MAX_FILTERS} filters, of {MAX_FILTER_CHARACTERS:,} "
+                "characters in all."
+            )

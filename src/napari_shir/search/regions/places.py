@@ -1,0 +1,190 @@
+"""Finding, on each archived slide, the place that looks most like a query."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from napari_shir.library.embeddings.tissue_packs import IndexedSlide
+from napari_shir.search.regions.boxes import (
+    Boxes,
+    BoxLayout,
+    Cells,
+    Tiles,
+    maxima,
+    rect_of,
+    shapes_um,
+    sides_of,
+)
+from napari_shir.search.regions.looks import Look
+from napari_shir.search.regions.projection import Floats
+from napari_shir.search.regions.summaries import Summary
+from napari_shir.search.regions.summarised import BestBoxes, SummarisedSlides
+from napari_shir.slides import Rect
+from napari_shir.slides.tissue_vectors import TissueVectors
+
+EXACT_TILES = 30_000
+_BATCH_TILES = 1024  # small slides are searched together; a new one rebuilds only the last batch
+_CACHED_BOXES, _CACHED_SLIDES = 400_000, 1_000_000  # about 400 MB and 36 MB
+_CELLS_A_PLACE = 600  # are read to find the place of a slide that a search only estimated
+
+
+@dataclass(frozen=True)
+class Place:
+    """A box on an archived slide, of about the query's size."""
+
+    rect: Rect
+    similarity: float
+
+
+class _Batch:
+    """Slides with tissue that are held in memory, and searched as one."""
+
+    def __init__(self, slides: dict[int, TissueVectors]) -> None:
+        self.slides, self.slots = slides, np.array(list(slides))
+        self.tile_count = sum(len(slide.tiles) for slide in slides.values())
+        self.cells_um = np.array([slide.cell_px * slide.mpp for slide in slides.values()])
+
+    def boxes(self, sides: NDArray[np.int64]) -> Boxes:
+        cells = Cells(Tiles.of(list(self.slides.values())))
+        return Boxes(cells, BoxLayout.of(*cells.bounds(), sides))
+
+    def best_place(self, look: Look, slot: int, boxes: Boxes) -> Place:
+        number, slide = (self.slots == slot).argmax(), self.slides[slot]
+        first, end = boxes.slides.searchsorted([number, number + 1])
+        found = boxes.similarities(look, slice(first, end))
+        box = boxes.starts[:, first + found.argmax()], boxes.sides[:, number]
+        rect = rect_of(*box, slide.corners_px, slide.cell_px, slide.tissue.shape[1])
+        return Place(rect, float(found.max()))
+
+
+class PlaceSearch:
+    """The archive's tissue vectors, by slot. Not thread-safe.
+
+    Up to `exact_tiles`, all slides are held in memory and every box is scored. Beyond that, those
+    with a summary stay on disk, and only their likely boxes are.
+    """
+
+    def __init__(self, exact_tiles: int = EXACT_TILES) -> None:
+        self.slots: dict[str, int] = {}  # by the slide's content key
+        self._slides: list[TissueVectors | IndexedSlide] = []
+        self._changed: dict[int, bool] = {}  # by slot: whether it is still searched
+        self._exact_tiles, self._is_large = exact_tiles, False
+        self._batches: list[_Batch] = []
+        self._batch_of: dict[int, _Batch] = {}
+        self._summarised, self._numbers = SummarisedSlides(), np.empty(0, np.int64)  # by slot
+        self._boxes: LRUCache[tuple[_Batch, bytes], Boxes] = LRUCache(
+            _CACHED_BOXES, lambda own: min(len(own.slides), _CACHED_BOXES)
+        )
+        self._found: LRUCache[Look, BestBoxes] = LRUCache(
+            _CACHED_SLIDES, lambda own: min(len(own.similarities) + 1000, _CACHED_SLIDES)
+        )
+
+    def __len__(self) -> int:
+        return len(self._slides)
+
+    def add(self, slide: TissueVectors | IndexedSlide) -> int:
+        """Returns its slot. It takes the place of any earlier vectors of the same slide."""
+        slot = self.slots.setdefault(slide.slide_key, len(self))
+        self._slides[slot : slot + 1], self._changed[slot] = [slide], True
+        return slot
+
+    def remove(self, slide_key: str) -> None:
+        """Stop finding a slide. It keeps its slot."""
+        if slide_key in self.slots:
+            self._changed[self.slots[slide_key]] = False
+
+    def slide(self, slot: int) -> TissueVectors:
+        """The vectors that were added. They may have to be read from disk."""
+        if slot in self._batch_of and slot not in self._changed:
+            return self._batch_of[slot].slides[slot]
+        slide = self._slides[slot]
+        return slide.read() if isinstance(slide, IndexedSlide) else slide
+
+    def prepare(self) -> None:
+        """Load what has been added, which the next search would otherwise do."""
+        if not self._changed:
+            return
+        if not self._is_large:
+            stored = (slide for slide in self._slides if isinstance(slide, IndexedSlide))
+            self._is_large = sum(slide.tile_count for slide in stored) > self._exact_tiles
+            if self._is_large:
+                self._changed = dict.fromkeys(self._batch_of, True) | self._changed
+        self._numbers = np.pad(self._numbers, (0, len(self) - len(self._numbers)))
+        self._found.clear()
+        held = {}
+        for slot, is_searched in self._changed.items():
+            self._numbers[slot] = number = self._add_summary(slot) if is_searched else -1
+            if is_searched and number < 0 and (slide := self.slide(slot)).tissue.any():
+                names = ("tiles", "corners_px", "vectors", "tissue")  # not to keep a file open
+                held[slot] = replace(slide, **{x: getattr(slide, x).copy() for x in names})
+        self._rebatch(held)
+        self._changed = {}
+
+    def similarities(self, look: Look, allowed: NDArray[np.bool_]) -> Floats:
+        """By slot, that of the slide's best place; NaN where it is not allowed or has no tissue.
+
+        In a large archive only the highest are of boxes that were read, and the rest are estimates.
+        """
+        self.prepare()
+        found = np.full(len(self), np.nan, np.float32)
+        for batch in self._batches:
+            if allowed[batch.slots].any():
+                for boxes in self._boxes_of(batch, look):
+                    best = maxima(boxes.similarities(look), boxes.slides, len(batch.slots))
+                    found[batch.slots] = np.fmax(found[batch.slots], best)
+        if (slots := np.flatnonzero(allowed & (self._numbers >= 0))).size:
+            self._found[look] = self._summarised.search(look, np.sort(self._numbers[slots]))
+            found[slots] = self._found[look].similarities[self._numbers[slots]]
+        found[~allowed] = np.nan
+        return found
+
+    def best_place(self, look: Look, slot: int) -> Place | None:
+        """Among the slide's boxes of the look's size. None for a slide of glass."""
+        self.prepare()
+        if batch := self._batch_of.get(slot):
+            places = (batch.best_place(look, slot, boxes) for boxes in self._boxes_of(batch, look))
+            return max(places, key=lambda place: place.similarity)
+        if (number := int(self._numbers[slot])) < 0:
+            return None
+        best = self._found.get(look)
+        if not (best and best.sides[0, number]):
+            best = self._summarised.search(look, np.array([number]), _CELLS_A_PLACE)
+        return Place(self._summarised.rect(best, number), float(best.similarities[number]))
+
+    def best_places(self, look: Look, slots: Sequence[int]) -> list[Place | None]:
+        """`best_place` of each."""
+        return [self.best_place(look, slot) for slot in slots]
+
+    def _add_summary(self, slot: int) -> int:
+        """Returns the slide's number among the summarised, or -1 if it is not one of them."""
+        slide = self._slides[slot]
+        if self._is_large and isinstance(slide, IndexedSlide):
+            summary = Summary.from_bytes(slide.read_summary(), slide.tile_count, slide.side_cells)
+            if summary:
+                return self._summarised.add(slide, summary)
+        return -1
+
+    def _rebatch(self, new: dict[int, TissueVectors]) -> None:
+        stale = {self._batch_of.pop(slot) for slot in self._changed if slot in self._batch_of}
+        stale.update(x for x in self._batches[-1:] if new and x.tile_count < _BATCH_TILES)
+        slides = {n: x for batch in stale for n, x in batch.slides.items() if n in self._batch_of}
+        slides = dict(sorted((slides | new).items()))
+        self._batches = [batch for batch in self._batches if batch not in stale]
+        for key in [key for key in self._boxes if key[0] in stale]:
+            del self._boxes[key]
+        counts = np.array([len(slide.tiles) for slide in slides.values()])
+        ends = np.flatnonzero(np.diff((counts.cumsum() - counts) // _BATCH_TILES))
+        for part in np.split(list(slides), ends + 1) if slides else ():
+            self._batches.append(_Batch({slot: slides[slot] for slot in part.tolist()}))
+            self._batch_of.update(dict.fromkeys(part.tolist(), self._batches[-1]))
+
+    def _boxes_of(self, batch: _Batch, look: Look) -> list[Boxes]:
+        found = {}
+        for shape in shapes_um(look):
+            sides = sides_of(shape, batch.cells_um)
+            key = batch, sides.tobytes()
+            found[key] = self._boxes[key] = self._boxes.get(key) or batch.boxes(sides)
+        return list(found.values())

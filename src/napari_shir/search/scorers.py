@@ -1,0 +1,85 @@
+"""A query's image and its text, each scored against every case of a `CaseOrder`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_shir.reports.analysis import Analysis, analyse
+from napari_shir.reports.categories import Rules
+from napari_shir.search.fusion import CaseOrder, SideScores, diagnosed_side
+from napari_shir.search.ranking import CaseIndex, Vectors
+from napari_shir.search.text.report_cache import AnalysedReport
+from napari_shir.search.text.report_index import ReportIndex
+from napari_shir.search.text.term_overlap import TermOverlap
+from napari_shir.search.text.text_model import TextModel
+
+if TYPE_CHECKING:
+    from napari_shir.search.text.doc2vec import Doc2VecIndex
+
+
+def hash_vector(hash_code: Vectors) -> Vectors:
+    """The paper's bits, in a form whose dot products rank as Hamming distance does."""
+    return (np.sign(hash_code) / len(hash_code) ** 0.5).astype(np.float32)
+
+
+class PathScorer:
+    """Scores cases by the dot product of whole vectors, as the papers' methods do."""
+
+    def __init__(self, case_order: CaseOrder, index: CaseIndex) -> None:
+        self._case_order, self._index = case_order, index
+        self._positions = case_order.positions(index.cases)
+
+    def side(self, vector: Vectors, shares: dict[str, float] | None = None) -> SideScores:
+        """Any `shares` are its differential, and have no part in the scores."""
+        scores = self._case_order.spread(self._positions, self._index.scores(vector))
+        return SideScores(scores, scores, shares)
+
+
+class ReportScorer:
+    def __init__(
+        self,
+        case_order: CaseOrder,
+        reports: Sequence[AnalysedReport],
+        rules: Rules,
+        model: TextModel | None,
+        texts: Callable[[list[str]], dict[str, str]],
+    ) -> None:
+        """`texts` gives reports by case id."""
+        self.reports, self.model = reports, model
+        self.index = ReportIndex([report.analysis for report in reports], rules)
+        self._case_order, self._texts, self._rules = case_order, texts, rules
+        self._positions = case_order.positions([report.case for report in reports])
+
+    def default(self, query: Analysis) -> SideScores:
+        plain, shares = self.untrained(query), self.model.shares(query) if self.model else None
+        return replace(
+            diagnosed_side(self._case_order, plain.likeness, shares), overlap=plain.overlap
+        )
+
+    def untrained(self, query: Analysis) -> SideScores:
+        return self._side(self.index.likeness(query), self.index.overlap(query))
+
+    def cosine(self, query: Analysis) -> SideScores:
+        return self._side(self.index.cosine(query), self.index.overlap(query))
+
+    def categories(self, query: Analysis) -> SideScores:
+        overlap = self.index.overlap(query, by_paper_categories=True)
+        return self._side(self.index.category_likeness(query), overlap)
+
+    def doc2vec(self, text: str) -> SideScores:
+        overlap = self.index.overlap(analyse(text, self._rules))
+        return self._side(self._doc2vec.cosine(text), overlap)
+
+    @cached_property
+    def _doc2vec(self) -> "Doc2VecIndex":
+        from napari_shir.search.text.doc2vec import Doc2VecIndex  # gensim is slow to import
+
+        texts = self._texts(ids := [report.case.case_id for report in self.reports])
+        return Doc2VecIndex([texts.get(case_id, "") for case_id in ids])  # it may be removed
+
+    def _side(self, values: Vectors, overlap: TermOverlap) -> SideScores:
+        scores = self._case_order.spread(self._positions, values)
+        return SideScores(scores, scores, overlap=overlap.spread(self._positions, len(scores)))

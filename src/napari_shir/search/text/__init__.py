@@ -1,0 +1,1 @@
+"""Searching the archive by the text of its reports."""

@@ -1,0 +1,66 @@
+"""The analyses of a library's reports, kept so that each report is read by the rules only once."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_shir.library import Case, Library
+from napari_shir.library.cache.tables import CacheTable
+from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.progress import Progress
+from napari_shir.reports.analysis import Analysis, analyse, content_digest, text_digest
+from napari_shir.reports.categories import Rules
+from napari_shir.reports.terms import TERMS_VERSION
+
+_REPORTS_AT_ONCE = 200
+
+
+@dataclass(frozen=True)
+class AnalysedReport:
+    case: Case
+    analysis: Analysis  # with readers' corrections
+    content: str  # a digest by which a copy is recognised
+
+
+def load_reports(
+    library: Library, cases: Sequence[Case], rules: Rules, progress: Progress
+) -> list[AnalysedReport]:
+    """Of those cases that have one."""
+    with postponing_erasure(library):
+        return _load_reports(library, cases, rules, progress)
+
+
+def _load_reports(
+    library: Library, cases: Sequence[Case], rules: Rules, progress: Progress
+) -> list[AnalysedReport]:
+    file = library.cache_folder / f"reports-{rules.digest}-v{TERMS_VERSION}.sqlite"
+    table = CacheTable(file, "reports")
+    cases = [case for case in cases if case.has_report]
+    corrections, reports, is_slow = library.reports.corrections(), [], False
+    for start in range(0, len(cases), _REPORTS_AT_ONCE):
+        batch = cases[start : start + _REPORTS_AT_ONCE]
+        texts = library.reports.texts(case.case_id for case in batch)
+        keys = {case_id: text_digest(text) for case_id, text in texts.items()}
+        rows = table.find(keys.values())
+        if new := {key: texts[case_id] for case_id, key in keys.items() if key not in rows}:
+            rows |= {key: _row(key, text, rules) for key, text in new.items()}
+            table.save([rows[key] for key in new])
+        if is_slow := is_slow or bool(new):
+            progress("Reading reports", start + len(batch), len(cases))
+        for case in (case for case in batch if case.case_id in keys):  # unless removed meanwhile
+            _, terms, weights, rest = rows[keys[case.case_id]]
+            categories, is_whole, content = json.loads(rest)
+            found = Analysis(
+                np.frombuffer(terms, np.int32), np.frombuffer(weights, np.float32), {}, is_whole
+            )
+            stated = {k: v for k, v in (categories | corrections[case.case_id]).items() if v}
+            reports.append(AnalysedReport(case, replace(found, categories=stated), content))
+    return reports
+
+
+def _row(key: str, text: str, rules: Rules) -> tuple[str, bytes, bytes, str]:
+    found = analyse(text, rules)
+    rest = json.dumps([found.categories, found.is_whole_report, content_digest(text)])
+    return key, found.terms.tobytes(), found.weights.tobytes(), rest

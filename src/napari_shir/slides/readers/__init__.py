@@ -1,0 +1,1 @@
+"""One reader for each slide format. `formats.py` has the table of them."""

@@ -1,0 +1,77 @@
+"""The table of slide readers, and `open_slide`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from napari_shir.errors import SlideError
+from napari_shir.slides.readers.crash_report import NamedLevel, caller_named_after
+from napari_shir.slides.readers.dicom import open_dicom
+from napari_shir.slides.readers.image import open_image
+from napari_shir.slides.readers.ome_zarr import open_zarr
+from napari_shir.slides.readers.tiff import open_tiff
+from napari_shir.slides.readers.vendor import open_vendor
+from napari_shir.slides.scale import check_mpp, is_plausible
+from napari_shir.slides.slide import Slide, missing
+from napari_shir.slides.source import Source, UnsuitableError, check_pyramid
+
+# Asked in this order; each gives None for another's format. Most vendor formats are TIFFs too.
+_FILE_READERS = (open_dicom, open_vendor, open_tiff, open_image)
+_FOLDER_READERS = (open_zarr, open_dicom)
+# Without OpenSlide these would open as their preview or their label, and pass for the slide.
+_VENDOR_ONLY = {
+    ".mrxs": "it lacks its data. Put the folder of the same name beside it",
+    **dict.fromkeys(
+        (".ndpi", ".scn", ".bif"), "it is damaged or cut short. Restore it from its source"
+    ),
+}
+
+
+def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
+    """Open a slide without decoding it. `mpp` overrides the scale that the file states."""
+    path = Path(path)
+    given = None if mpp is None else check_mpp(mpp)
+    with as_slide_error(path):
+        call = caller_named_after(path)
+        source = call(_open_source, path)
+        source = replace(
+            source,
+            levels=[NamedLevel(level, call) for level in source.levels],
+            quick_levels=[NamedLevel(level, call) for level in source.quick_levels],
+        )
+        stated = source.mpp if source.mpp and is_plausible(source.mpp) else None
+        return Slide(path, source, given or stated)
+
+
+def _open_source(path: Path) -> Source:
+    is_folder = path.is_dir()
+    for reader in _FOLDER_READERS if is_folder else _FILE_READERS:
+        if source := reader(path.absolute()):
+            check_pyramid([level.size for level in source.levels])
+            return source
+        if reader is open_vendor and (fault := _VENDOR_ONLY.get(path.suffix.lower())):
+            raise UnsuitableError(fault)
+    if is_folder:
+        raise SlideError(f"{path} is a folder, and not DICOM or OME-Zarr. Give one slide file.")
+    raise SlideError(
+        f"{path} is damaged or not a slide. Give a scanner's file, DICOM, OME-Zarr, a TIFF, "
+        "a PNG or a JPEG."
+    )
+
+
+@contextmanager
+def as_slide_error(path: Path) -> Iterator[None]:
+    try:
+        if not path.exists():
+            raise missing(path)
+        yield
+    except SlideError:
+        raise
+    except UnsuitableError as error:
+        raise SlideError(f"{path} cannot be opened: {error}.") from error
+    except PermissionError as error:
+        raise SlideError(f"{path} cannot be opened: ask for permission to read it.") from error
+    except Exception as error:  # each format's library has its own error types
+        raise SlideError(f"{path} is damaged ({error}). Restore it from its source.") from error

@@ -1,0 +1,63 @@
+"""Plain PNG and JPEG fields, through Pillow."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import Image, JpegImagePlugin, PngImagePlugin
+
+from napari_shir.slides.blocks import crop, shrunk_size
+from napari_shir.slides.pyramid import COARSEST_SIDE_PX
+from napari_shir.slides.readers.colour import bits_in_use, to_rgb
+from napari_shir.slides.rect import Rect
+from napari_shir.slides.source import Pixels, Size, Source, check_piece
+
+# Not `Image.open`, which has a limit on size of its own.
+_KINDS = {b"\x89PN": PngImagePlugin.PngImageFile, b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile}
+_PNG_DEPTH_BYTE = 24
+
+
+def open_image(path: Path) -> Source | None:
+    with path.open("rb") as file:
+        start = file.read(_PNG_DEPTH_BYTE + 1)
+    if (kind := _KINDS.get(start[:3])) is None:
+        return None
+    with kind(path) as image:
+        name, size = str(image.format).lower(), image.size
+    check_piece(size)
+
+    def decode() -> Pixels:
+        if name == "png" and start[_PNG_DEPTH_BYTE] == 16:  # Pillow would drop or clip bits
+            samples = imagecodecs.png_decode(path.read_bytes())
+            return to_rgb(samples, bits_in_use(size, partial(crop, samples)))
+        with kind(path) as image:
+            is_plain = image.mode == "RGB" and not image.has_transparency_data
+            return to_rgb(np.asarray(image if is_plain else image.convert("RGBA")))
+
+    levels = [_WholeLevel(size, decode)]
+    while max(levels[-1].size) > COARSEST_SIDE_PX:
+        levels.append(_WholeLevel(shrunk_size(levels[-1].size, 2), levels[-1].halved))
+    # A photograph's dots per inch describe a print, not the tissue.
+    return Source(name, None, levels, [path])
+
+
+class _WholeLevel:
+    in_strips = False
+
+    def __init__(self, size: Size, decode: Callable[[], Pixels]) -> None:
+        self.size = size
+        self._decode = decode
+        self._pixels: Pixels | None = None
+        self._decoding = threading.Lock()
+
+    def read(self, rect: Rect) -> Pixels:
+        with self._decoding:
+            if self._pixels is None:
+                self._pixels = self._decode()
+        return crop(self._pixels, rect)
+
+    def halved(self) -> Pixels:
+        return np.asarray(Image.fromarray(self.read(Rect(0, 0, *self.size))).reduce(2))

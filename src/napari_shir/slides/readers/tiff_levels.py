@@ -1,0 +1,177 @@
+"""A TIFF's pixels, decoded straight from its tiles or strips.
+
+Each read opens the file anew: threads share no position, and no handle outlives its drive.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+
+from napari_shir.slides.blocks import BlockLevel, crop
+from napari_shir.slides.readers.colour import WHITE, Samples, bits_in_use, to_rgb
+from napari_shir.slides.rect import Rect
+from napari_shir.slides.source import Level, Pixels, check_piece
+
+# Its warnings quote a slide's metadata, and repeat faults that we report ourselves.
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+
+_START_OF_JPEG = b"\xff\xd8"
+# Aperio compresses RGB as it is, and says so only in the TIFF's tags. This marker says it in JPEG.
+_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+_RAW_BLOCK = (1024, 128)
+
+
+class Segments:
+    """The tiles or strips of one level. It has one page, or a page for each colour."""
+
+    def __init__(self, pages: Sequence[Any]) -> None:
+        self.page = page = pages[0].keyframe
+        self.size = (page.imagewidth, page.imagelength)
+        self.block = (
+            (page.tilewidth, page.tilelength)
+            if page.is_tiled
+            else (page.imagewidth, min(page.rowsperstrip, page.imagelength))
+        )
+        check_piece(self.block)
+        self._across = math.ceil(self.size[0] / self.block[0])
+        count = self._across * math.ceil(self.size[1] / self.block[1])
+        planes = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+        self._planes = [
+            (Path(each.parent.filehandle.path), spans)
+            for each in pages
+            for spans in _spans(each).reshape(planes, count, 2)
+        ]
+        self.has_gaps = not all(spans.all() for _, spans in self._planes)
+        self._decode = self._jpeg_decoder() or self._other_decoder()
+
+    def samples(self, block: Rect) -> Samples | None:
+        """None where the scanner stored nothing."""
+        index = block.y // self.block[1] * self._across + block.x // self.block[0]
+        planes = []
+        for path, spans in self._planes:
+            offset, length = spans[index].tolist()
+            if not offset or not length:
+                return None
+            with path.open("rb", buffering=0) as file:
+                file.seek(offset)
+                planes.append(self._decode(file.read(length), index))
+        return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+
+    def _jpeg_decoder(self) -> Callable[[bytes, int], Samples] | None:
+        """Unlike tifffile's decoder, this one raises on corrupt data and does not draw noise."""
+        page = self.page
+        if (
+            page.compression != COMPRESSION.JPEG
+            or page.shaped[-1] != 3
+            or page.bitspersample != 8
+            or page.jpegheader
+        ):
+            return None
+        marker = _RGB_MARKER if page.photometric == PHOTOMETRIC.RGB else b""
+        start = _START_OF_JPEG + marker + (page.jpegtables or b"")[2:-2]
+        most_px = self.block[0] * self.block[1]
+
+        def decode(data: bytes, index: int) -> Samples:
+            # A corrupt header could claim gigabytes; the buffer refuses it.
+            buffer = np.empty(most_px * 3, np.uint8)
+            return simplejpeg.decode_jpeg(start + data[2:], buffer=buffer)
+
+        return decode
+
+    def _other_decoder(self) -> Callable[[bytes, int], Samples]:
+        decode = self.page.decode
+        tables = {"jpegtables": self.page.jpegtables, "jpegheader": self.page.jpegheader}
+        return lambda data, index: decode(data, index, **tables)[0][0]
+
+
+class UncompressedRows:
+    """Uncompressed pixels that lie in one run, however the file divides it into strips."""
+
+    block = _RAW_BLOCK
+
+    def __init__(self, series: tifffile.TiffPageSeries, offset: int) -> None:
+        self.page = page = series.keyframe
+        self.size = (page.imagewidth, page.imagelength)
+        self._path, self._offset = Path(page.parent.filehandle.path), offset
+        self._dtype = series.dtype.newbyteorder(page.parent.byteorder)
+        self._channels = page.shaped[-1]
+        self._planes = series.size // (self.size[0] * self.size[1] * self._channels)
+        _check_end(offset + series.nbytes, page)
+
+    def samples(self, block: Rect) -> Samples:
+        width, height = self.size
+        planes = np.empty((self._planes, block.height, block.width, self._channels), self._dtype)
+        with self._path.open("rb", buffering=0) as file:
+            for plane, row in np.ndindex(planes.shape[:2]):
+                before_px = (plane * height + block.y + row) * width + block.x
+                file.seek(self._offset + before_px * self._channels * self._dtype.itemsize)
+                file.readinto(planes[plane, row].view(np.uint8).data)
+        return np.concatenate(planes, axis=2)
+
+
+def tiff_levels(
+    stored: Sequence[Segments | UncompressedRows], background: tuple[int, ...] = WHITE
+) -> list[Level]:
+    page, coarsest = stored[0].page, stored[-1]
+    palette = np.asarray(page.colormap).T if page.photometric == PHOTOMETRIC.PALETTE else None
+    if palette is not None:
+        bits = 16 if palette.max() > 255 else 8
+    elif page.bitspersample == 16:
+        bits = bits_in_use(coarsest.size, lambda spot: _samples_at(coarsest, spot))
+    else:
+        bits = page.bitspersample
+    is_premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
+
+    def level(pieces: Segments | UncompressedRows) -> Level:
+        def decode(block: Rect) -> Pixels:
+            if (samples := pieces.samples(block)) is None:
+                return np.full((block.height, block.width, 3), background, np.uint8)
+            if palette is not None:
+                samples = palette[samples[..., 0].astype(np.uint16)]
+            elif page.photometric == PHOTOMETRIC.MINISWHITE:
+                samples = 2**bits - 1 - np.minimum(samples[..., :1], 2**bits - 1)
+            elif page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):  # padding, not alpha
+                samples = samples[..., :-1]
+            return to_rgb(samples, bits, background, is_premultiplied)
+
+        return BlockLevel(pieces.size, pieces.block, decode)
+
+    return [level(pieces) for pieces in stored]
+
+
+def check_complete(tiff: tifffile.TiffFile) -> None:
+    """tifffile stops quietly at a page that lies past the end of the file."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    link = tiff.filehandle.read(tiff.tiff.offsetsize)
+    order: Any = "little" if tiff.byteorder == "<" else "big"
+    _check_end(int.from_bytes(link, order) + 1, tiff.pages.first)
+
+
+def _samples_at(pieces: Segments | UncompressedRows, spot: Rect) -> Samples:
+    """The whole block under a spot's corner, without its padding."""
+    (width, height), (block_width, block_height) = pieces.size, pieces.block
+    x, y = spot.x - spot.x % block_width, spot.y - spot.y % block_height
+    block = Rect(x, y, min(block_width, width - x), min(block_height, height - y))
+    samples = pieces.samples(block)
+    if samples is None:
+        return np.zeros((0, 0, 1), np.uint16)
+    return crop(samples, Rect(0, 0, block.width, block.height))
+
+
+def _spans(page: Any) -> np.ndarray[Any, np.dtype[np.int64]]:
+    """Each segment's offset and length."""
+    spans = np.array([page.dataoffsets, page.databytecounts], np.int64).T
+    _check_end(int(spans.sum(axis=1).max()), page)
+    return spans
+
+
+def _check_end(end: int, page: Any) -> None:
+    if end > page.parent.filehandle.size:
+        raise EOFError("the file is cut short")

@@ -1,0 +1,1 @@
+"""Finding a slide's tissue, its ink and its stain from a low-power overview."""

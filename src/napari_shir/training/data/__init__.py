@@ -1,0 +1,1 @@
+"""What a model is fitted on: examples, samples of tiles, batches and augmentation."""

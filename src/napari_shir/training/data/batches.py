@@ -1,0 +1,90 @@
+"""Class-balanced batches of cases, and the parts of paths that a step sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from napari_shir.library import Case
+from napari_shir.metrics.precision import label_matrix, labels_of
+from napari_shir.model.dranet.graph import ViewGraph, view_graph
+from napari_shir.training.data.examples import Example, StoredView
+from napari_shir.training.recipes import Recipe
+
+# Each step cuts its views to a square of one of these sides, in tiles. 8 is a whole view.
+_SIDES, _SIDE_ODDS = (2, 4, 8), (0.3, 0.5, 0.2)
+GRAPH_CACHE_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A view, or the square of it around one window."""
+
+    view: StoredView
+    window: int | None
+    side_tiles: int
+
+
+class GraphCache:
+    """Holds a small cohort's graphs whole. A large one's are read again as steps draw them."""
+
+    def __init__(self) -> None:
+        self._graphs: LRUCache[StoredView, ViewGraph] = LRUCache(
+            GRAPH_CACHE_BYTES, lambda graph: graph.windows.nbytes
+        )
+
+    def graphs(self, example: Example, cuts: Sequence[Cut]) -> list[ViewGraph]:
+        whole = {cut.view: self._graphs[cut.view] for cut in cuts if cut.view in self._graphs}
+        lacking = [cut.view for cut in cuts if cut.view not in whole]
+        for view, features in zip(lacking, chain(*example.read(lacking)), strict=True):
+            whole[view] = self._graphs[view] = view_graph(
+                features, example.store.spec.exact_windows
+            )
+        return [
+            whole[c.view] if c.window is None else whole[c.view].around(c.window, c.side_tiles)
+            for c in cuts
+        ]
+
+
+def balanced_weights(targets: NDArray[np.float32]) -> NDArray[np.float64]:
+    """A probability for each case (cases × labels) by which every label is drawn equally often."""
+    weights = (targets.astype(np.float64) / targets.sum(0).clip(1)).sum(1)
+    return weights / weights.sum()
+
+
+def draw_cases(cases: Sequence[Case], seed: int) -> NDArray[np.int64]:
+    """Every case's position, in a random order that favours rare labels."""
+    if not cases:
+        return np.empty(0, np.int64)
+    weights = balanced_weights(label_matrix(cases, labels_of(cases)))
+    return np.random.default_rng(seed).choice(len(cases), len(cases), replace=False, p=weights)
+
+
+def draw_parts(
+    paths: Sequence[Sequence[StoredView]], recipe: Recipe, random: np.random.Generator
+) -> list[list[Cut]]:
+    """Paths whole, as prefixes or as shuffled subsets: a reading must rank well before it ends.
+
+    A path's share of a step is bounded, however long it is and however wide its views.
+    """
+    side = int(random.choice(_SIDES, p=_SIDE_ODDS)) if recipe.crops_views else _SIDES[-1]
+    parts = []
+    for path in paths:
+        nodes = min((2 * side - 1) ** 2, max(view.window_count for view in path))
+        limit = min(len(path), recipe.views_per_path, max(1, recipe.nodes_per_path // nodes))
+        kept = random.permutation(len(path))[:limit]
+        if random.random() >= recipe.part_path_share:
+            kept.sort()
+        else:
+            length = random.integers(1, limit + 1)
+            kept = np.arange(length) if random.random() < 0.5 else kept[:length]
+        parts.append([_cut(path[position], side, random) for position in kept])
+    return parts
+
+
+def _cut(view: StoredView, side: int, random: np.random.Generator) -> Cut:
+    is_small = view.window_count <= (2 * side - 1) ** 2
+    return Cut(view, None if is_small else int(random.integers(view.window_count)), side)

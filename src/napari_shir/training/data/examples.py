@@ -1,0 +1,185 @@
+"""Cases that are ready to be fitted or scored. Their features stay in the store until needed."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import chain, compress, islice
+
+import numpy as np
+
+from napari_shir.indexing.features import index_paths
+from napari_shir.indexing.tissue import index_archive
+from napari_shir.library import Case, FeatureSpec, FeatureStore, Library, TileFeatures
+from napari_shir.library.cases.archive import ArchivePath, are_taught
+from napari_shir.library.embeddings.features import SlideTile
+from napari_shir.library.embeddings.tissue_store import Generation, TissueStore
+from napari_shir.library.scale import library_scale
+from napari_shir.model.dranet.graph import view_graph
+from napari_shir.model.encoders.encoder import Encoder, Output
+from napari_shir.model.runtime.interface import Runtime, fastest_runtime
+from napari_shir.progress import Progress
+from napari_shir.slides import Region, Tile
+from napari_shir.slides.scale import default_scale
+
+SUSPECTS_A_LABEL = 2
+_VIEWS_AT_ONCE = 32
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class StoredView:
+    """All that planning a batch needs to know of a view."""
+
+    region: Region
+    tile_count: int
+    window_count: int
+    is_suspect: bool = False  # see `suspects`
+
+
+_Tissue = dict[StoredView, set[SlideTile]]  # a path's views that hold tissue, with their tiles
+
+
+@dataclass(frozen=True)
+class Example:
+    """A case with all its paths. Each counts for as much tissue as it shows."""
+
+    case: Case
+    paths: list[list[StoredView]]  # their views that hold tissue; any proposed path is the first
+    store: FeatureStore
+    path_shares: Sequence[float] = (1,)  # of the case's training
+    repeated: Collection[StoredView] = ()  # the views that add no tile to those before them
+    untaught: Collection[StoredView] = ()  # those that add none to what is trained on
+
+    @property
+    def joined(self) -> list[StoredView]:
+        """All its tissue as one path, with which it asks. No diagnosis has a say in this."""
+        return [view for path in self.paths for view in path if view not in self.repeated]
+
+    @property
+    def views(self) -> list[StoredView]:
+        """Those that are trained on."""
+        return [view for path in self.paths for view in path if view not in self.untaught]
+
+    @property
+    def tile_count(self) -> int:
+        return sum(view.tile_count for view in self.views)
+
+    def draw_path(self, random: np.random.Generator) -> list[StoredView]:
+        """The path that one step of training sees."""
+        if len(self.paths) == 1:
+            return self.paths[0]
+        return self.paths[random.choice(len(self.paths), p=self.path_shares)]
+
+    def read(self, views: Sequence[StoredView]) -> Iterator[list[TileFeatures]]:
+        """Their features, a few views at a time: a path may be of any length."""
+        return _read(self.store, [view.region for view in views])
+
+
+class ExampleSource:
+    """Indexes what is missing into a library's feature store, and reads it back."""
+
+    def __init__(self, library: Library, progress: Progress, scheduler: str | None = None) -> None:
+        self.problems: dict[str, None] = {}  # why slides were left out, in order
+        self._library, self.progress, self._scheduler = library, progress, scheduler
+        self._runtimes: dict[tuple[str, Output], Runtime] = {}
+
+    def storing_in(self, library: Library) -> "ExampleSource":
+        """One that shares this one's runtimes and problems, but writes to another library."""
+        other = copy.copy(self)
+        other._library = library
+        return other
+
+    def runtime(self, encoder: Encoder, output: Output = "forward") -> Runtime:
+        if (key := (encoder.digest, output)) not in self._runtimes:
+            self._runtimes[key] = fastest_runtime(encoder, self._library.cache_folder, output)
+        return self._runtimes[key]
+
+    def index_tissue(self, frozen: Encoder) -> Generation | None:
+        """Bring the library's tissue index for this encoder up to date."""
+        store, runtime = TissueStore(self._library, frozen.digest), partial(self.runtime, frozen)
+        report = index_archive(store, runtime, self.progress, self._scheduler)
+        self.problems |= dict.fromkeys(report.problems)
+        return store.current()
+
+    def usual_scale(self, slide_mpps: Iterable[float]) -> float:
+        """The scale that suits most of these slides: the library's own, if it does."""
+        return default_scale(slide_mpps, library_scale(self._library, keep=True))
+
+    def examples(
+        self, encoder: Encoder, scale: float, paths: Sequence[ArchivePath], exact_windows: bool
+    ) -> list[Example]:
+        """Those of these paths' cases that have tissue."""
+        features = FeatureStore(self._library, FeatureSpec(encoder.digest, scale, exact_windows))
+        runtime = partial(self.runtime, encoder)
+        paths, report = index_paths(features, runtime, paths, self.progress, self._scheduler)
+        self.problems |= dict.fromkeys(report.problems)
+        cases, examples = by_case(paths), []
+        regions = [region for own in cases for path in own for region in path.regions]
+        stored = chain.from_iterable(_read(features, regions))
+        for done, own in enumerate(cases, 1):
+            tissue = [_tissue(path, islice(stored, len(path.regions))) for path in own]
+            if usable := list(compress(own, tissue)):
+                examples.append(_example(usable, list(filter(None, tissue)), features))
+            self.progress("Reading features", done, len(cases))
+        return examples
+
+
+def suspects(path: ArchivePath) -> list[Region]:
+    """The fields in which a first fit sees the case's own labels most. Only training may ask."""
+    telling = [region for region in path.regions if region.key in path.tells_of]
+    by_label = ([r for r in telling if path.tells_of[r.key] == x] for x in path.case.labels)
+    return [region for own in by_label for region in own[:SUSPECTS_A_LABEL]]
+
+
+def by_case(paths: Iterable[ArchivePath]) -> list[list[ArchivePath]]:
+    groups = defaultdict(list)
+    for path in paths:
+        groups[path.case.case_id].append(path)
+    return list(groups.values())
+
+
+def _tissue(path: ArchivePath, features: Iterable[TileFeatures]) -> _Tissue:
+    tissue, suspected = {}, suspects(path)
+    for region, view in zip(path.regions, features, strict=True):
+        if view.tiles:
+            key = region.slide.content_key
+            stored = StoredView(
+                region, len(view.tiles), _window_count(view.tiles), region in suspected
+            )
+            tissue[stored] = {(key, tile) for tile in view.tiles}
+    return tissue
+
+
+def _example(paths: list[ArchivePath], tissue: list[_Tissue], store: FeatureStore) -> Example:
+    case, views = paths[0].case, [list(own) for own in tissue]
+    if len(paths) == 1:
+        return Example(case, views, store)
+    taught = are_taught(paths)
+    sizes = np.array([len(set().union(*own.values())) for own in tissue]) * taught
+    untaught = _repeated(list(compress(tissue, taught)))
+    untaught.update(*(own for own, is_taught in zip(views, taught, strict=True) if not is_taught))
+    return Example(case, views, store, (sizes / sizes.sum()).tolist(), _repeated(tissue), untaught)
+
+
+def _repeated(paths: Sequence[_Tissue]) -> set[StoredView]:
+    """The views, after the first path, whose tiles have all been shown before."""
+    seen, repeated = set[SlideTile]().union(*paths[0].values()), set()
+    for path in paths[1:]:
+        for view, tiles in path.items():
+            if tiles <= seen:
+                repeated.add(view)
+            seen |= tiles
+    return repeated
+
+
+def _read(store: FeatureStore, regions: Sequence[Region]) -> Iterator[list[TileFeatures]]:
+    for start in range(0, len(regions), _VIEWS_AT_ONCE):
+        yield store.read(regions[start : start + _VIEWS_AT_ONCE])
+
+
+@lru_cache(256)
+def _window_count(tiles: tuple[Tile, ...]) -> int:
+    """A graph's shape depends on its tiles alone, so this one has no channels."""
+    bare = TileFeatures(tiles, np.empty((len(tiles), 2, 2, 0), np.float16))
+    return len(view_graph(bare).windows) if tiles else 0

@@ -1,0 +1,248 @@
+"""A new model beside the baselines and the model in use, on the same held-out cases."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from napari_shir.api.training import MethodScores, MethodTable
+from napari_shir.library import Case, Library
+from napari_shir.library.cases.archive import ArchivePath
+from napari_shir.library.labels.names import label_key
+from napari_shir.library.models.learned_cases import ModelCases, model_cases
+from napari_shir.metrics.precision import shares_label
+from napari_shir.model.codes import Floats, tile_vectors
+from napari_shir.model.trained import TrainedModel
+from napari_shir.search.archive_index import ArchiveIndex
+from napari_shir.search.fusion import CaseOrder
+from napari_shir.search.text.text_model import TextModel
+from napari_shir.training.data.examples import Example, ExampleSource
+from napari_shir.training.data.whole_slides import with_fields
+from napari_shir.training.fitting import Fitted
+from napari_shir.training.text_training import FittedText
+from napari_shir.training.validation.baselines import baseline_rankings
+from napari_shir.training.validation.chance import at_chance
+from napari_shir.training.validation.rankings import (
+    Scores,
+    code_cases,
+    model_ranking,
+    shortfall,
+    untrained_ranking,
+)
+from napari_shir.wording import counted
+
+NEW, IN_USE, UNTRAINED = "New model", "Model in use before", "Untrained"
+COSINE, PROBE, CHANCE = "Cosine (untrained)", "Linear probe", "Chance"
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    standings: MethodTable
+    shortfall: str | None = None  # why the new model should not serve
+
+
+@dataclass(frozen=True)
+class EarlierModel:
+    """What the model in use learned from, and what it calls the labels of today."""
+
+    cases: ModelCases
+    names: Mapping[str, Sequence[str]]  # after a merge, a label has several earlier names
+
+    @classmethod
+    def of(cls, library: Library, model: TrainedModel | TextModel | None) -> "EarlierModel":
+        """Empty where no model is in use."""
+        if model is None:
+            return cls(ModelCases(), {})
+        card, names = model.card, defaultdict(list)
+        present = library.label_list.renamed(card.labels, card.label_revision)
+        for old, new in zip(card.labels, present, strict=True):
+            names[new].append(old)
+        return cls(model_cases(library.catalogue, model.name), dict(names))
+
+    def as_it_was(self, case: Case) -> Case:
+        """A label that is new to the model gets a name that cannot be one of its own."""
+        names = (old for new in case.labels for old in self.names.get(new, [f";{new}"]))
+        return replace(case, labels=tuple(sorted(names, key=label_key)))
+
+    def present_shares(self, shares: Mapping[str, float]) -> dict[str, float]:
+        """Its differential under the labels of today."""
+        return {new: sum(shares[old] for old in olds) for new, olds in self.names.items()}
+
+    def trial_scores(self, cases: Collection[Case]) -> Scores:
+        """For those that its own trial held out, with the labels that they have now."""
+        return {
+            key: own.scores
+            for key, labels in self._comparable(cases).items()
+            if (own := self.cases.by_id.get(key)) and own.scores and own.labels == labels
+        }
+
+    def unseen(self, cases: Collection[Case]) -> set[str]:
+        """The ids of those that it is known not to have learned with these labels."""
+        return {
+            key
+            for key, labels in self._comparable(cases).items()
+            if (
+                own.labels != labels
+                if (own := self.cases.by_id.get(key))
+                else self.cases.is_complete
+            )
+        }
+
+    def _comparable(self, cases: Collection[Case]) -> dict[str, tuple[str, ...]]:
+        """Their labels under its names, by id. A case with a merged label is left out.
+
+        The model was scored on telling those labels apart, which is no longer asked.
+        """
+        return {
+            case.case_id: labels
+            for case in cases
+            if len(labels := self.as_it_was(case).labels) == len(case.labels)
+        }
+
+
+def compare_slides(
+    fitted: Fitted,
+    in_use: TrainedModel | None,
+    earlier: EarlierModel,
+    paths: Sequence[ArchivePath],
+    source: ExampleSource,
+    index: ArchiveIndex,
+) -> Acceptance:
+    """The standings of a model of slides, and whether it falls short of chance or of a rival."""
+    model, trial = fitted.model, fitted.trial
+    cases = {example.case.case_id: example.case for example in fitted.examples}
+    paths = [path for path in paths if path.case.case_id in cases]
+    plain = with_fields(paths, index, None, source.progress)
+    examples = source.examples(model.pretrained, model.scale, plain, exact_windows=False)
+    features = partial(_mean_features, examples)
+    guesses = trial.guesses if trial else None
+    reason = at_chance(guesses, [e.case for e in examples], features, fitted.first_fit)
+    if trial is None:
+        return Acceptance(MethodTable(), reason)
+    new, case_order, held = trial.scores, trial.ranking.case_order, trial.ranking.queries
+    queries = [example for example in examples if example.case.case_id in fitted.held_out]
+    archive = [example for example in examples if example.case.case_id not in fitted.held_out]
+    source.progress("Scoring the baselines", 0, 1)
+    untrained = untrained_ranking(index, case_order, queries).scores()
+    cosine, probe = baseline_rankings(model.pretrained, case_order, queries, archive)
+    baselines = [
+        _standing(UNTRAINED, untrained),
+        _standing(COSINE, cosine.scores()),
+        _standing(PROBE, probe.scores()),
+        _standing(CHANCE, chance_scores(held, case_order.cases)),
+    ]
+    source.progress("Scoring the baselines", 1, 1)
+    reason = reason or shortfall(_precisions(new), _precisions(untrained), "the untrained ranking")
+    rows, notes = [_standing(NEW, new)], []
+    if in_use:
+        # Asked about a case that it was trained on, it would only recite. Its trial speaks for it.
+        if in_use.pretrained.digest != model.pretrained.digest:
+            in_use = replace(in_use, scorer=None)  # which reads another encoder's tissue index
+        asked = _ask_again(in_use, earlier, earlier.unseen(held), case_order, paths, source, index)
+        old = earlier.trial_scores(held) | asked
+        reason = reason or shortfall(_precisions(new), _precisions(old), "the model in use")
+        baselines += _beside_in_use(new, old)
+        if recalled := len(old) - len(asked):
+            notes.append(
+                f"The earlier model learned from {recalled:,} of these cases, so there it has the "
+                "score of its own trial, against the archive of that time."
+            )
+        if lacking := len(new) - len(old):
+            notes.append(
+                f"The earlier model cannot be compared on {counted(lacking, 'case')}: it may have "
+                "learned from them without a trial, or their labels have been merged since."
+            )
+    return Acceptance(MethodTable(rows=rows + baselines, notes=notes), reason)
+
+
+def compare_reports(
+    fitted: FittedText, in_use: TextModel | None, earlier: EarlierModel
+) -> Acceptance:
+    """Likewise for a model of reports."""
+    reason = fitted.at_chance()
+    if not (new := fitted.precisions):
+        return Acceptance(MethodTable(), reason)
+    rows = [_standing(NEW, _as_scores(new)), _standing(UNTRAINED, _as_scores(fitted.untrained))]
+    reason = reason or shortfall(new, fitted.untrained, "the untrained ranking of reports")
+    notes = []
+    if in_use:
+        old = earlier.trial_scores([r.case for r in fitted.reports if r.case.case_id in new])
+        reason = reason or shortfall(new, _precisions(old), "the model of reports in use")
+        rows += _beside_in_use(_as_scores(new), old)
+        notes.append("By reports, the earlier model's score is that of its own cross-validation.")
+    return Acceptance(MethodTable(rows=rows, notes=notes), reason)
+
+
+def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:
+    """The exact means over every order of the archive."""
+    size = len(archive)
+    harmonic = float((1 / np.arange(1, size + 1)).sum())
+    scores = {}
+    for query, relevant in zip(
+        queries, shares_label(queries, archive).sum(1).tolist(), strict=True
+    ):
+        others = (relevant - 1) / max(1, size - 1)  # the odds that a case above a hit is one too
+        scores[query.case_id] = {
+            "P@5": relevant / max(size, 5),
+            "MAP": (harmonic + others * (size - harmonic)) / size if relevant else 0,
+        }
+    return scores
+
+
+def _mean_features(examples: Sequence[Example], positions: list[int]) -> Floats:
+    """Of these cases' tiles, with every channel on a like scale."""
+    own = (examples[position] for position in positions)
+    tiles = ([tile_vectors(v) for views in e.read(e.joined) for v in views] for e in own)
+    means = np.stack([np.concatenate(views).mean(0) for views in tiles])
+    return means / means.std(0).clip(1e-6)
+
+
+def _ask_again(
+    model: TrainedModel,
+    earlier: EarlierModel,
+    wanted: Collection[str],
+    case_order: CaseOrder,
+    paths: Sequence[ArchivePath],
+    source: ExampleSource,
+    index: ArchiveIndex,
+) -> Scores:
+    """An older model's scores, for the cases with these ids."""
+
+    def examples(ids: Collection[str]) -> Iterator[Example]:
+        own = with_fields([p for p in paths if p.case.case_id in ids], index, model.scorer)
+        yield from source.examples(model.encoder, model.scale, own, model.exact_windows)
+
+    # At the older model's scale, none of these slides may be fine enough to encode.
+    coded = code_cases(model, [*examples(wanted)], "Scoring the model in use", source.progress)
+    if not coded:
+        return {}
+    codes = (replace(own.code, shares=earlier.present_shares(own.code.shares)) for own in coded)
+    asked = [replace(own, code=code) for own, code in zip(coded, codes, strict=True)]
+    archive = examples({case.case_id for case in case_order.cases})
+    return model_ranking(model, index, case_order, asked, archive, source.progress).scores()
+
+
+def _beside_in_use(new: Scores, old: Scores) -> list[MethodScores]:
+    rows = [_standing(IN_USE, old)]
+    if 0 < len(old) < len(new):
+        rows.append(_standing(f"{NEW}, on those cases", {key: new[key] for key in old}))
+    return rows
+
+
+def _standing(method: str, scores: Scores) -> MethodScores:
+    metrics = {
+        metric: float(np.mean(values))
+        for metric in ("P@5", "MAP")
+        if (values := [own[metric] for own in scores.values() if metric in own])
+    }
+    return MethodScores(method=method, cases=len(scores), metrics=metrics)
+
+
+def _as_scores(precisions: Mapping[str, float]) -> Scores:
+    return {key: {"MAP": value} for key, value in precisions.items()}
+
+
+def _precisions(scores: Scores) -> dict[str, float]:
+    return {key: own["MAP"] for key, own in scores.items()}
