@@ -35,7 +35,7 @@ class CaseList(Sequence[ListedCase]):
     """
 
     def __init__(self, cases: Iterable[tuple[Any, ...]] = ()) -> None:
-        self._rows = [(*case,) for case in cases]
+        self._rows = list(map(tuple, cases))
 
     def __len__(self) -> int:
         return len(self._rows)

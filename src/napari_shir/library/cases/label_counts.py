@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from napari_shir.library.catalogue.case_rows import CaseRow, select_case_cells
+from napari_shir.library.labels.names import labels_by_owner
 from napari_shir.library.library import Library
 from napari_shir.library.records import is_encodable_stain, patient_key
 from napari_shir.paths import Origin, Purpose
@@ -66,18 +66,21 @@ def _cases(library: Library) -> Iterator[tuple[str, tuple[str, ...], dict[str, i
     after, is_encodable = "", cache(is_encodable_stain)
     while True:
         with library.catalogue.read() as db:
-            cells = select_case_cells(
-                db, "id > ? ORDER BY id LIMIT ?", after, _CASES_PER_TRANSACTION
-            )
-            if not (cases := list(map(CaseRow._make, cells))):
+            cases = db.execute(
+                "SELECT id, patient_id, report IS NOT NULL FROM cases WHERE id > ? "
+                "ORDER BY id LIMIT ?",
+                (after, _CASES_PER_TRANSACTION),
+            ).fetchall()
+            if not cases:
                 return
-            span = (after, after := cases[-1].case_id)
+            span = (after, after := cases[-1]["id"])
+            chosen = "SELECT id FROM cases WHERE id > ? AND id <= ?"
+            labels = labels_by_owner(db, "case", chosen, *span)
             rows = db.execute(_PATHS, (*span, Purpose.DIAGNOSTIC)).fetchall()
         paths = {(case, path, origin) for case, path, origin, stain in rows if is_encodable(stain)}
         counts = Counter((case, origin == Origin.PROPOSED) for case, _, origin in paths)
-        for case in cases:
-            readings, proposed = counts[case.case_id, False], counts[case.case_id, True]
-            reports = int(case.has_report)
-            if case.labels and (readings or proposed or reports):
+        for case, patient_id, reports in cases:
+            readings, proposed = counts[case, False], counts[case, True]
+            if labels[case] and (readings or proposed or reports):
                 tally = {"cases": 1, "readings": readings, "proposed": proposed, "reports": reports}
-                yield case.patient_id, case.labels, tally
+                yield patient_id, labels[case], tally

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from napari_shir.errors import LibraryError
 from napari_shir.library.records import Case
 
-_CASES = """SELECT id, change, paths_stamp, patient_id, fold, report IS NOT NULL, columns,
+_CASES = """SELECT id, {stamps}, patient_id, fold, report IS NOT NULL, columns,
     (SELECT group_concat(label_id) FROM case_labels WHERE case_labels.case_id = cases.id),
     (SELECT group_concat(id) FROM slides WHERE slides.case_id = cases.id AND NOT replaced)
-    FROM cases LEFT JOIN case_changes ON case_changes.case_id = cases.id"""
+    FROM cases {join} WHERE {clause}"""
+_STAMPED = {"stamps": "change, paths_stamp", "join": "JOIN case_changes ON case_id = cases.id"}
+_UNSTAMPED = {"stamps": "0, 0", "join": ""}
 
 CaseCells = tuple[Any, ...]  # a `CaseRow` as a plain tuple, which the garbage collector skips
 
@@ -31,13 +33,22 @@ class CaseRow(NamedTuple):
     slide_ids: str | None  # divided by commas
 
     def parsed(self) -> Case:
-        slide_ids = tuple(sorted(map(int, self.slide_ids.split(",")))) if self.slide_ids else ()
-        rest = (self.fold, self.has_report, json.loads(self.columns))
-        return Case(self.case_id, self.patient_id, self.labels, slide_ids, *rest)
+        return _parsed(self)
 
 
-def select_case_cells(db: sqlite3.Connection, clause: str, *values: object) -> list[CaseCells]:
-    """Load the cases that `clause` chooses. It follows WHERE, and may order and limit them."""
+def _parsed(cells: CaseCells) -> Case:
+    case_id, _, _, patient_id, fold, has_report, columns, labels, slides = cells
+    slide_ids = tuple(sorted(map(int, slides.split(",")))) if slides else ()
+    return Case(case_id, patient_id, labels, slide_ids, fold, has_report, json.loads(columns))
+
+
+def select_case_cells(
+    db: sqlite3.Connection, clause: str, *values: object, stamped: bool = False
+) -> list[CaseCells]:
+    """Load the cases that `clause` chooses. It follows WHERE, and may order and limit them.
+
+    `change` and `paths_stamp` are slow to look up, so they are 0 unless `stamped` is true.
+    """
     listed = db.execute("SELECT id, name FROM labels ORDER BY key")
     names = {str(label_id): (place, name) for place, (label_id, name) in enumerate(listed)}
 
@@ -46,7 +57,7 @@ def select_case_cells(db: sqlite3.Connection, clause: str, *values: object) -> l
         own = filter(None, map(names.get, ids.split(",") if ids else ()))
         return tuple(name for _, name in sorted(own))
 
-    found = db.execute(f"{_CASES} WHERE {clause}", values)
+    found = db.execute(_CASES.format(clause=clause, **_STAMPED if stamped else _UNSTAMPED), values)
     found.row_factory = None
     return [
         (case_id, change, stamp, patient, fold, bool(report), columns, labels(label_ids), slides)
@@ -57,13 +68,13 @@ def select_case_cells(db: sqlite3.Connection, clause: str, *values: object) -> l
 def case_rows(db: sqlite3.Connection, case_ids: list[str]) -> list[CaseRow]:
     """Load those of these cases that the library has, in the order of their ids."""
     chosen = "id IN (SELECT value FROM json_each(?)) ORDER BY id"
-    return list(map(CaseRow._make, select_case_cells(db, chosen, json.dumps(case_ids))))
+    rows = select_case_cells(db, chosen, json.dumps(case_ids), stamped=True)
+    return list(map(CaseRow._make, rows))
 
 
 def select_cases(db: sqlite3.Connection, where: str = "1", *values: object) -> list[Case]:
     """Load and parse the cases that meet a condition, in the order of their ids."""
-    rows = select_case_cells(db, f"{where} ORDER BY id", *values)
-    return [CaseRow._make(cells).parsed() for cells in rows]
+    return list(map(_parsed, select_case_cells(db, f"{where} ORDER BY id", *values)))
 
 
 def require_case(db: sqlite3.Connection, case_id: str) -> Case:
@@ -87,7 +98,8 @@ def changed_cases(db: sqlite3.Connection, after_change: int, most: int) -> CaseC
     run = "SELECT change FROM case_changes WHERE change > ? ORDER BY change LIMIT ?"
     query = f"SELECT count(*), coalesce(max(change), ?) FROM ({run})"
     count, last = db.execute(query, (after_change, after_change, most)).fetchone()
-    rows = select_case_cells(db, "change > ? AND change <= ? ORDER BY change", after_change, last)
+    chosen = "change > ? AND change <= ? ORDER BY change"
+    rows = select_case_cells(db, chosen, after_change, last, stamped=True)
     remaining = None
     if after_change and len(rows) < count:
         remaining = {case_id for (case_id,) in db.execute("SELECT id FROM cases")}
