@@ -35,36 +35,50 @@ validation:
 
 nav:
   - Start: index.md
-  - Installing: install.md
+  - install.md
   - Tutorials:
       - tutorials/pathologist.md
       - tutorials/researcher.md
       - tutorials/trainee.md
-  - How to:
-      - Use the viewer: viewer.md
-      - Compare and replay: comparing.md
-      - Keep cases, labels and outlines: annotating.md
-      - Import cases: cases.md
-      - Undo a change: history.md
-      - Search by report: reports.md
-      - Train and evaluate: training.md
-      - Export and import paths: paths.md
-      - Look after a library: upkeep.md
-      - Use a GPU or a cluster: scaling.md
+  - How-to guides:
+      - how-to/import-cases.md
+      - how-to/search.md
+      - how-to/edit-cases.md
+      - how-to/outlines.md
+      - how-to/run-a-study.md
+      - how-to/train.md
+      - how-to/export-paths.md
+      - how-to/back-up.md
+      - how-to/gpu-and-cluster.md
   - Concepts:
-      - model.md
-      - resemblance.md
-      - fusion.md
+      - concepts/how-it-works.md
+      - concepts/resemblance.md
+      - concepts/training.md
+      - concepts/text-search.md
+      - concepts/privacy.md
   - Reference:
-      - commands.md
-      - python.md
-      - HTTP: server.md
-      - Slide formats: slides.md
-      - categories.md
-      - formats.md
-      - limits.md
-  - Measurements:
-      - results.md
-      - speed.md
-      - studies.md
-  - development.md
+      - reference/viewer.md
+      - reference/commands.md
+      - reference/python.md
+      - reference/http.md
+      - reference/case-tables.md
+      - reference/slide-formats.md
+      - reference/report-categories.md
+      - reference/export-formats.md
+      - reference/stored-formats.md
+      - reference/maintenance.md
+      - reference/search-method.md
+      - reference/training-method.md
+      - reference/evaluation.md
+      - reference/limits.md
+      - reference/tested.md
+      - reference/glossary.md
+  - Studies:
+      - studies/accuracy.md
+      - studies/resemblance.md
+      - studies/speed.md
+      - studies/ablations.md
+  - Contributing:
+      - contributing/development.md
+      - contributing/code-tour.md
+      - contributing/fused-kernels.md

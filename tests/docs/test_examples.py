@@ -86,11 +86,11 @@ def test_the_readme_and_the_tutorials_lead_from_a_table_to_a_model_in_use(page, 
 def test_the_commands_that_search_by_report_run(case_007):
     Path("draft.txt").write_text(REPORT)
     shir("report", "archive", "C2", "--attach", "draft.txt")
-    assert "(corrected)" in follow(DOCS / "reports.md")["report"]
+    assert "(corrected)" in follow(DOCS / "how-to/search.md")["report"]
 
 
 def test_the_python_references_example_finds_the_carcinoma(archive):
-    names = run_example("python.md", "engine.evidence")
+    names = run_example("reference/python.md", "engine.evidence")
     assert names["result"].matches[0].labels == names["regions"][0].labels == (CARCINOMA,)
     assert {Library("archive").case(m.case_id).columns["site"] for m in names["fused"].matches} == {
         "A"
@@ -99,12 +99,12 @@ def test_the_python_references_example_finds_the_carcinoma(archive):
 
 
 def test_the_example_of_two_readers_measures_their_overlap(two_readings):
-    found = run_example("comparing.md", "overlap")["found"]
+    found = run_example("how-to/run-a-study.md", "overlap")["found"]
     assert found.of_second < found.of_first == pytest.approx(1)
 
 
 def test_the_example_of_another_rule_exports_its_views(two_readings):
-    assert run_example("paths.md", "derive_views")["views"]
+    assert run_example("how-to/export-paths.md", "derive_views")["views"]
     assert len(Path("slow.csv").read_text().splitlines()) > 1
 
 
@@ -112,7 +112,7 @@ def test_the_manuals_case_table_imports(cohort, folder):
     Path("scans").mkdir()
     for name, slide in {"007-a": "C0", "007-b": "C1", "008": "N0"}.items():
         shutil.copy(cohort.table.parent / f"{slide}.tiff", f"scans/{name}.svs")
-    Path("cases.csv").write_text(*blocks(DOCS / "cases.md", "csv"))
+    Path("cases.csv").write_text(*blocks(DOCS / "how-to/import-cases.md", "csv"))
     shir("import", "archive", "cases.csv")
     cases = json.loads(shir("cases", "archive", "--json"))
     assert [(len(c["slide_ids"]), len(c["labels"])) for c in cases] == [(2, 1), (1, 2)]
@@ -120,5 +120,5 @@ def test_the_manuals_case_table_imports(cohort, folder):
 
 def test_the_historys_example_undoes_its_own_change(archive):
     before = Library("archive").cases()
-    assert len(run_example("history.md", "history.undo")["undone"].restored) == 1
+    assert len(run_example("reference/python.md", "history.undo")["undone"].restored) == 1
     assert Library("archive").cases() == before

@@ -5,26 +5,18 @@ import json
 import re
 
 import pytest
+from fastapi.testclient import TestClient
 from typer.main import get_command
 
 import napari_shir
 from manual import DOCS, PAGES, REPOSITORY, blocks, code_spans, name_of, prose, shir_lines
 from napari_shir import Engine
-from napari_shir.api.types import Diagnosis, Match, Recommendation, RecommendRequest
+from napari_shir.api import Diagnosis, Match, Recommendation
 from napari_shir.cli import app
 from shir_server.app import create_app
 
 SHIR = get_command(app)
-VIEWER_PAGES = (
-    "viewer",
-    "annotating",
-    "comparing",
-    "cases",
-    "install",
-    "paths",
-    "upkeep",
-    "tutorials/*",
-)
+REFERENCE = DOCS / "reference"
 NAPARIS_OWN = {
     *("File", "Open", "Open Sample", "Save Selected Layers", "Render Layers Asynchronously"),
     *("Plugins", "Install/Uninstall Plugins…", "Install", "Similar cases (SHIR)"),
@@ -72,7 +64,7 @@ def test_a_command_named_in_a_sentence_has_the_options_that_it_is_given():
 
 
 def test_the_reference_has_each_command_with_exactly_its_options():
-    _, *parts = re.split(r"^## `(.*)`$", prose(DOCS / "commands.md"), flags=re.MULTILINE)
+    _, *parts = re.split(r"^## `(.*)`$", prose(REFERENCE / "commands.md"), flags=re.MULTILINE)
     documented = {
         name: options_in(" ".join(re.findall(r"^\| (.*?) \|", section, re.MULTILINE)))
         for name, section in zip(parts[::2], parts[1::2], strict=True)
@@ -81,13 +73,13 @@ def test_the_reference_has_each_command_with_exactly_its_options():
 
 
 def test_the_python_reference_has_the_public_names_and_a_results_fields():
-    named = set(re.findall(r"\w+", " ".join(code_spans(prose(DOCS / "python.md")))))
+    named = set(re.findall(r"\w+", " ".join(code_spans(prose(REFERENCE / "python.md")))))
     fields = {field for kind in (Recommendation, Match, Diagnosis) for field in kind.model_fields}
     assert {*napari_shir.__all__, *fields} <= named
 
 
 def test_the_python_reference_has_each_method_of_engine_with_its_arguments():
-    calls = re.findall(r"`engine\.(\w+)\((.*?)\)`", prose(DOCS / "python.md"))
+    calls = re.findall(r"`engine\.(\w+)\((.*?)\)`", prose(REFERENCE / "python.md"))
     assert dict(calls) == {
         name: ", ".join(list(inspect.signature(method).parameters)[1:])
         for name, method in inspect.getmembers(Engine, inspect.isfunction)
@@ -98,19 +90,22 @@ def test_the_python_reference_has_each_method_of_engine_with_its_arguments():
 def test_the_http_reference_has_exactly_the_servers_routes():
     routes = create_app(None, "token").routes
     served = {f"{method} {route.path}" for route in routes for method in route.methods - {"HEAD"}}
-    assert set(re.findall(r"`([A-Z]+ /\S*)`", prose(DOCS / "server.md"))) == served
+    assert set(re.findall(r"`([A-Z]+ /\S*)`", prose(REFERENCE / "http.md"))) == served
 
 
-def test_the_http_example_is_a_request_whose_every_field_counts():
-    (example,) = blocks(DOCS / "server.md", "json")
-    request = RecommendRequest.model_validate_json(example)
-    assert request.model_dump(mode="json", exclude_defaults=True) == json.loads(example)
+def test_the_http_example_is_a_request_that_the_server_answers(untrained_library):
+    (example,) = blocks(REFERENCE / "http.md", "json")
+    request = json.loads(example)
+    client = TestClient(create_app(Engine(untrained_library), "token"), "http://localhost")
+    reply = client.post("/v1/recommend", json=request, headers={"Authorization": "Bearer token"})
+    assert reply.status_code == 200, reply.text
+    assert len(reply.json()["matches"]) == request["top"]
 
 
 def test_each_control_in_bold_is_one_that_the_viewer_has():
     files = (REPOSITORY / "src/napari_shir/viewer").rglob("*.py")
     source = "".join(file.read_text("utf-8") for file in files)
-    pages = [page for name in VIEWER_PAGES for page in DOCS.glob(f"{name}.md")]
+    pages = [page for page in PAGES if page.parent.name not in ("studies", "contributing")]
     bold = re.findall(r"\*\*(.+?)\*\*", " ".join("".join(map(prose, pages)).split()))
     controls = {part for text in bold if not text.endswith(".") for part in text.split(" > ")}
     assert "Look next" in controls
