@@ -1,4 +1,4 @@
-"""The figures of docs/results.md: `shir evaluate` on a table, then what its folds' models can do.
+"""The figures of docs/studies/accuracy.md: `shir evaluate` on a table, then what its folds' models can do.
 
     python benchmarks/accuracy.py TABLE FOLDER [RECIPE]
 

@@ -1,4 +1,4 @@
-"""The figures of docs/resemblance.md, through the public API, and pictures to judge by eye.
+"""The figures of docs/studies/resemblance.md, through the public API, and pictures to judge by eye.
 
     python benchmarks/resemblance.py DATA FOLDER [biopsies] [sections] [kinds]
 

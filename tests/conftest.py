@@ -38,7 +38,7 @@ def data_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def real_data():
     if not (folder := os.environ.get("SHIR_TEST_DATA")):
-        pytest.skip("needs real tissue: set SHIR_TEST_DATA (see docs/development.md)")
+        pytest.skip("needs real tissue: set SHIR_TEST_DATA (see docs/contributing/development.md)")
     return Path(folder)
 
 

@@ -1,3 +1,3 @@
-"""The DRA-Net paper's experiments, on any library. See docs/studies.md."""
+"""The DRA-Net paper's experiments, on any library. See docs/studies/ablations.md."""
 
 import napari_shir.model  # noqa: F401  (its settings must precede any import of torch)

@@ -6,7 +6,7 @@ import pytest
 from napari_shir.errors import ShirError
 from napari_shir.reports.categories import Rules
 
-MANUAL = Path(__file__).parents[2] / "docs" / "categories.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/report-categories.md"
 CATEGORY = '[categories.size]\ntitle = "Size"\nvalues = ["small", "large"]\n'
 
 

@@ -1,4 +1,4 @@
-"""The TOML files that define report categories; docs/categories.md describes the format."""
+"""The TOML files that define report categories; docs/reference/report-categories.md describes the format."""
 
 import re
 import tomllib
