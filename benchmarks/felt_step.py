@@ -77,19 +77,19 @@ def read(library: Library, figures: Figures) -> None:
     # Every reply, and all that it draws, is handled in one of these.
     ShirDock._tick, ShirDock._listen = timed(ShirDock._tick), timed(ShirDock._listen)
     dock = open_viewer(library, large_slide(), remember=False)
-    controller, recorded, answered = dock.controller, {}, {}
+    models, recorded, answered = dock.models, {}, {}
 
     def note(times: dict[int, float], views: object) -> None:
         times.setdefault(len(views or ()), time.perf_counter())
 
-    wait(dock, lambda: controller.reading)
-    reading, adviser = controller.reading, controller.workspace.adviser
+    wait(dock, lambda: models.reading.reading)
+    reading, adviser = models.reading.reading, models.recommendations
     add = reading.add
     reading.add = lambda view: (note(recorded, [*reading.views, view]), add(view))
-    controller.advised.connect(
-        lambda: note(answered, controller.advice and controller.advice.views)
+    models.advised.connect(
+        lambda: note(answered, models.recommendations.answer and models.recommendations.answer.views)
     )
-    controller.stage.zoom_to(POWERS[0])
+    models.camera.zoom_to(POWERS[0])
     wait(dock, lambda: reading.views)
     figures.check(
         "Views recorded before the server is ready",
@@ -97,7 +97,7 @@ def read(library: Library, figures: Figures) -> None:
         "≥",
         1,
     )
-    wait(dock, lambda: controller.advice and not controller.busy)
+    wait(dock, lambda: models.recommendations.answer and not models.loop.is_busy)
     pause(REST_S)
     opening_ms, ticks_ms[:] = max(ticks_ms), []
 

@@ -25,45 +25,45 @@ _CASE = "SYN-003"
 class Camera:
     def __init__(self, folder: Path, theme: str) -> None:
         self.folder, self.dock = folder, open_viewer(remember=False)
-        self.controller = self.dock.controller
+        self.models = self.dock.models
         self.dock.viewer.theme = theme
 
     def wait(self, condition: Any) -> None:
         wait(self.dock, condition)
 
     def take(self, name: str, window: QWidget | None = None) -> None:
-        self.wait(lambda: not self.controller.busy)
-        self.controller.dismiss_notice()
+        self.wait(lambda: not self.models.loop.is_busy)
+        self.models.notices.dismiss()
         pause(0.6)
         (window or self.dock.window()).grab().save(str(self.folder / f"{name}.jpg"), None, _QUALITY)
         print(name, flush=True)
 
     def read(self, width_um: float, stops: slice) -> None:
-        self.wait(lambda: self.controller.reading)
-        reading = self.controller.reading
+        self.wait(lambda: self.models.reading.reading)
+        reading = self.models.reading.reading
         for rect in covering_views(reading.slide, width_um, width_um * 0.7, 12)[stops]:
             count = len(reading.views)
-            self.controller.stage.go_to(rect)
+            self.models.camera.go_to(rect)
             self.wait(lambda count=count: len(reading.views) > count)
-            self.wait(lambda: not self.controller.busy)
+            self.wait(lambda: not self.models.loop.is_busy)
 
     def finish(self, diagnosis: str) -> None:
         dialog = self.dock.finish_reading()
         dialog.diagnosis.typed.setText(diagnosis)
         dialog.submit()
-        self.wait(lambda: self.controller.reading.is_finished)
+        self.wait(lambda: self.models.reading.reading.is_finished)
 
     def open_case(self, case_id: str) -> None:
-        self.controller.close_slide()
-        self.controller.open_listed(self.controller.workspace.library.case(case_id).slide_ids[0])
-        self.wait(lambda: self.controller.reading)
-        self.controller.show_whole_slide()
+        self.models.reading.close_slide()
+        self.models.slide.open_listed(self.models.library.library.case(case_id).slide_ids[0])
+        self.wait(lambda: self.models.reading.reading)
+        self.models.show_whole_slide()
 
 
 def researcher(camera: Camera, table: Path, root: Path) -> None:
     dock = camera.dock
     dock.first_run.welcome.reader.setText("reader-1")
-    camera.controller.set_reader("reader-1", blinded=False)
+    camera.models.reading.set_reader("reader-1", blinded=False)
     camera.take("welcome")
     form = dock.first_run.import_cases()
     form.library.line.setText(str(root))
@@ -78,58 +78,58 @@ def researcher(camera: Camera, table: Path, root: Path) -> None:
         form.source.line.setText(str(table))
         form.library.line.setText(str(root))
     form.start.click()
-    camera.wait(lambda: camera.controller.workspace)
+    camera.wait(lambda: camera.models.workspace)
     window = dock.training.open()
     window.train.form.recipe.value = "quick"
     camera.wait(window.train.start.isEnabled)
     window.train.start.click()
-    camera.wait(lambda: dock.training.coach.report and not camera.controller.workspace.chores.job)
+    camera.wait(lambda: dock.training.coach.report and not camera.models.jobs.job)
     camera.take("training", window)
     window.close()
 
 
 def pathologist(camera: Camera, slide: Path) -> None:
-    dock, controller = camera.dock, camera.controller
-    controller.open_slide(slide)
-    camera.wait(lambda: controller.reading)
-    controller.show_whole_slide()
+    dock, models = camera.dock, camera.models
+    models.slide.open(slide)
+    camera.wait(lambda: models.reading.reading)
+    models.show_whole_slide()
     camera.read(768, slice(4))
-    controller.show_whole_slide()
+    models.show_whole_slide()
     camera.take("demo")
-    first = controller.reading.views[0]
-    controller.go_to(first)
-    controller.painter.show(False)
-    controller.visit(match := controller.advice.result.matches[0])
-    controller.judge(match, pinned=True, useful=True)
+    first = models.reading.reading.views[0]
+    models.reading.go_to(first)
+    models.overlays.set_shown(False)
+    models.open_match.open(match := models.recommendations.answer.result.matches[0])
+    models.reading.judge(match, pinned=True, useful=True)
     camera.wait(lambda: dock.beside.panel and dock.beside.panel.pane.feed.detail)
     camera.take("compare")
-    controller.end_visit()
-    controller.painter.show(True)
+    models.open_match.close()
+    models.overlays.set_shown(True)
     dock.show_page(dock.path)
     dock.path.list.setCurrentRow(0)
-    controller.mark_views({first: Mark(True, match.labels[0], "Fused glands")})
+    models.reading.mark_views({first: Mark(True, match.labels[0], "Fused glands")})
     camera.take("path")
     camera.finish(match.labels[0])
 
 
 def trainee(camera: Camera) -> None:
-    dock, controller = camera.dock, camera.controller
-    (truth,) = controller.workspace.library.case(_CASE).labels
-    controller.set_reader("teacher", blinded=False)
+    dock, models = camera.dock, camera.models
+    (truth,) = models.library.library.case(_CASE).labels
+    models.reading.set_reader("teacher", blinded=False)
     camera.open_case(_CASE)
     camera.read(768, slice(3))
     camera.finish(truth)
     dock.cases.worklist.set_search("SYN-00")  # the study; the matches come from the other cases
-    controller.set_reader("trainee", blinded=True)
+    models.reading.set_reader("trainee", blinded=True)
     camera.open_case(_CASE)
     camera.read(620, slice(None, None, -1))
     dock.show_page(dock.cases.page)
     camera.take("blinded")
     camera.finish(truth)
-    controller.show_whole_slide()
+    models.show_whole_slide()
     camera.take("answer")
     dock.replay.open()
-    camera.wait(lambda: dock.replay.window and not controller.busy)
+    camera.wait(lambda: dock.replay.window and not models.loop.is_busy)
     window = dock.replay.window
     window.player.slider.setValue(window.player.slider.maximum() * 2 // 3)
     camera.take("replay", window)
@@ -137,7 +137,7 @@ def trainee(camera: Camera) -> None:
     window.second.activated.emit(window.second.currentIndex())
     camera.take("two-readers", window)
     window.close()
-    controller.set_reader("trainee", blinded=False)
+    models.reading.set_reader("trainee", blinded=False)
     dock.exchange.export_paths()
     dock.exchange.export_window.target.line_edit.value = "paths.json"
     camera.take("export", dock.exchange.export_window)

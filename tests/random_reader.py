@@ -10,11 +10,11 @@ from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QMenu
 from napari_shir.library.cases.case_list import key_of
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.slides import Rect
-from napari_shir.viewer.overlays import EVIDENCE, HEATMAP, NUMBERS, OUTLINE, TRAIL
+from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP, NUMBERS, OUTLINE, TRAIL
+from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.matches.cards import MatchCard
+from napari_shir.viewer.panels.notes.report_window import ReportWindow
 from napari_shir.viewer.widgets.basics import Clickable
-from napari_shir.viewer.widgets.cards import MatchCard
-from napari_shir.viewer.widgets.finish_dialog import FinishDialog
-from napari_shir.viewer.widgets.report_window import ReportWindow
 from windows import LEFT, PATIENCE_MS
 
 KEYS = [Qt.Key.Key_H, Qt.Key.Key_PageDown] * 3 + [
@@ -82,7 +82,7 @@ class Stamping:
 class RandomReader:
     def __init__(self, window, recommenders, files, seed):
         """`recommenders` has one for each library that may be opened."""
-        self.window, self.dock, self.controller = window, window.dock, window.controller
+        self.window, self.dock, self.models = window, window.dock, window.models
         self.recommenders, self.files, self.random = recommenders, files, random.Random(seed)
         self.done = []
         self._typed_for = {}  # each conclusion's reading
@@ -102,7 +102,7 @@ class RandomReader:
 
     def settle(self):
         deadline = time.monotonic() + PATIENCE_MS / 1000
-        while self.tick() or self.controller.busy:
+        while self.tick() or self.models.loop.is_busy:
             assert time.monotonic() < deadline
 
     def tick(self):
@@ -127,9 +127,9 @@ class RandomReader:
         self.window.qtbot.keyClick(self.window.canvas, key)
 
     def look(self):
-        if self.controller.is_on_slide and self.controller.stage.layer in self.window.viewer.layers:
+        if self.models.slide.is_usable and self.models.slide.layer in self.window.viewer.layers:
             x, y = self.random.randrange(300), self.random.randrange(300)
-            self.controller.stage.go_to(Rect(x, y, side := self.pick([60, 150, 400]), side))
+            self.models.camera.go_to(Rect(x, y, side := self.pick([60, 150, 400]), side))
             for _ in range(self.pick([1, 8, 8])):
                 self.tick()
 
@@ -169,7 +169,7 @@ class RandomReader:
 
     def draw(self):
         dock, starts = self.dock, [self.dock.path.draw, self.dock.outlines.panel.draw]
-        if self.controller.is_blind or self.random.random() < 0.6:
+        if self.models.visible.is_blind or self.random.random() < 0.6:
             self.pick(starts).click()
         else:
             dock.matches.draw_region.trigger()
@@ -185,14 +185,18 @@ class RandomReader:
 
     def write_notes(self):
         box = self.dock.text.notes.box
-        if self.dock.text.opener.isEnabled() and not box.isReadOnly() and self.controller.reading:
+        if (
+            self.dock.text.opener.isEnabled()
+            and not box.isReadOnly()
+            and self.models.reading.reading
+        ):
             self.dock.text.open_notes.trigger()
             box.insertPlainText(f"{self._stamp()}\n")
 
     def finish(self):
         self.dock.record_bar.finish.click()
         if isinstance(dialog := QApplication.activeModalWidget(), FinishDialog):
-            reading = self.controller.reading
+            reading = self.models.reading.reading
             dialog.submitted.connect(lambda given: self._typed_for.update({given: reading}))
             dialog.diagnosis.typed.setText(f"Diagnosis {len(self.done)}")
             if self.random.random() < 0.7:
@@ -222,7 +226,7 @@ class RandomReader:
             viewer.layers.clear()
 
     def open_library(self):
-        self.controller.use_library(*self.pick(list(self.recommenders.items())))
+        self.models.library.use(*self.pick(list(self.recommenders.items())))
 
     def change_display(self):
         viewer = self.window.viewer
@@ -232,7 +236,7 @@ class RandomReader:
 
     def change_case(self):
         """As a colleague would, to the case on the screen or to one of its matches."""
-        library, reading = self.controller.workspace.library, self.controller.reading
+        library, reading = self.models.library.library, self.models.reading.reading
         cases = [case.case_id for case in library.cases()]
         near = [reading.slide.case_id] if reading else []
         near += [match.case_id for match in self.dock.matches.results.list.matches[:1]]
@@ -241,7 +245,7 @@ class RandomReader:
                 remove_case(library, case_id)
             else:
                 library.set_case_labels(case_id, ["Polyp"])
-            self.controller.refresh()
+            self.models.library.refresh()
 
     def visit(self):
         self.dock.tabs.setCurrentIndex(0)
@@ -250,12 +254,12 @@ class RandomReader:
 
     def check(self, is_settled):
         """The slide, the path and every answer on the screen belong together."""
-        controller, dock = self.controller, self.dock
-        reading, advice, own = controller.reading, controller.advice, self._stamps()
+        models, dock = self.models, self.dock
+        reading, advice, own = models.reading.reading, models.recommendations.answer, self._stamps()
         slides = [x for x in self.window.viewer.layers if "shir_slide" in x.metadata and x.visible]
-        assert slides in ([], [controller.stage.layer])
+        assert slides in ([], [models.slide.layer])
         if reading:
-            assert reading.slide.path.name == controller.stage.path.name
+            assert reading.slide.path.name == models.slide.path.name
             assert {self._stamp(view.slide_id) for view in reading.views} <= own
             assert dock.cases.worklist.current == key_of(reading.slide)
             assert self._typed_for.get(reading.conclusion, reading) is reading
@@ -269,18 +273,18 @@ class RandomReader:
         words += [row.diagnosis.label for row in page.results.rows if row.isVisibleTo(page)]
         words += [self._stamp(x.view.slide_id) for x in page.overlay.thumbnails if x.isVisible()]
         if dock.beside.panel and dock.beside.panel.isVisible():
-            words.append(controller.visiting.passage)
+            words.append(models.open_match.match.passage)
         words += dock.text.notes.box.toPlainText().splitlines() if dock.text.isVisible() else []
         assert {word.partition(">")[0] + ">" for word in words if word} <= own
         reports = [x for x in dock.findChildren(ReportWindow) if x.isVisible()]
-        assert not (controller.is_blind and (words or reports))
+        assert not (models.visible.is_blind and (words or reports))
         for window in reports:
             assert self._opened_on.setdefault(window, self._stamp()) in own
         self._check_layers(is_settled)
 
     def _check_layers(self, is_settled):
-        controller, layers = self.controller, {x.name: x for x in self.window.viewer.layers}
-        reading = None if controller.is_blind else controller.reading
+        models, layers = self.models, {x.name: x for x in self.window.viewer.layers}
+        reading = None if models.visible.is_blind else models.reading.reading
         here = [v for v in reading.views if v.slide_id == reading.slide.id] if reading else []
         painted = {
             name: np.asarray(layers[name].data)
@@ -290,7 +294,7 @@ class RandomReader:
         if EVIDENCE in painted and painted[EVIDENCE].size > 1:
             assert painted[EVIDENCE][0, 0] == reading.slide.id
         if reading is None:
-            if controller.tools.drawing:
+            if models.drawing.sketch:
                 painted.pop(OUTLINE, None)
             assert not [name for name, data in painted.items() if data.any()]
         elif is_settled:
@@ -299,14 +303,14 @@ class RandomReader:
             assert here or not (HEATMAP in painted and painted[HEATMAP].any())
 
     def _stamp(self, slide_id=None):
-        library, reading = self.controller.workspace.library, self.controller.reading
+        library, reading = self.models.library.library, self.models.reading.reading
         if slide_id and not (reading and slide_id == reading.slide.id):
             return stamp(library, library.slide(slide_id))
         return stamp(library, reading.slide if reading else None)
 
     def _stamps(self):
         """An answer may have been asked for before the slide joined a case."""
-        library, reading = self.controller.workspace.library, self.controller.reading
+        library, reading = self.models.library.library, self.models.reading.reading
         lone = [f"<{library.root.name} {reading.slide.id}>"] if reading else []
         return {self._stamp(), *lone}
 

@@ -5,31 +5,56 @@ from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QWheelEvent
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
 
+from desks import ModelShortcuts
 from napari_shir.viewer.launch import open_viewer
+from napari_shir.viewer.panels.library_bar import LibraryBar
 
 LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 NO_KEY = Qt.KeyboardModifier.NoModifier
 PATIENCE_MS = 300_000
 
 
-class Window:
+class Window(ModelShortcuts):
     def __init__(self, qtbot, library=None, recommender=None, size_px=(1560, 940)):
         self.qtbot = qtbot
         self.dock = open_viewer(library, recommender=recommender)
-        self.viewer, self.controller = self.dock.viewer, self.dock.controller
+        self.viewer = self.dock.viewer
         self.dock.window().showNormal()
         self.dock.window().resize(*size_px)  # the same views on any screen
         (self.canvas,) = self.dock.window().findChildren(QOpenGLWidget)
+
+    @property
+    def models(self):
+        return self.dock.models
+
+    @property
+    def host(self):
+        return self.dock.host
+
+    def settle(self):
+        self.wait_until(lambda: not self.models.loop.is_busy)
+
+    def rest(self, seconds=1.0):
+        """By the dock's own clock, which stands while the window is frozen."""
+        until_s = self.models.loop.clock() + seconds
+        self.wait_until(lambda: self.models.loop.clock() > until_s)
+
+    def choose(self, title):
+        """From the Library menu."""
+        (action,) = [x for x in self.get(LibraryBar).menu.actions() if x.text() == title]
+        self.wait_until(action.isEnabled)
+        action.trigger()
 
     def wait_until(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
 
     def wait_for_views(self, count):
-        self.wait_until(lambda: (r := self.controller.reading) and len(r.views) == count)
+        self.wait_until(lambda: (r := self.reading) and len(r.views) == count)
 
     def click(self, widget):
         self.wait_until(lambda: widget.isVisible() and widget.isEnabled())
         self.qtbot.mouseClick(widget, LEFT)
+        self.models.loop.run()
 
     def drop(self, path):
         data = QMimeData()
@@ -51,7 +76,7 @@ class Window:
         self.qtbot.mousePress(self.canvas, LEFT, pos=start)
         for step in range(1, 5):
             self.qtbot.mouseMove(self.canvas, start + QPoint(right * step // 4, down * step // 4))
-            self.qtbot.wait(30)
+            self.screen()  # napari moves its camera when it draws
         self.qtbot.mouseRelease(self.canvas, LEFT, pos=start + QPoint(right, down))
 
     def on_canvas(self, x, y):

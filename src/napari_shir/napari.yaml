@@ -6,16 +6,16 @@ contributions:
   commands:
     - id: napari-shir.read_slide
       title: Open a pathology slide
-      python_name: napari_shir.viewer.reader:get_reader
+      python_name: napari_shir.viewer.napari_reader:get_reader
     - id: napari-shir.dock
       title: Similar cases
       python_name: napari_shir.viewer.dock:ShirDock
     - id: napari-shir.sample
       title: Open the synthetic sample library
-      python_name: napari_shir.viewer.first_run.sample_data:open_sample
+      python_name: napari_shir.viewer.panels.first_run.sample:open_sample
     - id: napari-shir.write_path
       title: Save the reading's path
-      python_name: napari_shir.viewer.exchange.writer:write_path
+      python_name: napari_shir.viewer.panels.exchange.writer:write_path
   sample_data:
     - command: napari-shir.sample
       key: synthetic-colon

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 import tifffile
+from napari_shir.viewer.job import Job
 
 import mishaps
 from cohorts import shir
@@ -17,7 +18,6 @@ from napari_shir import Client, View, open_slide
 from napari_shir.api import ManagedServer
 from napari_shir.errors import ShirError, SlideError
 from napari_shir.slides.readers.crash_report import slide_crash
-from napari_shir.viewer.job import Job
 from servers import serving
 from slide_files import smooth, write_scn, write_svs
 

@@ -1,21 +1,20 @@
-"""A controller with no window and a clock that the test turns, and a scripted recommender."""
+"""A scripted recommender, and the fixtures for a desk and for a real window."""
 
 import os
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
 
 from cohorts import CARCINOMA, NORMAL
+from desks import PATIENCE_S, Desk, wait_for
 from napari_shir.api import Diagnosis, EvidenceMap, Match, Recommendation, SimilarRegions, Status
 from napari_shir.paths import View
-from napari_shir.viewer.chores import collect_left_chores, left_jobs
-from napari_shir.viewer.memory import memory_file
+from napari_shir.viewer.background.tasks import Job
+from napari_shir.viewer.state.jobs import LibraryJobs
+from napari_shir.viewer.state.preferences import preferences_file
 
-PATIENCE_S = 300  # only a failing test waits this long
-CANVAS_PX = (600, 800)  # height, width
 MAP_STEPS = 4
 
 
@@ -116,68 +115,15 @@ class ScriptedRecommender:
         return Diagnosis(label=label, share=share, count=len(matches), matches=matches)
 
 
-class Desk:
-    """What a reader does, without a window. Time passes only when a test says so."""
-
-    def __init__(self, library, recommender, memory=None):
-        from napari.components import ViewerModel
-
-        from napari_shir.viewer.controller import Controller
-
-        self.library, self.recommender = library, recommender
-        self.viewer = ViewerModel()
-        self.viewer.canvas.size = CANVAS_PX
-        self.controller = Controller(self.viewer, memory)
-        self.controller.use_library(library, recommender)
-        self.now_s = 0.0
-
-    @property
-    def views(self):
-        return self.controller.reading.views
-
-    def open(self, slide):
-        self.controller.open_slide(slide)
-        self.settle()
-
-    def look_at(self, x, y, zoom=2.0):
-        """Centre the camera on a place in µm. A zoom of 1 is 10×."""
-        camera = self.viewer.scene.camera
-        camera.center, camera.zoom = (y - 0.5, x - 0.5), zoom
-        self.controller.tick(self.now_s)
-
-    def rest(self, seconds=1.0, button_down=False, away=False):
-        from napari_shir.viewer.recorder import Presence
-
-        self.now_s += seconds
-        self.controller.tick(self.now_s, Presence(button_down, away))
-
-    def rest_on(self, x, y, zoom=2.0):
-        self.look_at(x, y, zoom)
-        self.rest()
-        self.settle()
-
-    def settle(self):
-        self.wait_until(lambda: not self.controller.busy)
-
-    def wait_until(self, condition, step_s=0.0):
-        deadline = time.monotonic() + PATIENCE_S
-        self.rest(step_s)
-        while not condition():
-            assert time.monotonic() < deadline, self.controller.notice
-            time.sleep(0.005)
-            self.rest(step_s)
-
-
 @pytest.fixture(autouse=True)
 def new_user():
     """No test's dock remembers another's library, or meets its jobs."""
-    memory_file().unlink(missing_ok=True)
+    preferences_file().unlink(missing_ok=True)
     yield
-    while jobs := left_jobs():
-        for job in jobs:
-            job.cancel()
-        list(collect_left_chores())
-        time.sleep(0.01)
+    for job in list(Job.running):
+        job.cancel()
+    wait_for(lambda: not Job.running)
+    LibraryJobs.left_running.clear()
 
 
 @pytest.fixture
@@ -185,13 +131,13 @@ def open_desk():
     """With no recommender, a desk uses the real server."""
     desks = []
 
-    def open_desk(library, recommender=None, memory=None):
-        desks.append(Desk(library, recommender, memory))
+    def open_desk(library, recommender=None, preferences=None):
+        desks.append(Desk(library, recommender, preferences))
         return desks[-1]
 
     yield open_desk
     for desk in desks:
-        desk.controller.close()
+        desk.close()
 
 
 @pytest.fixture
@@ -212,6 +158,15 @@ def display():
     """Without one, Qt aborts the whole run."""
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
         pytest.skip("needs a display: run `make test`, or pytest under xvfb-run")
+
+
+@pytest.fixture
+def dock(qtbot, display):
+    """Stands for the dock, as the parent of panels and windows: pass it to `desk.use_dock`."""
+    from qtpy.QtWidgets import QWidget
+
+    qtbot.addWidget(dock := QWidget())
+    return dock
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def rest(window):
 
 
 def visit(window, match):
-    window.controller.visit(match)
+    window.models.open_match.open(match)
     beside = window.dock.beside
     window.wait_until(
         lambda: (
@@ -43,9 +43,9 @@ def test_a_match_opens_beside_the_slide_at_its_magnification_and_adds_no_view(
     scripted_window, recommender
 ):
     window, match = scripted_window, recommender.matches[0]
-    controller, camera = window.controller, window.viewer.scene.camera
+    models, camera = window.models, window.viewer.scene.camera
     QCursor.setPos(window.dock.mapToGlobal(QPoint(5, 5)))
-    controller.stage.zoom_to(40)
+    models.camera.zoom_to(40)
     window.wait_for_views(2)
     before, width = (*camera.center, camera.zoom), window.canvas.width()
 
@@ -61,38 +61,38 @@ def test_a_match_opens_beside_the_slide_at_its_magnification_and_adds_no_view(
 
     turn_wheel(panel.pane, -3)  # so far that a rest would make a view
     rest(window)
-    assert controller.on_screen.magnification == pytest.approx(40 / 1.25**3, abs=0.01)
-    assert panel.pane.power == pytest.approx(controller.on_screen.magnification)
+    assert models.camera.view.magnification == pytest.approx(40 / 1.25**3, abs=0.01)
+    assert panel.pane.power == pytest.approx(models.camera.view.magnification)
     window.click(panel.fit)
-    controller.stage.zoom_to(40)
-    window.wait_until(lambda: controller.on_screen.magnification == 40)
+    models.camera.zoom_to(40)
+    window.wait_until(lambda: models.camera.view.magnification == 40)
     assert panel.pane.power != pytest.approx(40)
     window.click(panel.same)
     window.wait_until(lambda: panel.pane.power == pytest.approx(40))
 
     QCursor.setPos(panel.mapToGlobal(panel.rect().center()))
-    window.wait_until(lambda: controller.recorder.is_away)
+    window.wait_until(lambda: models.recorder.is_away)
     QCursor.setPos(window.dock.mapToGlobal(QPoint(5, 5)))
     window.click(panel.back)
     rest(window)
-    assert not (controller.visiting or panel.isVisible() or controller.recorder.is_away)
+    assert not (models.open_match.match or panel.isVisible() or models.recorder.is_away)
     assert window.canvas.width() == width
     assert np.allclose((*camera.center, camera.zoom), before)
-    assert len(controller.reading.views) == 2
+    assert len(models.reading.reading.views) == 2
 
     visit(window, match)
-    controller.open_listed(match.view.slide_id)
-    window.wait_until(lambda: (r := controller.reading) and r.slide.id == match.view.slide_id)
+    models.slide.open_listed(match.view.slide_id)
+    window.wait_until(lambda: (r := models.reading.reading) and r.slide.id == match.view.slide_id)
     window.wait_for_views(1)  # the next slide has all the room, and is recorded as any other
     assert not panel.isVisible()
-    assert camera.zoom * controller.reading.slide.height > 0.9 * window.canvas.height()
+    assert camera.zoom * models.reading.reading.slide.height > 0.9 * window.canvas.height()
 
 
 def test_a_match_says_how_alike_it_is_with_a_picture_if_its_pair_is_on_another_slide(
     scripted_window, recommender
 ):
     window, (first, second, third, _) = scripted_window, recommender.matches
-    own = window.controller.reading.views[0]
+    own = window.reading.views[0]
     panel = visit(window, first.model_copy(update={"query_view": own}))
     assert (panel.resemblance.text(), panel.own_side.isVisible()) == (
         "Very alike · your view 1",
@@ -108,7 +108,7 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
     first, second = recommender.matches[:2]
     untrained_library.reports.set_text(first.case_id, "<b>Glands</b> are crowded.")
     window = open_window(untrained_library, recommender)
-    controller, asked = window.controller, []
+    models, asked = window.models, []
     window.dock.beside.report_asked.connect(asked.append)
 
     panel = visit(window, first)
@@ -121,19 +121,19 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
 
     remove_case(untrained_library, first.case_id)
     window.wait_until(lambda: not panel.isVisible())
-    assert controller.notice.is_error and first.case_id in controller.notice.text
+    assert models.visible.notice.error and first.case_id in models.visible.notice.text
 
-    controller.dismiss_notice()
-    controller.visit(second.model_copy(update={"view": View(9999, 0, 0, 10, 10)}))
-    window.wait_until(lambda: controller.notice)
-    assert controller.visiting is None
+    models.notices.dismiss()
+    models.open_match.open(second.model_copy(update={"view": View(9999, 0, 0, 10, 10)}))
+    window.wait_until(lambda: models.visible.notice)
+    assert models.open_match.match is None
 
 
 def test_the_overview_moves_the_camera_and_hides_what_was_seen_from_a_blinded_reader(
     scripted_window,
 ):
     window, overview = scripted_window, scripted_window.dock.overview.widget
-    controller, small = window.controller, overview.map
+    models, small = window.models, overview.map
     window.click(overview.powers[40])
     window.wait_until(lambda: overview.power.text() == "40×" and small.feed.detail)
     assert window.canvas.rect().contains(overview.geometry())
@@ -146,11 +146,13 @@ def test_the_overview_moves_the_camera_and_hides_what_was_seen_from_a_blinded_re
     rest(window)
     assert window.viewer.scene.camera.center[-2:] == pytest.approx((672, 448), abs=10)
     seen, here = small.figures
-    assert (here.rect, overview.power.text()) == (controller.on_screen.rect, "40×")
-    assert [rect for rect, _ in seen.patches] == [view.rect for view in controller.reading.views]
+    assert (here.rect, overview.power.text()) == (models.camera.view.rect, "40×")
+    assert [rect for rect, _ in seen.patches] == [
+        view.rect for view in models.reading.reading.views
+    ]
     assert seen.patches[-1][1] > seen.patches[0][1]
 
-    controller.set_reader(controller.reading.reader, blinded=True)
+    models.reading.set_reader(models.reading.reading.reader, blinded=True)
     window.wait_until(lambda: not small.figures[0].patches)
     window.click(overview.fold)
     window.wait_until(lambda: overview.height() < 40)

@@ -15,8 +15,8 @@ from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Origin, Purpose
 from napari_shir.paths.journal import ShowingKind
 from napari_shir.viewer.blinding import blinded_notes
+from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.widgets.basics import Line
-from napari_shir.viewer.widgets.finish_dialog import FinishDialog
 
 
 def words_on_screen(window):
@@ -24,7 +24,7 @@ def words_on_screen(window):
     words = [layer.name for layer in window.viewer.layers]
     for page in range(window.dock.tabs.count()):
         window.dock.tabs.setCurrentIndex(page)
-        window.wait_until(lambda: not window.controller.busy)
+        window.wait_until(lambda: not window.models.loop.is_busy)
         for widget in filter(QWidget.isVisible, window.dock.window().findChildren(QWidget)):
             words += [widget.toolTip(), widget.windowTitle()]
             if isinstance(widget, QLabel | QAbstractButton | QLineEdit):
@@ -49,7 +49,7 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     library = untrained_library
     library.reports.set_text("C3", "Invasive tumour")
     window = open_window(library, recommender)
-    dock, controller = window.dock, window.controller
+    dock, models = window.dock, window.models
     dock.cases.worklist.set_search("C3")
     form = dock.edit_reader()
     form.name.value, form.blinded.value = "trainee", True
@@ -74,8 +74,10 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     assert "C3.tiff" in words_on_screen(window)
 
     window.viewer.open(cohort.table.parent / "N0.tiff", plugin="napari-shir")
-    window.wait_until(lambda: controller.reading and controller.reading.slide.case_id == "N0")
-    window.wait_until(lambda: not controller.stage.names_its_file and controller.reading)
+    window.wait_until(
+        lambda: models.reading.reading and models.reading.reading.slide.case_id == "N0"
+    )
+    window.wait_until(lambda: not models.camera.names_its_file and models.reading.reading)
     assert [x for x in (CARCINOMA, NORMAL, "N0", ".tiff") if x in words_on_screen(window)] == []
     path = next(path for path in library.paths.all() if path.origin is Origin.RECORDED)
     assert (path.reader, path.blinded, path.purpose) == ("trainee", True, Purpose.TEACHING)
@@ -87,40 +89,40 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
 
 
 def test_a_reading_that_was_unblinded_for_a_moment_is_not_a_blinded_one(desk):
-    desk.controller.set_reader("trainee", blinded=True)
+    desk.models.reading.set_reader("trainee", blinded=True)
     desk.settle()
     desk.rest_on(300, 250)
     assert desk.library.paths.all()[-1].blinded
     for blinded in (False, True):
-        desk.controller.set_reader("trainee", blinded)
+        desk.models.reading.set_reader("trainee", blinded)
         desk.settle()
     assert not desk.library.paths.all()[-1].blinded
-    assert desk.controller.advice is None
+    assert desk.answer is None
 
 
 def test_a_fault_does_not_name_the_file(desk, tmp_path):
-    desk.controller.set_reader("trainee", blinded=True)
+    desk.models.reading.set_reader("trainee", blinded=True)
     (tmp_path / "carcinoma.svs").write_text("not a slide")
     desk.open(tmp_path / "carcinoma.svs")
-    assert desk.controller.notice.is_error
-    assert "carcinoma" not in desk.controller.notice.text
+    assert desk.notice.error
+    assert "carcinoma" not in desk.notice.text
 
 
 def test_matches_leave_out_the_cases_that_a_study_has_yet_to_ask(
     open_window, untrained_library, recommender
 ):
     window = open_window(untrained_library, recommender)
-    dock, controller, cards = window.dock, window.controller, window.dock.matches.results.list
+    dock, models, cards = window.dock, window.models, window.dock.matches.results.list
     worklist = dock.cases.worklist
     worklist.set_search(CARCINOMA)
-    controller.set_reader("trainee", blinded=True)
+    models.reading.set_reader("trainee", blinded=True)
     window.wait_until(lambda: worklist.rows)
     worklist.open(worklist.row_of("C4"))
     window.wait_for_views(1)
-    controller.finish(Conclusion((NORMAL,)), lambda error: None)
-    window.wait_until(lambda: cards.cards[0].isVisible() and not controller.busy)
+    models.reading.finish(Conclusion((NORMAL,)), lambda error: None)
+    window.wait_until(lambda: cards.cards[0].isVisible() and not models.loop.is_busy)
     assert [match.case_id for match in cards.matches] == ["C4", "N0", "N1"]  # not C5
-    controller.set_reader("trainee", blinded=False)
+    models.reading.set_reader("trainee", blinded=False)
     window.wait_until(lambda: len(cards.matches) == 4)
 
 
@@ -134,26 +136,26 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
         if is_unread:
             library.set_case_labels(case.case_id, ["Zebra"])
     window = open_window(library)
-    dock, controller, page = window.dock, window.controller, window.dock.matches
+    dock, models, page = window.dock, window.models, window.dock.matches
 
     def assert_no_marker():
         words = words_on_screen(window)
         assert [x for x in ("Zebra", *unread) if x in words] == []
 
     def shown(cards):
-        window.wait_until(lambda: cards.matches and not controller.busy)
+        window.wait_until(lambda: cards.matches and not models.loop.is_busy)
         return {match.case_id for match in cards.matches}
 
     # Before blinding: a hidden layer that names its file, a pin, and a log of what was shown.
     for name in ("N3", "C5"):
         window.viewer.open(cohort.table.with_name(f"{name}.tiff"), plugin="napari-shir")
-    window.wait_until(lambda: controller.reading and page.results.list.matches)
+    window.wait_until(lambda: models.reading.reading and page.results.list.matches)
     pinned = next(m for m in page.results.list.matches if m.case_id in unread)
-    controller.judge(pinned, pinned=True)
+    models.reading.judge(pinned, pinned=True)
     dock.cases.worklist.set_search("site=B")
-    controller.set_reader(controller.memory.last.reader, blinded=True)
-    window.wait_until(lambda: not controller.stage.names_its_file and not controller.busy)
-    controller.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
+    models.reading.set_reader(models.preferences.current.reader, blinded=True)
+    window.wait_until(lambda: not models.camera.names_its_file and not models.loop.is_busy)
+    models.reading.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
 
     rest = {"C2", "C4", "N0", "N2", "N4"}
     assert shown(page.results.list) == rest
@@ -161,7 +163,7 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     assert_no_marker()
     dock.text.open_notes.trigger()
     dock.text.notes.box.setPlainText("glands")
-    window.wait_until(lambda: controller.advice.text)
+    window.wait_until(lambda: models.recommendations.answer.text)
     assert shown(page.results.list) == rest
     page.search_view.trigger()
     assert shown(page.regions.list) == rest
@@ -173,12 +175,12 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     assert (NORMAL in chart, "Zebra" in chart) == (True, False)
 
     # With no search, every case is still to be read.
-    controller.set_reader("trainee", blinded=False)
+    models.reading.set_reader("trainee", blinded=False)
     dock.cases.worklist.set_search("")
-    controller.set_reader("trainee", blinded=True)
-    window.wait_until(lambda: controller.reading and controller.reading.views)
-    controller.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
-    window.wait_until(lambda: controller.advice and not controller.busy)
+    models.reading.set_reader("trainee", blinded=True)
+    window.wait_until(lambda: models.reading.reading and models.reading.reading.views)
+    models.reading.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
+    window.wait_until(lambda: models.recommendations.answer and not models.loop.is_busy)
     assert (page.results.list.matches, page.results.diagnoses) == ((), [])
     assert "There is no case to compare with yet" in page.no_matches.message.text()
     assert_no_marker()

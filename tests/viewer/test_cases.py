@@ -7,15 +7,15 @@ from qtpy.QtWidgets import QComboBox, QLabel, QLineEdit, QMessageBox, QWidget
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion
-from napari_shir.viewer.cases.section import CasesSection
+from napari_shir.viewer.panels.cases.section import CasesSection
 
 
 class Reader:
     """The section at a desk, with no napari window."""
 
     def __init__(self, desk, dock):
-        self.desk, self.controller, self.library = desk, desk.controller, desk.library
-        self.dock, self.section = dock, CasesSection(desk.controller, dock)
+        self.desk, self.models, self.library = desk, desk.models, desk.library
+        self.dock, self.section = dock, CasesSection(desk.models, dock)
         self.worklist, self.page = self.section.worklist, self.section.page
         self.settle()
 
@@ -35,7 +35,7 @@ class Reader:
 
     def finish(self, conclusion):
         self.desk.rest_on(200, 200, zoom=4)
-        self.controller.finish(conclusion, lambda error: None)
+        self.models.reading.finish(conclusion, lambda error: None)
         self.settle()
 
     def details(self, key):
@@ -75,17 +75,17 @@ def reader(display, qtbot, open_desk, untrained_library, recommender):
 def sql(reader, statement):
     with reader.library.catalogue.write() as db:
         db.execute(statement)
-    reader.controller.refresh()
+    reader.models.library.refresh()
     reader.settle()
 
 
 def test_the_list_as_searched_is_the_worklist(reader):
     reader.search("normal site=a")
     assert [reader.step() for _ in range(4)] == ["N0", "N2", "N4", "N4"]
-    assert "no next case" in reader.controller.notice.text
+    assert "no next case" in reader.models.visible.notice.text
     assert reader.section.bar.place.text() == "3 of 3"
-    assert reader.step(-1) == reader.controller.reading.slide.case_id == "N2"
-    assert reader.controller.memory.last.search == "normal site=a"
+    assert reader.step(-1) == reader.models.reading.reading.slide.case_id == "N2"
+    assert reader.models.preferences.current.search == "normal site=a"
 
 
 def test_quick_steps_all_count(reader):
@@ -103,7 +103,7 @@ def test_a_case_goes_from_unread_to_open_to_done_for_this_reader_only(reader):
     reader.finish(Conclusion((NORMAL,)))
     assert reader.step() == "C1"
     assert reader.worklist.state(0) == "done"
-    reader.controller.set_reader("trainee", False)
+    reader.models.reading.set_reader("trainee", False)
     reader.settle()
     assert reader.worklist.state(0) == "unread"
 
@@ -115,7 +115,7 @@ def test_next_neither_skips_nor_loops_when_the_case_leaves_the_list(reader):
     assert reader.section.bar.place.text() == "not in the list"
     assert reader.step() == "C2"
     remove_case(reader.library, "C2")
-    reader.controller.refresh()
+    reader.models.library.refresh()
     reader.settle()
     assert reader.step() == "C3"
 
@@ -123,7 +123,7 @@ def test_next_neither_skips_nor_loops_when_the_case_leaves_the_list(reader):
 def test_next_passes_a_slide_that_cannot_be_opened(reader):
     sql(reader, "UPDATE slides SET location = 'gone.tiff' WHERE case_id = 'C1'")
     assert [reader.step(), reader.step()] == ["C0", "C0"]
-    assert reader.controller.notice.is_error
+    assert reader.models.visible.notice.error
     assert reader.step() == "C2"
 
 
@@ -133,7 +133,7 @@ def test_a_case_with_only_a_report_opens_it_in_place_of_the_slide(reader):
     reader.section.report_asked.connect(asked.append)
     reader.section.case_opened.connect(lambda: asked.append("the matches"))
     assert [reader.step(), reader.step()] == ["C0", "C0b"]
-    assert (asked, reader.controller.stage.layer) == (["the matches", "C0b"], None)
+    assert (asked, reader.models.slide.layer) == (["the matches", "C0b"], None)
     assert reader.step() == "C1"
 
 
@@ -158,7 +158,7 @@ def test_blinding_hides_every_name_and_keeps_the_search_in_force(reader):
     secrets = ("N0", "N3", ".tiff", "ormal")
     assert all(secret in reader.everything_shown() for secret in secrets)
 
-    reader.controller.set_reader("trainee", True)
+    reader.models.reading.set_reader("trainee", True)
     assert not any(secret in reader.everything_shown() for secret in secrets)
     reader.settle()
     reader.finish(Conclusion((NORMAL,)))
@@ -169,14 +169,14 @@ def test_blinding_hides_every_name_and_keeps_the_search_in_force(reader):
     reader.details("N0")
     assert not window.isVisible() and not reader.section.labels_window.isVisible()
 
-    reader.controller.set_reader("trainee", False)
+    reader.models.reading.set_reader("trainee", False)
     reader.settle()
     assert reader.page.search.text() == "normal"
 
 
 def test_each_blinded_reader_has_a_steady_order_of_their_own(reader):
     def order(name):
-        reader.controller.set_reader(name, True)
+        reader.models.reading.set_reader(name, True)
         reader.settle()
         return [case.key for case in reader.worklist.rows]
 
@@ -207,13 +207,13 @@ def test_the_open_case_is_removed_only_after_a_confirmation(reader):
     reader.answer("Remove case")
     assert len(reader.library.slides()) == len(reader.worklist.rows) == 11
     assert not window.isVisible()
-    assert reader.controller.reading is reader.controller.notice is None
+    assert reader.models.reading.reading is reader.models.visible.notice is None
 
 
 def test_a_slide_of_no_case_and_its_path_are_replayed_and_removed(reader, cohort):
     reader.desk.open(cohort.unseen)
     reader.finish(Conclusion((NORMAL,)))
-    slide, replayed = reader.controller.reading.slide, []
+    slide, replayed = reader.models.reading.reading.slide, []
     [path] = reader.library.paths.of_slide(slide)
     reader.section.replay_asked.connect(replayed.append)
     reader.search("no case")

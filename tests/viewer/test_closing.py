@@ -47,17 +47,17 @@ def answer(window, text):
 
 
 def test_training_goes_on_while_another_library_is_open(desk, tmp_path):
-    controller, other = desk.controller, Library(tmp_path / "other")
-    controller.workspace.chores.train()
-    run = controller.workspace.chores.training
-    controller.use_library(other, desk.recommender)
-    assert "Training goes on in untrained" in controller.notice.text
-    controller.use_library(desk.library, desk.recommender)
-    assert controller.workspace.chores.training is run
-    controller.use_library(other, desk.recommender)
+    models, other = desk.models, Library(tmp_path / "other")
+    models.jobs.train()
+    run = models.jobs.training
+    models.library.use(other, desk.recommender)
+    assert "Training goes on in untrained" in models.visible.notice.text
+    models.library.use(desk.library, desk.recommender)
+    assert models.jobs.training is run
+    models.library.use(other, desk.recommender)
     (tmp_path / "end").touch()
-    desk.wait_until(lambda: (x := controller.notice) and "goes on" not in x.text)
-    assert controller.notice.text == "Training in untrained has finished."
+    desk.wait_until(lambda: (x := models.visible.notice) and "goes on" not in x.text)
+    assert models.visible.notice.text == "Training in untrained has finished."
 
 
 def test_a_job_outlives_the_process_that_started_it(tmp_path):
@@ -72,8 +72,8 @@ def test_a_job_outlives_the_process_that_started_it(tmp_path):
 @pytest.mark.parametrize(("choice", "goes_on"), [("let it finish", True), ("Stop", False)])
 def test_closing_the_dock_asks_about_a_job(scripted_window, choice, goes_on):
     window, frame = scripted_window, scripted_window.dock.parentWidget()
-    window.controller.workspace.chores.train()
-    run = window.controller.workspace.chores.training
+    window.models.jobs.train()
+    run = window.models.jobs.training
     for text in ("Cancel", choice):
         assert (window.dock.isVisible(), run.is_running) == (True, True)
         frame.findChild(QPushButton, "QTitleBarCloseButton").click()
@@ -83,12 +83,12 @@ def test_closing_the_dock_asks_about_a_job(scripted_window, choice, goes_on):
 
 def test_closing_napari_asks_only_if_the_work_can_be_kept_nowhere(scripted_window, data_folder):
     window, main = scripted_window, scripted_window.dock.window()
-    window.wait_until(lambda: not window.controller.busy)
-    root = window.controller.workspace.library.root
+    window.wait_until(lambda: not window.models.loop.is_busy)
+    root = window.models.library.library.root
     root.rename(root.with_name("away"))
     data_folder.parent.mkdir(exist_ok=True)
     data_folder.touch()  # a file, where the folder should be
-    window.controller.undo()
+    window.models.reading.undo()
     main.close()
     assert "closing loses it" in window.dock.close_guard.question.text()
     answer(window, "Cancel")

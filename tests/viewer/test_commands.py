@@ -38,7 +38,7 @@ def test_the_demo_recommends_other_patients_and_its_viewer_never_imports_torch(
         "-X", "importtime", "-m", "napari_shir", "demo", "--cases", table, "--screenshot", picture
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "napari_shir.viewer.controller" in imported
+    assert "napari_shir.viewer.models" in imported
     assert not imported & {"torch", "timm", "torch_geometric"}
     assert "Unseen case" in done.stdout
     assert [done.stdout.count(name) for name in ("C2", "C3", "C4")] == [1, 1, 1]

@@ -13,12 +13,12 @@ from napari_shir.slides import Rect
 from napari_shir.viewer.launch import open_viewer, run
 
 dock = open_viewer(Library(sys.argv[1]), sys.argv[2])
-dock.controller.set_reader("reader-1", blinded=False)
+dock.models.reading.set_reader("reader-1", blinded=False)
 
 def move_on():
-    if reading := dock.controller.reading:
+    if reading := dock.models.reading.reading:
         count = len(reading.views)
-        dock.controller.stage.go_to(Rect(count % 4 * 200, count // 4 * 200, 160, 120))
+        dock.models.camera.go_to(Rect(count % 4 * 200, count // 4 * 200, 160, 120))
         print(count, flush=True)
 
 timer = QTimer(timeout=move_on)
@@ -34,8 +34,8 @@ def test_the_reading_resumes_in_the_next_viewer(open_window, untrained_library, 
         viewer.kill()
 
     window = open_window()  # told nothing: it remembers the library, the reader and the slide
-    window.wait_until(lambda: window.controller.reading)
-    reading = window.controller.reading
+    window.wait_until(lambda: window.reading)
+    reading = window.reading
     kept = list(reading.views)
     assert seen - 1 <= len(kept) <= seen
     assert (reading.reader, reading.slide.path) == ("reader-1", cohort.unseen)

@@ -6,7 +6,7 @@ import pytest
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.errors import ModelError
-from napari_shir.viewer.overlays import EVIDENCE, HEATMAP, NUMBERS, TRAIL
+from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP, NUMBERS, TRAIL
 
 
 def level_at(desk, x, y):
@@ -19,19 +19,19 @@ def centre(desk):
 
 
 def look_next(desk):
-    desk.controller.tools.look_next()
+    desk.models.evidence.look_next()
     desk.settle()
 
 
 def choose(desk, label):
-    desk.controller.tools.choose_overlay(label)
+    desk.models.evidence.choose(label)
     desk.settle()
 
 
 @pytest.fixture
 def guide(desk):
     """After one view, away from both foci of the scripted map."""
-    guide = desk.controller.workspace.guide
+    guide = desk.models.evidence
     desk.wait_until(lambda: guide.labels)
     desk.rest_on(750, 150, zoom=4)
     return guide
@@ -41,7 +41,7 @@ def guide(desk):
 def half_mapped(desk, guide):
     """The third of the whole slide's four requests is waiting."""
     desk.recommender.may_map = threading.Semaphore(2)
-    desk.controller.tools.choose_overlay(CARCINOMA)
+    desk.models.evidence.choose(CARCINOMA)
     guide.set_whole_slide(True)
     desk.wait_until(lambda: len(desk.recommender.maps_asked) == 3)
     yield
@@ -75,15 +75,15 @@ def test_the_map_of_the_tissue_seen_follows_the_path(desk, guide):
     desk.rest_on(300, 600)
     assert desk.recommender.maps_asked[-1] == (NORMAL, tuple(desk.views))
     assert len(desk.recommender.maps_asked) == 2
-    desk.controller.undo()
-    desk.controller.undo()
+    desk.models.reading.undo()
+    desk.models.reading.undo()
     desk.settle()
     assert not desk.viewer.layers[EVIDENCE].data.any()
 
 
 def test_hiding_the_overlays_hides_the_map(desk, guide):
     choose(desk, CARCINOMA)
-    desk.controller.painter.show(False)
+    desk.models.overlays.set_shown(False)
     assert not desk.viewer.layers[EVIDENCE].visible
 
 
@@ -92,7 +92,7 @@ def test_a_whole_slide_is_painted_as_it_comes_and_holds_up_no_advice(desk, guide
     assert (level_at(desk, 224, 192), level_at(desk, 644, 672)) == (200, 0)
     desk.look_at(300, 600)
     desk.rest()
-    desk.wait_until(lambda: len(desk.controller.advice.views) == 2)
+    desk.wait_until(lambda: len(desk.answer.views) == 2)
 
 
 def test_a_stopped_map_asks_no_more_and_can_go_on(desk, guide, half_mapped):
@@ -106,8 +106,8 @@ def test_a_stopped_map_asks_no_more_and_can_go_on(desk, guide, half_mapped):
 
 
 def test_a_late_map_is_not_painted_on_the_next_slide(desk, guide, half_mapped, cohort):
-    desk.controller.open_slide(cohort.table.parent / "N0.tiff")
-    desk.wait_until(lambda: (r := desk.controller.reading) and r.slide.path.name == "N0.tiff")
+    desk.models.slide.open(cohort.table.parent / "N0.tiff")
+    desk.wait_until(lambda: (r := desk.reading) and r.slide.path.name == "N0.tiff")
     desk.recommender.may_map.release(10)
     desk.settle()
     assert not desk.viewer.layers[EVIDENCE].data.any()
@@ -118,7 +118,7 @@ def test_a_map_that_fails_says_why_and_is_not_asked_for_again(desk, guide):
     desk.recommender.map_error = ModelError("No weights.")
     choose(desk, CARCINOMA)
     desk.rest(60)
-    assert (desk.controller.notice.text, len(desk.recommender.maps_asked)) == ("No weights.", 1)
+    assert (desk.notice.text, len(desk.recommender.maps_asked)) == ("No weights.", 1)
 
 
 def test_a_new_model_maps_again(desk, guide):
@@ -133,43 +133,40 @@ def test_look_next_visits_the_leading_diagnosis_foci_in_order_and_records_none(d
         look_next(desk)
         desk.rest(5)
         assert centre(desk) == pytest.approx(focus, abs=3)
-        assert (
-            f"Strongest unseen evidence for {CARCINOMA}"
-            in desk.controller.tools.suggestion.describe()
-        )
+        assert f"Strongest unseen evidence for {CARCINOMA}" in desk.models.evidence.suggestion
     assert desk.viewer.scene.camera.zoom == pytest.approx(2)
     assert (len(desk.views), guide.label) == (1, None)
     desk.rest_on(200, 700)
-    assert (len(desk.views), desk.controller.tools.suggestion) == (2, None)
+    assert (len(desk.views), desk.models.evidence.suggestion) == (2, None)
 
 
 def test_look_next_passes_over_views_and_says_when_little_or_nothing_is_left(desk, guide):
     desk.rest_on(644, 672)
     desk.rest_on(224, 192)
     look_next(desk)
-    assert "weak" in desk.controller.tools.suggestion.describe()
+    assert "weak" in desk.models.evidence.suggestion
     desk.rest_on(448, 448, zoom=0.6)
     look_next(desk)
-    assert "Nothing is left" in desk.controller.notice.text
+    assert "Nothing is left" in desk.notice.text
     assert centre(desk) == pytest.approx((448, 448))
 
 
 def test_look_next_follows_the_chosen_label(desk, guide):
     choose(desk, NORMAL)
     look_next(desk)
-    assert desk.controller.tools.suggestion.label == NORMAL
+    assert desk.models.evidence.suggestion.label == NORMAL
 
 
 def test_look_next_does_not_move_a_reader_who_has_read_on(desk, guide):
-    desk.controller.tools.look_next()
+    desk.models.evidence.look_next()
     desk.look_at(300, 600)
     desk.settle()
     assert centre(desk) == pytest.approx((300, 600))
-    assert "ready" in desk.controller.notice.text
+    assert "ready" in desk.notice.text
 
 
 def test_stopping_gives_up_looking_next(desk, guide):
-    desk.controller.tools.look_next()
+    desk.models.evidence.look_next()
     desk.rest(0)
     guide.stop()
     desk.settle()
@@ -180,8 +177,8 @@ def test_look_next_says_what_it_lacks(desk, guide):
     desk.recommender.unfamiliar = True
     desk.rest_on(300, 600)
     look_next(desk)
-    assert "no leading diagnosis" in desk.controller.notice.text
+    assert "no leading diagnosis" in desk.notice.text
     desk.recommender.trained = False
     desk.wait_until(lambda: not guide.labels, step_s=0.1)
     look_next(desk)
-    assert "needs a trained model" in desk.controller.notice.text
+    assert "needs a trained model" in desk.notice.text

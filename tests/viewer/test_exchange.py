@@ -8,7 +8,7 @@ from npe2 import PluginManager
 
 import napari_shir.exchange
 from napari_shir.errors import ShirError
-from napari_shir.viewer.exchange.transfer import in_window_words
+from napari_shir.viewer.panels.exchange.transfer import in_window_words
 from readings import readings, write_read_library
 
 
@@ -17,11 +17,11 @@ def section(qtbot, display, desk):
     """The section on a desk, with no napari window."""
     from qtpy.QtWidgets import QWidget
 
-    from napari_shir.viewer.exchange.section import ExchangeSection
+    from napari_shir.viewer.panels.exchange.section import ExchangeSection
 
     PluginManager.instance().discover()  # as a napari window does
     qtbot.addWidget(dock := QWidget())
-    section = ExchangeSection(desk.controller, dock)
+    section = ExchangeSection(desk.models, dock)
     yield section
     section.close_windows()
 
@@ -76,7 +76,7 @@ def test_an_unknown_log_is_mapped_onto_the_slide_on_the_screen(section, desk, tm
     window.time_unit.value = "Seconds"
     assert press(window, desk).startswith("Added 1 path, 1 view.")
     (view,) = readings(desk.library)[0].views
-    assert (view.slide_id, view.x) == (desk.controller.reading.slide.id, 5)
+    assert (view.slide_id, view.x) == (desk.reading.slide.id, 5)
 
 
 def test_an_export_brings_its_cases_from_a_slides_folder(section, desk, tmp_path):
@@ -103,7 +103,7 @@ def test_every_option_that_a_message_names_has_a_control():
 @pytest.mark.parametrize("name", ["mine.json", "mine.csv", "mine.geojson"])
 def test_the_path_layer_saves_its_own_reading_only(section, desk, tmp_path, name):
     desk.rest_on(200, 200)
-    desk.controller.set_reader("reader-2", blinded=False)
+    desk.models.reading.set_reader("reader-2", blinded=False)
     desk.settle()
     desk.rest_on(600, 600)
     other, own = readings(desk.library)
@@ -118,7 +118,7 @@ def test_the_writer_declines_other_layers_and_blinded_readers(section, desk, tmp
     with pytest.warns(UserWarning, match="did not return any"):
         assert desk.viewer.add_vectors(np.ones((1, 2, 2))).save(file, plugin="napari-shir") == []
     section.import_paths()
-    desk.controller.set_reader("", blinded=True)
+    desk.models.reading.set_reader("", blinded=True)
     section.show_state()
     assert not section.import_window.isVisible()
     with pytest.raises(ShirError, match="blinded"):

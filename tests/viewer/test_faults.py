@@ -30,19 +30,19 @@ def full(library):
 
 @pytest.mark.parametrize("fault", [unplugged, full])
 def test_failed_saves_are_told_once_and_made_good(desk, fault):
-    controller = desk.controller
+    models = desk.models
     desk.rest_on(200, 200)
     with fault(desk.library):
         desk.rest_on(600, 600)
-        told = controller.notice
-        controller.dismiss_notice()
+        told = models.visible.notice
+        models.notices.dismiss()
         desk.rest_on(200, 700)
         desk.rest(5)
         desk.settle()
-        later = controller.notice
+        later = models.visible.notice
     assert (told.is_error, "not being saved" in told.text, later) == (True, True, None)
-    desk.wait_until(lambda: controller.notice, step_s=0.5)
-    assert "nothing was lost" in controller.notice.text
+    desk.wait_until(lambda: models.visible.notice, step_s=0.5)
+    assert "nothing was lost" in models.visible.notice.text
     assert recorded(desk.library) == [desk.views]
     assert len(desk.views) == 3
     path_id = desk.library.paths.all()[-1].id
@@ -59,7 +59,7 @@ def test_an_unsaved_reading_outlives_its_slide_and_is_saved_on_closing(desk, coh
         desk.rest_on(600, 600)
         views = list(desk.views)
         desk.open(cohort.table.with_name("C5.tiff"))
-    desk.controller.close()
+    desk.close()
     assert (recorded(desk.library), len(views)) == ([views], 2)
 
 
@@ -74,9 +74,9 @@ def test_a_read_only_library_advises_and_says_that_it_records_nothing(
         desk = open_desk(Library(root), recommender)
         desk.open(cohort.table.with_name("C5.tiff"))
         desk.rest_on(224, 224)
-        assert desk.controller.advice.result.matches
-        assert "nothing is recorded" in desk.controller.notice.text
-        desk.controller.finish(Conclusion((CARCINOMA,)), errors.append)
+        assert desk.answer.result.matches
+        assert "nothing is recorded" in desk.notice.text
+        desk.models.reading.finish(Conclusion((CARCINOMA,)), errors.append)
         desk.settle()
 
     with read_only(root):
@@ -108,7 +108,7 @@ def test_two_viewers_record_while_a_model_is_trained(desk, open_desk, cohort):
         step += 1
         for reader in (desk, other):
             reader.rest_on(40 + step % 9 * 45, 40 + step // 9 % 9 * 45, zoom=16)
-            assert not (reader.controller.notice and reader.controller.notice.is_error)
+            assert not (reader.models.visible.notice and reader.models.visible.notice.error)
     assert mishaps.outcome(training, pipe).model == desk.library.state().active_model
     desk.settle()
     other.settle()

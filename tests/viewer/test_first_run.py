@@ -1,13 +1,13 @@
 from functools import partial
 
 import pytest
+from napari_shir.viewer.chores import Chores
 from qtpy.QtCore import Qt
 
 from napari_shir.library import Library
 from napari_shir.library.models.store import put_in_use, stored_model
 from napari_shir.samples import write_sample_slide
-from napari_shir.viewer.chores import Chores
-from napari_shir.viewer.first_run import sample
+from napari_shir.viewer.panels.first_run import sample
 
 
 @pytest.fixture(autouse=True)
@@ -42,9 +42,9 @@ def test_a_new_user_names_themself_and_imports_a_table_by_widgets(open_window, c
     importer.leave_out.click()
     window.click(importer.start)
     window.wait_until(window.dock.notice.isVisible)
-    assert len(window.controller.workspace.library.cases()) == 10
+    assert len(window.models.library.library.cases()) == 10
     assert "Added 10 cases" in window.dock.notice.message.text()
-    assert window.controller.memory.last.reader == "reader-1"
+    assert window.models.preferences.current.reader == "reader-1"
     assert not (importer.isVisible() or first_run.welcome.isVisible())
 
 
@@ -52,13 +52,13 @@ def test_the_sample_is_drawn_once_and_shares_no_slide_with_a_real_library(desk, 
     def open_sample():
         opener.open()
         desk.wait_until(lambda: opener.tick() or opener.task is None)
-        desk.wait_until(lambda: desk.controller.reading)
-        return desk.controller.workspace.library
+        desk.wait_until(lambda: desk.reading)
+        return desk.models.library.library
 
-    opener = sample.Sample(desk.controller)
+    opener = sample.Sample(desk.models)
     library = open_sample()
     assert (len(library.cases()), len(library.slides())) == (24, 25)
-    assert desk.controller.reading.slide.path.name == "synthetic-unseen.tiff"
+    assert desk.reading.slide.path.name == "synthetic-unseen.tiff"
     assert trainings == [("--recipe", "quick")]
 
     written = [slide.path.stat().st_mtime_ns for slide in library.slides()]
@@ -66,7 +66,7 @@ def test_the_sample_is_drawn_once_and_shares_no_slide_with_a_real_library(desk, 
     (library.models_folder / "trained").mkdir(parents=True)
     put_in_use(library, stored_model(library, "trained"))
     real_slides = desk.library.slides()
-    sample.switch_library(desk.controller, desk.library)
+    sample.switch_library(desk.models, desk.library)
     desk.settle()
     assert desk.library.slides() == real_slides
     assert open_sample().case("SYN-001").labels == ("Edited",)
@@ -76,11 +76,11 @@ def test_the_sample_is_drawn_once_and_shares_no_slide_with_a_real_library(desk, 
 
 def test_naparis_sample_menu_ends_on_the_sample_library(open_window, tmp_path, trainings):
     window = open_window(empty := Library(tmp_path / "empty"))
-    first_run, controller = window.dock.first_run, window.controller
+    first_run, models = window.dock.first_run, window.models
     window.wait_until(first_run.welcome.isVisible)
     window.viewer.open_sample("napari-shir", "synthetic-colon")
-    window.wait_until(lambda: trainings and controller.reading and not first_run.wants_room)
-    assert len(controller.workspace.library.cases()) == 24
-    assert controller.reading.slide.path.name == "synthetic-unseen.tiff"
+    window.wait_until(lambda: trainings and models.reading.reading and not first_run.wants_room)
+    assert len(models.library.library.cases()) == 24
+    assert models.reading.reading.slide.path.name == "synthetic-unseen.tiff"
     assert not empty.slides()
-    assert first_run.import_cases().library.path != controller.workspace.library.root
+    assert first_run.import_cases().library.path != models.library.library.root

@@ -10,8 +10,8 @@ from napari_shir import Library
 from napari_shir.api import Recommendation
 from napari_shir.paths import View
 from napari_shir.slides import Rect
-from napari_shir.viewer.adviser import Advice
-from napari_shir.viewer.heatmap import LEAST, paint_advice
+from napari_shir.viewer.canvas.heatmap import LEAST, attention_heatmap
+from napari_shir.viewer.search.recommendations import Answer
 
 TILE = Rect(0, 0, 224, 224)
 
@@ -39,7 +39,9 @@ def paint(slide, *views):
         trained=True,
         notes=[],
     )
-    return paint_advice(Advice(tuple(View.of(slide.id, rect) for rect in rects), result), slide)
+    return attention_heatmap(
+        Answer(tuple(View.of(slide.id, rect) for rect in rects), result), slide
+    )
 
 
 def value_at(heatmap, x, y):

@@ -6,8 +6,8 @@ from qtpy.QtWidgets import QMessageBox, QWidget
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.library import Library
-from napari_shir.viewer.cases.section import CasesSection
-from napari_shir.viewer.first_run.import_window import ImportWindow
+from napari_shir.viewer.panels.cases.section import CasesSection
+from napari_shir.viewer.panels.first_run.import_window import ImportWindow
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_the_preview_shows_the_patients_that_it_infers(importer):
 def test_a_merge_is_undone_from_the_history(dock, open_desk, untrained_library, recommender):
     untrained_library.label_list.rename(NORMAL, CARCINOMA)
     desk = open_desk(untrained_library, recommender)
-    section = CasesSection(desk.controller, dock)
+    section = CasesSection(desk.models, dock)
     section.show_history()
     desk.settle()
     window = section.history_window

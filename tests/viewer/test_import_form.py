@@ -8,8 +8,8 @@ from PIL import Image
 
 from napari_shir.library import Library
 from napari_shir.library.importing import opening
-from napari_shir.viewer.first_run import import_words as words
-from napari_shir.viewer.first_run.import_form import ImportForm
+from napari_shir.viewer.panels.first_run import import_words as words
+from napari_shir.viewer.panels.first_run.import_form import ImportForm
 
 
 def settle(form):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from napari_shir.viewer.hint import hint
 from PIL import Image
 
 from cohorts import CARCINOMA, NORMAL
@@ -10,8 +11,7 @@ from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.erasure.removal import remove_case, remove_path, remove_slide
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import DwellRule, Mark, Origin, derive_views
-from napari_shir.viewer.hint import hint
-from napari_shir.viewer.memory import Memory
+from napari_shir.viewer.state.preferences import Preferences
 
 
 def recorded(desk):
@@ -34,7 +34,7 @@ def test_the_camera_log_gives_the_same_views_again_and_others_under_another_rule
     desk.look_at(600, 200)
     desk.rest(0.4)
     desk.rest_on(600, 650)
-    desk.controller.go_to(replace(desk.views[0], x=10, y=500, width=100, height=75))
+    desk.models.reading.go_to(replace(desk.views[0], x=10, y=500, width=100, height=75))
     desk.rest(5)
     desk.look_at(448, 448, zoom=0.1)
     log = camera_log(desk)
@@ -50,7 +50,7 @@ def test_time_away_is_not_dwell(desk):
     desk.rest(0.5)
     for seconds in (0, 60):
         desk.rest(seconds, away=True)
-    assert "away" in hint(desk.controller)
+    assert "away" in hint(desk.models)
     desk.rest(0.5)
     assert desk.views == []
     desk.rest(0.5)
@@ -60,14 +60,14 @@ def test_time_away_is_not_dwell(desk):
 
 def test_a_path_that_was_undone_to_nothing_keeps_its_whole_log(desk):
     desk.rest_on(300, 250)
-    desk.controller.undo()
+    desk.models.reading.undo()
     desk.rest_on(600, 650)
     assert len(derive_views(camera_log(desk), DwellRule())) == 2
 
 
 def test_each_reader_has_their_own_path_with_the_time_of_each_view(desk):
     for reader, x in (("reader-1", 300), ("reader-2", 600)):
-        desk.controller.set_reader(reader, blinded=False)
+        desk.models.reading.set_reader(reader, blinded=False)
         desk.settle()
         desk.rest_on(x, 250)
     paths = recorded(desk)
@@ -78,21 +78,21 @@ def test_each_reader_has_their_own_path_with_the_time_of_each_view(desk):
 def test_a_new_dock_returns_to_the_last_view_of_an_unfinished_reading(
     open_desk, untrained_library, recommender, cohort, tmp_path
 ):
-    first = open_desk(untrained_library, recommender, Memory(tmp_path / "memory.json"))
-    first.controller.set_reader("reader-1", blinded=False)
+    first = open_desk(untrained_library, recommender, Preferences(tmp_path / "memory.json"))
+    first.models.reading.set_reader("reader-1", blinded=False)
     first.open(cohort.unseen)
     first.rest_on(300, 250)
-    first.controller.mark_views({first.views[0]: (mark := Mark(True, NORMAL, "a note"))})
-    first.controller.judge(match := recommender.matches[1], pinned=True, useful=False)
+    first.models.reading.mark_views({first.views[0]: (mark := Mark(True, NORMAL, "a note"))})
+    first.models.reading.judge(match := recommender.matches[1], pinned=True, useful=False)
     first.settle()
 
-    later = open_desk(untrained_library, recommender, Memory(tmp_path / "memory.json"))
-    later.wait_until(lambda: later.controller.reading)
-    reading = later.controller.reading
+    later = open_desk(untrained_library, recommender, Preferences(tmp_path / "memory.json"))
+    later.wait_until(lambda: later.reading)
+    reading = later.reading
     assert (reading.reader, reading.marks) == ("reader-1", {first.views[0]: mark})
-    assert later.controller.on_screen.rect == first.views[0].rect
+    assert later.models.camera.view.rect == first.views[0].rect
     assert reading.pins[match.case_id].view == match.view
-    assert reading.logbook.verdicts[match.case_id].useful is False
+    assert reading.journal.verdicts[match.case_id].useful is False
 
 
 def test_a_path_crosses_the_slides_of_one_case_and_each_view_keeps_its_slide(
@@ -105,7 +105,7 @@ def test_a_path_crosses_the_slides_of_one_case_and_each_view_keeps_its_slide(
     import_cases(desk.library.root, CaseSource(tmp_path / "two.csv", 1))
     slide_ids = desk.library.case("T").slide_ids
     for slide_id in slide_ids:
-        desk.controller.open_listed(slide_id)
+        desk.models.slide.open_listed(slide_id)
         desk.settle()
         desk.rest_on(300, 250)
         desk.look_at(600, 650)
@@ -118,7 +118,7 @@ def test_another_image_over_the_slide_is_not_recorded_as_the_slide(desk):
     other = desk.viewer.add_image(np.zeros((900, 900), np.uint8), units=("um", "um"))
     desk.rest_on(300, 250)
     assert desk.views == []
-    assert "another image" in hint(desk.controller)
+    assert "another image" in hint(desk.models)
     other.visible = False
     desk.rest_on(600, 650)
     assert len(desk.views) == 1
@@ -127,35 +127,35 @@ def test_another_image_over_the_slide_is_not_recorded_as_the_slide(desk):
 def test_a_finished_path_stays_on_the_screen_and_can_still_be_annotated(desk):
     desk.rest_on(300, 250)
     desk.rest_on(600, 650)
-    desk.controller.finish(Conclusion((CARCINOMA,)), lambda error: None)
+    desk.models.reading.finish(Conclusion((CARCINOMA,)), lambda error: None)
     desk.settle()
-    desk.controller.remove_view(desk.views[0])
-    desk.controller.remove_view(desk.views[0])
-    desk.controller.mark_views({desk.views[0]: Mark(starred=True)})
+    desk.models.reading.remove_view(desk.views[0])
+    desk.models.reading.remove_view(desk.views[0])
+    desk.models.reading.mark_views({desk.views[0]: Mark(starred=True)})
     (path,) = recorded(desk)
     assert (path.finished, path.marks) == (True, {path.views[0]: Mark(starred=True)})
-    assert len(path.views) == len(desk.controller.advice.views) == 1
-    desk.controller.read_again()
+    assert len(path.views) == len(desk.answer.views) == 1
+    desk.models.reading.read_again()
     desk.settle()
     desk.rest_on(300, 250)
     assert [path.finished for path in recorded(desk)] == [True, False]
 
 
 def test_an_open_reading_follows_renamings_and_removals(desk):
-    library, controller = desk.library, desk.controller
+    library, models = desk.library, desk.models
     desk.rest_on(300, 250)
-    controller.mark_views({desk.views[0]: Mark(label=NORMAL)})
-    controller.judge(match := desk.recommender.matches[0], pinned=True)
+    models.reading.mark_views({desk.views[0]: Mark(label=NORMAL)})
+    models.reading.judge(match := desk.recommender.matches[0], pinned=True)
     desk.settle()
     library.label_list.rename(NORMAL, "Benign")
     remove_case(library, match.case_id)
-    desk.wait_until(lambda: not controller.reading.pins, step_s=1)
+    desk.wait_until(lambda: not models.reading.reading.pins, step_s=1)
     desk.rest_on(600, 650)
     assert library.label_list.names() == ["Benign", CARCINOMA]
     assert list(recorded(desk)[0].marks.values()) == [Mark(label="Benign")]
 
     remove_path(library, recorded(desk)[0].id)
     desk.wait_until(lambda: not desk.views, step_s=1)
-    remove_slide(library, controller.reading.slide.id)
-    desk.wait_until(lambda: controller.stage.layer is None, step_s=1)
+    remove_slide(library, models.reading.reading.slide.id)
+    desk.wait_until(lambda: models.slide.layer is None, step_s=1)
     assert recorded(desk) == []

@@ -2,18 +2,18 @@
 
 from qtpy.QtCore import Qt
 
+from napari_shir.viewer.canvas.overlays import is_trail
 from napari_shir.viewer.dock import PLUGIN
-from napari_shir.viewer.overlays import is_trail
 
 
 def test_the_keys_work_whatever_was_clicked_last(scripted_window):
     window = scripted_window
-    dock, controller, press = window.dock, window.controller, window.qtbot.keyClick
+    dock, models, press = window.dock, window.models, window.qtbot.keyClick
 
     def power_is(wanted):
-        return lambda: round(controller.on_screen.magnification) == wanted
+        return lambda: round(models.camera.view.magnification) == wanted
 
-    window.wait_until(lambda: any(map(is_trail, window.viewer.layers)) and not controller.busy)
+    window.wait_until(lambda: any(map(is_trail, window.viewer.layers)) and not models.loop.is_busy)
     window.viewer.layers.selection.active = trail = next(filter(is_trail, window.viewer.layers))
     window.wait_until(lambda: "PgDn" in trail.help)
     press(window.canvas, Qt.Key.Key_2)
@@ -24,7 +24,7 @@ def test_the_keys_work_whatever_was_clicked_last(scripted_window):
     press(dock.path.list, Qt.Key.Key_4)
     window.wait_until(power_is(20))
     for widget, case_id in ((dock.path.label, "C0"), (dock.matches.results.list, "C1")):
-        reading = controller.reading
+        reading = models.reading.reading
         press(widget, Qt.Key.Key_PageDown)
         assert not reading.marks
         window.wait_until(lambda wanted=case_id: dock.cases.worklist.current == wanted)

@@ -1,18 +1,18 @@
 """Notes, their weight, the filter, and reports, without a window."""
 
 import pytest
+from napari_shir.viewer.filter_choices import filter_choices
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.options import SearchOptions
-from napari_shir.viewer.filter_choices import filter_choices
-from napari_shir.viewer.inquiry import PAUSE_S
+from napari_shir.viewer.search.query import PAUSE_S
 from reporting import prostate_report, scanned_pdf, write_prostate_table
 
 
 def inquiry_of(desk):
-    return desk.controller.workspace.inquiry
+    return desk.models.query
 
 
 def write(desk, text):
@@ -41,11 +41,11 @@ def test_notes_search_once_after_a_pause_even_with_no_slide(bare_desk, recommend
     bare_desk.settle()
     assert recommender.asked == [(0, "signet ring", SearchOptions())]
     write(bare_desk, " ")
-    assert (bare_desk.controller.advice, len(bare_desk.viewer.layers)) == (None, 0)
+    assert (bare_desk.answer, len(bare_desk.viewer.layers)) == (None, 0)
 
 
 def test_notes_join_the_path_with_the_weight_and_the_filter(desk, recommender):
-    inquiry, slide_id = inquiry_of(desk), desk.controller.reading.slide.id
+    inquiry, slide_id = inquiry_of(desk), desk.reading.slide.id
     write(desk, "glands")
     assert recommender.asked[-1] == (0, "glands", SearchOptions(slide_id=slide_id))
     desk.rest_on(300, 250)
@@ -61,19 +61,19 @@ def test_notes_join_the_path_with_the_weight_and_the_filter(desk, recommender):
 
 def test_notes_stay_with_their_patient(desk, recommender, cohort, other_slide):
     write(desk, "first patient")
-    desk.controller.visit(desk.controller.advice.result.matches[0])
+    desk.models.open_match.open(desk.answer.result.matches[0])
     desk.settle()
     assert inquiry_of(desk).text == "first patient"
-    own_id = desk.controller.reading.slide.id
+    own_id = desk.reading.slide.id
     desk.open(other_slide)
-    assert (inquiry_of(desk).text, desk.controller.advice) == ("", None)
+    assert (inquiry_of(desk).text, desk.answer) == ("", None)
     assert not inquiry_of(desk).offers_loose_notes
     desk.rest_on(300, 250)
     assert {options.slide_id for _, text, options in recommender.asked if text} == {own_id}
     desk.open(cohort.unseen)
-    desk.controller.use_library(desk.library, recommender)
+    desk.models.library.use(desk.library, recommender)
     desk.settle()
-    assert desk.controller.advice.text == "first patient"
+    assert desk.answer.text == "first patient"
 
 
 def test_notes_written_with_no_slide_join_one_only_when_asked(bare_desk, cohort):
@@ -92,22 +92,22 @@ def test_a_file_adds_to_the_notes_and_a_scan_is_refused(desk, tmp_path):
     for name in ("letter.txt", "scan.pdf"):
         inquiry_of(desk).load(tmp_path / name)
     desk.settle()
-    assert desk.controller.advice.text == "Aged 70.\n\nRaised PSA."
-    assert "scanned PDF" in desk.controller.notice.text
+    assert desk.answer.text == "Aged 70.\n\nRaised PSA."
+    assert "scanned PDF" in desk.notice.text
 
 
 def test_notes_follow_a_slide_into_its_new_case(desk):
     desk.rest_on(300, 250)
     write(desk, "Crowded glands.")
     conclusion = Conclusion((CARCINOMA,), new_case=NewCase("new"), report=inquiry_of(desk).text)
-    desk.controller.finish(conclusion, lambda error: None)
+    desk.models.reading.finish(conclusion, lambda error: None)
     desk.settle()
     assert inquiry_of(desk).page.case[1] == "new"
     assert inquiry_of(desk).text == desk.library.reports.text("new") == "Crowded glands."
 
 
 def test_a_saved_report_and_its_corrections_renew_the_matches(bare_desk, other_slide):
-    desk, reports, saved = bare_desk, bare_desk.controller.workspace.reports, []
+    desk, reports, saved = bare_desk, bare_desk.models.workspace.reports, []
     reports.saved.connect(saved.append)
     desk.open(other_slide)
     write(desk, "glands")
@@ -118,7 +118,7 @@ def test_a_saved_report_and_its_corrections_renew_the_matches(bare_desk, other_s
     desk.settle()
     stages = [c.value for report in saved for c in report.categories if c.category.key == "pT"]
     assert stages == ["T3a", None, "T3a"]
-    assert desk.controller.reading.case.has_report
+    assert desk.reading.case.has_report
     assert desk.recommender.asked
 
 

@@ -14,8 +14,8 @@ from cohorts import CARCINOMA, NORMAL
 from napari_shir.errors import LibraryError
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark, Outline, View
-from napari_shir.viewer.outlines.labelling import Labelling
-from napari_shir.viewer.outlines.tools import OutlineTools
+from napari_shir.viewer.panels.outlines.labelling import Labelling
+from napari_shir.viewer.panels.outlines.tools import OutlineTools
 
 TRIANGLE = [(10, 100), (10, 200), (90, 100)]  # y and x
 HOLED = Outline(box(100, 100, 300, 300) - box(150, 150, 200, 200), NORMAL)
@@ -24,9 +24,9 @@ FOCUS = Outline(box(600, 600, 620, 620), CARCINOMA)
 
 class Annotator:
     def __init__(self, desk):
-        self.desk, self.controller, self.library = desk, desk.controller, desk.library
-        self.tools = OutlineTools(desk.controller)
-        self.labelling = Labelling(desk.controller, self.tools.board)
+        self.desk, self.models, self.library = desk, desk.models, desk.library
+        self.tools = OutlineTools(desk.models)
+        self.labelling = Labelling(desk.models, self.tools.board)
         self.questions, self.unranked = [], []
         self.labelling.confirmation_needed.connect(lambda *asked: self.questions.append(asked))
         self.labelling.severity_needed.connect(lambda labels, _: self.unranked.append(labels))
@@ -42,7 +42,7 @@ class Annotator:
 
     def open(self, file):
         self.desk.open(file)
-        self.slide_id = self.controller.reading.slide.id
+        self.slide_id = self.models.reading.reading.slide.id
         self.settle()
 
     def settle(self):
@@ -67,12 +67,12 @@ class Annotator:
         self.library.label_list.set_severity(CARCINOMA, 2)
 
     def finish(self, *diagnosis):
-        self.controller.finish(Conclusion(diagnosis), lambda error: None)
+        self.models.reading.finish(Conclusion(diagnosis), lambda error: None)
         self.settle()
 
     def diagnoses(self):
         self.settle()
-        return [x.diagnosis for x in self.library.paths.of_slide(self.controller.reading.slide)]
+        return [x.diagnosis for x in self.library.paths.of_slide(self.models.reading.reading.slide)]
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_an_outline_stays_with_its_slide_even_if_that_changes_at_once(annotator,
     assert (holed, drawn.label, drawn.polygon.bounds) == (HOLED, CARCINOMA, (100, 10, 200, 90))
     assert list(annotator.layer.features["caption"]) == [NORMAL, "", CARCINOMA]
     layers = annotator.desk.viewer.layers
-    assert layers.index(annotator.layer) > layers.index(annotator.controller.stage.layer)
+    assert layers.index(annotator.layer) > layers.index(annotator.models.slide.layer)
 
 
 def test_edits_with_naparis_own_tools_are_saved_with_label_and_hole(annotator):
@@ -133,7 +133,7 @@ def test_an_outline_that_could_not_be_saved_is_saved_with_the_next(annotator, mo
     with monkeypatch.context() as patch:
         patch.setattr(annotator.library.outlines, "change", fail)
         annotator.add(HOLED)
-    assert annotator.controller.notice.is_error
+    assert annotator.models.visible.notice.error
     assert annotator.tools.board.outlines == (HOLED,)
     annotator.add(FOCUS)
     assert annotator.stored == [HOLED, FOCUS]
@@ -141,7 +141,7 @@ def test_an_outline_that_could_not_be_saved_is_saved_with_the_next(annotator, mo
 
 def test_a_blind_reader_has_no_outline_until_the_diagnosis_is_saved(annotator):
     annotator.read_both()
-    annotator.controller.set_reader("trainee", True)
+    annotator.models.reading.set_reader("trainee", True)
     assert annotator.layer.data == []
     annotator.settle()
     annotator.desk.rest_on(600, 600, zoom=4)
@@ -165,11 +165,11 @@ def test_an_import_says_what_it_skipped_and_adds_nothing_twice(annotator, tmp_pa
     ):
         annotator.tools.board.import_file(file)
         assert annotator.stored == [Outline(HOLED.polygon)]
-        assert annotator.controller.notice.text == said
+        assert annotator.models.visible.notice.text == said
     file.write_text(json.dumps(far))
     annotator.tools.board.import_file(file)
     annotator.settle()
-    assert "Open the slide that they were drawn on" in annotator.controller.notice.text
+    assert "Open the slide that they were drawn on" in annotator.models.visible.notice.text
 
 
 def test_the_users_own_shapes_are_taken_over_where_they_lie(annotator):
@@ -185,7 +185,7 @@ def test_the_users_own_shapes_are_taken_over_where_they_lie(annotator):
     rectangle, ellipse = annotator.stored
     assert (rectangle.label, rectangle.polygon.bounds) == ("Stroma", (200.5, 100.5, 300.5, 200.5))
     assert ellipse.polygon.area == pytest.approx(math.pi * 50**2, rel=0.01)
-    assert "1 line" in annotator.controller.notice.text
+    assert "1 line" in annotator.models.visible.notice.text
     assert not own.visible
 
 
@@ -193,18 +193,18 @@ def test_views_are_labelled_once_the_severity_is_known_and_keep_their_notes(anno
     annotator.read_both()
     annotator.library.label_list.set_severity(NORMAL, None)
     first, second = annotator.desk.views
-    annotator.controller.mark_views({first: Mark(note="crowded")})
+    annotator.models.reading.mark_views({first: Mark(note="crowded")})
     annotator.labelling.label_views()
     annotator.settle()
     assert (annotator.unranked, annotator.labelling.path_labels) == ([(NORMAL,)], ())
     annotator.library.label_list.set_severity(NORMAL, 1)
-    annotator.controller.refresh()
+    annotator.models.library.refresh()
     annotator.settle()
     annotator.labelling.label_views()
     assert annotator.diagnoses() == [()]
     assert annotator.labelling.path_labels == (CARCINOMA,)
     marks = {first: Mark(label=NORMAL, note="crowded"), second: Mark(label=CARCINOMA)}
-    assert annotator.controller.reading.marks == marks
+    assert annotator.models.reading.reading.marks == marks
 
 
 def test_diagnoses_are_replaced_only_after_a_confirmation_and_others_only_on_request(annotator):
@@ -225,8 +225,8 @@ def test_diagnoses_are_replaced_only_after_a_confirmation_and_others_only_on_req
 
 def test_an_outline_is_drawn_selected_and_deleted_with_the_mouse(scripted_window, qtbot):
     window, left = scripted_window, Qt.MouseButton.LeftButton
-    section, canvas, reading = window.dock.outlines, window.canvas, window.controller.reading
-    store = window.controller.workspace.library.outlines
+    section, canvas, reading = window.dock.outlines, window.canvas, window.reading
+    store = window.models.library.library.outlines
     window.dock.show_page(window.dock.path)
     window.click(section.panel.draw)
     for _ in range(2):  # too small a shape, which napari drops
@@ -244,7 +244,7 @@ def test_an_outline_is_drawn_selected_and_deleted_with_the_mouse(scripted_window
     assert store.of(reading.slide.id)[0].polygon.bounds == pytest.approx(
         (100, 200, 400, 600), abs=2
     )
-    assert window.viewer.layers.selection.active == window.controller.stage.layer
+    assert window.viewer.layers.selection.active == window.models.slide.layer
     assert len(reading.views) == 1
 
     window.click(section.panel.select)

@@ -15,8 +15,8 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 from napari_shir.library import Library
 from napari_shir.paths import DwellRule
 from napari_shir.viewer import job
-from napari_shir.viewer.overlays import NUMBERS, TRAIL, Overlays
-from napari_shir.viewer.widgets.overlay_panel import OverlayPanel
+from napari_shir.viewer.canvas.overlays import NUMBERS, TRAIL, Overlays
+from napari_shir.viewer.panels.matches.overlay import OverlayPanel
 from random_reader import RandomReader, Stamping
 
 FIRST, LAST = map(int, os.environ.get("SHIR_TEST_SEEDS", "0-1").split("-"))
@@ -42,7 +42,7 @@ def open_reader(open_window, untrained_library, recommender, cohort, tmp_path, m
         window = open_window(untrained_library, recommenders[untrained_library], (1100, 800))
         window.wait_until(lambda: window.dock.cases.worklist.rows)
         window.qtbot.keyClick(window.canvas, Qt.Key.Key_PageDown)
-        window.wait_until(lambda: window.controller.advice and not window.controller.busy)
+        window.wait_until(lambda: window.answer and not window.models.loop.is_busy)
         files = [cohort.unseen, cohort.table.with_name("C5.tiff")]
         return RandomReader(window, recommenders, files, seed)
 
@@ -64,12 +64,12 @@ def test_slide_path_and_answer_belong_together_after_every_action(open_reader, q
 
 def turn_the_page(reader):
     """With nothing recorded, so that the next case has no answer of its own."""
-    window, earlier = reader.window, reader.controller.reading
-    reader.controller.recorder.rule = DwellRule(min_magnification=1000)
+    window, earlier = reader.window, reader.models.reading.reading
+    reader.models.recorder.rule = DwellRule(min_magnification=1000)
     window.qtbot.keyClick(window.canvas, Qt.Key.Key_PageDown)
-    window.wait_until(lambda: not reader.controller.is_opening)
+    window.wait_until(lambda: not reader.models.slide.is_opening)
     reader.settle()
-    assert reader.controller.reading not in (None, earlier)
+    assert reader.models.reading.reading not in (None, earlier)
     reader.tick()
 
 
@@ -94,8 +94,8 @@ def test_a_diagnosis_cannot_reach_a_slide_that_was_still_opening(open_reader):
 
 def test_an_empty_path_can_be_drawn_in_3d(open_reader):
     reader = open_reader()
-    reader.controller.set_recording(False)
-    reader.controller.undo()
+    reader.models.reading.is_paused = True
+    reader.models.reading.undo()
     reader.settle()
     for dimensions in (3, 2):
         reader.window.viewer.dims.ndisplay = dimensions
@@ -109,21 +109,21 @@ def test_a_fault_leaves_no_answer_of_the_last_case(open_reader, qtbot, monkeypat
         raise ZeroDivisionError
 
     reader = open_reader()
-    controller, dock = reader.controller, reader.dock
+    models, dock = reader.models, reader.dock
     reader.write_notes()
-    controller.visit(controller.advice.result.matches[0])
-    dock.text.open_report(controller.visiting.case_id)
-    reader.window.wait_until(lambda: dock.text.reports.windows and not controller.busy)
+    models.open_match.open(models.recommendations.answer.result.matches[0])
+    dock.text.open_report(models.open_match.match.case_id)
+    reader.window.wait_until(lambda: dock.text.reports.windows and not models.loop.is_busy)
     with qtbot.captureExceptions() as raised, monkeypatch.context() as patch:
         if fault == "painter":
             patch.setattr(Overlays, "show_heatmap", fail)
         elif fault == "slot":
-            controller.workspace.guide.map_changed.connect(fail)
-            controller.workspace.adviser.advised.connect(fail)
+            models.evidence.map_changed.connect(fail)
+            models.recommendations.advised.connect(fail)
         else:
             patch.setattr(OverlayPanel, "show_advice", fail)
         turn_the_page(reader)
-        reader.window.wait_until(lambda: not controller.busy)
+        reader.window.wait_until(lambda: not models.loop.is_busy)
         reader.check(is_settled=True)
         assert (dock.text.reports.windows, dock.beside.panel.isVisible()) == ({}, False)
         dock.shut_down()

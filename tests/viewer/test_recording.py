@@ -1,5 +1,6 @@
 """From the camera to a saved path."""
 
+from napari_shir.viewer.hint import hint
 from PIL import Image
 
 from cohorts import CARCINOMA, NORMAL
@@ -7,7 +8,6 @@ from napari_shir.library import Library
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import Origin
 from napari_shir.slides import Rect
-from napari_shir.viewer.hint import hint
 
 
 def recorded(library):
@@ -16,7 +16,7 @@ def recorded(library):
 
 def finish(desk, conclusion):
     outcomes = []
-    desk.controller.finish(conclusion, outcomes.append)
+    desk.models.reading.finish(conclusion, outcomes.append)
     desk.settle()
     (error,) = outcomes
     return error
@@ -53,20 +53,20 @@ def test_no_view_is_made_while_a_button_is_down(desk):
 def test_low_power_makes_no_view_and_says_so(desk):
     desk.rest_on(448, 448, zoom=0.2)
     assert desk.views == []
-    assert "zoom in" in hint(desk.controller)
+    assert "zoom in" in hint(desk.models)
 
 
 def test_3d_display_pauses_recording(desk):
     desk.viewer.dims.ndisplay = 3
     desk.rest_on(300, 250)
     assert desk.views == []
-    assert "3D" in hint(desk.controller)
+    assert "3D" in hint(desk.models)
 
 
 def test_pause_stops_recording_until_it_is_resumed(desk):
-    desk.controller.set_recording(False)
+    desk.models.reading.is_paused = True
     desk.rest_on(300, 250)
-    desk.controller.set_recording(True)
+    desk.models.reading.is_paused = False
     desk.rest_on(600, 650)
     assert [view.rect for view in desk.views] == [Rect(400, 500, 400, 300)]
 
@@ -74,27 +74,27 @@ def test_pause_stops_recording_until_it_is_resumed(desk):
 def test_an_undone_view_is_unsaved_and_does_not_come_back(desk):
     desk.rest_on(300, 250)
     desk.rest_on(600, 650)
-    desk.controller.undo()
+    desk.models.reading.undo()
     desk.rest(5)
     desk.settle()
     assert [view.x for view in recorded(desk.library)[0].views] == [100]
-    assert len(desk.controller.advice.views) == 1
+    assert len(desk.answer.views) == 1
 
 
 def test_undoing_the_only_view_leaves_no_path_and_no_advice(desk):
     desk.rest_on(300, 250)
-    desk.controller.undo()
+    desk.models.reading.undo()
     desk.settle()
     assert recorded(desk.library) == []
-    assert desk.controller.advice is None
+    assert desk.answer is None
 
 
 def test_going_back_to_a_view_shows_it_and_records_nothing(desk):
     desk.rest_on(300, 250)
     desk.rest_on(600, 650, zoom=4)
-    desk.controller.go_to(desk.views[0])
+    desk.models.reading.go_to(desk.views[0])
     desk.rest(5)
-    assert desk.controller.stage.view(desk.controller.reading.slide).rect == desk.views[0].rect
+    assert desk.models.camera.view(desk.reading.slide).rect == desk.views[0].rect
     assert len(desk.views) == 2
 
 
@@ -104,16 +104,16 @@ def test_views_are_saved_while_the_model_does_not_answer(desk):
         desk.look_at(x, y)
         desk.rest()
     desk.wait_until(lambda: [len(path.views) for path in recorded(desk.library)] == [2])
-    assert desk.controller.advice is None
+    assert desk.answer is None
     desk.recommender.may_answer.set()
     desk.settle()
-    assert desk.controller.advice.views == tuple(desk.views)
+    assert desk.answer.views == tuple(desk.views)
 
 
 def test_an_unfinished_reading_goes_on_when_its_slide_is_opened_again(desk, open_desk, cohort):
     desk.look_at(300, 250)
     desk.rest()
-    desk.controller.close()
+    desk.close()
     later = open_desk(desk.library, desk.recommender)
     later.open(cohort.unseen)
     later.rest_on(600, 650)
@@ -123,7 +123,7 @@ def test_an_unfinished_reading_goes_on_when_its_slide_is_opened_again(desk, open
 def test_another_slide_starts_another_reading(desk, cohort):
     desk.rest_on(300, 250)
     desk.open(cohort.table.parent / "N0.tiff")
-    assert (desk.views, desk.controller.advice) == ([], None)
+    assert (desk.views, desk.answer) == ([], None)
     desk.rest_on(224, 224)
     assert [path.case_id for path in recorded(desk.library)] == [None, "N0"]
 
@@ -132,16 +132,16 @@ def test_closing_the_slide_ends_the_reading(desk):
     desk.rest_on(300, 250)
     desk.viewer.layers.remove("unseen.tiff")
     desk.settle()
-    assert (desk.controller.reading, desk.controller.advice) == (None, None)
-    assert "Open a slide" in hint(desk.controller)
+    assert (desk.reading, desk.answer) == (None, None)
+    assert "Open a slide" in hint(desk.models)
 
 
 def test_a_slide_with_no_scale_is_recorded_once_it_is_given_one(desk, tmp_path):
     Image.new("RGB", (2000, 2000), "purple").save(tmp_path / "field.png")
     desk.open(tmp_path / "field.png")
-    assert desk.controller.needs_scale
-    assert desk.controller.reading is None
-    desk.controller.set_scale(0.5)
+    assert desk.models.reading.needs_scale
+    assert desk.reading is None
+    desk.models.reading.start(0.5)
     desk.settle()
     desk.rest_on(300.25, 250.25)
     assert (desk.views[0].rect, desk.views[0].magnification) == (Rect(200, 200, 800, 600), 20)
@@ -150,17 +150,17 @@ def test_a_slide_with_no_scale_is_recorded_once_it_is_given_one(desk, tmp_path):
 def test_a_file_that_is_no_slide_is_reported_and_the_reading_goes_on(desk, tmp_path):
     (tmp_path / "notes.svs").write_text("not a slide")
     desk.open(tmp_path / "notes.svs")
-    assert desk.controller.notice.is_error
-    assert "notes.svs" in desk.controller.notice.text
+    assert desk.notice.error
+    assert "notes.svs" in desk.notice.text
     desk.rest_on(300, 250)
     assert len(desk.views) == 1
 
 
 def test_a_folder_that_is_no_library_is_refused(desk, tmp_path):
-    desk.controller.open_library(tmp_path / "empty")
+    desk.models.library.open(tmp_path / "empty")
     desk.settle()
-    assert "not a library" in desk.controller.notice.text
-    assert desk.controller.workspace.library is desk.library
+    assert "not a library" in desk.notice.text
+    assert desk.models.library.library is desk.library
     assert not Library.exists(tmp_path / "empty")
 
 
@@ -177,7 +177,7 @@ def test_finishing_can_add_the_slide_as_a_case_and_stops_recording(desk):
     desk.rest_on(300, 250)
     assert finish(desk, Conclusion((CARCINOMA,), new_case=NewCase("new"))) is None
     desk.rest_on(600, 650)
-    assert desk.library.case("new").slide_ids == (desk.controller.reading.slide.id,)
+    assert desk.library.case("new").slide_ids == (desk.reading.slide.id,)
     assert [len(path.views) for path in recorded(desk.library)] == [1]
 
 

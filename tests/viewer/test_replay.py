@@ -1,4 +1,4 @@
-"""The replay window, on a controller with no napari window."""
+"""The replay window, on a models with no napari window."""
 
 import numpy as np
 import pytest
@@ -11,24 +11,24 @@ from napari_shir.library.erasure.removal import remove_path
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark
 from napari_shir.slides import Rect
-from napari_shir.viewer.compare.replay import ReplaySection
+from napari_shir.viewer.panels.compare.replay import ReplaySection
 
 
 @pytest.fixture
 def replay(display, qtbot, desk):
     qtbot.addWidget(dock := QWidget())
     dock.clock_s = 0.0
-    yield (section := ReplaySection(desk.controller, dock))
+    yield (section := ReplaySection(desk.models, dock))
     section.close_windows()
 
 
 def read(desk, reader, places, diagnosis=None, blinded=False):
-    desk.controller.set_reader(reader, blinded)
+    desk.models.reading.set_reader(reader, blinded)
     desk.settle()
     for place in places:
         desk.rest_on(*place, zoom=4)
     if diagnosis:
-        desk.controller.finish(Conclusion((diagnosis,)), lambda error: None)
+        desk.models.reading.finish(Conclusion((diagnosis,)), lambda error: None)
         desk.settle()
 
 
@@ -40,9 +40,9 @@ def opened(desk, replay, path_id=None):
 
 def test_the_open_reading_is_played_with_its_marks_and_stays_as_it_was(desk, replay, recommender):
     read(desk, "reader-1", [(200, 200), (600, 600)])
-    desk.controller.mark_views({desk.views[1]: Mark(True, CARCINOMA, "<b>budding</b>")})
+    desk.models.reading.mark_views({desk.views[1]: Mark(True, CARCINOMA, "<b>budding</b>")})
     desk.settle()
-    before, recommender.asked = (list(desk.views), desk.controller.on_screen), []
+    before, recommender.asked = (list(desk.views), desk.models.camera.view), []
 
     player = opened(desk, replay).player
     assert [count for count, *_ in recommender.asked] == [1, 2]
@@ -58,7 +58,7 @@ def test_the_open_reading_is_played_with_its_marks_and_stays_as_it_was(desk, rep
     assert player.view.full_text.startswith(f"★ View 2 of 2 · {CARCINOMA}")
     assert player.note.full_text == "<b>budding</b>"
     desk.rest(5)
-    assert (desk.views, desk.controller.on_screen) == before
+    assert (desk.views, desk.models.camera.view) == before
 
 
 def test_the_pane_draws_the_slides_own_pixels_and_each_number_at_its_view(desk, replay):
@@ -68,11 +68,11 @@ def test_the_pane_draws_the_slides_own_pixels_and_each_number_at_its_view(desk, 
     player.next.click()
     pane.grab()
     pane.fit(Rect(20, 30, *pane.size_px))  # one pixel to a pixel
-    desk.wait_until(lambda: pane.grab() and not desk.controller.busy)
+    desk.wait_until(lambda: pane.grab() and not desk.models.loop.is_busy)
 
     image = pane.grab().toImage().scaled(pane.size()).convertToFormat(QImage.Format.Format_RGBX8888)
     drawn = np.array(image.bits().asarray(image.sizeInBytes())).reshape(pane.height(), -1, 4)
-    slide = desk.controller.reading.slide.open()
+    slide = desk.reading.slide.open()
     assert np.array_equal(drawn[300:400, 300:400, :3], slide.read_level(0, 320, 330, 100, 100))
     view = desk.views[0]
     assert image.pixelColor(view.x - 20 - 6, view.y - 30).name() == "#0b3c5d"
@@ -92,7 +92,7 @@ def test_two_readers_are_compared_and_a_removed_path_leaves_the_screen(desk, rep
     assert CARCINOMA in page.second.facts.text() and "other saw 50%" in page.second.facts.text()
 
     remove_path(desk.library, window.first.currentData())
-    desk.controller.refresh()
+    desk.models.library.refresh()
     desk.settle()
     assert not window.isVisible()
 
@@ -108,10 +108,10 @@ def test_a_blinded_reader_replays_only_the_case_just_finished(desk, replay):
 
     read(desk, "trainee", [], NORMAL, blinded=True)
     assert opened(desk, replay, other.id) is None
-    assert "just finished" in desk.controller.notice.text
+    assert "just finished" in desk.notice.text
     assert [path.reader for path in opened(desk, replay).paths] == ["trainee"]
     assert not window.player.matches.isVisible()
-    desk.controller.open_listed(other.views[0].slide_id)
+    desk.models.slide.open_listed(other.views[0].slide_id)
     desk.settle()
     replay.show_state()
     assert not window.isVisible()

@@ -3,14 +3,14 @@
 from types import SimpleNamespace
 
 import pytest
+from napari_shir.viewer.text_section import TextSection
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QWidget
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.api import Match
-from napari_shir.viewer.text_section import TextSection
-from napari_shir.viewer.widgets.cards import CardList
-from napari_shir.viewer.widgets.finish_dialog import FinishDialog
+from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.matches.cards import CardList
 
 pytestmark = pytest.mark.usefixtures("display")
 
@@ -36,8 +36,8 @@ class Host(QWidget):
 def section(qtbot, open_desk, untrained_library, recommender, cohort):
     desk = open_desk(untrained_library, recommender)
     qtbot.addWidget(host := Host())
-    section = TextSection(desk.controller, host)
-    desk.controller.use_library(untrained_library, recommender)
+    section = TextSection(desk.models, host)
+    desk.models.library.use(untrained_library, recommender)
     desk.open(cohort.table.parent / "N0.tiff")
     section.desk, section.host = desk, host
     yield section
@@ -53,7 +53,7 @@ def test_typing_reaches_neither_napari_nor_the_next_patient(qtbot, section, coho
     settle(section)
     assert section.isHidden()
     section.open_notes.trigger()
-    box, inquiry = section.notes.box, section.desk.controller.workspace.inquiry
+    box, inquiry = section.notes.box, section.desk.models.query
     qtbot.keyClicks(box, "h 2")
     qtbot.keyClick(box, Qt.Key.Key_G, CONTROL)
     assert (inquiry.text, section.host.keys) == ("h 2", [])
@@ -70,10 +70,10 @@ def test_the_slider_shows_only_with_both_sides(section):
     section.notes.slider.setValue(70)
     settle(section)
     assert not section.notes.balance.isHidden()
-    assert section.desk.controller.advice.options.text_weight == 0.7
+    assert section.desk.answer.options.text_weight == 0.7
     section.notes.auto.click()
     settle(section)
-    assert section.desk.controller.advice.options.text_weight is None
+    assert section.desk.answer.options.text_weight is None
 
 
 def test_a_filter_stays_in_sight_until_it_is_cleared(qtbot, section):
@@ -129,7 +129,7 @@ def test_the_card_of_a_case_with_no_slide_opens_its_report(qtbot):
 
 
 def test_finishing_keeps_the_notes_only_when_asked(qtbot, desk):
-    qtbot.addWidget(dialog := FinishDialog(desk.controller.reading, None, "Crowded glands."))
+    qtbot.addWidget(dialog := FinishDialog(desk.reading, None, "Crowded glands."))
     reports = []
     dialog.submitted.connect(lambda conclusion: reports.append(conclusion.report))
     dialog.diagnosis.typed.setText(CARCINOMA)

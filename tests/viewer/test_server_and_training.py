@@ -32,18 +32,18 @@ def test_a_server_is_shared_comes_back_after_a_crash_and_ends_with_its_last_view
     (crashed,) = children("serve", untrained_library)
 
     crashed.kill()
-    second.wait_until(lambda: second.controller.workspace.adviser.status is None, step_s=0.1)
+    second.wait_until(lambda: second.models.recommendations.status is None, step_s=0.1)
     first.rest_on(600, 650)
-    assert len(first.controller.advice.views) == 2
+    assert len(first.answer.views) == 2
     paths = [p for p in untrained_library.paths.all() if p.origin is Origin.RECORDED]
     assert [len(path.views) for path in paths] == [2, 1]
 
-    first.controller.close()
+    first.close()
     second.rest_on(100, 100, zoom=4)
-    assert len(second.controller.advice.views) == 2
-    assert not {"C0", "C1"} & {m.case_id for m in second.controller.advice.result.matches}
+    assert len(second.answer.views) == 2
+    assert not {"C0", "C1"} & {m.case_id for m in second.answer.result.matches}
 
-    second.controller.close()
+    second.close()
     second.wait_until(lambda: not children("serve", untrained_library))
     assert not ServerDiscovery(untrained_library.root).has_server()
 
@@ -63,34 +63,36 @@ def test_after_training_the_new_model_answers_and_knows_the_new_case(
     desk = open_desk(untrained_library)
     desk.open(cohort.unseen)
     desk.rest_on(448, 448)
-    assert not desk.controller.advice.result.trained
-    desk.controller.finish(Conclusion((CARCINOMA,), new_case=NewCase("new")), lambda error: None)
+    assert not desk.answer.result.trained
+    desk.models.reading.finish(
+        Conclusion((CARCINOMA,), new_case=NewCase("new")), lambda error: None
+    )
     desk.settle()
     desk.open(cohort.table.parent / "C5.tiff")
     desk.rest_on(224, 224)
 
-    chores, reports = desk.controller.workspace.chores, []
+    chores, reports = desk.models.jobs, []
     chores.trained.connect(lambda report: reports.append(report))
     chores.train("--recipe", "quick")
     desk.wait_until(lambda: not chores.training)
     assert [(report.cases, report.activated) for report in reports] == [(13, True)]
-    desk.wait_until(lambda: (a := desk.controller.advice) and a.result.trained, step_s=0.1)
-    assert len(desk.controller.advice.views) == 1
+    desk.wait_until(lambda: (a := desk.answer) and a.result.trained, step_s=0.1)
+    assert len(desk.answer.views) == 1
 
 
 def test_cancelled_training_ends_its_process_and_leaves_no_model(desk):
-    desk.controller.workspace.chores.train()
+    desk.models.jobs.train()
     desk.wait_until(lambda: children("train", desk.library))
-    desk.controller.workspace.chores.cancel()
-    desk.wait_until(lambda: desk.controller.workspace.chores.training is None)
-    assert desk.controller.notice.text == "Training was cancelled."
+    desk.models.jobs.cancel()
+    desk.wait_until(lambda: desk.models.jobs.training is None)
+    assert desk.notice.text == "Training was cancelled."
     assert children("train", desk.library) == []
     assert desk.library.state().active_model is None
 
 
 def test_training_that_fails_says_why(open_desk, recommender, tmp_path):
     desk = open_desk(Library(tmp_path / "empty"), recommender)
-    desk.controller.workspace.chores.train()
-    desk.wait_until(lambda: desk.controller.notice)
-    assert desk.controller.notice.is_error
-    assert "diagnos" in desk.controller.notice.text
+    desk.models.jobs.train()
+    desk.wait_until(lambda: desk.notice)
+    assert desk.notice.error
+    assert "diagnos" in desk.notice.text

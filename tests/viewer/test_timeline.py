@@ -9,8 +9,8 @@ from cohorts import CARCINOMA
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import CameraSample, View
 from napari_shir.paths.journal import ShowingKind
-from napari_shir.viewer.compare.history import MOST_PREFIXES, History, standing
-from napari_shir.viewer.compare.timeline import LONGEST_PAUSE_S, Pace, Timeline
+from napari_shir.viewer.panels.compare.history import MOST_PREFIXES, History, standing
+from napari_shir.viewer.panels.compare.timeline import LONGEST_PAUSE_S, Pace, Timeline
 
 A, B, C = (View(1, x, 0, 100, 100, 10) for x in (0, 200, 400))
 HOUR_S = 3600
@@ -68,15 +68,15 @@ def test_without_a_log_every_view_is_played(seconds, pace, looking_s):
 
 
 def test_only_what_was_shown_before_the_diagnosis_is_replayed(desk, recommender):
-    controller, result = desk.controller, recommender.recommend()
+    models, result = desk.models, recommender.recommend()
     desk.rest_on(200, 200, zoom=4)
     desk.rest_on(600, 600, zoom=4)
-    controller.note_showing(ShowingKind.MATCHES, result.matches, result.differential)
+    models.recommendations.log_shown(ShowingKind.MATCHES, result.matches, result.differential)
     desk.rest_on(200, 700, zoom=4)
-    controller.finish(Conclusion((CARCINOMA,)), lambda error: None)
+    models.reading.finish(Conclusion((CARCINOMA,)), lambda error: None)
     desk.settle()
-    controller.note_showing(ShowingKind.MATCHES, result.matches[:1])
-    controller.reading.save_journal()
+    models.recommendations.log_shown(ShowingKind.MATCHES, result.matches[:1])
+    models.reading.reading.save_journal()
     desk.settle()
 
     path = desk.library.paths.all()[-1]

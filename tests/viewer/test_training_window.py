@@ -13,8 +13,8 @@ from napari_shir.library.models.store import ModelSummary, StoredModel, keep_mod
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import View
 from napari_shir.viewer import job
-from napari_shir.viewer.training.coach import Stock, nudge
-from napari_shir.viewer.training.section import TrainingSection
+from napari_shir.viewer.panels.training.coach import Stock, nudge
+from napari_shir.viewer.panels.training.section import TrainingSection
 
 REPORT = TrainReport(
     activated=False,
@@ -56,7 +56,7 @@ def section(qtbot, display, open_desk, untrained_library, recommender):
 
     qtbot.addWidget(dock := QWidget())
     desk = open_desk(untrained_library, recommender)
-    section = TrainingSection(desk.controller, dock)
+    section = TrainingSection(desk.models, dock)
 
     def wait_until(condition):
         desk.wait_until(lambda: section.show_state() or condition(), step_s=0.1)
@@ -103,24 +103,24 @@ def test_dismissed_nudge_returns_with_as_much_again():
 
 
 def test_nudge_follows_the_archive_and_hides_with_the_window_when_blinded(section):
-    library, controller = section.desk.library, section.desk.controller
+    library, models = section.desk.library, section.desk.models
     keep_model(library, "old", lambda folder: (folder / "old").mkdir(), summary(12))
     for slide in library.slides()[:10]:
         path_id = library.paths.record(None, [View(slide.id, 0, 0, 99, 99)], "reader-1")
         library.paths.finish(path_id, Conclusion())
-    controller.refresh()
+    models.library.refresh()
     section.wait_until(lambda: not section.nudge.isHidden())
     assert section.nudge.message.text() == "10 new readings to learn."
     section.accept.click()
-    controller.set_reader("trainee", blinded=True)
+    models.reading.set_reader("trainee", blinded=True)
     section.show_state()
     assert section.nudge.isHidden()
     assert not section.window.isVisible()
-    controller.set_reader("trainee", blinded=False)
+    models.reading.set_reader("trainee", blinded=False)
     section.wait_until(lambda: not section.nudge.isHidden())
     section.dismiss.click()
-    controller.refresh()
-    section.wait_until(lambda: not controller.busy)
+    models.library.refresh()
+    section.wait_until(lambda: not models.loop.is_busy)
     assert section.nudge.isHidden()
 
 
@@ -142,7 +142,7 @@ def test_run_goes_on_when_the_window_is_closed_and_the_dock_tells_its_end(
     section.show_state()
     (tmp_path / "end").touch()
     section.wait_until(lambda: section.coach.report)
-    assert "held back" in section.desk.controller.notice.text
+    assert "held back" in section.desk.notice.text
     section.open()
     assert "It ranks worse." in page.outcome.message.text()
     assert page.standings.rows == [("New model", "4", "–", "0.50")]

@@ -15,8 +15,8 @@ from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import Mark, Origin, Outline
-from napari_shir.viewer.memory import Memory
-from napari_shir.viewer.outlines.tools import OutlineTools
+from napari_shir.viewer.panels.outlines.tools import OutlineTools
+from napari_shir.viewer.state.preferences import Preferences
 
 
 def recorded(library):
@@ -56,31 +56,31 @@ def next_run(open_desk, recommender):
 @pytest.mark.parametrize("fault", [unplugged, damaged])
 @pytest.mark.parametrize("ending", ["back in time", "closed", "killed after saving"])
 def test_every_kind_of_work_goes_in_once(case_desk, next_run, data_folder, tmp_path, fault, ending):
-    desk, controller, library = case_desk, case_desk.controller, case_desk.library
-    outlines, ended = OutlineTools(controller), []
-    controller.read_again()
+    desk, models, library = case_desk, case_desk.models, case_desk.library
+    outlines, ended = OutlineTools(models), []
+    models.reading.read_again()
     desk.settle()
     desk.rest_on(100, 100, zoom=6)
-    outline, reading = Outline(box(10, 10, 90.5, 90), NORMAL), controller.reading
+    outline, reading = Outline(box(10, 10, 90.5, 90), NORMAL), models.reading.reading
     with fault(library):
         desk.rest_on(300, 300, zoom=6)
-        controller.mark_views({desk.views[1]: Mark(True, CARCINOMA, "Here.")})
-        controller.judge(desk.recommender.matches[0], useful=True)
+        models.reading.mark_views({desk.views[1]: Mark(True, CARCINOMA, "Here.")})
+        models.reading.judge(desk.recommender.matches[0], useful=True)
         outlines.board.change([outline, mistake := Outline(box(0, 0, 5, 5))])
         outlines.board.change(removed=[mistake])
-        controller.workspace.reports.set_text("N0", "No perineural invasion.")
-        controller.workspace.reports.correct("N0", "pT", "T2")
-        controller.finish(Conclusion((CARCINOMA,), set_case_diagnosis=True), ended.append)
+        models.workspace.reports.set_text("N0", "No perineural invasion.")
+        models.workspace.reports.correct("N0", "pT", "T2")
+        models.reading.finish(Conclusion((CARCINOMA,), set_case_diagnosis=True), ended.append)
         desk.settle()
         assert (ended, reading.is_finished) == ([None], True)
-        assert "kept on this computer" in controller.unsaved_status
+        assert "kept on this computer" in models.saves.status
         on_disk = shutil.copytree(data_folder / "unsaved", tmp_path / "as a kill leaves it")
         if ending != "back in time":
-            controller.close()
+            models.close()
     if ending == "back in time":
-        desk.wait_until(lambda: not (controller.unsaved_status or controller.busy), step_s=1)
+        desk.wait_until(lambda: not (models.saves.status or models.loop.is_busy), step_s=1)
     else:
-        assert "now saved in untrained" in next_run(library).controller.saver.news
+        assert "now saved in untrained" in next_run(library).models.saves.news
     if ending == "killed after saving":
         shutil.copytree(on_disk, data_folder / "unsaved", dirs_exist_ok=True)
         next_run(library)
@@ -89,7 +89,7 @@ def test_every_kind_of_work_goes_in_once(case_desk, next_run, data_folder, tmp_p
     assert (list(path.views), path.marks) == (reading.views, reading.marks)
     assert (len(path.views), len(path.marks)) == (2, 1)
     assert path.diagnosis == library.case("N0").labels == (CARCINOMA,)
-    assert library.journal.of(path.id) == reading.logbook.journal()
+    assert library.journal.of(path.id) == reading.journal.contents()
     assert library.outlines.of(reading.slide.id) == [outline]
     assert library.reports.text("N0") == "No perineural invasion."
     assert library.reports.corrections()["N0"] == {"pT": "T2"}
@@ -104,10 +104,10 @@ def test_a_busy_catalogue_holds_up_neither_the_copy_nor_closing(desk, next_run, 
         desk.rest()
         desk.wait_until(lambda: kept(data_folder))
         views, ended = list(desk.views), []
-        desk.controller.finish(Conclusion((NORMAL,)), ended.append)
+        desk.models.reading.finish(Conclusion((NORMAL,)), ended.append)
         desk.wait_until(lambda: ended, step_s=0.1)
-        desk.controller.close()
-        assert desk.controller.saver.lane.busy  # it still waits for the catalogue
+        desk.close()
+        assert desk.models.saves.lane.busy  # it still waits for the catalogue
     later = next_run(desk.library)
     later.wait_until(lambda: not kept(data_folder), step_s=1)
     (path,) = recorded(desk.library)
@@ -121,10 +121,10 @@ def test_work_waits_for_as_long_as_the_library_is_read_only(next_run, untrained_
         with read_only(untrained_library.root):
             desk.rest_on(200, 200)
             views = desk.views
-            desk.controller.close()
+            desk.close()
             later = next_run(untrained_library)
-            later.wait_until(lambda: later.controller.unsaved_status, step_s=1)
-        later.wait_until(lambda: later.controller.saver.news, step_s=1)
+            later.wait_until(lambda: later.models.saves.status, step_s=1)
+        later.wait_until(lambda: later.models.saves.news, step_s=1)
         return views
 
     views = as_a_user(read)
@@ -137,16 +137,16 @@ def test_kept_work_is_private_and_waits_for_its_own_library(desk, next_run, data
     moved = desk.library.root.rename(tmp_path / "moved")
     desk.rest_on(200, 200)
     views = desk.views
-    desk.controller.close()
+    desk.close()
     (file,) = kept(data_folder)
     assert [stat.S_IMODE(x.stat().st_mode) for x in (file.parent, file)] == [0o700, 0o600]
     assert json.loads(file.read_bytes())["version"] == 1
 
     later = next_run(copy)
-    later.wait_until(lambda: later.controller.unsaved_status, step_s=1)
-    later.controller.close()
+    later.wait_until(lambda: later.models.saves.status, step_s=1)
+    later.close()
     stranger = Library(desk.library.root)
-    next_run(stranger).controller.close()
+    next_run(stranger).models.close()
     assert (recorded(copy), kept(data_folder)) == ([], [file])
     shutil.rmtree(stranger.root)
     assert [list(path.views) for path in recorded(next_run(Library(moved)).library)] == [views]
@@ -157,45 +157,45 @@ def test_a_reading_goes_on_when_its_library_returns_after_the_start(
 ):
     monkeypatch.setattr("napari_shir.viewer.workspace.ManagedServer", lambda root: recommender)
     recommender.close = lambda: None
-    desk = open_desk(untrained_library, recommender, memory := Memory())
+    desk = open_desk(untrained_library, recommender, memory := Preferences())
     desk.open(cohort.unseen)
     with unplugged(untrained_library):
         desk.rest_on(200, 200)
         views = desk.views
-        desk.controller.close()
-        desk.controller = controller = type(desk.controller)(type(desk.viewer)(), memory)
-        controller.resume()
-        desk.wait_until(lambda: controller.unsaved_status, step_s=1)
-    desk.wait_until(lambda: controller.reading, step_s=1)
-    assert (controller.reading.views, controller.unsaved_status) == (views, None)
+        desk.close()
+        desk.models = models = type(desk.models)(type(desk.viewer)(), memory)
+        models.library.resume()
+        desk.wait_until(lambda: models.saves.status, step_s=1)
+    desk.wait_until(lambda: models.reading.reading, step_s=1)
+    assert (models.reading.reading.views, models.saves.status) == (views, None)
 
 
 def test_a_slide_that_was_opened_in_an_outage_is_recorded_after_it(desk, cohort):
     with unplugged(desk.library):
         desk.open(cohort.table.with_name("N0.tiff"))
-        assert desk.controller.reading is None
-    desk.wait_until(lambda: desk.controller.reading, step_s=1)
-    assert desk.controller.reading.slide.case_id == "N0"
+        assert desk.reading is None
+    desk.wait_until(lambda: desk.reading, step_s=1)
+    assert desk.reading.slide.case_id == "N0"
 
 
 @pytest.mark.parametrize("is_closed", [False, True])
 def test_a_late_refusal_still_saves_the_diagnosis(desk, next_run, is_closed):
     desk.rest_on(200, 200)
     with unplugged(desk.library):
-        desk.controller.finish(Conclusion((CARCINOMA,), new_case=NewCase("N0")), lambda _: None)
+        desk.models.reading.finish(Conclusion((CARCINOMA,), new_case=NewCase("N0")), lambda _: None)
         desk.settle()
         if is_closed:
-            desk.controller.close()
+            desk.close()
     desk = next_run(desk.library) if is_closed else desk
-    desk.wait_until(lambda: (x := desk.controller.notice) and "case N0" in x.text, step_s=1)
+    desk.wait_until(lambda: (x := desk.notice) and "case N0" in x.text, step_s=1)
     assert [(p.diagnosis, p.case_id) for p in recorded(desk.library)] == [((CARCINOMA,), None)]
 
 
 def test_work_on_a_removed_case_leaves_no_trace(case_desk, next_run, data_folder):
     with unplugged(case_desk.library):
         case_desk.rest_on(100, 100, zoom=6)
-        case_desk.controller.workspace.inquiry.write("Aged 70.")
-        case_desk.controller.close()
+        case_desk.models.query.write("Aged 70.")
+        case_desk.close()
     remove_case(case_desk.library, "N0")
     next_run(case_desk.library).settle()
     assert (recorded(case_desk.library), list(data_folder.rglob("*.json"))) == ([], [])
@@ -204,10 +204,10 @@ def test_work_on_a_removed_case_leaves_no_trace(case_desk, next_run, data_folder
 def test_notes_come_back_with_their_case_until_they_are_cleared(
     case_desk, next_run, data_folder, cohort
 ):
-    case_desk.controller.workspace.inquiry.write("Aged 70.")
+    case_desk.models.query.write("Aged 70.")
     case_desk.settle()  # and then napari is killed
     desk = next_run(case_desk.library)
-    inquiry, texts = desk.controller.workspace.inquiry, []
+    inquiry, texts = desk.models.query, []
     for name in ("N1", "N0"):
         desk.open(cohort.table.with_name(f"{name}.tiff"))
         texts.append(inquiry.text)
@@ -218,11 +218,11 @@ def test_notes_come_back_with_their_case_until_they_are_cleared(
 
 
 def test_notes_never_reach_another_patient_under_the_same_id(case_desk, next_run, cohort, tmp_path):
-    case_desk.controller.workspace.inquiry.write("Aged 70.")
-    case_desk.controller.close()
+    case_desk.models.query.write("Aged 70.")
+    case_desk.close()
     remove_case(case_desk.library, "N0")
     (table := tmp_path / "cases.csv").write_text(f"case_id,slide,label\nN0,{cohort.unseen},Polyp")
     import_cases(case_desk.library.root, CaseSource(table))
     (desk := next_run(case_desk.library)).open(cohort.unseen)
-    assert desk.controller.reading.case.case_id == "N0"
-    assert desk.controller.workspace.inquiry.text == ""
+    assert desk.reading.case.case_id == "N0"
+    assert desk.models.query.text == ""

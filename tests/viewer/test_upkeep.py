@@ -9,14 +9,14 @@ def section(qtbot, display, open_desk, recommender, tmp_path):
     from PIL import Image
     from qtpy.QtWidgets import QWidget
 
-    from napari_shir.viewer.upkeep.section import UpkeepSection
+    from napari_shir.viewer.panels.upkeep.section import UpkeepSection
 
     (tmp_path / "slides").mkdir()
     Image.new("RGB", (64, 64), "purple").save(tmp_path / "slides" / "a.png")
     import_cases(tmp_path / "archive", CaseSource(tmp_path / "slides", 1))
     desk = open_desk(Library(tmp_path / "archive"), recommender)
     qtbot.addWidget(dock := QWidget())
-    section = UpkeepSection(desk.controller, dock)
+    section = UpkeepSection(desk.models, dock)
     section.desk = desk
     yield section
     section.close_windows()
@@ -49,5 +49,5 @@ def test_a_backup_goes_on_when_its_window_is_closed(section, tmp_path, monkeypat
     section.window.dismiss.click()
     outcome(section)
     (backup,) = tmp_path.glob("archive-backup-*")
-    assert str(backup) in section.desk.controller.notice.text
+    assert str(backup) in section.desk.notice.text
     assert Library(backup).cases() == section.desk.library.cases()

@@ -5,7 +5,7 @@ from qtpy.QtCore import Qt
 from cohorts import CARCINOMA, shir
 from napari_shir.library import Library
 from napari_shir.paths import Mark
-from napari_shir.viewer.widgets.finish_dialog import FinishDialog
+from napari_shir.viewer.panels.finish import FinishDialog
 from readings import places, readings
 from windows import LEFT
 
@@ -39,7 +39,7 @@ def read_case(window, case_id, diagnosis):
     qtbot.keyClicks(dock.cases.page.search, case_id)
     window.wait_until(lambda: dock.cases.page.table.model().rowCount() == 1)
     window.click(dock.cases.page.open)
-    window.wait_until(lambda: (r := window.controller.reading) and r.slide.case_id == case_id)
+    window.wait_until(lambda: (r := window.reading) and r.slide.case_id == case_id)
     window.wait_for_views(1)
     qtbot.keyClick(window.canvas, Qt.Key.Key_5)
     window.wait_for_views(2)
@@ -49,7 +49,7 @@ def read_case(window, case_id, diagnosis):
     window.click(dock.path.star)
     window.click(dock.record_bar.finish)
     dialog = dock.findChild(FinishDialog)
-    click_row(window, dialog.diagnosis.list, window.controller.reading.labels.index(diagnosis))
+    click_row(window, dialog.diagnosis.list, window.reading.labels.index(diagnosis))
     qtbot.keyClick(dialog.diagnosis.typed, Qt.Key.Key_Return)
     window.wait_until(lambda: "finished" in dock.record_bar.hint.full_text)
 

@@ -10,7 +10,7 @@ from cohorts import CARCINOMA
 from napari_shir.api.discovery import ServerDiscovery
 from napari_shir.paths import Origin
 from napari_shir.slides import open_slide
-from napari_shir.viewer.overlays import EVIDENCE, HEATMAP
+from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP
 from windows import LEFT
 
 pytestmark = pytest.mark.usefixtures("display")
@@ -49,11 +49,11 @@ def misplacement_px(screen, view, slide_pixels):
 
 
 def test_browsing_records_the_views_seen_with_a_heatmap_and_matches(window, trained_library, slide):
-    dock, controller, opened = window.dock, window.controller, open_slide(slide)
+    dock, models, opened = window.dock, window.models, open_slide(slide)
     window.drop(slide)
     window.wait_for_views(1)  # these slides are small enough to be a view when seen whole
     assert window.viewer.canvas.overlays.scale_bar.visible
-    assert controller.reading.views[0].rect == opened.bounds
+    assert models.reading.reading.views[0].rect == opened.bounds
     window.click(dock.record_bar.undo)
 
     screens = []
@@ -62,14 +62,14 @@ def test_browsing_records_the_views_seen_with_a_heatmap_and_matches(window, trai
         move()
         window.wait_for_views(count)
         screens.append(window.bare_screen())
-    window.wait_until(lambda: controller.advice and not controller.busy)
+    window.wait_until(lambda: models.recommendations.answer and not models.loop.is_busy)
 
     (path,) = [path for path in trained_library.paths.all() if path.origin is Origin.RECORDED]
     pixels = opened.levels[0].compute()
     for view, screen in zip(path.views, screens, strict=True):
         assert misplacement_px(screen, view, pixels) <= 1
 
-    heatmap, result = window.viewer.layers[HEATMAP], controller.advice.result
+    heatmap, result = window.viewer.layers[HEATMAP], models.recommendations.answer.result
     for view in path.views:
         shares = (np.array(list(np.ndindex(5, 5))) + 0.5) / 5  # some of these places are glass
         places_um = ((view.y, view.x) + shares * (view.height, view.width)) * opened.mpp
@@ -90,7 +90,7 @@ def test_the_evidence_map_lines_up_and_a_region_is_drawn_with_the_mouse(
     scripted_window, recommender
 ):
     window, qtbot = scripted_window, scripted_window.qtbot
-    dock, canvas, controller = window.dock, window.canvas, window.controller
+    dock, canvas, models = window.dock, window.canvas, window.models
     recommender.levels[:] = 0
     recommender.levels[40:44, 44:48] = 255
     window.wait_until(lambda: dock.matches.overlay.choice.count() == 3)
@@ -129,7 +129,7 @@ def test_the_evidence_map_lines_up_and_a_region_is_drawn_with_the_mouse(
     dock.window().activateWindow()
     window.wait_until(lambda: dock.drawing.isVisible() and dock.window().isActiveWindow())
     qtbot.keyClick(canvas, Qt.Key.Key_Escape)
-    assert not controller.tools.drawing
+    assert not models.drawing.sketch
     window.drag(200, 100)
     window.wait_until(lambda: camera.center != before[0])
     assert canvas.cursor().shape() != Qt.CursorShape.CrossCursor
@@ -145,7 +145,7 @@ def test_a_slide_with_no_scale_follows_one_with_a_scale_without_a_warning(window
     window.wait_until(prompt.isVisible)
     window.qtbot.keyClicks(prompt.field, "0.5\r")
     window.wait_for_views(1)
-    assert window.controller.reading.slide.mpp == 0.5
+    assert window.reading.slide.mpp == 0.5
     assert [record.message for record in notification_manager.records[earlier:]] == []
 
 
@@ -158,8 +158,8 @@ def test_closing_the_dock_lets_go_of_the_server_and_another_goes_on(
     assert not ServerDiscovery(trained_library.root).has_viewers()
 
     _, window.dock = window.viewer.window.add_plugin_dock_widget("napari-shir", "Similar cases")
-    window.controller = window.dock.controller
-    window.controller.use_library(trained_library)
+    window.models = window.dock.models
+    window.models.library.use(trained_library)
     window.wait_for_views(1)
     window.zoom_in(3)
     window.wait_for_views(2)

@@ -20,19 +20,18 @@ _SPARE_S = 0.4
 
 
 def pause(seconds: float) -> None:
-    """The window goes on working meanwhile."""
+    """Let this much time pass, while the window goes on working."""
     loop = QEventLoop()
     QTimer.singleShot(round(1000 * seconds), loop.quit)
     loop.exec()
 
 
 def wait(dock: ShirDock, condition: Callable[[], object]) -> None:
-    """Raises whatever fault the dock shows meanwhile."""
-    controller, deadline = dock.controller, time.monotonic() + _TIMEOUT_S
+    """Let the window work until a condition holds. Raises any fault that the dock shows."""
+    models, deadline = dock.models, time.monotonic() + _TIMEOUT_S
     while not condition():
-        problem = controller.workspace and controller.workspace.adviser.problem
-        if controller.notice and controller.notice.is_error:
-            problem = controller.notice.text
+        notice = models.notices.current
+        problem = notice.text if notice and notice.error else models.recommendations.problem
         if problem or time.monotonic() > deadline:
             raise ShirError(problem or "The viewer did not answer in time.")
         pause(_POLL_S)
@@ -40,31 +39,32 @@ def wait(dock: ShirDock, condition: Callable[[], object]) -> None:
 
 def tour(dock: ShirDock, screenshot: Path) -> Recommendation:
     """Rest on the most stained tissue, step back, save the window's picture and close it."""
-    controller = dock.controller
+    models, clock = dock.models, dock.models.loop.clock
 
     def rest() -> None:
         """By the dock's clock, so that a slow machine records the same views."""
-        end_s = dock.clock_s + controller.recorder.rule.dwell_s + _SPARE_S
-        wait(dock, lambda: dock.clock_s > end_s)
+        end_s = clock() + models.recorder.rule.dwell_s + _SPARE_S
+        wait(dock, lambda: clock() > end_s)
 
     try:
-        wait(dock, lambda: controller.reading)
-        assert controller.reading
-        slide = controller.reading.slide
+        wait(dock, lambda: models.reading.reading)
+        assert models.reading.reading
+        slide = models.reading.reading.slide
         height_px, width_px = dock.viewer.canvas.size
         width_um = max(slide.width, slide.height) * slide.mpp / _VIEWS_ACROSS
         width_um = min(VIEW_WIDTH_UM, max(_MIN_VIEW_WIDTH_UM, width_um))
         views = covering_views(slide, width_um, width_um * height_px / width_px, 2 * _STOPS)
         for rect in views[:_STOPS]:
-            controller.stage.go_to(rect)
+            models.camera.go_to(rect)
             rest()
-        controller.show_whole_slide()
-        wait(dock, lambda: controller.advice and not controller.busy)
+        models.camera.show_whole_slide()
+        models.camera.mark_passive()
+        wait(dock, lambda: models.recommendations.answer and not models.loop.is_busy)
         rest()
-        assert controller.advice
+        assert models.recommendations.answer
         screenshot.parent.mkdir(parents=True, exist_ok=True)
         dock.viewer.screenshot(str(screenshot), canvas_only=False, flash=False)
-        return controller.advice.result
+        return models.recommendations.answer.result
     finally:
         dock.shut_down()
         dock.viewer.close()

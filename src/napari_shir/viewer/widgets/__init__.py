@@ -1,1 +1,1 @@
-"""Widgets only draw and emit; the controller decides."""
+"""Reusable widgets. They draw what they are given and emit signals, and hold no model."""

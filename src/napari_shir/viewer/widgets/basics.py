@@ -1,15 +1,19 @@
-"""Small parts that the dock's sections share. Labels show users' text as plain text."""
+"""Small parts that the dock's panels share. Labels show users' text as plain text."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from qtpy.QtCore import QPoint, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from qtpy.QtWidgets import (
+    QAction,
+    QBoxLayout,
     QFrame,
     QGraphicsOpacityEffect,
     QHBoxLayout,
     QLabel,
+    QLayout,
     QMenu,
     QMessageBox,
     QPushButton,
@@ -51,6 +55,7 @@ TextBox[readOnly="false"]:focus { border-color: rgb(31, 155, 180); }
 
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
+    """Make a label of plain text. `role` is "heading", "strong", "quote" or "quiet"."""
     widget = QLabel()
     widget.setTextFormat(Qt.TextFormat.PlainText)
     widget.setText(text)
@@ -72,35 +77,46 @@ def _set_role(widget: QLabel, role: str) -> None:
 
 
 def keep_room_when_hidden(widget: QWidget) -> None:
-    """So that nothing below it jumps."""
+    """Keep a widget's place while it is hidden, so that nothing below it jumps."""
     policy = widget.sizePolicy()
     policy.setRetainSizeWhenHidden(True)
     widget.setSizePolicy(policy)
 
 
-def button(text: str, tip: str = "") -> QPushButton:
-    widget = QPushButton(text)
-    widget.setToolTip(tip)
-    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # a click leaves napari's keys working
+def button(
+    text: str, tip: str = "", on_click: Callable[[], object] | None = None, role: str = ""
+) -> QPushButton:
+    """Make a button. A click on it leaves the focus alone, so napari's keys go on working."""
+    widget = QPushButton(text, toolTip=tip, focusPolicy=Qt.FocusPolicy.TabFocus)
+    widget.setProperty("role", role)
+    if on_click:
+        widget.clicked.connect(lambda: on_click())
     return widget
 
 
-def small_button(text: str, tip: str = "") -> QPushButton:
-    """No taller than a line of text."""
-    widget = button(text, tip)
-    widget.setProperty("role", "small")
-    return widget
+def small_button(
+    text: str, tip: str = "", on_click: Callable[[], object] | None = None
+) -> QPushButton:
+    """Make a button that is no taller than a line of text."""
+    return button(text, tip, on_click, "small")
 
 
-def toggle(text: str, tip: str) -> QPushButton:
-    widget = button(text, tip)
-    widget.setProperty("role", "toggle")
+def toggle(text: str, tip: str, on_click: Callable[[], object] | None = None) -> QPushButton:
+    """Make a small button that stays down."""
+    widget = button(text, tip, on_click, "toggle")
     widget.setCheckable(True)
     return widget
 
 
+def action(menu: QMenu, text: str, on_choice: Callable[[], object]) -> QAction:
+    """Add an entry to a menu."""
+    entry = menu.addAction(text)
+    entry.triggered.connect(lambda: on_choice())
+    return entry
+
+
 def pop_up(menu: QMenu, opener: QWidget) -> None:
-    """Under the opener's right end, or above it at the foot of the window."""
+    """Show a menu under its opener's right end, or above it at the foot of the window."""
     corner = opener.mapToGlobal(opener.rect().bottomRight())
     size = menu.sizeHint()
     corner.setX(corner.x() - size.width())
@@ -121,39 +137,60 @@ def confirm(parent: QWidget, question: str, verb: str, on_yes: Callable[[], obje
     return box
 
 
-def column(*parts: QWidget, spacing: int = 4) -> QVBoxLayout:
-    layout = QVBoxLayout()
-    layout.setContentsMargins(0, 0, 0, 0)
+def column(
+    *parts: QWidget | QLayout,
+    spacing: int = 4,
+    fill: Sequence[QWidget | QLayout] = (),
+    margins: tuple[int, int, int, int] = (0, 0, 0, 0),
+) -> QVBoxLayout:
+    """Lay out parts from the top down. Those in `fill` share the spare room."""
+    return _filled(QVBoxLayout(), parts, spacing, fill, margins)
+
+
+def row(
+    *parts: QWidget | QLayout,
+    stretch: int = 0,
+    spacing: int = 6,
+    margins: tuple[int, int, int, int] = (0, 0, 0, 0),
+) -> QHBoxLayout:
+    """Lay out parts side by side. The one at `stretch` takes the spare room; with -1, all do."""
+    return _filled(QHBoxLayout(), parts, spacing, parts[stretch : stretch + 1], margins)
+
+
+def holder(layout: QLayout) -> QWidget:
+    """Wrap a layout in a widget, so that it can be hidden or sized as a whole."""
+    widget = QWidget()
+    widget.setLayout(layout)
+    return widget
+
+
+def _filled(
+    layout: QBoxLayout, parts: Sequence[Any], spacing: int, fill: Sequence[Any], margins: Any
+) -> QBoxLayout:
+    layout.setContentsMargins(*margins)
     layout.setSpacing(spacing)
     for part in parts:
-        layout.addWidget(part)
-    return layout
-
-
-def row(*parts: QWidget, stretch: int = 0) -> QHBoxLayout:
-    """`stretch` is the position of the part that takes the spare room."""
-    layout = QHBoxLayout()
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(6)
-    for position, part in enumerate(parts):
-        layout.addWidget(part, int(position == stretch))
+        (layout.addLayout if isinstance(part, QLayout) else layout.addWidget)(
+            part, int(part in fill)
+        )
     return layout
 
 
 def place_beside(window: QWidget, dock: QWidget) -> None:
-    """To the dock's left if there is room, so that the matches stay in sight."""
+    """Move a window to the dock's left if there is room, so that the matches stay in sight."""
     corner = dock.mapToGlobal(QPoint(-window.width() - 20, 0))
     if dock.screen().availableGeometry().contains(corner):
         window.move(corner)
 
 
 def plain_tip(text: str) -> str:
-    """A tooltip is always taken for HTML if it looks like it."""
+    """Escape text for a tooltip, which Qt takes for HTML whenever it looks like it."""
     escaped = html.escape(text).replace("\n", "<br>")
     return f"<qt>{escaped}</qt>" if text else ""
 
 
 def set_plain_tip(widget: QWidget, text: str) -> None:
+    """Give a widget a tooltip that is never read as HTML."""
     widget.setToolTip(plain_tip(text))
 
 
@@ -176,6 +213,7 @@ class Line(QLabel):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
     def set(self, text: str) -> None:
+        """Show this text, with its line breaks as spaces."""
         if (text := " ".join(text.split())) != self.full_text:
             self.full_text = text
             self._fit()
@@ -189,6 +227,8 @@ class Line(QLabel):
 
 
 class TwoLines(Line):
+    """A quotation that is cut to two lines."""
+
     def __init__(self) -> None:
         super().__init__("quote")
 
@@ -202,6 +242,8 @@ class TwoLines(Line):
 
 
 class Clickable(QFrame):
+    """A frame that acts as a button, by mouse or by Enter."""
+
     clicked = Signal()
 
     def __init__(self) -> None:
@@ -224,25 +266,25 @@ class Clickable(QFrame):
 
 
 class Banner(QFrame):
-    """A message with whatever answers it."""
+    """A message, with the controls that answer it. It is hidden while it has none."""
 
     def __init__(self, *controls: QWidget, tone: str = "") -> None:
         super().__init__()
         self.setProperty("tone", tone)
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        layout = row(self.message, *controls)
-        layout.setContentsMargins(8, 6, 6, 6)
-        self.setLayout(layout)
+        self.setLayout(row(self.message, *controls, margins=(8, 6, 6, 6)))
         self.hide()
 
     def say(self, text: str | None, is_error: bool = False) -> None:
+        """Show a message, or with None hide the banner."""
         self.message.setText(text or "")
         set_flag(self, "error", is_error)
         self.setVisible(bool(text))
 
 
 def as_image(pixels: Pixels) -> QImage:
+    """Copy RGB pixels into an image for Qt."""
     height, width, _ = pixels.shape
     return QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
 
@@ -256,6 +298,7 @@ class Picture(QWidget):
         self.stand_in = ""
 
     def set(self, pixels: Pixels | None, stand_in: str = "") -> None:
+        """Show these pixels, or with None a grey field that says `stand_in`."""
         if pixels is not self.pixels or stand_in != self.stand_in:
             self.pixels, self.stand_in = pixels, stand_in
             self.update()

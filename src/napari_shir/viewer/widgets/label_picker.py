@@ -14,6 +14,8 @@ _TICKED, _CLEAR = Qt.CheckState.Checked, Qt.CheckState.Unchecked
 
 
 class LabelPicker(QWidget):
+    """A list of labels to tick, over a field for new ones."""
+
     def __init__(self, names: Sequence[str], ticked: Iterable[str] = ()) -> None:
         super().__init__()
         self.list, self.typed = QListWidget(), QLineEdit()
@@ -39,6 +41,7 @@ class LabelPicker(QWidget):
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The ticked labels, and then the typed ones."""
         items = map(self.list.item, range(self.list.count()))
         ticked = [item.text() for item in items if item.checkState() == _TICKED]
         return (*ticked, *split_labels(self.typed.text()))

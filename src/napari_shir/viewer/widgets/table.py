@@ -1,6 +1,6 @@
 """Read-only tables of plain text."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
@@ -20,6 +20,7 @@ QHeaderView { font-weight: bold; }
 
 
 def show_rows_plainly(table: QTableView) -> None:
+    """Style a table as a list: whole rows are chosen, and there is no grid."""
     table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
     table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
     table.setShowGrid(False)
@@ -32,64 +33,81 @@ def show_rows_plainly(table: QTableView) -> None:
     table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
 
 
-class _Rows(QAbstractTableModel):
-    def __init__(self, figures: Collection[int]) -> None:
+class TextTableModel(QAbstractTableModel):
+    """Text for any table. Qt asks only for the cells in sight, so its length costs nothing.
+
+    The columns of `figures` stand to the right. `is_strong` says which rows are bold, and
+    `row_title` what stands to a row's left.
+    """
+
+    def __init__(
+        self,
+        figures: Collection[int] = (),
+        is_strong: Callable[[int], bool] = lambda row: False,
+        row_title: Callable[[int], object] = lambda row: "",
+    ) -> None:
         super().__init__()
         self.headings: Row = ()
-        self.rows: Sequence[Row] = ()
-        self.strong: Collection[int] = ()
-        self._figures = figures
+        self._figures, self._is_strong, self._row_title = figures, is_strong, row_title
+        self._row_count = 0
+        self._cell: Callable[[int, int], str] = lambda row, column: ""
 
-    def rowCount(self, parent: QModelIndex | None = None) -> int:  # noqa: N802
-        return len(self.rows)
+    def show(self, headings: Row, row_count: int, cell: Callable[[int, int], str]) -> None:
+        """Replace the table. `cell` gives the text at a row and a column."""
+        self.beginResetModel()
+        self.headings, self._row_count, self._cell = headings, row_count, cell
+        self.endResetModel()
 
-    def columnCount(self, parent: QModelIndex | None = None) -> int:  # noqa: N802
+    def rowCount(self, parent: QModelIndex | None = None) -> int:
+        return self._row_count
+
+    def columnCount(self, parent: QModelIndex | None = None) -> int:
         return len(self.headings)
 
-    def headerData(self, column: int, orientation: Any, role: int = Qt.DisplayRole) -> Any:  # noqa: N802
-        if orientation != Qt.Horizontal:
-            return None
-        return self.headings[column] if role == Qt.DisplayRole else self._look(column, role)
+    def headerData(self, section: int, orientation: Any, role: int = Qt.DisplayRole) -> Any:
+        if orientation == Qt.Vertical:
+            is_asked = role == Qt.DisplayRole and section < self._row_count
+            return str(self._row_title(section)) if is_asked else None
+        is_asked = role == Qt.DisplayRole and section < len(self.headings)
+        return self.headings[section] if is_asked else self._alignment(section, role)
 
     def data(self, index: QModelIndex, role: int = Qt.DisplayRole) -> Any:
-        text = self.rows[index.row()][index.column()]
+        """Give Qt a cell's text, tooltip, font or alignment."""
         if role == Qt.DisplayRole:
-            return text
+            return self._cell(index.row(), index.column())
         if role == Qt.ToolTipRole and index.column() not in self._figures:
-            return plain_tip(text)
-        if role == Qt.FontRole and index.row() in self.strong:
+            return plain_tip(self._cell(index.row(), index.column()))
+        if role == Qt.FontRole and self._is_strong(index.row()):
             (font := QFont()).setBold(True)
             return font
-        return self._look(index.column(), role)
+        return self._alignment(index.column(), role)
 
-    def _look(self, column: int, role: int) -> Any:
+    def _alignment(self, column: int, role: int) -> Any:
         side = Qt.AlignRight if column in self._figures else Qt.AlignLeft
         return side | Qt.AlignVCenter if role == Qt.TextAlignmentRole else None
 
 
 class Table(QTableView):
+    """A table of given rows. `figures` stand to the right, and the `wide` column takes spare room."""
+
     def __init__(self, figures: Collection[int] = (), wide: int = 0) -> None:
-        """The columns of `figures` stand to the right; the `wide` one takes the spare room."""
         super().__init__()
-        self._rows, self._wide = _Rows(figures), wide
-        self.setModel(self._rows)
+        self.rows: Sequence[Row] = ()
+        self._strong: Collection[int] = ()
+        self._model, self._wide = TextTableModel(figures, lambda row: row in self._strong), wide
+        self.setModel(self._model)
         self.setStyleSheet(_STYLE)
         show_rows_plainly(self)
         self.setSelectionMode(QTableView.SelectionMode.NoSelection)
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 5)
         self.horizontalHeader().setResizeContentsPrecision(50)
 
-    @property
-    def rows(self) -> Sequence[Row]:
-        return self._rows.rows
-
     def fill(self, headings: Row, rows: Sequence[Row], strong: Collection[int] = ()) -> None:
-        model = self._rows
-        if (headings, rows) == (model.headings, model.rows):
+        """Show these rows, with those at the positions in `strong` in bold."""
+        if (headings, rows) == (self._model.headings, self.rows):
             return
-        model.beginResetModel()
-        model.headings, model.rows, model.strong = headings, rows, strong
-        model.endResetModel()
+        self.rows, self._strong = rows, strong
+        self._model.show(headings, len(rows), lambda row, column: rows[row][column])
         if headings:
             self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
             self.horizontalHeader().setSectionResizeMode(self._wide, QHeaderView.ResizeMode.Stretch)
@@ -115,11 +133,12 @@ class ChoiceTable(Table):
         return self._keys[rows[0].row()] if rows else None
 
     def choose(self, key: Any) -> None:
+        """Choose the row with this key, if there is one."""
         if key in self._keys:
-            self.setCurrentIndex(self._rows.index(self._keys.index(key), 0))
+            self.setCurrentIndex(self._model.index(self._keys.index(key), 0))
 
     def offer(self, rows: Mapping[Any, Row], strong: Collection[int] = ()) -> None:
-        """The choice stays with its key. It never passes to another row."""
+        """Show these rows. The choice stays with its key, and never passes to another row."""
         chosen = self.chosen
         self.clearSelection()
         self._keys = list(rows)

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog, QPlainTextEdit, QWidget
 
 
 class TextBox(QPlainTextEdit):
-    """napari acts on any key that a widget leaves: Ctrl+Y, meant as redo, would turn on 3D."""
+    """An editor that keeps every key from napari, where Ctrl+Y, meant as redo, turns on 3D."""
 
     file_given = Signal(object)
 
@@ -17,6 +17,7 @@ class TextBox(QPlainTextEdit):
         self.setTabChangesFocus(True)
 
     def choose_file(self) -> None:
+        """Ask for a text file or a PDF, and emit `file_given`."""
         kinds = "Reports (*.txt *.pdf);;All (*)"
         parent: QWidget = self.window()
         if path := QFileDialog.getOpenFileName(parent, "Text file or PDF", "", kinds)[0]:
@@ -36,7 +37,7 @@ class TextBox(QPlainTextEdit):
     def keyReleaseEvent(self, event: QKeyEvent) -> None:
         event.accept()
 
-    def insertFromMimeData(self, source: QMimeData) -> None:  # noqa: N802 (Qt's name)
+    def insertFromMimeData(self, source: QMimeData) -> None:
         urls = source.urls()
         if len(urls) == 1 and urls[0].isLocalFile():
             self.file_given.emit(Path(urls[0].toLocalFile()))

@@ -1,0 +1,1 @@
+"""The event loop, and all work off the Qt thread: a worker pool, a save queue and jobs."""

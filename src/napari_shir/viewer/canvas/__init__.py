@@ -1,0 +1,1 @@
+"""What happens on napari's canvas: the camera, overlays, drawing and keys."""

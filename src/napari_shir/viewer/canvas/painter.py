@@ -1,0 +1,120 @@
+"""Decides what the overlays show of the reading, its answer and the tools."""
+
+from functools import partial
+
+from napari_shir.viewer.background.events import Callback, EventLoop, Timer
+from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.blinding import Disclosure
+from napari_shir.viewer.canvas.camera import Camera
+from napari_shir.viewer.canvas.drawing import DrawingTool
+from napari_shir.viewer.canvas.heatmap import Heatmap, attention_heatmap
+from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP, NUMBERS, TRAIL, Overlays
+from napari_shir.viewer.search.evidence import EvidenceSearch
+from napari_shir.viewer.search.open_match import OpenMatch
+from napari_shir.viewer.search.recommendations import Recommendations
+from napari_shir.viewer.search.regions import RegionSearch
+from napari_shir.viewer.state.slide import CurrentSlide
+
+_ANSWER_WAIT_S = 0.15
+
+
+class OverlayPainter:
+    """Keeps the overlays up to date. A layer is slow to update, so one is done at a time."""
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        slide: CurrentSlide,
+        camera: Camera,
+        disclosure: Disclosure,
+        overlays: Overlays,
+        drawing: DrawingTool,
+        recommendations: Recommendations,
+        evidence: EvidenceSearch,
+        regions: RegionSearch,
+        open_match: OpenMatch,
+    ) -> None:
+        self._loop, self._slide, self._disclosure, self._overlays = (
+            loop,
+            slide,
+            disclosure,
+            overlays,
+        )
+        self._drawing, self._recommendations, self._evidence = drawing, recommendations, evidence
+        self._regions, self._open_match = regions, open_match
+        self._heatmaps, self._timer = WorkQueue(loop), Timer(loop, self._draw_next)
+        self._due: dict[str, Callback] = {}  # by layer
+        self._shown: dict[str, object] = {}  # what each layer was last drawn from
+        self._subject: object = None
+        self._asked_s: float | None = None
+        # The overlays take a new slide's units first, or napari warns that they differ.
+        slide.adding.connect(self._clear)
+        slide.rescaled.connect(lambda: self._clear(slide.layer))
+        loop.watch(self._follow_reading, disclosure, slide, recommendations, evidence)
+        loop.watch(self._follow_tools, camera, slide, drawing, regions, open_match)
+
+    def _clear(self, slide_layer: object) -> None:
+        self._due.clear()
+        self._shown.clear()
+        self._heatmaps.drop_latest()
+        self._overlays.lay_over(slide_layer)
+
+    def _follow_reading(self) -> None:
+        reading, overlays, evidence = self._disclosure.reading, self._overlays, self._evidence
+        if (subject := (self._slide.layer, reading)) != self._subject:
+            self._subject = subject
+            self._clear(self._slide.layer)
+        numbered = enumerate(reading.views, 1) if reading else ()
+        here = {n: v.rect for n, v in numbered if reading and v.slide_id == reading.slide.id}
+        if reading and self._is_new(TRAIL, here):
+            # Adding a layer takes napari longest of all, so that is done before the first view.
+            for role in overlays.missing((HEATMAP, TRAIL, NUMBERS)):
+                self._due[f"new {role}"] = partial(overlays.add, role)
+            self._due[TRAIL] = partial(overlays.show_trail, list(here.values()))
+            self._due[NUMBERS] = partial(overlays.show_numbers, here)
+        answer = self._recommendations.answer if evidence.label is None else None
+        if self._is_new(HEATMAP, answer):
+            if answer and reading:  # a slide that cannot be read says so wherever else it is used
+                work, show = partial(attention_heatmap, answer, reading.slide), self._show_heatmap
+                self._heatmaps.submit_latest(work, show, lambda error: show(None))
+            else:
+                self._heatmaps.drop_latest()
+                self._show_heatmap(None)
+        if self._is_new(EVIDENCE, evidence.map):
+            self._due[EVIDENCE] = partial(overlays.show_evidence, evidence.map)
+        self._schedule()
+
+    def _follow_tools(self) -> None:
+        overlays, sketch, region = self._overlays, self._drawing.sketch, self._regions.query
+        overlays.follow_zoom(is_comparing=self._open_match.match is not None)
+        if sketch:
+            overlays.show_outline(sketch.outline, None)
+        elif region:
+            overlays.show_outline(region.corners, region.searched.rect if region.searched else None)
+        else:
+            overlays.show_outline((), self._open_match.own_box)
+
+    def _is_new(self, role: str, source: object) -> bool:
+        earlier, self._shown[role] = self._shown.get(role), source
+        return source != earlier
+
+    def _show_heatmap(self, heatmap: Heatmap | None) -> None:
+        self._due[HEATMAP] = partial(self._overlays.show_heatmap, heatmap)
+        self._schedule()
+
+    def _schedule(self) -> None:
+        # Redrawing the canvas would hold up an answer that is about to come.
+        now_s = self._loop.clock()
+        if not self._recommendations.is_behind:
+            self._asked_s = None
+        elif self._asked_s is None:
+            self._asked_s = now_s
+        if self._due:
+            self._timer.start(
+                0 if self._asked_s is None else self._asked_s + _ANSWER_WAIT_S - now_s
+            )
+
+    def _draw_next(self) -> None:
+        if role := next(iter(self._due), None):
+            self._overlays.draw(role, self._due.pop(role))
+            self._schedule()

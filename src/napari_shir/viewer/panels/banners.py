@@ -1,0 +1,52 @@
+"""The dock's messages: lasting problems at its top, and passing notices at its foot."""
+
+from napari_shir.viewer.background.save_queue import SaveQueue
+from napari_shir.viewer.blinding import Reveals, VisibleState
+from napari_shir.viewer.canvas.drawing import DrawingTool
+from napari_shir.viewer.panels.host import Panel
+from napari_shir.viewer.recording.notes import Notebook
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.widgets.basics import Banner, button, column
+
+
+class StatusBanners(Panel):
+    """Says that the model does not answer, or that work is not where it belongs."""
+
+    reveals = Reveals.NOTHING
+
+    def __init__(self, visible: VisibleState, saves: SaveQueue, notebook: Notebook) -> None:
+        super().__init__()
+        self._visible, self._saves, self._notebook = visible, saves, notebook
+        self.problem, self.unsaved = Banner(), Banner(tone="caution")
+        self.recovered = Banner(button("OK", on_click=saves.dismiss_news))
+        self.setLayout(column(self.problem, self.unsaved, self.recovered, spacing=3))
+
+    def draw(self) -> None:
+        notes = (
+            self._notebook.problem and f"Your notes are not being kept. {self._notebook.problem}"
+        )
+        self.problem.say(self._visible.problem, is_error=True)
+        self.unsaved.say(self._saves.status or notes)
+        self.recovered.say(self._saves.news)
+        self.setVisible(
+            bool(self._visible.problem or self._saves.status or notes or self._saves.news)
+        )
+
+
+class NoticeBanners(Panel):
+    """Shows the newest notice, and how to go on while the reader draws."""
+
+    reveals = Reveals.NOTHING
+
+    def __init__(self, visible: VisibleState, notices: Notices, drawing: DrawingTool) -> None:
+        super().__init__()
+        self._visible, self._drawing = visible, drawing
+        self.notice = Banner(button("OK", on_click=notices.dismiss))
+        self.drawing = Banner(button("Cancel", on_click=drawing.cancel))
+        self.setLayout(column(self.notice, self.drawing, spacing=3))
+
+    def draw(self) -> None:
+        notice, drawing = self._visible.notice, self._drawing
+        self.notice.say(notice.text if notice else None, bool(notice and notice.error))
+        self.drawing.say(drawing.instruction if drawing.sketch else None)
+        self.setVisible(bool((notice and notice.text) or drawing.sketch))

@@ -1,0 +1,127 @@
+"""What the mouse and the window tell the models: drawing, dropped slides, and being away."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QCursor, QKeySequence
+from qtpy.QtWidgets import QApplication, QShortcut
+
+from napari_shir.paths import View
+from napari_shir.viewer.background.events import EventLoop
+from napari_shir.viewer.canvas.camera import Camera
+from napari_shir.viewer.canvas.drawing import DrawingTool
+from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.napari_reader import is_slide_name
+from napari_shir.viewer.panels.host import PanelHost
+from napari_shir.viewer.recording.recorder import Presence, Recorder
+from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.viewer.widgets.event_filter import EventFilter
+
+_Kind = QEvent.Type
+_PRESSES = (_Kind.MouseButtonPress, _Kind.MouseButtonDblClick)
+_MOUSE_EVENTS = (*_PRESSES, _Kind.MouseMove, _Kind.MouseButtonRelease)
+_PRESENCE_EVENTS = {_Kind.ActivationChange, _Kind.WindowStateChange, _Kind.Show, _Kind.Hide}
+_PRESENCE_EVENTS |= {_Kind.Enter, _Kind.Leave, _Kind.MouseButtonPress}
+
+
+class CanvasInput(QObject):
+    """Listens to napari's canvas and window for as long as the dock is open."""
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        host: PanelHost,
+        napari: NapariWindow,
+        slide: CurrentSlide,
+        camera: Camera,
+        drawing: DrawingTool,
+        recorder: Recorder,
+    ) -> None:
+        super().__init__(host.dock)
+        self._loop, self._napari, self._slide = loop, napari, slide
+        self._camera, self._drawing, self._recorder = camera, drawing, recorder
+        self._usual_cursor: QCursor | None = None
+        self._last_view: View | None = None
+        self._took_press = self._is_away = self._was_active = False
+        self._escape = QShortcut(QKeySequence(Qt.Key.Key_Escape), host.dock, enabled=False)
+        self._escape.setContext(Qt.ShortcutContext.ApplicationShortcut)  # the dock may float
+        self._escape.activated.connect(drawing.cancel)
+        napari.attached.connect(self._listen)
+        napari.beside_added.connect(lambda: EventFilter(self, self._hear_presence, napari.beside))
+        host.closing.connect(self._stop)
+
+    def _listen(self) -> None:
+        napari, self._recorder.presence = self._napari, self._presence
+        EventFilter(self, self._take_drop, *napari.drop_targets())
+        EventFilter(self, self._take_mouse, napari.canvas)
+        EventFilter(self, self._hear_presence, napari.canvas, napari.window)
+        QApplication.instance().focusWindowChanged.connect(self._hear_focus)  # a floating dock's
+        self._loop.watch(self._show_cursor, self._drawing, self._camera)
+
+    def _stop(self) -> None:
+        self._drawing.cancel()
+        with suppress(RuntimeError):  # the window is being closed
+            self._show_cursor()
+        self.deleteLater()
+
+    def _take_drop(self, event: QEvent) -> bool:
+        # napari's own reader claims slides too, so napari would ask which to use each time.
+        # With Shift or Alt, the user asks napari for a stack or for that choice.
+        if event.type() != _Kind.Drop or event.modifiers() != Qt.KeyboardModifier.NoModifier:
+            return False
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls()]
+        if len(paths) != 1 or not is_slide_name(paths[0]):
+            return False
+        event.acceptProposedAction()
+        self._slide.open(paths[0])
+        return True
+
+    def _take_mouse(self, event: QEvent) -> bool:
+        # Drawing changes no mode of napari's, so none is left behind, and the wheel still zooms.
+        if (kind := event.type()) not in _MOUSE_EVENTS:
+            return False
+        is_move, drawing = kind == _Kind.MouseMove, self._drawing
+        if (event.buttons() if is_move else event.button()) & ~Qt.MouseButton.LeftButton:
+            return False
+        if kind == _Kind.MouseButtonPress:
+            self._took_press = drawing.sketch is not None
+        if drawing.sketch:
+            pointer = self._camera.pointer(event.pos().x(), event.pos().y())
+            if kind == _Kind.MouseButtonRelease:
+                drawing.release(pointer)
+            else:
+                drawing.move(pointer, is_press=not is_move)
+        # The rest of a drag or double click that ended the drawing must not pan or zoom.
+        return self._took_press and not (is_move and event.buttons() == Qt.MouseButton.NoButton)
+
+    def _show_cursor(self) -> None:
+        canvas, is_drawing = self._napari.canvas, self._drawing.sketch is not None
+        self._escape.setEnabled(is_drawing)
+        if is_drawing and canvas.cursor().shape() != Qt.CursorShape.CrossCursor:
+            self._usual_cursor = canvas.cursor()  # napari puts it back at every zoom
+            canvas.setCursor(Qt.CursorShape.CrossCursor)
+        elif not is_drawing and self._usual_cursor is not None:
+            canvas.setCursor(self._usual_cursor)
+            self._usual_cursor = None
+
+    def _hear_presence(self, event: QEvent) -> None:
+        if event.type() in _PRESENCE_EVENTS:
+            self._recorder.wake()
+
+    def _hear_focus(self) -> None:
+        self._recorder.wake()
+
+    def _presence(self) -> Presence:
+        window, beside, view = self._napari.window, self._napari.beside, self._camera.view
+        # A floating dock counts as its window. A bare X server activates none, so no one leaves.
+        is_active = window.isActiveWindow()
+        if is_active or self._was_active:
+            self._is_away = not is_active
+        elif view != self._last_view and self._napari.canvas.underMouse():
+            self._is_away = False  # the wheel turns a slide while another program has the keys
+        self._was_active, self._last_view = is_active, view
+        is_hidden = window.isMinimized() or not window.isVisible()
+        is_on_match = beside is not None and beside.isVisible() and beside.underMouse()
+        button_down = QApplication.mouseButtons() != Qt.MouseButton.NoButton
+        return Presence(button_down, self._is_away or is_hidden or is_on_match)

@@ -1,0 +1,1 @@
+"""The Matches tab: the choice of overlay, the differential, and a card for each match."""

@@ -1,0 +1,1 @@
+"""Notes, the filter, and reports."""

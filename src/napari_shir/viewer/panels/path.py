@@ -1,0 +1,154 @@
+"""The dock's second tab: this reading's views, and what the reader says of each."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QIcon, QPixmap, QShowEvent
+from qtpy.QtWidgets import QComboBox, QLineEdit, QListWidget, QSizePolicy
+
+from napari_shir.paths import Mark, View
+from napari_shir.paths.view import NO_MARK
+from napari_shir.viewer.blinding import Reveals, VisibleState
+from napari_shir.viewer.canvas.drawing import DrawingTool
+from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
+from napari_shir.viewer.panels.host import Panel, PanelHost
+from napari_shir.viewer.panels.outlines.panel import OutlinePanel
+from napari_shir.viewer.search.thumbnails import Thumbnails
+from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.viewer.widgets.basics import as_image, button, column, holder, label, row, toggle
+from napari_shir.viewer.widgets.event_filter import pass_on_keys
+from napari_shir.wording import power
+
+_ICON = QSize(66, 44)
+_MAX_NOTE_CHARACTERS = 2000
+
+
+class PathPage(Panel):
+    """Lists the views, with the star, label and note of the chosen one, over the outline tools."""
+
+    reveals = Reveals.NOTHING
+
+    def __init__(
+        self,
+        host: PanelHost,
+        visible: VisibleState,
+        slide: CurrentSlide,
+        reading: CurrentReading,
+        drawing: DrawingTool,
+        thumbnails: Thumbnails,
+        outlines: OutlinePanel,
+    ) -> None:
+        super().__init__()
+        self._visible, self._slide, self._reading, self._thumbnails = (
+            visible,
+            slide,
+            reading,
+            thumbnails,
+        )
+        self._listed: object = None
+        self._views: list[View] = []
+        self._pictured: list[View | None] = []  # whose picture each row has
+        self.list = QListWidget()
+        self.list.setIconSize(_ICON)
+        self.list.setUniformItemSizes(True)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.empty = label("The views that you rest on are listed here.", "quiet", wrap=True)
+        self.star, self.label, self.note = toggle("★", "Star this view."), QComboBox(), QLineEdit()
+        self.label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        pass_on_keys(self.list, self.label)
+        self.note.setPlaceholderText("A note on this view")
+        self.note.setMaxLength(_MAX_NOTE_CHARACTERS)
+        self.delete = button("Delete", "Take this view out of the path.")
+        self.draw_view = button("Draw a view", "Add a rectangle to the path.", drawing.draw_view)
+        tip = "Replay a path on this slide, or compare two."
+        self.replay = button("Replay…", tip, partial(host.open, ReplayWindow))
+        self.editor = holder(column(row(self.star, self.label, self.delete, stretch=1), self.note))
+        below = (self.editor, row(self.draw_view, self.replay, stretch=-1), outlines)
+        self.setLayout(column(self.empty, self.list, *below, spacing=6, fill=[self.list]))
+        self.list.currentRowChanged.connect(self._show_mark)
+        self.list.itemClicked.connect(lambda: reading.go_to(self.view) if self.view else None)
+        self.star.clicked.connect(lambda on: self._mark(starred=on))
+        self.label.activated.connect(lambda: self._mark(label=self.label.currentData()))
+        self.note.textEdited.connect(lambda text: self._mark(note=text))
+        self.delete.clicked.connect(lambda: reading.remove_view(self.view) if self.view else None)
+
+    @property
+    def view(self) -> View | None:
+        """The chosen view."""
+        position = self.list.currentRow()
+        return self._views[position] if 0 <= position < len(self._views) else None
+
+    def draw(self) -> None:
+        self.draw_view.setEnabled(self._slide.is_usable)
+        self.replay.setEnabled(self._visible.reading is not None)
+        if self.isVisible():  # so that a long path costs a hidden page nothing
+            reading = self._reading.reading
+            listed = reading and (reading, [*reading.views], reading.marks, reading.labels)
+            if listed is None or listed != self._listed:
+                self._listed = listed
+                self._show_path()
+            self._show_pictures()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.draw()
+
+    def _mark(self, **change: Any) -> None:
+        if (reading := self._reading.reading) and (view := self.view):
+            self._reading.mark_views({view: replace(reading.marks.get(view, NO_MARK), **change)})
+
+    def _show_path(self) -> None:
+        reading, chosen = self._reading.reading, self.view
+        follows_newest = self._views[-1:] in ([], [chosen]) and not self.note.hasFocus()
+        self._views = list(reading.views) if reading else []
+        self.list.blockSignals(True)
+        while self.list.count() > len(self._views):
+            self.list.takeItem(self.list.count() - 1)
+        self.list.addItems([""] * (len(self._views) - self.list.count()))
+        for position, view in enumerate(self._views):
+            mark = reading.marks.get(view, NO_MARK) if reading else NO_MARK
+            self.list.item(position).setText(_describe(position + 1, view, mark))
+        stays = chosen in self._views and not follows_newest
+        self.list.setCurrentRow(
+            self._views.index(chosen) if chosen and stays else len(self._views) - 1
+        )
+        self.list.blockSignals(False)
+        self.empty.setVisible(not self._views)
+        self._show_mark()
+
+    def _show_pictures(self) -> None:
+        self._pictured = (self._pictured + [None] * len(self._views))[: len(self._views)]
+        for position, view in enumerate(self._views):
+            if self._pictured[position] != view:
+                picture = QPixmap(_ICON)
+                picture.fill(Qt.GlobalColor.gray)
+                if (pixels := self._thumbnails.get(view)) is not None:
+                    fill = Qt.AspectRatioMode.KeepAspectRatioByExpanding
+                    image = as_image(pixels).scaled(_ICON, fill, Qt.SmoothTransformation)
+                    picture, self._pictured[position] = QPixmap.fromImage(image), view
+                icon = QIcon(picture := picture.copy(0, 0, _ICON.width(), _ICON.height()))
+                icon.addPixmap(picture, QIcon.Mode.Selected)  # or Qt tints the tissue
+                self.list.item(position).setIcon(icon)
+
+    def _show_mark(self) -> None:
+        reading, view = self._reading.reading, self.view
+        self.editor.setEnabled(view is not None)
+        mark = reading.marks.get(view, NO_MARK) if reading and view else NO_MARK
+        self.star.setChecked(mark.starred)
+        self.label.clear()
+        self.label.addItem("No label", None)
+        for name in dict.fromkeys(filter(None, [*(reading.labels if reading else ()), mark.label])):
+            self.label.addItem(name, name)
+        self.label.setCurrentIndex(max(0, self.label.findData(mark.label)))
+        if self.note.text() != mark.note:
+            self.note.setText(mark.note)
+
+
+def _describe(number: int, view: View, mark: Mark) -> str:
+    facts = [f"{'★ ' * mark.starred}View {number}"]
+    facts.append(power(view.magnification) if view.magnification else "drawn")
+    if view.seen_at:
+        facts.append(f"{view.seen_at.astimezone():%H:%M:%S}")
+    return f"{' · '.join(facts)}\n{' · '.join(filter(None, (mark.label, mark.note)))}"

@@ -1,0 +1,43 @@
+"""Who is reading, and whether they are blinded."""
+
+from typing import Any
+
+from magicgui.widgets import CheckBox, Container, LineEdit
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QDialogButtonBox, QVBoxLayout
+
+from napari_shir.viewer.blinding import Reveals
+from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.state.preferences import Preferences
+from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.widgets.basics import label
+
+_BLINDING = (
+    "A blinded reading is recorded as usual. No match, overlay, label, report, table column or "
+    "file name is shown until your diagnosis is saved."
+)
+
+
+class ReaderDialog(Window):
+    """Asks for the reader's name, and turns blinded mode on and off."""
+
+    reveals, needs_library, is_reused = Reveals.NOTHING, False, False
+
+    def __init__(self, preferences: Preferences, reading: CurrentReading) -> None:
+        super().__init__(windowTitle="Reader and blinding", minimumWidth=400)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        now = preferences.current
+        self.name = LineEdit(value=now.reader, label="My name", tooltip="Kept with each path.")
+        self.blinded = CheckBox(value=now.blinded, text="Read blinded")
+        self._form: Container[Any] = Container(widgets=[self.name, self.blinded])
+        choices = QDialogButtonBox.StandardButton
+        buttons = QDialogButtonBox(choices.Save | choices.Cancel)
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        self.accepted.connect(lambda: reading.set_reader(self.name.value, self.blinded.value))
+        layout = QVBoxLayout(self)
+        for part in (self._form.native, label(_BLINDING, "quiet", wrap=True), buttons):
+            layout.addWidget(part)
+
+    def present(self) -> None:
+        self.open()

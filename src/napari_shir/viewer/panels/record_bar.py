@@ -1,0 +1,139 @@
+"""Record, pause, undo and finish; what is being recorded; and the question of a missing scale."""
+
+from functools import partial
+
+from qtpy.QtWidgets import QLineEdit
+
+from napari_shir.errors import ShirError
+from napari_shir.library.records import is_encodable_stain
+from napari_shir.paths.dwell import is_too_wide
+from napari_shir.slides.scale import parse_mpp
+from napari_shir.viewer.blinding import Reveals, VisibleState
+from napari_shir.viewer.canvas.camera import Camera
+from napari_shir.viewer.canvas.drawing import DrawingTool
+from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.host import Panel, PanelHost
+from napari_shir.viewer.recording.recorder import Recorder
+from napari_shir.viewer.search.evidence import EvidenceSearch
+from napari_shir.viewer.search.open_match import OpenMatch
+from napari_shir.viewer.search.recommendations import Recommendations
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.viewer.widgets.basics import Banner, Line, button, column, label, row
+from napari_shir.wording import counted, power
+
+_SCALE_QUESTION = "This slide states no scale. How many µm is a pixel? A 20× scan has about 0.5."
+
+
+class RecordBar(Panel):
+    """The reading's buttons, over a line that says what is recorded, or why nothing is."""
+
+    reveals = Reveals.NOTHING
+
+    def __init__(
+        self,
+        host: PanelHost,
+        library: CurrentLibrary,
+        slide: CurrentSlide,
+        camera: Camera,
+        reading: CurrentReading,
+        recorder: Recorder,
+        drawing: DrawingTool,
+        recommendations: Recommendations,
+        evidence: EvidenceSearch,
+        open_match: OpenMatch,
+        visible: VisibleState,
+    ) -> None:
+        super().__init__()
+        self._library, self._slide, self._camera, self._reading = library, slide, camera, reading
+        self._recorder, self._drawing, self._recommendations = recorder, drawing, recommendations
+        self._evidence, self._open_match, self._visible = evidence, open_match, visible
+        self.record = button("Record", on_click=self._record_or_pause)
+        self.undo = button("Undo", "Remove the last view from the path.", reading.undo)
+        finish = partial(host.open, FinishDialog)
+        self.finish = button("Finish…", "Save this reading with your diagnosis.", finish)
+        tip = "Go to the strongest evidence that you have not seen."
+        self.look_next = button("Look next", tip, evidence.look_next)
+        self.lamp, self.hint = label("●"), Line()
+        self.lamp.setStyleSheet("color: rgb(230, 70, 70)")
+        self.lamp.setToolTip("Recording")
+        buttons = row(self.record, self.undo, self.finish, self.look_next, stretch=-1)
+        self.setLayout(column(buttons, row(self.lamp, self.hint, stretch=1), spacing=2))
+
+    def draw(self) -> None:
+        reading = self._reading.reading
+        is_open = reading is not None and not reading.is_finished
+        is_on = is_open and not self._reading.is_paused
+        self.record.setEnabled(reading is not None)
+        self.record.setText("Pause" if is_on else "Record" if is_open or not reading else "Reread")
+        is_he = reading is not None and is_encodable_stain(reading.slide.stain)
+        self.lamp.setVisible(
+            is_on and is_he and not (self._drawing.sketch or self._recorder.is_away)
+        )
+        for control in (self.undo, self.finish):
+            control.setEnabled(bool(is_open and reading and reading.views))
+        self.look_next.setEnabled(self._slide.is_usable and not self._visible.is_blind)
+        self.hint.set(self._hint())
+
+    def _hint(self) -> str:
+        reading, slide, view = self._reading.reading, self._slide, self._camera.view
+        if self._library.library is None:
+            return "Open a library, or make a new one."
+        if slide.layer is None:
+            return "Opening the slide…" if slide.is_opening else "Open a slide, or choose a case."
+        if reading is None:
+            return "Nothing is recorded on this slide yet."
+        if not is_encodable_stain(reading.slide.stain):
+            return f"This slide is {self._visible.stain}. Only H&E is recorded."
+        refined_share, is_away = self._recommendations.refined_share, self._recorder.is_away
+        states = {
+            "finished": reading.is_finished,
+            "not recording": self._drawing.sketch or self._reading.is_paused,
+            "paused in 3D and grid display": not slide.is_flat,
+            "paused: another image covers the slide": view is None and slide.is_covered,
+            f"refining: {refined_share or 0:.0%}": refined_share is not None,
+            "zoom in to 4× to record": view and is_too_wide(view),
+            "paused on the match": is_away and self._open_match.match,
+            "paused while you are away": is_away,
+            "move to record": self._evidence.suggestion,
+            "rest to record one": not reading.views,
+            "searching…": self._recommendations.is_behind,
+            "mapping…": self._evidence.is_mapping,
+        }
+        parts = [counted(len(reading.views), "view")]
+        if view and view.magnification:
+            parts.append(power(view.magnification))
+        return " · ".join(parts + [text for text, holds in states.items() if holds][:1])
+
+    def _record_or_pause(self) -> None:
+        if (reading := self._reading.reading) and reading.is_finished:
+            self._reading.read_again()
+        else:
+            self._reading.is_paused = not self._reading.is_paused
+
+
+class ScalePrompt(Panel):
+    """Asks for the scale of a slide that states none."""
+
+    reveals = Reveals.NOTHING
+
+    def __init__(self, reading: CurrentReading) -> None:
+        super().__init__()
+        self._reading, self.field = reading, QLineEdit(placeholderText="µm/px")
+        self.banner = Banner(self.field, button("Set", on_click=self._answer))
+        self.field.setFixedWidth(64)
+        self.field.returnPressed.connect(self._answer)
+        self.setLayout(column(self.banner))
+
+    def draw(self) -> None:
+        if (is_needed := self._reading.needs_scale) == self.banner.isHidden():
+            self.field.clear()  # the last slide's answer is no guess for this one
+            self.banner.say(_SCALE_QUESTION if is_needed else None)
+        self.setVisible(is_needed)
+
+    def _answer(self) -> None:
+        try:
+            self._reading.start(parse_mpp(self.field.text()))
+        except ShirError as error:
+            self.banner.say(str(error), is_error=True)

@@ -1,0 +1,1 @@
+"""What is asked of the model, and its answers, as evented models that know no Qt."""

@@ -1,0 +1,62 @@
+"""Has tissue encoded before it is asked for: where the camera slows, and then around it."""
+
+from napari_shir.paths import View
+from napari_shir.paths.dwell import is_too_wide
+from napari_shir.slides import Rect
+from napari_shir.viewer.background.events import EventLoop
+from napari_shir.viewer.background.workers import WorkQueue, ignore
+from napari_shir.viewer.recording.recorder import Recorder
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.slide import CurrentSlide
+
+_GLANCE_S = 0.08  # between two looks at the camera
+_SLOW_OVERLAP = 0.85  # of the views at those two looks
+# Where a reader goes next, the likeliest first: the size, and the shift right and down, in views.
+_NEXT_MOVES = (
+    (0.5, 0, 0),
+    *((1, right, down) for right, down in ((1, 0), (0, 1), (-1, 0), (0, -1))),
+    (2, 0, 0),
+)
+
+
+class CameraPrefetch:
+    """Tells the model which views the reader is likely to rest on next."""
+
+    def __init__(
+        self, loop: EventLoop, library: CurrentLibrary, slide: CurrentSlide, recorder: Recorder
+    ) -> None:
+        self._clock, self._library, self._slide = loop.clock, library, slide
+        self._requests = WorkQueue(loop, ignore)  # after an error, the real request will say why
+        self._glimpsed: View | None = None
+        self._sent: list[View] = []
+        self._next_glance_s = 0.0
+        recorder.sampled.connect(self._glance)
+
+    def _glance(self, view: View | None) -> None:
+        if self._clock() < self._next_glance_s:
+            return
+        self._next_glance_s = self._clock() + _GLANCE_S
+        earlier, self._glimpsed, slide = self._glimpsed, view, self._slide.record
+        wanted = []  # while the camera flies, the frames have the processor to themselves
+        if view and slide and earlier and not is_too_wide(view) and _is_slow(earlier, view):
+            wanted = [view, *(_next_views(view, slide.bounds) if view == earlier else ())]
+        if wanted != self._sent and (recommender := self._library.recommender):
+            self._sent = wanted
+            self._requests.submit_latest(lambda: recommender.prefetch(wanted))
+
+
+def _is_slow(earlier: View, view: View) -> bool:
+    shared = view.rect.intersection(earlier.rect) if view.slide_id == earlier.slide_id else None
+    larger = max(view.rect.area, earlier.rect.area)
+    return shared is not None and shared.area >= _SLOW_OVERLAP * larger
+
+
+def _next_views(view: View, bounds: Rect) -> list[View]:
+    found = []
+    for size, right, down in _NEXT_MOVES:
+        width, height = view.width * size, view.height * size
+        left = view.x + (right + 0.5) * view.width - width / 2
+        top = view.y + (down + 0.5) * view.height - height / 2
+        if rect := Rect.from_edges(left, top, left + width, top + height).intersection(bounds):
+            found.append(View.of(view.slide_id, rect))
+    return found

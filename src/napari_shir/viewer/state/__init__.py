@@ -1,0 +1,1 @@
+"""The open library, slide and reading, as evented models that know no Qt."""

@@ -1,0 +1,255 @@
+"""The reading of the slide on the screen, and all that a reader does to it."""
+
+from collections.abc import Callable, Mapping
+
+from napari_shir.api import Match
+from napari_shir.errors import ShirError, UnknownScaleError
+from napari_shir.library import SlideRecord
+from napari_shir.library.catalogue.database import is_outage
+from napari_shir.library.paths import Conclusion
+from napari_shir.paths import Mark, View
+from napari_shir.viewer.background.events import Event, Evented, EventLoop, Timer
+from napari_shir.viewer.background.save_queue import SaveQueue
+from napari_shir.viewer.canvas.camera import Camera
+from napari_shir.viewer.recording.reading import Reading
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.state.preferences import Preferences
+from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.wording import counted
+
+_RETRY_S = _JOURNAL_SAVE_S = 2.0
+
+
+class CurrentReading(Evented):
+    """Starts or resumes a `Reading` for each slide that is opened, and edits and finishes it.
+
+    `reading` knows its case's name and diagnosis. To show those, use `VisibleState.reading`.
+    """
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        preferences: Preferences,
+        notices: Notices,
+        saves: SaveQueue,
+        library: CurrentLibrary,
+        slide: CurrentSlide,
+        camera: Camera,
+    ) -> None:
+        self.reading: Reading | None = None
+        self.needs_scale = self.is_paused = self.is_concluding = False
+        self.switched = Event()  # another reading or none; or it is finished; or blinding changed
+        self.views_changed = Event()  # or anything else that its matches depend on
+        self.leaving = Event()  # the reader is about to finish it, or to turn to another
+        self.saved = Event()  # with a reading that the library has taken as finished
+        self._preferences, self._notices, self._saves = preferences, notices, saves
+        self._library, self._slide, self._camera = library, slide, camera
+        self._queue = saves.new_queue()
+        self._left: Reading | None = None  # it goes on if the next slide is of its case
+        self._wanted_view: View | None = None  # to go to once its slide has opened
+        self._given_mpp: float | None = None
+        self._retry_timer = Timer(loop, lambda: self._find(is_retry=True))
+        self._journal_timer = Timer(loop, self.save_journal)
+        self.views_changed.connect(self.notify)
+        library.closing.connect(self.leave)
+        library.opened.connect(self._follow_library)
+        library.edited.connect(self._refresh)
+        slide.replaced.connect(self.start)
+
+    def start(self, mpp: float | None = None) -> None:
+        """Find the reading of the slide on the screen. `mpp` is for a slide that has no scale."""
+        self.leave()
+        self._notices.dismiss()
+        self.needs_scale, self.is_paused, self._given_mpp = False, False, mpp
+        self._announce_switch()
+        self._find()
+
+    def read_again(self) -> None:
+        """Start another path on this slide."""
+        self.leave()
+        self._left = None
+        self.start()
+
+    def close_slide(self) -> None:
+        """Close the slide, so that its reading goes on only from what the library then holds."""
+        self._slide.close()
+        self.read_again()
+
+    def leave(self) -> None:
+        """Put the reading down. It stays saved, and goes on when its slide is opened again."""
+        self.leaving.emit()
+        self.save_journal()
+        self._left, self.reading, self._slide.record = self.reading or self._left, None, None
+        self._camera.update()
+        self._queue.drop_latest()
+        self._retry_timer.stop()
+
+    def set_reader(self, name: str, blinded: bool) -> None:
+        """Say who is reading. Another reader starts a path of their own."""
+        earlier = self._preferences.current
+        self._preferences.update(reader=name.strip() or earlier.reader, blinded=blinded)
+        if self._preferences.current.reader != earlier.reader:
+            self.read_again()
+        elif blinded != earlier.blinded:
+            self._notices.dismiss()  # it may name a case
+            self._announce_switch()
+
+    def set_concluding(self, is_concluding: bool) -> None:
+        """Keep the path as it is for as long as the reader writes their diagnosis."""
+        self.is_concluding = is_concluding
+        self._camera.mark_passive()
+
+    def add_view(self, view: View) -> None:
+        """Add a view to the path, save it, and have the matches renewed."""
+        if self.reading:
+            self.reading.add(view)
+            self.views_changed.emit()
+
+    def undo(self) -> None:
+        """Remove the last view."""
+        if self.reading and self.reading.views:
+            self.remove_view(self.reading.views[-1])
+
+    def remove_view(self, view: View) -> None:
+        """Take a view out of the path. The camera's present place does not bring it back."""
+        if (reading := self.reading) is None or self.is_concluding or view not in reading.views:
+            return
+        if reading.is_finished and len(reading.views) == 1:
+            self._notices.tell(
+                "A finished path needs a view. Remove the path under its case instead."
+            )
+        else:
+            reading.remove(view)
+            self._camera.mark_passive()
+            self.views_changed.emit()
+
+    def mark_views(self, marks: Mapping[View, Mark]) -> None:
+        """Set the star, label and note of some views."""
+        if self.reading:
+            self.reading.mark(marks)
+            self.notify()
+
+    def judge(self, match: Match, **changes: bool | None) -> None:
+        """Set a match's `pinned` or `useful`."""
+        if self.reading:
+            self.reading.judge(match, **changes)
+            self.notify()
+
+    def go_to(self, view: View) -> None:
+        """Return to a view of this path, on whichever slide. That move is not itself a view."""
+        if self.reading and view.slide_id == self.reading.slide.id:
+            self._camera.go_to(view.rect)
+            self._camera.mark_passive()
+        else:
+            self._wanted_view = view
+            self._slide.open_listed(view.slide_id)
+
+    def save_journal(self) -> None:
+        """Save what has been logged."""
+        if self.reading:
+            self.reading.save_journal()
+
+    def save_journal_soon(self) -> None:
+        """Save what has been logged within two seconds, since the camera logs all the time."""
+        if self.reading and self.reading.has_new_log:
+            self._journal_timer.start_within(_JOURNAL_SAVE_S)
+
+    def finish(self, conclusion: Conclusion, on_end: Callable[[ShirError | None], None]) -> None:
+        """Save the reader's diagnosis. `on_end` gets None once it is safe, or else the refusal."""
+        if (reading := self.reading) is None:
+            return
+
+        def done() -> None:
+            if reading is self.reading:
+                self._announce_switch()
+            if reading.is_delayed:
+                self._notices.tell("Your diagnosis goes into the library as soon as that is back.")
+            else:
+                added = f" The slide is now case {x.case_id}." if (x := conclusion.new_case) else ""
+                self._notices.tell(f"The reading is saved.{added}")
+                self.saved.emit(reading)
+                self._library.refresh()
+            on_end(None)
+
+        self.leaving.emit()
+        reading.finish(conclusion, done, on_end)
+
+    def _follow_library(self) -> None:
+        self._left = self._wanted_view = None
+        self.start()
+        library, last = self._library.library, self._preferences.current
+
+        def is_bare() -> bool:
+            return self._slide.layer is None and not self._slide.is_opening
+
+        def is_unfinished() -> bool:
+            if not (library and last.slide_id and library.has_slide(last.slide_id)):
+                return False
+            return bool(library.paths.unfinished(library.slide(last.slide_id), last.reader))
+
+        def reopen(is_wanted: bool) -> None:
+            if is_wanted and last.slide_id and is_bare():
+                self._slide.open_listed(last.slide_id)
+
+        if is_bare():
+            self._queue.submit_latest(is_unfinished, reopen)
+
+    def _refresh(self) -> None:
+        self._left, reading = None, self.reading
+
+        def follow(is_listed: bool) -> None:
+            if reading is self.reading:
+                (self.views_changed.emit if is_listed else self.close_slide)()
+
+        if reading:
+            reading.refresh(follow)
+        else:
+            self.views_changed.emit()
+
+    def _find(self, is_retry: bool = False) -> None:
+        library, path, saves = self._library.library, self._slide.path, self._saves
+        if not (library and path):
+            return
+        left, reader, mpp = self._left, self._preferences.current.reader, self._given_mpp
+        owners = (pending.owner for pending in saves.pending)
+        saving = [x for x in owners if isinstance(x, Reading) and x.is_open_in(library, reader)]
+
+        def work() -> tuple[Reading, SlideRecord]:
+            slide = library.add_slide(path, mpp)
+            saves.folder.save_into(library)  # kept work may add to the path that is taken up
+            unsaved = (reading for reading in saving if not reading.is_saved)
+            goes_on = next((x for x in (left, *unsaved) if x and x.covers(slide)), None)
+            return goes_on or Reading(library, saves, self._notices, slide, reader), slide
+
+        def refuse(error: ShirError) -> None:
+            self.needs_scale = isinstance(error, UnknownScaleError)
+            if is_outage(error):
+                self._retry_timer.start(_RETRY_S)
+            if not (self.needs_scale or (is_retry and is_outage(error))):
+                self._notices.warn(error)
+
+        self._queue.submit_latest(work, lambda found: self._take(*found), refuse)
+
+    def _take(self, reading: Reading, slide: SlideRecord) -> None:
+        if self._slide.follow_layers():  # the slide has just changed, and its reading is sought
+            return
+        is_resumed = reading is not self._left and bool(reading.views)
+        self.reading, self._left = reading, None
+        reading.move_to(slide)
+        self._preferences.update(slide_id=slide.id)
+        self._slide.set_record(slide)
+        wanted, self._wanted_view = self._wanted_view, None
+        if is_resumed:
+            wanted = wanted or reading.views[-1]
+            self._notices.tell(f"Your reading goes on, with {counted(len(reading.views), 'view')}.")
+        if reading.library.is_read_only:
+            text = "This library is read-only: you can search it, but nothing is recorded."
+            self._notices.tell(text)
+        if wanted and wanted.slide_id == slide.id:
+            self.go_to(wanted)
+        self._announce_switch()
+
+    def _announce_switch(self) -> None:
+        self.switched.emit()
+        self.views_changed.emit()

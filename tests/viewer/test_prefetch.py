@@ -1,0 +1,26 @@
+"""What is encoded before it is asked for."""
+
+from napari_shir.slides import Rect
+
+
+def glance(desk, x, y, zoom=4.0):
+    desk.look_at(x, y, zoom)
+    desk.rest(0.1)
+    desk.wait_until(lambda: not desk.models.workspace.scout.lane.busy)
+    return [view.rect for view in (desk.recommender.prefetched or [[]])[-1]]
+
+
+def test_nothing_while_the_camera_flies_the_view_as_it_slows_and_then_its_surroundings(desk):
+    assert [glance(desk, x, 400) for x in (100, 250, 400)][1:] == [[], []]
+    assert glance(desk, 410, 400) == [(view := Rect(310, 325, 200, 150))]
+    first, *around = glance(desk, 410, 400)
+    assert first == view
+    assert {Rect(510, 325, 200, 150), Rect(310, 175, 200, 150)} <= set(around)
+    assert desk.views == []
+    assert glance(desk, 700, 700) == []
+
+
+def test_nothing_at_low_power_or_while_paused(desk):
+    assert [glance(desk, 448, 448, zoom=0.2) for _ in range(3)][-1] == []
+    desk.models.reading.is_paused = True
+    assert [glance(desk, 448, 448) for _ in range(3)][-1] == []
