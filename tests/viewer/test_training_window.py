@@ -1,10 +1,11 @@
-"""The training window and its nudge. Real runs are in test_server_and_training.py."""
+"""The training window and the dock's suggestion. Real runs are in test_server_and_training.py."""
 
 import json
 import sys
 from datetime import UTC, datetime
 
 import pytest
+from qtpy.QtWidgets import QMessageBox
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.api.training import MethodScores, MethodTable, TrainReport
@@ -12,9 +13,10 @@ from napari_shir.library.cases.label_counts import LabelCount, LabelCounts
 from napari_shir.library.models.store import ModelSummary, StoredModel, keep_model
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import View
-from napari_shir.viewer import job
-from napari_shir.viewer.panels.training.coach import Stock, nudge
-from napari_shir.viewer.panels.training.section import TrainingSection
+from napari_shir.viewer.background import tasks
+from napari_shir.viewer.panels.training.state import TrainingOverview, TrainingState
+from napari_shir.viewer.panels.training.suggestion import TrainingSuggestion
+from napari_shir.viewer.panels.training.window import TrainingWindow
 
 REPORT = TrainReport(
     activated=False,
@@ -43,28 +45,18 @@ def summary(cases, readings=0):
     )
 
 
-def stock(cases, readings=0, trained=None):
+def overview(cases, readings=0, trained=None):
     labels = [LabelCount(name, cases // 2, cases // 2, 0, 0, 0) for name in "ab"]
     name = "model" if trained else "untrained"
     model = StoredModel(name=name, kind="slides", in_use=True, summary=trained)
-    return Stock(LabelCounts(labels, cases, readings), [model])
+    return TrainingOverview(LabelCounts(labels, cases, readings), [model])
 
 
 @pytest.fixture
-def section(qtbot, display, open_desk, untrained_library, recommender):
-    from qtpy.QtWidgets import QWidget
-
-    qtbot.addWidget(dock := QWidget())
-    desk = open_desk(untrained_library, recommender)
-    section = TrainingSection(desk.models, dock)
-
-    def wait_until(condition):
-        desk.wait_until(lambda: section.show_state() or condition(), step_s=0.1)
-
-    section.desk, section.wait_until = desk, wait_until
-    wait_until(lambda: section.coach.stock)
-    yield section
-    section.close_windows()
+def desk(open_desk, dock, untrained_library, recommender):
+    desk = open_desk(untrained_library, recommender).use_dock(dock)
+    desk.wait_until(lambda: desk.get(TrainingState).overview)
+    return desk
 
 
 @pytest.fixture
@@ -77,100 +69,98 @@ def commands(monkeypatch, tmp_path):
         script = (RUN, json.dumps(POINT), str(tmp_path / "end"), REPORT.model_dump_json())
         return [sys.executable, "-c", *script]
 
-    monkeypatch.setattr(job, "shir_command", command)
+    monkeypatch.setattr(tasks, "shir_command", command)
     return given
 
 
 @pytest.mark.parametrize(
     ("present", "words"),
     [
-        (stock(18), None),
-        (stock(20), "Enough cases to train now."),
-        (stock(40, 14, summary(40, 5)), None),
-        (stock(40, 15, summary(40, 5)), "10 new readings to learn."),
-        (stock(1090, 0, summary(1000)), None),
-        (stock(1100, 3, summary(1000)), "100 new cases to learn."),
+        (overview(18), None),
+        (overview(20), "Enough cases to train now."),
+        (overview(40, 14, summary(40, 5)), None),
+        (overview(40, 15, summary(40, 5)), "10 new readings to learn."),
+        (overview(1090, 0, summary(1000)), None),
+        (overview(1100, 3, summary(1000)), "100 new cases to learn."),
     ],
 )
-def test_nudge_comes_with_enough_that_is_new(present, words):
-    assert nudge(present) == words
+def test_suggestion_comes_with_enough_that_is_new(present, words):
+    assert present.suggestion() == words
 
 
-def test_dismissed_nudge_returns_with_as_much_again():
-    dismissed = stock(40, 10).census
-    assert nudge(stock(40, 19, summary(40)), dismissed) is None
-    assert nudge(stock(40, 20, summary(40)), dismissed) == "20 new readings to learn."
+def test_dismissed_suggestion_returns_with_as_much_again():
+    dismissed = overview(40, 10).counts
+    assert overview(40, 19, summary(40)).suggestion(dismissed) is None
+    assert overview(40, 20, summary(40)).suggestion(dismissed) == "20 new readings to learn."
 
 
-def test_nudge_follows_the_archive_and_hides_with_the_window_when_blinded(section):
-    library, models = section.desk.library, section.desk.models
+def test_suggestion_follows_the_archive_and_hides_with_the_window_when_blinded(desk):
+    library, models = desk.library, desk.models
+    panel = desk.get(TrainingSuggestion)
     keep_model(library, "old", lambda folder: (folder / "old").mkdir(), summary(12))
     for slide in library.slides()[:10]:
         path_id = library.paths.record(None, [View(slide.id, 0, 0, 99, 99)], "reader-1")
         library.paths.finish(path_id, Conclusion())
     models.library.refresh()
-    section.wait_until(lambda: not section.nudge.isHidden())
-    assert section.nudge.message.text() == "10 new readings to learn."
-    section.accept.click()
+    desk.wait_until(lambda: not panel.isHidden())
+    assert panel.banner.message.text() == "10 new readings to learn."
+    panel.accept.click()
+    assert desk.get(TrainingWindow).isVisible()
     models.reading.set_reader("trainee", blinded=True)
-    section.show_state()
-    assert section.nudge.isHidden()
-    assert not section.window.isVisible()
+    desk.settle()
+    assert panel.isHidden()
+    assert not desk.get(TrainingWindow).isVisible()
     models.reading.set_reader("trainee", blinded=False)
-    section.wait_until(lambda: not section.nudge.isHidden())
-    section.dismiss.click()
+    desk.wait_until(lambda: not panel.isHidden())
+    panel.decline.click()
     models.library.refresh()
-    section.wait_until(lambda: not models.loop.is_busy)
-    assert section.nudge.isHidden()
+    desk.settle()
+    assert panel.isHidden()
 
 
-def test_run_goes_on_when_the_window_is_closed_and_the_dock_tells_its_end(
-    section, commands, tmp_path
-):
-    page = section.open().train
+def test_run_goes_on_when_the_window_is_closed_and_the_dock_tells_its_end(desk, commands, tmp_path):
+    page = desk.host.open(TrainingWindow).train
     assert page.counts.rows[0] == (CARCINOMA, "6", "0", "6", "0", "few")
     page.form.recipe.value, page.form.encoder.value = "quick", "other"
-    section.show_state()
     assert not page.start.isEnabled()
     page.form.other.value = "-mine"
-    section.show_state()
     page.start.click()
     assert commands[0][2:4] == ("--recipe=quick", "--encoder=-mine")
-    section.wait_until(lambda: page.curves.stages)
+    desk.wait_until(lambda: page.curves.stages)
     page.curves.grab()  # a loss that is no number is left out
-    section.window.dismiss.click()
-    section.show_state()
+    desk.get(TrainingWindow).close_button.click()
     (tmp_path / "end").touch()
-    section.wait_until(lambda: section.coach.report)
-    assert "held back" in section.desk.notice.text
-    section.open()
+    desk.wait_until(lambda: desk.get(TrainingState).report)
+    assert "held back" in desk.notice.text
+    desk.host.open(TrainingWindow)
     assert "It ranks worse." in page.outcome.message.text()
-    assert page.standings.rows == [("New model", "4", "–", "0.50")]
+    assert page.scores.rows == [("New model", "4", "–", "0.50")]
 
 
-def test_cancel_stops_the_run(section, commands):
-    window = section.open()
+def test_cancel_stops_the_run(desk, commands):
+    window = desk.host.open(TrainingWindow)
     window.train.start.click()
+    desk.wait_until(window.cancel.isVisible)
     window.cancel.click()
-    section.wait_until(lambda: window.train.start.isEnabled())
+    desk.wait_until(window.train.start.isEnabled)
     assert window.train.outcome.message.text() == "Training was cancelled."
 
 
-def test_a_model_that_is_not_in_use_can_be_chosen_or_deleted(section, commands, tmp_path):
-    library = section.desk.library
+def test_a_model_that_is_not_in_use_can_be_chosen_or_deleted(desk, commands, tmp_path):
+    library = desk.library
     keep_model(library, "old", lambda folder: (folder / "old").mkdir(), summary(12))
-    page = section.open().models
-    section.wait_until(lambda: len(page.table.rows) == 2)
+    page = desk.host.open(TrainingWindow).models
+    desk.wait_until(lambda: len(page.table.rows) == 2)
     page.table.selectRow(1)
-    section.show_state()
     assert (page.use.isEnabled(), page.delete.isEnabled()) == (False, False)
     page.table.selectRow(0)
-    section.show_state()
     page.use.click()
     assert commands[0][:3] == ("models", library.root, "--use=old")
+    desk.wait_until(lambda: not page.delete.isEnabled())
     (tmp_path / "end").touch()
-    section.wait_until(page.delete.isEnabled)
-    box = page.ask_to_delete()
+    desk.wait_until(page.delete.isEnabled)
+    page.delete.click()
+    box = page.findChild(QMessageBox)
     next(button for button in box.buttons() if button.text() == "Delete").click()
-    section.wait_until(lambda: len(page.table.rows) == 1)
-    section.wait_until(lambda: not any(library.models_folder.iterdir()))  # the row goes first
+    desk.wait_until(lambda: len(page.table.rows) == 1)
+    desk.wait_until(lambda: not any(library.models_folder.iterdir()))  # the row goes first

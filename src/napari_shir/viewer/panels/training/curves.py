@@ -21,6 +21,8 @@ _GAP_PX, _AXIS_PX, _INSET_PX = 8, 30, 5
 
 
 class CurvesPlot(QWidget):
+    """Plots the loss of each stage of a run, side by side."""
+
     def __init__(self) -> None:
         super().__init__()
         self.stages: dict[str, list[Activity]] = {}
@@ -29,6 +31,7 @@ class CurvesPlot(QWidget):
         self.setMaximumHeight(300)
 
     def show_points(self, points: Sequence[Activity]) -> None:
+        """Plot a run's reports. They only ever grow, so their number shows any change."""
         if len(points) != len(self._shown):
             self._shown, self.stages = tuple(points), defaultdict(list)
             for point in self._shown:
@@ -58,7 +61,7 @@ class CurvesPlot(QWidget):
 
 
 def _draw(painter: QPainter, plot: QRectF, points: Sequence[Activity]) -> None:
-    """Steps run to the right, and the loss up from zero."""
+    """Draw one stage. Steps run to the right, and the loss up from zero."""
     top = max(filter(math.isfinite, (v for p in points for v in p.values.values())), default=0) or 1
     painter.save()
     painter.fillRect(plot, _GROUND)

@@ -1,15 +1,30 @@
 """What there is to learn from, the run's choices, its curves and its result."""
 
-from qtpy.QtWidgets import QHBoxLayout, QWidget
+from typing import Any
+
+from magicgui.widgets import ComboBox, Container, LineEdit
+from qtpy.QtGui import QShowEvent
+from qtpy.QtWidgets import QWidget
 
 from napari_shir.api.training import TrainReport
-from napari_shir.viewer.training.coach import Coach, readiness, shortage
-from napari_shir.viewer.training.curves import CurvesPlot
-from napari_shir.viewer.training.form import TrainingForm
-from napari_shir.viewer.widgets.basics import Banner, button, column, label, set_plain_tip
+from napari_shir.library.cases.label_counts import (
+    ENOUGH_PATIENTS,
+    FEWEST_TO_CHECK,
+    LabelCount,
+    LabelCounts,
+)
+from napari_shir.library.models.store import EncoderUse
+from napari_shir.options import DEFAULT_ENCODER, ENCODER_LICENCES, RECIPE_NOTES
+from napari_shir.slides.scale import MODEL_SCALES
+from napari_shir.viewer.panels.training.curves import CurvesPlot
+from napari_shir.viewer.panels.training.state import TrainingOverview, TrainingState
+from napari_shir.viewer.widgets.basics import Banner, button, column, label, row, set_plain_tip
+from napari_shir.viewer.widgets.forms import align_captions
 from napari_shir.viewer.widgets.table import Table
 from napari_shir.wording import counted
 
+_KEPT, _OTHER = "", "other"  # the encoder of the model in use, and one that is typed
+_UNKNOWN_LICENCE = "Its licence is shown after training. Many pathology models are non-commercial."
 _HEADINGS = ("Label", "Cases", "Readings", "Proposed", "Reports", "")
 _COUNTS_TIP = "A case with no diagnostic reading is learned from a proposed path."
 _METRICS = (
@@ -18,79 +33,151 @@ _METRICS = (
 )
 
 
-class TrainPage(QWidget):
-    def __init__(self, coach: Coach) -> None:
-        super().__init__()
-        self._coach = coach
-        self.counts, self.readiness = Table(figures=range(1, 5)), label("", "quiet", wrap=True)
-        self.form, self.start = TrainingForm(), button("Train")
-        self.curves, self.outcome = CurvesPlot(), Banner()
-        self.standings, self.notes = Table(figures=range(1, 4)), label("", "quiet", wrap=True)
-        self._outcome: tuple[str | None, bool] = (None, False)
-        set_plain_tip(self.counts.horizontalHeader(), _COUNTS_TIP)
+class TrainingForm(QWidget):
+    """The recipe, scale and encoder of a run, with a note on the recipe and on the licence."""
 
-        left = column(self.counts, self.readiness, self.form, self.start, spacing=8)
-        left.setStretch(0, 1)
-        right = column(self.curves, self.outcome, self.standings, self.notes, spacing=8)
+    def __init__(self) -> None:
+        super().__init__()
+        self._in_use: EncoderUse | None = None
+        scales = [("Automatic", 0), *((f"{scale:g} µm/px", scale) for scale in MODEL_SCALES)]
+        self.recipe = ComboBox(choices=list(RECIPE_NOTES), label="Recipe")
+        self.scale = ComboBox(choices=scales, label="Scale")
+        self.encoder = ComboBox(choices=self._encoders, label="Encoder")
+        self.other = LineEdit(label="Name")
+        self.other.native.setPlaceholderText("timm name, Hugging Face id, or file")
+        self.recipe_note, self.licence = label("", "quiet", True), label("", "quiet", True)
+        controls = [self.recipe, self.scale, self.encoder, self.other]
+        self.controls: Container[Any] = Container(widgets=controls)
+        self.controls.margins = (0, 0, 0, 0)
+        box = self.encoder.native
+        box.setMinimumContentsLength(10)  # a long name must not widen the window
+        box.setSizeAdjustPolicy(box.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setLayout(column(self.controls.native, self.recipe_note, self.licence))
+        self.controls.changed.connect(self._explain)
+        self._explain()
+
+    @property
+    def encoder_name(self) -> str:
+        """The chosen or typed encoder. It is empty to keep that of the model in use."""
+        return self.other.value.strip() if self.encoder.value == _OTHER else self.encoder.value
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing is left to type."""
+        return self.encoder.value != _OTHER or bool(self.encoder_name)
+
+    def offer(self, in_use: EncoderUse | None) -> None:
+        """Put the encoder of the model in use first in the list."""
+        if in_use != self._in_use:
+            self._in_use = in_use
+            self.encoder.reset_choices()
+            self._explain()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        align_captions(self.controls.native)
+
+    def _encoders(self, _box: object) -> list[tuple[str, str]]:
+        kept = self._in_use.name if self._in_use else DEFAULT_ENCODER
+        others = [(name, name) for name in ENCODER_LICENCES if name != kept]
+        return [(kept, _KEPT), *others, ("Another…", _OTHER)]
+
+    def _explain(self) -> None:
+        self.other.visible = self.encoder.value == _OTHER
+        self.recipe_note.setText(f"{self.recipe.value}: {RECIPE_NOTES[self.recipe.value]}")
+        kept = self._in_use.licence if self._in_use else ENCODER_LICENCES[DEFAULT_ENCODER]
+        licence = {**ENCODER_LICENCES, _KEPT: kept}.get(self.encoder.value)
+        self.licence.setText(f"Encoder's licence: {licence}" if licence else _UNKNOWN_LICENCE)
+
+
+class TrainPage(QWidget):
+    """The training window's Train tab."""
+
+    def __init__(self, training: TrainingState) -> None:
+        super().__init__()
+        self._training = training
+        self._drawn: object = None
+        self.counts, self.readiness = Table(figures=range(1, 5)), label("", "quiet", wrap=True)
+        self.form, self.start = TrainingForm(), button("Train", on_click=self._train)
+        self.curves, self.outcome = CurvesPlot(), Banner()
+        self.scores, self.notes = Table(figures=range(1, 4)), label("", "quiet", wrap=True)
+        set_plain_tip(self.counts.horizontalHeader(), _COUNTS_TIP)
+        self.form.controls.changed.connect(self._enable_start)
+
+        choices = (self.counts, self.readiness, self.form, self.start)
+        left = column(*choices, spacing=8, fill=[self.counts])
+        right = column(self.curves, self.outcome, self.scores, self.notes, spacing=8)
         right.setStretch(0, 10)
         right.setStretch(2, 100)  # the result comes before the curves
         right.addStretch(1)
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 6, 0, 0)
-        layout.setSpacing(14)
-        layout.addLayout(left, 1)
-        layout.addLayout(right, 1)
-        self.start.clicked.connect(self._train)
+        self.setLayout(row(left, right, spacing=14, margins=(0, 6, 0, 0)))
+        self.layout().setStretch(1, 1)
 
-    def show_changes(self) -> None:
-        stock, report = self._coach.stock, self._coach.report
-        labels = stock.census.labels if stock else []
-        rows = [
-            (
-                c.label,
-                *(f"{n:,}" for n in (c.cases, c.readings, c.proposed, c.reports)),
-                shortage(c),
-            )
-            for c in labels
-        ]
-        self.counts.fill(_HEADINGS, rows)
+    def draw(self) -> None:
+        """Show the counts and the last run."""
+        training = self._training
+        if (training.overview, training.report) != self._drawn:  # not at each step of a run
+            self._drawn = (training.overview, training.report)
+            self._draw_counts(training.overview)
+            self._draw_scores(training.report)
+        self.form.setEnabled(training.job is None)
+        self._enable_start()
+        self.curves.show_points(training.run.curves if training.run else ())
+        if report := training.report:
+            held = f" {report.reason} You can still choose it under Models."
+            self.outcome.say(report.summary() + ("" if report.activated else held))
+        elif (run := training.run) and run is not training.job:
+            self.outcome.say(str(run.failure or "Training was cancelled."), bool(run.failure))
+        else:
+            self.outcome.say(None)
+
+    def _draw_counts(self, overview: TrainingOverview | None) -> None:
+        labels = overview.counts.labels if overview else []
+        self.counts.fill(_HEADINGS, [_cells(count) for count in labels])
         self.counts.setColumnHidden(_HEADINGS.index("Reports"), not any(c.reports for c in labels))
-        self.readiness.setText(readiness(stock.census) if stock else "Counting…")
-        self.form.offer(stock.encoder_in_use if stock else None)
+        self.readiness.setText(_readiness(overview.counts) if overview else "Counting…")
+        self.form.offer(overview.encoder_in_use if overview else None)
 
+    def _draw_scores(self, report: TrainReport | None) -> None:
         headings, *table = (report.table() if report else []) or [()]
-        later_headings = [number for number, row in enumerate(table) if row[1:] == headings[1:]]
-        self.standings.fill(headings, table, later_headings)
-        self.standings.setVisible(bool(table))
-        rows_px = self.standings.verticalHeader().defaultSectionSize() * len(table)
-        self.standings.setMaximumHeight(
-            rows_px + self.standings.horizontalHeader().sizeHint().height() + 4
-        )
+        later_headings = [n for n, cells in enumerate(table) if cells[1:] == headings[1:]]
+        self.scores.fill(headings, table, later_headings)
+        self.scores.setVisible(bool(table))
+        rows_px = self.scores.verticalHeader().defaultSectionSize() * len(table)
+        header_px = self.scores.horizontalHeader().sizeHint().height()
+        self.scores.setMaximumHeight(rows_px + header_px + 4)
         self.notes.setText(_notes(report) if report else "")
         self.notes.setVisible(report is not None)
 
-    def show_state(self) -> None:
-        coach = self._coach
-        can_train = coach.stock is not None and coach.stock.census.can_train
-        self.form.setEnabled(coach.job is None)
-        self.start.setEnabled(can_train and coach.job is None and self.form.is_complete)
-        self.curves.show_points(coach.run.curves if coach.run else ())
-        if (outcome := self._ending()) != self._outcome:
-            self._outcome = outcome
-            self.outcome.say(*outcome)
-
-    def _ending(self) -> tuple[str | None, bool]:
-        """How the last run ended, and whether that was an error."""
-        coach = self._coach
-        if report := coach.report:
-            held = f" {report.reason} You can still choose it under Models."
-            return report.summary() + ("" if report.activated else held), False
-        if coach.run is None or coach.run is coach.job:
-            return None, False
-        return coach.run.failure or "Training was cancelled.", bool(coach.run.failure)
+    def _enable_start(self) -> None:
+        overview, is_free = self._training.overview, self._training.job is None
+        can_train = overview is not None and overview.counts.can_train
+        self.start.setEnabled(can_train and is_free and self.form.is_complete)
 
     def _train(self) -> None:
-        self._coach.train(self.form.recipe.value, self.form.encoder_name, self.form.scale.value)
+        self._training.train(self.form.recipe.value, self.form.encoder_name, self.form.scale.value)
+
+
+def _cells(count: LabelCount) -> tuple[str, ...]:
+    figures = (count.cases, count.readings, count.proposed, count.reports)
+    return count.label, *(f"{figure:,}" for figure in figures), _shortage(count)
+
+
+def _shortage(count: LabelCount) -> str:
+    if count.patients < FEWEST_TO_CHECK:
+        return "too few"
+    return "few" if count.patients < ENOUGH_PATIENTS else ""
+
+
+def _readiness(counts: LabelCounts) -> str:
+    if not counts.can_train:
+        return "Training needs cases with at least two different diagnoses."
+    total = f"{counted(counts.cases, 'case')}, {counted(counts.readings, 'reading')}."
+    if not any(map(_shortage, counts.labels)):
+        return total
+    return (
+        f"{total} A label with fewer than {ENOUGH_PATIENTS} patients is learned poorly, and one "
+        f"with fewer than {FEWEST_TO_CHECK} cannot be checked."
+    )
 
 
 def _notes(report: TrainReport) -> str:

@@ -1,57 +1,119 @@
-"""The training window. Reading goes on beside it, and closing it stops nothing."""
+"""The training window, with its Models tab. Closing it stops nothing."""
 
-from qtpy.QtWidgets import QDialog, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 
-from napari_shir.viewer.job import Job
-from napari_shir.viewer.training.coach import Coach
-from napari_shir.viewer.training.models_page import ModelsPage
-from napari_shir.viewer.training.train_page import TrainPage
-from napari_shir.viewer.widgets.basics import Line, button, keep_room_when_hidden, row
+from napari_shir.library.models.store import HEADINGS, StoredModel
+from napari_shir.viewer.background.tasks import Job
+from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.panels.training.state import TrainingState
+from napari_shir.viewer.panels.training.train_page import TrainPage
+from napari_shir.viewer.widgets import basics as ui
 from napari_shir.viewer.widgets.forms import drop_default_buttons
 from napari_shir.viewer.widgets.progress_bars import ThinBar
+from napari_shir.viewer.widgets.table import ChoiceTable
 from napari_shir.wording import rough_time
 
 _STYLE = "QTabWidget { border: none; } QTabBar::tab { padding: 3px 18px; min-width: 60px; }"
+_CANCEL_TIP = "Stop. What is encoded is kept; the model in use stays."
+_ABOUT = (
+    "The model in use goes on answering until the chosen one has indexed the archive. Each "
+    "validation is of its own day, so two of them may be on different cases."
+)
+_DELETION = "Delete the model of {}? It can only be had again by training."
 
 
-class TrainingWindow(QDialog):
-    def __init__(self, coach: Coach, parent: QWidget | None) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Training")
-        self.setStyleSheet(_STYLE)
+class TrainingWindow(Window):
+    """The Train and Models tabs, over the progress of whichever job they have started."""
+
+    def __init__(self, training: TrainingState) -> None:
+        super().__init__(windowTitle="Training", styleSheet=_STYLE)
         self.resize(940, 600)
-        self._coach = coach
-        self.train, self.models, self.tabs = TrainPage(coach), ModelsPage(coach), QTabWidget()
+        self._training, self._is_placed = training, False
+        self.train, self.models, self.tabs = TrainPage(training), ModelsPage(training), QTabWidget()
         self.tabs.addTab(self.train, "Train")
         self.tabs.addTab(self.models, "Models")
-        self.activity, self.progress = Line(), ThinBar()
-        keep_room_when_hidden(self.progress)
-        self.cancel = button("Cancel", "Stop. What is encoded is kept; the model in use stays.")
-        self.dismiss = button("Close", "Whatever is running goes on.")
+        self.activity, self.progress = ui.Line(), ThinBar()
+        ui.keep_room_when_hidden(self.progress)
+        self.cancel = ui.button("Cancel", _CANCEL_TIP, training.cancel)
+        self.close_button = ui.button("Close", "Whatever is running goes on.", self.close)
         layout = QVBoxLayout(self)
         layout.addWidget(self.tabs, 1)
         layout.addWidget(self.progress)
-        layout.addLayout(row(self.activity, self.cancel, self.dismiss))
+        layout.addLayout(ui.row(self.activity, self.cancel, self.close_button))
         drop_default_buttons(self)
-        self.cancel.clicked.connect(lambda: coach.cancel())
-        self.dismiss.clicked.connect(self.close)
-        coach.changed.connect(self.show_changes)
-        self.show_changes()
+        self.finished.connect(lambda: setattr(training, "is_window_open", False))
 
-    def show_changes(self) -> None:
-        self.train.show_changes()
-        self.models.show_changes()
-        self.show_state()
+    def present(self) -> None:
+        if not self._is_placed:  # after that it stays where the user has put it
+            ui.place_beside(self, self.parentWidget())
+        self._is_placed = self._training.is_window_open = True
+        self._training.reload()  # a command may have deleted a model
+        super().present()
 
-    def show_state(self) -> None:
-        job = self._coach.job
-        self.train.show_state()
-        self.models.show_state()
+    def draw(self) -> None:
+        job = self._training.job
+        self.train.draw()
+        self.models.draw()
         self.cancel.setVisible(job is not None)
         self.progress.setVisible(job is not None)
         self.activity.set(_activity(job) if job else "")
         if job:
             self.progress.set(job.activity.done, job.activity.total)
+
+
+class ModelsPage(QWidget):
+    """The training window's Models tab."""
+
+    def __init__(self, training: TrainingState) -> None:
+        super().__init__()
+        self._training = training
+        self._models: dict[tuple[str, str], StoredModel] = {}
+        figures = [HEADINGS.index(name) for name in ("µm/px", "Cases")]
+        self.table = ChoiceTable(HEADINGS, figures, wide=HEADINGS.index("Encoder"))
+        self.details, self.problem = ui.label("", "quiet", wrap=True), ui.Banner()
+        self.use = ui.button("Use this model", on_click=self._use)
+        self.delete = ui.button("Delete…", on_click=self._ask_to_delete)
+        parts = (self.table, self.problem, ui.row(self.details, self.delete, self.use))
+        self.setLayout(ui.column(*parts, spacing=8, fill=[self.table], margins=(0, 6, 0, 0)))
+        self.table.choice_changed.connect(self._draw_choice)
+
+    def draw(self) -> None:
+        """List the models, with the one in use in bold."""
+        models = self._training.overview.models if self._training.overview else []
+        if models != list(self._models.values()):
+            self._models = {(model.kind, model.name): model for model in models}
+            in_use = [number for number, model in enumerate(models) if model.in_use]
+            self.table.offer({key: model.cells() for key, model in self._models.items()}, in_use)
+        self._draw_choice()
+        self.problem.say(self._training.models_problem, is_error=True)
+
+    def _draw_choice(self) -> None:
+        model = self._models.get(self.table.chosen)
+        is_free = model is not None and not model.in_use and self._training.job is None
+        self.use.setEnabled(is_free)
+        self.delete.setEnabled(bool(is_free and model and not model.is_untrained))
+        self.details.setText(_details(model) if model else _ABOUT)
+
+    def _use(self) -> None:
+        self._training.use(self._models[self.table.chosen])
+
+    def _ask_to_delete(self) -> None:
+        model = self._models[self.table.chosen]
+        question = _DELETION.format(model.cells()[0] if model.summary else model.name)
+        ui.confirm(self, question, "Delete", lambda: self._training.delete(model))
+
+
+def _details(model: StoredModel) -> str:
+    if model.is_untrained:
+        return f"Ranks {model.kind} by their likeness alone, and learns nothing from diagnoses."
+    if (summary := model.summary) is None:
+        return f"{model.name}. Its description is missing or damaged."
+    parts = [f"{model.name}."]
+    if summary.encoder:
+        parts.append(f"Encoder's licence: {summary.encoder.licence}.")
+    if summary.held_back:
+        parts.append(f"It failed its checks. {summary.held_back}")
+    return " ".join(parts)
 
 
 def _activity(job: Job) -> str:

@@ -1,0 +1,149 @@
+"""What the training window and the dock's suggestion show and do. It knows no Qt."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from napari_shir.api.training import TrainReport
+from napari_shir.errors import ShirError
+from napari_shir.library.cases.label_counts import LabelCounts, count_labels
+from napari_shir.library.models.store import EncoderUse, StoredModel, delete_model, stored_models
+from napari_shir.viewer.background.events import Evented, EventLoop
+from napari_shir.viewer.background.save_queue import SaveQueue
+from napari_shir.viewer.background.tasks import Job
+from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.state.jobs import LibraryJobs
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.wording import counted
+
+_FEWEST_NEW = 10  # readings or cases, before another training is suggested
+_NEW_SHARE = 0.1  # of the cases that the library had
+
+
+@dataclass(frozen=True)
+class TrainingOverview:
+    """What a library has to learn from, and the models that it has."""
+
+    counts: LabelCounts
+    models: list[StoredModel]
+
+    @property
+    def encoder_in_use(self) -> EncoderUse | None:
+        """The encoder of the trained model that is in use, if there is one."""
+        summaries = (model.summary for model in self.models if model.in_use and model.summary)
+        return next((summary.encoder for summary in summaries if summary.encoder), None)
+
+    def suggestion(self, dismissed: LabelCounts | None = None) -> str | None:
+        """Return why training is worthwhile now, or None.
+
+        It counts from the last run, so that a model that was held back is not asked for again.
+        `dismissed` has the counts at which the reader last declined.
+        """
+        if dismissed and not self._has_grown(dismissed.cases, dismissed.readings):
+            return None
+        if all(model.is_untrained for model in self.models):
+            return "Enough cases to train now." if self.counts.can_validate else None
+        runs = [model.summary for model in self.models if model.summary]
+        last = max(runs, key=lambda summary: summary.created, default=None)
+        if last is None or not self._has_grown(last.library_cases, last.library_readings):
+            return None
+        readings = self.counts.readings - last.library_readings
+        cases = self.counts.cases - last.library_cases
+        news = counted(readings, "new reading") if readings >= cases else counted(cases, "new case")
+        return f"{news} to learn."
+
+    def _has_grown(self, cases: int, readings: int) -> bool:
+        new = max(self.counts.cases - cases, self.counts.readings - readings)
+        return new >= max(_FEWEST_NEW, _NEW_SHARE * cases)
+
+
+class TrainingState(Evented):
+    """Trains, switches and deletes the open library's models, and keeps its overview current."""
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        notices: Notices,
+        saves: SaveQueue,
+        library: CurrentLibrary,
+        jobs: LibraryJobs,
+    ) -> None:
+        self.is_window_open = False  # if it is not, the dock says how a run ends
+        self._notices, self._library, self._jobs = notices, library, jobs
+        self._counting, self._deletions = WorkQueue(loop), saves.new_queue()
+        library.opened.connect(self._follow_library)
+        library.edited.connect(self.reload)
+        jobs.trained.connect(self._take_report)
+        jobs.ended.connect(self.reload)  # a model that is held back does not count as an edit
+        loop.watch(self.notify, jobs)
+        self._follow_library()
+
+    def _follow_library(self) -> None:
+        self.overview: TrainingOverview | None = None  # None until it has been read
+        self.suggestion: str | None = None
+        self.report: TrainReport | None = None
+        self.deletion_error: ShirError | None = None
+        # The last training, also once it has ended. One may have been left running here.
+        self.run = job if (job := self.job) and job.command == "train" else None
+        self._switch: Job | None = None
+        self._dismissed: LabelCounts | None = None
+        self.reload()
+
+    @property
+    def job(self) -> Job | None:
+        """The training or the switch of models that is under way."""
+        return self._jobs.model_job
+
+    @property
+    def models_problem(self) -> str | None:
+        """Why the last deletion or switch failed."""
+        error = self.deletion_error or (self._switch and self._switch.failure)
+        return str(error) if error else None
+
+    def reload(self) -> None:
+        """Count the labels and list the models again, in the background."""
+
+        def take(overview: TrainingOverview) -> None:
+            self.overview, self.suggestion = overview, overview.suggestion(self._dismissed)
+
+        if library := self._library.library:
+            self._counting.submit_latest(
+                lambda: TrainingOverview(count_labels(library), stored_models(library)), take
+            )
+
+    def dismiss_suggestion(self) -> None:
+        """Take the suggestion away until as many cases or readings again have come in."""
+        self._dismissed, self.suggestion = self.overview.counts if self.overview else None, None
+
+    def train(self, recipe: str, encoder: str = "", scale: float | None = None) -> None:
+        """Start a run. With no encoder or scale, those of the model in use are kept."""
+        chosen = {"recipe": recipe, "encoder": encoder.strip(), "scale": scale}
+        if job := self._jobs.train(*(f"--{key}={value}" for key, value in chosen.items() if value)):
+            self.run, self.report = job, None
+
+    def cancel(self) -> None:
+        """Stop the training or the switch."""
+        if self.job:
+            self.job.cancel()
+
+    def use(self, model: StoredModel) -> None:
+        """Start a switch to this model."""
+        if job := self._jobs.use_model(model.name):
+            self._switch, self.deletion_error = job, None
+
+    def delete(self, model: StoredModel) -> None:
+        """Delete a model, unless a job may be using it."""
+
+        def refuse(error: ShirError) -> None:
+            self.deletion_error = error
+            self.reload()
+
+        if (library := self._library.library) and self.job is None:
+            self._switch = self.deletion_error = None
+            work = partial(delete_model, library, model.name)
+            self._deletions.submit(work, lambda _: self.reload(), refuse)
+
+    def _take_report(self, report: TrainReport) -> None:
+        self.report, self.suggestion = report, None
+        if not self.is_window_open:
+            self._notices.tell(f"{report.summary()} Train… has the details.")
