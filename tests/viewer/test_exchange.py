@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -8,36 +9,40 @@ from npe2 import PluginManager
 
 import napari_shir.exchange
 from napari_shir.errors import ShirError
+from napari_shir.library import Library
+from napari_shir.viewer.panels.exchange.export_window import ExportWindow
+from napari_shir.viewer.panels.exchange.import_window import PathImportWindow
 from napari_shir.viewer.panels.exchange.transfer import in_window_words
+from napari_shir.viewer.panels.exchange.writer import PathWriter
 from readings import readings, write_read_library
 
 
 @pytest.fixture
-def section(qtbot, display, desk):
-    """The section on a desk, with no napari window."""
-    from qtpy.QtWidgets import QWidget
-
-    from napari_shir.viewer.panels.exchange.section import ExchangeSection
-
+def host(desk, dock):
+    """With the writer, and no napari window."""
     PluginManager.instance().discover()  # as a napari window does
-    qtbot.addWidget(dock := QWidget())
-    section = ExchangeSection(desk.models, dock)
-    yield section
-    section.close_windows()
+    desk.use_dock(dock).get(PathWriter)
+    return desk.host
 
 
 def press(window, desk):
-    window.show_state()
     window.go.click()
     desk.settle()
-    window.show_state()
     return window.message.message.text()
 
 
-def test_a_typed_name_chooses_the_form_and_the_reading_is_exported(section, desk, tmp_path):
+@contextmanager
+def locked(library):
+    """Holds an export at its first read."""
+    with library.catalogue.write() as db:
+        db.execute("COMMIT")
+        db.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+def test_a_typed_name_chooses_the_form_and_the_reading_is_exported(host, desk, tmp_path):
     desk.rest_on(300, 300)
-    section.export_paths()
-    window = section.export_window
+    window = host.open(ExportWindow)
     assert "Save as" in press(window, desk)
     window.target.line_edit.value = str(tmp_path / "mine.geojson")
     assert window.per_slide.visible
@@ -49,25 +54,37 @@ def test_a_typed_name_chooses_the_form_and_the_reading_is_exported(section, desk
     assert (tmp_path / "mine" / "manifest.csv").is_file()
 
 
-def test_a_cancelled_export_writes_nothing(section, desk, tmp_path):
-    section.export_paths()
-    window = section.export_window
+def test_a_cancelled_export_writes_nothing(host, desk, tmp_path):
+    window = host.open(ExportWindow)
     window.target.line_edit.value = str(tmp_path / "mine.json")
-    with desk.library.catalogue.write() as db:  # holds the export at its first read
-        db.execute("COMMIT")
-        db.execute("BEGIN EXCLUSIVE")
+    with locked(desk.library):
         window.go.click()
-        window.show_state()
+        desk.rest(0)
         window.cancel.click()
     desk.settle()
-    assert window.transfer.message.startswith("Cancelled")
+    assert window.message.message.text().startswith("Cancelled")
     assert not (tmp_path / "mine.json").exists()
 
 
-def test_an_unknown_log_is_mapped_onto_the_slide_on_the_screen(section, desk, tmp_path):
+def test_an_export_goes_on_in_a_library_that_is_closed_and_tells_its_end(host, desk, tmp_path):
+    desk.rest_on(300, 300)
+    window = host.open(ExportWindow)
+    window.target.line_edit.value = str(tmp_path / "mine.json")
+    desk.models.slide.close()
+    desk.settle()
+    with locked(desk.library):
+        window.go.click()
+        desk.models.library.use(Library(tmp_path / "other"), desk.recommender)
+        assert not window.isVisible()
+        assert [task.title for task in desk.models.tasks.writing] == ["The export"]
+    desk.settle()
+    assert desk.notice.text.startswith("Wrote 1 view of 1 path")
+    assert (tmp_path / "mine.json").is_file()
+
+
+def test_an_unknown_log_is_mapped_onto_the_slide_on_the_screen(host, desk, tmp_path):
     (log := tmp_path / "log.csv").write_text("When,Left,y,width,height\n0,5,6,70,80\n2,5,6,70,80")
-    section.import_paths()
-    window = section.import_window
+    window = host.open(PathImportWindow)
     window.source.line_edit.value = f'"{log}"'
     desk.settle()
     assert press(window, desk).endswith("under “Column for time”.")
@@ -79,11 +96,10 @@ def test_an_unknown_log_is_mapped_onto_the_slide_on_the_screen(section, desk, tm
     assert (view.slide_id, view.x) == (desk.reading.slide.id, 5)
 
 
-def test_an_export_brings_its_cases_from_a_slides_folder(section, desk, tmp_path):
+def test_an_export_brings_its_cases_from_a_slides_folder(host, desk, tmp_path):
     studio = write_read_library(tmp_path)
     napari_shir.exchange.export_paths(studio.library, tmp_path / "theirs.json")
-    section.import_paths()
-    window = section.import_window
+    window = host.open(PathImportWindow)
     window.source.line_edit.value = str(tmp_path / "theirs.json")
     desk.settle()
     assert (window.folder.visible, window.slide.visible) == (True, False)
@@ -93,7 +109,7 @@ def test_an_export_brings_its_cases_from_a_slides_folder(section, desk, tmp_path
 
 
 def test_every_option_that_a_message_names_has_a_control():
-    sources = Path(napari_shir.exchange.__file__).parent.glob("*.py")
+    sources = Path(napari_shir.exchange.__file__).parent.rglob("*.py")
     text = " ".join(file.read_text("utf-8") for file in sources)
     flags = set(re.findall(r"--[a-z-]+", text)) - {"--column"}
     assert len(flags) > 10
@@ -101,7 +117,7 @@ def test_every_option_that_a_message_names_has_a_control():
 
 
 @pytest.mark.parametrize("name", ["mine.json", "mine.csv", "mine.geojson"])
-def test_the_path_layer_saves_its_own_reading_only(section, desk, tmp_path, name):
+def test_the_path_layer_saves_its_own_reading_only(host, desk, tmp_path, name):
     desk.rest_on(200, 200)
     desk.models.reading.set_reader("reader-2", blinded=False)
     desk.settle()
@@ -112,22 +128,20 @@ def test_the_path_layer_saves_its_own_reading_only(section, desk, tmp_path, name
     assert (own.uid in text, other.uid in text, "unseen" in text) == (True, False, False)
 
 
-def test_the_writer_declines_other_layers_and_blinded_readers(section, desk, tmp_path):
+def test_the_writer_declines_other_layers_and_blinded_readers(host, desk, tmp_path):
     desk.rest_on(200, 200)
     file = str(tmp_path / "mine.json")
     with pytest.warns(UserWarning, match="did not return any"):
         assert desk.viewer.add_vectors(np.ones((1, 2, 2))).save(file, plugin="napari-shir") == []
-    section.import_paths()
+    window = host.open(PathImportWindow)
     desk.models.reading.set_reader("", blinded=True)
-    section.show_state()
-    assert not section.import_window.isVisible()
+    assert not window.isVisible()
     with pytest.raises(ShirError, match="blinded"):
         desk.viewer.layers["Path"].save(file, plugin="napari-shir")
     assert not Path(file).exists()
 
 
-def test_typing_goes_to_the_file_as_soon_as_a_window_opens(section):
-    section.import_paths()
-    section.export_paths()
-    assert section.import_window.focusWidget() is section.import_window.source.line_edit.native
-    assert section.export_window.focusWidget() is section.export_window.target.line_edit.native
+def test_typing_goes_to_the_file_as_soon_as_a_window_opens(host):
+    importer, exporter = host.open(PathImportWindow), host.open(ExportWindow)
+    assert importer.focusWidget() is importer.source.line_edit.native
+    assert exporter.focusWidget() is exporter.target.line_edit.native

@@ -1,34 +1,36 @@
-"""The form for an export."""
+"""The window that exports paths."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from magicgui.widgets import CheckBox, ComboBox, SpinBox
-from qtpy.QtWidgets import QWidget
 
 from napari_shir.exchange import ExportOptions, Selection, export_paths
 from napari_shir.exchange.dataset import DEFAULT_CROP_PX, MAX_CROP_PX, MIN_CROP_PX
-from napari_shir.viewer.controller import Controller
-from napari_shir.viewer.exchange.transfer import CONTROLS, Transfer
-from napari_shir.viewer.exchange.window import RuleControls, TransferWindow, file_edit, typed_path
+from napari_shir.viewer.blinding import VisibleState
+from napari_shir.viewer.panels.exchange.transfer import CONTROLS, PathEdit, Transfer, TransferWindow
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
 
 
 @dataclass(frozen=True)
-class _Form:
+class _Format:
     suffix: str
     table: str = "views"
 
 
-_FORMS = {
-    "JSON: everything, for another library": _Form(".json"),
-    "CSV: a row for each view": _Form(".csv"),
-    "CSV: what was recommended": _Form(".csv", "showings"),
-    "CSV: verdicts on matches": _Form(".csv", "verdicts"),
-    "CSV: camera logs": _Form(".csv", "camera"),
-    "GeoJSON: for QuPath": _Form(".geojson"),
-    "Folder of crops: for training": _Form(""),
+_FORMATS = {
+    "JSON: everything, for another library": _Format(".json"),
+    "CSV: a row for each view": _Format(".csv"),
+    "CSV: what was recommended": _Format(".csv", "showings"),
+    "CSV: verdicts on matches": _Format(".csv", "verdicts"),
+    "CSV: camera logs": _Format(".csv", "camera"),
+    "GeoJSON: for QuPath": _Format(".geojson"),
+    "Folder of crops: for training": _Format(""),
 }
 _LIBRARY, _CASE, _SLIDE = "The whole library", "This case", "This slide"
+_NO_SLIDE = f"No slide is open. Open one, or choose “{_LIBRARY}”."
 _MASKED = (
     "Cases, patients, readers and files get pseudonyms, and dates are removed. Reports are never "
     "exported."
@@ -36,12 +38,25 @@ _MASKED = (
 _NAMED = "The export will have real ids, readers' names, file locations, dates and notes."
 
 
+class PathExport(Transfer):
+    """An export of the open library's paths."""
+
+    def start(self, out: Path, selection: Selection, options: ExportOptions) -> None:
+        """Write the selected paths to a file or a folder, in the background."""
+        if library := self._library.library:
+            self._start("The export", partial(export_paths, library, out, selection, options))
+
+
 class ExportWindow(TransferWindow):
-    def __init__(self, controller: Controller, transfer: Transfer, parent: QWidget) -> None:
-        super().__init__("Export", transfer, parent)
-        self._controller = controller
-        self.target = file_edit("Save as", "w", "Type a path, or choose one.")
-        self.kind = ComboBox(choices=list(_FORMS), label="Form")
+    """Asks which paths to export, where to and in which format."""
+
+    def __init__(
+        self, notices: Notices, library: CurrentLibrary, visible: VisibleState, export: PathExport
+    ) -> None:
+        super().__init__("Export", notices, library, export)
+        self._visible, self._export = visible, export
+        self.target = PathEdit("Save as", "w")
+        self.kind = ComboBox(choices=list(_FORMATS), label="Form")
         self.scope = ComboBox(choices=[_LIBRARY, _CASE, _SLIDE], label="Paths of")
         self.crop_size = SpinBox(
             value=DEFAULT_CROP_PX, min=MIN_CROP_PX, max=MAX_CROP_PX, label=CONTROLS["--crop-size"]
@@ -52,7 +67,6 @@ class ExportWindow(TransferWindow):
         self.keep_text = CheckBox(text=CONTROLS["--keep-text"])
         self.overwrite = CheckBox(text=CONTROLS["--overwrite"])
         self.derive = CheckBox(text="Derive the views again from the camera logs")
-        self.rule = RuleControls()
         choices = (self.target, self.kind, self.scope, self.crop_size, self.per_slide)
         ticks = (self.proposed, self.keep_identifiers, self.keep_text, self.overwrite, self.derive)
         self.form.extend([*choices, *ticks, *self.rule.widgets])
@@ -60,7 +74,7 @@ class ExportWindow(TransferWindow):
         self.kind.changed.connect(self._follow_kind)
         for control in (self.keep_identifiers, self.derive):
             control.changed.connect(self._show_choices)
-        self.go.clicked.connect(self._export)
+        self.go.clicked.connect(self._start)
 
     def present(self) -> None:
         if not self.isVisible():  # each export asks anew for what could do harm
@@ -69,18 +83,18 @@ class ExportWindow(TransferWindow):
         self._show_choices()
 
     @property
-    def _chosen(self) -> _Form:
-        return _FORMS[self.kind.value]
+    def _chosen(self) -> _Format:
+        return _FORMATS[self.kind.value]
 
     def _follow_suffix(self) -> None:
-        suffix = target.suffix.lower() if (target := typed_path(self.target)) else ""
-        named = [name for name, form in _FORMS.items() if form.suffix == suffix]
+        suffix = target.suffix.lower() if (target := self.target.path) else ""
+        named = [name for name, form in _FORMATS.items() if form.suffix == suffix]
         if suffix and named and suffix != self._chosen.suffix:
             self.kind.value = named[0]
 
     def _follow_kind(self) -> None:
-        target, suffix = typed_path(self.target), self._chosen.suffix
-        if target and target.suffix.lower() in {f.suffix for f in _FORMS.values()} - {suffix, ""}:
+        target, suffix = self.target.path, self._chosen.suffix
+        if target and target.suffix.lower() in {f.suffix for f in _FORMATS.values()} - {suffix, ""}:
             self.target.line_edit.value = str(target.with_suffix(suffix))
         self._show_choices()
 
@@ -94,14 +108,13 @@ class ExportWindow(TransferWindow):
         self.hint.setText(_NAMED if is_named else _MASKED)
         self.fit()
 
-    def _export(self) -> None:
-        workspace, reading = self._controller.workspace, self._controller.reading
-        target, form, scope = typed_path(self.target), self._chosen, self.scope.value
-        if workspace is None or target is None:
-            self.transfer.refuse("Say where to save, under “Save as”.")
+    def _start(self) -> None:
+        reading, form, scope = self._visible.reading, self._chosen, self.scope.value
+        if (target := self.target.path) is None:
+            self._export.say("Say where to save, under “Save as”.", has_failed=True)
             return
         if scope != _LIBRARY and reading is None:
-            self.transfer.refuse(f"No slide is open. Open one, or choose “{_LIBRARY}”.")
+            self._export.say(_NO_SLIDE, has_failed=True)
             return
         slide = reading.slide if reading and scope != _LIBRARY else None
         case_id = slide.case_id if slide and scope == _CASE else None
@@ -120,5 +133,4 @@ class ExportWindow(TransferWindow):
             overwrite=self.overwrite.value,
         )
         out = target if target.suffix.lower() == form.suffix else Path(f"{target}{form.suffix}")
-        library = workspace.library
-        self.transfer.start(lambda report: export_paths(library, out, selection, options, report))
+        self._export.start(out, selection, options)

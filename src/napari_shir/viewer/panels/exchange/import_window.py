@@ -1,18 +1,22 @@
-"""The form for an import. It asks only what the chosen file leaves open."""
+"""The window that imports paths. It asks only what the chosen file leaves open."""
+
+from functools import partial
+from pathlib import Path
 
 from magicgui.widgets import ComboBox, LineEdit, SpinBox
-from qtpy.QtWidgets import QWidget
 
-from napari_shir.errors import ShirError
-from napari_shir.exchange import LogLayout, LogOptions, import_paths
+from napari_shir.exchange import ExchangeResult, LogLayout, LogOptions, import_paths
 from napari_shir.exchange.importing import FilePreview, preview
 from napari_shir.exchange.logs.table import REQUIRED_FIELDS
 from napari_shir.library.labels.names import split_labels
 from napari_shir.paths import Purpose
-from napari_shir.viewer.controller import Controller
-from napari_shir.viewer.exchange.transfer import CONTROLS, Transfer
-from napari_shir.viewer.exchange.window import RuleControls, TransferWindow, file_edit, typed_path
-from napari_shir.viewer.lanes import Lane
+from napari_shir.viewer.background.events import EventLoop
+from napari_shir.viewer.background.tasks import Tasks
+from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.panels.exchange.transfer import CONTROLS, PathEdit, Transfer, TransferWindow
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.state.slide import CurrentSlide
 
 _PURPOSES = {
     "Not stated: only stored": None,
@@ -24,6 +28,7 @@ _UNITS = {"As the log says": None, "Milliseconds": "ms", "Seconds": "s"}
 _MAPPED = (*REQUIRED_FIELDS, "magnification")
 _ZOOMS = {"magnification", "downsample", "zoom_scale", "canvas_width"}
 _NO_COLUMN = "(none)"
+_DIAGNOSIS_TIP = "The reader's own. Divide several with ;"
 _NO_FILE = "Choose an export of paths (JSON or CSV), QuPath's view tracker log, or any other log."
 _EXPORT = (
     "An export finds its slides in this library by their content. With a slides folder, it also "
@@ -32,40 +37,62 @@ _EXPORT = (
 _LOG = "A log's viewports become views by the same rule as your own camera's."
 
 
-class ImportWindow(TransferWindow):
+class PathImport(Transfer):
+    """An import of paths into the open library, and a first look at its file."""
+
+    def __init__(self, loop: EventLoop, tasks: Tasks, library: CurrentLibrary) -> None:
+        super().__init__(loop, tasks, library)
+        self.preview: FilePreview | None = None
+        self.previews = WorkQueue(loop)
+        loop.watch(self.notify, self.previews)
+
+    def look_at(self, file: Path | None) -> None:
+        """Find out in the background what kind of file this is, and which columns it has."""
+        take = partial(setattr, self, "preview")
+        if self.task is None:
+            self.say("")
+        # An unreadable file's name may be only half typed. The import will say what is wrong.
+        self.previews.submit_latest(lambda: file and preview(file), take, lambda error: take(None))
+
+    def start(self, file: Path, slide_folder: Path | None, log: LogOptions | None) -> None:
+        """Import an export or, with `log`, a viewer's log, in the background."""
+        if library := self._library.library:
+            work = partial(import_paths, library.root, file, slide_folder, log)
+            self._start("The import of paths", work)
+
+    def _succeed(self, result: ExchangeResult) -> None:
+        super()._succeed(result)
+        self._library.refresh()
+
+
+class PathImportWindow(TransferWindow):
+    """Asks for an export or a log, and for whatever a log does not say itself."""
+
     def __init__(
-        self, controller: Controller, transfer: Transfer, previews: Lane, parent: QWidget
+        self, notices: Notices, library: CurrentLibrary, slide: CurrentSlide, importing: PathImport
     ) -> None:
-        super().__init__("Import", transfer, parent)
-        self._controller, self._previews = controller, previews
-        self.found: FilePreview | None = None
-        self.source = file_edit("File", "r", "Type a path, or choose one.")
-        self.folder = file_edit(CONTROLS["--slides"], "d", "Optional. Subfolders are searched too.")
-        self.slide = file_edit(CONTROLS["--slide"], "r", "The slide that the log was made on.")
+        super().__init__("Import", notices, library, importing)
+        self._on_screen, self._importing, self._offered_slide = slide, importing, ""
+        self._preview: FilePreview | None = None  # the one that the form shows
+        self.source = PathEdit("File", "r")
+        self.folder = PathEdit(CONTROLS["--slides"], "d", "Optional. Subfolders are searched too.")
+        self.slide = PathEdit(CONTROLS["--slide"], "r", "The slide that the log was made on.")
         self.reader = LineEdit(label=CONTROLS["--reader"])
         self.purpose = ComboBox(choices=list(_PURPOSES), label=CONTROLS["--purpose"])
-        self.diagnosis = LineEdit(
-            label=CONTROLS["--diagnosis"], tooltip="The reader's own. Divide several with ;"
-        )
+        self.diagnosis = LineEdit(label=CONTROLS["--diagnosis"], tooltip=_DIAGNOSIS_TIP)
         self.columns = {
             name: ComboBox(choices=self._headers, label=f"Column for {name}") for name in _MAPPED
         }
         self.time_unit = ComboBox(choices=list(_UNITS), label=CONTROLS["--time-unit"])
         self.image = LineEdit(label=CONTROLS["--image"], tooltip="Needed if it covers several.")
-        self.screen_width = SpinBox(
-            min=0,
-            max=16_000,
-            label=CONTROLS["--screen-width"],
-            tooltip="Gives the zoom; 0 if unknown.",
-        )
-        self.rule = RuleControls()
+        self.screen_width = SpinBox(min=0, max=16_000, label=CONTROLS["--screen-width"])
+        self.screen_width.tooltip = "Gives the zoom; 0 if unknown."
         self._for_logs = [self.slide, self.reader, self.purpose, self.diagnosis]
         self._for_logs += [*self.columns.values(), self.time_unit, self.image, self.screen_width]
         self._for_logs += self.rule.widgets
         self.form.extend([self.source, self.folder, *self._for_logs])
-        self.source.line_edit.changed.connect(self._look_at_file)
-        self.go.clicked.connect(self._import)
-        self._offered_slide = ""
+        self.source.line_edit.changed.connect(lambda: importing.look_at(self.source.path))
+        self.go.clicked.connect(self._start)
 
     def present(self) -> None:
         if not self.isVisible():  # these were said of the last log
@@ -74,38 +101,26 @@ class ImportWindow(TransferWindow):
         super().present()
         self._show_choices()
 
-    def show_state(self) -> None:
-        """The slide follows the one on the screen, until the user gives another."""
-        on_screen = str(self._controller.stage.path or "")
-        if on_screen != self._offered_slide:
-            if self.slide.line_edit.value == self._offered_slide:
-                self.slide.line_edit.value = on_screen
-            self._offered_slide = on_screen
-        super().show_state()
-        self.go.setEnabled(not (self.transfer.is_running or self._previews.busy))
+    def draw(self) -> None:
+        # The slide follows the one on the screen, until the user gives another.
+        importing, on_screen = self._importing, str(self._on_screen.path or "")
+        if self.slide.line_edit.value == self._offered_slide and on_screen != self._offered_slide:
+            self.slide.line_edit.value = on_screen
+        self._offered_slide = on_screen
+        if (found := importing.preview) is not self._preview:
+            self._preview = found
+            for name, box in self.columns.items():
+                box.reset_choices()
+                box.value = found.columns.get(name, _NO_COLUMN) if found else _NO_COLUMN
+            self._show_choices()
+        super().draw()
+        self.go.setEnabled(not (importing.task or importing.previews.is_busy))
 
     def _headers(self, _box: object) -> list[str]:
-        return list(dict.fromkeys([_NO_COLUMN, *(self.found.header if self.found else ())]))
-
-    def _look_at_file(self) -> None:
-        file = typed_path(self.source)
-
-        def unreadable(_error: ShirError) -> None:  # half typed, perhaps; Import will say why
-            self._take(None)
-
-        if not self.transfer.is_running:
-            self.transfer.clear()
-        self._previews.submit(lambda: preview(file) if file else None, self._take, unreadable, True)
-
-    def _take(self, found: FilePreview | None) -> None:
-        self.found = found
-        for name, box in self.columns.items():
-            box.reset_choices()
-            box.value = found.columns.get(name, _NO_COLUMN) if found else _NO_COLUMN
-        self._show_choices()
+        return list(dict.fromkeys([_NO_COLUMN, *(self._preview.header if self._preview else ())]))
 
     def _show_choices(self) -> None:
-        found = self.found
+        found = self._preview
         is_log, known = bool(found and found.is_log), set(found.columns if found else ())
         is_understood = known >= set(REQUIRED_FIELDS) and known & _ZOOMS
         needless: list[object] = [*self.columns.values()] if is_understood else []
@@ -117,29 +132,22 @@ class ImportWindow(TransferWindow):
         self.hint.setText(_LOG if is_log else _EXPORT if found else _NO_FILE)
         self.fit()
 
-    def _import(self) -> None:
-        workspace, file = self._controller.workspace, typed_path(self.source)
-        if workspace is None or file is None:
-            self.transfer.refuse("Say what to import, under “File”.")
-            return
-        is_export = self.found is not None and not self.found.is_log
-        root, log = workspace.library.root, None if is_export else self._log_options()
-        folder = typed_path(self.folder)
-        self.transfer.start(lambda report: import_paths(root, file, folder, log, report))
+    def _start(self) -> None:
+        if (file := self.source.path) is None:
+            self._importing.say("Say what to import, under “File”.", has_failed=True)
+        else:
+            log = None if self._preview and not self._preview.is_log else self._log_options()
+            self._importing.start(file, self.folder.path, log)
 
     def _log_options(self) -> LogOptions:
         columns = {name: box.value for name, box in self.columns.items() if box.value != _NO_COLUMN}
-        layout = LogLayout(
-            columns,
-            _UNITS[self.time_unit.value],
-            (self.image.visible and self.image.value.strip()) or None,
-            self.screen_width.value or None,
-        )
+        image = (self.image.visible and self.image.value.strip()) or None
+        time_unit, width_px = _UNITS[self.time_unit.value], self.screen_width.value or None
         return LogOptions(
-            slide=typed_path(self.slide),
+            slide=self.slide.path,
             reader=self.reader.value.strip(),
             purpose=_PURPOSES[self.purpose.value],
             diagnosis=split_labels(self.diagnosis.value),
             rule=self.rule.rule,
-            layout=layout,
+            layout=LogLayout(columns, time_unit, image, width_px),
         )

@@ -1,16 +1,29 @@
-"""An export or import that runs off the Qt thread, and what the dock says of it."""
+"""What an export and an import of paths share: the running task, and the window around it."""
 
 import re
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from psygnal import Signal
+from magicgui.types import FileDialogMode
+from magicgui.widgets import Container, FileEdit, FloatSpinBox
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QVBoxLayout
 
 from napari_shir.errors import ShirError
-from napari_shir.exchange import ExchangeResult
+from napari_shir.exchange import ExchangeResult, Rule
 from napari_shir.progress import Progress
-from napari_shir.viewer.lanes import Lane
-from napari_shir.viewer.task import CANCELLED, Task
+from napari_shir.viewer.background.events import Event, Evented, EventLoop
+from napari_shir.viewer.background.tasks import CANCELLED, Task, Tasks
+from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.widgets.basics import Banner, button, label, row
+from napari_shir.viewer.widgets.forms import align_captions, read_path
+from napari_shir.viewer.widgets.progress_bars import TaskBar
 
+_WIDTH_PX = 580
 # The command's options, as the windows call them.
 CONTROLS = {
     "--crop-size": "Longest side (px)",
@@ -40,49 +53,150 @@ _PHRASES = (
 
 
 def in_window_words(text: str) -> str:
+    """Reword a command's message so that it names the window's controls, not its options."""
     for pattern, replacement in _PHRASES:
         text = re.sub(pattern, replacement, text)
     return text
 
 
-class Transfer:
-    """One at a time."""
+class Transfer(Evented):
+    """Runs one export or import at a time, and holds the message that says how it went."""
 
-    succeeded = Signal()
-
-    def __init__(self, lane: Lane) -> None:
+    def __init__(self, loop: EventLoop, tasks: Tasks, library: CurrentLibrary) -> None:
         self.task: Task | None = None  # while it runs
-        self.outcome: ExchangeResult | None = None
         self.message, self.has_failed = "", False
-        self._lane = lane
+        self.ended = Event()
+        self._loop, self._tasks, self._library = loop, tasks, library
 
-    @property
-    def is_running(self) -> bool:
-        return self.task is not None
-
-    def start(self, work: Callable[[Progress], ExchangeResult]) -> None:
-        if not self.is_running:
-            self.clear()
-            self.task = Task("Starting", work, self._succeed, self._fail, self._stop, self._lane)
+    def say(self, message: str, has_failed: bool = False) -> None:
+        """Replace the message."""
+        self.message, self.has_failed = in_window_words(message), has_failed
 
     def cancel(self) -> None:
+        """Stop it. It then takes away what it had half written."""
         if self.task:
             self.task.cancel()
 
-    def clear(self) -> None:
-        self.outcome, self.message, self.has_failed = None, "", False
+    def _start(self, title: str, work: Callable[[Progress], ExchangeResult]) -> None:
+        if self.task is None:
+            self.say("")
+            stop = partial(self._end, CANCELLED)
+            self.task = self._tasks.start("Starting", work, self._succeed, self._fail, stop, title)
+            self._loop.watch(self.notify, self.task)
 
-    def refuse(self, reason: str) -> None:
-        self.outcome, self.message, self.has_failed = None, in_window_words(reason), True
-
-    def _succeed(self, outcome: ExchangeResult) -> None:
-        self.task, self.outcome = None, outcome
-        self.message = in_window_words("\n".join((outcome.summary, *outcome.notes)))
-        self.succeeded.emit()
+    def _succeed(self, result: ExchangeResult) -> None:
+        self._end("\n".join((result.summary, *result.notes)))
 
     def _fail(self, error: ShirError) -> None:
-        self.task = None
-        self.refuse(str(error))
+        self._end(str(error), has_failed=True)
 
-    def _stop(self) -> None:
-        self.task, self.message = None, CANCELLED
+    def _end(self, message: str, has_failed: bool = False) -> None:
+        self.task = None
+        self.say(message, has_failed)
+        self.ended.emit()
+
+
+class TransferWindow(Window):
+    """A form over a transfer's progress and outcome. Closing it cancels the transfer.
+
+    A subclass fills `form`, among others with the widgets of `rule`, and starts the transfer when
+    `go` is clicked.
+    """
+
+    def __init__(
+        self, verb: str, notices: Notices, library: CurrentLibrary, transfer: Transfer
+    ) -> None:
+        super().__init__(windowTitle=f"{verb} paths", minimumWidth=_WIDTH_PX)
+        self._notices, self._transfer = notices, transfer
+        self._drawn: object = None
+        self._was_left_running = False  # in a library that is no longer open
+        self.form: Container[Any] = Container()
+        self.form.margins = (0, 0, 0, 0)
+        self.rule = RuleControls()
+        self.hint, self.message, self._progress = label("", "quiet", wrap=True), Banner(), TaskBar()
+        self.go, self.cancel = button(verb), button("Cancel", on_click=transfer.cancel)
+        self.close_button = button("Close", on_click=self.reject)
+        self.go.setDefault(True)
+        layout = QVBoxLayout(self)
+        for part in (self.form.native, self.hint, self.message, self._progress):
+            layout.addWidget(part)
+        layout.addStretch()
+        layout.addLayout(row(label(), self.cancel, self.close_button, self.go))
+        self.rejected.connect(transfer.cancel)
+        library.opened.connect(self._leave_library)
+        transfer.ended.connect(self._tell_if_left)
+
+    def present(self) -> None:
+        if not (self.isVisible() or self._transfer.task):
+            self._transfer.say("")
+        super().present()
+        align_captions(self.form.native)
+        self.form[0].line_edit.native.setFocus()  # or Enter after a typed path presses Close
+
+    def draw(self) -> None:
+        transfer, is_running = self._transfer, self._transfer.task is not None
+        self._progress.show_task(transfer.task)
+        if (is_running, transfer.message) != self._drawn:  # a size that the user chose must last
+            self._drawn = (is_running, transfer.message)
+            for part in (self.form.native, self.go):
+                part.setEnabled(not is_running)
+            self.cancel.setVisible(is_running)
+            self.close_button.setVisible(not is_running)
+            self.message.say(transfer.message, transfer.has_failed)
+            self.fit()
+
+    def fit(self) -> None:
+        """Make the window as tall as its wrapped text needs."""
+        self.form.native.layout().activate()
+        self.layout().activate()
+        self.resize(self.width(), self.layout().totalHeightForWidth(self.width()))
+
+    def _leave_library(self) -> None:
+        self._was_left_running |= self.isVisible() and self._transfer.task is not None
+        self.hide()  # unlike closing, this lets the transfer go on
+
+    def _tell_if_left(self) -> None:
+        if self._was_left_running and not self.isVisible():
+            self._notices.tell(self._transfer.message, names_cases=True)
+        self._was_left_running = False
+
+
+class RuleControls:
+    """The controls for the rule that turns a camera's log into views."""
+
+    def __init__(self) -> None:
+        usual = Rule()
+        self.dwell = _number(CONTROLS["--dwell"], usual.dwell_s, 0, 60, " s")
+        self.power = _number(CONTROLS["--min-magnification"], usual.min_magnification, 0, 100, "×")
+        self.overlap = _number("Overlap of a repeat", usual.repeat_overlap, 0.05, 1, "")
+        self.widgets = [self.dwell, self.power, self.overlap]
+
+    @property
+    def rule(self) -> Rule:
+        """The rule as it is set."""
+        return Rule(
+            dwell_s=self.dwell.value,
+            min_magnification=self.power.value,
+            repeat_overlap=self.overlap.value,
+        )
+
+
+class PathEdit(FileEdit):
+    """A field for a path. `mode` is "r" or "w" for a file, or "d" for a folder."""
+
+    def __init__(self, name: str, mode: str, tip: str = "Type a path, or choose one.") -> None:
+        super().__init__(mode=FileDialogMode(mode), label=name, tooltip=tip)
+        self.choose_btn.text = "Choose…"
+        self.choose_btn.native.setAutoDefault(False)  # Enter in a field starts the work
+        self.choose_btn.native.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+
+    @property
+    def path(self) -> Path | None:
+        """The path in the field, or None. A bare name is in the user's home folder."""
+        return Path.home() / path if (path := read_path(self.line_edit.value)) else None
+
+
+def _number(name: str, value: float, least: float, most: float, unit: str) -> FloatSpinBox:
+    box = FloatSpinBox(value=value, min=least, max=most, step=0.05, label=name)
+    box.native.setSuffix(unit)
+    return box
