@@ -1,0 +1,157 @@
+"""Checking and backing up the library from the dock, by `shir check` and `shir backup`."""
+
+import json
+import re
+from datetime import datetime
+from pathlib import Path
+
+from qtpy.QtWidgets import QFileDialog, QVBoxLayout
+
+from napari_shir.api.check_report import CheckReport
+from napari_shir.errors import ShirError
+from napari_shir.library.backup import Backup
+from napari_shir.viewer.background.events import Event, Evented, EventLoop
+from napari_shir.viewer.background.tasks import Job
+from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.widgets.basics import Banner, Line, button, row
+from napari_shir.viewer.widgets.progress_bars import ThinBar
+from napari_shir.viewer.widgets.text_box import TextBox
+
+_WIDTH_PX, _DETAILS_PX = 580, 260
+_FIND_TIP = "Look under a folder for slides that moved."
+_IN_WINDOW_WORDS = {
+    r"with `shir models[^`]*`": "under Models in the training window",
+    r"check again and give the folder where it is now": "click “Find slides…”",
+    r"run `shir check`": "check the library",
+}
+
+
+class UpkeepJobs(Evented):
+    """Runs one check or backup at a time, in a process of its own, as a check loads the models."""
+
+    def __init__(self, loop: EventLoop, library: CurrentLibrary) -> None:
+        self.job: Job | None = None  # while it runs
+        self.message, self.details, self.has_failed, self.lacks_slides = "", "", False, False
+        self.ended = Event()
+        self._loop, self._library = loop, library
+
+    def check(self, slide_folder: Path | None = None) -> None:
+        """Check and repair the library. Slides that have moved are sought under the folder."""
+        self._start("Checking", "check", [f"--slides={slide_folder}"] if slide_folder else [])
+
+    def back_up(self, parent: Path) -> None:
+        """Copy the library into a new folder under `parent`, named for it and for the time."""
+        if library := self._library.library:
+            name = f"{library.root.name}-backup-{datetime.now():%Y-%m-%d-%H%M%S}"
+            self._start("Backing up", "backup", [str(parent / name)])
+
+    def cancel(self) -> None:
+        """Stop the check or the backup."""
+        if self.job:
+            self.job.cancel()
+
+    def _start(self, title: str, command: str, options: list[str]) -> None:
+        if self.job is None and (library := self._library.library):
+            self.message, self.details, self.has_failed, self.lacks_slides = "", "", False, False
+            self.job = Job(self._loop, title, command, library.root, *options)
+            self._loop.watch(self._follow_job, self.job)
+
+    def _follow_job(self) -> None:
+        self.notify()
+        if (job := self.job) is None or job.is_running:
+            return
+        self.job = None
+        if job.failure:
+            self.message, self.has_failed = _in_window_words(str(job.failure)), True
+        elif job.result is None:
+            self.message = f"{job.title} was cancelled."
+        elif job.command == "backup":
+            self.message = str(Backup(**json.loads(job.result)))
+        else:
+            report = CheckReport.model_validate_json(job.result)
+            self.message, self.has_failed = report.verdict, not report.sound
+            self.details = _in_window_words("\n\n".join(report.lines()))
+            self.lacks_slides = any(f.part == "slides" and not f.repaired for f in report.findings)
+        self.ended.emit()
+
+
+class UpkeepWindow(Window):
+    """The progress and outcome of a check or a backup, which goes on when this is closed."""
+
+    def __init__(self, notices: Notices, library: CurrentLibrary, upkeep: UpkeepJobs) -> None:
+        super().__init__(minimumWidth=_WIDTH_PX)
+        self._notices, self._upkeep = notices, upkeep
+        self._drawn: object = None
+        self.message, self.details = Banner(), TextBox()
+        self.details.setReadOnly(True)
+        self.details.setMinimumHeight(_DETAILS_PX)
+        self.find_slides = button("Find slides…", _FIND_TIP, self._find_slides)
+        self.cancel = button("Cancel", on_click=upkeep.cancel)
+        self.close_button = button("Close", on_click=self.reject)
+        self._stage, self._bar = Line("quiet"), ThinBar()
+        layout = QVBoxLayout(self)
+        layout.addWidget(self.message)
+        layout.addWidget(self.details, 1)
+        layout.addWidget(self._bar)
+        layout.addLayout(row(self._stage, self.find_slides, self.cancel, self.close_button))
+        library.opened.connect(self.hide)
+        upkeep.ended.connect(self._tell_if_closed)
+
+    def check(self) -> None:
+        """Start a check, or else show the job that is under way."""
+        self._upkeep.check()
+        self.present()
+
+    def back_up(self) -> None:
+        """Ask where a backup should go and start it, or else show the job that is under way."""
+        title = "Where to put the backup, best on another drive"
+        if self._upkeep.job is None and (folder := self._choose_folder(title)):
+            self._upkeep.back_up(folder)
+        self.present()
+
+    def present(self) -> None:
+        if self._upkeep.job:
+            super().present()
+
+    def draw(self) -> None:
+        upkeep, job = self._upkeep, self._upkeep.job
+        self._stage.set(f"{job.activity.stage}…" if job else "")
+        if job:
+            self.setWindowTitle(f"{job.title} the library")
+            self._bar.set(job.activity.done, job.activity.total if job.activity.total > 1 else 0)
+        # Only when there is news, or a size that the user has chosen would not last.
+        if (state := (job, upkeep.message, upkeep.details)) != self._drawn:
+            self._drawn = state
+            self.message.say(upkeep.message, upkeep.has_failed)
+            self.details.setPlainText(upkeep.details)
+            self.details.setVisible(bool(upkeep.details))
+            self.find_slides.setVisible(upkeep.lacks_slides)
+            for part in (self._bar, self.cancel):
+                part.setVisible(job is not None)
+            self.layout().activate()
+            height_px = self.layout().totalHeightForWidth(self.width())
+            self.resize(self.width(), max(height_px, self.minimumHeight()))
+
+    def _find_slides(self) -> None:
+        if folder := self._choose_folder("A folder that holds the slides"):
+            self._upkeep.check(folder)
+
+    def _choose_folder(self, title: str) -> Path | None:
+        folder = QFileDialog.getExistingDirectory(self.parentWidget(), title)
+        return Path(folder) if folder else None
+
+    def _tell_if_closed(self) -> None:
+        if self.isVisible():
+            return
+        if self._upkeep.has_failed:
+            self._notices.warn(ShirError(self._upkeep.message))
+        else:
+            self._notices.tell(self._upkeep.message)
+
+
+def _in_window_words(text: str) -> str:
+    for pattern, words in _IN_WINDOW_WORDS.items():
+        text = re.sub(pattern, words, text)
+    return text

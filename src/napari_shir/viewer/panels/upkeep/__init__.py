@@ -1,1 +1,0 @@
-"""Checking and backing up the library from the dock."""
