@@ -1,23 +1,25 @@
-"""The import window's decisions, with no window."""
+"""Importing cases: the form's decisions with no window, and then what the window shows."""
 
 import threading
-import time
 
 import pytest
 from PIL import Image
+from qtpy.QtCore import Qt
 
+from desks import PATIENCE_S
 from napari_shir.library import Library
 from napari_shir.library.importing import opening
 from napari_shir.viewer.panels.first_run import import_words as words
-from napari_shir.viewer.panels.first_run.import_form import ImportForm
+from napari_shir.viewer.panels.first_run.import_form import CaseImportForm
+from napari_shir.viewer.panels.first_run.import_window import CaseImportWindow
 
 
-def settle(form):
-    deadline = time.monotonic() + 120
-    while form.task:
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-        form.tick()
+@pytest.fixture
+def desk(open_desk, recommender, monkeypatch):
+    """With no library. The one that an import opens needs no server."""
+    recommender.close = lambda: None
+    monkeypatch.setattr("napari_shir.viewer.state.library.ManagedServer", lambda root: recommender)
+    return open_desk(None)
 
 
 @pytest.fixture
@@ -30,78 +32,81 @@ def scans(tmp_path):
 
 
 @pytest.fixture
-def form(tmp_path):
-    return ImportForm(tmp_path / "library")
+def form(desk, tmp_path):
+    (form := desk.get(CaseImportForm)).set_root(tmp_path / "library")
+    return form
 
 
 @pytest.fixture
-def choose_table(form, scans):
+def choose_table(desk, form, scans):
     def choose(text, folder=scans):
         folder.mkdir(exist_ok=True)
         (folder / "cases.csv").write_text(text)
         form.set_source(folder / "cases.csv")
-        settle(form)
+        desk.settle()
 
     return choose
 
 
-def run_import(form):
+def run_import(desk, form):
     assert form.can_import
     form.start_import()
-    settle(form)
+    desk.settle()
 
 
 def labels(form):
     return {case.case_id: case.labels for case in Library(form.root, create=False).cases()}
 
 
-def test_known_columns_are_filled_in_and_no_scale_is_asked_of_a_table_with_one(form, choose_table):
+def test_known_columns_are_filled_in_and_no_scale_is_asked_of_a_table_with_one(
+    desk, form, choose_table
+):
     choose_table("Case ID,Filename,Diagnosis,mpp\n007,a,Polyp,2\n007,b,,2")
     filled = {field: header for field, header in form.columns.items() if header}
     assert filled == {"case_id": "Case ID", "slide": "Filename", "label": "Diagnosis", "mpp": "mpp"}
     assert (form.preview.cases, form.preview.slides, form.needs_scale) == (1, 2, False)
-    run_import(form)
+    run_import(desk, form)
     assert labels(form) == {"007": ("Polyp",)}
 
 
-def test_a_folders_missing_scale_is_asked_for_and_never_guessed(form, scans):
+def test_a_folders_missing_scale_is_asked_for_and_never_guessed(desk, form, scans):
     form.set_source(scans)
-    settle(form)
+    desk.settle()
     assert form.needs_scale
     assert form.rows[0] == (1, ("Polyp/a.png", "a", "Polyp"))
-    run_import(form)
+    run_import(desk, form)
     assert words.advice(form.problems, False) == "3 slides with no scale: give it under “Scale”."
     form.set_mpp("40x")
-    run_import(form)
+    run_import(desk, form)
     assert "not a number" in form.error and not form.root.exists()
     form.set_mpp("0,25")
-    run_import(form)
+    run_import(desk, form)
     assert [slide.mpp for slide in Library(form.root).slides()] == [0.25] * 3
 
 
-def test_advice_names_the_windows_controls_and_no_option(form, choose_table, scans, tmp_path):
+def test_advice_names_the_windows_controls_and_no_option(desk, form, choose_table, scans, tmp_path):
     choose_table("Datei;mpp\na;2\nb;2", tmp_path / "elsewhere")
     assert "“Slide”" in form.error and not form.can_import
     form.set_column("slide", "Datei")
-    settle(form)
+    desk.settle()
     assert "“Slides are in”" in words.advice(form.problems, True)
     assert words.listing(form.problems).startswith("row 2: no slide a is under")
     assert "--" not in words.listing(form.problems)
     form.set_slide_folder(scans)
-    settle(form)
+    desk.settle()
     assert form.can_import
 
 
-def test_only_rows_that_the_user_has_seen_are_left_out(form, choose_table, scans):
+def test_only_rows_that_the_user_has_seen_are_left_out(desk, form, choose_table, scans):
     (scans / "broken.png").write_text("not an image")
     choose_table("slide,mpp\na,2\ngone,2\nbroken,2")
     assert not form.can_import
     form.set_leaves_out(True)
-    run_import(form)
+    run_import(desk, form)
     assert [problem.place for problem in form.problems] == ["row 3", "row 4"]
     assert not (form.can_import or form.root.exists())
     form.set_leaves_out(True)
-    run_import(form)
+    run_import(desk, form)
     assert labels(form) == {"a": ()}
 
 
@@ -112,27 +117,99 @@ def test_a_mended_table_is_read_again_with_the_same_choices(form, choose_table):
     assert form.can_import
 
 
-def test_a_cancelled_import_makes_no_library(form, choose_table, monkeypatch):
+def test_a_cancelled_import_makes_no_library(desk, form, choose_table, monkeypatch):
     choose_table("slide,mpp\na,2")
     may_go_on = threading.Event()
-    monkeypatch.setattr(opening, "propose_views", lambda file: may_go_on.wait() and [file.bounds])
+    monkeypatch.setattr(
+        opening, "propose_views", lambda file: may_go_on.wait(PATIENCE_S) and [file.bounds]
+    )
     form.start_import()
     form.cancel()
     may_go_on.set()
-    settle(form)
+    desk.settle()
     assert form.error.startswith("Cancelled") and form.can_import
     assert not form.root.exists()
 
 
-def test_a_folder_of_other_files_is_not_made_a_library(form, choose_table, scans):
+def test_a_folder_of_other_files_is_not_made_a_library(desk, form, choose_table, scans):
     choose_table("slide,mpp\na,2")
     form.root = scans
-    run_import(form)
+    run_import(desk, form)
     assert "holds other files" in form.error and not Library.exists(scans)
 
 
 @pytest.mark.parametrize(("name", "cause"), [("Polyp/a.png", "not a table"), ("x", "not exist")])
-def test_a_wrong_path_is_explained(form, scans, name, cause):
+def test_a_wrong_path_is_explained(desk, form, scans, name, cause):
     form.set_source(scans / name)
-    settle(form)
+    desk.settle()
     assert cause in form.error and not form.can_import
+
+
+@pytest.fixture
+def importer(desk, dock, tmp_path):
+    window = desk.use_dock(dock).host.open(CaseImportWindow)
+    window.library.line.setText(str(tmp_path / "library"))
+    window.library.commit()
+
+    def settle():
+        desk.settle()
+        return [line.strip() for line in window.outcome.toPlainText().splitlines()]
+
+    def preview(rows):
+        (table := tmp_path / "cases.csv").write_text(rows)
+        desk.host.open(CaseImportWindow)
+        window.source.line.setText(str(table))
+        window.source.commit()
+        return settle()
+
+    for shade, name in enumerate(("a", "S24-1234-A1", "S24-1234-B2")):
+        Image.new("RGB", (64, 48), (200, shade, 200)).save(tmp_path / f"{name}.png")
+    window.settle, window.preview = settle, preview
+    return window
+
+
+def test_the_preview_lists_overwrites_and_offers_to_correct_patients_and_readers(
+    importer, tmp_path
+):
+    header = "case_id,patient_id,slide,label,mpp\n"
+    assert importer.preview(header + "1,P,a,Polyp,2") == []
+    importer.start.click()
+    importer.settle()
+    library = Library(tmp_path / "library")
+    library.set_case_labels("1", ["Adenoma"])
+
+    importer.preview(header + "1,Q,a,Polyp,1")
+    assert "patient P in the library" in importer.problems.toPlainText()
+    assert not importer.start.isEnabled() and importer.correct_patients.isVisible()
+    importer.correct_patients.click()
+    assert importer.settle() == [
+        *(
+            "Would overwrite 2 values",
+            "case 1, patient: P → Q",
+            "case 1, scale of a.png: 2.0 → 1.0",
+        ),
+        *("Would keep 1 value that a reader set", "case 1, label: kept Adenoma, not Polyp"),
+    ]
+    importer.replace_corrections.click()
+    assert "case 1, label: Adenoma → Polyp" in importer.settle()
+    assert library.case("1").patient_id == "P"
+    importer.start.click()
+    importer.settle()
+    assert (library.case("1").patient_id, library.case("1").labels) == ("Q", ("Polyp",))
+
+
+def test_the_preview_shows_the_patients_that_it_infers(importer):
+    lines = importer.preview("slide,mpp\nS24-1234-A1,2\nS24-1234-B2,2\na,2")
+    assert lines[1:] == ["patient S24-1234 (accession number): S24-1234-A1, S24-1234-B2"]
+
+
+def test_only_a_window_that_was_closed_starts_from_a_fresh_form(importer, desk, qtbot):
+    importer.preview("slide,mpp\na,2")
+    qtbot.keyClick(importer.source.line, Qt.Key.Key_Escape)
+    desk.host.open(CaseImportWindow)
+    desk.settle()
+    assert importer.start.isEnabled() and importer.rows.model().index(0, 0).data() == "a"
+    importer.cancel.click()
+    desk.host.open(CaseImportWindow)
+    assert importer.source.path is None
+    assert not (importer.start.isEnabled() or importer.rows.isVisible())

@@ -1,46 +1,58 @@
 """What the import window shows and does. It knows no Qt, and never waits."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
-from psygnal import Signal
-
 from napari_shir.errors import ShirError
 from napari_shir.library import CaseSource, ImportOptions, ImportSummary, Library, import_cases
+from napari_shir.library.importing import case_table
 from napari_shir.library.importing.case_folder import read_case_folder
-from napari_shir.library.importing.case_table import (
-    FIELDS,
-    CaseTable,
-    open_case_table,
-    read_case_table,
-)
+from napari_shir.library.importing.case_table import CaseTable
 from napari_shir.library.importing.entries import CaseEntry
 from napari_shir.library.importing.opening import is_table
 from napari_shir.library.importing.preview import ImportPreview, preview_import
 from napari_shir.library.importing.problems import BadRowsError, MissingInput, Problem, Problems
 from napari_shir.progress import Progress
 from napari_shir.slides.scale import parse_mpp
-from napari_shir.viewer.first_run.import_words import NO_SLIDE_COLUMN, TITLES
-from napari_shir.viewer.task import CANCELLED, Result, Task
+from napari_shir.viewer.background.events import Event, Evented, EventLoop
+from napari_shir.viewer.background.tasks import CANCELLED, Task, Tasks
+from napari_shir.viewer.background.workers import Result
+from napari_shir.viewer.panels.first_run.import_words import NO_SLIDE_COLUMN, TITLES, summary_words
+from napari_shir.viewer.panels.first_run.sample import SampleLibrary
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
 
 _LIBRARY_NAME = "SHIR library"
+_IMPORT_TITLE = "The import of cases"
 _FOLDER_FIELDS = ("slide", "case_id", "label", "patient_id")
 
 
-def unused_library_folder() -> Path:
-    """Not under Documents, which is often copied to a cloud: a library holds reports."""
-    names = (_LIBRARY_NAME if n == 1 else f"{_LIBRARY_NAME} {n}" for n in count(1))
-    return next(path for name in names if not (path := Path.home() / name).exists())
+class CaseImportForm(Evented):
+    """Previews a table or a folder of cases after each choice, and then imports it."""
 
+    def __init__(
+        self,
+        loop: EventLoop,
+        tasks: Tasks,
+        notices: Notices,
+        library: CurrentLibrary,
+        sample: SampleLibrary,
+    ) -> None:
+        self.progressed = Event()  # apart from other changes, as a long table is slow to draw
+        self.imported = Event()
+        self.task: Task | None = None  # the preview or the import, while it runs
+        self._loop, self._tasks, self._notices = loop, tasks, notices
+        self._library, self._sample = library, sample
+        self.reset()
 
-class ImportForm:
-    changed = Signal()
-    imported = Signal(Library, ImportSummary)
-
-    def __init__(self, root: Path) -> None:
-        self.root: Path | None = root
+    def reset(self) -> None:
+        """Start afresh, on the open library. Real cases do not belong in the sample, though."""
+        self._drop_task()
+        library = None if self._sample.is_open else self._library.library
+        self.root: Path | None = library.root if library else _unused_library_folder()
+        self.adds_to_library = library is not None
         self.source: Path | None = None
         self.slide_folder: Path | None = None
         self.table: CaseTable | None = None
@@ -48,76 +60,79 @@ class ImportForm:
         self.rows: Sequence[tuple[int, Sequence[str]]] = ()  # the table's, or a folder's slides
         self.preview: ImportPreview | None = None
         self.error: str | None = None  # why nothing can be imported, or nothing was
-        self.needs_scale = self.leaves_out = self.is_importing = False
-        self.options = ImportOptions()
-        self.task: Task | None = None
-        self._chosen: dict[str, str] = {}
-        self._mpp_text = ""
+        self.needs_scale = self.leaves_out = False
+        self.options, self.mpp_text = ImportOptions(), ""
+        self._chosen: dict[str, str] = {}  # the columns that the user has set, by field
         self._problems: Sequence[Problem] = ()
 
     @property
     def columns(self) -> dict[str, str]:
-        """Each field's header, or an empty one."""
+        """The header of each field's column, which is empty where there is none."""
         if (table := self.table) is None:
             return {}
-        return dict.fromkeys(FIELDS, "") | {f: table.header[p] for f, p in table.positions.items()}
+        found = {field: table.header[position] for field, position in table.positions.items()}
+        return dict.fromkeys(case_table.FIELDS, "") | found
 
     @property
     def problems(self) -> Sequence[Problem]:
-        if self._mpp_text:
-            return [
-                problem for problem in self._problems if problem.remedy is not MissingInput.SCALE
-            ]
-        return self._problems
+        """What is wrong with the rows, apart from missing scales once a scale is typed."""
+        answered = [MissingInput.SCALE] if self.mpp_text else []
+        return [problem for problem in self._problems if problem.remedy not in answered]
 
     @property
     def can_import(self) -> bool:
+        """Whether the preview has found cases, and the user has agreed to leave out the rest."""
         is_ready = self.task is None and self.preview is not None and self.preview.cases > 0
         return is_ready and (self.leaves_out or not self.problems)
 
+    @property
+    def is_importing(self) -> bool:
+        """Whether the import itself is under way, and not only a preview."""
+        return self.task is not None and self.task.title == _IMPORT_TITLE
+
     def set_source(self, path: Path | None) -> None:
-        """The same path again reads it again, and keeps the choices: it may have been mended."""
+        """Read a table or a folder. The same one keeps its choices: it may have been mended."""
         if path != self.source:
-            self.source, self._chosen, self._mpp_text, self.needs_scale = path, {}, "", False
+            self.source, self._chosen, self.mpp_text, self.needs_scale = path, {}, "", False
             self.options = ImportOptions()
         self.table, self.header, self.rows = None, (), ()
         self._read()
 
     def set_column(self, field: str, header: str) -> None:
+        """Say which of the table's columns holds a field."""
         self._chosen = self.columns | self._chosen | {field: header}
         self._read()
 
     def set_slide_folder(self, folder: Path | None) -> None:
+        """Say where to look for the slides that the table names."""
         self.slide_folder = folder
         self._read()
 
     def set_root(self, root: Path | None) -> None:
-        """What an import would overwrite depends on the library."""
+        """Say which library to import into. What an import would overwrite depends on that."""
         earlier, self.root = self.root, root
-        if root != earlier and any(each and Library.exists(each) for each in (earlier, root)):
-            self.options = ImportOptions()
-            self._read()
+        was_there, self.adds_to_library = self.adds_to_library, bool(root and Library.exists(root))
+        if root != earlier and (was_there or self.adds_to_library):
+            self.set_options(ImportOptions())
 
-    def set_corrects_patients(self, corrects: bool) -> None:
-        self.options = replace(self.options, correct_patients=corrects)
+    def set_options(self, options: ImportOptions) -> None:
+        """Say which of the library's values the import may overwrite."""
+        self.options = options
         self._read()
-
-    def set_replaces_corrections(self, replaces: bool) -> None:
-        self.options = replace(self.options, replace_corrections=replaces)
-        self._read()
-
-    def set_mpp(self, text: str) -> None:
-        self._mpp_text = text.strip()
-        self.changed.emit()
 
     def set_leaves_out(self, leaves_out: bool) -> None:
+        """Say whether to import without the rows that have problems."""
         self.leaves_out = leaves_out
-        self.changed.emit()
+
+    def set_mpp(self, text: str) -> None:
+        """Give the scale of the slides that state none, as it was typed."""
+        self.mpp_text = text.strip()
 
     def start_import(self) -> None:
+        """Import what was previewed, in the background, and then open its library."""
         if not (self.can_import and (path := self.source)):
             return
-        root, mpp_text, columns, folder = self.root, self._mpp_text, self.columns, self.slide_folder
+        root, mpp_text, columns, folder = self.root, self.mpp_text, self.columns, self.slide_folder
         # Only rows that the user has seen: a fault found on the way stops the import again.
         agreed, options = {problem.place for problem in self.problems}, self.options
 
@@ -127,46 +142,50 @@ class ImportForm:
             summary = import_cases(checked, source, progress, lambda p: p.place in agreed, options)
             return Library(checked), summary
 
-        self.error, self.is_importing = None, True
-        self._start("Starting the import", work, lambda pair: self.imported.emit(*pair))
+        self.error = None
+        self._start("Starting the import", work, lambda x: self._take_import(*x), _IMPORT_TITLE)
 
     def cancel(self) -> None:
+        """Stop the preview or the import. A cancelled import changes nothing."""
         if self.task:
             self.task.cancel()
 
-    def tick(self) -> None:
-        if (task := self.task) is None:
-            return
-        task.collect()
-        if task is self.task and not task.is_running:
-            if task.is_cancelled and not self.error:
-                self.error = CANCELLED
-            self.task, self.is_importing = None, False
-            self.changed.emit()
-
     def _start(
-        self, stage: str, work: Callable[[Progress], Result], on_done: Callable[[Result], None]
+        self,
+        stage: str,
+        work: Callable[[Progress], Result],
+        on_done: Callable[[Result], None],
+        title: str = "",
     ) -> None:
-        self.cancel()  # and nothing collects its reply
-        self.task = Task(stage, work, on_done, self._refuse)
-        self.changed.emit()
+        def done(result: Result) -> None:
+            self.task = None
+            on_done(result)
+
+        cancelled = partial(self._refuse, ShirError(CANCELLED))
+        self.task = self._tasks.start(stage, work, done, self._refuse, cancelled, title)
+        self._loop.watch(self.progressed.emit, self.task)
+
+    def _drop_task(self) -> None:
+        if self.task:
+            self.task.abandon()
+        self.task = None
 
     def _read(self) -> None:
+        self._drop_task()
         self.preview, self.error, self._problems, self.leaves_out = None, None, (), False
         if (path := self.source) is None:
-            self.cancel()
-            self.task = None
-            self.changed.emit()
             return
         chosen = self._chosen
 
         def work(progress: Progress) -> CaseTable | list[CaseEntry]:
-            return open_case_table(path, chosen) if is_table(path) else read_case_folder(path)
+            if is_table(path):
+                return case_table.open_case_table(path, chosen)
+            return read_case_folder(path)
 
         self._start("Reading", work, lambda found: self._check(path, found))
 
     def _check(self, path: Path, found: CaseTable | list[CaseEntry]) -> None:
-        """The rows are shown at once; seeking their slides can take a while."""
+        """Show the rows at once, and then look for their slides, which can take a while."""
         if isinstance(found, CaseTable):
             self.table, self.header, self.rows = found, found.header, found.rows
             if found.doubled:
@@ -188,17 +207,24 @@ class ImportForm:
         def work(progress: Progress) -> ImportPreview:
             problems = Problems(path, may_leave_out=lambda problem: True)
             if isinstance(found, CaseTable):
-                entries = read_case_table(found, problems, folder, progress)
+                entries = case_table.read_case_table(found, problems, folder, progress)
                 return preview_import(entries, problems, root, options, progress)
             return preview_import(found, problems, root, options, progress)
 
-        self._start("Looking for the slides", work, self._take_preview)
+        def take(preview: ImportPreview) -> None:
+            self.preview, self._problems = preview, preview.problems
+            self.needs_scale |= preview.needs_scale
 
-    def _take_preview(self, preview: ImportPreview) -> None:
-        self.preview, self._problems = preview, preview.problems
-        self.needs_scale |= preview.needs_scale
+        self._start("Looking for the slides", work, take)
+
+    def _take_import(self, library: Library, summary: ImportSummary) -> None:
+        self.imported.emit()
+        self._sample.switch_library(library)
+        self._library.refresh()
+        self._notices.tell(summary_words(summary))
 
     def _refuse(self, error: ShirError) -> None:
+        self.task = None
         if isinstance(error, BadRowsError):
             self._problems, self.leaves_out = error.problems, False
             self.needs_scale |= any(p.remedy is MissingInput.SCALE for p in error.problems)
@@ -208,14 +234,18 @@ class ImportForm:
             self._chosen = self._chosen if self.table else {}  # a chosen column may have gone
 
 
+def _unused_library_folder() -> Path:
+    """It is not under Documents, which is often copied to a cloud: a library holds reports."""
+    names = (_LIBRARY_NAME if n == 1 else f"{_LIBRARY_NAME} {n}" for n in count(1))
+    return next(path for name in names if not (path := Path.home() / name).exists())
+
+
 def _checked_root(root: Path | None) -> Path:
-    """Before the long part, and so that no folder of other files is filled with a library's."""
+    """Refuse a folder of other files, which must not be filled with a library's."""
     if root is None or not root.is_absolute():
         raise ShirError("Under “Library”, choose a folder or type its whole path.")
     is_taken = root.is_file() or any(not path.name.startswith(".") for path in root.glob("*"))
     if is_taken and not Library.exists(root):
-        raise ShirError(
-            f"{root} holds other files. Under “Library”, choose a library, an empty folder or a "
-            "new one."
-        )
+        advice = "Under “Library”, choose a library, an empty folder or a new one."
+        raise ShirError(f"{root} holds other files. {advice}")
     return root

@@ -1,34 +1,32 @@
-"""The import window. It draws an `ImportForm`."""
+"""The window that imports cases. `import_form.py` decides what it shows."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from qtpy import QtWidgets
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QCloseEvent
-from qtpy.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QGridLayout,
-    QLineEdit,
-    QPlainTextEdit,
-    QTableView,
-    QTabWidget,
-    QWidget,
-)
+from qtpy.QtGui import QKeyEvent
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
 
-from napari_shir.library import Library
+from napari_shir.library import ImportOptions
 from napari_shir.library.importing.preview import ImportPreview
 from napari_shir.library.importing.problems import MissingInput
-from napari_shir.viewer.first_run import import_words as words
-from napari_shir.viewer.first_run.import_form import ImportForm
-from napari_shir.viewer.first_run.parts import PathField, Rows
-from napari_shir.viewer.widgets.basics import Banner, button, column, label, row
+from napari_shir.viewer.panels.first_run import import_words as words
+from napari_shir.viewer.panels.first_run.import_form import CaseImportForm
+from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.widgets.basics import Banner, button, column, holder, label, row
+from napari_shir.viewer.widgets.forms import drop_default_buttons, read_path
 from napari_shir.viewer.widgets.progress_bars import TaskBar
+from napari_shir.viewer.widgets.table import TextTableModel
 from napari_shir.wording import counted
 
 _SIZE_PX = (860, 640)
 _CAPTION_PX = 96
 _FIELDS_ABREAST = 3
+_CELL_CHARACTERS = 200
+_TABLES = "Tables (*.csv *.tsv *.txt *.xlsx *.xlsm *.xls *.ods);;All files (*)"
+_SOURCE = "Choose a table or a folder, or type its path and press Enter"
 _NO_COLUMN = "(none)"
 _INTRODUCTION = (
     "Choose a spreadsheet with one row for each slide, and columns for the slide's file and its "
@@ -38,150 +36,105 @@ _INTRODUCTION = (
 _SCALE = "µm/px, for every slide that states none. A 20× scan has about 0.5, and a 40× scan 0.25."
 
 
-def _captioned(caption: str, *parts: QWidget, stretch: int = 1) -> QWidget:
-    name, widget = label(caption), QWidget()
-    name.setFixedWidth(_CAPTION_PX)
-    widget.setLayout(row(name, *parts, stretch=stretch))
-    return widget
+class PathField(QWidget):
+    """A path to type or pick. A half-typed one is never reported: it could be a whole drive."""
+
+    def __init__(
+        self, placeholder: str, on_change: Callable[[Path | None], None], takes_tables: bool = False
+    ) -> None:
+        super().__init__()
+        self._on_change = on_change
+        self.line = QLineEdit(placeholderText=placeholder)
+        self.line.editingFinished.connect(self.commit)
+        pick_table = button("Table…", on_click=partial(self._pick, is_table=True))
+        self.setLayout(row(self.line, pick_table, button("Folder…", on_click=self._pick)))
+        pick_table.setVisible(takes_tables)
+        self.reset()
+
+    @property
+    def path(self) -> Path | None:
+        """The path as it stands in the field."""
+        return read_path(self.line.text())
+
+    def reset(self, path: Path | None = None) -> None:
+        """Show a path, or none, without reporting it."""
+        self._reported = path
+        self.line.setText(str(path or ""))
+
+    def commit(self) -> None:
+        """Report the path, if it has changed."""
+        if self.path != self._reported:
+            self._reported = self.path
+            self._on_change(self.path)
+
+    def _pick(self, is_table: bool = False) -> None:
+        start = str(self.path.parent if self.path else Path.home())
+        if is_table:
+            picked = QFileDialog.getOpenFileName(self, "Table", start, _TABLES)[0]
+        else:
+            picked = QFileDialog.getExistingDirectory(self, "Folder", start)
+        if picked:
+            self.line.setText(picked)
+            self.commit()
 
 
-class ImportWindow(QWidget):
-    def __init__(self, root: Path, dock: QWidget) -> None:
-        super().__init__(dock, Qt.WindowType.Dialog)
-        self.form = ImportForm(root)
-        self.source = PathField(
-            "Choose a table or a folder, or type its path and press Enter", True
-        )
-        self.slide_folder = PathField("The table's own folder, or wherever its paths lead")
-        self.library = PathField("A library, an empty folder or a new one")
-        self.library.line.setText(str(root))
+class CaseImportWindow(Window):
+    """Asks for a table or a folder of cases, and shows what importing it would do."""
+
+    needs_library = False
+
+    def __init__(self, form: CaseImportForm) -> None:
+        super().__init__(windowTitle="Import cases")
+        self._form = form
+        self._previewed: ImportPreview | None = None
+        self._headers: list[str] = []
+        self._rows: Sequence[tuple[int, Sequence[str]]] = ()
+        self._shown_columns: list[tuple[str, int]] = []  # each has a title and a position
+        self.source = PathField(_SOURCE, self._take_source, takes_tables=True)
+        folder_hint = "The table's own folder, or wherever its paths lead"
+        self.slide_folder = PathField(folder_hint, form.set_slide_folder)
+        self.library = PathField("A library, an empty folder or a new one", form.set_root)
         self.library_note = label(role="quiet")
-        self.columns = {field: QComboBox() for field in words.TITLES}
-        self.rows, self._model = QTableView(), Rows(self)
-        self.mpp, self.leave_out, self.problems = QLineEdit(), QCheckBox(), QPlainTextEdit()
+        self.columns = {field: QComboBox(toolTip=words.TIPS[field]) for field in words.TITLES}
+        self.rows = QtWidgets.QTableView(wordWrap=False, tabKeyNavigation=False)
+        self._model = TextTableModel(row_title=lambda number: self._rows[number][0])
+        self.mpp, self.leave_out = QLineEdit(), QCheckBox()
         self.found, self.error, self.advice = label(wrap=True), Banner(), Banner(tone="caution")
-        self.warning, self.outcome = Banner(tone="caution"), QPlainTextEdit(self)
+        self.warning, self.problems = Banner(tone="caution"), QPlainTextEdit(readOnly=True)
+        self.outcome = QPlainTextEdit(self, readOnly=True)
         self.correct_patients = QCheckBox("The library is wrong: correct its patients")
         self.replace_corrections = QCheckBox("Also overwrite what readers have set")
-        self._pages = QTabWidget()
-        self._previewed: ImportPreview | None = None
         self.check_again = button("Check again", "Read the table or the folder again.")
         self.start, self.cancel, self.progress = button("Import"), button("Close"), TaskBar()
-        self._introduction = label(_INTRODUCTION, "quiet", wrap=True)
-        self._inputs, self._mapping = QWidget(), QWidget()
-        self._folder_row = _captioned("Slides are in", self.slide_folder)
-        self._scale_row = _captioned("Scale", self.mpp, label(_SCALE, wrap=True), stretch=2)
-        self._headers: list[str] = []
         self._lay_out()
         self._connect()
-        self.library.commit()
-        self._show_form()
 
-    def show_state(self) -> None:
-        self.form.tick()
-        self.progress.show_task(self.form.task)
+    def present(self) -> None:
+        if not (self.isVisible() or self._form.is_importing):
+            self._form.reset()
+            self.library.reset(self._form.root)
+            self.source.reset()
+            self.slide_folder.reset()
+            self.mpp.clear()
+            self.resize(*_SIZE_PX)
+            self.source.line.setFocus()
+        super().present()
 
-    def closeEvent(self, event: QCloseEvent) -> None:
-        self.form.cancel()
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        event.ignore()  # Escape would close the window, and so cancel a long import
 
-    def _lay_out(self) -> None:
-        self.setWindowTitle("Import cases")
-        self.resize(*_SIZE_PX)
-        grid = QGridLayout(self._mapping)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(6)
-        for position, (field, choice) in enumerate(self.columns.items()):
-            choice.setToolTip(words.TIPS[field])
-            choice.setSizeAdjustPolicy(
-                choice.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-            )
-            line, place = divmod(position, _FIELDS_ABREAST)
-            grid.addWidget(_captioned(words.TITLES[field], choice), line, place)
-        grid.setHorizontalSpacing(18)
-        self.rows.setModel(self._model)
-        self.rows.setWordWrap(False)
-        self.rows.setSelectionMode(QTableView.SelectionMode.NoSelection)
-        self.rows.setTabKeyNavigation(False)
-        self.rows.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
-        self.rows.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
-        self.outcome.setReadOnly(True)
-        self.outcome.hide()  # until it has a tab
-        self._pages.setTabBarAutoHide(True)
-        self._pages.tabBar().setStyleSheet("QTabBar::tab { padding: 4px 14px; }")
-        self._pages.addTab(self.rows, "Rows")
-        self.problems.setReadOnly(True)
-        self.problems.setFixedHeight(84)
-        self.mpp.setFixedWidth(70)
-        self.start.setMinimumWidth(90)
-        self._introduction.setAlignment(Qt.AlignmentFlag.AlignCenter)
-
-        inputs = column(
-            _captioned("Cases", self.source), self._mapping, self._folder_row, spacing=6
-        )
-        inputs.addWidget(self._introduction, 1)
-        inputs.addWidget(self._pages, 1)
-        for part in (
-            *(self.found, self.warning, self.replace_corrections, self.error, self.advice),
-            *(self.problems, self.correct_patients, self.leave_out),
-        ):
-            inputs.addWidget(part)
-        inputs.addWidget(self._scale_row)
-        inputs.addWidget(_captioned("Library", self.library, self.library_note))
-        self._inputs.setLayout(inputs)
-        status = QWidget()
-        status.setLayout(column(self.progress))
-        layout = column(self._inputs, spacing=8)
-        layout.setStretch(0, 1)
-        layout.setContentsMargins(12, 12, 12, 10)
-        layout.addLayout(row(status, self.check_again, self.cancel, self.start))
-        self.setLayout(layout)
-
-    def _connect(self) -> None:
-        form = self.form
-        form.changed.connect(self._show_form)
-        self.source.changed.connect(self._take_source)
-        self.slide_folder.changed.connect(form.set_slide_folder)
-        self.library.changed.connect(self._take_library)
-        self.mpp.textChanged.connect(form.set_mpp)
-        self.leave_out.clicked.connect(form.set_leaves_out)
-        self.correct_patients.clicked.connect(form.set_corrects_patients)
-        self.replace_corrections.clicked.connect(form.set_replaces_corrections)
-        for field, choice in self.columns.items():
-            choice.currentIndexChanged.connect(partial(self._take_column, field))
-        self.check_again.clicked.connect(lambda: self._take_source(self.source.path))
-        self.start.clicked.connect(lambda: self._start())
-        self.cancel.clicked.connect(lambda: form.cancel() if form.is_importing else self.close())
-
-    def _take_source(self, path: Path | None) -> None:
-        if path != self.form.source:
-            self.mpp.clear()  # one set's scale is no guide to another's
-        self.form.set_source(path)
-
-    def _take_library(self, root: Path | None) -> None:
-        self.form.set_root(root)
-        is_there = root is not None and Library.exists(root)
-        self.library_note.setText("Adds to this library" if is_there else "Makes a new library")
-
-    def _take_column(self, field: str, index: int) -> None:
-        self.form.set_column(field, ["", *self._headers][index])
-
-    def _start(self) -> None:
-        # A path that was typed and not yet entered is previewed first, and nothing is imported.
-        for field in (self.library, self.source, self.slide_folder):
-            field.commit()
-        self.form.start_import()
-
-    def _show_form(self) -> None:
-        form, problems = self.form, self.form.problems
+    def draw(self) -> None:
+        form, problems = self._form, self._form.problems
         is_table = form.table is not None
-        self._show_rows()
+        self._draw_rows()
+        self._draw_columns()
         self._mapping.setVisible(is_table)
         self._folder_row.setVisible(is_table)
         self._scale_row.setVisible(form.needs_scale)
         has_cases = form.preview is not None and form.preview.cases > 0
         self.found.setText(words.preview_words(form.preview, form.columns) if form.preview else "")
         self.found.setVisible(has_cases)
-        self._show_outcome()
+        self._draw_outcome()
         self.error.say(form.error, is_error=True)
         self.advice.say(words.advice(problems, is_table))
         if (listing := words.listing(problems)) != self.problems.toPlainText():
@@ -191,13 +144,16 @@ class ImportWindow(QWidget):
         self.leave_out.setText(f"Import the rest, and leave out {left_out}")
         self.leave_out.setChecked(form.leaves_out)
         self.leave_out.setVisible(bool(problems) and has_cases)
+        note = "Adds to this library" if form.adds_to_library else "Makes a new library"
+        self.library_note.setText(note)
+        self.progress.show_task(form.task)
         self._inputs.setEnabled(not form.is_importing)
         self.check_again.setEnabled(not form.is_importing)
         self.start.setEnabled(form.can_import)
         self.cancel.setText("Cancel" if form.is_importing else "Close")
 
-    def _show_outcome(self) -> None:
-        form, options = self.form, self.form.options
+    def _draw_outcome(self) -> None:
+        form, options = self._form, self._form.options
         outcome = form.preview.outcome if form.preview else None
         if form.preview is not self._previewed:
             self._previewed = form.preview
@@ -206,9 +162,7 @@ class ImportWindow(QWidget):
             if text:
                 self._pages.setCurrentIndex(self._pages.addTab(self.outcome, "What will change"))
             self.warning.say(words.overwrite_warning(outcome) if outcome else "")
-        has_other_patients = any(
-            problem.remedy is MissingInput.PATIENT for problem in form.problems
-        )
+        has_other_patients = any(x.remedy is MissingInput.PATIENT for x in form.problems)
         for box, is_ticked, applies in (
             (self.correct_patients, options.correct_patients, has_other_patients),
             (self.replace_corrections, options.replace_corrections, bool(outcome and outcome.kept)),
@@ -216,21 +170,28 @@ class ImportWindow(QWidget):
             box.setChecked(is_ticked)
             box.setVisible(is_ticked or applies)
 
-    def _show_rows(self) -> None:
+    def _draw_rows(self) -> None:
         """The columns that are fields come first, under the fields' names."""
-        form, chosen = self.form, self.form.columns
+        form, rows = self._form, self._form.rows
         positions = form.table.positions if form.table else {}
-        fields = [
-            (title, positions[field]) for field, title in words.TITLES.items() if field in positions
-        ]
-        others = [(name, n) for n, name in enumerate(form.header) if n not in positions.values()]
-        self._model.show(fields + others, form.rows)
-        width_px = (self.width() - _CAPTION_PX) // max(1, len(fields + others))
-        self.rows.horizontalHeader().setDefaultSectionSize(max(150, width_px))
-        self._pages.setVisible(bool(form.rows))
-        self._introduction.setVisible(not form.rows)
+        shown = [(title, positions[x]) for x, title in words.TITLES.items() if x in positions]
+        shown += [(name, n) for n, name in enumerate(form.header) if n not in positions.values()]
 
-        headers = list(dict.fromkeys(filter(None, form.header)))
+        def cell(number: int, place: int) -> str:
+            cells, position = rows[number][1], shown[place][1]
+            text = cells[position] if position < len(cells) else ""
+            return " ".join(text[:_CELL_CHARACTERS].split())
+
+        if rows is not self._rows or shown != self._shown_columns:
+            self._rows, self._shown_columns = rows, shown
+            self._model.show([title for title, _ in shown], len(rows), cell)
+        width_px = (self.width() - _CAPTION_PX) // max(1, len(shown))
+        self.rows.horizontalHeader().setDefaultSectionSize(max(150, width_px))
+        self._pages.setVisible(bool(rows))
+        self._introduction.setVisible(not rows)
+
+    def _draw_columns(self) -> None:
+        headers, chosen = list(dict.fromkeys(filter(None, self._form.header))), self._form.columns
         for field, choice in self.columns.items():
             choice.blockSignals(True)
             if headers != self._headers:
@@ -239,3 +200,80 @@ class ImportWindow(QWidget):
             choice.setCurrentIndex(["", *headers].index(chosen.get(field, "")))
             choice.blockSignals(False)
         self._headers = headers
+
+    def _lay_out(self) -> None:
+        grid = QtWidgets.QGridLayout(spacing=6)
+        grid.setHorizontalSpacing(18)
+        grid.setContentsMargins(0, 0, 0, 0)
+        narrow = QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        for position, (field, choice) in enumerate(self.columns.items()):
+            choice.setSizeAdjustPolicy(narrow)
+            line, place = divmod(position, _FIELDS_ABREAST)
+            grid.addWidget(_captioned(words.TITLES[field], choice), line, place)
+        self._mapping = holder(grid)
+        self._folder_row = _captioned("Slides are in", self.slide_folder)
+        self._scale_row = _captioned("Scale", self.mpp, label(_SCALE, wrap=True), stretch=2)
+        self.rows.setModel(self._model)
+        self.rows.setSelectionMode(self.rows.SelectionMode.NoSelection)
+        self.rows.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        self.outcome.hide()  # until it has a tab
+        self._pages = QtWidgets.QTabWidget(tabBarAutoHide=True)
+        self._pages.tabBar().setStyleSheet("QTabBar::tab { padding: 4px 14px; }")
+        self._pages.addTab(self.rows, "Rows")
+        self.problems.setFixedHeight(84)
+        self.mpp.setFixedWidth(70)
+        self.start.setMinimumWidth(90)
+        self._introduction = label(_INTRODUCTION, "quiet", wrap=True)
+        self._introduction.setAlignment(Qt.AlignmentFlag.AlignCenter)
+
+        above = (_captioned("Cases", self.source), self._mapping, self._folder_row)
+        middle = (self._introduction, self._pages)
+        findings = (self.found, self.warning, self.replace_corrections, self.error, self.advice)
+        remedies = (self.problems, self.correct_patients, self.leave_out, self._scale_row)
+        target = _captioned("Library", self.library, self.library_note)
+        inputs = column(*above, *middle, *findings, *remedies, target, spacing=6, fill=middle)
+        self._inputs = holder(inputs)
+        foot = row(holder(column(self.progress)), self.check_again, self.cancel, self.start)
+        margins = (12, 12, 12, 10)
+        self.setLayout(column(self._inputs, foot, spacing=8, fill=[self._inputs], margins=margins))
+        drop_default_buttons(self)
+
+    def _connect(self) -> None:
+        form = self._form
+        form.progressed.connect(lambda: self.progress.show_task(form.task))
+        form.imported.connect(self.hide)
+        self.rejected.connect(form.cancel)
+        self.mpp.textChanged.connect(form.set_mpp)
+        self.leave_out.clicked.connect(form.set_leaves_out)
+        self.correct_patients.clicked.connect(self._take_options)
+        self.replace_corrections.clicked.connect(self._take_options)
+        for field, choice in self.columns.items():
+            choice.currentIndexChanged.connect(partial(self._take_column, field))
+        self.check_again.clicked.connect(lambda: self._take_source(self.source.path))
+        self.start.clicked.connect(lambda: self._start())
+        self.cancel.clicked.connect(lambda: form.cancel() if form.is_importing else self.close())
+
+    def _take_source(self, path: Path | None) -> None:
+        if path != self._form.source:
+            self.mpp.clear()  # one set's scale is no guide to another's
+        self._form.set_source(path)
+
+    def _take_options(self) -> None:
+        corrects, replaces = self.correct_patients.isChecked(), self.replace_corrections.isChecked()
+        options = ImportOptions(correct_patients=corrects, replace_corrections=replaces)
+        self._form.set_options(options)
+
+    def _take_column(self, field: str, index: int) -> None:
+        self._form.set_column(field, ["", *self._headers][index])
+
+    def _start(self) -> None:
+        # A path that was typed and not yet entered is previewed first, and nothing is imported.
+        for field in (self.library, self.source, self.slide_folder):
+            field.commit()
+        self._form.start_import()
+
+
+def _captioned(caption: str, *parts: QWidget, stretch: int = 1) -> QWidget:
+    name = label(caption)
+    name.setFixedWidth(_CAPTION_PX)
+    return holder(row(name, *parts, stretch=stretch))

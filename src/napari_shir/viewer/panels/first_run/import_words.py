@@ -45,7 +45,7 @@ _LINES_SHOWN = 200
 
 
 def preview_words(preview: ImportPreview, columns: Mapping[str, str]) -> str:
-    """A folder has no `columns`."""
+    """Say what was found, and what the lack of a column will mean. A folder has no `columns`."""
     parts = [
         f"Found {counted(preview.cases, 'case')} with {counted(preview.slides, 'slide')}, and "
         f"{preview.diagnoses:,} {'diagnosis' if preview.diagnoses == 1 else 'diagnoses'}."
@@ -62,7 +62,7 @@ def preview_words(preview: ImportPreview, columns: Mapping[str, str]) -> str:
 
 
 def overwrite_warning(outcome: ImportSummary) -> str:
-    """Empty unless the import would store something else than the library or the table has."""
+    """Warn if the import would store something other than the library or the table has."""
     parts = []
     if count := len(outcome.overwrites):
         parts.append(
@@ -75,7 +75,7 @@ def overwrite_warning(outcome: ImportSummary) -> str:
 
 
 def outcome_text(outcome: ImportSummary) -> str:
-    """Every overwrite, kept correction, renamed label and patient, under their headings."""
+    """List every overwrite, kept correction, renamed label and patient, under their headings."""
     return "\n".join(
         text
         for heading, lines in outcome.sections()
@@ -84,6 +84,7 @@ def outcome_text(outcome: ImportSummary) -> str:
 
 
 def advice(problems: Sequence[Problem], is_table: bool) -> str:
+    """Say for each kind of problem how many there are, and which control puts them right."""
     counts = Counter(problem.remedy for problem in problems)
     bad, source = ("bad row", "table") if is_table else ("bad slide", "folder")
     return "\n".join(
@@ -94,13 +95,14 @@ def advice(problems: Sequence[Problem], is_table: bool) -> str:
 
 
 def listing(problems: Sequence[Problem]) -> str:
-    """Rows that need mending come first, or a thousand missing slides would hide them."""
+    """List the problems. Rows to mend come first, or a thousand missing slides would hide them."""
     shown = sorted(problems, key=lambda problem: problem.remedy is not None)[:_LINES_SHOWN]
     more = [f"… and {len(problems) - len(shown):,} more"] if len(problems) > len(shown) else []
     return "\n".join([f"{problem.place}: {problem.cause}" for problem in shown] + more)
 
 
 def summary_words(summary: ImportSummary) -> str:
+    """Say what a finished import has done."""
     parts = [str(summary)]
     parts += [f"{heading}." for heading, _ in summary.sections()]
     if summary.left_out:

@@ -1,9 +1,25 @@
 """What an empty dock offers."""
 
-from qtpy.QtWidgets import QLineEdit, QWidget
+from functools import partial
+from pathlib import Path
 
-from napari_shir.viewer.task import Task
-from napari_shir.viewer.widgets.basics import button, column, label, row
+from qtpy.QtGui import QHideEvent
+from qtpy.QtWidgets import QFileDialog, QLineEdit, QWidget
+
+from napari_shir.errors import LibraryError
+from napari_shir.library import Library
+from napari_shir.library.importing.run import has_cases
+from napari_shir.viewer.background.events import Evented, EventLoop
+from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.blinding import Disclosure, Reveals
+from napari_shir.viewer.panels.first_run.import_window import CaseImportWindow
+from napari_shir.viewer.panels.first_run.sample import SampleLibrary
+from napari_shir.viewer.panels.host import Panel, PanelHost
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.preferences import Preferences
+from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.viewer.widgets.basics import button, column, holder, label, row
 from napari_shir.viewer.widgets.progress_bars import TaskBar
 
 _INTRODUCTION = (
@@ -20,15 +36,68 @@ _DRAWING = (
 )
 
 
-class Welcome(QWidget):
-    def __init__(self) -> None:
+class WelcomeState(Evented):
+    """Knows whether the dock has anything to show: a library with cases, or a slide in one."""
+
+    def __init__(self, loop: EventLoop, library: CurrentLibrary, slide: CurrentSlide) -> None:
+        self.has_cases = True  # until it is known, so that the welcome does not flash up
+        self._loop, self._library, self._slide, self._checks = loop, library, slide, WorkQueue(loop)
+        library.opened.connect(self._look_for_cases)
+        library.edited.connect(self._look_for_cases)
+        loop.watch(self.notify, library, slide)
+
+    @property
+    def has_library(self) -> bool:
+        """Whether a library is open."""
+        return self._library.library is not None
+
+    @property
+    def is_dock_empty(self) -> bool:
+        """Whether the dock's tabs would have nothing to show."""
+        has_slide = self._slide.layer is not None or self._slide.is_opening
+        return not (self.has_library and (self.has_cases or has_slide))
+
+    def open_library(self, folder: Path) -> None:
+        """Open a library, or else say what to do with a folder of slides."""
+        if Library.exists(folder):
+            self._library.open(folder)
+        else:
+            advice = "If it holds slides, choose “Import my cases…”."
+            self._loop.failed.emit(LibraryError(f"{folder} is not a library. {advice}"))
+
+    def _look_for_cases(self) -> None:
+        if library := self._library.library:
+            take = partial(setattr, self, "has_cases")
+            self._checks.submit_latest(partial(has_cases, library), take)
+
+
+class Welcome(Panel):
+    """Offers three ways to a library and asks the reader's name, in place of the dock's tabs."""
+
+    reveals = Reveals.NOTHING
+
+    def __init__(
+        self,
+        host: PanelHost,
+        preferences: Preferences,
+        reading: CurrentReading,
+        disclosure: Disclosure,
+        sample: SampleLibrary,
+        state: WelcomeState,
+    ) -> None:
         super().__init__()
+        self._host, self._preferences, self._reading = host, preferences, reading
+        self._disclosure, self._sample, self._state = disclosure, sample, state
         self.open_sample = button("Try the sample library")
         self.import_cases = button("Import my cases…")
-        self.open_library = button("Open a library…")
-        self.reader, self.cancel, self.progress = QLineEdit(), button("Cancel"), TaskBar()
-        self._introduction = label(wrap=True)
-        self._choices, self._waiting = QWidget(), QWidget()
+        self.open_library = button("Open a library…", on_click=self._choose_library)
+        self.reader, self.progress, self._introduction = QLineEdit(), TaskBar(), label(wrap=True)
+        self.cancel = button("Cancel", on_click=sample.cancel)
+        self.reader.editingFinished.connect(self._take_name)
+        for offer in (self.open_sample, self.import_cases):  # a click leaves the focus in the name
+            offer.clicked.connect(self._take_name)
+        self.open_sample.clicked.connect(lambda: sample.open())
+        self.import_cases.clicked.connect(lambda: host.open(CaseImportWindow))
 
         choices = column(spacing=3)
         offers = {self.open_sample: _SAMPLE, self.import_cases: _IMPORT, self.open_library: _OPEN}
@@ -37,27 +106,34 @@ class Welcome(QWidget):
             choices.addWidget(offer)
             choices.addWidget(label(explanation, "quiet", wrap=True))
             choices.addSpacing(12)
-        self._choices.setLayout(choices)
-        waiting = column(label(_DRAWING, wrap=True), self.progress, spacing=12)
-        waiting.addLayout(row(QWidget(), self.cancel))
-        self._waiting.setLayout(waiting)
+        waiting = (label(_DRAWING, wrap=True), self.progress, row(QWidget(), self.cancel))
+        self._choices, self._waiting = holder(choices), holder(column(*waiting, spacing=12))
+        name_note = label("It is kept with each slide that you read.", "quiet", wrap=True)
+        name = column(row(label("My name"), self.reader, stretch=1), name_note, spacing=3)
+        parts = (self._introduction, self._choices, self._waiting, name)
+        self.setLayout(column(*parts, spacing=16, margins=(4, 12, 4, 0)))
+        self.layout().addStretch()
 
-        layout = column(self._introduction, self._choices, self._waiting, spacing=16)
-        layout.setContentsMargins(4, 12, 4, 0)
-        name = column(spacing=3)
-        name.addLayout(row(label("My name"), self.reader, stretch=1))
-        name.addWidget(label("It is kept with each slide that you read.", "quiet", wrap=True))
-        layout.addLayout(name)
-        layout.addStretch()
-        self.setLayout(layout)
-
-    def show_state(
-        self, has_library: bool, reader: str, is_blinded: bool, task: Task | None
-    ) -> None:
-        self._introduction.setText(_EMPTY if has_library and task is None else _INTRODUCTION)
+    def draw(self) -> None:
+        task, reader = self._sample.task, self._preferences.current.reader
+        is_empty = self._state.has_library and task is None
+        self._introduction.setText(_EMPTY if is_empty else _INTRODUCTION)
         self._choices.setVisible(task is None)
         self._waiting.setVisible(task is not None)
         self.progress.show_task(task)
-        self.import_cases.setEnabled(not is_blinded)  # it shows labels and file names
+        self.import_cases.setEnabled(self._host.allows(CaseImportWindow))
         if not self.reader.isModified() and self.reader.text() != reader:
             self.reader.setText(reader)
+        self.setVisible(self._state.is_dock_empty or task is not None)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._take_name()
+
+    def _take_name(self) -> None:
+        if self.reader.isModified():
+            self.reader.setModified(False)
+            self._reading.set_reader(self.reader.text(), self._disclosure.exclusions is not None)
+
+    def _choose_library(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Open library"):
+            self._state.open_library(Path(folder))
