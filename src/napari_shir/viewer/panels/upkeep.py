@@ -82,6 +82,7 @@ class UpkeepWindow(Window):
 
     def __init__(self, notices: Notices, library: CurrentLibrary, upkeep: UpkeepJobs) -> None:
         super().__init__(minimumWidth=_WIDTH_PX)
+        self.resize(self.minimumSize())  # `draw` then makes it as tall as its text needs
         self._notices, self._upkeep = notices, upkeep
         self._drawn: object = None
         self.message, self.details = Banner(), TextBox()

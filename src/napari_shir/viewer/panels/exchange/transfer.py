@@ -147,9 +147,10 @@ class TransferWindow(Window):
 
     def fit(self) -> None:
         """Make the window as tall as its wrapped text needs."""
-        self.form.native.layout().activate()
-        self.layout().activate()
-        self.resize(self.width(), self.layout().totalHeightForWidth(self.width()))
+        if self.isVisible():  # it has no width of its own before that
+            self.form.native.layout().activate()
+            self.layout().activate()
+            self.resize(self.width(), self.layout().totalHeightForWidth(self.width()))
 
     def _leave_library(self) -> None:
         self._was_left_running |= self.isVisible() and self._transfer.task is not None
