@@ -1,23 +1,20 @@
 """Notes, their weight, the filter, and reports, without a window."""
 
 import pytest
-from napari_shir.viewer.filter_choices import filter_choices
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.options import SearchOptions
-from napari_shir.viewer.search.query import PAUSE_S
+from napari_shir.viewer.panels.notes.filter_choices import filter_choices
+from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.search.query import TYPING_PAUSE_S
 from reporting import prostate_report, scanned_pdf, write_prostate_table
 
 
-def inquiry_of(desk):
-    return desk.models.query
-
-
 def write(desk, text):
-    inquiry_of(desk).write(text)
-    desk.rest(PAUSE_S + 0.01)
+    desk.models.query.write(text)
+    desk.rest(TYPING_PAUSE_S + 0.01)
     desk.settle()
 
 
@@ -33,11 +30,11 @@ def other_slide(cohort):
 
 def test_notes_search_once_after_a_pause_even_with_no_slide(bare_desk, recommender):
     for text in ("sig", "signet ", "signet ring\n"):
-        inquiry_of(bare_desk).write(text)
-        bare_desk.rest(PAUSE_S * 0.9)
+        bare_desk.models.query.write(text)
+        bare_desk.rest(TYPING_PAUSE_S * 0.9)
         bare_desk.settle()
     assert recommender.asked == []
-    bare_desk.rest(PAUSE_S)
+    bare_desk.rest(TYPING_PAUSE_S)
     bare_desk.settle()
     assert recommender.asked == [(0, "signet ring", SearchOptions())]
     write(bare_desk, " ")
@@ -45,14 +42,14 @@ def test_notes_search_once_after_a_pause_even_with_no_slide(bare_desk, recommend
 
 
 def test_notes_join_the_path_with_the_weight_and_the_filter(desk, recommender):
-    inquiry, slide_id = inquiry_of(desk), desk.reading.slide.id
+    query, slide_id = desk.models.query, desk.reading.slide.id
     write(desk, "glands")
     assert recommender.asked[-1] == (0, "glands", SearchOptions(slide_id=slide_id))
     desk.rest_on(300, 250)
-    inquiry.weigh(0.8)
-    inquiry.narrow("Label", [CARCINOMA, NORMAL])
-    inquiry.narrow("pT", ["T2"])
-    inquiry.narrow("pT", [])
+    query.weigh(0.8)
+    query.narrow("Label", [CARCINOMA, NORMAL])
+    query.narrow("pT", ["T2"])
+    query.narrow("pT", [])
     desk.settle()
     where = {"Label": f"{CARCINOMA};{NORMAL}"}
     options = SearchOptions(text_weight=0.8, where=where, slide_id=slide_id)
@@ -63,11 +60,11 @@ def test_notes_stay_with_their_patient(desk, recommender, cohort, other_slide):
     write(desk, "first patient")
     desk.models.open_match.open(desk.answer.result.matches[0])
     desk.settle()
-    assert inquiry_of(desk).text == "first patient"
+    assert desk.models.query.text == "first patient"
     own_id = desk.reading.slide.id
     desk.open(other_slide)
-    assert (inquiry_of(desk).text, desk.answer) == ("", None)
-    assert not inquiry_of(desk).offers_loose_notes
+    assert (desk.models.query.text, desk.answer) == ("", None)
+    assert not desk.models.query.offers_loose_notes
     desk.rest_on(300, 250)
     assert {options.slide_id for _, text, options in recommender.asked if text} == {own_id}
     desk.open(cohort.unseen)
@@ -79,10 +76,10 @@ def test_notes_stay_with_their_patient(desk, recommender, cohort, other_slide):
 def test_notes_written_with_no_slide_join_one_only_when_asked(bare_desk, cohort):
     write(bare_desk, "loose")
     bare_desk.open(cohort.unseen)
-    inquiry = inquiry_of(bare_desk)
-    assert (inquiry.text, inquiry.offers_loose_notes) == ("", True)
-    inquiry.answer_offer(True)
-    assert (inquiry.text, inquiry.offers_loose_notes) == ("loose", False)
+    query = bare_desk.models.query
+    assert (query.text, query.offers_loose_notes) == ("", True)
+    query.answer_offer(True)
+    assert (query.text, query.offers_loose_notes) == ("loose", False)
 
 
 def test_a_file_adds_to_the_notes_and_a_scan_is_refused(desk, tmp_path):
@@ -90,7 +87,7 @@ def test_a_file_adds_to_the_notes_and_a_scan_is_refused(desk, tmp_path):
     (tmp_path / "scan.pdf").write_bytes(scanned_pdf())
     write(desk, "Aged 70.")
     for name in ("letter.txt", "scan.pdf"):
-        inquiry_of(desk).load(tmp_path / name)
+        desk.models.query.load(tmp_path / name)
     desk.settle()
     assert desk.answer.text == "Aged 70.\n\nRaised PSA."
     assert "scanned PDF" in desk.notice.text
@@ -99,15 +96,15 @@ def test_a_file_adds_to_the_notes_and_a_scan_is_refused(desk, tmp_path):
 def test_notes_follow_a_slide_into_its_new_case(desk):
     desk.rest_on(300, 250)
     write(desk, "Crowded glands.")
-    conclusion = Conclusion((CARCINOMA,), new_case=NewCase("new"), report=inquiry_of(desk).text)
+    conclusion = Conclusion((CARCINOMA,), new_case=NewCase("new"), report=desk.models.query.text)
     desk.models.reading.finish(conclusion, lambda error: None)
     desk.settle()
-    assert inquiry_of(desk).page.case[1] == "new"
-    assert inquiry_of(desk).text == desk.library.reports.text("new") == "Crowded glands."
+    assert desk.models.query.page.case_id == "new"
+    assert desk.models.query.text == desk.library.reports.text("new") == "Crowded glands."
 
 
 def test_a_saved_report_and_its_corrections_renew_the_matches(bare_desk, other_slide):
-    desk, reports, saved = bare_desk, bare_desk.models.workspace.reports, []
+    desk, reports, saved = bare_desk, bare_desk.get(Reports), []
     reports.saved.connect(saved.append)
     desk.open(other_slide)
     write(desk, "glands")

@@ -1,9 +1,8 @@
-"""The replay window, on a models with no napari window."""
+"""The replay window, on a desk with no napari window."""
 
 import numpy as np
 import pytest
 from qtpy.QtGui import QImage
-from qtpy.QtWidgets import QWidget
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.errors import ShirError
@@ -11,15 +10,12 @@ from napari_shir.library.erasure.removal import remove_path
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark
 from napari_shir.slides import Rect
-from napari_shir.viewer.panels.compare.replay import ReplaySection
+from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
 
 
 @pytest.fixture
-def replay(display, qtbot, desk):
-    qtbot.addWidget(dock := QWidget())
-    dock.clock_s = 0.0
-    yield (section := ReplaySection(desk.models, dock))
-    section.close_windows()
+def replay(desk, dock):
+    return desk.use_dock(dock).get(ReplayWindow)
 
 
 def read(desk, reader, places, diagnosis=None, blinded=False):
@@ -33,9 +29,9 @@ def read(desk, reader, places, diagnosis=None, blinded=False):
 
 
 def opened(desk, replay, path_id=None):
-    replay.open(path_id)
+    desk.host.open(ReplayWindow, path_id)
     desk.settle()
-    return replay.window if replay.window and replay.window.isVisible() else None
+    return replay if replay.isVisible() else None
 
 
 def test_the_open_reading_is_played_with_its_marks_and_stays_as_it_was(desk, replay, recommender):
@@ -49,12 +45,11 @@ def test_the_open_reading_is_played_with_its_marks_and_stays_as_it_was(desk, rep
     assert player.basis.text().startswith("Computed now")
     assert (player.chart.amount(CARCINOMA), player.matches.count()) == ("–", 0)
     player.next.click()
-    assert (player.pane.frame.x, player.chart.amount(CARCINOMA)) == (200, "80%")
+    assert (player.pane.centre.x(), player.chart.amount(CARCINOMA)) == (200, "80%")
     player.play.click()
-    while player.is_playing:
-        replay.parent().clock_s += 0.1
-        replay.show_state()
-    assert (player.pane.frame.x, player.matches.count()) == (600, 4)
+    assert player.is_playing
+    desk.wait_until(lambda: not player.is_playing, step_s=0.1)
+    assert (player.pane.centre.x(), player.matches.count()) == (600, 4)
     assert player.view.full_text.startswith(f"★ View 2 of 2 · {CARCINOMA}")
     assert player.note.full_text == "<b>budding</b>"
     desk.rest(5)
@@ -67,7 +62,7 @@ def test_the_pane_draws_the_slides_own_pixels_and_each_number_at_its_view(desk, 
     pane = player.pane
     player.next.click()
     pane.grab()
-    pane.fit(Rect(20, 30, *pane.size_px))  # one pixel to a pixel
+    pane.fit(Rect(20, 30, pane.width(), pane.height()))  # one pixel to a pixel
     desk.wait_until(lambda: pane.grab() and not desk.models.loop.is_busy)
 
     image = pane.grab().toImage().scaled(pane.size()).convertToFormat(QImage.Format.Format_RGBX8888)
@@ -102,18 +97,18 @@ def test_a_blinded_reader_replays_only_the_case_just_finished(desk, replay):
     window = opened(desk, replay, other.id)
     assert other.case_id in window.windowTitle()
     read(desk, "trainee", [(200, 200)], blinded=True)
-    replay.show_state()
     assert not window.isVisible()
     assert opened(desk, replay) is None
+    assert "until your diagnosis is saved" in desk.notice.text
 
     read(desk, "trainee", [], NORMAL, blinded=True)
     assert opened(desk, replay, other.id) is None
     assert "just finished" in desk.notice.text
-    assert [path.reader for path in opened(desk, replay).paths] == ["trainee"]
+    assert opened(desk, replay).windowTitle() == "Replay"
+    assert (window.first.count(), window.first.currentText().split(" · ")[0]) == (1, "trainee")
     assert not window.player.matches.isVisible()
     desk.models.slide.open_listed(other.views[0].slide_id)
     desk.settle()
-    replay.show_state()
     assert not window.isVisible()
 
 
@@ -122,3 +117,10 @@ def test_a_path_plays_although_the_model_fails(desk, replay, recommender):
     window = opened(desk, replay, desk.library.paths.all()[0].id)
     assert window.problem.message.text() == "The model is damaged."
     assert window.player.view.full_text.startswith("View 1 of")
+
+
+def test_closing_stops_play_and_lets_go_of_the_slide(desk, replay):
+    player = opened(desk, replay, desk.library.paths.all()[0].id).player
+    player.play.click()
+    replay.close()
+    assert (player.is_playing, player.pane.slide) == (False, None)

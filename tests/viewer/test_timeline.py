@@ -9,8 +9,8 @@ from cohorts import CARCINOMA
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import CameraSample, View
 from napari_shir.paths.journal import ShowingKind
-from napari_shir.viewer.panels.compare.history import MOST_PREFIXES, History, standing
-from napari_shir.viewer.panels.compare.timeline import LONGEST_PAUSE_S, Pace, Timeline
+from napari_shir.viewer.panels.compare.replayed_path import MOST_PREFIXES, ReplayedPath, answer_at
+from napari_shir.viewer.panels.compare.timeline import LONGEST_PAUSE_S, Timeline, TimeSource
 
 A, B, C = (View(1, x, 0, 100, 100, 10) for x in (0, 200, 400))
 HOUR_S = 3600
@@ -56,14 +56,18 @@ def test_views_without_times_are_found_in_the_log_by_their_place():
 
 
 @pytest.mark.parametrize(
-    ("seconds", "pace", "looking_s"),
-    [((0, 1, 61), Pace.TIMES, 61), ((0, 0, 0), Pace.EVEN, None), ((9, None, 2), Pace.EVEN, None)],
+    ("seconds", "source", "looking_s"),
+    [
+        ((0, 1, 61), TimeSource.TIMES, 61),
+        ((0, 0, 0), TimeSource.EVEN, None),
+        ((9, None, 2), TimeSource.EVEN, None),
+    ],
 )
-def test_without_a_log_every_view_is_played(seconds, pace, looking_s):
+def test_without_a_log_every_view_is_played(seconds, source, looking_s):
     moments = [None if second is None else at(second) for second in seconds]
     views = [replace(view, seen_at=m) for view, m in zip((A, B, C), moments, strict=True)]
     timeline = Timeline(views, ())
-    assert (timeline.pace, timeline.looking_s) == (pace, looking_s)
+    assert (timeline.source, timeline.looking_s) == (source, looking_s)
     assert steps(timeline) == [(A.x, 1), (B.x, 2), (C.x, 3)]
 
 
@@ -80,19 +84,19 @@ def test_only_what_was_shown_before_the_diagnosis_is_replayed(desk, recommender)
     desk.settle()
 
     path = desk.library.paths.all()[-1]
-    history = History.read(desk.library, path)
-    timeline, (shown,) = history.timeline, history.shown
+    replayed = ReplayedPath.read(desk.library, path)
+    timeline, (shown,) = replayed.timeline, replayed.shown
     assert [timeline.camera(p).rect for p in timeline.view_positions] == [
         view.rect for view in path.views
     ]
     assert timeline.view_count(shown.position_s) == 2
-    assert standing(history.shown, timeline.view_positions[0], ShowingKind.MATCHES) is None
+    assert answer_at(replayed.shown, timeline.view_positions[0], ShowingKind.MATCHES) is None
     assert [match.labels for match in shown.matches] == [m.labels for m in result.matches]
-    assert history.prefixes_to_compute() == []
+    assert replayed.prefixes_to_compute() == []
 
 
 def test_a_long_path_is_computed_at_spread_prefixes_up_to_its_end(untrained_library):
     path = untrained_library.paths.all()[0]
-    history = History.read(untrained_library, replace(path, views=path.views[:1] * 5000))
-    prefixes = history.prefixes_to_compute()
+    replayed = ReplayedPath.read(untrained_library, replace(path, views=path.views[:1] * 5000))
+    prefixes = replayed.prefixes_to_compute()
     assert (prefixes[0], prefixes[-1], len(set(prefixes))) == (1, 5000, MOST_PREFIXES)

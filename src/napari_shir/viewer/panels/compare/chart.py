@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QWidget
 from napari_shir.api import Diagnosis
 from napari_shir.api.types import DEFAULT_TOP
 from napari_shir.paths.journal import ShowingKind, ShownDiagnosis
-from napari_shir.viewer.compare.figures import GREEN, ORANGE, PURPLE
-from napari_shir.viewer.compare.history import Answer, standing
+from napari_shir.viewer.panels.compare.replayed_path import TimedAnswer, answer_at
+from napari_shir.viewer.widgets.figures import GREEN, ORANGE, PURPLE
 from napari_shir.wording import counted
 
 _COLOURS = ("#3d9bd6", ORANGE, GREEN, PURPLE)  # a blue that shows on both themes
@@ -21,19 +21,20 @@ _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 class DifferentialChart(QWidget):
-    """A stepped line for each leading diagnosis, over a key with its present amount."""
+    """Plots each leading diagnosis as a stepped line, over a key with its present amount."""
 
-    chosen = Signal(float)  # a position
+    chosen = Signal(float)  # the position that was clicked
 
     def __init__(self) -> None:
         super().__init__()
         self.labels: list[str] = []
-        self._answers: list[Answer] = []
+        self._answers: list[TimedAnswer] = []
         self._position_s, self._length_s = 0.0, 1.0
         self._most_cases = DEFAULT_TOP
         self.setFixedHeight(_PLOT_PX + _KEY_PX * (len(_COLOURS) + 1))
 
-    def set_answers(self, answers: Sequence[Answer], length_s: float) -> None:
+    def set_answers(self, answers: Sequence[TimedAnswer], length_s: float) -> None:
+        """Plot these answers along a timeline of this length."""
         self._answers = [answer for answer in answers if answer.kind is ShowingKind.MATCHES]
         self._length_s = length_s
         diagnoses = [d for answer in self._answers for d in answer.differential]
@@ -44,22 +45,22 @@ class DifferentialChart(QWidget):
         self.update()
 
     def set_position(self, position_s: float) -> None:
+        """Move the line that marks the present."""
         self._position_s = position_s
         self.update()
 
     def amount(self, label: str) -> str:
-        """At the present position; a dash where it was not among the likely diagnoses."""
-        found = _find(standing(self._answers, self._position_s, ShowingKind.MATCHES), label)
+        """Return a diagnosis' present share or count, or a dash if it was not a likely one."""
+        found = _find(answer_at(self._answers, self._position_s, ShowingKind.MATCHES), label)
         if found is None or found.share is None:
             return counted(found.count, "case") if found else "–"
         return Diagnosis(label=label, share=found.share, count=0, matches=()).amount(0)
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        self.mouseMoveEvent(event)
-
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         plot = self._plot()
         self.chosen.emit((event.position().x() - plot.left()) / plot.width() * self._length_s)
+
+    mousePressEvent = mouseMoveEvent
 
     def paintEvent(self, event: QPaintEvent) -> None:
         plot = self._plot()
@@ -97,7 +98,7 @@ class DifferentialChart(QWidget):
         return diagnosis.count / self._most_cases if diagnosis.share is None else diagnosis.share
 
     def _line(self, label: str) -> QPainterPath:
-        """Broken where the label was not listed: its share then is unknown, not zero."""
+        """The line has a gap where the label was not listed: its share is unknown, not zero."""
         plot, line, goes_on = self._plot(), QPainterPath(), False
         ends = [*(answer.position_s for answer in self._answers[1:]), self._length_s]
         for answer, end_s in zip(self._answers, ends, strict=True):
@@ -109,5 +110,5 @@ class DifferentialChart(QWidget):
         return line
 
 
-def _find(answer: Answer | None, label: str) -> ShownDiagnosis | None:
+def _find(answer: TimedAnswer | None, label: str) -> ShownDiagnosis | None:
     return next((d for d in answer.differential if d.label == label), None) if answer else None

@@ -1,136 +1,202 @@
-"""The panel that shows a match beside the reader's slide."""
+"""The panel that shows the open match beside the reader's slide."""
 
-from qtpy.QtCore import Signal
+from contextlib import suppress
+from pathlib import Path
+
 from qtpy.QtGui import QCloseEvent
-from qtpy.QtWidgets import QSizePolicy, QWidget
+from qtpy.QtWidgets import QSizePolicy
 
 from napari_shir.api import Match
-from napari_shir.viewer.compare.figures import ORANGE, Box, Figure, Trail
-from napari_shir.viewer.compare.pane import SlidePane
-from napari_shir.viewer.compare.visit import Visit
-from napari_shir.viewer.lanes import Lane
-from napari_shir.viewer.likeness import explain_resemblance, likeness
-from napari_shir.viewer.widgets.basics import (
-    STYLE,
-    Banner,
-    Line,
-    Picture,
-    TwoLines,
-    button,
-    column,
-    label,
-    row,
-    set_plain_tip,
-    small_button,
-    toggle,
-)
+from napari_shir.paths import View
+from napari_shir.viewer.background.events import EventLoop
+from napari_shir.viewer.blinding import Disclosure, Reveals
+from napari_shir.viewer.canvas.camera import Camera
+from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.panels.compare.matched_case import MatchedCase, MatchedCaseLoader
+from napari_shir.viewer.panels.host import Panel, PanelHost
+from napari_shir.viewer.panels.matches.cards import explain_resemblance, likeness
+from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.search.open_match import OpenMatch
+from napari_shir.viewer.search.thumbnails import Thumbnails
+from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets.figures import ORANGE, Box, Figure, NumberedViews
+from napari_shir.viewer.widgets.slide_pane import SlidePane
 from napari_shir.wording import power
 
 _MARGIN = 0.08
 _INSET_PX = (180, 130)
 
 
-class MatchPanel(QWidget):
-    closed = Signal()
+class MatchPanel(Panel):
+    """Takes half of the canvas' room while a match is open, and keeps to its magnification."""
 
-    def __init__(self, lane: Lane) -> None:
-        super().__init__()
-        self.visit: Visit | None = None
-        self.position = 0
-        self._own_power: float | None = None
-        self.pane, self.back = SlidePane(lane), button("Back to my slide")
-        self.caption = Banner(self.back, tone="caution")
-        self.diagnosis, self.place, self.power = Line("strong"), Line(), label(role="strong")
-        self.resemblance, self.own_side = label(), Picture()
+    reveals = Reveals.OPEN_CASE
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        host: PanelHost,
+        napari: NapariWindow,
+        slide: CurrentSlide,
+        camera: Camera,
+        disclosure: Disclosure,
+        open_match: OpenMatch,
+        loader: MatchedCaseLoader,
+        thumbnails: Thumbnails,
+        reports: Reports,
+    ) -> None:
+        super().__init__(styleSheet=ui.STYLE)
+        self._napari, self._slide, self._camera = napari, slide, camera
+        self._disclosure, self._open_match, self._loader = disclosure, open_match, loader
+        self._thumbnails, self._reports = thumbnails, reports
+        self.shown: MatchedCase | None = None
+        self.position = 0  # among its steps
+        self._match: Match | None = None
+        self._inset: View | None = None  # the reader's side of the pair, if the canvas lacks it
+        self._own_slide: Path | None = None  # as it was when the match opened
+        self.pane, self.back = SlidePane(loop), ui.button("", on_click=open_match.close)
+        self.caption = ui.Banner(self.back, tone="caution")
+        self.diagnosis, self.place, self.resemblance = ui.Line("strong"), ui.Line(), ui.label()
+        self.power, self.own_side = ui.label(role="strong"), ui.Picture()
         self.own_side.setParent(self.pane)
         self.own_side.setGeometry(6, 6, *_INSET_PX)
         self.own_side.setToolTip("Your side of this pair, which is not on the screen.")
-        self.previous = small_button("‹", "The previous view of this case's path.")
-        self.next = small_button("›", "The next view of this case's path.")
-        self.same = toggle("Same magnification", "Zoom both slides together. That adds no view.")
-        self.fit = small_button("Fit", "Show all of this view, at its own magnification.")
-        self.trail = toggle("Path", "Show this case's numbered views.")
-        self.report_start = TwoLines()
+        self.previous = ui.small_button("‹", "The previous view of this case's path.")
+        self.next = ui.small_button("›", "The next view of this case's path.")
+        tip = "Zoom both slides together. That adds no view."
+        self.same = ui.toggle("Same magnification", tip, self._match_magnification)
+        tip = "Show all of this view, at its own magnification."
+        self.fit = ui.small_button("Fit", tip, self._fit_alone)
+        self.path = ui.toggle("Path", "Show this case's numbered views.", self._draw_figures)
+        self.report_start = ui.TwoLines()
         self.report_start.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
-        self.report = small_button("Report", "Read this case's report in full.")
-
-        layout = column(self.caption, spacing=3)
-        layout.addLayout(row(self.diagnosis, self.resemblance))
-        layout.setContentsMargins(0, 0, 0, 2)
-        layout.addWidget(self.pane, 1)
-        layout.addLayout(row(self.previous, self.next, self.place, stretch=2))
-        layout.addLayout(row(self.power, self.same, self.fit, self.trail))
-        layout.addLayout(row(self.report_start, self.report))
-        self.setLayout(layout)
-        self.setStyleSheet(STYLE)
+        self.report = ui.small_button("Report", "Read this case's report in full.", self._report)
+        parts = (
+            self.caption,
+            ui.row(self.diagnosis, self.resemblance),
+            self.pane,
+            ui.row(self.previous, self.next, self.place, stretch=2),
+            ui.row(self.power, self.same, self.fit, self.path),
+            ui.row(self.report_start, self.report),
+        )
+        self.setLayout(ui.column(*parts, spacing=3, fill=[self.pane], margins=(0, 0, 0, 2)))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.hide()
+        self.previous.clicked.connect(lambda: self._go_to(self.position - 1))
+        self.next.clicked.connect(lambda: self._go_to(self.position + 1))
+        self.pane.failed.connect(loader.give_up)
+        self.pane.moved.connect(self._draw_power)
+        self.pane.zoomed.connect(self._zoom_own_slide)
+        host.closing.connect(self._leave_window)
+        loop.watch(self._follow_match, open_match)
 
-        self.back.clicked.connect(self.closed)
-        self.previous.clicked.connect(lambda: self.go_to(self.position - 1))
-        self.next.clicked.connect(lambda: self.go_to(self.position + 1))
-        self.fit.clicked.connect(self._fit_alone)
-        self.trail.clicked.connect(self._draw_path)
+    def draw(self) -> None:
+        if self._match is None:
+            return
+        if (case := self._loader.case) and case != self.shown:
+            self.shown = case
+            self._draw_diagnosis(case.case.labels)
+            self.report_start.set(case.report_start or "This case has no report.")
+            self.report.setEnabled(case.case.has_report)
+            self._go_to(case.first_step)
+        self._match_magnification()
+        if self._inset:
+            self.own_side.set(self._thumbnails.get(self._inset))
+        self.same.setVisible(self._slide.is_usable)
+        self.back.setText("Back to my slide" if self._disclosure.reading else "Close")
 
-    def announce(self, match: Match, own_view_number: int | None, has_inset: bool) -> None:
-        """Nothing of the last case stays under this one's name."""
-        self.clear()
-        own_view = f" · your view {own_view_number}" if own_view_number else ""
-        self.resemblance.setText(likeness(match.resemblance) + own_view)
-        self.resemblance.setToolTip(explain_resemblance(match.resemblance))
-        self.own_side.setVisible(has_inset)
-        self.caption.say(f"Another patient's case: {match.case_id}")
-        self._show_diagnosis(match.labels)
-        self.same.setChecked(True)
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self._open_match.close()
 
-    def clear(self) -> None:
-        self.visit = None
+    def _follow_match(self) -> None:
+        """Open or close. It is no part of `draw`, because it moves the reader's camera."""
+        if (match := self._open_match.match) == self._match:
+            return
+        if self._napari.beside is None:
+            self._napari.add_beside_canvas(self)
+        self._match, earlier, self._own_slide = match, self._own_slide, self._slide.path
+        self._clear()  # nothing of the last case stays under this one's name
+        self.setVisible(match is not None)
+        if match:
+            self.parentWidget().layout().activate()  # the canvas has half of its room from now on
+            self._inset = None if self._open_match.show_own_side() else match.query_view
+            self._draw_heading(match)
+            self.same.setChecked(True)
+            self.draw()
+        elif self._slide.path not in (None, earlier):  # a new slide, fitted to half of the room
+            self.parentWidget().layout().activate()
+            self._camera.show_whole_slide()
+            self._camera.hold()
+
+    def _leave_window(self) -> None:
+        self._open_match.close()
+        with suppress(RuntimeError):  # the window is being closed
+            self._clear()
+            self.hide()
+            self.deleteLater()
+
+    def _clear(self) -> None:
+        self.shown = None
         self.pane.set_slide(None)
         self.place.set("Opening…")
         self.report_start.set("")
         for control in (self.previous, self.next, self.report):
             control.setEnabled(False)
 
-    def show_visit(self, visit: Visit) -> None:
-        self.visit = visit
-        self._show_diagnosis(visit.case.labels)
-        self.report_start.set(visit.report_start or "This case has no report.")
-        self.report.setEnabled(visit.case.has_report)
-        self.go_to(visit.first_stop)
-
-    def go_to(self, position: int) -> None:
-        if visit := self.visit:
-            self.position, stop = position, visit.stops[position]
-            self.pane.set_slide(visit.slides[stop.view.slide_id])
-            self.pane.fit(stop.view.rect, _MARGIN)
-            self.follow(self._own_power)
-            self.place.set(stop.caption)
-            set_plain_tip(self.place, stop.caption)
+    def _go_to(self, position: int) -> None:
+        if case := self.shown:
+            self.position, step = position, case.steps[position]
+            self.pane.set_slide(case.slides[step.view.slide_id])
+            self.pane.fit(step.view.rect, _MARGIN)
+            self._match_magnification()
+            self.place.set(step.caption)
+            ui.set_plain_tip(self.place, step.caption)
             self.previous.setEnabled(position > 0)
-            self.next.setEnabled(position < len(visit.stops) - 1)
-            self._draw_path()
+            self.next.setEnabled(position < len(case.steps) - 1)
+            self._draw_figures()
 
-    def follow(self, own_power: float | None) -> None:
-        """The magnification of the reader's slide, if that is on the screen."""
-        self._own_power = own_power
-        if own_power and self.same.isChecked():
-            self.pane.zoom_to(own_power)
-        self.power.setText(power(self.pane.power) if self.visit else "")
+    def _match_magnification(self) -> None:
+        if (view := self._camera.view) and view.magnification and self.same.isChecked():
+            self.pane.zoom_to(view.magnification)
+        self._draw_power()
 
-    def closeEvent(self, event: QCloseEvent) -> None:
-        self.closed.emit()
-
-    def _show_diagnosis(self, labels: tuple[str, ...]) -> None:
-        self.diagnosis.set("; ".join(labels) or "No diagnosis")
-        set_plain_tip(self.diagnosis, "\n".join(labels))
+    def _zoom_own_slide(self) -> None:
+        if not self._camera.view:
+            self.same.setChecked(False)
+        elif self.same.isChecked():
+            self._camera.zoom_to(self.pane.power)
+            self._camera.mark_passive()
 
     def _fit_alone(self) -> None:
         self.same.setChecked(False)
-        self.go_to(self.position)
+        self._go_to(self.position)
 
-    def _draw_path(self) -> None:
-        if visit := self.visit:
-            stop = visit.stops[self.position]
-            rect, number = stop.view.rect, stop.number
-            here: Figure = Trail(((number, rect),), ORANGE) if number else Box(rect, ORANGE)
-            trail = Trail.on(stop.view.slide_id, visit.views)
-            self.pane.set_figures((trail, here) if self.trail.isChecked() else (here,))
+    def _report(self) -> None:
+        if self._match:
+            self._reports.open(self._match.case_id)
+
+    def _draw_heading(self, match: Match) -> None:
+        view, reading = match.query_view, self._disclosure.reading
+        number = reading.number_of(view) if view and reading else None
+        own_view = f" · your view {number}" if number else ""
+        self.resemblance.setText(likeness(match.resemblance) + own_view)
+        self.resemblance.setToolTip(explain_resemblance(match.resemblance))
+        self.own_side.setVisible(self._inset is not None)
+        self.caption.say(f"Another patient's case: {match.case_id}")
+        self._draw_diagnosis(match.labels)
+
+    def _draw_diagnosis(self, labels: tuple[str, ...]) -> None:
+        self.diagnosis.set("; ".join(labels) or "No diagnosis")
+        ui.set_plain_tip(self.diagnosis, "\n".join(labels))
+
+    def _draw_power(self) -> None:
+        self.power.setText(power(self.pane.power) if self.shown else "")
+
+    def _draw_figures(self) -> None:
+        if case := self.shown:
+            step = case.steps[self.position]
+            rect, number = step.view.rect, step.number
+            here: Figure = NumberedViews(((number, rect),), ORANGE) if number else Box(rect, ORANGE)
+            path = NumberedViews.on(step.view.slide_id, case.views)
+            self.pane.set_figures((path, here) if self.path.isChecked() else (here,))

@@ -1,156 +1,154 @@
 """Replay's first page: one path, played in time."""
 
-from collections.abc import Sequence
-
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QListWidget, QSlider, QWidget
 
 from napari_shir.paths.journal import ShowingKind
 from napari_shir.paths.view import NO_MARK
-from napari_shir.viewer.compare.chart import DifferentialChart
-from napari_shir.viewer.compare.figures import ORANGE, Box, Trail
-from napari_shir.viewer.compare.history import Answer, History, clock_text, standing
-from napari_shir.viewer.compare.pane import SlidePane
-from napari_shir.viewer.compare.timeline import LONGEST_PAUSE_S, Pace
-from napari_shir.viewer.lanes import Lane
-from napari_shir.viewer.widgets.basics import (
-    Line,
-    button,
-    column,
-    label,
-    row,
-    set_plain_tip,
-    toggle,
-)
+from napari_shir.viewer.background.events import EventLoop, Timer
+from napari_shir.viewer.panels.compare.chart import DifferentialChart
+from napari_shir.viewer.panels.compare.replay import AnswerSeries
+from napari_shir.viewer.panels.compare.replayed_path import ReplayedPath, answer_at, clock_text
+from napari_shir.viewer.panels.compare.timeline import LONGEST_PAUSE_S, TimeSource
+from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets.figures import ORANGE, Box, NumberedViews
+from napari_shir.viewer.widgets.slide_pane import SlidePane
 from napari_shir.wording import power
 
-SIDE_PX = 330
-_TICKS_PER_S = 100
-_MARGIN = 0.06
+SIDE_PX, MARGIN = 330, 0.06
+_TICKS_PER_S, _FRAME_S = 100, 0.03
 _AS_SHOWN = "As shown to the reader at the time."
 _COMPUTED = "Computed now, as none was logged. Today's model may have learned from this case."
 
 
 class Player(QWidget):
-    def __init__(self, lane: Lane) -> None:
+    """Follows a reader's camera over the slide, beside what was recommended at each moment."""
+
+    def __init__(self, loop: EventLoop) -> None:
         super().__init__()
-        self.history: History | None = None
-        self.position_s = 0.0
-        self.is_playing = False
-        self._answers: Sequence[Answer] = ()
-        self._is_computed = False
+        self.path: ReplayedPath | None = None
+        self.position_s = self._advanced_s = 0.0
+        self._clock, self._timer = loop.clock, Timer(loop, self._advance)
+        self._series = AnswerSeries()
         self._followed: object = None  # so that a still camera leaves the user's own pan alone
         self._listed: object = None
-        self.pane, self.chart, self.matches = SlidePane(lane), DifferentialChart(), QListWidget()
+        self.pane, self.chart, self.matches = SlidePane(loop), DifferentialChart(), QListWidget()
         self.matches.setSelectionMode(QListWidget.SelectionMode.NoSelection)
         self.matches.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.basis, self.matches_heading = label(role="quiet", wrap=True), Line("heading")
-        self.view, self.note, self.pace = Line("strong"), Line("quote"), Line("quiet")
-        self.whole = toggle("Whole slide", "Watch from afar, with the reader's screen outlined.")
-        self.previous, self.next = button("‹", "The previous view."), button("›", "The next view.")
-        self.play = button("Play", f"A pause is cut to {LONGEST_PAUSE_S:g} s.")
+        self.basis, self.matches_heading = ui.label(role="quiet", wrap=True), ui.Line("heading")
+        self.view, self.note, self.source = ui.Line("strong"), ui.Line("quote"), ui.Line("quiet")
+        tip = "Watch from afar, with the reader's screen outlined."
+        self.whole = ui.toggle("Whole slide", tip, lambda: self.seek(self.position_s))
+        self.previous = ui.button("‹", "The previous view.", lambda: self._step(-1))
+        self.next = ui.button("›", "The next view.", lambda: self._step(1))
+        tip = f"A pause is cut to {LONGEST_PAUSE_S:g} s."
+        self.play = ui.button("Play", tip, lambda: self.set_playing(not self.is_playing))
         self.play.setFixedWidth(64)
-        self.slider, self.clock = QSlider(Qt.Orientation.Horizontal), label()
+        self.slider, self.clock = QSlider(Qt.Orientation.Horizontal), ui.label()
         self.slider.setSingleStep(_TICKS_PER_S // 4)
         self.slider.setPageStep(_TICKS_PER_S * 2)
-        self._lay_out()
-
-        self.previous.clicked.connect(lambda: self._step(-1))
-        self.next.clicked.connect(lambda: self._step(1))
-        self.play.clicked.connect(lambda: self.set_playing(not self.is_playing))
         self.slider.valueChanged.connect(lambda ticks: self.seek(ticks / _TICKS_PER_S))
         self.chart.chosen.connect(self.seek)
-        self.whole.clicked.connect(lambda: self.seek(self.position_s))
+        self._lay_out()
+        self._load(None)
 
-    def show_history(self, history: History | None, lists_matches: bool = True) -> None:
-        self.history, self._followed = history, None
-        self.set_playing(False)
-        self.setEnabled(history is not None)
-        for part in (self.matches_heading, self.matches):
-            part.setVisible(lists_matches)
-        if history is None:
-            self.pane.set_slide(None)
-            for line in (self.view, self.note, self.pace):
-                line.set("")
-            self.clock.clear()
-        else:
-            self.slider.setMaximum(round(history.timeline.length_s * _TICKS_PER_S))
-            self.pace.set(history.timeline.pace)
-        self.show_answers(history.shown if history else (), is_computed=False)
-        self.seek(0.0)
+    @property
+    def is_playing(self) -> bool:
+        """Whether the position is moving on by itself."""
+        return self._timer.is_running
 
-    def show_answers(self, answers: Sequence[Answer], is_computed: bool, remark: str = "") -> None:
-        self._answers, self._is_computed, self._listed = answers, is_computed, None
-        self.chart.set_answers(answers, self.history.timeline.length_s if self.history else 1)
-        basis = _COMPUTED if is_computed else _AS_SHOWN if self.history else ""
-        self.basis.setText(f"{basis} {remark}".strip())
+    def show_path(
+        self, path: ReplayedPath | None, series: AnswerSeries, lists_matches: bool
+    ) -> None:
+        """Show a path with its answers. Another path than the last begins at its start."""
+        self.matches_heading.setVisible(lists_matches)
+        self.matches.setVisible(lists_matches)
+        if path is self.path and series is self._series:
+            return
+        self._series, self._listed = series, None
+        self.chart.set_answers(series.answers, path.timeline.length_s if path else 1)
+        basis = _COMPUTED if series.is_computed else _AS_SHOWN if path else ""
+        self.basis.setText(f"{basis} {series.remark}".strip())
+        if path is not self.path:
+            self._load(path)
         self._list_matches()
 
     def set_playing(self, is_playing: bool) -> None:
-        self.is_playing = is_playing
+        """Play or pause. From the end, play begins again."""
         self.play.setText("Pause" if is_playing else "Play")
-        if is_playing and self.slider.value() == self.slider.maximum():
-            self.seek(0.0)
-
-    def advance(self, seconds: float) -> None:
-        if self.is_playing and self.history and not self.slider.isSliderDown():
-            self.seek(self.position_s + seconds)
-            if self.position_s >= self.history.timeline.length_s:
-                self.set_playing(False)
+        self._timer.stop()
+        if is_playing:
+            if self.slider.value() == self.slider.maximum():
+                self.seek(0.0)
+            self._advanced_s = self._clock()
+            self._timer.start(_FRAME_S)
 
     def seek(self, position_s: float) -> None:
-        if (history := self.history) is None:
+        """Go to a position of the timeline."""
+        if self.path is None:
             return
-        timeline = history.timeline
+        timeline = self.path.timeline
         self.position_s = position_s = min(max(position_s, 0), timeline.length_s)
-        self.slider.blockSignals(True)
-        self.slider.setValue(round(position_s * _TICKS_PER_S))
-        self.slider.blockSignals(False)
+        with QSignalBlocker(self.slider):
+            self.slider.setValue(round(position_s * _TICKS_PER_S))
         times = (clock_text(timeline.clock_s(at)) for at in (position_s, timeline.length_s))
-        self.clock.setText("" if timeline.pace is Pace.EVEN else " / ".join(times))
+        self.clock.setText("" if timeline.source is TimeSource.EVEN else " / ".join(times))
         self.chart.set_position(position_s)
         self._list_matches()
-        self._follow(history)
+        self._follow_camera(self.path)
 
     def _lay_out(self) -> None:
-        picture, side = column(), column(label("Differential", "heading"), self.basis, self.chart)
-        picture.addWidget(self.pane, 1)
-        picture.addLayout(row(self.view, self.whole))
-        picture.addWidget(self.note)
-        side.addWidget(self.matches_heading)
-        side.addWidget(self.matches, 1000)
-        side.addStretch(1)
-        side.addWidget(self.pace)
-        (holder := QWidget()).setLayout(side)
-        holder.setFixedWidth(SIDE_PX)
-        top = row()
-        top.addLayout(picture, 1)
-        top.addWidget(holder)
-        layout = column()
-        layout.addLayout(top, 1)
-        layout.addLayout(
-            row(self.previous, self.play, self.next, self.slider, self.clock, stretch=3)
-        )
-        self.setLayout(layout)
+        picture = ui.column(self.pane, ui.row(self.view, self.whole), self.note, fill=[self.pane])
+        heading = ui.label("Differential", "heading")
+        facts = ui.column(heading, self.basis, self.chart, self.matches_heading)
+        facts.addWidget(self.matches, 1000)
+        facts.addStretch(1)
+        facts.addWidget(self.source)
+        (side := ui.holder(facts)).setFixedWidth(SIDE_PX)
+        top = ui.row(picture, side)
+        controls = ui.row(self.previous, self.play, self.next, self.slider, self.clock, stretch=3)
+        self.setLayout(ui.column(top, controls, fill=[top]))
+
+    def _load(self, path: ReplayedPath | None) -> None:
+        self.path, self._followed = path, None
+        self.set_playing(False)
+        self.setEnabled(path is not None)
+        self.source.set(path.timeline.source if path else "")
+        if path:
+            self.slider.setMaximum(round(path.timeline.length_s * _TICKS_PER_S))
+            self.seek(0.0)
+        else:
+            self.pane.set_slide(None)
+            self.view.set("")
+            self.note.set("")
+            self.clock.clear()
+
+    def _advance(self) -> None:
+        earlier_s, self._advanced_s = self._advanced_s, self._clock()
+        self._timer.start(_FRAME_S)
+        if self.path and not self.slider.isSliderDown():
+            self.seek(self.position_s + self._advanced_s - earlier_s)
+            if self.position_s >= self.path.timeline.length_s:
+                self.set_playing(False)
 
     def _step(self, direction: int) -> None:
-        if self.history:
+        if self.path:
             self.set_playing(False)
-            self.seek(self.history.timeline.step(self.position_s, direction))
+            self.seek(self.path.timeline.step(self.position_s, direction))
 
-    def _follow(self, history: History) -> None:
-        path, timeline, is_whole = history.path, history.timeline, self.whole.isChecked()
+    def _follow_camera(self, replayed: ReplayedPath) -> None:
+        path, timeline, is_whole = replayed.path, replayed.timeline, self.whole.isChecked()
         camera, count = timeline.camera(self.position_s), timeline.view_count(self.position_s)
         if self._followed == (camera, count, is_whole):
             return
-        self._followed, slide = (camera, count, is_whole), history.slides[camera.slide_id]
+        self._followed, slide = (camera, count, is_whole), replayed.slides[camera.slide_id]
         self.pane.set_slide(slide)
-        self.pane.fit(slide.bounds if is_whole else camera.rect, _MARGIN)
-        trail = Trail.on(slide.id, path.views[:count])
-        self.pane.set_figures((trail, Box(camera.rect, ORANGE)) if is_whole else (trail,))
+        self.pane.fit(slide.bounds if is_whole else camera.rect, MARGIN)
+        views = NumberedViews.on(slide.id, path.views[:count])
+        self.pane.set_figures((views, Box(camera.rect, ORANGE)) if is_whole else (views,))
 
         mark = path.marks.get(path.views[count - 1], NO_MARK) if count else NO_MARK
-        total, slides = len(path.views), list(history.slides)
+        total, slides = len(path.views), list(replayed.slides)
         parts = (
             f"{'★ ' * mark.starred}View {count} of {total}" if count else "Before the first view",
             mark.label,
@@ -159,22 +157,19 @@ class Player(QWidget):
         )
         self.view.set(" · ".join(filter(None, parts)))
         self.note.set(mark.note)
-        set_plain_tip(self.note, mark.note)
+        ui.set_plain_tip(self.note, mark.note)
 
     def _list_matches(self) -> None:
-        now = standing(self._answers, self.position_s, ShowingKind.MATCHES, ShowingKind.REGIONS)
-        visit = standing(self._answers, self.position_s, *ShowingKind)
-        opened = visit.matches[0].case_id if visit and visit is not now and visit.matches else None
+        answers, is_computed = self._series.answers, self._series.is_computed
+        now = answer_at(answers, self.position_s, ShowingKind.MATCHES, ShowingKind.REGIONS)
+        last = answer_at(answers, self.position_s, *ShowingKind)
+        opened = last.matches[0].case_id if last and last is not now and last.matches else None
         if self._listed == (now, opened):
             return
         self._listed = (now, opened)
         noun = "Regions" if now and now.kind is ShowingKind.REGIONS else "Matches"
-        self.matches_heading.set(f"{noun}, computed now" if self._is_computed else f"{noun} shown")
+        self.matches_heading.set(f"{noun}, computed now" if is_computed else f"{noun} shown")
         self.matches.clear()
         for match in now.matches if now else ():
-            parts = (
-                "opened" if match.case_id == opened else None,
-                match.case_id,
-                "; ".join(match.labels),
-            )
+            parts = ("opened" * (match.case_id == opened), match.case_id, "; ".join(match.labels))
             self.matches.addItem(" · ".join(filter(None, parts)))

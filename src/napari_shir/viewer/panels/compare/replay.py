@@ -1,106 +1,175 @@
-"""Opens replay on a slide's or a case's paths, and closes it when a reader must not see them."""
+"""What the replay window shows: a case's paths, the chosen one or two, and their answers."""
 
+from dataclasses import dataclass, replace
 from functools import partial
 
-from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QWidget
-
+from napari_shir.errors import ShirError
 from napari_shir.library import Library
 from napari_shir.paths import BrowsingPath
-from napari_shir.viewer.compare.replay_window import ReplayWindow
-from napari_shir.viewer.controller import Controller
+from napari_shir.viewer.background.events import Event, Evented, EventLoop
+from napari_shir.viewer.background.save_queue import SaveQueue
+from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.blinding import Disclosure, Reveals
+from napari_shir.viewer.panels.compare.replayed_path import PathPair, ReplayedPath, TimedAnswer
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.state.preferences import Preferences
+from napari_shir.viewer.state.reading import CurrentReading
 
-_WHILE_BLIND = "Replay is closed in blinded mode until your diagnosis is saved."
 _OTHER_CASE = "In blinded mode, only the case that you have just finished can be replayed."
 _NO_PATH = "This slide has no path to replay yet."
 
 
-class ReplaySection(QObject):
-    def __init__(self, controller: Controller, dock: QWidget) -> None:
-        super().__init__(dock)
-        self._controller, self._dock = controller, dock
-        self._lane = controller.lanes.open("paths")
-        self.window: ReplayWindow | None = None  # made when first opened
-        self._slide_id: int | None = None  # whose paths are shown, with those of its case
-        self._opened_under = self._terms()
-        self._clock_s = 0.0
-        controller.archive_changed.connect(self._catch_up)
+@dataclass(frozen=True)
+class AnswerSeries:
+    """The answers along the replayed path: those that were logged, or those computed so far."""
 
-    def show_state(self) -> None:
-        if (terms := self._terms()) != self._opened_under:
-            self._opened_under = terms
-            self._close()
-        earlier_s, self._clock_s = self._clock_s, self._dock.clock_s
-        if self.window:
-            self.window.player.advance(self._clock_s - earlier_s)
+    answers: tuple[TimedAnswer, ...] = ()
+    is_computed: bool = False
+    remark: str = ""  # on how the computing goes
 
-    def close_windows(self) -> None:
-        self._controller.archive_changed.disconnect(self._catch_up)
-        self._close()
+
+class Replay(Evented):
+    """Loads paths to replay or compare. It only reads the library, and never moves the camera."""
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        preferences: Preferences,
+        notices: Notices,
+        saves: SaveQueue,
+        library: CurrentLibrary,
+        reading: CurrentReading,
+        disclosure: Disclosure,
+    ) -> None:
+        self.paths: list[BrowsingPath] = []  # to choose from; empty while replay is closed
+        self.first_id: int | None = None
+        self.second_id: int | None = None  # of the path that the first is compared with
+        self.path: ReplayedPath | None = None  # once read, if only one path is chosen
+        self.pair: PathPair | None = None  # once read, if two are
+        self.series = AnswerSeries()
+        self.problem: str | None = None
+        self.opened, self.closed = Event(), Event()
+        self._preferences, self._notices = preferences, notices
+        self._library, self._disclosure = library, disclosure
+        self._listings = saves.new_queue()  # so that it sees the open reading's last views
+        # These are apart, so that a model that is still loading holds up no other path.
+        self._reads, self._requests = WorkQueue(loop, self.fail), WorkQueue(loop)
+        self._slide_id = 0  # whose paths are listed, with those of its case
+        self._opened_under: object = None
+        library.closing.connect(self.close)
+        library.edited.connect(self._catch_up)
+        reading.switched.connect(self._close_if_blinding_changed)
+
+    @property
+    def is_blinded(self) -> bool:
+        """Whether replay is limited to the case just finished, and names no case."""
+        return not self._disclosure.allows(Reveals.ARCHIVE)
 
     def open(self, path_id: int | None = None) -> None:
-        """On this path, or else on those of the slide that is being read."""
-        controller, reading = self._controller, self._controller.reading
-        if controller.is_blind:
-            controller.tell(_WHILE_BLIND)
-        elif (workspace := controller.workspace) and (reading or path_id is not None):
-            self.show_state()
-            library, own_slide_id = workspace.library, reading.slide.id if reading else 0
-            if reading:
-                reading.save_journal()
-            follows_reading = path_id is None or controller.memory.last.blinded
+        """List the paths of this path's case, or of the open slide's, and then emit `opened`."""
+        library, reading = self._library.library, self._disclosure.reading
+        if library is None or (reading is None and path_id is None):
+            return
+        if reading:
+            reading.save_journal()
+        self._opened_under, is_blinded = self._terms(), self.is_blinded
+        own_slide_id = reading.slide.id if reading else 0
 
-            def work() -> tuple[int, list[BrowsingPath]]:
-                slide_id = own_slide_id
-                if path_id is not None and not follows_reading:
-                    slide_id = library.paths.get(path_id).views[0].slide_id
-                return slide_id, _paths_on(library, slide_id)
+        def work() -> tuple[int, list[BrowsingPath]]:
+            slide_id = own_slide_id
+            if path_id is not None and not is_blinded:
+                slide_id = library.paths.get(path_id).views[0].slide_id
+            return slide_id, _paths_on(library, slide_id)
 
-            self._lane.submit(work, lambda found: self._show(path_id, *found), only_if_newest=True)
+        self._listings.submit_latest(work, lambda found: self._take_listing(path_id, *found))
+
+    def choose(self, first_id: int | None, second_id: int | None = None) -> None:
+        """Read one of the listed paths to play it, or two to compare them."""
+        self._reads.drop_latest()
+        self._requests.drop_latest()
+        self.first_id, self.second_id = first_id, None if second_id == first_id else second_id
+        self.path = self.pair = self.problem = None
+        self.series, library = AnswerSeries(), self._library.library
+        if library and first_id:
+            listed = {path.id: path for path in self.paths}
+            if self.second_id:
+                both = partial(PathPair.read, library, listed[first_id], listed[self.second_id])
+                self._reads.submit_latest(both, partial(setattr, self, "pair"))
+            else:
+                read = partial(ReplayedPath.read, library, listed[first_id])
+                self._reads.submit_latest(read, self._play)
+
+    def close(self) -> None:
+        """Drop the paths and any work on them, and emit `closed`."""
+        self._listings.drop_latest()
+        if self.paths:
+            self.paths = []
+            self.choose(None)
+            self.closed.emit()
+
+    def fail(self, error: ShirError) -> None:
+        """Say in the window what has gone wrong."""
+        self.problem = self._disclosure.censor(error)
 
     def _terms(self) -> object:
-        """What the window was opened under. In blinded mode that includes the reading."""
-        controller = self._controller
-        if controller.memory.last.blinded:
-            return controller.workspace, controller.reading, controller.is_blind
-        return controller.workspace
+        """In blinded mode, replay lasts only as long as the finished reading that it opened on."""
+        return self.is_blinded and [self._disclosure.reading]
 
-    def _close(self) -> None:
-        self._lane.drop_newest()
-        if self.window and self.window.isVisible():
-            self.window.reject()
+    def _close_if_blinding_changed(self) -> None:
+        if self._terms() != self._opened_under:
+            self.close()
 
-    def _show(self, path_id: int | None, slide_id: int, paths: list[BrowsingPath]) -> None:
-        controller, workspace = self._controller, self._controller.workspace
-        if workspace is None or self._terms() != self._opened_under:
-            return
+    def _take_listing(self, path_id: int | None, slide_id: int, paths: list[BrowsingPath]) -> None:
         if path_id is not None and path_id not in [path.id for path in paths]:
-            controller.tell(_OTHER_CASE)
+            self._notices.tell(_OTHER_CASE)
         elif not paths:
-            controller.tell(_NO_PATH)
+            self._notices.tell(_NO_PATH)
         else:
-            own = [path for path in paths if path.reader == controller.memory.last.reader]
-            window = self.window = self.window or ReplayWindow(controller.lanes, self._dock)
-            self._slide_id, is_blinded = slide_id, controller.memory.last.blinded
-            window.show_paths(workspace, paths, path_id or (own or paths)[-1].id, is_blinded)
-            window.show()
-            window.raise_()
-            window.activateWindow()
+            own = [path for path in paths if path.reader == self._preferences.current.reader]
+            self.paths, self._slide_id = paths, slide_id
+            self.choose(path_id or (own or paths)[-1].id)
+            self.opened.emit()
 
     def _catch_up(self) -> None:
         """A path that has been removed is not left on the screen."""
-        window, workspace = self.window, self._controller.workspace
-        if window and window.isVisible() and workspace and self._slide_id and not self._lane.busy:
-            work = partial(_paths_on, workspace.library, self._slide_id)
-            self._lane.submit(work, self._take_changes, only_if_newest=True)
 
-    def _take_changes(self, paths: list[BrowsingPath]) -> None:
-        window, workspace = self.window, self._controller.workspace
-        if window and window.isVisible() and workspace and paths != window.paths:
-            if (chosen := window.first.currentData()) in [path.id for path in paths]:
-                window.show_paths(workspace, paths, chosen, self._controller.memory.last.blinded)
-            else:
-                self._close()
+        def take(paths: list[BrowsingPath]) -> None:
+            if self.first_id not in [path.id for path in paths]:
+                self.close()
+            elif paths != self.paths:
+                self.paths = paths
+                self.choose(self.first_id)
+
+        if (library := self._library.library) and self.paths and not self._listings.is_busy:
+            self._listings.submit_latest(partial(_paths_on, library, self._slide_id), take)
+
+    def _play(self, path: ReplayedPath) -> None:
+        if self.is_blinded:  # what another reader was shown counts this one's unread cases
+            path = replace(path, shown=())
+        self.path, self.series = path, AnswerSeries(path.shown)
+        if prefixes := path.prefixes_to_compute():
+            self._compute(path, prefixes, ())
+
+    def _compute(
+        self, path: ReplayedPath, prefixes: list[int], done: tuple[TimedAnswer, ...]
+    ) -> None:
+        """Ask for one prefix at a time, so that the chart grows and another path can take over."""
+        is_done = len(done) == len(prefixes)
+        remark = "" if is_done else f"Working: {len(done)} of {len(prefixes)}…"
+        if is_done and not any(answer.differential for answer in done):
+            remark = "It offers no diagnosis for these views."
+        self.series = AnswerSeries(done, is_computed=True, remark=remark)
+
+        def fail(error: ShirError) -> None:
+            self.series = replace(self.series, remark="It could not be finished.")
+            self.fail(error)
+
+        if (model := self._library.recommender) and not is_done:
+            ask = partial(path.compute, model, prefixes[len(done)], self._disclosure.exclusions)
+            self._requests.submit_latest(
+                ask, lambda answer: self._compute(path, prefixes, (*done, answer)), fail
+            )
 
 
 def _paths_on(library: Library, slide_id: int) -> list[BrowsingPath]:

@@ -14,30 +14,35 @@ LONGEST_PAUSE_S = 2.0
 _INSTANT_S = 1e-4  # samples that share a time each get a moment of their own
 
 
-class Pace(StrEnum):
+class TimeSource(StrEnum):
+    """Where a timeline's times come from, in the words that replay shows."""
+
     CAMERA = "From the camera's log"
     TIMES = "No camera log: the views, by their times"
     EVEN = "No times were recorded: the views, evenly"
 
 
 class Timeline:
-    """A *position* counts seconds of play, in which no pause is long. The *clock* is the log's."""
+    """Says where the camera was, and how many views there were, at each moment of a replay.
+
+    A *position* counts seconds of play, in which long pauses are cut short. The *clock* counts
+    the seconds of the camera's log.
+    """
 
     def __init__(
         self, views: Sequence[View], camera: Sequence[CameraSample], events: Sequence[datetime] = ()
     ) -> None:
         """`events` are other moments that play must not hurry past."""
-        self.views = views
         if any(sample.view for sample in camera):
-            self.pace = Pace.CAMERA
+            self.source = TimeSource.CAMERA
         else:
-            self.pace, camera = _stand_in_log(views)
+            self.source, camera = _log_from_views(views)
         self._log = log = list(camera)
         times = (sample.time_s for sample in log)
         self._sample_s = list(accumulate(times, lambda last, now: max(now, last + _INSTANT_S)))
         self._dated = [(sample.at, index) for index, sample in enumerate(log) if sample.at]
         self._seen = [(at, s.view) for at, s in zip(self._sample_s, log, strict=True) if s.view]
-        made_s = self._clock_of_views() if self.pace is Pace.CAMERA else self._sample_s
+        made_s = self._clock_of_views(views) if self.source is TimeSource.CAMERA else self._sample_s
         event_s = [at for event in events if (at := self._clock_of(event)) is not None]
         self._clocks = np.unique([*self._sample_s, *made_s, *event_s])
         pauses = np.minimum(np.diff(self._clocks), LONGEST_PAUSE_S)
@@ -47,30 +52,32 @@ class Timeline:
 
     @property
     def looking_s(self) -> float | None:
-        """The time on the slide, without pauses in recording or time away, where that is known."""
-        if self.pace is Pace.EVEN:
+        """The time spent on the slide, without pauses or time away. None if it is not known."""
+        if self.source is TimeSource.EVEN:
             return None
         spans = zip(self._log, pairwise(self._sample_s), strict=False)
         return sum(end - start for sample, (start, end) in spans if sample.view and not sample.away)
 
     def clock_s(self, position_s: float) -> float:
-        """Since the reading began."""
+        """Return how long the reading had lasted at this position."""
         return float(np.interp(position_s, self._positions, self._clocks) - self._clocks[0])
 
     def position_at(self, moment: datetime) -> float | None:
+        """Return the position of a date and time, or None if the log has no dates."""
         clock_s = self._clock_of(moment)
         return None if clock_s is None else self._position_of(clock_s)
 
     def camera(self, position_s: float) -> View:
-        """While no slide was on the screen, the last that was."""
+        """Return what was on the screen, or, while no slide was, the last place that had been."""
         clock_s = np.interp(position_s, self._positions, self._clocks)
         return self._seen[max(0, bisect_right(self._seen, clock_s, key=lambda s: s[0]) - 1)][1]
 
     def view_count(self, position_s: float) -> int:
+        """Return how many views had been made by this position."""
         return bisect_right(self.view_positions, position_s)
 
     def step(self, position_s: float, direction: int) -> float:
-        """To the next or the previous view, or else to that end."""
+        """Return the position of the next or the previous view, or else of that end."""
         if direction > 0:
             return next((at for at in self.view_positions if at > position_s), self.length_s)
         return next((at for at in reversed(self.view_positions) if at < position_s), 0.0)
@@ -91,14 +98,17 @@ class Timeline:
         last_s = max(start_s, end_s - _INSTANT_S / 2)  # short of the next sample's own moment
         return min(start_s + max(after_s, 0), last_s)
 
-    def _clock_of_views(self) -> list[float]:
-        """By its time; or else by the first later sample of its place; or else with the last."""
+    def _clock_of_views(self, views: Sequence[View]) -> list[float]:
+        """Return when each view was made.
+
+        A view with no time takes that of the next sample of its place, or else the last view's.
+        """
         places: dict[object, list[int]] = {}
         for index, sample in enumerate(self._log):
             if sample.view:
                 places.setdefault((sample.view.slide_id, sample.view.rect), []).append(index)
         made_s, clock_s = [], self._sample_s[0]
-        for view in self.views:
+        for view in views:
             if view.seen_at is None or (found := self._clock_of(view.seen_at)) is None:
                 starts = (self._sample_s[i] for i in places.get((view.slide_id, view.rect), ()))
                 found = next((start for start in starts if start >= clock_s), clock_s)
@@ -106,11 +116,13 @@ class Timeline:
         return made_s
 
 
-def _stand_in_log(views: Sequence[View]) -> tuple[Pace, list[CameraSample]]:
+def _log_from_views(views: Sequence[View]) -> tuple[TimeSource, list[CameraSample]]:
     moments = [view.seen_at for view in views if view.seen_at]
     if len(moments) == len(views) > 1 and all(a < b for a, b in pairwise(moments)):
-        return Pace.TIMES, [
+        return TimeSource.TIMES, [
             CameraSample((moment - moments[0]).total_seconds(), view, at=moment)
             for view, moment in zip(views, moments, strict=True)
         ]
-    return Pace.EVEN, [CameraSample(n * LONGEST_PAUSE_S, view) for n, view in enumerate(views)]
+    return TimeSource.EVEN, [
+        CameraSample(n * LONGEST_PAUSE_S, view) for n, view in enumerate(views)
+    ]

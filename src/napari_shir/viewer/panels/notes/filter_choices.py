@@ -1,6 +1,7 @@
 """What a library's matches can be filtered by."""
 
 from collections import defaultdict
+from functools import partial
 
 from napari_shir.library import Library
 from napari_shir.library.cases.case_list import withheld_by
@@ -8,10 +9,42 @@ from napari_shir.library.importing.case_table import header_key
 from napari_shir.library.labels.names import label_key, split_labels
 from napari_shir.library.reports import NOT_STATED
 from napari_shir.options import Blinding
+from napari_shir.viewer.background.events import Event, EventLoop
+from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.blinding import Disclosure
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.reading import CurrentReading
+
+
+class FilterChoices:
+    """Lists the filter's choices in the background, and says when they may no longer be shown."""
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        library: CurrentLibrary,
+        reading: CurrentReading,
+        disclosure: Disclosure,
+    ) -> None:
+        self.listed, self.withdrawn = Event(), Event()  # the first with what `filter_choices` gives
+        self._library, self._disclosure, self._reads = library, disclosure, WorkQueue(loop)
+        library.closing.connect(self.withdrawn.emit)
+        reading.switched.connect(self._follow_reading)
+
+    def load(self) -> None:
+        """Read the open library's choices, and emit `listed`."""
+        if library := self._library.library:
+            read = partial(filter_choices, library, self._disclosure.exclusions)
+            self._reads.submit_latest(read, self.listed.emit)
+
+    def _follow_reading(self) -> None:
+        self._reads.drop_latest()
+        if self._disclosure.exclusions:  # the values may be those of unread cases
+            self.withdrawn.emit()
 
 
 def filter_choices(library: Library, blinding: Blinding | None = None) -> dict[str, list[str]]:
-    """Each name with its values: the label, the reports' categories, then the table's columns."""
+    """Return the values of the label, of the reports' categories, and of the table's columns."""
     cases = library.cases()
     if blinding:
         withheld = withheld_by(library, blinding)

@@ -1,34 +1,24 @@
-"""A case's report in full, beside its categories."""
+"""The windows that show a case's report in full, beside its categories."""
 
 from dataclasses import replace
 from functools import partial
 
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor, QTextCursor
-from qtpy.QtWidgets import (
-    QComboBox,
-    QDialog,
-    QFrame,
-    QMessageBox,
-    QScrollArea,
-    QTextEdit,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QComboBox, QDialog, QMessageBox, QScrollArea, QTextEdit, QVBoxLayout
 
+from napari_shir.errors import ShirError
 from napari_shir.library.reports import NOT_STATED, CaseCategory
-from napari_shir.viewer.report_file import CaseReport
-from napari_shir.viewer.widgets.basics import (
-    Banner,
-    Clickable,
-    Line,
-    button,
-    label,
-    row,
-    set_flag,
-    set_plain_tip,
-    small_button,
-)
+from napari_shir.viewer.background.changes import Correction, ReportText
+from napari_shir.viewer.blinding import Disclosure, Reveals
+from napari_shir.viewer.panels.host import PanelHost, Window
+from napari_shir.viewer.panels.notes.reports import CaseReport, Reports
+from napari_shir.viewer.recording.notes import Notebook, Page
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets.forms import drop_default_buttons
 from napari_shir.viewer.widgets.text_box import TextBox
 
 _FOUND, _CHOSEN = QColor(235, 165, 30, 90), QColor(31, 155, 180, 170)
@@ -40,35 +30,34 @@ class _Values(QComboBox):
         """Scrolling past must not correct a category."""
 
 
-class CategoryRow(Clickable):
+class CategoryRow(ui.Clickable):
+    """One category of a report: its value, which can be corrected, and the words that gave it."""
+
     corrected = Signal(object)  # None withdraws the correction
 
     def __init__(self, found: CaseCategory, text: str) -> None:
         super().__init__()
-        self.title, self.source, self.value = Line("strong"), Line("quiet"), _Values()
+        self.title, self.source, self.value = ui.Line("strong"), ui.Line("quiet"), _Values()
         self.title.set(found.category.title)
         self.value.addItems([NOT_STATED, *found.category.values])
         self.value.setFixedWidth(118)
         self.value.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.value.setToolTip("Choose another value to correct it.")
-        self.withdraw = small_button("Withdraw", "Go back to what the report's words give.")
-        self.withdraw.setAutoDefault(False)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(8, 4, 4, 4)
-        layout.setSpacing(2)
-        layout.addLayout(row(self.title, self.value))
-        layout.addLayout(row(self.source, self.withdraw))
+        self.withdraw = ui.small_button("Withdraw", "Go back to what the report's words give.")
+        lines = ui.row(self.title, self.value), ui.row(self.source, self.withdraw)
+        self.setLayout(ui.column(*lines, spacing=2, margins=(8, 4, 4, 4)))
         self.value.activated.connect(self._correct)
         self.withdraw.clicked.connect(lambda: self.corrected.emit(None))
         self.set(found, text)
 
     def set(self, found: CaseCategory, text: str) -> None:
+        """Show the category as it was found in this text."""
         self.found, finding = found, found.finding
         self.value.setCurrentText(found.value or NOT_STATED)
         words = f"“{text[finding.start : finding.end]}”" if finding else "No statement found."
         read = finding.value if finding else NOT_STATED
         self.source.set(f"Corrected; was {read}." if found.is_corrected else words)
-        set_plain_tip(self.source, words)
+        ui.set_plain_tip(self.source, words)
         self.withdraw.setVisible(found.is_corrected)
 
     def _correct(self) -> None:
@@ -76,53 +65,51 @@ class CategoryRow(Clickable):
             self.corrected.emit(value)
 
 
-class ReportWindow(QDialog):
-    """One window, one case: what is typed here can reach no other."""
+class ReportWindow(Window):
+    """Shows and edits one case's report, so what is typed here can reach no other case.
 
-    corrected = Signal(str, object)
-    submitted = Signal(str)
-    drafted = Signal(str)  # the text that is not saved; empty when there is none
+    Only the open slide's own report can be rewritten, and has a `draft_page` for unsaved text.
+    """
 
-    def __init__(self, report: CaseReport, is_own: bool, parent: QWidget | None) -> None:
-        super().__init__(parent)
-        self.setWindowTitle(f"Report of {report.case.case_id}")
+    reveals = Reveals.OPEN_CASE
+    dismissed = Signal()  # it is being closed, and not by the reader
+
+    def __init__(
+        self, reports: Reports, notebook: Notebook, report: CaseReport, draft_page: Page | None
+    ) -> None:
+        super().__init__(windowTitle=f"Report of {report.case.case_id}")
         self.resize(920, 600)
-        self.report, self.is_own, self._is_saving = report, is_own, False
-        self.heading, self.box, self.problem = Line("heading"), TextBox(), Banner()
+        self._reports, self._notebook, self._draft_page = reports, notebook, draft_page
+        self.report, self.is_own, self._is_saving = report, draft_page is not None, False
+        self.heading, self.box, self.problem = ui.Line("heading"), TextBox(), ui.Banner()
         self.box.setPlaceholderText("This case has no report. Paste one here, or attach a file.")
-        self.attach = button("Attach file…", "Take the text from a text file or a PDF.")
-        self.edit, self.save, self.cancel = button("Edit"), button("Save"), button("Cancel")
-        self.close_button = button("Close")
-        self.rows: list[CategoryRow] = []
-        self._side = QScrollArea()
-        self._side.setFixedWidth(_SIDE_PX)
-        self._side.setWidgetResizable(True)
-        self._side.setFrameShape(QFrame.Shape.NoFrame)
-        self._list_categories()
-
-        buttons = (self.attach, self.edit, self.save, self.cancel, self.close_button)
-        for control in buttons:
-            control.setAutoDefault(False)
-        self._hint = label(role="quiet", wrap=True)
-        layout = QVBoxLayout(self)
-        layout.setSpacing(8)
-        layout.addWidget(self.heading)
-        layout.addLayout(row(self.box, self._side), 1)
-        layout.addWidget(self.problem)
-        layout.addLayout(row(self._hint, *buttons))
-        self.attach.clicked.connect(self.box.choose_file)
-        self.edit.clicked.connect(lambda: self._set_editing(True))
-        self.save.clicked.connect(self._submit)
-        self.cancel.clicked.connect(self._show_saved_text)
-        self.close_button.clicked.connect(self.reject)
-        self.box.textChanged.connect(self._tell_of_draft)
+        tip = "Take the text from a text file or a PDF."
+        self.attach = ui.button("Attach file…", tip, self.box.choose_file)
+        self.edit = ui.button("Edit", on_click=partial(self._set_editing, True))
+        self.save = ui.button("Save", on_click=self._submit)
+        self.cancel = ui.button("Cancel", on_click=self._show_saved_text)
+        self.close_button = ui.button("Close", on_click=self.reject)
+        self._hint = ui.label(role="quiet", wrap=True)
+        self.rows = [CategoryRow(found, report.text) for found in report.categories]
+        for part in self.rows:
+            key = part.found.category.key
+            part.clicked.connect(partial(self._highlight, part))
+            part.corrected.connect(partial(reports.correct, report.case.case_id, key))
+        self._lay_out()
         self._show_saved_text()
+        if draft_page:
+            if draft := notebook.read(draft_page):  # its window closed with its slide, or napari
+                self.show_draft(draft)
+            self.box.file_given.connect(partial(reports.draft_from, report.case.case_id))
+            self.box.textChanged.connect(lambda: self._keep_draft(self.box.toPlainText()))
 
     @property
     def has_draft(self) -> bool:
+        """Whether the text has been edited and not saved."""
         return not self.box.isReadOnly() and bool(self.box.document().isModified())
 
     def show_report(self, report: CaseReport) -> None:
+        """Show the report as the library now has it. A draft stays, unless it is what was saved."""
         earlier, self.report = self.report, report
         self.problem.say(None)
         self._show_categories()
@@ -130,43 +117,53 @@ class ReportWindow(QDialog):
             self._show_saved_text()
 
     def show_draft(self, text: str) -> None:
+        """Put this text in the box as an unsaved edit."""
         self.problem.say(None)
         self._set_editing(True)
         self.box.selectAll()
         self.box.insertPlainText(text)
         self.box.moveCursor(QTextCursor.MoveOperation.Start)
 
-    def show_delay(self, text: str | None) -> None:
-        """A correction, or else this text, waits for the library."""
-        if text is not None and self._is_saving:
+    def show_delay(self, change: Correction | ReportText) -> None:
+        """Say that a change waits for the library. A new text is shown as if it were saved."""
+        if isinstance(change, ReportText) and self._is_saving:
             unread = tuple(replace(found, finding=None) for found in self.report.categories)
-            self.show_report(replace(self.report, text=text, categories=unread))
+            self.show_report(replace(self.report, text=change.text, categories=unread))
         self.problem.say("This change is saved as soon as the library is back.")
 
     def refuse(self, message: str) -> None:
-        """What was typed stays; a value that could not be saved does not."""
+        """Say why something failed. What was typed stays, but a corrected value does not."""
         self._is_saving = False
         self.problem.say(message, is_error=True)
         self._show_categories()
+
+    def dismiss(self) -> None:
+        """Close without asking. Unlike the reader's own Close, this keeps the draft."""
+        if self.isVisible():
+            for question in self.findChildren(QDialog):
+                question.reject()
+            self.dismissed.emit()
+            self.accept()
 
     def reject(self) -> None:
         choices = QMessageBox.StandardButton
         question = ("Unsaved report", "Discard the changes?", choices.Discard | choices.Cancel)
         if not self.has_draft or QMessageBox.question(self, *question) == choices.Discard:
-            self.drafted.emit("")
+            self._keep_draft("")
             super().reject()
 
-    def _list_categories(self) -> None:
-        layout = QVBoxLayout(holder := QWidget())
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for found in self.report.categories:
-            self.rows.append(category_row := CategoryRow(found, self.report.text))
-            category_row.clicked.connect(partial(self._highlight, category_row))
-            category_row.corrected.connect(partial(self.corrected.emit, found.category.key))
-            layout.addWidget(category_row)
-        layout.addStretch()
-        self._side.setWidget(holder)
+    def _lay_out(self) -> None:
+        (categories := ui.column(*self.rows)).addStretch()
+        self._side = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
+        self._side.setFixedWidth(_SIDE_PX)
+        self._side.setWidget(ui.holder(categories))
+        buttons = (self.attach, self.edit, self.save, self.cancel, self.close_button)
+        layout = QVBoxLayout(self, spacing=8)
+        layout.addWidget(self.heading)
+        layout.addLayout(ui.row(self.box, self._side), 1)
+        layout.addWidget(self.problem)
+        layout.addLayout(ui.row(self._hint, *buttons))
+        drop_default_buttons(self)
 
     def _show_categories(self) -> None:
         by_key = {found.category.key: found for found in self.report.categories}
@@ -195,18 +192,19 @@ class ReportWindow(QDialog):
         )
         self._highlight(None)
 
-    def _tell_of_draft(self) -> None:
-        text = self.box.toPlainText()
-        self.drafted.emit("" if text == self.report.text.replace("\r", "\n") else text)
+    def _keep_draft(self, text: str) -> None:
+        if self._draft_page:
+            is_saved = text == self.report.text.replace("\r", "\n")
+            self._notebook.write(self._draft_page, "" if is_saved else text)
 
     def _submit(self) -> None:
         self._is_saving = True
-        self.submitted.emit(self.box.toPlainText())
+        self._reports.set_text(self.report.case.case_id, self.box.toPlainText())
 
     def _highlight(self, chosen: CategoryRow | None) -> None:
         marks = {}  # by span: categories that share their words must not tint them twice
         for part in sorted(self.rows, key=lambda part: part is chosen):  # the chosen one on top
-            set_flag(part, "chosen", part is chosen)
+            ui.set_flag(part, "chosen", part is chosen)
             if (finding := part.found.finding) and self.box.isReadOnly():
                 cursor = QTextCursor(self.box.document())
                 cursor.setPosition(self._position(finding.start))
@@ -223,3 +221,90 @@ class ReportWindow(QDialog):
     def _position(self, offset: int) -> int:
         """Qt counts in UTF-16, where some characters take two places."""
         return len(self.report.text[:offset].encode("utf-16-le", "surrogatepass")) // 2
+
+
+class ReportWindows:
+    """Opens a window for each report that `Reports` reads, and closes them with their slide."""
+
+    def __init__(
+        self,
+        host: PanelHost,
+        notices: Notices,
+        library: CurrentLibrary,
+        reading: CurrentReading,
+        disclosure: Disclosure,
+        notebook: Notebook,
+        reports: Reports,
+    ) -> None:
+        self.windows: dict[str, ReportWindow] = {}  # by case
+        self._host, self._notices, self._disclosure = host, notices, disclosure
+        self._reading, self._notebook, self._reports = reading, notebook, reports
+        self._opened_under: object = None
+        self._to_reopen: str | None = None  # the case whose own report closed with its slide
+        reports.opened.connect(self._open)
+        reports.saved.connect(self._show_report)
+        reports.delayed.connect(self._show_delay)
+        reports.drafted.connect(self._show_draft)
+        reports.failed.connect(self._refuse)
+        library.closing.connect(self._forget_library)
+        reading.switched.connect(self._follow_reading)
+
+    def close(self) -> None:
+        """Close every report, and keep any draft."""
+        self._reports.cancel_opening()
+        for case_id, window in list(self.windows.items()):
+            if window.has_draft:
+                text = f"Your draft is kept. It returns with the report of {case_id}."
+                self._notices.tell(text, names_cases=True)
+            window.dismiss()
+
+    def _forget_library(self) -> None:
+        self.close()
+        self._to_reopen = None
+
+    def _follow_reading(self) -> None:
+        """Reports close with their slide. The case's own comes back with its next slide."""
+        reading = self._reading.reading
+        earlier, self._opened_under = self._opened_under, (reading, self._disclosure.exclusions)
+        if reading and self._opened_under == earlier:  # it has only been finished
+            return
+        self.close()
+        if reading:
+            case_id, self._to_reopen = self._to_reopen, None
+            if case_id and case_id == reading.slide.case_id:
+                self._reports.open(case_id)
+
+    def _open(self, report: CaseReport) -> None:
+        case_id, reading = report.case.case_id, self._reading.reading
+        own = reading if reading and reading.slide.case_id == case_id else None
+        for other_id, other in list(self.windows.items()):
+            if (other_id, other.is_own) != (case_id, bool(own)) and not other.has_draft:
+                other.accept()
+        if case_id not in self.windows:
+            page = self._notebook.page_of(own, is_report=True) if own else None
+            window = self._host.build(ReportWindow, report=report, draft_page=page)
+            self.windows[case_id] = window
+            ui.place_beside(window, self._host.dock)
+            window.finished.connect(lambda: self.windows.pop(case_id).deleteLater())
+            if own:
+                window.dismissed.connect(partial(setattr, self, "_to_reopen", case_id))
+        self._show_report(report)
+        self.windows[case_id].present()
+
+    def _show_report(self, report: CaseReport) -> None:
+        if window := self.windows.get(report.case.case_id):
+            window.show_report(report)
+
+    def _show_delay(self, change: Correction | ReportText) -> None:
+        if window := self.windows.get(change.case_id):
+            window.show_delay(change)
+
+    def _show_draft(self, case_id: str, text: str) -> None:
+        if window := self.windows.get(case_id):
+            window.show_draft(text)
+
+    def _refuse(self, case_id: str, error: ShirError) -> None:
+        if window := self.windows.get(case_id):
+            window.refuse(str(error))
+        else:
+            self._notices.warn(error)

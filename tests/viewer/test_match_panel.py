@@ -8,6 +8,9 @@ from qtpy.QtWidgets import QApplication
 
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.paths import View
+from napari_shir.viewer.panels.compare.match_panel import MatchPanel
+from napari_shir.viewer.panels.compare.overview import SlideMap
+from napari_shir.viewer.panels.notes.report_window import ReportWindows
 from windows import LEFT, NO_BUTTON, NO_KEY
 
 pytestmark = pytest.mark.usefixtures("display")
@@ -19,24 +22,15 @@ def turn_wheel(widget, notches):
     QApplication.sendEvent(widget, QWheelEvent(centre, centre, *turn, False))
 
 
-def rest(window):
-    """Long enough for a view to be made, by the dock's own clock."""
-    until_s = window.dock.clock_s + 1.0
-    window.wait_until(lambda: window.dock.clock_s > until_s)
-
-
-def visit(window, match):
+def open_match(window, match):
     window.models.open_match.open(match)
-    beside = window.dock.beside
+    panel = window.get(MatchPanel)
     window.wait_until(
         lambda: (
-            (panel := beside.panel)
-            and panel.visit
-            and panel.visit.case.case_id == match.case_id
-            and panel.pane.feed.backdrop
+            panel.shown and panel.shown.case.case_id == match.case_id and panel.pane.pixels.backdrop
         )
     )
-    return beside.panel
+    return panel
 
 
 def test_a_match_opens_beside_the_slide_at_its_magnification_and_adds_no_view(
@@ -49,18 +43,18 @@ def test_a_match_opens_beside_the_slide_at_its_magnification_and_adds_no_view(
     window.wait_for_views(2)
     before, width = (*camera.center, camera.zoom), window.canvas.width()
 
-    panel = visit(window, match)
-    rest(window)
+    panel = open_match(window, match)
+    window.rest()
     assert np.allclose((*camera.center, camera.zoom), before)
     assert panel.width() == pytest.approx(width / 2, abs=12)
     assert panel.height() >= window.canvas.height()
     assert panel.pane.power == pytest.approx(40)
-    assert (panel.pane.frame.x, panel.pane.frame.y) == (200, 225)
+    assert panel.pane.centre == QPointF(200, 225)
     assert match.case_id in panel.caption.message.text()
     assert panel.diagnosis.full_text == match.labels[0]
 
     turn_wheel(panel.pane, -3)  # so far that a rest would make a view
-    rest(window)
+    window.rest()
     assert models.camera.view.magnification == pytest.approx(40 / 1.25**3, abs=0.01)
     assert panel.pane.power == pytest.approx(models.camera.view.magnification)
     window.click(panel.fit)
@@ -74,18 +68,18 @@ def test_a_match_opens_beside_the_slide_at_its_magnification_and_adds_no_view(
     window.wait_until(lambda: models.recorder.is_away)
     QCursor.setPos(window.dock.mapToGlobal(QPoint(5, 5)))
     window.click(panel.back)
-    rest(window)
+    window.rest()
     assert not (models.open_match.match or panel.isVisible() or models.recorder.is_away)
     assert window.canvas.width() == width
     assert np.allclose((*camera.center, camera.zoom), before)
-    assert len(models.reading.reading.views) == 2
+    assert len(window.views) == 2
 
-    visit(window, match)
+    open_match(window, match)
     models.slide.open_listed(match.view.slide_id)
-    window.wait_until(lambda: (r := models.reading.reading) and r.slide.id == match.view.slide_id)
+    window.wait_until(lambda: (r := window.reading) and r.slide.id == match.view.slide_id)
     window.wait_for_views(1)  # the next slide has all the room, and is recorded as any other
     assert not panel.isVisible()
-    assert camera.zoom * models.reading.reading.slide.height > 0.9 * window.canvas.height()
+    assert camera.zoom * window.reading.slide.height > 0.9 * window.canvas.height()
 
 
 def test_a_match_says_how_alike_it_is_with_a_picture_if_its_pair_is_on_another_slide(
@@ -93,12 +87,12 @@ def test_a_match_says_how_alike_it_is_with_a_picture_if_its_pair_is_on_another_s
 ):
     window, (first, second, third, _) = scripted_window, recommender.matches
     own = window.reading.views[0]
-    panel = visit(window, first.model_copy(update={"query_view": own}))
+    panel = open_match(window, first.model_copy(update={"query_view": own}))
     assert (panel.resemblance.text(), panel.own_side.isVisible()) == (
         "Very alike · your view 1",
         False,
     )
-    visit(window, second.model_copy(update={"query_view": third.view}))
+    open_match(window, second.model_copy(update={"query_view": third.view}))
     window.wait_until(lambda: panel.own_side.isVisible() and panel.own_side.pixels is not None)
 
 
@@ -108,22 +102,23 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
     first, second = recommender.matches[:2]
     untrained_library.reports.set_text(first.case_id, "<b>Glands</b> are crowded.")
     window = open_window(untrained_library, recommender)
-    models, asked = window.models, []
-    window.dock.beside.report_asked.connect(asked.append)
+    models, reports = window.models, window.get(ReportWindows).windows
 
-    panel = visit(window, first)
+    panel = open_match(window, first)
     assert panel.report_start.text() == "<b>Glands</b> are crowded."
     assert (panel.back.text(), panel.same.isVisible()) == ("Close", False)
     window.click(panel.next)
     assert panel.place.full_text.startswith("Proposed view 1 of")
     window.qtbot.mouseClick(panel.report, LEFT)
-    assert asked == [first.case_id]
+    window.wait_until(lambda: list(reports) == [first.case_id])
 
     remove_case(untrained_library, first.case_id)
     window.wait_until(lambda: not panel.isVisible())
+    window.wait_until(lambda: models.visible.notice)
     assert models.visible.notice.error and first.case_id in models.visible.notice.text
 
     models.notices.dismiss()
+    window.wait_until(lambda: not models.visible.notice)
     models.open_match.open(second.model_copy(update={"view": View(9999, 0, 0, 10, 10)}))
     window.wait_until(lambda: models.visible.notice)
     assert models.open_match.match is None
@@ -132,27 +127,26 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
 def test_the_overview_moves_the_camera_and_hides_what_was_seen_from_a_blinded_reader(
     scripted_window,
 ):
-    window, overview = scripted_window, scripted_window.dock.overview.widget
+    window, overview = scripted_window, scripted_window.get(SlideMap)
     models, small = window.models, overview.map
     window.click(overview.powers[40])
-    window.wait_until(lambda: overview.power.text() == "40×" and small.feed.detail)
+    window.wait_until(lambda: overview.power.text() == "40×" and small.pixels.detail)
     assert window.canvas.rect().contains(overview.geometry())
+    assert overview.geometry().right() > window.canvas.width() - 10
 
     middle, quarter = small.rect().center(), QPoint(0, small.height() // 4)
     window.qtbot.mousePress(small, LEFT, pos=middle)
     window.qtbot.mouseMove(small, middle + quarter)
     window.qtbot.mouseRelease(small, LEFT, pos=middle + quarter)
     turn_wheel(small, 1)
-    rest(window)
+    window.rest()
     assert window.viewer.scene.camera.center[-2:] == pytest.approx((672, 448), abs=10)
     seen, here = small.figures
     assert (here.rect, overview.power.text()) == (models.camera.view.rect, "40×")
-    assert [rect for rect, _ in seen.patches] == [
-        view.rect for view in models.reading.reading.views
-    ]
+    assert [rect for rect, _ in seen.patches] == [view.rect for view in window.views]
     assert seen.patches[-1][1] > seen.patches[0][1]
 
-    models.reading.set_reader(models.reading.reading.reader, blinded=True)
+    models.reading.set_reader(window.reading.reader, blinded=True)
     window.wait_until(lambda: not small.figures[0].patches)
     window.click(overview.fold)
     window.wait_until(lambda: overview.height() < 40)

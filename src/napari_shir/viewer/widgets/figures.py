@@ -1,4 +1,4 @@
-"""What a pane draws over its slide. Each is a value, so that a pane can tell when one changes."""
+"""What a `SlidePane` draws over its slide. Each is a value, so the pane sees when one changes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,16 +13,20 @@ from napari_shir.slides import Rect
 
 # From Okabe and Ito's palette, whose colours stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
-NAVY = "#0b3c5d"  # as the trail on napari's canvas
+NAVY = "#0b3c5d"  # as the path on napari's canvas
 _BADGE_PX = 18
 _LEAST_PX = 5  # a view at 40× is less than a pixel of the whole slide
 
 
 class Figure(Protocol):
-    def paint(self, painter: QPainter, to_screen: QTransform) -> None: ...
+    """Something that is drawn over a slide."""
+
+    def paint(self, painter: QPainter, to_screen: QTransform) -> None:
+        """Draw it. `to_screen` maps the slide's pixels to the pane's."""
 
 
 def as_qt(rect: Rect) -> QRectF:
+    """Convert a rectangle to Qt's kind."""
     return QRectF(rect.x, rect.y, rect.width, rect.height)
 
 
@@ -46,27 +50,30 @@ class Box:
     colour: str
 
     def paint(self, painter: QPainter, to_screen: QTransform) -> None:
+        """Draw the rim, and then the line."""
         for colour, width_px in (("white", 4), (self.colour, 2)):
             painter.setPen(QPen(QColor(colour), width_px))
             painter.drawRect(_on_screen(self.rect, to_screen))
 
 
 @dataclass(frozen=True)
-class Trail:
-    """Views by their numbers in the path."""
+class NumberedViews:
+    """Views as boxes, each with its number in the path, joined by lines."""
 
     views: tuple[tuple[int, Rect], ...]
     colour: str = NAVY
-    is_second: bool = False  # its numbers take the far corner, so that both trails' show
+    is_second: bool = False  # its numbers take the far corner, clear of the first path's
 
     @classmethod
     def on(
         cls, slide_id: int, views: Sequence[View], colour: str = NAVY, is_second: bool = False
-    ) -> "Trail":
+    ) -> "NumberedViews":
+        """Number a path's views, and keep those that lie on this slide."""
         here = ((n, view.rect) for n, view in enumerate(views, 1) if view.slide_id == slide_id)
         return cls(tuple(here), colour, is_second)
 
     def paint(self, painter: QPainter, to_screen: QTransform) -> None:
+        """Draw the lines, the boxes and then the numbers."""
         boxes = [_on_screen(rect, to_screen) for _, rect in self.views]
         corners = [box.bottomRight() if self.is_second else box.topLeft() for box in boxes]
         colour = QColor(self.colour)
@@ -92,31 +99,33 @@ class Trail:
 
 
 @dataclass(frozen=True)
-class Wash:
-    """Rectangles, each with its opacity. Where they overlap the strongest stands: none add up."""
+class Shading:
+    """Tinted rectangles, each with its opacity. Where they overlap, only the strongest shows."""
 
     patches: tuple[tuple[Rect, float], ...]
     colour: str
 
     def paint(self, painter: QPainter, to_screen: QTransform) -> None:
-        film = QImage(painter.window().size(), QImage.Format.Format_ARGB32_Premultiplied)
-        film.fill(0)
-        with QPainter(film) as brush:
+        """Draw them on a clear image first, so that their opacities do not add up."""
+        tints = QImage(painter.window().size(), QImage.Format.Format_ARGB32_Premultiplied)
+        tints.fill(0)
+        with QPainter(tints) as brush:
             brush.setCompositionMode(QPainter.CompositionMode.CompositionMode_Source)
             for rect, opacity in sorted(self.patches, key=lambda patch: patch[1]):
                 brush.fillRect(_on_screen(rect, to_screen), _tint(self.colour, opacity))
-        painter.drawImage(0, 0, film)
+        painter.drawImage(0, 0, tints)
 
 
 @dataclass(frozen=True)
 class Area:
-    """Closed rings in the slide's pixels; a ring inside another is a hole."""
+    """A region, as closed rings in the slide's pixels. A ring inside another is a hole."""
 
     rings: tuple[tuple[tuple[float, float], ...], ...]
     colour: str
     is_hatched: bool = False
 
     def paint(self, painter: QPainter, to_screen: QTransform) -> None:
+        """Tint or hatch the region."""
         path = QPainterPath()
         for ring in self.rings:
             path.addPolygon(to_screen.map(QPolygonF([QPointF(*corner) for corner in ring])))
