@@ -7,25 +7,34 @@ from qtpy.QtWidgets import QComboBox, QLabel, QLineEdit, QMessageBox, QWidget
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion
-from napari_shir.viewer.panels.cases.section import CasesSection
+from napari_shir.viewer.panels.cases.bar import CaseBar
+from napari_shir.viewer.panels.cases.case_window import CaseWindow
+from napari_shir.viewer.panels.cases.history_window import HistoryWindow
+from napari_shir.viewer.panels.cases.labels_window import LabelsWindow
+from napari_shir.viewer.panels.cases.page import CasesPage
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.notes.reports import Reports
+
+TITLE, LABELS, STATE = range(3)
 
 
 class Reader:
-    """The section at a desk, with no napari window."""
+    """The worklist's panels at a desk, with no napari window."""
 
     def __init__(self, desk, dock):
         self.desk, self.models, self.library = desk, desk.models, desk.library
-        self.dock, self.section = dock, CasesSection(desk.models, dock)
-        self.worklist, self.page = self.section.worklist, self.section.page
+        self.dock, self.settle = dock, desk.use_dock(dock).settle
+        self.worklist, self.page, self.bar = map(desk.get, (Worklist, CasesPage, CaseBar))
         self.settle()
 
-    def settle(self):
-        for _ in range(2):
-            self.section.show_state()
-            self.desk.settle()
+    def cell(self, row, column):
+        model = self.page.table.model()
+        return model.data(model.index(row, column))
 
     def step(self, by=1):
-        self.section.step(by)
+        self.worklist.step(by)
         self.settle()
         return self.worklist.current
 
@@ -38,10 +47,10 @@ class Reader:
         self.models.reading.finish(conclusion, lambda error: None)
         self.settle()
 
-    def details(self, key):
-        self.section.case_window.present_case(key)
+    def open(self, kind, *arguments):
+        self.desk.host.open(kind, *arguments)
         self.settle()
-        return self.section.case_window
+        return self.desk.get(kind)
 
     def answer(self, verb):
         [box] = [box for box in self.dock.findChildren(QMessageBox) if box.isVisible()]
@@ -55,7 +64,7 @@ class Reader:
         for role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole):
             cells = ((r, c) for r in range(model.rowCount()) for c in range(model.columnCount()))
             texts += [model.data(model.index(*cell), role) for cell in cells]
-        for part in (*self.page.findChildren(QWidget), *self.section.bar.findChildren(QWidget)):
+        for part in (*self.page.findChildren(QWidget), *self.bar.findChildren(QWidget)):
             texts.append(part.toolTip())
             if isinstance(part, QLabel | QLineEdit):
                 texts += [part.text(), getattr(part, "full_text", "")]
@@ -65,11 +74,8 @@ class Reader:
 
 
 @pytest.fixture
-def reader(display, qtbot, open_desk, untrained_library, recommender):
-    qtbot.addWidget(dock := QWidget())
-    reader = Reader(open_desk(untrained_library, recommender), dock)
-    yield reader
-    reader.section.close_windows()
+def reader(dock, open_desk, untrained_library, recommender):
+    return Reader(open_desk(untrained_library, recommender), dock)
 
 
 def sql(reader, statement):
@@ -83,36 +89,36 @@ def test_the_list_as_searched_is_the_worklist(reader):
     reader.search("normal site=a")
     assert [reader.step() for _ in range(4)] == ["N0", "N2", "N4", "N4"]
     assert "no next case" in reader.models.visible.notice.text
-    assert reader.section.bar.place.text() == "3 of 3"
+    assert reader.bar.place.text() == "3 of 3"
     assert reader.step(-1) == reader.models.reading.reading.slide.case_id == "N2"
     assert reader.models.preferences.current.search == "normal site=a"
 
 
 def test_quick_steps_all_count(reader):
     for _ in range(3):
-        reader.section.step(1)
+        reader.worklist.step(1)
         reader.desk.rest(0)
     assert reader.step() == "C3"
 
 
 def test_a_case_goes_from_unread_to_open_to_done_for_this_reader_only(reader):
     reader.step()
-    assert reader.worklist.state(0) == "unread"
+    assert reader.cell(0, STATE) == "unread"
     reader.desk.rest_on(100, 100, zoom=4)
-    assert reader.worklist.state(0) == "open"
+    assert reader.cell(0, STATE) == "open"
     reader.finish(Conclusion((NORMAL,)))
     assert reader.step() == "C1"
-    assert reader.worklist.state(0) == "done"
+    assert reader.cell(0, STATE) == "done"
     reader.models.reading.set_reader("trainee", False)
     reader.settle()
-    assert reader.worklist.state(0) == "unread"
+    assert reader.cell(0, STATE) == "unread"
 
 
 def test_next_neither_skips_nor_loops_when_the_case_leaves_the_list(reader):
     reader.search("carcinoma")
     reader.step(2)
     reader.finish(Conclusion((NORMAL,), set_case_diagnosis=True))
-    assert reader.section.bar.place.text() == "not in the list"
+    assert reader.bar.place.text() == "not in the list"
     assert reader.step() == "C2"
     remove_case(reader.library, "C2")
     reader.models.library.refresh()
@@ -130,8 +136,8 @@ def test_next_passes_a_slide_that_cannot_be_opened(reader):
 def test_a_case_with_only_a_report_opens_it_in_place_of_the_slide(reader):
     sql(reader, "INSERT INTO cases (id, patient_id, report) VALUES ('C0b', 'Q', 'Benign.')")
     asked = []
-    reader.section.report_asked.connect(asked.append)
-    reader.section.case_opened.connect(lambda: asked.append("the matches"))
+    reader.desk.get(Reports).opened.connect(lambda report: asked.append(report.case.case_id))
+    reader.desk.get(MatchesPage).presented.connect(lambda: asked.append("the matches"))
     assert [reader.step(), reader.step()] == ["C0", "C0b"]
     assert (asked, reader.models.slide.layer) == (["the matches", "C0b"], None)
     assert reader.step() == "C1"
@@ -141,7 +147,7 @@ def test_choosing_another_slide_of_the_case_continues_its_path(reader):
     sql(reader, "UPDATE slides SET case_id = 'C0' WHERE case_id = 'C1'")
     reader.step()
     reader.desk.rest_on(100, 100, zoom=4)
-    choice = reader.section.bar.slides
+    choice = reader.bar.slides
     assert choice.itemText(1) == "Slide 2 · C1.tiff"
     choice.activated.emit(1)
     reader.settle()
@@ -154,20 +160,22 @@ def test_blinding_hides_every_name_and_keeps_the_search_in_force(reader):
     sql(reader, "UPDATE slides SET case_id = 'N0' WHERE case_id = 'C1'")
     reader.search("normal")
     reader.step()
-    window = reader.details("N0")
+    window = reader.open(CaseWindow, "N0")
     secrets = ("N0", "N3", ".tiff", "ormal")
     assert all(secret in reader.everything_shown() for secret in secrets)
 
     reader.models.reading.set_reader("trainee", True)
+    assert not window.isVisible()
+    reader.desk.loop.run()  # the panels are drawn, but the blinded list has yet to be loaded
+    assert reader.worklist.total is None
     assert not any(secret in reader.everything_shown() for secret in secrets)
     reader.settle()
     reader.finish(Conclusion((NORMAL,)))
     shown = reader.everything_shown()
     assert not any(secret in shown for secret in secrets)
     assert "Case 6" in shown and "Case 7" not in shown and "Slide 2" in shown
-    reader.section.edit_labels()
-    reader.details("N0")
-    assert not window.isVisible() and not reader.section.labels_window.isVisible()
+    assert not reader.open(LabelsWindow).isVisible()
+    assert not reader.open(CaseWindow, "N0").isVisible()
 
     reader.models.reading.set_reader("trainee", False)
     reader.settle()
@@ -188,18 +196,18 @@ def test_each_blinded_reader_has_a_steady_order_of_their_own(reader):
 
 
 def test_a_case_takes_several_labels_in_its_window(reader):
-    window = reader.details("C0")
+    window = reader.open(CaseWindow, "C0")
     window.picker.typed.setText("Ulcer")
     window.save_labels.click()
     reader.settle()
     assert reader.library.case("C0").labels == (CARCINOMA, "Ulcer")
-    assert reader.worklist.labels(0) == f"{CARCINOMA}; Ulcer"
+    assert reader.cell(0, LABELS) == f"{CARCINOMA}; Ulcer"
 
 
 def test_the_open_case_is_removed_only_after_a_confirmation(reader):
     reader.step()
     reader.desk.rest_on(100, 100, zoom=4)
-    window = reader.details("C0")
+    window = reader.open(CaseWindow, "C0")
     window.remove_case.click()
     assert "1 slide, 2 paths and 0 outlines" in reader.answer("Cancel")
     assert len(reader.library.cases()) == 12
@@ -210,16 +218,16 @@ def test_the_open_case_is_removed_only_after_a_confirmation(reader):
     assert reader.models.reading.reading is reader.models.visible.notice is None
 
 
-def test_a_slide_of_no_case_and_its_path_are_replayed_and_removed(reader, cohort):
+def test_a_slide_of_no_case_and_its_path_are_replayed_and_removed(reader, cohort, monkeypatch):
     reader.desk.open(cohort.unseen)
     reader.finish(Conclusion((NORMAL,)))
     slide, replayed = reader.models.reading.reading.slide, []
     [path] = reader.library.paths.of_slide(slide)
-    reader.section.replay_asked.connect(replayed.append)
+    monkeypatch.setattr(reader.desk.get(ReplayWindow), "present", replayed.append)
     reader.search("no case")
     reader.page.details.click()
     reader.settle()
-    window = reader.section.case_window
+    window = reader.desk.get(CaseWindow)
     window.paths.choose(path.id)
     window.replay.click()
     window.remove_path.click()
@@ -236,14 +244,12 @@ def test_a_slide_that_is_only_opened_joins_the_list_and_the_reader_keeps_their_p
     reader.step()
     reader.desk.open(cohort.unseen)
     reader.settle()
-    assert reader.worklist.title(reader.worklist.place) == "unseen.tiff"
+    assert reader.cell(reader.worklist.place, TITLE) == "unseen.tiff"
     assert reader.step() == "C1"
 
 
 def test_labels_are_added_ranked_and_merged_only_after_a_confirmation(reader):
-    reader.section.edit_labels()
-    reader.settle()
-    window, labels = reader.section.labels_window, reader.library.label_list
+    window, labels = reader.open(LabelsWindow), reader.library.label_list
     window.new_name.setText("Benign")
     window.add.click()
     reader.settle()
@@ -257,5 +263,18 @@ def test_labels_are_added_ranked_and_merged_only_after_a_confirmation(reader):
     window.rename.click()
     assert "6 cases" in reader.answer("Merge")
     assert labels.names() == ["Benign", CARCINOMA]
-    assert reader.worklist.labels(11) == "Benign"
+    assert reader.cell(11, LABELS) == "Benign"
     assert window.table.horizontalHeader().length() == window.table.viewport().width()
+
+
+def test_a_merge_is_undone_from_the_history(dock, open_desk, untrained_library, recommender):
+    untrained_library.label_list.rename(NORMAL, CARCINOMA)
+    reader = Reader(open_desk(untrained_library, recommender), dock)
+    window = reader.open(HistoryWindow)
+    assert window.entries.rows[0][2] == f"Merged {NORMAL} into {CARCINOMA} (6 cases)"
+    assert window.changes.rows[0] == ("N0", "label", NORMAL, CARCINOMA)
+    window.undo.click()
+    reader.answer("Undo")
+    assert untrained_library.case("N0").labels == (NORMAL,)
+    assert window.entries.rows[0][2].startswith("(undone)") and not window.undo.isEnabled()
+    assert window.message.message.text().startswith("Undid change")

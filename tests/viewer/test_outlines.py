@@ -14,8 +14,13 @@ from cohorts import CARCINOMA, NORMAL
 from napari_shir.errors import LibraryError
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark, Outline, View
-from napari_shir.viewer.panels.outlines.labelling import Labelling
+from napari_shir.viewer.panels.cases.labels_window import LabelsWindow
+from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
+from napari_shir.viewer.panels.outlines.layer import OutlineLayer
+from napari_shir.viewer.panels.outlines.panel import OutlinePanel
+from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.panels.outlines.tools import OutlineTools
+from napari_shir.viewer.panels.path import PathPage
 
 TRIANGLE = [(10, 100), (10, 200), (90, 100)]  # y and x
 HOLED = Outline(box(100, 100, 300, 300) - box(150, 150, 200, 200), NORMAL)
@@ -25,15 +30,15 @@ FOCUS = Outline(box(600, 600, 620, 620), CARCINOMA)
 class Annotator:
     def __init__(self, desk):
         self.desk, self.models, self.library = desk, desk.models, desk.library
-        self.tools = OutlineTools(desk.models)
-        self.labelling = Labelling(desk.models, self.tools.board)
+        self.store, self.tools = desk.get(SlideOutlines), desk.get(OutlineTools)
+        self.labelling, self.settle = desk.get(OutlineLabelling), desk.settle
         self.questions, self.unranked = [], []
         self.labelling.confirmation_needed.connect(lambda *asked: self.questions.append(asked))
-        self.labelling.severity_needed.connect(lambda labels, _: self.unranked.append(labels))
+        self.labelling.severity_needed.connect(self.unranked.append)
 
     @property
     def layer(self):
-        return self.tools.canvas.layer
+        return self.desk.get(OutlineLayer).layer
 
     @property
     def stored(self):
@@ -43,16 +48,9 @@ class Annotator:
     def open(self, file):
         self.desk.open(file)
         self.slide_id = self.models.reading.reading.slide.id
-        self.settle()
-
-    def settle(self):
-        for _ in range(2):
-            self.tools.tick()
-            self.desk.settle()
-        self.tools.tick()
 
     def add(self, *outlines):
-        self.tools.board.change(outlines)
+        self.store.change(outlines)
         self.settle()
 
     def draw(self, corners):
@@ -115,6 +113,45 @@ def test_removing_the_layer_deletes_no_outline(annotator):
     assert len(annotator.layer.data) == 3
 
 
+def test_naparis_own_selection_and_its_choice_of_tool_or_layer_are_followed(annotator):
+    annotator.add(HOLED, FOCUS)
+    annotator.layer.selected_data = {2}
+    annotator.settle()
+    assert annotator.tools.selected == {FOCUS}
+    layers, slide = annotator.desk.viewer.layers, annotator.models.slide.layer
+    for owner, name, value in (
+        (annotator.layer, "mode", "pan_zoom"),
+        (layers.selection, "active", slide),
+    ):
+        annotator.tools.set_drawing(True)
+        annotator.settle()
+        assert annotator.desk.get(OutlineLayer).is_drawing and annotator.desk.notice
+        setattr(owner, name, value)
+        annotator.settle()
+        assert not annotator.desk.get(OutlineLayer).is_drawing and not annotator.desk.notice
+
+
+def test_lines_stay_thin_as_the_reader_zooms_and_hide_with_the_overlays(annotator):
+    annotator.add(FOCUS)
+    annotator.desk.look_at(600, 600, zoom=6)
+    assert annotator.layer.edge_width == [0.5]
+    annotator.models.overlays.set_shown(False)
+    annotator.settle()
+    assert not annotator.layer.visible
+
+
+def test_many_outlines_are_drawn_a_batch_at_a_time_and_blinding_ends_that(annotator):
+    annotator.store.change([Outline(box(x, 0, x + 5, 5), NORMAL) for x in range(0, 800, 8)])
+    annotator.desk.loop.run()
+    first = len(annotator.layer.data)
+    annotator.desk.loop.run()
+    assert 0 < first < len(annotator.layer.data) < 100
+    annotator.models.reading.set_reader("trainee", True)
+    assert annotator.layer.data == []
+    annotator.models.reading.set_reader("trainee", False)
+    assert len(annotator.stored) == len(annotator.layer.data) == 100
+
+
 def test_the_innermost_outline_is_selected_labelled_and_deleted(annotator):
     around, tools = Outline(box(500, 500, 800, 800)), annotator.tools
     annotator.add(around, FOCUS)
@@ -134,7 +171,7 @@ def test_an_outline_that_could_not_be_saved_is_saved_with_the_next(annotator, mo
         patch.setattr(annotator.library.outlines, "change", fail)
         annotator.add(HOLED)
     assert annotator.models.visible.notice.error
-    assert annotator.tools.board.outlines == (HOLED,)
+    assert annotator.store.outlines == (HOLED,)
     annotator.add(FOCUS)
     assert annotator.stored == [HOLED, FOCUS]
 
@@ -163,11 +200,11 @@ def test_an_import_says_what_it_skipped_and_adds_nothing_twice(annotator, tmp_pa
         "Added 1 outline. Skipped: 1 point, 1 off-slide outline.",
         "Added 0 outlines. Skipped: 1 point, 1 off-slide outline, 1 duplicate.",
     ):
-        annotator.tools.board.import_file(file)
+        annotator.store.import_file(file)
         assert annotator.stored == [Outline(HOLED.polygon)]
         assert annotator.models.visible.notice.text == said
     file.write_text(json.dumps(far))
-    annotator.tools.board.import_file(file)
+    annotator.store.import_file(file)
     annotator.settle()
     assert "Open the slide that they were drawn on" in annotator.models.visible.notice.text
 
@@ -207,6 +244,31 @@ def test_views_are_labelled_once_the_severity_is_known_and_keep_their_notes(anno
     assert annotator.models.reading.reading.marks == marks
 
 
+def test_labelling_asks_for_a_missing_severity_and_goes_on_once_it_is_set(annotator, dock):
+    desk = annotator.desk.use_dock(dock)
+    panel, window = desk.get(OutlinePanel), desk.get(LabelsWindow)
+    annotator.read_both()
+    annotator.library.label_list.set_severity(NORMAL, None)
+    for severity, said in ((0, "Nothing was labelled"), (1, "Labelled 2 of 2 views.")):
+        panel.label_views.click()
+        desk.settle()
+        assert window.isVisible() and NORMAL in window.message.message.text()
+        window.table.choose(NORMAL)
+        window.severity.activated.emit(severity)
+        window.close()
+        desk.settle()
+        assert desk.notice.text.startswith(said)
+
+
+def test_closing_saves_the_last_edit_and_lets_go_of_the_layer(annotator, dock):
+    annotator.desk.use_dock(dock).get(OutlinePanel)
+    annotator.draw(TRIANGLE)
+    layer = annotator.layer
+    annotator.desk.close()
+    assert len(annotator.library.outlines.of(annotator.slide_id)) == 1
+    assert layer.data == [] and not layer.keymap
+
+
 def test_diagnoses_are_replaced_only_after_a_confirmation_and_others_only_on_request(annotator):
     paths = annotator.library.paths
     other = paths.record(None, [View(annotator.slide_id, 0, 0, 140, 140)], "reader-2")
@@ -225,20 +287,24 @@ def test_diagnoses_are_replaced_only_after_a_confirmation_and_others_only_on_req
 
 def test_an_outline_is_drawn_selected_and_deleted_with_the_mouse(scripted_window, qtbot):
     window, left = scripted_window, Qt.MouseButton.LeftButton
-    section, canvas, reading = window.dock.outlines, window.canvas, window.reading
+    panel, canvas, reading = window.get(OutlinePanel), window.canvas, window.reading
     store = window.models.library.library.outlines
-    window.dock.show_page(window.dock.path)
-    window.click(section.panel.draw)
+    window.host.open(PathPage)
+    window.click(panel.draw_outline)
     for _ in range(2):  # too small a shape, which napari drops
         qtbot.mouseClick(canvas, left, pos=window.on_canvas(700, 700))
-    window.wait_until(lambda: not section.panel.draw.isChecked())
-    window.click(section.panel.draw)
+    window.wait_until(lambda: not panel.draw_outline.isChecked())
+    window.click(panel.draw_outline)
     corners = [window.on_canvas(*x) for x in ((100, 200), (400, 200), (400, 600), (120, 220))]
+
+    def move_to(corner):  # napari drops all but the last of several quick moves
+        qtbot.mouseMove(canvas, corner)
+        place = window.viewer.canvas_to_world((corner.y(), corner.x()))
+        window.wait_until(lambda: np.allclose(window.viewer.cursor.position, place, atol=2))
+
     qtbot.mousePress(canvas, left, pos=corners[0])
     for corner in corners[1:]:
-        qtbot.wait(50)
-        qtbot.mouseMove(canvas, corner)
-    qtbot.wait(50)
+        move_to(corner)
     qtbot.mouseRelease(canvas, left, pos=corners[-1])
     window.wait_until(lambda: store.of(reading.slide.id))
     assert store.of(reading.slide.id)[0].polygon.bounds == pytest.approx(
@@ -247,11 +313,11 @@ def test_an_outline_is_drawn_selected_and_deleted_with_the_mouse(scripted_window
     assert window.viewer.layers.selection.active == window.models.slide.layer
     assert len(reading.views) == 1
 
-    window.click(section.panel.select)
+    window.click(panel.select)
     qtbot.mouseClick(canvas, left, pos=window.on_canvas(50, 50))
-    assert not section.tools.selected
+    assert not window.get(OutlineTools).selected
     qtbot.mouseClick(canvas, left, pos=window.on_canvas(350, 300))
-    window.click(section.panel.delete)
+    window.click(panel.delete)
     question = window.dock.findChild(QMessageBox)
     window.click(next(x for x in question.buttons() if x.text() == "Delete"))
     window.wait_until(lambda: not store.of(reading.slide.id))

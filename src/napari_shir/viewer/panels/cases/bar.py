@@ -1,11 +1,16 @@
 """One row: the case on the screen, its slides, and the way to the next and the previous."""
 
+from functools import partial
+
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QPaintEvent
-from qtpy.QtWidgets import QComboBox, QStyle, QStyleOptionComboBox, QStylePainter, QWidget
+from qtpy.QtWidgets import QComboBox, QStyle, QStyleOptionComboBox, QStylePainter
 
 from napari_shir.library.cases.case_list import NO_CASE
-from napari_shir.viewer.cases.worklist import Worklist
+from napari_shir.viewer.blinding import Reveals
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.host import Panel, PanelHost
+from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.widgets.basics import Line, label, row, set_plain_tip, small_button
 from napari_shir.wording import counted
 
@@ -13,7 +18,7 @@ _HEIGHT_PX, _ARROW_PX, _SLIDE_LIST_PX = 24, 32, 300
 
 
 class _SlideChoice(QComboBox):
-    """Closed, it has no room for a file's name, and counts instead."""
+    """Lists a case's slides. Closed, it has no room for a file's name, and counts instead."""
 
     def paintEvent(self, event: QPaintEvent) -> None:
         painter, option = QStylePainter(self), QStyleOptionComboBox()
@@ -23,37 +28,35 @@ class _SlideChoice(QComboBox):
         painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
-class CaseBar(QWidget):
-    def __init__(self, worklist: Worklist) -> None:
+class CaseBar(Panel):
+    """Names the open case and its place in the worklist. Opening a case brings up the matches."""
+
+    reveals = Reveals.NOTHING
+
+    def __init__(self, host: PanelHost, worklist: Worklist) -> None:
         super().__init__()
         self._worklist = worklist
-        self.previous = small_button("◀", "The previous case of the worklist (Page Up)")
-        self.next = small_button("▶", "The next case of the worklist (Page Down)")
+        back, forward = partial(worklist.step, -1), partial(worklist.step, 1)
+        self.previous = small_button("◀", "The previous case of the worklist (Page Up)", back)
+        self.next = small_button("▶", "The next case of the worklist (Page Down)", forward)
         self.title = Line("strong", Qt.TextElideMode.ElideMiddle)  # ids differ at their ends
-        self.place, self.slides = label(role="quiet"), _SlideChoice()
-        self.slides.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.slides.setMaxVisibleItems(20)
+        self.place = label(role="quiet")
+        self.slides = _SlideChoice(focusPolicy=Qt.FocusPolicy.TabFocus, maxVisibleItems=20)
         self.slides.setStyleSheet("QComboBox { combobox-popup: 0; padding: 1px 0 1px 4px; }")
         self.slides.view().setMinimumWidth(_SLIDE_LIST_PX)
-        self.setLayout(
-            row(self.previous, self.title, self.place, self.slides, self.next, stretch=1)
-        )
-        self.layout().setSpacing(4)
+        parts = (self.previous, self.title, self.place, self.slides, self.next)
+        self.setLayout(row(*parts, stretch=1, spacing=4))
         self.setFixedHeight(_HEIGHT_PX)
-        self.previous.clicked.connect(lambda: worklist.step(-1))
-        self.next.clicked.connect(lambda: worklist.step(1))
         self.slides.activated.connect(lambda position: worklist.open_slide(position))
-        worklist.changed.connect(self._show)
-        worklist.moved.connect(self._show)
-        self._show()
+        worklist.opened.connect(partial(host.open, MatchesPage))
 
-    def _show(self) -> None:
-        worklist = self._worklist
-        place, count = worklist.place, len(worklist.rows)
+    def draw(self) -> None:
+        worklist, names = self._worklist, self._worklist.names
+        heading, place, count = worklist.heading, worklist.place, len(worklist.rows)
         self.previous.setEnabled(worklist.row_at(-1) is not None)
         self.next.setEnabled(worklist.row_at(1) is not None)
-        self.title.set(worklist.heading or "No case is open")
-        set_plain_tip(self.title, worklist.heading)
+        self.title.set(heading or "No case is open")
+        set_plain_tip(self.title, heading)
         if worklist.total is None:
             self.place.clear()
         elif isinstance(worklist.current, int):
@@ -61,14 +64,16 @@ class CaseBar(QWidget):
         elif place is not None:
             self.place.setText(f"{place + 1:,} of {count:,}")
         else:
-            self.place.setText("not in the list" if worklist.heading else counted(count, "case"))
-        names = worklist.slide_names
-        if names != [self.slides.itemText(n) for n in range(self.slides.count())]:
+            self.place.setText("not in the list" if heading else counted(count, "case"))
+        titles = [names.slide_title(n, x) for n, x in enumerate(worklist.slides, 1) if names]
+        if titles != [self.slides.itemText(n) for n in range(self.slides.count())]:
             self.slides.clear()
-            self.slides.addItems(names)
-            widest = self.slides.fontMetrics().horizontalAdvance(f"Slide {len(names)}/{len(names)}")
-            self.slides.setFixedWidth(widest + _ARROW_PX)
+            self.slides.addItems(titles)
+            widest = f"Slide {len(titles)}/{len(titles)}"
+            self.slides.setFixedWidth(
+                self.slides.fontMetrics().horizontalAdvance(widest) + _ARROW_PX
+            )
         if not self.slides.view().isVisible():  # the reader may be choosing
             self.slides.setCurrentIndex(worklist.slide_position)
-        self.slides.setToolTip(f"This case has {counted(len(names), 'slide')}.")
-        self.slides.setVisible(len(names) > 1)
+        self.slides.setToolTip(f"This case has {counted(len(titles), 'slide')}.")
+        self.slides.setVisible(len(titles) > 1)

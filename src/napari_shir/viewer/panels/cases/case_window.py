@@ -1,52 +1,68 @@
 """A case's labels, columns, slides and paths, and their removal."""
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QGridLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QGridLayout
 
-from napari_shir.library import Library
-from napari_shir.library.cases.case_list import CaseKey
+from napari_shir.library import SlideRecord
 from napari_shir.paths import BrowsingPath, Origin
-from napari_shir.viewer.cases.details import Details, Removal, read_details
-from napari_shir.viewer.cases.library_window import LibraryWindow
-from napari_shir.viewer.controller import Controller
-from napari_shir.viewer.widgets.basics import Line, button, column, confirm, label, row
+from napari_shir.viewer.panels.cases.case_editor import CaseDetails, CaseEditor, Removal
+from napari_shir.viewer.panels.cases.library_window import LibraryWindow
+from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
+from napari_shir.viewer.panels.host import PanelHost
+from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.viewer.widgets.basics import Line, button, column, confirm, holder, label, row
 from napari_shir.viewer.widgets.forms import connect_all
 from napari_shir.viewer.widgets.label_picker import LabelPicker
 from napari_shir.viewer.widgets.table import ChoiceTable, Table
 
+_PATH_HEADINGS = ("Reader", "Purpose", "Finished", "Diagnosis", "Views")
+
 
 class CaseWindow(LibraryWindow):
-    replay_asked = Signal(int)
-    report_asked = Signal(str)
+    """Shows one case, or one slide of no case. It asks before it removes anything."""
 
-    def __init__(self, controller: Controller, dock: QWidget) -> None:
-        super().__init__(controller, dock)
-        self._key: CaseKey = ""
-        self._details = Details(None, {}, {}, {}, [])
+    def __init__(
+        self, host: PanelHost, slide: CurrentSlide, reports: Reports, editor: CaseEditor
+    ) -> None:
+        super().__init__(editor)
+        self._editor = editor
         self._picked_for: object = None
-        self.heading, self.picker = Line("heading"), LabelPicker([])
+        self.heading, self.picker, self.columns = Line("heading"), LabelPicker([]), Table(wide=1)
         self.save_labels = button("Save labels", "A case with no label is not recommended.")
-        self.columns = Table(wide=1)
-        self.slides = ChoiceTable(("Slide", "Stain", "µm/px", "Outlines"), figures=(2, 3))
-        self.paths = ChoiceTable(
-            ("Reader", "Purpose", "Finished", "Diagnosis", "Views"), figures=(4,), wide=3
-        )
+        self.slides = slides = ChoiceTable(("Slide", "Stain", "µm/px", "Outlines"), figures=(2, 3))
+        self.paths = paths = ChoiceTable(_PATH_HEADINGS, figures=(4,), wide=3)
         self.open_slide, self.remove_slide = button("Open"), button("Remove slide…")
         self.replay, self.remove_path = button("Replay"), button("Remove path…")
         self.report, self.remove_case = button("Report…"), button("Remove case…")
-        self._close, self._of_case = button("Close"), QWidget()
         self._lay_out()
-        self._connect()
+        actions = {
+            self.save_labels: self._save_labels,
+            self.open_slide: lambda: slide.open_listed(slides.chosen),
+            self.replay: lambda: host.open(ReplayWindow, paths.chosen),
+            self.report: lambda: reports.open(self._drawn.case.case_id),
+            self.remove_slide: lambda: self._ask(self._drawn.slide_removal(slides.chosen)),
+            self.remove_path: lambda: self._ask(self._drawn.path_removal(paths.chosen)),
+            self.remove_case: lambda: self._ask(self._drawn.case_removal()),
+        }
+        connect_all((control.clicked, action) for control, action in actions.items())
+        for table, default in ((slides, self.open_slide), (paths, self.replay)):
+            table.choice_changed.connect(self._enable)
+            table.activated.connect(default.click)
 
-    def present_case(self, key: CaseKey) -> None:
-        self._key = key
-        self.present()
+    def present(self, key: Any = "") -> None:
+        """Show the case, or the slide of no case, that has this `CaseKey`."""
+        self._editor.key = key
+        super().present()
+
+    def dismiss(self) -> None:
+        self._picked_for = None  # ticks that were not saved must not come back as if they were
+        super().dismiss()
 
     def _lay_out(self) -> None:
-        self._grid = grid = QGridLayout(self._of_case)
+        self._of_case = holder(grid := QGridLayout())
         grid.setContentsMargins(0, 0, 0, 0)
         grid.addLayout(row(label("Labels", "strong"), self.save_labels), 0, 0)
         grid.addWidget(self.picker, 1, 0)
@@ -54,65 +70,37 @@ class CaseWindow(LibraryWindow):
         self.columns.setMaximumHeight(200)
         for position in (0, 1):
             grid.setColumnStretch(position, 1)
-        layout = QVBoxLayout(self)
-        layout.addLayout(column(self.heading, self._of_case))
-        layout.addLayout(row(label("Slides", "strong"), self.open_slide, self.remove_slide))
-        layout.addWidget(self.slides, 1)
-        layout.addLayout(row(label("Paths", "strong"), self.replay, self.remove_path))
-        layout.addWidget(self.paths, 1)
-        layout.addWidget(self.message)
-        layout.addLayout(row(self.remove_case, label(), self.report, self._close, stretch=1))
+        top = column(self.heading, self._of_case)
+        slides = row(label("Slides", "strong"), self.open_slide, self.remove_slide), self.slides
+        paths = row(label("Paths", "strong"), self.replay, self.remove_path), self.paths
+        foot = row(self.remove_case, label(), self.report, self._close, stretch=1)
+        self._stack(top, *slides, *paths, self.message, foot, fill=[self.slides, self.paths])
         self.resize(620, 620)
 
-    def _connect(self) -> None:
-        actions: dict[QWidget, Callable[[], object]] = {
-            self.save_labels: self._save_labels,
-            self.open_slide: lambda: self._controller.open_listed(self.slides.chosen),
-            self.replay: lambda: self.replay_asked.emit(self.paths.chosen),
-            self.report: lambda: self.report_asked.emit(self._key),
-            self.remove_slide: lambda: self._ask(self._details.slide_removal(self.slides.chosen)),
-            self.remove_path: lambda: self._ask(self._details.path_removal(self.paths.chosen)),
-            self.remove_case: self._ask_to_remove_case,
-            self._close: self.reject,
-        }
-        connect_all((control.clicked, action) for control, action in actions.items())
-        for table, default in ((self.slides, self.open_slide), (self.paths, self.replay)):
-            table.choice_changed.connect(self._enable)
-            table.activated.connect(default.click)
-
-    def _reader(self) -> Callable[[Library], Details | None]:
-        return partial(read_details, key=self._key)
-
-    def _draw(self, details: Details) -> None:
-        self._details, case = details, details.case
-        self.setWindowTitle(details.title)
-        self.heading.set(details.title)
+    def _draw_contents(self, details: CaseDetails) -> None:
+        case, slides, counts = details.case, details.slides.values(), details.outline_counts
+        title = f"Case {case.case_id}" if case else f"{next(iter(slides)).path.name} (no case)"
+        self.setWindowTitle(title)
+        self.heading.set(title)
         for part in (self._of_case, self.remove_case):
             part.setVisible(case is not None)
         self.report.setVisible(bool(case and case.has_report))
+        if case:
+            fold = {"fold": case.fold} if case.fold else {}
+            columns = {"patient": case.patient_id, **fold, **case.columns}
+            self.columns.fill(("Column", "Value"), list(columns.items()))
         # Ticks that are not yet saved outlast a change elsewhere in the library.
         if case and (offer := (case.case_id, case.labels, details.label_names)) != self._picked_for:
             names = list(dict.fromkeys((*case.labels, *details.label_names)))
             earlier, self.picker = self.picker, LabelPicker(names, case.labels)
-            self._grid.replaceWidget(earlier, self.picker)
+            self._of_case.layout().replaceWidget(earlier, self.picker)
             earlier.setParent(None)
             self.picker.typed.returnPressed.connect(self._save_labels)
             self._picked_for = offer
-        self.columns.fill(("Column", "Value"), list(details.columns.items()))
-        self.slides.offer(
-            {
-                key: (
-                    slide.path.name + " (earlier scan)" * slide.replaced,
-                    slide.stain,
-                    f"{slide.mpp:.3g}",
-                    f"{details.outline_counts[key]}",
-                )
-                for key, slide in details.slides.items()
-            }
-        )
+        self.slides.offer({slide.id: _slide_cells(slide, counts[slide.id]) for slide in slides})
         self.paths.offer({key: _path_cells(path) for key, path in details.paths.items()})
-        if len(details.slides) == 1:
-            self.slides.choose(next(iter(details.slides)))
+        if len(slides) == 1:
+            self.slides.choose(next(iter(slides)).id)
         self._enable()
 
     def _enable(self) -> None:
@@ -121,31 +109,17 @@ class CaseWindow(LibraryWindow):
         for control in (self.replay, self.remove_path):
             control.setEnabled(self.paths.chosen is not None)
 
-    def dismiss(self) -> None:
-        self._picked_for = None  # ticks that were not saved must not come back as if they were
-        super().dismiss()
-
     def _save_labels(self) -> None:
-        if case := self._details.case:
-            labels = self.picker.labels
-            said = "Saved." if labels else "Saved. With no label, this case is not recommended."
-            self._change(
-                lambda library: library.set_case_labels(case.case_id, labels),
-                lambda: self.message.say(said),
-            )
-
-    def _ask_to_remove_case(self) -> None:
-        if case := self._details.case:
-            self._ask(self._details.case_removal(case))
+        self._editor.save_labels(self._drawn.case.case_id, self.picker.labels)
 
     def _ask(self, removal: Removal) -> None:
-        confirm(self, removal.question, removal.verb, lambda: self._remove(removal))
+        question = f"{removal.question} This cannot be undone."
+        confirm(self, question, removal.verb, partial(self._editor.remove, removal))
 
-    def _remove(self, removal: Removal) -> None:
-        controller = self._controller
-        if controller.reading is None or controller.reading.slide.id in removal.slide_ids:
-            controller.close_slide()
-        self._change(removal.act)
+
+def _slide_cells(slide: SlideRecord, outlines: int) -> tuple[str, ...]:
+    name = slide.path.name + " (earlier scan)" * slide.replaced
+    return name, slide.stain, f"{slide.mpp:.3g}", f"{outlines}"
 
 
 def _path_cells(path: BrowsingPath) -> tuple[str, ...]:

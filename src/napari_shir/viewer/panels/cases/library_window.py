@@ -1,90 +1,54 @@
-"""What the case's window and the labels' window share: they show the library, and change it."""
+"""What the windows of a case, of the labels and of the history share."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
-from qtpy.QtWidgets import QDialog, QWidget
+from qtpy.QtWidgets import QLayout, QWidget
 
-from napari_shir.errors import ShirError
-from napari_shir.library import Library
-from napari_shir.viewer.controller import Controller
-from napari_shir.viewer.widgets.basics import Banner, place_beside
+from napari_shir.viewer.panels.cases.editors import LibraryEditor
+from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.widgets.basics import Banner, button, column, place_beside
 from napari_shir.viewer.widgets.forms import drop_default_buttons
 
 
-class LibraryWindow(QDialog):
-    """It follows the library while it is open, and closes when blinding begins."""
+class LibraryWindow(Window):
+    """Draws a `LibraryEditor`. It appears once that has something to show."""
 
-    def __init__(self, controller: Controller, dock: QWidget) -> None:
-        super().__init__(dock)
-        self.message = Banner()
-        self._controller, self._dock = controller, dock
-        self._lane = controller.lanes.open("edits", saves=True)
-        self._is_wanted, self._task = False, ""
-        controller.archive_changed.connect(self._reload)
-        controller.library_changed.connect(self.dismiss)
-        controller.reading_changed.connect(self._follow_blinding)
+    def __init__(self, editor: LibraryEditor, title: str = "") -> None:
+        super().__init__(windowTitle=title)
+        self.message, self._close = Banner(), button("Close", on_click=self.reject)
+        self._source = editor
+        self._drawn: Any = None
+        editor.loaded.connect(self._appear)
+        editor.gone.connect(self.dismiss)
 
     def present(self, task: str = "") -> None:
-        """It appears once it has something to show. A `task` stays on show until it closes."""
-        if self._controller.memory.last.blinded:
-            self._controller.tell("Cases and labels are not shown in blinded mode.")
-        elif self._controller.workspace:
-            self._is_wanted, self._task = True, task
-            self.message.say(task)
-            self._reload()
-            self.raise_()
+        """Open it. A `task` stays on show until it closes."""
+        self._source.open(task)
+        self.raise_()
+
+    def draw(self) -> None:
+        self.message.say(self._source.message, self._source.is_error)
+        if (contents := self._source.contents) is not None and contents is not self._drawn:
+            self._drawn = contents
+            self._draw_contents(contents)
 
     def dismiss(self) -> None:
-        self._is_wanted = False
-        self._lane.drop_newest()
-        for question in self.findChildren(QDialog):
-            question.reject()
-        self.hide()
+        self._source.close()
+        super().dismiss()
 
     def reject(self) -> None:
         super().reject()
         self.dismiss()
 
-    def _reader(self) -> Callable[[Library], Any]:
-        """Reads what `_draw` needs, off the Qt thread. With None, the window closes."""
+    def _draw_contents(self, contents: Any) -> None:
         raise NotImplementedError
 
-    def _draw(self, facts: Any) -> None:
-        raise NotImplementedError
+    def _stack(self, *parts: QWidget | QLayout, fill: Sequence[QWidget]) -> None:
+        self.setLayout(column(*parts, fill=fill, spacing=-1, margins=(-1,) * 4))  # the style's own
 
-    def _change(
-        self, act: Callable[[Library], object], then: Callable[[], object] = lambda: None
-    ) -> None:
-        def done(_result: object) -> None:
-            self.message.say(self._task)
-            then()
-            self._controller.refresh()
-
-        def refuse(error: ShirError) -> None:
-            if self.isVisible():
-                self.message.say(str(error), is_error=True)
-            else:
-                self._controller.warn(error)
-
-        if workspace := self._controller.workspace:
-            self._lane.submit(lambda: act(workspace.library), done, refuse)
-
-    def _reload(self) -> None:
-        if self._is_wanted and (workspace := self._controller.workspace):
-            read = self._reader()
-            self._lane.submit(lambda: read(workspace.library), self._take, only_if_newest=True)
-
-    def _take(self, facts: Any) -> None:
-        if facts is None:
-            self.dismiss()
-            return
-        self._draw(facts)
+    def _appear(self) -> None:
         if not self.isVisible():
             drop_default_buttons(self)
-            place_beside(self, self._dock)
+            place_beside(self, self.parentWidget())
             self.show()
-
-    def _follow_blinding(self) -> None:
-        if self._controller.memory.last.blinded:
-            self.dismiss()

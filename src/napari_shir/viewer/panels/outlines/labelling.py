@@ -1,58 +1,77 @@
 """Gives views and paths the labels of the outlines under them. It knows no Qt."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-
-from psygnal import Signal
+from functools import partial
+from typing import Any
 
 from napari_shir.library import Library
 from napari_shir.paths import BrowsingPath, Origin, View
 from napari_shir.paths.outline_labels import OutlineLabels, label_by_outlines
 from napari_shir.paths.view import NO_MARK
-from napari_shir.viewer.controller import Controller
-from napari_shir.viewer.outlines.board import Board
-from napari_shir.viewer.reading import Reading
+from napari_shir.viewer.background.events import Callback, Event, EventLoop
+from napari_shir.viewer.background.save_queue import SaveQueue
+from napari_shir.viewer.background.workers import WorkQueue, ignore
+from napari_shir.viewer.blinding import Disclosure
+from napari_shir.viewer.panels.outlines.store import SlideOutlines
+from napari_shir.viewer.recording.reading import Reading
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.wording import counted
 
 _Labelled = list[tuple[BrowsingPath, OutlineLabels]]
 
 
-class Labelling:
-    severity_needed = Signal(tuple, object)  # the labels that have none; what to try again
-    confirmation_needed = Signal(str, object)  # the question; what to do on a yes
+class OutlineLabelling:
+    """Labels from outlines on request, and asks before it replaces anyone's own label.
 
-    def __init__(self, controller: Controller, board: Board) -> None:
-        self.path_labels: tuple[str, ...] = ()  # of the open reading
-        self._controller, self._lane = controller, board.lane  # it follows the outlines' saves
-        self._previews = controller.lanes.open("outline labels")
+    `path_labels` are the most severe under the open reading. There are none for a blind reader, or
+    while a severity is missing. They are worked out ahead, so that the Finish dialog need not wait.
+    """
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        notices: Notices,
+        saves: SaveQueue,
+        library: CurrentLibrary,
+        reading: CurrentReading,
+        disclosure: Disclosure,
+        store: SlideOutlines,
+    ) -> None:
+        self.path_labels: tuple[str, ...] = ()
+        self.severity_needed = Event()  # with the labels that have none; answer with `go_on`
+        self.confirmation_needed = Event()  # with the question, and what to call on a yes
+        self._notices, self._library, self._reading = notices, library, reading
+        self._disclosure, self._queue = disclosure, saves.new_queue()
+        self._previews = WorkQueue(loop, ignore)  # the save of those views says what is wrong
         self._previewed: object = None
-        controller.path_changed.connect(self._follow_path)
-        for signal in (controller.archive_changed, board.saved):
-            signal.connect(self._preview)
+        self._waiting: tuple[Sequence[str], Callback] | None = None  # labels, and what they hold up
+        reading.switched.connect(self._stop_waiting)
+        reading.views_changed.connect(self._follow_path)
+        library.edited.connect(self._preview)
+        store.saved.connect(self._preview)
+        self._follow_path()
 
     def label_views(self) -> None:
-        """Of the reading on the screen; and its path too, once that is finished."""
-        if not (subject := self._subject()):
+        """Label the views of the reading on the screen, and its path too once that is finished."""
+        if (reading := self._disclosure.reading) is None:
             return
-        library, reading = subject
-        views, slide = tuple(reading.views), reading.slide
+        library, views, slide = reading.library, tuple(reading.views), reading.slide
 
         def work() -> tuple[OutlineLabels, BrowsingPath | None]:
             finished = (p for p in library.paths.of_slide(slide) if p.finished and not p.blinded)
             own = (p for p in finished if p.reader == reading.reader and {*p.views} & {*views})
             return _labels(library, [views])[0], next(own, None)
 
-        def done(result: tuple[OutlineLabels, BrowsingPath | None]) -> None:
-            if self._subject() == subject:
-                self._offer(library, reading, *result)
-
-        self._lane.submit(work, done)
+        self._read(work, lambda result: self._offer(reading, *result))
 
     def label_all_paths(self) -> None:
-        """The finished ones on this slide. A blinded reader's diagnosis is a result, and stays."""
-        if not (subject := self._subject()):
+        """Label the slide's finished paths. A blinded diagnosis is a result, and stays."""
+        if (reading := self._disclosure.reading) is None:
             return
-        library, slide = subject[0], subject[1].slide
+        library, slide = reading.library, reading.slide
 
         def work() -> _Labelled:
             paths = [
@@ -63,40 +82,56 @@ class Labelling:
             ]
             return list(zip(paths, _labels(library, [path.views for path in paths]), strict=True))
 
-        def done(labelled: _Labelled) -> None:
-            if self._subject() == subject:
-                self._offer_all(library, labelled)
+        self._read(work, partial(self._offer_all, library))
 
-        self._lane.submit(work, done)
+    def go_on(self) -> None:
+        """Take up the labelling that waited for severities, if they have been set by now."""
+        waiting, self._waiting = self._waiting, None
+        if waiting is None or (reading := self._disclosure.reading) is None:
+            return
+        labels, again = waiting
 
-    def _offer(
-        self, library: Library, reading: Reading, found: OutlineLabels, path: BrowsingPath | None
-    ) -> None:
+        def take(severities: dict[str, int]) -> None:
+            if severities.keys() >= {*labels}:
+                again()
+            else:
+                self._notices.tell("Nothing was labelled, since a severity is still not set.")
+
+        self._read(reading.library.label_list.severities, take)
+
+    def _read(self, work: Callback, on_done: Callable[[Any], object]) -> None:
+        """Read after the saves so far. The reply is dropped if the reading has changed."""
+        reading = self._disclosure.reading
+        self._queue.submit(work, on_done, is_wanted=lambda: reading is self._disclosure.reading)
+
+    def _stop_waiting(self) -> None:
+        self._waiting = None
+
+    def _offer(self, reading: Reading, found: OutlineLabels, path: BrowsingPath | None) -> None:
         if not found.views:
-            self._controller.tell("No labelled outline lies under this path's views.")
+            self._notices.tell("No labelled outline lies under this path's views.")
             return
         if found.unranked:
-            self.severity_needed.emit(found.unranked, self.label_views)
+            self._waiting = (found.unranked, self.label_views)
+            self.severity_needed.emit(found.unranked)
             return
-        diagnosis = "; ".join(found.path)
+        diagnosis, labels = "; ".join(found.path), found.views.items()
 
         def apply() -> None:
-            if self._subject() != (library, reading):
+            if reading is not self._disclosure.reading:
                 return
-            marks = {
-                v: replace(reading.marks.get(v, NO_MARK), label=x) for v, x in found.views.items()
-            }
-            self._controller.mark_views(marks)
+            marks = {v: replace(reading.marks.get(v, NO_MARK), label=x) for v, x in labels}
+            self._reading.mark_views(marks)
             said = f"Labelled {len(marks)} of {counted(len(reading.views), 'view')}."
             if path:
-                self._set(library, [(path, found)], f"{said} The path's diagnosis is {diagnosis}.")
+                said += f" The path's diagnosis is {diagnosis}."
+                self._set(reading.library, [(path, found)], said)
             else:
-                self._controller.tell(f"{said} Most severe under the path: {diagnosis}.")
+                self._notices.tell(f"{said} Most severe under the path: {diagnosis}.")
 
-        own = [reading.marks.get(v, NO_MARK).label not in (None, x) for v, x in found.views.items()]
-        losses = [
-            f"the {'label' if sum(own) == 1 else 'labels'} of {counted(sum(own), 'view')}"
-        ] * any(own)
+        losses = []
+        if own := sum(reading.marks.get(v, NO_MARK).label not in (None, x) for v, x in labels):
+            losses.append(f"the {'label' if own == 1 else 'labels'} of {counted(own, 'view')}")
         if path and path.diagnosis and {*path.diagnosis} != {*found.path}:
             losses.append(f"your diagnosis, {'; '.join(path.diagnosis)}, with {diagnosis}")
         if losses:
@@ -106,18 +141,19 @@ class Labelling:
 
     def _offer_all(self, library: Library, labelled: _Labelled) -> None:
         changed = [(p, x) for p, x in labelled if x.path and {*x.path} != {*p.diagnosis}]
-        if unranked := sorted({label for _, found in labelled for label in found.unranked}):
-            self.severity_needed.emit(tuple(unranked), self.label_all_paths)
+        if unranked := tuple(sorted({label for _, found in labelled for label in found.unranked})):
+            self._waiting = (unranked, self.label_all_paths)
+            self.severity_needed.emit(unranked)
         elif changed:
             paths, own = counted(len(changed), "path"), sum(bool(p.diagnosis) for p, _ in changed)
             self.confirmation_needed.emit(
                 f"Set the diagnosis of {paths} on this slide from the outlines?\n\nThe reader's "
                 f"own diagnosis is replaced in {own} of them. Blinded readings and the "
                 "case's labels stay as they are.",
-                lambda: self._set(library, changed, f"Labelled {paths}."),
+                partial(self._set, library, changed, f"Labelled {paths}."),
             )
         else:
-            self._controller.tell("The outlines change no finished, unblinded path on this slide.")
+            self._notices.tell("The outlines change no finished, unblinded path on this slide.")
 
     def _set(self, library: Library, labelled: _Labelled, said: str) -> None:
         def work() -> None:
@@ -125,35 +161,24 @@ class Labelling:
                 library.paths.set_diagnosis(path.id, found.path)
 
         def done(_result: None) -> None:
-            self._controller.tell(said)
-            self._controller.refresh()
+            self._notices.tell(said)
+            self._library.refresh()
 
-        self._lane.submit(work, done)
-
-    def _subject(self) -> tuple[Library, Reading] | None:
-        workspace, reading = self._controller.workspace, self._controller.reading
-        is_open = workspace and reading and not self._controller.is_blind
-        return (workspace.library, reading) if is_open and workspace and reading else None
+        self._queue.submit(work, done)
 
     def _follow_path(self) -> None:
-        subject = self._subject()
-        if (previewed := subject and (subject, tuple(subject[1].views))) != self._previewed:
+        reading = self._disclosure.reading
+        if (previewed := reading and (reading, tuple(reading.views))) != self._previewed:
             self._previewed, self.path_labels = previewed, ()
             self._preview()
 
     def _preview(self) -> None:
-        """Worked out ahead, so that the Finish dialog need not wait for it."""
-        self._previews.drop_newest()
-        if (subject := self._subject()) and (views := tuple(subject[1].views)):
-            self._previews.submit(
-                lambda: _labels(subject[0], [views]),
-                self._take_preview,
-                lambda error: None,  # the save of those views says why
-                only_if_newest=True,
-            )
+        def take(found: list[OutlineLabels]) -> None:
+            self.path_labels = found[0].path
 
-    def _take_preview(self, found: list[OutlineLabels]) -> None:
-        self.path_labels = found[0].path
+        self._previews.drop_latest()
+        if (reading := self._disclosure.reading) and (views := tuple(reading.views)):
+            self._previews.submit_latest(partial(_labels, reading.library, [views]), take)
 
 
 def _labels(library: Library, paths: Sequence[Sequence[View]]) -> list[OutlineLabels]:

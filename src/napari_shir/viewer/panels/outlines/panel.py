@@ -1,57 +1,92 @@
 """Two rows at the foot of the Path tab."""
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QMenu, QSizePolicy, QWidget
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
-from napari_shir.viewer.outlines.tools import OutlineTools
-from napari_shir.viewer.widgets.basics import Line, column, pop_up, row, small_button, toggle
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QFileDialog, QMenu, QMessageBox, QSizePolicy
+
+from napari_shir.viewer.background.events import Callback
+from napari_shir.viewer.blinding import Reveals
+from napari_shir.viewer.panels.cases.labels_window import LabelsWindow
+from napari_shir.viewer.panels.host import Panel, PanelHost
+from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
+from napari_shir.viewer.panels.outlines.layer import OutlineLayer
+from napari_shir.viewer.panels.outlines.store import SlideOutlines
+from napari_shir.viewer.panels.outlines.tools import OutlineTools
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.widgets import basics as ui
 from napari_shir.wording import counted
 
 
-class OutlinePanel(QWidget):
-    def __init__(self) -> None:
+class OutlinePanel(Panel):
+    """The outline tools, and their questions. For a blind reader it is empty and disabled."""
+
+    reveals = Reveals.NOTHING
+
+    def __init__(
+        self,
+        host: PanelHost,
+        notices: Notices,
+        reading: CurrentReading,
+        store: SlideOutlines,
+        canvas: OutlineLayer,
+        tools: OutlineTools,
+        labelling: OutlineLabelling,
+    ) -> None:
         super().__init__()
+        self._host, self._notices, self._reading = host, notices, reading
+        self._store, self._canvas, self._tools = store, canvas, tools
         self._offered: tuple[str | None, ...] = ()
-        self.count, self.label = Line("strong"), QComboBox()
-        self.draw = toggle("Draw", "Drag around tissue to outline it.")
-        self.select = toggle("Select", "Click an outline to select it. Shift adds another.")
-        self.delete = small_button("Delete", "Delete the selected outlines.")
-        self.more = small_button("More")
-        self.label_views = small_button(
-            "Label views from outlines",
-            "Each view gets the label that covers most of it, and the path the most severe.",
-        )
+        self._question: QMessageBox | None = None
+        self.count, self.label = ui.Line("strong"), QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.draw_outline = ui.toggle("Draw", "Drag around tissue to outline it.")
+        self.select = ui.toggle("Select", "Click an outline to select it. Shift adds another.")
+        self.delete = ui.small_button("Delete", "Delete the selected outlines.", self._delete)
+        self.more = ui.small_button("More", on_click=lambda: ui.pop_up(self.menu, self.more))
+        tip = "Each view gets the label that covers most of it, and the path the most severe."
+        self.label_views = ui.small_button("Label views from outlines", tip, labelling.label_views)
         self.label.setToolTip("The label of the selected outlines, and of the next that you draw.")
         self.label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.label.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.label.setStyleSheet("QComboBox { padding: 1px 2px 1px 4px; }")
-        self.menu = QMenu(self)
-        self.import_file = self.menu.addAction("Import GeoJSON from QuPath…")
-        self.take_over = self.menu.addAction("Take over my own Shapes layers")
-        self.select_all = self.menu.addAction("Select all outlines")
-        self.menu.addSeparator()
-        self.edit_labels = self.menu.addAction("Labels and their severity…")
-        self.label_all = self.menu.addAction("Label every path on this slide…")
-        self.more.clicked.connect(lambda: pop_up(self.menu, self.more))
-        layout = column()
-        layout.addLayout(row(self.count, self.draw, self.select, self.delete, self.more))
-        layout.addLayout(row(self.label, self.label_views))
-        self.setLayout(layout)
+        self.menu = menu = QMenu(self)
+        ui.action(menu, "Import GeoJSON from QuPath…", self._choose_file)
+        ui.action(menu, "Take over my own Shapes layers", tools.take_over_shapes)
+        self.select_all = ui.action(menu, "Select all outlines", tools.select_all)
+        menu.addSeparator()
+        ui.action(menu, "Labels and their severity…", partial(host.open, LabelsWindow))
+        self.label_all = ui.action(
+            menu, "Label every path on this slide…", labelling.label_all_paths
+        )
+        top = ui.row(self.count, self.draw_outline, self.select, self.delete, self.more)
+        self.setLayout(ui.column(top, ui.row(self.label, self.label_views)))
+        self.draw_outline.clicked.connect(lambda is_on: tools.set_drawing(is_on))
+        self.select.clicked.connect(lambda is_on: tools.set_selecting(is_on))
+        self.label.activated.connect(lambda: tools.set_label(self.label.currentData()))
+        host.get(LabelsWindow).finished.connect(lambda: labelling.go_on())
+        labelling.severity_needed.connect(self._ask_severity)
+        labelling.confirmation_needed.connect(partial(self._ask, "Set labels"))
+        reading.switched.connect(self._drop_question)  # it was about another reading
+        host.closing.connect(self._drop_question)
+        host.closing.connect(tools.close)
 
-    def show_state(self, tools: OutlineTools, has_views: bool) -> None:
-        outlines, selected, is_usable = tools.board.outlines, tools.selected, tools.is_usable
-        self.setEnabled(is_usable)
+    def draw(self) -> None:
+        tools, outlines, selected = self._tools, self._store.outlines, self._tools.selected
+        self.setEnabled(tools.is_usable)
         if selected:
             self.count.set(f"{len(selected)} selected")
         else:
             self.count.set(counted(len(outlines), "outline") if outlines else "Outlines")
-        self.draw.setChecked(tools.canvas.is_drawing)
+        self.draw_outline.setChecked(self._canvas.is_drawing)
         self.select.setChecked(tools.is_selecting)
         for control in (self.select, self.select_all, self.label_all):
             control.setEnabled(bool(outlines))
         self.delete.setEnabled(bool(selected))
-        self.label_views.setEnabled(bool(outlines) and has_views)
-        offered = (None, *tools.board.labels) if is_usable else (None,)
+        reading = self._reading.reading
+        self.label_views.setEnabled(bool(outlines and reading and reading.views))
+        offered = (None, *self._store.labels) if tools.is_usable else (None,)
         if offered != self._offered:
             self._offered = offered
             self.label.clear()
@@ -61,3 +96,28 @@ class OutlinePanel(QWidget):
         if not self.label.view().isVisible():  # the reader may be choosing
             is_one = len(labels) == 1 and labels <= {*offered}
             self.label.setCurrentIndex(offered.index(labels.pop()) if is_one else -1)
+
+    def _choose_file(self) -> None:
+        kinds = "GeoJSON (*.geojson *.json);;All (*)"
+        if file := QFileDialog.getOpenFileName(self._host.dock, "Import outlines", "", kinds)[0]:
+            self._store.import_file(Path(file))
+
+    def _delete(self) -> None:
+        question = f"Delete {counted(len(self._tools.selected), 'outline')} from this slide?"
+        self._ask("Delete", question, partial(self._tools.delete, self._tools.selected))
+
+    def _ask(self, verb: str, question: str, on_yes: Callback) -> None:
+        self._question = ui.confirm(self._host.dock, question, verb, on_yes)
+
+    def _ask_severity(self, labels: tuple[str, ...]) -> None:
+        task = f"Set the severity of {'; '.join(labels)}"
+        if self._host.allows(LabelsWindow):
+            self._host.open(LabelsWindow, f"{task}, then close this window to go on.")
+        else:
+            self._notices.tell(f"{task} first. That cannot be done in blinded mode.")
+
+    def _drop_question(self) -> None:
+        question, self._question = self._question, None
+        if question:
+            with suppress(RuntimeError):  # it has been answered, and deleted
+                question.close()

@@ -2,159 +2,166 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from napari.layers import Shapes
 
 from napari_shir.paths import Outline
-from napari_shir.viewer.controller import Controller
-from napari_shir.viewer.outlines.board import Board
-from napari_shir.viewer.outlines.layer import OUTLINES_KEY, OutlineLayer
-from napari_shir.viewer.outlines.shapes import outlines_in
+from napari_shir.viewer.background.events import Evented, EventLoop, Timer
+from napari_shir.viewer.canvas.camera import Camera
+from napari_shir.viewer.canvas.drawing import DrawingTool
+from napari_shir.viewer.canvas.overlays import Overlays
+from napari_shir.viewer.panels.outlines.layer import OutlineLayer, outlines_in, users_shapes
+from napari_shir.viewer.panels.outlines.store import SlideOutlines
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.state.slide import CurrentSlide
 
 _SLACK_PX = 6  # on the screen: a click may slip, or miss a line, by this much
 _HOW_TO_DRAW = "Drag around the tissue, and let go to end. Esc stops drawing."
 
 
-class OutlineTools:
-    def __init__(self, controller: Controller) -> None:
-        self.board = Board(controller)
-        self.canvas = OutlineLayer(controller.viewer, controller.stage)
+class OutlineTools(Evented):
+    """Holds the selection, and keeps the stored outlines and their layer in step both ways."""
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        notices: Notices,
+        slide: CurrentSlide,
+        camera: Camera,
+        reading: CurrentReading,
+        overlays: Overlays,
+        drawing: DrawingTool,
+        store: SlideOutlines,
+        canvas: OutlineLayer,
+    ) -> None:
         self.label: str | None = None  # of the next outline
         self.selected: frozenset[Outline] = frozenset()
-        self.is_selecting = False
-        self._controller = controller
-        self._subject: object = None
-        self._drawn: tuple[object, object] = (self.board.outlines, self.selected)
+        self.is_selecting = self.is_usable = False
+        self._notices, self._slide, self._camera = notices, slide, camera
+        self._overlays, self._drawing, self._store, self._canvas = overlays, drawing, store, canvas
+        self._drawn: tuple[object, object] = (None, None)  # the outlines and the selection
         self._picked: set[Outline] = set()
         self._is_shown = True
-        controller.reading_changed.connect(self._follow_reading)
-        controller.archive_changed.connect(self.board.reload)
-        controller.viewer.mouse_drag_callbacks.append(self._select_by_click)
-
-    @property
-    def is_usable(self) -> bool:
-        return self.board.slide is not None and self._controller.is_on_slide
-
-    def tick(self) -> None:
-        canvas, controller = self.canvas, self._controller
-        if canvas.is_drawing:
-            is_active = controller.viewer.layers.selection.active == canvas.layer
-            has_tool = canvas.layer is not None and is_active and canvas.layer.mode != "pan_zoom"
-            is_done = canvas.is_edited and not canvas.is_mid_edit
-            if is_done or controller.tools.drawing or not (has_tool and self.is_usable):
-                canvas.stop_drawing()
-        if not canvas.is_drawing and controller.notice and controller.notice.text == _HOW_TO_DRAW:
-            controller.dismiss_notice()
-        if self.label not in self.board.labels:  # renamed, or another library's
-            self.label = None
-        if not canvas.is_mid_edit:
-            self._take_edits()
-            self._draw()
-        if self.board.outlines or canvas.is_drawing:
-            canvas.follow_slide()
-        if (layer := canvas.layer) is not None and self._is_shown != controller.painter.is_shown:
-            layer.visible = self._is_shown = controller.painter.is_shown
+        self._batch_timer = Timer(loop, self._update)
+        slide.viewer.mouse_drag_callbacks.append(self._select_by_click)
+        store.leaving.connect(self._leave_slide)
+        store.switched.connect(self._draw)  # at once, since blinding may have begun
+        reading.switched.connect(canvas.follow_slide)  # even if empty, or napari warns of its units
+        camera.moved.connect(partial(loop.call_soon, self._follow_view))
+        loop.watch(self._update, self, slide, overlays, drawing, store, canvas)
 
     def close(self) -> None:
-        self._take_up(None)
-        self._controller.viewer.mouse_drag_callbacks.remove(self._select_by_click)
+        """Save the last edit, empty the layer, and let go of napari."""
+        self._leave_slide()
+        self._canvas.release()
+        self._slide.viewer.mouse_drag_callbacks.remove(self._select_by_click)
 
     def set_drawing(self, is_drawing: bool) -> None:
+        """Start or stop drawing one outline."""
         if is_drawing and self.is_usable:
             self.selected, self.is_selecting = frozenset(), False
-            self._controller.tools.cancel_drawing()
-            self._controller.painter.show(True)
-            self.canvas.start_drawing()
-            self._controller.tell(_HOW_TO_DRAW)
+            self._drawing.cancel()
+            self._overlays.set_shown(True)
+            self._canvas.start_drawing()
+            self._notices.tell(_HOW_TO_DRAW)
         else:
-            self.canvas.stop_drawing()
+            self._canvas.stop_drawing()
 
     def set_selecting(self, is_selecting: bool) -> None:
-        self.canvas.stop_drawing()
+        """Say whether a click selects an outline."""
+        self._canvas.stop_drawing()
         self.is_selecting = is_selecting
         if is_selecting:
-            self._controller.painter.show(True)
+            self._overlays.set_shown(True)
         else:
             self.selected = frozenset()
 
     def select_all(self) -> None:
+        """Select every outline of the slide."""
         self.set_selecting(True)
-        self.selected = frozenset(self.board.outlines)
+        self.selected = frozenset(self._store.outlines)
 
     def select_at(self, x: float, y: float, slack_px: float = 0, also: bool = False) -> None:
-        """The smallest outline there, so that one inside another can be reached."""
+        """Select the smallest outline at a place, so that one inside another can be reached."""
         from shapely import Point  # slow to import
 
-        near = [o for o in self.board.outlines if o.polygon.distance(Point(x, y)) <= slack_px]
+        near = [o for o in self._store.outlines if o.polygon.distance(Point(x, y)) <= slack_px]
         hit = frozenset(sorted(near, key=lambda outline: outline.polygon.area)[:1])
         self.selected = self.selected ^ hit if also else hit
 
     def set_label(self, label: str | None) -> None:
-        """Of the selected outlines, and of those that are drawn next."""
+        """Label the selected outlines, and those that are drawn next."""
         self.label = label
         earlier = [outline for outline in self.selected if outline.label != label]
         self.selected = frozenset(replace(outline, label=label) for outline in self.selected)
-        self.board.change([replace(outline, label=label) for outline in earlier], earlier)
+        self._store.change([replace(outline, label=label) for outline in earlier], earlier)
 
     def delete(self, outlines: frozenset[Outline]) -> None:
-        self.board.change(removed=[x for x in self.board.outlines if x in outlines])
+        """Delete those of the outlines that the slide still has."""
+        self._store.change(removed=[x for x in self._store.outlines if x in outlines])
 
     def take_over_shapes(self) -> None:
-        controller = self._controller
-        layers = [
-            layer
-            for layer in controller.viewer.layers
-            if isinstance(layer, Shapes) and OUTLINES_KEY not in layer.metadata
-            if layer.visible and layer.ndim == 2 and len(layer.data)
-        ]
-        found = outlines_in(layers, controller.stage.layer, self.label)
-        if not found.outlines:
-            controller.tell("No visible Shapes layer of yours has a polygon, rectangle or ellipse.")
-            return
+        """Add the shapes of the user's own layers as outlines, and hide those layers."""
 
         def hide() -> None:
             for layer in layers:
                 layer.visible = False  # or they would lie over the next slide too
 
-        self.board.add_found(lambda: found, "your Shapes layers", hide)
-
-    def _follow_reading(self) -> None:
-        controller = self._controller
-        reading, workspace = controller.reading, controller.workspace
-        is_open = workspace and reading and not controller.is_blind
-        subject = (workspace, reading.slide.id) if is_open and reading else None
-        if subject != self._subject:
-            self._take_up(subject)
-        self.canvas.follow_slide()  # even when empty, or napari warns that the units differ
-
-    def _take_up(self, subject: object) -> None:
-        """What is in the layer goes to the slide that it was drawn on, before any other shows."""
-        workspace, reading = self._controller.workspace, self._controller.reading
-        self.canvas.stop_drawing()
-        self._take_edits()
-        self._subject, self.selected, self.is_selecting = subject, frozenset(), False
-        if subject and workspace and reading:
-            self.board.take_up(workspace.library, reading.slide)
+        layers = users_shapes(self._slide.viewer)
+        if (found := outlines_in(layers, self._slide.layer, self.label)).outlines:
+            self._store.add_found(lambda: found, "your Shapes layers", hide)
         else:
-            self.board.take_up(None, None)
-        self._draw()
+            text = "No visible Shapes layer of yours has a polygon, rectangle or ellipse."
+            self._notices.tell(text)
+
+    def _update(self) -> None:
+        canvas, notice = self._canvas, self._notices.current
+        self.is_usable = self._store.slide is not None and self._slide.is_usable
+        is_interrupted = self._drawing.sketch or not self.is_usable
+        if canvas.is_drawing and (is_interrupted or canvas.is_drawing_over):
+            canvas.stop_drawing()
+        if not canvas.is_drawing and notice and notice.text == _HOW_TO_DRAW:
+            self._notices.dismiss()
+        if self.label not in self._store.labels:  # renamed, or another library's
+            self.label = None
+        if not canvas.is_mid_edit:
+            self._take_edits()
+            self._draw()
+        self._follow_view()
+        if self._is_shown != self._overlays.is_shown and (layer := canvas.layer) is not None:
+            layer.visible = self._is_shown = self._overlays.is_shown
+
+    def _follow_view(self) -> None:
+        if self._store.outlines or self._canvas.is_drawing:
+            self._canvas.follow_slide()
+
+    def _leave_slide(self) -> None:
+        """Give what is in the layer to the slide that it was drawn on, before any other shows."""
+        self._canvas.stop_drawing()
+        self._take_edits()
+        self._batch_timer.stop()
+        self.selected, self.is_selecting = frozenset(), False
 
     def _take_edits(self) -> None:
-        if self.canvas.is_edited:
-            added, removed = self.canvas.take_edits(self.label)
-            self.board.change(added, removed)
+        if self._canvas.is_edited:
+            added, removed = self._canvas.take_edits(self.label)
+            self._store.change(added, removed)
             self.selected, self._drawn = frozenset(added), (None, None)
-        elif (picked := self.canvas.picked) != self._picked:
+        elif (picked := self._canvas.picked) != self._picked:
             self._picked, self.selected = picked, frozenset(picked)
 
     def _draw(self) -> None:
-        outlines, selected = self._drawn
-        if outlines is not self.board.outlines or selected is not self.selected:
-            self.selected &= frozenset(self.board.outlines)
-            if self.canvas.show(self.board.outlines, self.selected, self.board.labels):
-                self._drawn = (self.board.outlines, self.selected)
+        outlines = self._store.outlines
+        is_drawn = outlines is self._drawn[0] and self.selected is self._drawn[1]
+        if not (is_drawn or self._batch_timer.is_running):
+            self.selected &= frozenset(outlines)
+            is_whole = self._canvas.show(outlines, self.selected, self._store.labels)
+            self._drawn = (outlines, self.selected) if is_whole else (None, None)
+            if not is_whole:
+                self._batch_timer.start(0)  # the window handles its events before the next batch
 
     def _select_by_click(self, _viewer: Any, event: Any) -> Iterator[None]:
         """napari's own tool for selecting would move an outline at the least slip of the hand."""
@@ -164,6 +171,6 @@ class OutlineTools:
             yield
         is_click = is_left and np.abs(event.pos - start).max() <= _SLACK_PX
         if is_click and self.is_selecting and self.is_usable:
-            pointer = self._controller.stage.pointer(*start)
+            pointer = self._camera.pointer(*start)
             slack_px = _SLACK_PX * pointer.px_per_screen_px
             self.select_at(*pointer.place, slack_px, also="Shift" in event.modifiers)

@@ -1,0 +1,138 @@
+"""The outlines of the slide on the screen, saved as they change. It knows no Qt."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from napari_shir.errors import ShirError
+from napari_shir.library import Library, SlideRecord
+from napari_shir.library.importing.run import import_outlines
+from napari_shir.paths import Outline
+from napari_shir.paths.geojson import FoundOutlines, read_outlines
+from napari_shir.viewer.background.changes import OutlineEdit
+from napari_shir.viewer.background.events import Callback, Event, Evented, EventLoop
+from napari_shir.viewer.background.save_queue import PendingSaves, Save, SaveQueue
+from napari_shir.viewer.background.workers import WorkQueue, ignore
+from napari_shir.viewer.blinding import Disclosure
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.wording import counted
+
+
+class SlideOutlines(Evented):
+    """Holds the outlines of the slide that is being read. For a blind reader it has no slide."""
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        notices: Notices,
+        saves: SaveQueue,
+        library: CurrentLibrary,
+        reading: CurrentReading,
+        disclosure: Disclosure,
+    ) -> None:
+        self.slide: SlideRecord | None = None
+        self.outlines: tuple[Outline, ...] = ()
+        self.labels: list[str] = []  # the library's
+        self.saved = Event()
+        self.leaving = Event()  # the last chance to `change` this slide's outlines
+        self.switched = Event()  # to another slide, or to none
+        self._notices, self._saves, self._disclosure = notices, saves, disclosure
+        self._library, self._queue, self._files = library, saves.new_queue(), WorkQueue(loop)
+        self._pending: dict[Path, PendingSaves] = {}  # by library
+        self._owner: Library | None = None  # of `slide`, also while another library is opening
+        library.edited.connect(self._reload)
+        reading.switched.connect(self._follow_reading)
+        loop.watch(self._follow_reading, disclosure)
+        self._follow_reading()
+
+    def change(self, added: Sequence[Outline] = (), removed: Sequence[Outline] = ()) -> None:
+        """Add and remove outlines at once, and save that in the background."""
+
+        def done(_result: None) -> None:
+            self._reload()
+            self.saved.emit()
+
+        if (library := self._owner) and self.slide and (added or removed):
+            self._queue.drop_latest()  # what is being read lacks this change
+            self._apply(added, removed)
+            edit = OutlineEdit.of(self.slide, added, removed)
+            save = Save(edit, partial(edit.save, library), done)
+            self._saves.save(self._pending_for(library), save)
+
+    def import_file(self, file: Path) -> None:
+        """Add the outlines of a GeoJSON file."""
+        self.add_found(partial(read_outlines, file), file.name)
+
+    def add_found(
+        self, find: Callable[[], FoundOutlines], source: str, then: Callback = ignore
+    ) -> None:
+        """Add what `find` returns to this slide, whichever is on the screen by that time."""
+
+        def done(summary: str) -> None:
+            then()
+            self._notices.tell(summary)
+            self._library.refresh()  # their labels may be new to the library
+
+        if (library := self._owner) and self.slide:
+            store = partial(_import, library, self.slide, source)
+            # Only the write takes its turn among the saves, which a large file would hold up.
+            self._files.submit(find, lambda found: self._queue.submit(partial(store, found), done))
+
+    def _follow_reading(self) -> None:
+        reading = self._disclosure.reading
+        owner, slide = (reading.library, reading.slide) if reading else (None, None)
+        if (owner, slide and slide.id) != (self._owner, self.slide and self.slide.id):
+            self.leaving.emit()
+            self._owner, self.slide, self.outlines = owner, slide, ()
+            self._reload()
+            self.switched.emit()
+
+    def _reload(self) -> None:
+        self._queue.drop_latest()
+        if not ((library := self._owner) and (slide := self.slide)):
+            return
+
+        def work() -> tuple[tuple[Outline, ...], list[str]]:
+            return tuple(library.outlines.of(slide.id)), library.label_list.names()
+
+        def take(found: tuple[tuple[Outline, ...], list[str]]) -> None:
+            self.outlines, self.labels = found
+            for save in self._pending_for(library).saves:
+                if isinstance(edit := save.change, OutlineEdit) and edit.is_on(slide):
+                    self._apply(*edit.outlines())
+
+        self._queue.submit_latest(work, take)
+
+    def _apply(self, added: Sequence[Outline], removed: Sequence[Outline]) -> None:
+        gone = set(removed)
+        self.outlines = tuple(dict.fromkeys([*(x for x in self.outlines if x not in gone), *added]))
+
+    def _pending_for(self, library: Library) -> PendingSaves:
+        subject = "A change to the outlines"
+        return self._pending.setdefault(library.root, PendingSaves(library, subject))
+
+
+def _import(library: Library, slide: SlideRecord, source: str, found: FoundOutlines) -> str:
+    """Store those of the outlines that lie on the slide, and return what to tell the user."""
+    from shapely import box  # slow to import
+
+    glass = box(0, 0, slide.width, slide.height)
+    inside = [outline for outline in found.outlines if outline.polygon.intersects(glass)]
+    if not inside:
+        raise ShirError(
+            f"No outline of {source} lies on this slide, which is {slide.width:,} × "
+            f"{slide.height:,} px. Open the slide that they were drawn on."
+        )
+    known = {outline.polygon for outline in library.outlines.of(slide.id)}
+    new = len({outline.polygon for outline in inside} - known)
+    renamed = import_outlines(library, slide.id, inside, source)
+    dropped = {
+        "off-slide outline": len(found.outlines) - len(inside),
+        "duplicate": len(inside) - new,
+    }
+    skipped = FoundOutlines((), {**found.skipped, **dropped}).skipped_text
+    return " ".join(
+        filter(None, [f"Added {counted(new, 'outline')}.", skipped, *map(str, renamed)])
+    )
