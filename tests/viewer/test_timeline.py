@@ -9,7 +9,7 @@ from cohorts import CARCINOMA
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import CameraSample, View
 from napari_shir.paths.journal import ShowingKind
-from napari_shir.viewer.panels.compare.replayed_path import MOST_PREFIXES, ReplayedPath, answer_at
+from napari_shir.viewer.panels.compare.replay import MOST_PREFIXES, ReplayedPath, answer_at
 from napari_shir.viewer.panels.compare.timeline import LONGEST_PAUSE_S, Timeline, TimeSource
 
 A, B, C = (View(1, x, 0, 100, 100, 10) for x in (0, 200, 400))

@@ -116,8 +116,8 @@ class MatchPanel(Panel):
         if self._napari.beside is None:
             self._napari.add_beside_canvas(self)
         self._match, earlier, self._own_slide = match, self._own_slide, self._slide.path
-        self._clear()  # nothing of the last case stays under this one's name
         self.setVisible(match is not None)
+        self._clear()  # nothing of the last case stays under this one's name
         if match:
             self.parentWidget().layout().activate()  # the canvas has half of its room from now on
             self._inset = None if self._open_match.show_own_side() else match.query_view

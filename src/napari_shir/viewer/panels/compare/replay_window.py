@@ -1,16 +1,113 @@
-"""The window in which a path is replayed, or laid over another."""
+"""The window in which a path is replayed, and its second page, which compares two paths."""
 
-from qtpy.QtWidgets import QComboBox, QSizePolicy, QStackedWidget
+from qtpy.QtWidgets import QComboBox, QFrame, QSizePolicy, QStackedWidget, QWidget
 
+from napari_shir.paths import Origin
 from napari_shir.viewer.background.events import EventLoop
 from napari_shir.viewer.blinding import Reveals
-from napari_shir.viewer.panels.compare.player import Player
-from napari_shir.viewer.panels.compare.replay import Replay
-from napari_shir.viewer.panels.compare.replayed_path import describe
-from napari_shir.viewer.panels.compare.two_paths import TwoPaths
+from napari_shir.viewer.panels.compare.player import MARGIN, SIDE_PX, Player
+from napari_shir.viewer.panels.compare.replay import (
+    PathPair,
+    Replay,
+    ReplayedPath,
+    clock_text,
+    describe,
+    diagnosis_text,
+    reader_name,
+)
+from napari_shir.viewer.panels.compare.timeline import TimeSource
 from napari_shir.viewer.panels.host import Window
-from napari_shir.viewer.widgets.basics import STYLE, Banner, column, label, row
+from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets.figures import BLUE, ORANGE, Area, NumberedViews
 from napari_shir.viewer.widgets.forms import drop_default_buttons
+from napari_shir.viewer.widgets.slide_pane import SlidePane
+from napari_shir.wording import counted
+
+_TIME_WORDS = {TimeSource.CAMERA: "on the slide", TimeSource.TIMES: "from first view to last"}
+
+
+class _ReaderCard(QFrame):
+    def __init__(self, colour: str) -> None:
+        super().__init__(styleSheet=f"_ReaderCard {{ border-left: 6px solid {colour}; }}")
+        self.name, self.facts = ui.Line("heading"), ui.label(wrap=True)
+        self.setLayout(ui.column(self.name, self.facts, spacing=1, margins=(8, 0, 0, 0)))
+
+    def set(self, replayed: ReplayedPath, area_mm2: float, seen_by_other: float) -> None:
+        path, timeline = replayed.path, replayed.timeline
+        views, looking_s = counted(len(path.views), "view"), timeline.looking_s
+        lines = (
+            None if path.origin is Origin.PROPOSED else f"Diagnosis: {diagnosis_text(path)}",
+            f"{views}, with no times"
+            if looking_s is None
+            else f"{views}, {clock_text(looking_s)} {_TIME_WORDS[timeline.source]}",
+            f"{area_mm2:,.2f} mm², of which the other saw {seen_by_other:.0%}",
+        )
+        self.name.set(reader_name(path) + " (blinded)" * path.blinded)
+        self.facts.setText("\n".join(filter(None, lines)))
+
+
+class TwoPaths(QWidget):
+    """Shows what each of two readers saw, in their colours, with what both saw hatched."""
+
+    def __init__(self, loop: EventLoop) -> None:
+        super().__init__()
+        self.pair: PathPair | None = None
+        self.pane, self.slide = SlidePane(loop), QComboBox()
+        tip = "Show each path's views in their order."
+        self.numbers = ui.toggle("Numbers", tip, self._draw_figures)
+        self.numbers.setChecked(True)
+        self.first, self.second = _ReaderCard(BLUE), _ReaderCard(ORANGE)
+        self.overlap, self.meaning = ui.Line("heading"), ui.label(wrap=True)
+        shared = ui.column(self.overlap, self.meaning, spacing=1)
+        side = ui.column(self.first, self.second, shared, spacing=14)
+        side.addStretch()
+        side.addLayout(ui.row(self.slide, self.numbers))
+        ui.keep_room_when_hidden(self.slide)
+        self._side = ui.holder(side)
+        self._side.setFixedWidth(SIDE_PX)
+        self.setLayout(ui.row(self.pane, self._side))
+        self.slide.activated.connect(self._show_slide)
+
+    def show_pair(self, pair: PathPair | None) -> None:
+        """Show two paths, beginning with their first slide, or with None show nothing."""
+        earlier, self.pair = self.pair, pair
+        self._side.setVisible(pair is not None)
+        if pair is None:
+            self.pane.set_slide(None)
+        elif pair is not earlier:
+            found = pair.overlap
+            self.first.set(pair.first, found.first_mm2, found.of_first)
+            self.second.set(pair.second, found.second_mm2, found.of_second)
+            self.overlap.set(f"Overlap {found.over_union:.0%}")
+            self.meaning.setText(
+                f"Both saw {found.shared_mm2:,.2f} mm², which is hatched. The overlap is that area "
+                f"over all that either saw{', on every slide' * (len(found.slides) > 1)}."
+            )
+            self.slide.clear()
+            for number, slide_id in enumerate(found.slides, 1):
+                self.slide.addItem(f"Slide {number} of {len(found.slides)}", slide_id)
+            self.slide.setVisible(len(found.slides) > 1)
+            self._show_slide()
+
+    def _show_slide(self) -> None:
+        if self.pair:
+            self.pane.set_slide(slide := self.pair.slides[self.slide.currentData()])
+            self.pane.fit(slide.bounds, MARGIN)
+            self._draw_figures()
+
+    def _draw_figures(self) -> None:
+        if pair := self.pair:
+            covered = pair.overlap.slides[slide_id := self.slide.currentData()]
+            areas = (
+                Area(covered.first, BLUE),
+                Area(covered.second, ORANGE),
+                Area(covered.shared, "black", is_hatched=True),
+            )
+            numbers = (
+                NumberedViews.on(slide_id, pair.first.path.views, BLUE),
+                NumberedViews.on(slide_id, pair.second.path.views, ORANGE, is_second=True),
+            )
+            self.pane.set_figures((*areas, *numbers) if self.numbers.isChecked() else areas)
 
 
 class ReplayWindow(Window):
@@ -20,15 +117,17 @@ class ReplayWindow(Window):
     refusal = "Replay is closed in blinded mode until your diagnosis is saved."
 
     def __init__(self, loop: EventLoop, replay: Replay) -> None:
-        super().__init__(styleSheet=STYLE)
+        super().__init__(styleSheet=ui.STYLE)
         self._replay = replay
         self._listed: object = None
         self.player, self.two_paths, self._pages = Player(loop), TwoPaths(loop), QStackedWidget()
-        self.first, self.second, self.problem = QComboBox(), QComboBox(), Banner()
-        choices = row(label("Path"), self.first, label("Compare with"), self.second, stretch=1)
+        self.first, self.second, self.problem = QComboBox(), QComboBox(), ui.Banner()
+        choices = ui.row(
+            ui.label("Path"), self.first, ui.label("Compare with"), self.second, stretch=1
+        )
         choices.setStretch(3, 1)
         parts = (choices, self.problem, self._pages)
-        self.setLayout(column(*parts, spacing=6, fill=[self._pages], margins=(8, 8, 8, 8)))
+        self.setLayout(ui.column(*parts, spacing=6, fill=[self._pages], margins=(8, 8, 8, 8)))
         for page in (self.player, self.two_paths):
             self._pages.addWidget(page)
             page.pane.failed.connect(replay.fail)
