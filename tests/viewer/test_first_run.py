@@ -38,6 +38,7 @@ def test_a_new_user_names_themself_and_imports_a_table_by_widgets(open_window, c
     qtbot.keyClick(importer.source.line, Qt.Key.Key_Return)
     window.wait_until(importer.start.isEnabled)
     importer.columns["fold"].setCurrentText("site")  # patient P is at both sites
+    window.settle()
     window.click(importer.start)
     window.wait_until(importer.leave_out.isVisible)
     assert "patient P is in fold" in importer.problems.toPlainText()

@@ -5,7 +5,16 @@ from qtpy.QtCore import Qt
 from cohorts import CARCINOMA, shir
 from napari_shir.library import Library
 from napari_shir.paths import Mark
+from napari_shir.viewer.panels.cases.page import CasesPage
+from napari_shir.viewer.panels.exchange.export_window import ExportWindow
 from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.first_run.import_window import CaseImportWindow
+from napari_shir.viewer.panels.first_run.welcome import Welcome
+from napari_shir.viewer.panels.library_bar import LibraryBar
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.path import PathPage
+from napari_shir.viewer.panels.record_bar import RecordBar
+from napari_shir.viewer.panels.training.window import TrainingWindow
 from readings import places, readings
 from windows import LEFT
 
@@ -23,9 +32,8 @@ def click_row(window, view, row):
 
 
 def import_table(window, table, root):
-    first_run = window.dock.first_run
-    window.click(first_run.welcome.import_cases)
-    form = first_run.import_window
+    window.click(window.get(Welcome).import_cases)
+    form = window.get(CaseImportWindow)
     form.library.line.setText(str(root))
     form.source.line.setText(str(table))
     window.qtbot.keyClick(form.source.line, Qt.Key.Key_Return)
@@ -34,44 +42,43 @@ def import_table(window, table, root):
 
 
 def read_case(window, case_id, diagnosis):
-    dock, qtbot = window.dock, window.qtbot
+    dock, qtbot, cases = window.dock, window.qtbot, window.get(CasesPage)
     dock.tabs.setCurrentIndex(2)
-    qtbot.keyClicks(dock.cases.page.search, case_id)
-    window.wait_until(lambda: dock.cases.page.table.model().rowCount() == 1)
-    window.click(dock.cases.page.open)
+    qtbot.keyClicks(cases.search, case_id)
+    window.wait_until(lambda: cases.table.model().rowCount() == 1)
+    window.click(cases.open)
     window.wait_until(lambda: (r := window.reading) and r.slide.case_id == case_id)
     window.wait_for_views(1)
     qtbot.keyClick(window.canvas, Qt.Key.Key_5)
     window.wait_for_views(2)
-    card = dock.matches.results.list.cards[0]
+    card = window.get(MatchesPage).results.list.cards[0]
     window.click(card.useful)
     dock.tabs.setCurrentIndex(1)
-    window.click(dock.path.star)
-    window.click(dock.record_bar.finish)
+    window.click(window.get(PathPage).star)
+    window.click(window.get(RecordBar).finish)
     dialog = dock.findChild(FinishDialog)
     click_row(window, dialog.diagnosis.list, window.reading.labels.index(diagnosis))
     qtbot.keyClick(dialog.diagnosis.typed, Qt.Key.Key_Return)
-    window.wait_until(lambda: "finished" in dock.record_bar.hint.full_text)
+    window.wait_until(lambda: "finished" in window.get(RecordBar).hint.full_text)
 
 
 def test_a_day_without_a_terminal_gives_an_export_that_trains_elsewhere(
     open_window, cohort, tmp_path
 ):
     window = open_window(size_px=(1366, 768))
-    dock = window.dock
     import_table(window, cohort.table, tmp_path / "archive")
     read_case(window, "C3", CARCINOMA)
 
-    window.click(dock.library_bar.train)
-    page = dock.training.window.train
+    window.click(window.get(LibraryBar).train)
+    page = window.get(TrainingWindow).train
     page.form.recipe.native.setCurrentText("quick")
     window.click(page.start)
     window.wait_until(lambda: "in use" in page.outcome.message.text())
-    window.click(dock.training.window.dismiss)
-    window.wait_until(lambda: "· trained ·" in dock.library_bar.state.full_text)
+    window.click(window.get(TrainingWindow).close_button)
+    window.wait_until(lambda: "· trained ·" in window.get(LibraryBar).state.full_text)
 
-    dock.library_bar.export_paths.trigger()
-    form = dock.exchange.export_window
+    window.choose("Export paths…")
+    form = window.get(ExportWindow)
     window.qtbot.keyClicks(form.target.line_edit.native, str(export := tmp_path / "paths.json"))
     window.click(form.go)
     window.wait_until(export.exists)
