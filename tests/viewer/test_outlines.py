@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -297,14 +298,14 @@ def test_an_outline_is_drawn_selected_and_deleted_with_the_mouse(scripted_window
     window.click(panel.draw_outline)
     corners = [window.on_canvas(*x) for x in ((100, 200), (400, 200), (400, 600), (120, 220))]
 
-    def move_to(corner):  # napari drops all but the last of several quick moves
-        qtbot.mouseMove(canvas, corner)
+    def reaches(corner):
+        qtbot.mouseMove(canvas, corner)  # vispy drops a move that follows the last too soon
         place = window.viewer.canvas_to_world((corner.y(), corner.x()))
-        window.wait_until(lambda: np.allclose(window.viewer.cursor.position, place, atol=2))
+        return np.allclose(window.viewer.cursor.position, place, atol=2)
 
     qtbot.mousePress(canvas, left, pos=corners[0])
     for corner in corners[1:]:
-        move_to(corner)
+        window.wait_until(partial(reaches, corner))
     qtbot.mouseRelease(canvas, left, pos=corners[-1])
     window.wait_until(lambda: store.of(reading.slide.id))
     assert store.of(reading.slide.id)[0].polygon.bounds == pytest.approx(

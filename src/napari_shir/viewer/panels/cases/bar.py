@@ -66,14 +66,13 @@ class CaseBar(Panel):
         else:
             self.place.setText("not in the list" if heading else counted(count, "case"))
         titles = [names.slide_title(n, x) for n, x in enumerate(worklist.slides, 1) if names]
+        total = len(titles)
         if titles != [self.slides.itemText(n) for n in range(self.slides.count())]:
             self.slides.clear()
             self.slides.addItems(titles)
-            widest = f"Slide {len(titles)}/{len(titles)}"
-            self.slides.setFixedWidth(
-                self.slides.fontMetrics().horizontalAdvance(widest) + _ARROW_PX
-            )
+            width_px = self.slides.fontMetrics().horizontalAdvance(f"Slide {total}/{total}")
+            self.slides.setFixedWidth(width_px + _ARROW_PX)
         if not self.slides.view().isVisible():  # the reader may be choosing
             self.slides.setCurrentIndex(worklist.slide_position)
-        self.slides.setToolTip(f"This case has {counted(len(titles), 'slide')}.")
-        self.slides.setVisible(len(titles) > 1)
+        self.slides.setToolTip(f"This case has {counted(total, 'slide')}.")
+        self.slides.setVisible(total > 1)

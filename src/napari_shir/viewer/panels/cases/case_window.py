@@ -1,20 +1,19 @@
 """A case's labels, columns, slides and paths, and their removal."""
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtWidgets import QGridLayout
+from qtpy.QtWidgets import QGridLayout, QPushButton
 
 from napari_shir.library import SlideRecord
 from napari_shir.paths import BrowsingPath, Origin
-from napari_shir.viewer.panels.cases.case_editor import CaseDetails, CaseEditor, Removal
+from napari_shir.viewer.panels.cases.editors import CaseDetails, CaseEditor, Removal
 from napari_shir.viewer.panels.cases.library_window import LibraryWindow
 from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
 from napari_shir.viewer.panels.host import PanelHost
 from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.state.slide import CurrentSlide
 from napari_shir.viewer.widgets.basics import Line, button, column, confirm, holder, label, row
-from napari_shir.viewer.widgets.forms import connect_all
 from napari_shir.viewer.widgets.label_picker import LabelPicker
 from napari_shir.viewer.widgets.table import ChoiceTable, Table
 
@@ -31,23 +30,17 @@ class CaseWindow(LibraryWindow):
         self._editor = editor
         self._picked_for: object = None
         self.heading, self.picker, self.columns = Line("heading"), LabelPicker([]), Table(wide=1)
-        self.save_labels = button("Save labels", "A case with no label is not recommended.")
+        tip = "A case with no label is not recommended."
+        self.save_labels = button("Save labels", tip, self._save_labels)
         self.slides = slides = ChoiceTable(("Slide", "Stain", "µm/px", "Outlines"), figures=(2, 3))
         self.paths = paths = ChoiceTable(_PATH_HEADINGS, figures=(4,), wide=3)
-        self.open_slide, self.remove_slide = button("Open"), button("Remove slide…")
-        self.replay, self.remove_path = button("Replay"), button("Remove path…")
-        self.report, self.remove_case = button("Report…"), button("Remove case…")
+        self.open_slide = button("Open", on_click=lambda: slide.open_listed(slides.chosen))
+        self.replay = button("Replay", on_click=lambda: host.open(ReplayWindow, paths.chosen))
+        self.report = button("Report…", on_click=lambda: reports.open(self._drawn.case.case_id))
+        self.remove_slide = self._remover("Remove slide", lambda x: x.slide_removal(slides.chosen))
+        self.remove_path = self._remover("Remove path", lambda x: x.path_removal(paths.chosen))
+        self.remove_case = self._remover("Remove case", CaseDetails.case_removal)
         self._lay_out()
-        actions = {
-            self.save_labels: self._save_labels,
-            self.open_slide: lambda: slide.open_listed(slides.chosen),
-            self.replay: lambda: host.open(ReplayWindow, paths.chosen),
-            self.report: lambda: reports.open(self._drawn.case.case_id),
-            self.remove_slide: lambda: self._ask(self._drawn.slide_removal(slides.chosen)),
-            self.remove_path: lambda: self._ask(self._drawn.path_removal(paths.chosen)),
-            self.remove_case: lambda: self._ask(self._drawn.case_removal()),
-        }
-        connect_all((control.clicked, action) for control, action in actions.items())
         for table, default in ((slides, self.open_slide), (paths, self.replay)):
             table.choice_changed.connect(self._enable)
             table.activated.connect(default.click)
@@ -112,9 +105,13 @@ class CaseWindow(LibraryWindow):
     def _save_labels(self) -> None:
         self._editor.save_labels(self._drawn.case.case_id, self.picker.labels)
 
-    def _ask(self, removal: Removal) -> None:
-        question = f"{removal.question} This cannot be undone."
-        confirm(self, question, removal.verb, partial(self._editor.remove, removal))
+    def _remover(self, verb: str, describe: Callable[[CaseDetails], Removal]) -> QPushButton:
+        def ask() -> None:
+            removal = describe(self._drawn)
+            question = f"{removal.question} This cannot be undone."
+            confirm(self, question, verb, lambda: self._editor.remove(removal))
+
+        return button(f"{verb}…", on_click=ask)
 
 
 def _slide_cells(slide: SlideRecord, outlines: int) -> tuple[str, ...]:

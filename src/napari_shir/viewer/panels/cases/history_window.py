@@ -25,9 +25,8 @@ class HistoryWindow(LibraryWindow):
         self.changes, self.count = Table(wide=3), Line("quiet")
         self.undo = button("Undo…", "Put back what the chosen change replaced.", self._ask_to_undo)
         foot = label(_ABOUT, "quiet", wrap=True), self.message, row(label(), self.undo, self._close)
-        self._stack(
-            self.entries, self.count, self.changes, *foot, fill=[self.entries, self.changes]
-        )
+        tables = [self.entries, self.changes]
+        self._stack(self.entries, self.count, self.changes, *foot, fill=tables)
         self.resize(720, 560)
         self.entries.choice_changed.connect(self._follow_choice)
 

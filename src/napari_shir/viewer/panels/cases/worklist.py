@@ -51,6 +51,21 @@ class Worklist(Evented):
         reading.views_changed.connect(self._note_progress)
         loop.watch(self._update, disclosure, slide, self._loads)
 
+    def _start_afresh(self, names: CaseNames | None) -> None:
+        """Forget everything: nothing that was loaded for one reader is shown to another."""
+        for queue in (self._loads, self._searches, self._lookups):
+            queue.restart()
+        self.names, self.rows, self._is_stale = names, CaseList(), True
+        self.total: int | None = None  # before the search; None until it is loaded
+        self.current: CaseKey | None = None  # on the screen
+        self.slide: SlideRecord | None = None  # likewise
+        self.slides: list[SlideRecord] = []  # of the current case
+        # Steps count from here, even if that case has left the list or could not be opened.
+        self.last_asked: CaseKey | None = None
+        self._cases: CaseList | None = None
+        self._progress: dict[str, bool] = {}
+        self._noted: dict[str, bool | None] = {}  # progress since the list was loaded
+
     @property
     def is_blinded(self) -> bool:
         """Whether the list is a blinded reader's, who can neither see nor change its search."""
@@ -137,21 +152,6 @@ class Worklist(Evented):
         if key is None or (names := self.names) is None:
             return 0
         return find(self.rows, names.rank(key), key=lambda case: names.rank(case.key))
-
-    def _start_afresh(self, names: CaseNames | None) -> None:
-        """Forget everything: nothing that was loaded for one reader is shown to another."""
-        for queue in (self._loads, self._searches, self._lookups):
-            queue.restart()
-        self.names, self.rows, self._is_stale = names, CaseList(), True
-        self.total: int | None = None  # before the search; None until it is loaded
-        self.current: CaseKey | None = None  # on the screen
-        self.slide: SlideRecord | None = None  # likewise
-        self.slides: list[SlideRecord] = []  # of the current case
-        # Steps count from here, even if that case has left the list or could not be opened.
-        self.last_asked: CaseKey | None = None
-        self._cases: CaseList | None = None
-        self._progress: dict[str, bool] = {}
-        self._noted: dict[str, bool | None] = {}  # progress since the list was loaded
 
     def _reload(self) -> None:
         self._is_stale = True

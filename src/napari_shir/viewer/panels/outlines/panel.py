@@ -57,9 +57,8 @@ class OutlinePanel(Panel):
         self.select_all = ui.action(menu, "Select all outlines", tools.select_all)
         menu.addSeparator()
         ui.action(menu, "Labels and their severity…", partial(host.open, LabelsWindow))
-        self.label_all = ui.action(
-            menu, "Label every path on this slide…", labelling.label_all_paths
-        )
+        title = "Label every path on this slide…"
+        self.label_all = ui.action(menu, title, labelling.label_all_paths)
         top = ui.row(self.count, self.draw_outline, self.select, self.delete, self.more)
         self.setLayout(ui.column(top, ui.row(self.label, self.label_views)))
         self.draw_outline.clicked.connect(lambda is_on: tools.set_drawing(is_on))

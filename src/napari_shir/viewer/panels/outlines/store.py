@@ -128,11 +128,7 @@ def _import(library: Library, slide: SlideRecord, source: str, found: FoundOutli
     known = {outline.polygon for outline in library.outlines.of(slide.id)}
     new = len({outline.polygon for outline in inside} - known)
     renamed = import_outlines(library, slide.id, inside, source)
-    dropped = {
-        "off-slide outline": len(found.outlines) - len(inside),
-        "duplicate": len(inside) - new,
-    }
-    skipped = FoundOutlines((), {**found.skipped, **dropped}).skipped_text
-    return " ".join(
-        filter(None, [f"Added {counted(new, 'outline')}.", skipped, *map(str, renamed)])
-    )
+    off_slide = len(found.outlines) - len(inside)
+    skipped = {**found.skipped, "off-slide outline": off_slide, "duplicate": len(inside) - new}
+    parts = [f"Added {counted(new, 'outline')}.", FoundOutlines((), skipped).skipped_text]
+    return " ".join(filter(None, [*parts, *map(str, renamed)]))
