@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import napari
@@ -21,7 +20,8 @@ from large_slide import HEIGHT_PX, MPP, WIDTH_PX, large_slide
 
 from napari_shir import Library
 from napari_shir.api.managed import shir_command
-from napari_shir.viewer.dock import ShirDock
+from napari_shir.viewer.background.events import EventLoop
+from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.launch import open_viewer
 from napari_shir.viewer.tour import pause, wait
 
@@ -63,19 +63,15 @@ def move(viewer: napari.Viewer, number: int, random: np.random.Generator) -> Non
 
 
 def read(library: Library, figures: Figures) -> None:
-    ticks_ms: list[float] = []
+    runs_ms: list[float] = []
 
-    def timed(handler: Callable[[ShirDock], object]) -> Callable[[ShirDock], object]:
-        def run(dock: ShirDock) -> object:
-            start = time.perf_counter()
-            result = handler(dock)
-            ticks_ms.append(1000 * (time.perf_counter() - start))
-            return result
+    def timed(loop: EventLoop) -> None:
+        start = time.perf_counter()
+        run(loop)
+        runs_ms.append(1000 * (time.perf_counter() - start))
 
-        return run
-
-    # Every reply, and all that it draws, is handled in one of these.
-    ShirDock._tick, ShirDock._listen = timed(ShirDock._tick), timed(ShirDock._listen)
+    # Every reply, and all that it draws, is handled in a run of the loop.
+    run, EventLoop.run = EventLoop.run, timed
     dock = open_viewer(library, large_slide(), remember=False)
     models, recorded, answered = dock.models, {}, {}
 
@@ -83,23 +79,23 @@ def read(library: Library, figures: Figures) -> None:
         times.setdefault(len(views or ()), time.perf_counter())
 
     wait(dock, lambda: models.reading.reading)
-    reading, adviser = models.reading.reading, models.recommendations
+    reading, recommendations = models.reading.reading, models.recommendations
     add = reading.add
     reading.add = lambda view: (note(recorded, [*reading.views, view]), add(view))
-    models.advised.connect(
-        lambda: note(answered, models.recommendations.answer and models.recommendations.answer.views)
-    )
+    page = dock.host.get(MatchesPage)
+    draw = page.draw
+    page.draw = lambda: (draw(), note(answered, (shown := models.visible.answer) and shown.views))
     models.camera.zoom_to(POWERS[0])
     wait(dock, lambda: reading.views)
     figures.check(
         "Views recorded before the server is ready",
-        [float(not (adviser.status and adviser.status.ready))],
+        [float(not (recommendations.status and recommendations.status.ready))],
         "≥",
         1,
     )
     wait(dock, lambda: models.recommendations.answer and not models.loop.is_busy)
     pause(REST_S)
-    opening_ms, ticks_ms[:] = max(ticks_ms), []
+    opening_ms, runs_ms[:] = max(runs_ms), []
 
     random = np.random.default_rng(0)
     for number in range(VIEWS):
@@ -109,8 +105,8 @@ def read(library: Library, figures: Figures) -> None:
     felt_ms = [1000 * (answered[n] - recorded[n]) for n in range(2, VIEWS + 2)]
     figures.check("From view recorded to dock updated", felt_ms, "≤", 50, " ms")
     figures.check("Its 95th percentile", [np.percentile(felt_ms, 95)], "≤", 300, " ms")
-    figures.check("The longest handler while reading", [max(ticks_ms)], "≤", 30, " ms")
-    figures.note("All handlers while reading", ticks_ms, " ms")
+    figures.check("The longest handler while reading", [max(runs_ms)], "≤", 30, " ms")
+    figures.note("All handlers while reading", runs_ms, " ms")
     figures.check(
         "The longest while the slide and its layers are added", [opening_ms], "≤", 30, " ms"
     )

@@ -12,6 +12,12 @@ from napari.settings import get_settings
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QWidget
 
+from napari_shir.viewer.panels.path import PathPage
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.cases.page import CasesPage
+from napari_shir.viewer.panels.compare.match_panel import MatchPanel
+from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
+from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.paths import Mark
 from napari_shir.paths.proposal import covering_views
 from napari_shir.samples import write_cohort
@@ -48,7 +54,7 @@ class Camera:
             self.wait(lambda: not self.models.loop.is_busy)
 
     def finish(self, diagnosis: str) -> None:
-        dialog = self.dock.finish_reading()
+        dialog = camera.dock.host.host.open(FinishDialog)
         dialog.diagnosis.typed.setText(diagnosis)
         dialog.submit()
         self.wait(lambda: self.models.reading.reading.is_finished)
@@ -101,12 +107,12 @@ def pathologist(camera: Camera, slide: Path) -> None:
     models.overlays.set_shown(False)
     models.open_match.open(match := models.recommendations.answer.result.matches[0])
     models.reading.judge(match, pinned=True, useful=True)
-    camera.wait(lambda: dock.beside.panel and dock.beside.panel.pane.feed.detail)
+    camera.wait(lambda: camera.dock.host.get(MatchPanel) and camera.dock.host.get(MatchPanel).pane.feed.detail)
     camera.take("compare")
     models.open_match.close()
     models.overlays.set_shown(True)
-    dock.show_page(dock.path)
-    dock.path.list.setCurrentRow(0)
+    camera.dock.host.host.open(PathPage)
+    camera.dock.host.get(PathPage).list.setCurrentRow(0)
     models.reading.mark_views({first: Mark(True, match.labels[0], "Fused glands")})
     camera.take("path")
     camera.finish(match.labels[0])
@@ -119,18 +125,18 @@ def trainee(camera: Camera) -> None:
     camera.open_case(_CASE)
     camera.read(768, slice(3))
     camera.finish(truth)
-    dock.cases.worklist.set_search("SYN-00")  # the study; the matches come from the other cases
+    camera.dock.host.get(Worklist).set_search("SYN-00")  # the study; the matches come from the other cases
     models.reading.set_reader("trainee", blinded=True)
     camera.open_case(_CASE)
     camera.read(620, slice(None, None, -1))
-    dock.show_page(dock.cases.page)
+    dock.show_page(camera.dock.host.get(CasesPage))
     camera.take("blinded")
     camera.finish(truth)
     models.show_whole_slide()
     camera.take("answer")
-    dock.replay.open()
-    camera.wait(lambda: dock.replay.window and not models.loop.is_busy)
-    window = dock.replay.window
+    camera.dock.host.host.open(ReplayWindow)
+    camera.wait(lambda: camera.dock.host.get(ReplayWindow) and not models.loop.is_busy)
+    window = camera.dock.host.get(ReplayWindow)
     window.player.slider.setValue(window.player.slider.maximum() * 2 // 3)
     camera.take("replay", window)
     window.second.setCurrentIndex(window.second.count() - 2)

@@ -7,6 +7,18 @@ import numpy as np
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QMenu
 
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.path import PathPage
+from napari_shir.viewer.panels.record_bar import RecordBar
+from napari_shir.viewer.panels.library_bar import LibraryBar
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.cases.page import CasesPage
+from napari_shir.viewer.panels.outlines.panel import OutlinePanel
+from napari_shir.viewer.panels.compare.match_panel import MatchPanel
+from napari_shir.viewer.panels.compare.overview import SlideMap
+from napari_shir.viewer.panels.notes.panel import NotesPanel
+from napari_shir.viewer.panels.notes.footer import Footer
+from napari_shir.viewer.panels.reader import ReaderDialog
 from napari_shir.library.cases.case_list import key_of
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.slides import Rect
@@ -15,7 +27,7 @@ from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.matches.cards import MatchCard
 from napari_shir.viewer.panels.notes.report_window import ReportWindow
 from napari_shir.viewer.widgets.basics import Clickable
-from windows import LEFT, PATIENCE_MS
+from windows import LEFT
 
 KEYS = [Qt.Key.Key_H, Qt.Key.Key_PageDown] * 3 + [
     getattr(Qt.Key, f"Key_{name}") for name in ("PageUp", "1", "3", "5", "Escape")
@@ -72,7 +84,7 @@ class Stamping:
         return found.model_copy(update={"levels": bytes([slide_id]) + found.levels[1:]})
 
     def _mark(self, slide_id):
-        time.sleep(0.04)
+        time.sleep(0.04)  # not a wait for anything: it stands for the time that a model takes
         return stamp(self._library, self._library.slide(slide_id) if slide_id else None)
 
     def _marked(self, matches, mark):
@@ -85,7 +97,7 @@ class RandomReader:
         self.window, self.dock, self.models = window, window.dock, window.models
         self.recommenders, self.files, self.random = recommenders, files, random.Random(seed)
         self.done = []
-        self._typed_for = {}  # each conclusion's reading
+        self._typed_for = {}  # each typed diagnosis' reading
         self._opened_on = {}  # each report window's stamp
 
     def act(self):
@@ -101,14 +113,13 @@ class RandomReader:
         self.check(settles)
 
     def settle(self):
-        deadline = time.monotonic() + PATIENCE_MS / 1000
-        while self.tick() or self.models.loop.is_busy:
-            assert time.monotonic() < deadline
+        self.tick()
+        self.window.settle()
 
     def tick(self):
-        began_s = self.dock.clock_s
-        while self.dock.clock_s == began_s:
-            self.window.qtbot.wait(5)
+        """Let the recorder take a sample, and the dock catch up with what is due."""
+        self.window.rest(0.03)
+        self.models.loop.run()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
     def pick(self, options):
@@ -117,7 +128,7 @@ class RandomReader:
     def usable(self, kinds):
         modal = QApplication.activeModalWidget()
         owners = (
-            [modal] if modal else [self.dock, self.dock.beside.panel, self.dock.overview.widget]
+            [modal] if modal else [self.dock, self.window.get(MatchPanel), self.window.get(SlideMap)]
         )
         found = [x for owner in owners if owner for x in owner.findChildren(kinds)]
         return [x for x in found if x.isVisible() and x.isEnabled()]
@@ -155,9 +166,9 @@ class RandomReader:
             choice.activated.emit(position)
 
     def open_case(self):
-        worklist = self.dock.cases.worklist
+        worklist = self.window.get(Worklist)
         if self.random.random() < 0.3:
-            self.dock.cases.page.search.setText(self.pick(["", "site=A", "carcinoma", "nothing"]))
+            self.window.get(CasesPage).search.setText(self.pick(["", "site=A", "carcinoma", "nothing"]))
         elif worklist.rows:
             worklist.open(self.random.randrange(len(worklist.rows)))
 
@@ -168,11 +179,11 @@ class RandomReader:
             self.window.viewer.open(self.pick(self.files), plugin="napari-shir")
 
     def draw(self):
-        dock, starts = self.dock, [self.dock.path.draw, self.dock.outlines.panel.draw]
+        starts = [self.window.get(PathPage).draw_view, self.window.get(OutlinePanel).draw_outline]
         if self.models.visible.is_blind or self.random.random() < 0.6:
             self.pick(starts).click()
         else:
-            dock.matches.draw_region.trigger()
+            self.window.get(MatchesPage).draw_region.trigger()
         if self.random.random() < 0.8:
             canvas, qtbot = self.window.canvas, self.window.qtbot
             corners = [canvas.rect().center() * share for share in (0.8, 1.0, 1.2)]
@@ -184,26 +195,26 @@ class RandomReader:
             qtbot.mouseRelease(canvas, LEFT, pos=corners[-1])
 
     def write_notes(self):
-        box = self.dock.text.notes.box
+        box = self.window.get(NotesPanel).box
         if (
-            self.dock.text.opener.isEnabled()
+            self.window.get(Footer).opener.isEnabled()
             and not box.isReadOnly()
             and self.models.reading.reading
         ):
-            self.dock.text.open_notes.trigger()
+            self.window.get(Footer).open_notes.trigger()
             box.insertPlainText(f"{self._stamp()}\n")
 
     def finish(self):
-        self.dock.record_bar.finish.click()
+        self.window.get(RecordBar).finish.click()
         if isinstance(dialog := QApplication.activeModalWidget(), FinishDialog):
             reading = self.models.reading.reading
-            dialog.submitted.connect(lambda given: self._typed_for.update({given: reading}))
-            dialog.diagnosis.typed.setText(f"Diagnosis {len(self.done)}")
+            dialog.diagnosis.typed.setText(typed := f"Diagnosis {len(self.done)}")
+            self._typed_for[typed] = reading
             if self.random.random() < 0.7:
                 dialog.submit()
 
     def change_reader(self):
-        form = self.dock.edit_reader()
+        form = self.window.host.open(ReaderDialog)
         form.name.value = self.pick(["reader-1", "reader-1", "reader-2"])
         form.blinded.value = self.random.random() < 0.4
         form.accept()
@@ -239,7 +250,7 @@ class RandomReader:
         library, reading = self.models.library.library, self.models.reading.reading
         cases = [case.case_id for case in library.cases()]
         near = [reading.slide.case_id] if reading else []
-        near += [match.case_id for match in self.dock.matches.results.list.matches[:1]]
+        near += [match.case_id for match in self.window.get(MatchesPage).results.list.matches[:1]]
         if case_id := self.pick([x for x in near if x in cases]):
             if self.random.random() < 0.5:
                 remove_case(library, case_id)
@@ -261,20 +272,21 @@ class RandomReader:
         if reading:
             assert reading.slide.path.name == models.slide.path.name
             assert {self._stamp(view.slide_id) for view in reading.views} <= own
-            assert dock.cases.worklist.current == key_of(reading.slide)
-            assert self._typed_for.get(reading.conclusion, reading) is reading
+            assert self.window.get(Worklist).current == key_of(reading.slide)
+            given = reading.conclusion.diagnosis if reading.conclusion else ()
+            assert all(self._typed_for.get(label, reading) is reading for label in given)
         if advice and is_settled:
             assert list(advice.views) == (reading.views if reading else [])
 
-        page, words = dock.matches, []
+        page, words = self.window.get(MatchesPage), []
         for cards in (page.results.list.cards, page.regions.list.cards):
             shown = [card.match for card in cards if card.isVisibleTo(page)]
             words += [m.passage for m in shown if not (reading and m.case_id in reading.pins)]
         words += [row.diagnosis.label for row in page.results.rows if row.isVisibleTo(page)]
         words += [self._stamp(x.view.slide_id) for x in page.overlay.thumbnails if x.isVisible()]
-        if dock.beside.panel and dock.beside.panel.isVisible():
+        if self.window.get(MatchPanel).isVisible():
             words.append(models.open_match.match.passage)
-        words += dock.text.notes.box.toPlainText().splitlines() if dock.text.isVisible() else []
+        words += self.window.get(NotesPanel).box.toPlainText().splitlines() if self.window.get(NotesPanel).isVisible() else []
         assert {word.partition(">")[0] + ">" for word in words if word} <= own
         reports = [x for x in dock.findChildren(ReportWindow) if x.isVisible()]
         assert not (models.visible.is_blind and (words or reports))
@@ -315,19 +327,17 @@ class RandomReader:
         return {self._stamp(), *lone}
 
     def _can_open(self, menu):
-        dock = self.dock
         openers = {
-            dock.library_bar.menu: dock.library_bar.opener,
-            dock.text.menu: dock.text.opener,
-            dock.matches.search_menu: dock.matches.results.search,
-            dock.outlines.panel.menu: dock.outlines.panel.more,
+            self.window.get(LibraryBar).menu: self.window.get(LibraryBar).opener,
+            self.window.get(Footer).menu: self.window.get(Footer).opener,
+            self.window.get(MatchesPage).search_menu: self.window.get(MatchesPage).results.search,
+            self.window.get(OutlinePanel).menu: self.window.get(OutlinePanel).more,
         }
         return menu in openers and openers[menu].isEnabled() and not openers[menu].isHidden()
 
     def _trigger(self, menu):
         menu.hide()
-        sample = self.dock.library_bar.open_sample  # it draws slides and trains
-        actions = [x for x in menu.actions() if x.isEnabled() and x.text() and x is not sample]
+        actions = [x for x in menu.actions() if x.isEnabled() and x.text() and "sample" not in x.text()]  # that one trains
         if action := self.pick(actions):
             self.done.append(action.text())
             action.trigger()

@@ -170,6 +170,15 @@ def dock(qtbot, display):
 
 
 @pytest.fixture
+def hint(desk, dock):
+    """Reads the line under the dock's buttons."""
+    from napari_shir.viewer.panels.record_bar import RecordBar
+
+    bar = desk.use_dock(dock).get(RecordBar)
+    return lambda: desk.rest(0) or bar.hint.full_text
+
+
+@pytest.fixture
 def open_window(qtbot, display):
     from windows import Window
 

@@ -1,46 +1,140 @@
 """A blinded reading, in a real window."""
 
-from qtpy.QtWidgets import (
-    QAbstractButton,
-    QAbstractItemView,
-    QComboBox,
-    QLabel,
-    QLineEdit,
-    QPlainTextEdit,
-    QWidget,
-)
+import shutil
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDialog, QLabel, QWidget
 
 from cohorts import CARCINOMA, NORMAL
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.record_bar import RecordBar
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.notes.panel import NotesPanel
+from napari_shir.viewer.panels.notes.footer import Footer
+from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
+from napari_shir.viewer.panels.reader import ReaderDialog
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Origin, Purpose
 from napari_shir.paths.journal import ShowingKind
-from napari_shir.viewer.blinding import blinded_notes
+from napari_shir.library import CaseSource, Library, import_cases
+from napari_shir.paths import Outline, View
+from napari_shir.viewer.panels import banners, layout
+from napari_shir.viewer.panels.cases.case_window import CaseWindow
+from napari_shir.viewer.panels.host import Panel, Window
+from napari_shir.viewer.panels.library_bar import LibraryBar
+from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.state.reading import CurrentReading
+from shapely import box
 from napari_shir.viewer.panels.finish import FinishDialog
-from napari_shir.viewer.widgets.basics import Line
+from napari_shir.viewer.widgets.basics import column
+
+
+TEXT_PROPERTIES = ("text", "plainText", "placeholderText", "windowTitle", "toolTip", "statusTip")
+ROLES = (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole)
+
+
+def words_of(widget):
+    words = [widget.property(name) for name in TEXT_PROPERTIES] + [getattr(widget, "full_text", "")]
+    words += [action.text() for action in widget.actions()]
+    if isinstance(widget, QComboBox | QAbstractItemView):  # a closed list is only a click away
+        model = widget.model()
+        for row in range(model.rowCount()):
+            cells = (model.index(row, column) for column in range(8))
+            words += [cell.data(role) for cell in cells if cell.isValid() for role in ROLES]
+    return words
 
 
 def words_on_screen(window):
-    """Of napari's window and all that hangs from it, on each of the dock's pages."""
-    words = [layer.name for layer in window.viewer.layers]
-    for page in range(window.dock.tabs.count()):
-        window.dock.tabs.setCurrentIndex(page)
-        window.wait_until(lambda: not window.models.loop.is_busy)
-        for widget in filter(QWidget.isVisible, window.dock.window().findChildren(QWidget)):
-            words += [widget.toolTip(), widget.windowTitle()]
-            if isinstance(widget, QLabel | QAbstractButton | QLineEdit):
-                words.append(widget.full_text if isinstance(widget, Line) else widget.text())
-            elif isinstance(widget, QPlainTextEdit):
-                words.append(widget.toPlainText())
-            elif isinstance(widget, QComboBox):
-                words.append(widget.currentText())
-            elif isinstance(widget, QAbstractItemView):
-                model, roles = widget.model(), range(4)  # text to tooltip
-                cells = [model.index(row, 0) for row in range(model.rowCount())]
-                words += [
-                    str(item) for c in cells for r in roles if isinstance(item := c.data(r), str)
-                ]
-    window.dock.tabs.setCurrentIndex(0)
-    return "\n".join(words)
+    """Of napari's window and all that hangs from it, on each of the dock's tabs."""
+    viewer, tabs, words = window.viewer, window.dock.tabs, []
+    for tab in filter(tabs.isTabVisible, range(tabs.count())):
+        tabs.setCurrentIndex(tab)
+        window.settle()
+        main = window.dock.window()
+        for widget in filter(QWidget.isVisible, (main, *main.findChildren(QWidget))):
+            words += words_of(widget)
+    tabs.setCurrentIndex(0)
+    for layer in viewer.layers:
+        words += [layer.name, layer.source.path, repr(getattr(layer, "features", ""))]
+    return "\n".join(str(word) for word in (*words, viewer.status, viewer.tooltip.text) if word)
+
+
+class CarelessPanel(Panel):
+    """Its author has never heard of blinding, and prints all that the models hold."""
+
+    def __init__(self, reading: CurrentReading):
+        super().__init__()
+        self._reading, self.label = reading, QLabel()
+        self.setLayout(column(self.label))
+
+    def draw(self):
+        self.label.setText(repr(self._reading.reading and self._reading.reading.case))
+        self.show()
+
+
+class CarelessTab(CarelessPanel):
+    pass
+
+
+class CarelessWindow(Window):
+    def __init__(self, library: CurrentLibrary):
+        super().__init__()
+        self.setLayout(column(QLabel(repr(library.library.cases()[0].labels))))
+
+
+def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
+    open_window, recommender, cohort, tmp_path, monkeypatch
+):
+    markers = ("Zfile", "Zfolder", "Zcase", "Zpatient", "Zlabel", "Zreport", "Zcolumn", "Zoutline")
+    (folder := tmp_path / "Zfolder").mkdir()
+    rows = ["case_id,patient_id,slide,label,report,site"]
+    for n in range(2):
+        shutil.copy(cohort.table.with_name(f"C{n}.tiff"), folder / f"Zfile{n}.tiff")
+        rows.append(f"Zcase{n},Zpatient{n},Zfile{n}.tiff,Zlabel{n},Zreport,Zcolumn")
+    (folder / "cases.csv").write_text("\n".join(rows))
+    import_cases(tmp_path / "study", CaseSource(folder / "cases.csv"))
+    library = Library(tmp_path / "study")
+    library.outlines.change(1, [Outline(box(10, 10, 90, 90), None, "Zoutline")])
+    match = {"case_id": "Zcase1", "labels": ("Zlabel1",), "view": View(2, 0, 0, 99, 99)}
+    recommender.matches = [recommender.matches[0].model_copy(update=match)]
+    status = recommender.status().model_copy(update={"problems": ["Zfile1.tiff is damaged."]})
+    recommender.status = lambda: status
+    for kind in (CarelessPanel, CarelessTab, CarelessWindow):
+        monkeypatch.setattr(banners, kind.__name__, kind, raising=False)
+    monkeypatch.setattr(layout, "BOTTOM", (*layout.BOTTOM, "banners:CarelessPanel"))
+    monkeypatch.setitem(layout.TABS, "New", "banners:CarelessTab")
+    monkeypatch.setitem(layout.MENU[1], "New…", "banners:CarelessWindow")
+
+    window = open_window(library, recommender)
+    window.viewer.open(folder / "Zfile0.tiff", plugin="napari-shir")
+    window.wait_until(lambda: window.answer)
+    window.models.open_match.open(recommender.matches[0])
+    window.get(Reports).open("Zcase0")
+    window.host.open(CaseWindow, "Zcase0")
+    window.host.open(ReplayWindow)
+    window.click(window.get(LibraryBar).train)
+    for title in layout.MENU[1]:
+        window.choose(title)
+    window.get(Footer).open_filter.trigger()
+    words = words_on_screen(window)
+    assert [x for x in markers if x not in words] == []
+    assert window.get(CarelessPanel).isVisible() and "Zcase0" in window.get(CarelessTab).label.text()
+
+    window.models.reading.set_reader("trainee", blinded=True)
+    window.wait_until(lambda: window.reading and window.models.slide.layer.source.path is None)
+    for kind in (CarelessWindow, CaseWindow, ReplayWindow):
+        assert window.host.open(kind) is None
+    window.get(CarelessWindow).show()
+    window.models.slide.open(folder / "Zfile-missing.tiff")
+    words = words_on_screen(window)
+    # A reader chooses among the library's labels, which says nothing of any one case.
+    assert [x for x in markers if x in words] == ["Zlabel"]
+    assert words.count("Zlabel0") == words.count("Zlabel1") <= 2
+    assert not any(dialog.isVisible() for dialog in window.dock.findChildren(QDialog))
+
+    window.models.reading.set_reader("trainee", blinded=False)
+    window.wait_until(window.get(CarelessPanel).isVisible)
 
 
 def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
@@ -50,35 +144,38 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     library.reports.set_text("C3", "Invasive tumour")
     window = open_window(library, recommender)
     dock, models = window.dock, window.models
-    dock.cases.worklist.set_search("C3")
-    form = dock.edit_reader()
+    window.get(Worklist).set_search("C3")
+    form = window.host.open(ReaderDialog)
     form.name.value, form.blinded.value = "trainee", True
     form.accept()
     window.drop(cohort.table.parent / "C3.tiff")
     window.wait_for_views(1)
 
     blind = words_on_screen(window)
-    assert [x for x in (CARCINOMA, NORMAL, "C3", ".tiff", "Invasive") if x in blind] == []
+    assert [x for x in ("C3", ".tiff", "Invasive") if x in blind] == []
+    assert blind.count(CARCINOMA) == blind.count(NORMAL) <= 1  # as choices for a view's label
     assert len(window.viewer.layers) == 1
     assert recommender.asked == []
 
-    window.click(dock.record_bar.finish)
+    window.click(window.get(RecordBar).finish)
     dialog = dock.findChild(FinishDialog)
     assert not dialog.to_archive.isVisible()
     dialog.submit()
     assert dialog.problem.isVisible()
     dialog.diagnosis.typed.setText(NORMAL)
     dialog.submit()
-    window.wait_until(dock.matches.results.list.cards[0].isVisible)
-    assert dock.matches.answer.message.text() == f"You said: {NORMAL}\nThe case has: {CARCINOMA}"
+    window.wait_until(window.get(MatchesPage).results.list.cards[0].isVisible)
+    assert window.get(MatchesPage).verdict.message.text() == f"You said: {NORMAL}\nThe case has: {CARCINOMA}"
     assert "C3.tiff" in words_on_screen(window)
 
     window.viewer.open(cohort.table.parent / "N0.tiff", plugin="napari-shir")
     window.wait_until(
         lambda: models.reading.reading and models.reading.reading.slide.case_id == "N0"
     )
-    window.wait_until(lambda: not models.camera.names_its_file and models.reading.reading)
-    assert [x for x in (CARCINOMA, NORMAL, "N0", ".tiff") if x in words_on_screen(window)] == []
+    window.wait_until(lambda: models.slide.layer.source.path is None and models.reading.reading)
+    blind = words_on_screen(window)
+    assert [x for x in ("N0", ".tiff") if x in blind] == []
+    assert blind.count(CARCINOMA) == blind.count(NORMAL) <= 1
     path = next(path for path in library.paths.all() if path.origin is Origin.RECORDED)
     assert (path.reader, path.blinded, path.purpose) == ("trainee", True, Purpose.TEACHING)
     (showing,) = library.journal.of(path.id).showings
@@ -112,8 +209,8 @@ def test_matches_leave_out_the_cases_that_a_study_has_yet_to_ask(
     open_window, untrained_library, recommender
 ):
     window = open_window(untrained_library, recommender)
-    dock, models, cards = window.dock, window.models, window.dock.matches.results.list
-    worklist = dock.cases.worklist
+    dock, models, cards = window.dock, window.models, window.get(MatchesPage).results.list
+    worklist = window.get(Worklist)
     worklist.set_search(CARCINOMA)
     models.reading.set_reader("trainee", blinded=True)
     window.wait_until(lambda: worklist.rows)
@@ -136,11 +233,12 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
         if is_unread:
             library.set_case_labels(case.case_id, ["Zebra"])
     window = open_window(library)
-    dock, models, page = window.dock, window.models, window.dock.matches
+    dock, models, page = window.dock, window.models, window.get(MatchesPage)
 
     def assert_no_marker():
         words = words_on_screen(window)
-        assert [x for x in ("Zebra", *unread) if x in words] == []
+        assert [x for x in ("Zebra", *unread) if x in words] in ([], ["Zebra"])
+        assert words.count("Zebra") <= 1  # as a choice for a view's label
 
     def shown(cards):
         window.wait_until(lambda: cards.matches and not models.loop.is_busy)
@@ -152,31 +250,31 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     window.wait_until(lambda: models.reading.reading and page.results.list.matches)
     pinned = next(m for m in page.results.list.matches if m.case_id in unread)
     models.reading.judge(pinned, pinned=True)
-    dock.cases.worklist.set_search("site=B")
+    window.get(Worklist).set_search("site=B")
     models.reading.set_reader(models.preferences.current.reader, blinded=True)
-    window.wait_until(lambda: not models.camera.names_its_file and not models.loop.is_busy)
+    window.wait_until(lambda: models.slide.layer.source.path is None and not models.loop.is_busy)
     models.reading.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
 
     rest = {"C2", "C4", "N0", "N2", "N4"}
     assert shown(page.results.list) == rest
     assert {d.label: d.count for d in page.results.diagnoses} == {CARCINOMA: 2, NORMAL: 3}
     assert_no_marker()
-    dock.text.open_notes.trigger()
-    dock.text.notes.box.setPlainText("glands")
+    window.get(Footer).open_notes.trigger()
+    window.get(NotesPanel).box.setPlainText("glands")
     window.wait_until(lambda: models.recommendations.answer.text)
     assert shown(page.results.list) == rest
     page.search_view.trigger()
     assert shown(page.regions.list) == rest
-    dock.text.open_filter.trigger()
-    dock.replay.open()
-    window.wait_until(lambda: dock.replay.window and dock.text.filter_dialog.isVisible())
+    window.get(Footer).open_filter.trigger()
+    window.host.open(ReplayWindow)
+    window.wait_until(lambda: window.get(ReplayWindow).isVisible() and not models.loop.is_busy)
     assert_no_marker()
-    chart = repr(vars(dock.replay.window.player.chart))
+    chart = repr(vars(window.get(ReplayWindow).player.chart))
     assert (NORMAL in chart, "Zebra" in chart) == (True, False)
 
     # With no search, every case is still to be read.
     models.reading.set_reader("trainee", blinded=False)
-    dock.cases.worklist.set_search("")
+    window.get(Worklist).set_search("")
     models.reading.set_reader("trainee", blinded=True)
     window.wait_until(lambda: models.reading.reading and models.reading.reading.views)
     models.reading.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
@@ -186,6 +284,14 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     assert_no_marker()
 
 
-def test_note_that_names_a_slide_is_withheld():
-    notes = blinded_notes(["melanoma.svs is not H&E; only H&E is compared."])
-    assert "melanoma" not in " ".join(notes)
+def test_a_note_that_names_a_slide_is_withheld(desk):
+    recommend, note = desk.recommender.recommend, "melanoma.svs is not H&E; only H&E is compared."
+    desk.recommender.recommend = lambda *asked, **more: recommend(*asked, **more).model_copy(
+        update={"notes": [note]}
+    )
+    desk.models.reading.set_reader("trainee", blinded=True)
+    desk.settle()
+    desk.rest_on(300, 250)
+    desk.finish(Conclusion((NORMAL,)))
+    assert desk.answer.result.notes == [note]
+    assert "melanoma" not in " ".join(desk.models.visible.answer.result.notes)

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 
 import pytest
 from qtpy.QtCore import Qt
@@ -10,7 +9,10 @@ from qtpy.QtWidgets import QPushButton
 
 from napari_shir.api.training import TrainReport
 from napari_shir.library import Library
-from napari_shir.viewer import job
+from napari_shir.viewer.background import tasks
+from napari_shir.viewer.panels.banners import StatusBanners
+from napari_shir.viewer.panels.close_guard import CloseGuard
+from desks import wait_for
 
 # Stands in for a command: it reports until one file appears, and then writes another.
 RUN = """import pathlib, sys, time
@@ -26,34 +28,33 @@ REPORT = TrainReport(
     activated=True, reason=None, model="new", recipe="quick", labels=(), cases=12, scale=1
 ).model_dump_json()
 VIEWER = """import sys
-from napari_shir.viewer import job
-job.shir_command = lambda *_: [sys.executable, "-c", *sys.argv[1:]]
-job.Job("Training")
+from napari_shir.viewer.background import events, tasks
+tasks.shir_command = lambda *_: [sys.executable, "-c", *sys.argv[1:]]
+tasks.Job(events.EventLoop(float), "Training", "train", ".")
 """
 
 
 @pytest.fixture(autouse=True)
 def commands(monkeypatch, tmp_path):
     monkeypatch.setattr(
-        job, "shir_command", lambda *_: [sys.executable, "-c", RUN, tmp_path, REPORT]
+        tasks, "shir_command", lambda *_: [sys.executable, "-c", RUN, tmp_path, REPORT]
     )
     yield
     (tmp_path / "end").touch()
 
 
 def answer(window, text):
-    box = window.dock.close_guard.question
+    box = window.get(CloseGuard).question
     next(button for button in box.buttons() if text in button.text()).click()
 
 
 def test_training_goes_on_while_another_library_is_open(desk, tmp_path):
     models, other = desk.models, Library(tmp_path / "other")
-    models.jobs.train()
-    run = models.jobs.training
+    run = models.jobs.train()
     models.library.use(other, desk.recommender)
-    assert "Training goes on in untrained" in models.visible.notice.text
+    assert "Training goes on in untrained" in models.notices.current.text
     models.library.use(desk.library, desk.recommender)
-    assert models.jobs.training is run
+    assert models.jobs.current is run
     models.library.use(other, desk.recommender)
     (tmp_path / "end").touch()
     desk.wait_until(lambda: (x := models.visible.notice) and "goes on" not in x.text)
@@ -61,24 +62,20 @@ def test_training_goes_on_while_another_library_is_open(desk, tmp_path):
 
 
 def test_a_job_outlives_the_process_that_started_it(tmp_path):
-    subprocess.run([sys.executable, "-c", VIEWER, RUN, tmp_path, REPORT], check=True)
+    subprocess.run([sys.executable, "-c", VIEWER, RUN, tmp_path, REPORT], check=True, timeout=300)
     (tmp_path / "end").touch()
-    deadline = time.monotonic() + 60
-    while not (tmp_path / "finished").exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_for((tmp_path / "finished").exists)
 
 
 @pytest.mark.parametrize(("choice", "goes_on"), [("let it finish", True), ("Stop", False)])
 def test_closing_the_dock_asks_about_a_job(scripted_window, choice, goes_on):
     window, frame = scripted_window, scripted_window.dock.parentWidget()
-    window.models.jobs.train()
-    run = window.models.jobs.training
+    run = window.models.jobs.train()
     for text in ("Cancel", choice):
-        assert (window.dock.isVisible(), run.is_running) == (True, True)
+        assert (window.dock.isVisible(), not run.is_cancelled) == (True, True)
         frame.findChild(QPushButton, "QTitleBarCloseButton").click()
         answer(window, text)
-    assert (window.dock.isVisible(), run.is_running) == (False, goes_on)
+    assert (window.dock.isVisible(), not run.is_cancelled) == (False, goes_on)
 
 
 def test_closing_napari_asks_only_if_the_work_can_be_kept_nowhere(scripted_window, data_folder):
@@ -90,9 +87,9 @@ def test_closing_napari_asks_only_if_the_work_can_be_kept_nowhere(scripted_windo
     data_folder.touch()  # a file, where the folder should be
     window.models.reading.undo()
     main.close()
-    assert "closing loses it" in window.dock.close_guard.question.text()
+    assert "closing loses it" in window.get(CloseGuard).question.text()
     answer(window, "Cancel")
-    window.wait_until(lambda: "saved nowhere" in window.dock.unsaved.message.text())
+    window.wait_until(lambda: "saved nowhere" in window.get(StatusBanners).unsaved.message.text())
     assert main.isVisible()
 
     data_folder.unlink()

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import threading
 
+from desks import PATIENCE_S
 from napari_shir.paths import DwellRule, Origin, derive_views
 
 READER = """
@@ -30,8 +32,11 @@ run(dock)
 def test_the_reading_resumes_in_the_next_viewer(open_window, untrained_library, cohort):
     command = [sys.executable, "-c", READER, untrained_library.root, cohort.unseen]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer:
+        watchdog = threading.Timer(PATIENCE_S, viewer.kill)
+        watchdog.start()
         seen = next(count for count in map(int, viewer.stdout) if count >= 3)
         viewer.kill()
+        watchdog.cancel()
 
     window = open_window()  # told nothing: it remembers the library, the reader and the slide
     window.wait_until(lambda: window.reading)

@@ -29,26 +29,26 @@ def choose(desk, label):
 
 
 @pytest.fixture
-def guide(desk):
+def evidence(desk):
     """After one view, away from both foci of the scripted map."""
-    guide = desk.models.evidence
-    desk.wait_until(lambda: guide.labels)
+    evidence = desk.models.evidence
+    desk.wait_until(lambda: evidence.labels)
     desk.rest_on(750, 150, zoom=4)
-    return guide
+    return evidence
 
 
 @pytest.fixture
-def half_mapped(desk, guide):
+def half_mapped(desk, evidence):
     """The third of the whole slide's four requests is waiting."""
     desk.recommender.may_map = threading.Semaphore(2)
-    desk.models.evidence.choose(CARCINOMA)
-    guide.set_whole_slide(True)
+    evidence.choose(CARCINOMA)
+    evidence.set_whole_slide(True)
     desk.wait_until(lambda: len(desk.recommender.maps_asked) == 3)
     yield
     desk.recommender.may_map.release(10)
 
 
-def test_evidence_takes_attentions_place_under_the_trail_and_gives_it_back(desk, guide):
+def test_evidence_takes_attentions_place_under_the_trail_and_gives_it_back(desk, evidence):
     choose(desk, CARCINOMA)
     layers = desk.viewer.layers
     assert [layer.name for layer in layers][1:] == [HEATMAP, EVIDENCE, TRAIL, NUMBERS]
@@ -58,19 +58,19 @@ def test_evidence_takes_attentions_place_under_the_trail_and_gives_it_back(desk,
     assert not layers[EVIDENCE].data.any()
 
 
-def test_the_map_lines_up_with_the_slide(desk, guide):
+def test_the_map_lines_up_with_the_slide(desk, evidence):
     choose(desk, CARCINOMA)
     assert [level_at(desk, x, 672) for x in (615, 617, 671, 673)] == [20, 250, 250, 20]
     assert [level_at(desk, 644, y) for y in (639, 641, 703, 705)] == [20, 250, 250, 20]
 
 
-def test_low_evidence_is_nearly_clear(desk, guide):
+def test_low_evidence_is_nearly_clear(desk, evidence):
     choose(desk, CARCINOMA)
     low, high = desk.viewer.layers[EVIDENCE].colormap.map([0.3, 0.9])[:, 3]
     assert low < 0.15 < 0.85 < high
 
 
-def test_the_map_of_the_tissue_seen_follows_the_path(desk, guide):
+def test_the_map_of_the_tissue_seen_follows_the_path(desk, evidence):
     choose(desk, NORMAL)
     desk.rest_on(300, 600)
     assert desk.recommender.maps_asked[-1] == (NORMAL, tuple(desk.views))
@@ -81,104 +81,104 @@ def test_the_map_of_the_tissue_seen_follows_the_path(desk, guide):
     assert not desk.viewer.layers[EVIDENCE].data.any()
 
 
-def test_hiding_the_overlays_hides_the_map(desk, guide):
+def test_hiding_the_overlays_hides_the_map(desk, evidence):
     choose(desk, CARCINOMA)
     desk.models.overlays.set_shown(False)
     assert not desk.viewer.layers[EVIDENCE].visible
 
 
-def test_a_whole_slide_is_painted_as_it_comes_and_holds_up_no_advice(desk, guide, half_mapped):
-    assert guide.progress().endswith("50%")
+def test_a_whole_slide_is_painted_as_it_comes_and_holds_up_no_advice(desk, evidence, half_mapped):
+    assert evidence.progress().endswith("50%")
     assert (level_at(desk, 224, 192), level_at(desk, 644, 672)) == (200, 0)
     desk.look_at(300, 600)
     desk.rest()
     desk.wait_until(lambda: len(desk.answer.views) == 2)
 
 
-def test_a_stopped_map_asks_no_more_and_can_go_on(desk, guide, half_mapped):
-    guide.stop()
+def test_a_stopped_map_asks_no_more_and_can_go_on(desk, evidence, half_mapped):
+    evidence.stop()
     desk.recommender.may_map.release(10)
     desk.settle()
-    assert (guide.progress(), len(desk.recommender.maps_asked)) == ("Mapping stopped at 75%.", 3)
-    guide.resume()
+    assert (evidence.progress(), len(desk.recommender.maps_asked)) == ("Mapping stopped at 75%.", 3)
+    evidence.resume()
     desk.settle()
-    assert (guide.progress(), level_at(desk, 800, 880)) == (None, 20)
+    assert (evidence.progress(), level_at(desk, 800, 880)) == (None, 20)
 
 
-def test_a_late_map_is_not_painted_on_the_next_slide(desk, guide, half_mapped, cohort):
+def test_a_late_map_is_not_painted_on_the_next_slide(desk, evidence, half_mapped, cohort):
     desk.models.slide.open(cohort.table.parent / "N0.tiff")
     desk.wait_until(lambda: (r := desk.reading) and r.slide.path.name == "N0.tiff")
     desk.recommender.may_map.release(10)
     desk.settle()
     assert not desk.viewer.layers[EVIDENCE].data.any()
-    assert (guide.label, guide.whole_slide) == (CARCINOMA, False)
+    assert (evidence.label, evidence.is_whole_slide) == (CARCINOMA, False)
 
 
-def test_a_map_that_fails_says_why_and_is_not_asked_for_again(desk, guide):
+def test_a_map_that_fails_says_why_and_is_not_asked_for_again(desk, evidence):
     desk.recommender.map_error = ModelError("No weights.")
     choose(desk, CARCINOMA)
     desk.rest(60)
     assert (desk.notice.text, len(desk.recommender.maps_asked)) == ("No weights.", 1)
 
 
-def test_a_new_model_maps_again(desk, guide):
+def test_a_new_model_maps_again(desk, evidence):
     choose(desk, CARCINOMA)
     desk.recommender.levels[:], desk.recommender.model = 99, "newer"
     desk.wait_until(lambda: level_at(desk, 644, 672) == 99, step_s=0.1)
     assert len(desk.recommender.maps_asked) == 2
 
 
-def test_look_next_visits_the_leading_diagnosis_foci_in_order_and_records_none(desk, guide):
+def test_look_next_visits_the_leading_diagnosis_foci_in_order_and_records_none(desk, evidence):
     for focus in ((644, 672), (224, 192)):
         look_next(desk)
         desk.rest(5)
         assert centre(desk) == pytest.approx(focus, abs=3)
-        assert f"Strongest unseen evidence for {CARCINOMA}" in desk.models.evidence.suggestion
+        assert f"Strongest unseen evidence for {CARCINOMA}" in evidence.suggestion
     assert desk.viewer.scene.camera.zoom == pytest.approx(2)
-    assert (len(desk.views), guide.label) == (1, None)
+    assert (len(desk.views), evidence.label) == (1, None)
     desk.rest_on(200, 700)
-    assert (len(desk.views), desk.models.evidence.suggestion) == (2, None)
+    assert (len(desk.views), evidence.suggestion) == (2, None)
 
 
-def test_look_next_passes_over_views_and_says_when_little_or_nothing_is_left(desk, guide):
+def test_look_next_passes_over_views_and_says_when_little_or_nothing_is_left(desk, evidence):
     desk.rest_on(644, 672)
     desk.rest_on(224, 192)
     look_next(desk)
-    assert "weak" in desk.models.evidence.suggestion
+    assert "weak" in evidence.suggestion
     desk.rest_on(448, 448, zoom=0.6)
     look_next(desk)
     assert "Nothing is left" in desk.notice.text
     assert centre(desk) == pytest.approx((448, 448))
 
 
-def test_look_next_follows_the_chosen_label(desk, guide):
+def test_look_next_follows_the_chosen_label(desk, evidence):
     choose(desk, NORMAL)
     look_next(desk)
-    assert desk.models.evidence.suggestion.label == NORMAL
+    assert NORMAL in evidence.suggestion
 
 
-def test_look_next_does_not_move_a_reader_who_has_read_on(desk, guide):
-    desk.models.evidence.look_next()
+def test_look_next_does_not_move_a_reader_who_has_read_on(desk, evidence):
+    evidence.look_next()
     desk.look_at(300, 600)
     desk.settle()
     assert centre(desk) == pytest.approx((300, 600))
     assert "ready" in desk.notice.text
 
 
-def test_stopping_gives_up_looking_next(desk, guide):
-    desk.models.evidence.look_next()
+def test_stopping_gives_up_looking_next(desk, evidence):
+    evidence.look_next()
     desk.rest(0)
-    guide.stop()
+    evidence.stop()
     desk.settle()
-    assert (centre(desk), guide.progress()) == (pytest.approx((750, 150)), None)
+    assert (centre(desk), evidence.progress()) == (pytest.approx((750, 150)), None)
 
 
-def test_look_next_says_what_it_lacks(desk, guide):
+def test_look_next_says_what_it_lacks(desk, evidence):
     desk.recommender.unfamiliar = True
     desk.rest_on(300, 600)
     look_next(desk)
     assert "no leading diagnosis" in desk.notice.text
     desk.recommender.trained = False
-    desk.wait_until(lambda: not guide.labels, step_s=0.1)
+    desk.wait_until(lambda: not evidence.labels, step_s=0.1)
     look_next(desk)
     assert "needs a trained model" in desk.notice.text

@@ -34,13 +34,13 @@ def test_failed_saves_are_told_once_and_made_good(desk, fault):
     desk.rest_on(200, 200)
     with fault(desk.library):
         desk.rest_on(600, 600)
-        told = models.visible.notice
+        told = desk.notice
         models.notices.dismiss()
         desk.rest_on(200, 700)
         desk.rest(5)
         desk.settle()
         later = models.visible.notice
-    assert (told.is_error, "not being saved" in told.text, later) == (True, True, None)
+    assert (bool(told.error), "not being saved" in told.text, later) == (True, True, None)
     desk.wait_until(lambda: models.visible.notice, step_s=0.5)
     assert "nothing was lost" in models.visible.notice.text
     assert recorded(desk.library) == [desk.views]
@@ -108,7 +108,7 @@ def test_two_viewers_record_while_a_model_is_trained(desk, open_desk, cohort):
         step += 1
         for reader in (desk, other):
             reader.rest_on(40 + step % 9 * 45, 40 + step // 9 % 9 * 45, zoom=16)
-            assert not (reader.models.visible.notice and reader.models.visible.notice.error)
+            assert not (reader.notice and reader.notice.error)
     assert mishaps.outcome(training, pipe).model == desk.library.state().active_model
     desk.settle()
     other.settle()

@@ -1,24 +1,26 @@
 """Indexing that starts by itself."""
 
-import time
-from types import SimpleNamespace
+import sys
 
-from napari_shir.viewer.chores import Chores
-
-from napari_shir.library.library import LibraryState
+from cohorts import NORMAL
+from napari_shir.viewer.background import tasks
 
 
-def test_cancelled_indexing_waits_for_the_next_change(tmp_path):
-    status, chores = SimpleNamespace(pending_cases=3), Chores(tmp_path)
-    before, during, after = (LibraryState(revision, None, None) for revision in range(3))
-    chores.tick(status, before)
-    first = chores.job
-    chores.tick(status, during)
-    chores.cancel()
-    while chores.job is first:
-        time.sleep(0.01)
-        chores.tick(status, during)
-    assert chores.job is None
-    chores.tick(status, after)
-    assert chores.job is not None
-    chores.close()
+def test_cancelled_indexing_waits_for_the_next_change(desk, recommender, monkeypatch):
+    def relabel(case_id):
+        earlier = desk.models.library.state
+        desk.library.set_case_labels(case_id, [NORMAL])
+        desk.wait_until(lambda: desk.models.library.state != earlier, step_s=1)
+
+    endless = [sys.executable, "-c", "import threading; threading.Event().wait(600)"]
+    monkeypatch.setattr(tasks, "shir_command", lambda *_: endless)
+    status, jobs = recommender.status().model_copy(update={"pending_cases": 3}), desk.models.jobs
+    recommender.status = lambda: status
+    desk.wait_until(lambda: jobs.current, step_s=1)
+    first = jobs.current
+    relabel("C0")
+    jobs.cancel()
+    desk.wait_until(lambda: jobs.current is not first, step_s=1)
+    assert (jobs.current, desk.notice.text) == (None, "Indexing was cancelled.")
+    relabel("C1")
+    assert jobs.current.title == "Indexing"

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from napari_shir.viewer.hint import hint
 from PIL import Image
 
 from cohorts import CARCINOMA, NORMAL
@@ -45,12 +44,14 @@ def test_the_camera_log_gives_the_same_views_again_and_others_under_another_rule
     assert 10 not in [view.x for view in hasty]
 
 
-def test_time_away_is_not_dwell(desk):
+def test_time_away_is_not_dwell(desk, hint):
     desk.look_at(300, 250)
     desk.rest(0.5)
-    for seconds in (0, 60):
-        desk.rest(seconds, away=True)
-    assert "away" in hint(desk.models)
+    desk.be(away=True)
+    for _ in range(2):  # the recorder has stopped sampling by the second
+        desk.rest(30)
+    assert "away" in hint()
+    desk.be()
     desk.rest(0.5)
     assert desk.views == []
     desk.rest(0.5)
@@ -114,11 +115,11 @@ def test_a_path_crosses_the_slides_of_one_case_and_each_view_keeps_its_slide(
     assert [(view.slide_id, view.x) for view in path.views] == [(n, 100) for n in slide_ids]
 
 
-def test_another_image_over_the_slide_is_not_recorded_as_the_slide(desk):
+def test_another_image_over_the_slide_is_not_recorded_as_the_slide(desk, hint):
     other = desk.viewer.add_image(np.zeros((900, 900), np.uint8), units=("um", "um"))
     desk.rest_on(300, 250)
     assert desk.views == []
-    assert "another image" in hint(desk.models)
+    assert "another image" in hint()
     other.visible = False
     desk.rest_on(600, 650)
     assert len(desk.views) == 1

@@ -2,13 +2,16 @@
 
 from qtpy.QtCore import Qt
 
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.path import PathPage
+from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.canvas.overlays import is_trail
 from napari_shir.viewer.dock import PLUGIN
 
 
 def test_the_keys_work_whatever_was_clicked_last(scripted_window):
     window = scripted_window
-    dock, models, press = window.dock, window.models, window.qtbot.keyClick
+    models, press = window.models, window.qtbot.keyClick
 
     def power_is(wanted):
         return lambda: round(models.camera.view.magnification) == wanted
@@ -20,14 +23,14 @@ def test_the_keys_work_whatever_was_clicked_last(scripted_window):
     assert trail.mode == "pan_zoom"
     window.wait_until(power_is(4))
 
-    dock.show_page(dock.path)
-    press(dock.path.list, Qt.Key.Key_4)
+    window.host.open(PathPage)
+    press(window.get(PathPage).list, Qt.Key.Key_4)
     window.wait_until(power_is(20))
-    for widget, case_id in ((dock.path.label, "C0"), (dock.matches.results.list, "C1")):
+    for widget, case_id in ((window.get(PathPage).label, "C0"), (window.get(MatchesPage).results.list, "C1")):
         reading = models.reading.reading
         press(widget, Qt.Key.Key_PageDown)
         assert not reading.marks
-        window.wait_until(lambda wanted=case_id: dock.cases.worklist.current == wanted)
+        window.wait_until(lambda wanted=case_id: window.get(Worklist).current == wanted)
 
 
 def test_a_dock_that_is_opened_again_has_its_whole_height(open_window):

@@ -1,6 +1,4 @@
-"""The dock's sections, without napari's window."""
-
-from types import SimpleNamespace
+"""The matches, the overlay's choice, and the dock's questions, without napari's window."""
 
 import pytest
 from qtpy.QtCore import QEvent, QPointF, Qt
@@ -8,12 +6,14 @@ from qtpy.QtGui import QEnterEvent, QTextDocument
 from qtpy.QtWidgets import QApplication, QLabel
 
 from cohorts import CARCINOMA, NORMAL
-from napari_shir.errors import LibraryError
+from napari_shir.api import Match
+from napari_shir.viewer.panels.matches.cards import CardList
+from PIL import Image
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import View
 from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.matches.overlay import OverlayPanel
-from napari_shir.viewer.panels.matches.results import ResultsPanel
+from napari_shir.viewer.panels.matches.results import ResultList
 from napari_shir.viewer.panels.record_bar import ScalePrompt
 from napari_shir.viewer.search.recommendations import Answer
 from napari_shir.viewer.widgets.basics import Banner
@@ -22,7 +22,6 @@ pytestmark = pytest.mark.usefixtures("display")
 
 LEFT = Qt.MouseButton.LeftButton
 MARKUP = "<b>pT1</b> &amp; <img src=x>"
-NO_PICTURES = SimpleNamespace(get=lambda view: None)
 VIEWS = tuple(View(1, 100 * n, 0, 100, 100) for n in range(4))
 
 
@@ -33,8 +32,8 @@ def result(recommender):
 
 @pytest.fixture
 def panel(qtbot, result):
-    qtbot.addWidget(panel := ResultsPanel())
-    panel.show_result(result, NO_PICTURES)
+    qtbot.addWidget(panel := ResultList(lambda view: None))
+    panel.show_result(result)
     return panel
 
 
@@ -46,7 +45,7 @@ def test_users_text_stays_plain_text(qtbot, panel, result):
     match = result.matches[0].model_copy(update={"case_id": MARKUP, "labels": (MARKUP,)})
     diagnosis = result.differential[0].model_copy(update={"label": MARKUP})
     marked = result.model_copy(update={"matches": [match], "differential": [diagnosis]})
-    panel.show_result(marked, NO_PICTURES)
+    panel.show_result(marked)
     qtbot.addWidget(banner := Banner())
     banner.say(MARKUP)
     labels = [*panel.findChildren(QLabel), banner.message]
@@ -60,7 +59,7 @@ def test_users_text_stays_plain_text(qtbot, panel, result):
 def test_a_long_diagnosis_does_not_widen_the_dock(panel, result):
     before = panel.minimumSizeHint().width()
     diagnosis = result.differential[0].model_copy(update={"label": "Adenocarcinoma " * 40})
-    panel.show_result(result.model_copy(update={"differential": [diagnosis]}), NO_PICTURES)
+    panel.show_result(result.model_copy(update={"differential": [diagnosis]}))
     assert panel.minimumSizeHint().width() <= before
 
 
@@ -78,7 +77,7 @@ def test_cards_hold_still_under_the_mouse(qtbot, panel, result):
     before, chosen = case_ids(panel), []
     panel.list.match_chosen.connect(chosen.append)
     QApplication.sendEvent(panel, QEnterEvent(QPointF(), QPointF(), QPointF()))
-    panel.show_result(result.model_copy(update={"matches": result.matches[::-1]}), NO_PICTURES)
+    panel.show_result(result.model_copy(update={"matches": result.matches[::-1]}))
     qtbot.mouseClick(panel.list.cards[0], LEFT)
     assert (case_ids(panel), chosen) == (before, [result.matches[0]])
     assert not panel.waiting.isHidden()
@@ -97,21 +96,21 @@ def test_a_click_on_a_diagnosis_shows_its_matches_and_another_shows_all(qtbot, p
 def test_an_untrained_differential_shows_counts_and_not_percentages(panel, recommender):
     assert panel.rows[0].amount.text() == "80%"
     recommender.trained = False
-    panel.show_result(recommender.recommend(VIEWS), NO_PICTURES)
+    panel.show_result(recommender.recommend(VIEWS))
     assert panel.rows[0].amount.text() == "2 of 4"
     assert "untrained" in panel.basis.text()
 
 
 def test_shares_that_are_not_calibrated_say_so(panel, result):
     assert panel.basis.text() == "not calibrated"
-    panel.show_result(result.model_copy(update={"calibrated": True}), NO_PICTURES)
+    panel.show_result(result.model_copy(update={"calibrated": True}))
     assert panel.basis.text() == ""
 
 
 def test_unlike_tissue_has_a_notice_for_its_differential_and_keeps_its_cards(panel, recommender):
     assert panel.unfamiliar.isHidden() and not panel.by_look.isHidden()
     recommender.unfamiliar = True
-    panel.show_result(recommender.recommend(VIEWS), NO_PICTURES)
+    panel.show_result(recommender.recommend(VIEWS))
     assert not panel.unfamiliar.isHidden()
     assert "unlike the archive" in panel.unfamiliar.message.text()
     assert all(row.isHidden() for row in panel.rows)
@@ -119,60 +118,87 @@ def test_unlike_tissue_has_a_notice_for_its_differential_and_keeps_its_cards(pan
     assert panel.by_look.isHidden()
     assert len(case_ids(panel)) == 4
     recommender.matches = []
-    panel.show_result(recommender.recommend(VIEWS), NO_PICTURES)
+    panel.show_result(recommender.recommend(VIEWS))
     assert panel.unfamiliar.isHidden()
 
 
-def test_the_overlays_offered_are_the_models_labels_or_why_there_are_none(qtbot):
-    qtbot.addWidget(panel := OverlayPanel())
-    guide = SimpleNamespace(labels=(), label=None, whole_slide=False)
-    panel.show_state(guide, trained=False)
-    assert "needs a trained model" in panel.choice.itemText(1)
-    assert not panel.choice.model().item(1).isEnabled()
+def test_the_card_of_a_case_with_no_slide_opens_its_report(qtbot):
+    qtbot.addWidget(cards := CardList(lambda view: None))
+    match = Match(case_id="R1", score=1, labels=(), view=None, sides=("report",), passage=MARKUP)
+    cards.show_matches([match])
+    card = cards.cards[0]
+    assert (card.picture.stand_in, card.passage.full_text) == ("No slide", MARKUP)
+    assert card.resemblance.full_text.endswith("report")
+    assert {x.textFormat() for x in card.findChildren(QLabel)} == {Qt.TextFormat.PlainText}
+    with qtbot.waitSignal(cards.report_chosen) as signal:
+        qtbot.mouseClick(card, LEFT)
+    assert signal.args == ["R1"]
 
-    guide.labels = (MARKUP, NORMAL)
-    panel.show_state(guide, trained=True)
-    with qtbot.waitSignal(panel.label_chosen) as signal:
-        qtbot.keyClick(panel.choice, Qt.Key.Key_Down)
-    assert (signal.args, panel.choice.count()) == ([MARKUP], 3)
+
+def test_the_overlays_offered_are_the_models_labels_or_why_there_are_none(qtbot, desk, dock):
+    choice = desk.use_dock(dock).get(OverlayPanel).choice
+    desk.wait_until(lambda: choice.count() == 3)
+    qtbot.keyClick(choice, Qt.Key.Key_Down)
+    assert desk.models.evidence.label == CARCINOMA
+    desk.recommender.trained = False
+    desk.wait_until(lambda: choice.count() == 2, step_s=1)
+    assert "needs a trained model" in choice.itemText(1)
+    assert not choice.model().item(1).isEnabled()
 
 
-def test_thumbnails_are_the_three_most_attended_views(qtbot, result):
-    qtbot.addWidget(panel := OverlayPanel())
-    panel.show_advice(Answer(VIEWS, result), NO_PICTURES)
+def test_thumbnails_are_the_three_most_attended_views_and_lead_back_there(qtbot, desk, dock):
+    panel = desk.use_dock(dock).get(OverlayPanel)
+    for x, y in ((200, 200), (600, 200), (200, 600), (600, 600)):
+        desk.rest_on(x, y, zoom=4)
     captions = [thumbnail.caption.full_text for thumbnail in panel.thumbnails]
     assert captions == ["View 4 · 40%", "View 3 · 30%", "View 2 · 20%"]
-    with qtbot.waitSignal(panel.view_chosen) as signal:
-        qtbot.mouseClick(panel.thumbnails[1], LEFT)
-    assert signal.args == [VIEWS[2]]
+    qtbot.mouseClick(panel.thumbnails[1], LEFT)
+    assert desk.models.camera.view.rect == desk.views[2].rect
 
 
-def test_the_scale_prompt_takes_only_a_microscopes_scale(qtbot):
-    qtbot.addWidget(prompt := ScalePrompt())
-    answers = []
-    prompt.answered.connect(answers.append)
-    prompt.ask(True)
+def test_the_scale_prompt_takes_only_a_microscopes_scale(qtbot, desk, dock, tmp_path):
+    prompt = desk.use_dock(dock).get(ScalePrompt)
+    Image.new("RGB", (900, 900), "purple").save(tmp_path / "field.png")
+    desk.open(tmp_path / "field.png")
     for text, complaint in (("forty", "not a number"), ("400", "not a microscope"), ("0,25", "")):
+        assert not prompt.isHidden()
         prompt.field.setText(text)
         qtbot.keyClick(prompt.field, Qt.Key.Key_Return)
-        assert complaint in prompt.message.text()
-    assert answers == [0.25]
+        desk.settle()
+        assert complaint in prompt.banner.message.text()
+    assert (desk.reading.slide.mpp, prompt.isHidden()) == (0.25, True)
 
 
-def test_a_new_case_needs_a_diagnosis_and_a_refusal_keeps_what_was_typed(qtbot, desk):
-    qtbot.addWidget(dialog := FinishDialog(desk.reading, None))
-    conclusions = []
-    dialog.submitted.connect(conclusions.append)
-    dialog.open()
+def test_a_new_case_needs_a_diagnosis_and_a_refusal_keeps_what_was_typed(qtbot, desk, dock):
+    desk.rest_on(300, 250)
+    dialog = desk.use_dock(dock).host.open(FinishDialog)
     dialog.to_archive.setChecked(True)
     dialog.submit()
-    assert (dialog.diagnosis.labels, conclusions) == ((), [])
+    assert dialog.problem.message.text() == "Give a diagnosis first."
 
     choices = dialog.diagnosis.list
     qtbot.mouseClick(choices.viewport(), LEFT, pos=choices.visualItemRect(choices.item(0)).center())
     dialog.diagnosis.typed.setText(NORMAL)
+    assert dialog.case_id.text() == "unseen"
+    dialog.case_id.setText("N0")
     dialog.submit()
-    assert conclusions == [Conclusion((CARCINOMA, NORMAL), new_case=NewCase("unseen"))]
-    dialog.end(LibraryError("Choose another id."))
-    assert dialog.isVisible()
-    assert dialog.problem.message.text() == "Choose another id."
+    desk.settle()
+    assert dialog.isVisible() and "already has a case N0" in dialog.problem.message.text()
+    dialog.case_id.setText("new")
+    dialog.submit()
+    desk.settle()
+    assert desk.reading.conclusion == Conclusion((CARCINOMA, NORMAL), new_case=NewCase("new"))
+
+
+@pytest.mark.parametrize("keeps_notes", [False, True])
+def test_finishing_keeps_the_notes_only_when_asked(desk, dock, keeps_notes):
+    desk.rest_on(300, 250)
+    desk.models.query.write("Crowded glands.")
+    dialog = desk.use_dock(dock).host.open(FinishDialog)
+    dialog.diagnosis.typed.setText(CARCINOMA)
+    assert not dialog.keep_notes.isEnabled()
+    dialog.to_archive.setChecked(True)
+    dialog.keep_notes.setChecked(keeps_notes)
+    dialog.submit()
+    desk.settle()
+    assert desk.library.reports.text("unseen") == ("Crowded glands." if keeps_notes else None)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from napari_shir.viewer.hint import hint
 
 from napari_shir.errors import ModelError
 from napari_shir.paths import View
@@ -83,14 +82,14 @@ def test_the_next_slide_lies_under_empty_overlays(read, cohort):
     assert len(read.viewer.layers[TRAIL].data) == 0
 
 
-def test_advice_that_lags_behind_the_path_says_so(read):
+def test_advice_that_lags_behind_the_path_says_so(read, hint):
     read.recommender.may_answer.clear()
     read.look_at(650, 200)
     read.rest()
-    assert "searching" in hint(read.models)
+    assert "searching" in hint()
     read.recommender.may_answer.set()
     read.settle()
-    assert hint(read.models) == "3 views · 20×"
+    assert hint() == "3 views · 20×"
 
 
 def test_a_failed_request_takes_the_old_advice_away_and_is_tried_again(read):

@@ -6,7 +6,7 @@ from napari_shir.slides import Rect
 def glance(desk, x, y, zoom=4.0):
     desk.look_at(x, y, zoom)
     desk.rest(0.1)
-    desk.wait_until(lambda: not desk.models.workspace.scout.lane.busy)
+    desk.settle()
     return [view.rect for view in (desk.recommender.prefetched or [[]])[-1]]
 
 

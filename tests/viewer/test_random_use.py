@@ -12,11 +12,17 @@ from napari.settings import get_plugin_settings
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.compare.match_panel import MatchPanel
+from napari_shir.viewer.panels.notes.report_window import ReportWindows
+from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.library import Library
 from napari_shir.paths import DwellRule
-from napari_shir.viewer import job
+from napari_shir.viewer.background import tasks
 from napari_shir.viewer.canvas.overlays import NUMBERS, TRAIL, Overlays
-from napari_shir.viewer.panels.matches.overlay import OverlayPanel
+from napari_shir.viewer.panels.matches.results import ResultList
 from random_reader import RandomReader, Stamping
 
 FIRST, LAST = map(int, os.environ.get("SHIR_TEST_SEEDS", "0-1").split("-"))
@@ -34,13 +40,13 @@ def open_reader(open_window, untrained_library, recommender, cohort, tmp_path, m
         monkeypatch.setattr(QFileDialog, name, lambda *_, **__: ("", ""))
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_, **__: "")
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Discard)
-    monkeypatch.setattr(job, "shir_command", lambda *_: [sys.executable, "-c", "exit('Failed.')"])
+    monkeypatch.setattr(tasks, "shir_command", lambda *_: [sys.executable, "-c", "exit('Failed.')"])
     monkeypatch.setenv("HOME", str(tmp_path))  # where an export goes by default
     monkeypatch.setattr(get_plugin_settings("napari-shir").recording, "dwell_s", 0.2)
 
     def open_reader(seed=0):
         window = open_window(untrained_library, recommenders[untrained_library], (1100, 800))
-        window.wait_until(lambda: window.dock.cases.worklist.rows)
+        window.wait_until(lambda: window.get(Worklist).rows)
         window.qtbot.keyClick(window.canvas, Qt.Key.Key_PageDown)
         window.wait_until(lambda: window.answer and not window.models.loop.is_busy)
         files = [cohort.unseen, cohort.table.with_name("C5.tiff")]
@@ -79,14 +85,14 @@ def test_the_next_case_opens_while_the_overlays_are_hidden(open_reader):
     turn_the_page(reader)
     reader.check(is_settled=True)
     assert reader.window.screen().mean() > 100
-    assert not reader.dock.matches.results.rows[0].isVisible()
+    assert not reader.window.get(MatchesPage).results.rows[0].isVisible()
     assert len(reader.window.viewer.layers[NUMBERS].data) == 0
 
 
 def test_a_diagnosis_cannot_reach_a_slide_that_was_still_opening(open_reader):
     reader = open_reader()
-    reader.dock.cases.step(1)
-    dialog = reader.dock.finish_reading()
+    reader.window.get(Worklist).step(1)
+    dialog = reader.window.host.open(FinishDialog)
     dialog.finished.connect((closed := []).append)
     reader.settle()
     assert closed == [dialog.DialogCode.Rejected]
@@ -112,19 +118,19 @@ def test_a_fault_leaves_no_answer_of_the_last_case(open_reader, qtbot, monkeypat
     models, dock = reader.models, reader.dock
     reader.write_notes()
     models.open_match.open(models.recommendations.answer.result.matches[0])
-    dock.text.open_report(models.open_match.match.case_id)
-    reader.window.wait_until(lambda: dock.text.reports.windows and not models.loop.is_busy)
+    reader.window.get(Reports).open(models.open_match.match.case_id)
+    reader.window.wait_until(lambda: reader.window.get(ReportWindows).windows and not models.loop.is_busy)
     with qtbot.captureExceptions() as raised, monkeypatch.context() as patch:
         if fault == "painter":
             patch.setattr(Overlays, "show_heatmap", fail)
         elif fault == "slot":
-            models.evidence.map_changed.connect(fail)
-            models.recommendations.advised.connect(fail)
+            models.loop.watch(fail, models.evidence, models.recommendations)
+            models.reading.switched._listeners = (fail, *models.reading.switched._listeners)
         else:
-            patch.setattr(OverlayPanel, "show_advice", fail)
+            patch.setattr(ResultList, "show_result", fail)
         turn_the_page(reader)
         reader.window.wait_until(lambda: not models.loop.is_busy)
         reader.check(is_settled=True)
-        assert (dock.text.reports.windows, dock.beside.panel.isVisible()) == ({}, False)
+        assert (reader.window.get(ReportWindows).windows, reader.window.get(MatchPanel).isVisible()) == ({}, False)
         dock.shut_down()
     assert raised

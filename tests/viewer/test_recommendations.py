@@ -1,87 +1,82 @@
-"""When the adviser asks again by itself."""
-
-import time
-from types import SimpleNamespace
+"""When the model is asked again without the reader's doing."""
 
 import pytest
 
-from napari_shir.api import Status
 from napari_shir.paths import View
-from napari_shir.viewer.search.recommendations import Adviser
-
-VIEW = View(1, 0, 0, 10, 10)
 
 
-class Arriving:
-    """A recommender that gains a case each second, for 25 s, and has a match from a moment on."""
-
-    def __init__(self, matches_from_s):
-        self.now_s, self.asked_at_s, self._matches_from_s = 0, [], matches_from_s
-
-    def recommend(self, views, text, options):
-        self.asked_at_s.append(self.now_s)
-        return SimpleNamespace(
-            done=0, total=0, matches=["a"] * (self.now_s >= self._matches_from_s)
-        )
-
-    def status(self):
-        arrived = min(25, self.now_s)
-        counts = {"searchable_cases": arrived, "pending_cases": 25 - arrived}
-        return Status(device="CPU", model=None, ready=True, activity=None, problems=[], **counts)
+def add_view(desk):
+    desk.models.reading.add_view(View(desk.reading.slide.id, 50 * len(desk.views), 0, 10, 10))
 
 
-class Refining:
-    """A recommender that encodes one of a path's five tiles a request, up to `most`."""
+def refine(recommender, most=5):
+    """It now encodes one of a path's five tiles a request, up to `most`."""
+    recommend = recommender.recommend
 
-    status = Arriving(0).status
+    def refining(views, text, options):
+        result = recommend(views, text=text, options=options)
+        done = min(most, [count for count, *_ in recommender.asked].count(len(views)))
+        return result.model_copy(update={"done": done, "total": 5})
 
-    def __init__(self, most=5):
-        self.asked, self._most = [], most
-
-    def recommend(self, views, text, options):
-        self.asked.append(len(views))
-        done = min(self._most, self.asked.count(len(views)))
-        return SimpleNamespace(done=done, total=5, matches=[])
-
-
-def finish(adviser):
-    while adviser.busy:
-        time.sleep(0.001)
-        adviser.tick(0)
-    adviser.close()
+    recommender.recommend = refining
 
 
 @pytest.mark.parametrize(("most", "requests"), [(5, 5), (2, 3)])
-def test_a_partial_answer_is_shown_and_refined_for_as_long_as_it_gains(most, requests):
-    adviser, shown = Adviser(recommender := Refining(most)), []
-    adviser.advised.connect(
-        lambda: shown.append((adviser.advice.result.done, adviser.refined_share, adviser.is_behind))
+def test_a_partial_answer_is_shown_and_refined_for_as_long_as_it_gains(desk, most, requests):
+    refine(desk.recommender, most)
+    recommendations, shown = desk.models.recommendations, {}
+
+    def note():
+        if answer := recommendations.answer:
+            state = (recommendations.refined_share, recommendations.is_behind)
+            shown.setdefault(answer.result.done, state)
+
+    desk.loop.watch(note, recommendations)
+    add_view(desk)
+    desk.settle()
+    assert shown == {1: (0.2, False), most: (None, False)}
+    assert len(desk.recommender.asked) == requests
+
+
+def test_refining_gives_way_to_a_new_view(desk):
+    refine(desk.recommender)
+    add_view(desk)
+    desk.loop.watch(
+        lambda: desk.answer and len(desk.views) == 1 and add_view(desk), desk.models.recommendations
     )
-    adviser.ask([VIEW])
-    finish(adviser)
-    assert shown == [(1, 0.2, False), (most, None, False)]
-    assert len(recommender.asked) == requests
-
-
-def test_refining_gives_way_to_a_new_view():
-    adviser = Adviser(recommender := Refining())
-    adviser.advised.connect(lambda: len(adviser.advice.views) == 1 and adviser.ask([VIEW] * 2))
-    adviser.ask([VIEW])
-    finish(adviser)
-    assert recommender.asked.count(1) <= 2  # one more may have begun
-    assert (len(adviser.advice.views), adviser.advice.result.done) == (2, 5)
+    desk.settle()
+    assert [count for count, *_ in desk.recommender.asked].count(1) <= 2  # one more may have begun
+    assert (len(desk.answer.views), desk.answer.result.done) == (2, 5)
 
 
 @pytest.mark.parametrize(
-    ("matches_from_s", "asked_at_s"), [(0, [0, 10, 20, 25]), (2, [0, 1, 2, 12, 22, 25])]
+    ("matches_from_s", "expected_s"), [(0, [0, 10, 20, 25]), (2, [0, 1, 2, 12, 22, 25])]
 )
-def test_it_asks_while_cases_arrive_at_once_for_the_first_and_the_last(matches_from_s, asked_at_s):
-    adviser = Adviser(recommender := Arriving(matches_from_s))
-    adviser.ask([VIEW])
-    for recommender.now_s in range(40):
-        adviser.tick(recommender.now_s)
-        while adviser.busy or adviser._polls.busy:
-            time.sleep(0.001)
-            adviser.tick(recommender.now_s)
-    adviser.close()
-    assert recommender.asked_at_s == asked_at_s
+def test_it_asks_while_cases_arrive_at_once_for_the_first_and_the_last(
+    open_desk, untrained_library, recommender, monkeypatch, matches_from_s, expected_s
+):
+    """The archive gains a case each second, for 25 s, and has a match from a moment on."""
+    recommend, status, asked_s = recommender.recommend, recommender.status(), []
+
+    def arriving(views, text, options):
+        asked_s.append(desk.now_s)
+        result = recommend(views)
+        return result if desk.now_s >= matches_from_s else result.model_copy(update={"matches": []})
+
+    def counted():
+        arrived = min(25, int(desk.now_s))
+        return status.model_copy(
+            update={"searchable_cases": arrived, "pending_cases": 25 - arrived}
+        )
+
+    recommender.recommend, recommender.status = arriving, counted
+    desk = open_desk(untrained_library, recommender)
+    monkeypatch.setattr(desk.models.jobs, "index", lambda was_asked: None)
+    recommendations = desk.models.recommendations
+    desk.wait_until(lambda: recommendations.status)
+    desk.models.query.write("glands")
+    recommendations.ask()
+    for second in range(40):
+        desk.now_s = second
+        desk.wait_until(lambda: recommendations.status == counted() and not desk.loop.is_busy)
+    assert asked_s == expected_s

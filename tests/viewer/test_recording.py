@@ -1,6 +1,5 @@
 """From the camera to a saved path."""
 
-from napari_shir.viewer.hint import hint
 from PIL import Image
 
 from cohorts import CARCINOMA, NORMAL
@@ -12,14 +11,6 @@ from napari_shir.slides import Rect
 
 def recorded(library):
     return [path for path in library.paths.all() if path.origin is Origin.RECORDED]
-
-
-def finish(desk, conclusion):
-    outcomes = []
-    desk.models.reading.finish(conclusion, outcomes.append)
-    desk.settle()
-    (error,) = outcomes
-    return error
 
 
 def test_a_rest_saves_what_is_on_the_screen(desk):
@@ -44,23 +35,25 @@ def test_passing_over_tissue_makes_no_view(desk):
 
 def test_no_view_is_made_while_a_button_is_down(desk):
     desk.look_at(300, 250)
-    desk.rest(5, button_down=True)
+    desk.be(button_down=True)
+    desk.rest(5)
     assert desk.views == []
+    desk.be()
     desk.rest()
     assert len(desk.views) == 1
 
 
-def test_low_power_makes_no_view_and_says_so(desk):
+def test_low_power_makes_no_view_and_says_so(desk, hint):
     desk.rest_on(448, 448, zoom=0.2)
     assert desk.views == []
-    assert "zoom in" in hint(desk.models)
+    assert "zoom in" in hint()
 
 
-def test_3d_display_pauses_recording(desk):
+def test_3d_display_pauses_recording(desk, hint):
     desk.viewer.dims.ndisplay = 3
     desk.rest_on(300, 250)
     assert desk.views == []
-    assert "3D" in hint(desk.models)
+    assert "3D" in hint()
 
 
 def test_pause_stops_recording_until_it_is_resumed(desk):
@@ -94,7 +87,7 @@ def test_going_back_to_a_view_shows_it_and_records_nothing(desk):
     desk.rest_on(600, 650, zoom=4)
     desk.models.reading.go_to(desk.views[0])
     desk.rest(5)
-    assert desk.models.camera.view(desk.reading.slide).rect == desk.views[0].rect
+    assert desk.models.camera.view.rect == desk.views[0].rect
     assert len(desk.views) == 2
 
 
@@ -128,12 +121,12 @@ def test_another_slide_starts_another_reading(desk, cohort):
     assert [path.case_id for path in recorded(desk.library)] == [None, "N0"]
 
 
-def test_closing_the_slide_ends_the_reading(desk):
+def test_closing_the_slide_ends_the_reading(desk, hint):
     desk.rest_on(300, 250)
     desk.viewer.layers.remove("unseen.tiff")
     desk.settle()
     assert (desk.reading, desk.answer) == (None, None)
-    assert "Open a slide" in hint(desk.models)
+    assert "Open a slide" in hint()
 
 
 def test_a_slide_with_no_scale_is_recorded_once_it_is_given_one(desk, tmp_path):
@@ -167,7 +160,7 @@ def test_a_folder_that_is_no_library_is_refused(desk, tmp_path):
 def test_a_readers_diagnosis_stays_with_the_path(desk, cohort):
     desk.open(cohort.table.parent / "N0.tiff")
     desk.rest_on(224, 224)
-    assert finish(desk, Conclusion((CARCINOMA,))) is None
+    assert desk.finish(Conclusion((CARCINOMA,))) is None
     (path,) = recorded(desk.library)
     assert (path.finished, path.diagnosis) == (True, (CARCINOMA,))
     assert desk.library.case("N0").labels == (NORMAL,)
@@ -175,7 +168,7 @@ def test_a_readers_diagnosis_stays_with_the_path(desk, cohort):
 
 def test_finishing_can_add_the_slide_as_a_case_and_stops_recording(desk):
     desk.rest_on(300, 250)
-    assert finish(desk, Conclusion((CARCINOMA,), new_case=NewCase("new"))) is None
+    assert desk.finish(Conclusion((CARCINOMA,), new_case=NewCase("new"))) is None
     desk.rest_on(600, 650)
     assert desk.library.case("new").slide_ids == (desk.reading.slide.id,)
     assert [len(path.views) for path in recorded(desk.library)] == [1]
@@ -183,7 +176,7 @@ def test_finishing_can_add_the_slide_as_a_case_and_stops_recording(desk):
 
 def test_a_finish_that_fails_keeps_the_path(desk):
     desk.rest_on(300, 250)
-    error = finish(desk, Conclusion((CARCINOMA,), new_case=NewCase("N0")))
+    error = desk.finish(Conclusion((CARCINOMA,), new_case=NewCase("N0")))
     assert "already has a case N0" in str(error)
     assert len(desk.views) == 1
     assert not recorded(desk.library)[0].finished

@@ -18,10 +18,9 @@ def regions(desk):
 
 
 def stroke(desk, start, end=None):
-    sketch = desk.models.drawing.sketch.sketch
-    sketch.press(Pointer(start, 1))
-    sketch.move(Pointer(end or start, 1))
-    desk.models.tools.release_pen(Pointer(end or start, 1))
+    desk.models.drawing.move(Pointer(start, 1), is_press=True)
+    desk.models.drawing.move(Pointer(end or start, 1))
+    desk.models.drawing.release(Pointer(end or start, 1))
 
 
 def asked(desk):

@@ -71,10 +71,10 @@ def test_after_training_the_new_model_answers_and_knows_the_new_case(
     desk.open(cohort.table.parent / "C5.tiff")
     desk.rest_on(224, 224)
 
-    chores, reports = desk.models.jobs, []
-    chores.trained.connect(lambda report: reports.append(report))
-    chores.train("--recipe", "quick")
-    desk.wait_until(lambda: not chores.training)
+    jobs, reports = desk.models.jobs, []
+    jobs.trained.connect(lambda report: reports.append(report))
+    jobs.train("--recipe", "quick")
+    desk.wait_until(lambda: not jobs.current)
     assert [(report.cases, report.activated) for report in reports] == [(13, True)]
     desk.wait_until(lambda: (a := desk.answer) and a.result.trained, step_s=0.1)
     assert len(desk.answer.views) == 1
@@ -84,7 +84,7 @@ def test_cancelled_training_ends_its_process_and_leaves_no_model(desk):
     desk.models.jobs.train()
     desk.wait_until(lambda: children("train", desk.library))
     desk.models.jobs.cancel()
-    desk.wait_until(lambda: desk.models.jobs.training is None)
+    desk.wait_until(lambda: desk.models.jobs.current is None)
     assert desk.notice.text == "Training was cancelled."
     assert children("train", desk.library) == []
     assert desk.library.state().active_model is None

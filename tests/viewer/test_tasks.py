@@ -1,22 +1,26 @@
+"""The time that is left of long work."""
+
 import pytest
-from napari_shir.viewer.pace import Pace
+
+from napari_shir.api.types import Activity
+from napari_shir.viewer.background.tasks import LongWork
+
+
+def seconds_left(*reports):
+    work = LongWork("", "Starting")
+    for stage, done, total, now_s in reports:
+        work.note_progress(Activity(stage=stage, done=done, total=total), now_s)
+    return work.seconds_left
 
 
 def test_the_time_left_follows_the_pace_once_there_is_enough_to_go_on():
-    pace = Pace()
-    pace.note("Indexing", 10, 100, now_s=50)
-    pace.note("Indexing", 11, 100, now_s=51)
-    assert pace.seconds_left is None
-    pace.note("Indexing", 20, 100, now_s=55)
-    assert pace.seconds_left == 40
+    first = [("Indexing", 10, 100, 50), ("Indexing", 11, 100, 51)]
+    assert seconds_left(*first) is None
+    assert seconds_left(*first, ("Indexing", 20, 100, 55)) == 40
 
 
 @pytest.mark.parametrize(("stage", "done"), [("Training", 60), ("Indexing", 0)])
 def test_a_new_or_repeated_stage_starts_afresh(stage, done):
-    pace = Pace()
-    pace.note("Indexing", 0, 100, now_s=0)
-    pace.note("Indexing", 50, 100, now_s=100)
-    pace.note(stage, done, done + 30, now_s=101)
-    assert pace.seconds_left is None
-    pace.note(stage, done + 10, done + 30, now_s=106)
-    assert pace.seconds_left == 10
+    first = [("Indexing", 0, 100, 0), ("Indexing", 50, 100, 100), (stage, done, done + 30, 101)]
+    assert seconds_left(*first) is None
+    assert seconds_left(*first, (stage, done + 10, done + 30, 106)) == 10

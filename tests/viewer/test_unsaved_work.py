@@ -15,7 +15,8 @@ from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import Mark, Origin, Outline
-from napari_shir.viewer.panels.outlines.tools import OutlineTools
+from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.state.preferences import Preferences
 
 
@@ -57,7 +58,7 @@ def next_run(open_desk, recommender):
 @pytest.mark.parametrize("ending", ["back in time", "closed", "killed after saving"])
 def test_every_kind_of_work_goes_in_once(case_desk, next_run, data_folder, tmp_path, fault, ending):
     desk, models, library = case_desk, case_desk.models, case_desk.library
-    outlines, ended = OutlineTools(models), []
+    outlines, ended = desk.get(SlideOutlines), []
     models.reading.read_again()
     desk.settle()
     desk.rest_on(100, 100, zoom=6)
@@ -66,17 +67,17 @@ def test_every_kind_of_work_goes_in_once(case_desk, next_run, data_folder, tmp_p
         desk.rest_on(300, 300, zoom=6)
         models.reading.mark_views({desk.views[1]: Mark(True, CARCINOMA, "Here.")})
         models.reading.judge(desk.recommender.matches[0], useful=True)
-        outlines.board.change([outline, mistake := Outline(box(0, 0, 5, 5))])
-        outlines.board.change(removed=[mistake])
-        models.workspace.reports.set_text("N0", "No perineural invasion.")
-        models.workspace.reports.correct("N0", "pT", "T2")
+        outlines.change([outline, mistake := Outline(box(0, 0, 5, 5))])
+        outlines.change(removed=[mistake])
+        desk.get(Reports).set_text("N0", "No perineural invasion.")
+        desk.get(Reports).correct("N0", "pT", "T2")
         models.reading.finish(Conclusion((CARCINOMA,), set_case_diagnosis=True), ended.append)
         desk.settle()
         assert (ended, reading.is_finished) == ([None], True)
         assert "kept on this computer" in models.saves.status
         on_disk = shutil.copytree(data_folder / "unsaved", tmp_path / "as a kill leaves it")
         if ending != "back in time":
-            models.close()
+            desk.close()
     if ending == "back in time":
         desk.wait_until(lambda: not (models.saves.status or models.loop.is_busy), step_s=1)
     else:
@@ -102,12 +103,12 @@ def test_a_busy_catalogue_holds_up_neither_the_copy_nor_closing(desk, next_run, 
         other.execute("BEGIN IMMEDIATE")
         desk.look_at(600, 600)
         desk.rest()
-        desk.wait_until(lambda: kept(data_folder))
+        desk.wait_until(lambda: kept(data_folder), step_s=0.1)
         views, ended = list(desk.views), []
         desk.models.reading.finish(Conclusion((NORMAL,)), ended.append)
         desk.wait_until(lambda: ended, step_s=0.1)
         desk.close()
-        assert desk.models.saves.lane.busy  # it still waits for the catalogue
+        assert kept(data_folder)  # closing has not waited for the catalogue
     later = next_run(desk.library)
     later.wait_until(lambda: not kept(data_folder), step_s=1)
     (path,) = recorded(desk.library)
@@ -146,7 +147,7 @@ def test_kept_work_is_private_and_waits_for_its_own_library(desk, next_run, data
     later.wait_until(lambda: later.models.saves.status, step_s=1)
     later.close()
     stranger = Library(desk.library.root)
-    next_run(stranger).models.close()
+    next_run(stranger).close()
     assert (recorded(copy), kept(data_folder)) == ([], [file])
     shutil.rmtree(stranger.root)
     assert [list(path.views) for path in recorded(next_run(Library(moved)).library)] == [views]
@@ -155,15 +156,15 @@ def test_kept_work_is_private_and_waits_for_its_own_library(desk, next_run, data
 def test_a_reading_goes_on_when_its_library_returns_after_the_start(
     open_desk, untrained_library, recommender, cohort, monkeypatch
 ):
-    monkeypatch.setattr("napari_shir.viewer.workspace.ManagedServer", lambda root: recommender)
+    monkeypatch.setattr("napari_shir.viewer.state.library.ManagedServer", lambda root: recommender)
     recommender.close = lambda: None
-    desk = open_desk(untrained_library, recommender, memory := Preferences())
+    desk = open_desk(untrained_library, recommender, preferences := Preferences())
     desk.open(cohort.unseen)
     with unplugged(untrained_library):
         desk.rest_on(200, 200)
         views = desk.views
         desk.close()
-        desk.models = models = type(desk.models)(type(desk.viewer)(), memory)
+        models = (desk := open_desk(None, None, preferences)).models
         models.library.resume()
         desk.wait_until(lambda: models.saves.status, step_s=1)
     desk.wait_until(lambda: models.reading.reading, step_s=1)

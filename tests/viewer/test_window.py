@@ -1,5 +1,7 @@
 """A real napari window with the real server, driven by mouse and key events."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from napari.utils.notifications import notification_manager
@@ -7,10 +9,16 @@ from PIL import Image
 from qtpy.QtCore import Qt
 
 from cohorts import CARCINOMA
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.record_bar import RecordBar
+from napari_shir.viewer.panels.library_bar import LibraryBar
+from napari_shir.viewer.panels.record_bar import ScalePrompt
+from napari_shir.viewer.panels.banners import NoticeBanners
 from napari_shir.api.discovery import ServerDiscovery
 from napari_shir.paths import Origin
 from napari_shir.slides import open_slide
 from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP
+from napari_shir.viewer.background.events import Evented
 from windows import LEFT
 
 pytestmark = pytest.mark.usefixtures("display")
@@ -49,12 +57,12 @@ def misplacement_px(screen, view, slide_pixels):
 
 
 def test_browsing_records_the_views_seen_with_a_heatmap_and_matches(window, trained_library, slide):
-    dock, models, opened = window.dock, window.models, open_slide(slide)
+    models, opened = window.models, open_slide(slide)
     window.drop(slide)
     window.wait_for_views(1)  # these slides are small enough to be a view when seen whole
     assert window.viewer.canvas.overlays.scale_bar.visible
     assert models.reading.reading.views[0].rect == opened.bounds
-    window.click(dock.record_bar.undo)
+    window.click(window.get(RecordBar).undo)
 
     screens = []
     moves = (lambda: window.zoom_in(3), lambda: window.drag(-60, -500), lambda: window.zoom_in(5.5))
@@ -78,9 +86,9 @@ def test_browsing_records_the_views_seen_with_a_heatmap_and_matches(window, trai
     assert (window.screen() != window.bare_screen()).any(axis=2).mean() > 0.25
 
     assert result.trained
-    assert "trained" in dock.library_bar.state.full_text
-    assert "licence" in dock.library_bar.state.toolTip()
-    cards = [card for card in dock.matches.results.list.cards if card.isVisible()]
+    assert "trained" in window.get(LibraryBar).state.full_text
+    assert "licence" in window.get(LibraryBar).state.toolTip()
+    cards = [card for card in window.get(MatchesPage).results.list.cards if card.isVisible()]
     assert [card.case_id.full_text for card in cards] == [m.case_id for m in result.matches]
     assert len(cards) == 10
     assert all(card.picture.pixels is not None for card in cards)
@@ -93,8 +101,8 @@ def test_the_evidence_map_lines_up_and_a_region_is_drawn_with_the_mouse(
     dock, canvas, models = window.dock, window.canvas, window.models
     recommender.levels[:] = 0
     recommender.levels[40:44, 44:48] = 255
-    window.wait_until(lambda: dock.matches.overlay.choice.count() == 3)
-    qtbot.keyClick(dock.matches.overlay.choice, Qt.Key.Key_Down)
+    window.wait_until(lambda: window.get(MatchesPage).overlay.choice.count() == 3)
+    qtbot.keyClick(window.get(MatchesPage).overlay.choice, Qt.Key.Key_Down)
     window.wait_until(lambda: EVIDENCE in window.viewer.layers)
     assert recommender.maps_asked[0][0] == CARCINOMA
     tinted = window.screen().astype(int)
@@ -107,27 +115,27 @@ def test_the_evidence_map_lines_up_and_a_region_is_drawn_with_the_mouse(
     camera = window.viewer.scene.camera
     before = (camera.center, camera.zoom)
     triangle = [(200, 200), (600, 250), (400, 700)]
-    dock.matches.draw_region.trigger()
+    window.get(MatchesPage).draw_region.trigger()
     for corner in triangle:
         qtbot.mouseClick(canvas, LEFT, pos=window.on_canvas(*corner))
     qtbot.mouseDClick(canvas, LEFT, pos=window.on_canvas(*triangle[-1]))
     qtbot.mouseRelease(canvas, LEFT, pos=window.on_canvas(*triangle[-1]))
-    window.wait_until(dock.matches.regions.list.cards[0].isVisible)
+    window.wait_until(window.get(MatchesPage).regions.list.cards[0].isVisible)
     assert np.allclose(recommender.regions_asked[0][1], triangle, atol=2)
-    assert not dock.matches.results.isVisible()
+    assert not window.get(MatchesPage).results.isVisible()
 
-    dock.matches.draw_region.trigger()
+    window.get(MatchesPage).draw_region.trigger()
     window.drag(200, 100)
     window.wait_until(lambda: len(recommender.regions_asked) == 2)
     view = recommender.regions_asked[1][0]
     assert np.allclose((view.width, view.height), np.array([200, 100]) / camera.zoom, atol=2)
     assert (camera.center, camera.zoom) == before
-    window.click(dock.matches.regions.back)
-    assert dock.matches.results.isVisible()
+    window.click(window.get(MatchesPage).regions.back)
+    assert window.get(MatchesPage).results.isVisible()
 
-    dock.matches.draw_region.trigger()
+    window.get(MatchesPage).draw_region.trigger()
     dock.window().activateWindow()
-    window.wait_until(lambda: dock.drawing.isVisible() and dock.window().isActiveWindow())
+    window.wait_until(lambda: window.get(NoticeBanners).drawing.isVisible() and dock.window().isActiveWindow())
     qtbot.keyClick(canvas, Qt.Key.Key_Escape)
     assert not models.drawing.sketch
     window.drag(200, 100)
@@ -141,7 +149,7 @@ def test_a_slide_with_no_scale_follows_one_with_a_scale_without_a_warning(window
     window.wait_for_views(1)
     earlier = len(notification_manager.records)
     window.drop(tmp_path / "field.png")
-    prompt = window.dock.scale_prompt
+    prompt = window.get(ScalePrompt)
     window.wait_until(prompt.isVisible)
     window.qtbot.keyClicks(prompt.field, "0.5\r")
     window.wait_for_views(1)
@@ -158,9 +166,26 @@ def test_closing_the_dock_lets_go_of_the_server_and_another_goes_on(
     assert not ServerDiscovery(trained_library.root).has_viewers()
 
     _, window.dock = window.viewer.window.add_plugin_dock_widget("napari-shir", "Similar cases")
-    window.models = window.dock.models
     window.models.library.use(trained_library)
     window.wait_for_views(1)
     window.zoom_in(3)
     window.wait_for_views(2)
     assert len(window.viewer.layers) == 4
+
+
+def test_an_idle_dock_neither_samples_nor_draws(scripted_window):
+    window, woken = scripted_window, []
+    window.wait_until(lambda: window.answer)
+    window.settle()
+    window.rest(2.5)  # the rest has ended, and its log is saved
+    window.settle()
+    for model in vars(window.models).values():
+        if isinstance(model, Evented):
+            window.models.loop.watch(partial(woken.append, model), model)
+    window.models.recorder.sampled.connect(woken.append)
+    window.settle()
+    woken.clear()
+    window.rest(3)
+    assert woken == []
+    window.zoom_in(3)
+    window.wait_until(lambda: window.models.camera in woken)
