@@ -149,7 +149,9 @@ def test_one_lost_slide_does_not_stop_a_dataset(studio, tmp_path):
 
 def test_the_manuals_pytorch_example_loads_a_dataset(studio, tmp_path, monkeypatch):
     export_paths(studio.library, tmp_path / "crops", Selection(proposed=True))
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "how-to/export-paths.md").read_text("utf-8"), re.S)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (DOCS / "how-to/export-paths.md").read_text("utf-8"), re.S
+    )
     (example,) = [block for block in blocks if "DataLoader" in block]
     assert len([line for line in example.splitlines() if line]) == 5
     monkeypatch.chdir(tmp_path)

@@ -39,7 +39,7 @@ def answers_as_before(served_lab, lab):
 @pytest.fixture
 def unindexed(library):
     """With its models, and nothing that was made from them but the exported encoder."""
-    from napari_shir.upkeep.packs import feature_stores
+    from napari_shir.upkeep.damage import feature_stores
 
     for store in feature_stores(library):
         store.clear()

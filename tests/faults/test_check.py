@@ -16,7 +16,7 @@ from napari_shir.cli import app
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library.embeddings.tissue_store import tissue_stores
 from napari_shir.upkeep import check_library
-from napari_shir.upkeep.packs import feature_stores
+from napari_shir.upkeep.damage import feature_stores
 
 
 def shir_check(*arguments):

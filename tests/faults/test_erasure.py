@@ -28,7 +28,7 @@ from napari_shir.paths import Journal, Showing, Verdict
 from napari_shir.paths.journal import ShowingKind, ShownMatch
 from napari_shir.reports.analysis import text_digest
 from napari_shir.upkeep import check_library
-from napari_shir.upkeep.packs import feature_stores
+from napari_shir.upkeep.damage import feature_stores
 
 CASE, REPORT = "Zoë-77 <b>", "Xanthogranulomatous quokka of the caecum."
 WORDS = [b"Zo\xc3\xab-77", rb"Zo\u00eb-77", b"Zo%C3%AB-77", b"patient-okapi", b"quokka", b"narwhal"]
@@ -252,7 +252,7 @@ def test_sqlite_keeps_no_copy_of_a_row_that_it_once_moved(tmp_path):
     [
         "napari_shir.library.erasure.schedule.count_removals",
         "napari_shir.library.embeddings.pack_files.flush",
-        "napari_shir.library.erasure.features.blank_rows",
+        "napari_shir.library.erasure.traces.blank_rows",
         "napari_shir.library.embeddings.tissue_packs.write_pack",
         "napari_shir.library.erasure.schedule.erase_caches",
     ],

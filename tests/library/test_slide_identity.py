@@ -12,13 +12,7 @@ import zarr
 
 from napari_shir import Library, View
 from napari_shir.errors import SlideError, TableError
-from napari_shir.exchange import (
-    ExportOptions,
-    LogOptions,
-    Selection,
-    export_paths,
-    import_paths,
-)
+from napari_shir.exchange import ExportOptions, LogOptions, Selection, export_paths, import_paths
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.cases.case_list import list_cases
 from napari_shir.library.catalogue.schema import APPLICATION_ID, MIGRATIONS

@@ -12,11 +12,16 @@ from napari_shir.library import FeatureStore, Library
 from napari_shir.library.embeddings.tissue_store import TissueStore, tissue_stores
 from napari_shir.library.erasure.schedule import STAGED_IN, count_removals, erase
 from napari_shir.progress import Progress, no_progress
-from napari_shir.upkeep.damage import Damage
-from napari_shir.upkeep.databases import cache_damage, catalogue_damage
-from napari_shir.upkeep.packs import feature_stores, pack_damage
-from napari_shir.upkeep.slides import coarse_slide_notes, slide_damage
-from napari_shir.upkeep.tissue import tissue_damage
+from napari_shir.upkeep.damage import (
+    Damage,
+    cache_damage,
+    catalogue_damage,
+    coarse_slide_notes,
+    feature_stores,
+    pack_damage,
+    slide_damage,
+    tissue_damage,
+)
 
 Store = FeatureStore | TissueStore
 

@@ -1,11 +1,48 @@
 """One thing that is wrong with a library, and what puts it right."""
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import zarr
 
 from napari_shir.api.check_report import CheckFinding, Part
-from napari_shir.errors import ShirError
-from napari_shir.library import Library
+from napari_shir.errors import LibraryError, ShirError
+from napari_shir.library import FeatureStore, Library, SlideRecord
+from napari_shir.library.cache.tables import is_damaged
+from napari_shir.library.cases.archive import case_slides
+from napari_shir.library.catalogue.database import CATALOGUE_NAME
+from napari_shir.library.catalogue.slide_rows import (
+    move_slides,
+    needed_slides,
+    places,
+    slide_locations,
+)
+from napari_shir.library.embeddings.features import FEATURE_VERSION, stored_features
+from napari_shir.library.embeddings.pack_files import read_rows
+from napari_shir.library.embeddings.tissue_packs import is_intact
+from napari_shir.library.embeddings.tissue_store import (
+    PROJECTION_FILE,
+    TissueStore,
+    is_sound_projection,
+    tissue_stores,
+)
+from napari_shir.library.scale import coarse_slides, tissue_scale
+from napari_shir.progress import Progress
+from napari_shir.slides import find_slides
+from napari_shir.slides.fingerprints import long_fingerprints
+from napari_shir.slides.identity import identify
+from napari_shir.wording import counted
+
+_RESTORE = "Keep a copy of the library as it is, and restore it from a backup."
+_READING_THREADS = 4
+_ENCODED_AGAIN = "Their tiles are encoded again as they are needed."
 
 
 @dataclass(frozen=True)
@@ -25,3 +62,166 @@ class Damage:
             except (ShirError, OSError) as error:
                 remedy = str(error)
         return CheckFinding(part=self.part, problem=self.problem, repaired=repaired, remedy=remedy)
+
+
+def catalogue_damage(library: Library) -> Iterator[Damage]:
+    """Not even an index is rebuilt: where it disagrees with its table, either may be wrong."""
+    file = library.root / CATALOGUE_NAME
+    try:
+        if fault := library.catalogue.integrity_fault():
+            raise LibraryError(f"{file} is damaged ({fault}). {_RESTORE}")
+        dangling = library.catalogue.dangling_rows()
+    except LibraryError as error:
+        yield Damage("catalogue", str(error))
+        return
+    for (table, parent), count in dangling.items():
+        rows = counted(count, "row")
+        problem = f"{file} has lost {parent} that are named by {rows} of {table}."
+        yield Damage("catalogue", problem, _RESTORE)
+
+
+def cache_damage(library: Library) -> Iterator[Damage]:
+    for file in sorted(library.root.glob("cache/[!.]*.sqlite")):
+        if is_damaged(file):
+            problem = f"The search index {file} was damaged."
+            yield Damage("cache", problem, "It was removed, to be built again.", file.unlink)
+
+
+def slide_damage(library: Library, folder: Path | None, progress: Progress) -> Iterator[Damage]:
+    with library.catalogue.read() as db:
+        slides, locations = needed_slides(db), slide_locations(db)
+    read = partial(identify, long_ones=long_fingerprints(slide.fingerprint for slide in slides))
+    prints = _fingerprints("Checking slides", [slide.path for slide in slides], read, progress)
+    held = {slide.id: own for slide, (_, own) in zip(slides, prints, strict=True)}
+    lost = [slide for slide in slides if held[slide.id] != slide.fingerprint]
+    owners = {slide.fingerprint: slide.case_id for slide in slides}
+    candidates = [path for slide in lost for path in places(locations[slide.id], library.root)]
+    if lost and folder:
+        names = {slide.path.name for slide in lost}
+        candidates += sorted(find_slides(folder.resolve()), key=lambda path: path.name not in names)
+    found = _find(lost, candidates, read, progress)
+    moves = {slide.id: found[slide.fingerprint] for slide in lost if slide.fingerprint in found}
+    move = cache(partial(_move, library, moves))  # all of them, once
+    for slide in lost:
+        name = f"The slide {slide.path}{f' of case {slide.case_id}' if slide.case_id else ''}"
+        if slide.id in moves:
+            yield Damage("slides", f"{name} had moved.", f"It is now {moves[slide.id]}.", move)
+        elif slide.replaced:
+            continue  # its file is known to be gone
+        elif (owner := owners.get(held[slide.id])) and owner != slide.case_id:
+            # Importing it again would change nothing.
+            remedy = "Check again and give a folder that has a copy, or remove the old slide."
+            yield Damage("slides", f"{name} was overwritten by a slide of case {owner}.", remedy)
+        elif slide.path.exists():
+            remedy = "Restore it from its source. If it is a rescan, import it with its case_id."
+            yield Damage("slides", f"{name} has changed, or cannot be read.", remedy)
+        else:
+            remedy = "Connect its drive, or check again and give the folder where it is now."
+            yield Damage("slides", f"{name} is missing.", remedy)
+
+
+def coarse_slide_notes(library: Library) -> list[str]:
+    """Names each slide that is too coarse for the tissue index. That is no damage."""
+    slides = {key: own for key, own in case_slides(library).items() if key}
+    generations = filter(None, (store.newest() for store in tissue_stores(library)))
+    current = next((generation.scale for generation in generations), None)
+    scale = tissue_scale(chain.from_iterable(slides.values()), current)
+    cases = (coarse_slides(key, own, scale) for key, own in slides.items())
+    return [note for own in cases for note in own.values()]
+
+
+def _find(
+    lost: list[SlideRecord], paths: list[Path], read: Callable[[Path], str], progress: Progress
+) -> dict[str, Path]:
+    wanted, found = {slide.fingerprint for slide in lost}, dict[str, Path]()
+    with closing(_fingerprints("Looking for slides", paths, read, progress)) as prints:
+        for path, own in prints:
+            if own in wanted:
+                found.setdefault(own, path.resolve())
+            if len(found) == len(wanted):
+                break
+    return found
+
+
+def _fingerprints(
+    stage: str, paths: Sequence[Path], read: Callable[[Path], str], progress: Progress
+) -> Generator[tuple[Path, str], None, None]:
+    pool = ThreadPoolExecutor(_READING_THREADS)
+    try:
+        for done, pair in enumerate(zip(paths, pool.map(read, paths), strict=True), 1):
+            progress(stage, done, len(paths))
+            yield pair
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _move(library: Library, moves: dict[int, Path]) -> None:
+    with library.catalogue.write() as db:
+        move_slides(db, moves)
+
+
+def feature_stores(library: Library) -> list[FeatureStore]:
+    """Those of this version. Another version's are its own."""
+    return [store for store in stored_features(library) if store.spec.version == FEATURE_VERSION]
+
+
+def pack_damage(store: FeatureStore, progress: Progress) -> Iterator[Damage]:
+    listed = store.listed_packs()
+    on_disk = {folder.name for folder in store.folder.glob("*/")}
+    damaged, present = [], sorted(listed & on_disk)
+    for done, name in enumerate(present, 1):
+        if not _is_intact(store.folder / name):
+            damaged.append(name)
+        progress("Checking features", done, len(present))
+    if damaged:
+        problem = f"{store.folder} had {counted(len(damaged), 'damaged pack')} of features."
+        yield Damage("features", problem, _ENCODED_AGAIN, partial(_drop, store, damaged))
+    if lost := listed - on_disk:
+        problem = f"{store.folder} had lost {counted(len(lost), 'pack')} of features."
+        yield Damage("features", problem, _ENCODED_AGAIN, store.sweep)
+    if strays := on_disk - listed:
+        problem = f"A stopped run had left {counted(len(strays), 'folder')} in {store.folder}."
+        yield Damage("leftovers", problem, "That was cleared away.", store.sweep)
+
+
+def _is_intact(folder: Path) -> bool:
+    """Reads all of the pack, which a search never does."""
+    try:
+        pack = zarr.open_array(folder, mode="r")
+        read_rows(folder, range(0, pack.shape[0], pack.chunks[0]))
+        return bool(np.isfinite(pack[:]).all())
+    except PermissionError:  # which is no damage
+        raise
+    except (LibraryError, OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def _drop(store: FeatureStore, names: list[str]) -> None:
+    for name in names:
+        shutil.rmtree(store.folder / name)
+    store.sweep()
+
+
+def tissue_damage(store: TissueStore, progress: Progress) -> Iterator[Damage]:
+    """A pack that is lost is no damage: its slides wait to be indexed, as new ones do."""
+    for folder in store.pack_folders():
+        if folder.name[0].isdigit() and not is_sound_projection(folder / PROJECTION_FILE):
+            problem = f"The projection of the tissue index in {folder} was damaged."
+            remedy = "That index was removed, to be built again."
+            yield Damage("features", problem, remedy, partial(_remove, store, [folder]))
+            continue
+        damaged, packs = [], sorted(folder.glob("*.zarr"))
+        for done, pack in enumerate(packs, 1):
+            if not is_intact(pack) and pack.exists():  # an erasure may have replaced it
+                damaged.append(pack)
+            progress("Checking the tissue index", done, len(packs))
+        if damaged:
+            problem = f"The tissue index in {folder} had {counted(len(damaged), 'damaged pack')}."
+            remedy = "Their slides are indexed again."
+            yield Damage("features", problem, remedy, partial(_remove, store, damaged))
+
+
+def _remove(store: TissueStore, folders: list[Path]) -> None:
+    for folder in folders:
+        shutil.rmtree(folder)
+    store.announce()

@@ -1,19 +1,13 @@
 """Another viewer's log, as timed viewports."""
 
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from napari_shir.errors import TableError
-from napari_shir.exchange.logs.values import (
-    UNITS_S,
-    doubtful_number,
-    is_clock_time,
-    parse_clock_time,
-    parse_number,
-    stated_unit,
-)
 from napari_shir.library.importing.case_table import header_key
 from napari_shir.library.importing.sheet import Cells, Sheet
 from napari_shir.library.labels.names import label_key
@@ -46,6 +40,17 @@ _QUPATH_HEADERS = {"timestamp", "canvaswidth", "canvasheight"}
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null"}
 _LARGEST_PX = 2**30
 _ROWS_A_REPORT = 1000
+UNITS_S = {"ms": 0.001, "s": 1.0}
+_UNIT_NAMES = {
+    "ms": re.compile(r"(?i:(^|[\W_])(ms|msecs?|millis(econds?)?)\W*$)|[a-z]Ms$"),
+    "s": re.compile(r"(?i:(^|[\W_])(s|secs?|seconds?)\W*$)|[a-z]Sec(ond)?s?$"),
+}
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
+_CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d([.,]\d+)?)")
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
+_LARGEST = 1e15
+_YEARS = range(1970, 2200)
 
 
 @dataclass(frozen=True)
@@ -223,3 +228,49 @@ def _frame(row: Mapping[str, str], unit: str | None, screen_width_px: int | None
     downsample = positive("downsample") or (zoom and 1 / zoom) or (screen_px and width / screen_px)
     rect = Rect.from_edges(x, y, x + width, y + height)
     return LogFrame(time_s, at, rect, positive("magnification"), downsample)
+
+
+def parse_number(text: str) -> float:
+    plain = text.replace(",", ".").replace("−", "-")
+    if not (_NUMBER.fullmatch(plain) and math.fabs(number := float(plain)) < _LARGEST):
+        raise TableError(f"{text[:40]!r} is not a plain number, such as 1250.5.")
+    return number
+
+
+def doubtful_number(whole: Iterable[str], fractional: Iterable[str]) -> str | None:
+    """A cell such as 1,250, if no other cell tells a decimal mark from a thousands mark.
+
+    `whole` are the cells of pixels and milliseconds, and `fractional` the others.
+    """
+    whole = list(whole)
+    commas = [cell for cell in (*whole, *fractional) if "," in cell]
+    if commas and all(map(_GROUPED.fullmatch, commas)):
+        return commas[0]
+    # No program prints the decimal 1.600 beside a bare 812, nor 1.625 beside 0,5.
+    dots = [cell for cell in whole if "." in cell]
+    if all(map(_GROUPED.fullmatch, dots)) and any(cell.isdecimal() for cell in whole):
+        return next((cell for cell in dots if commas or cell.endswith("0")), None)
+    return None
+
+
+def stated_unit(header: str) -> str | None:
+    return next((unit for unit, name in _UNIT_NAMES.items() if name.search(header)), None)
+
+
+def is_clock_time(text: str) -> bool:
+    return ":" in text
+
+
+def parse_clock_time(text: str) -> tuple[float, datetime | None]:
+    """Seconds on some clock, and the moment if the text has a date. With no zone, it is local."""
+    if clock := _CLOCK.fullmatch(text):
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + parse_number(clock[3]), None
+    try:
+        if _ISO_TIME.match(text) and (moment := datetime.fromisoformat(text)).year in _YEARS:
+            return moment.timestamp(), moment.astimezone(UTC)
+    except (ValueError, OSError):
+        pass
+    raise TableError(
+        f"the time {text[:40]!r} is not like 2025-03-31 14:05:09.250 or 0:05:09.250, and other "
+        "forms can be read in two ways."
+    )

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from napari_shir.errors import LibraryError
 
 _BUSY_TIMEOUT_S = 30
-_COLUMNS = {  # by table; the first column is the key. `erasure/caches.py` erases from them.
+_COLUMNS = {  # by table; the first column is the key. `erasure/traces.py` erases from them.
     "reports": "key TEXT PRIMARY KEY, terms BLOB, weights BLOB, rest TEXT",
     "slides": "key TEXT PRIMARY KEY, count INTEGER, total BLOB",
     "hash_codes": "path_key TEXT PRIMARY KEY, code BLOB",

@@ -3,8 +3,13 @@
 import sqlite3
 from collections.abc import Iterable
 
-from napari_shir.library.history.changes import Change, ChangedField
-from napari_shir.library.history.rows import HistoryKind, HistoryRecord, record_entry
+from napari_shir.library.history.changes import (
+    Change,
+    ChangedField,
+    HistoryKind,
+    HistoryRecord,
+    record_entry,
+)
 from napari_shir.library.labels.names import (
     distinct_labels,
     label_keys,

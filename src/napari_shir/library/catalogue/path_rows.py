@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from napari_shir.errors import LibraryError
-from napari_shir.library.history.rows import digest
+from napari_shir.library.history.changes import digest
 from napari_shir.library.labels.names import label_id, labels_by_owner, set_labels
 from napari_shir.paths import BrowsingPath, Mark, Origin, Purpose, View
 from napari_shir.paths.view import NO_MARK

@@ -1,16 +1,18 @@
 """The catalogue's rows for slides."""
 
+import os
 import sqlite3
 from collections.abc import Mapping
 from pathlib import Path
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import library_root, mark_archive_changed
-from napari_shir.library.catalogue.locations import locate, location_of, places
 from napari_shir.library.importing.patients.names import PatientBasis, name_hint
 from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, SlideRecord
 from napari_shir.slides import SlideFile
 from napari_shir.slides.identity import holds_slide
+
+_ANCHOR = "/./"
 
 
 def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> list[SlideRecord]:
@@ -110,3 +112,39 @@ def mark_other_stain(db: sqlite3.Connection, slide_id: int) -> None:
     query = "UPDATE slides SET stain = ? WHERE id = ? AND stain = ?"
     if db.execute(query, (OTHER_STAIN, slide_id, DEFAULT_STAIN)).rowcount:
         mark_archive_changed(db)
+
+
+def location_of(path: Path, root: Path) -> str:
+    if path.drive != root.drive:
+        return path.as_posix()
+    return root.as_posix().rstrip("/") + _ANCHOR + Path(os.path.relpath(path, root)).as_posix()
+
+
+def places(location: str, root: Path) -> list[Path]:
+    """Where the slide may be: where it has moved with the library, and where it was."""
+    home, is_anchored, way = location.partition(_ANCHOR)
+    original = Path(os.path.normpath(location))
+    if not is_anchored or home == root.as_posix():
+        return [original]
+    beside = Path(os.path.normpath(root / way))
+    return [beside, original] if original.is_absolute() and original != beside else [beside]
+
+
+def locate(location: str, root: Path, fingerprint: str) -> Path:
+    """Nothing is written, so machines that mount one share under different names can all use it."""
+    beside, *original = places(location, root)
+    if not original:
+        return beside
+    if (size := _size(original[0])) is None:  # if both are missing, name the likelier place
+        return beside if _size(beside.parent) is not None else original[0]
+    if (own_size := _size(beside)) is None:
+        return original[0]
+    # Files of two sizes are not both the slide: one is half copied, rescanned or a namesake.
+    return beside if own_size == size or not holds_slide(original[0], fingerprint) else original[0]
+
+
+def _size(path: Path) -> int | None:
+    try:
+        return 0 if path.is_dir() else path.stat().st_size
+    except OSError:
+        return None

@@ -14,11 +14,14 @@ from filelock import FileLock, Timeout
 from napari_shir.atomic import TIME_TO_LOCK_S, abandoned, is_locked
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import CATALOGUE_NAME, Catalogue
-from napari_shir.library.erasure.caches import cache_databases, erase_caches
-from napari_shir.library.erasure.evaluations import erase_evaluations
-from napari_shir.library.erasure.features import erase_features
 from napari_shir.library.erasure.references import erase_references
-from napari_shir.library.erasure.tissue import erase_tissue
+from napari_shir.library.erasure.traces import (
+    cache_databases,
+    erase_caches,
+    erase_evaluations,
+    erase_features,
+    erase_tissue,
+)
 
 if TYPE_CHECKING:
     from napari_shir.library.library import Library

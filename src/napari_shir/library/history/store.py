@@ -9,10 +9,16 @@ from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.erasure.references import erase_references
 from napari_shir.library.erasure.schedule import erase
-from napari_shir.library.history.changes import ADDITIONS, Change, ChangedField
-from napari_shir.library.history.rows import HistoryKind, now, select_records
+from napari_shir.library.history.changes import (
+    ADDITIONS,
+    Change,
+    ChangedField,
+    HistoryKind,
+    now,
+    select_records,
+)
 from napari_shir.library.history.undoing import undo_entry
-from napari_shir.library.labels.renaming import renaming_of
+from napari_shir.library.labels.label_list import renaming_of
 from napari_shir.wording import counted
 
 if TYPE_CHECKING:

@@ -15,8 +15,9 @@ from napari_shir.library.catalogue.path_rows import (
     select_paths,
 )
 from napari_shir.library.catalogue.slide_rows import find_slide
-from napari_shir.library.history.changes import Change, ChangedField
-from napari_shir.library.history.rows import (
+from napari_shir.library.history.changes import (
+    Change,
+    ChangedField,
     HistoryKind,
     HistoryRecord,
     digest,
@@ -24,7 +25,13 @@ from napari_shir.library.history.rows import (
     select_records,
     stored_json,
 )
-from napari_shir.library.importing.slide_states import SlideState, restore_slide, restore_views
+from napari_shir.library.importing.attaching import SlideState, restore_slide, restore_views
+from napari_shir.library.labels.label_list import (
+    VIEW_PLACE,
+    renaming_of,
+    restore_label,
+    unlist_new_name,
+)
 from napari_shir.library.labels.names import (
     Owner,
     Renames,
@@ -34,12 +41,6 @@ from napari_shir.library.labels.names import (
     labels_of,
     set_labels,
     unlist_unused,
-)
-from napari_shir.library.labels.renaming import (
-    VIEW_PLACE,
-    renaming_of,
-    restore_label,
-    unlist_new_name,
 )
 from napari_shir.library.records import patient_key
 from napari_shir.paths import Origin

@@ -1,6 +1,7 @@
 """Making an imported slide part of its case."""
 
 import sqlite3
+from typing import NamedTuple
 
 from napari_shir.library.catalogue.path_rows import insert_path, insert_views
 from napari_shir.library.catalogue.slide_rows import save_slide, slides_at
@@ -46,3 +47,35 @@ def set_proposed_views(
         ).fetchone()
         path_id = existing[0] if existing else insert_path(db, Origin.PROPOSED)
         insert_views(db, path_id, (View.of(slide_id, rect) for rect in rects))
+
+
+class SlideState(NamedTuple):
+    """The history stores it as a JSON list."""
+
+    slide_id: int
+    was_in_case: bool
+    replaced: bool
+    proposed: list[list[int]]
+
+
+def slide_state(db: sqlite3.Connection, slide: SlideRecord) -> SlideState:
+    proposed = db.execute(
+        "SELECT x, y, width, height FROM views JOIN paths ON paths.id = path_id "
+        "WHERE slide_id = ? AND origin = ? ORDER BY views.id",
+        (slide.id, Origin.PROPOSED),
+    )
+    return SlideState(slide.id, bool(slide.case_id), slide.replaced, list(map(list, proposed)))
+
+
+def restore_views(db: sqlite3.Connection, case_id: str, state: SlideState) -> None:
+    """Nothing happens to a slide that has been removed."""
+    if db.execute("SELECT 1 FROM slides WHERE id = ?", (state.slide_id,)).fetchone():
+        set_proposed_views(db, case_id, state.slide_id, [Rect(*rect) for rect in state.proposed])
+
+
+def restore_slide(db: sqlite3.Connection, case_id: str, state: SlideState) -> None:
+    restore_views(db, case_id, state)
+    db.execute(
+        "UPDATE slides SET case_id = ?, replaced = ? WHERE id = ?",
+        (case_id if state.was_in_case else None, state.replaced, state.slide_id),
+    )

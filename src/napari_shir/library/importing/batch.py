@@ -15,8 +15,9 @@ from napari_shir.library.catalogue.path_rows import (
     require_path,
 )
 from napari_shir.library.catalogue.slide_rows import require_slide
-from napari_shir.library.history.changes import Change, ChangedField
-from napari_shir.library.history.rows import (
+from napari_shir.library.history.changes import (
+    Change,
+    ChangedField,
     HistoryKind,
     HistoryRecord,
     digest,
@@ -29,6 +30,7 @@ from napari_shir.library.importing.plan import CasePlan, plan_import
 from napari_shir.library.importing.problems import Problems
 from napari_shir.library.importing.stored_cases import PatientOrigin, StoredCases
 from napari_shir.library.importing.summary import DEFAULT_OPTIONS, ImportOptions, ImportSummary
+from napari_shir.library.labels.label_list import view_place
 from napari_shir.library.labels.names import (
     Renames,
     RenameStep,
@@ -37,7 +39,6 @@ from napari_shir.library.labels.names import (
     listed_keys,
     set_labels,
 )
-from napari_shir.library.labels.renaming import view_place
 from napari_shir.library.outlines import add_outlines
 from napari_shir.library.records import SlideRecord
 from napari_shir.paths import BrowsingPath, Outline

@@ -1,23 +1,25 @@
 """What an import changes in the cases that the library has, worked out before any is written."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from napari_shir.library.cases.columns import respell_columns
 from napari_shir.library.cases.edits import is_readers, report_of
-from napari_shir.library.history.changes import Change, ChangedField
-from napari_shir.library.history.rows import HistoryRecord
-from napari_shir.library.importing.attaching import replaced_by
-from napari_shir.library.importing.conflicts import without_conflicts
+from napari_shir.library.history.changes import Change, ChangedField, HistoryRecord
+from napari_shir.library.importing.attaching import replaced_by, slide_state
 from napari_shir.library.importing.entries import CaseEntry
-from napari_shir.library.importing.opening import IncomingCase, IncomingSlide
-from napari_shir.library.importing.patients.known import patient_groups
-from napari_shir.library.importing.problems import Problems
-from napari_shir.library.importing.slide_states import slide_state
-from napari_shir.library.importing.stored_cases import StoredCases
+from napari_shir.library.importing.opening import IncomingCase, IncomingSlide, without_bad_rows
+from napari_shir.library.importing.patients.known import patient_groups, with_known_patients
+from napari_shir.library.importing.problems import MissingInput, MissingInputError, Problems
+from napari_shir.library.importing.stored_cases import PatientOrigin, StoredCases
 from napari_shir.library.importing.summary import ImportOptions, ImportSummary
 from napari_shir.library.labels.names import Renames, RenameStep, distinct_labels, label_keys
 from napari_shir.library.records import OTHER_STAIN, STATED_STAIN, Case, patient_key
+
+_LIBRARY = "the library"
+_OWN_ID = "If this is another case, give it an id of its own."
 
 
 @dataclass
@@ -158,3 +160,180 @@ def _slide_records(
         yield record(ChangedField.SCALE, known.mpp, file.mpp)
     if known and known.stain != slide.stain:
         yield record(ChangedField.STAIN, known.stain, slide.stain)
+
+
+class _Membership(NamedTuple):
+    case_id: str
+    patient_id: str
+    fold: str | None
+    places: list[str]  # none for a case that only the library has
+
+
+def without_conflicts(
+    cases: list[IncomingCase],
+    stored: StoredCases,
+    problems: Problems,
+    correct_patients: bool = False,
+) -> list[IncomingCase]:
+    """The cases that can join the library, under the ids and patients that they get there."""
+    cases = _named(without_bad_rows(cases, problems), stored)
+    cases = with_known_patients(cases, stored, regroup=correct_patients)
+    respell_columns([case.entry for case in cases], stored.cases.values())
+    _check_one_case_a_slide(cases, stored, problems)
+    _check_one_patient_a_case(cases, stored, problems, correct_patients)
+    # A case that is left out keeps its stored fold, which can then clash with another's new one.
+    while True:
+        cases, count = without_bad_rows(cases, problems), len(problems)
+        _check_one_fold_a_patient(cases, stored.cases, problems)
+        if len(problems) == count:
+            return _one_each(cases)
+
+
+def _named(cases: list[IncomingCase], stored: StoredCases) -> list[IncomingCase]:
+    """A case named after its file must not swallow another whose file has the same name."""
+    taken, seen = set(stored.cases), set()
+
+    def named(case: IncomingCase) -> IncomingCase:
+        fingerprint = case.slides[0].file.fingerprint
+        # Only the first copy of an image inherits its case, so that a second is refused.
+        if fingerprint not in seen and (owner := stored.owner(fingerprint)):
+            case_id = owner.case_id
+        else:
+            case_id = unused_id(case.entry.case_id, fingerprint, taken)
+        seen.add(fingerprint)
+        taken.add(case_id)
+        return IncomingCase(replace(case.entry, case_id=case_id), list(case.slides))
+
+    return [case if case.entry.id_is_stated else named(case) for case in cases]
+
+
+def unused_id(case_id: str, fingerprint: str, taken: Container[str]) -> str:
+    while case_id in taken:
+        case_id += f"-{fingerprint[:6]}"
+    return case_id
+
+
+def _one_each(cases: list[IncomingCase]) -> list[IncomingCase]:
+    """A folder lists each slide of a known case by itself."""
+    by_id: dict[str, IncomingCase] = {}
+    for case in cases:
+        first = by_id.setdefault(case.entry.case_id, case)
+        if first is not case:
+            own, other = first.entry, case.entry
+            own.labels, own.columns = own.labels + other.labels, own.columns | other.columns
+            own.report, own.fold = own.report or other.report, own.fold or other.fold
+            if not own.stated_patient and other.patient_id:
+                own.patient_id, own.patient_basis = other.patient_id, other.patient_basis
+            first.slides.extend(case.slides)
+    return list(by_id.values())
+
+
+def _check_one_case_a_slide(
+    cases: list[IncomingCase], stored: StoredCases, problems: Problems
+) -> None:
+    owners = {key: (s.case_id, _LIBRARY) for key, s in stored.slides.items() if s.case_id}
+    for case in cases:
+        for slide in case.slides:
+            claim = (case.entry.case_id, slide.place)
+            owner, place = owners.setdefault(slide.file.fingerprint, claim)
+            if owner != case.entry.case_id:
+                problems.add(
+                    slide.place,
+                    f"{slide.file.path.name} is the same image as a slide of case {owner} "
+                    f"({place}). A slide belongs to one case; remove one of the two.",
+                )
+
+
+def _check_one_patient_a_case(
+    cases: list[IncomingCase], stored: StoredCases, problems: Problems, correct_patients: bool
+) -> None:
+    stated: dict[str, str] = {}
+    for case in cases:
+        entry = case.entry
+        if (known := stored.cases.get(entry.case_id)) is None:
+            continue
+        cause = _other_patient(case, known, stored, correct_patients)
+        if patient_id := entry.stated_patient:
+            first = stated.setdefault(entry.case_id, patient_id)
+            if patient_key(first) != patient_key(patient_id):
+                cause = (
+                    f"case {entry.case_id} has patient {patient_id} here, but {first} further up."
+                )
+        for place in entry.places if cause else ():
+            problems.add(place, cause)
+
+
+def _other_patient(
+    case: IncomingCase, known: Case, stored: StoredCases, correct_patients: bool
+) -> str | MissingInputError | None:
+    """Why the case may be another patient's than the library's case with its id."""
+    entry, origin = case.entry, stored.patient_origin(known)
+    patient_id = entry.stated_patient
+    differs = entry.report and known.has_report and known.labels and _relabels(entry, known)
+    if not (patient_id or origin) and differs and _has_only_other_slides(case, known, stored):
+        return (
+            f"case {known.case_id} has other slides, another label and its own report in the "
+            f"library. {_OWN_ID} If it is the same, list one of the slides that it has too."
+        )
+    if patient_key(patient_id or entry.case_id) == known.patient_key:
+        return None
+    there = f"patient {known.patient_id}" if origin else "no patient"
+    here = f"patient {patient_id}" if patient_id else "no patient"
+    both = f"case {known.case_id} has {there} in the library, and {here} here"
+    is_restated = bool(patient_id) and origin is PatientOrigin.STATED
+    if not _only_adds_slides(entry, known) and _has_only_other_slides(case, known, stored):
+        same = "" if is_restated else " If it is the same, list one of the slides that it has too."
+        return f"{both}, with other slides. {_OWN_ID}{same}"
+    if correct_patients or not is_restated:
+        return None
+    if entry.id_is_stated:
+        return MissingInputError(f"{both}. {_OWN_ID}", MissingInput.PATIENT)
+    return MissingInputError(
+        f"{case.slides[0].file.path.name} is a slide of {there} in the library, and of "
+        f"{patient_id} here.",
+        MissingInput.PATIENT,
+    )
+
+
+def _only_adds_slides(entry: CaseEntry, known: Case) -> bool:
+    """Such as a later stain: nothing in its rows speaks of another case."""
+    return not (entry.stated_patient or entry.report or _relabels(entry, known))
+
+
+def _relabels(entry: CaseEntry, known: Case) -> bool:
+    return not label_keys(entry.labels) <= label_keys(known.labels)
+
+
+def _has_only_other_slides(case: IncomingCase, known: Case, stored: StoredCases) -> bool:
+    """A rescan, at the path of one of its slides, is no other slide."""
+    files = [slide.file for slide in case.slides]
+    is_shared = (known is stored.owner(f.fingerprint) or known in stored.at(f.path) for f in files)
+    return bool(case.entry.slides and known.slide_ids) and not any(is_shared)
+
+
+def _check_one_fold_a_patient(
+    cases: list[IncomingCase], stored: dict[str, Case], problems: Problems
+) -> None:
+    after = {key: _Membership(key, c.patient_id, c.fold, []) for key, c in stored.items()}
+    for entry in (case.entry for case in cases):
+        key = entry.case_id
+        _, patient_id, fold, places = after.get(key) or _Membership(key, key, None, [])
+        after[key] = _Membership(
+            key, entry.patient_id or patient_id, entry.fold or fold, places + entry.places
+        )
+    folds: defaultdict[str, dict[str, _Membership]] = defaultdict(dict)
+    for member in after.values():
+        if member.fold:
+            folds[patient_key(member.patient_id)].setdefault(member.fold, member)
+    for member in after.values():
+        others = (
+            m for m in folds[patient_key(member.patient_id)].values() if m.fold != member.fold
+        )
+        if member.fold and (other := next(others, None)):
+            for place in member.places:
+                problems.add(
+                    place,
+                    f"patient {member.patient_id} is in fold {member.fold} here, and in fold "
+                    f"{other.fold} with case {other.case_id} ({[*other.places, _LIBRARY][0]}). "
+                    "Give all of a patient's cases one fold.",
+                )

@@ -1,20 +1,38 @@
 """The library's list of labels: adding, renaming, merging, and their order of severity."""
 
+import json
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import Catalogue, mark_archive_changed
+from napari_shir.library.history.changes import (
+    Change,
+    ChangedField,
+    HistoryKind,
+    HistoryRecord,
+    digest,
+    record_entry,
+)
 from napari_shir.library.labels.names import (
+    Owner,
     Renames,
+    distinct_labels,
     label_id,
     label_key,
+    label_keys,
     label_revision,
+    labels_by_owner,
     split_labels,
     unlist_unused,
 )
-from napari_shir.library.labels.renaming import rename_label
+from napari_shir.paths import View
+
+_LABELLED = ("case_labels", "path_labels", "views", "outlines")
+VIEW_PLACE = "printf('%d,%d,%d,%d', x, y, views.width, views.height)"
+_CASE_OF_PATH = """SELECT case_id FROM views JOIN slides ON slides.id = slide_id
+    WHERE path_id = ? ORDER BY views.id LIMIT 1"""
 
 
 @dataclass(frozen=True)
@@ -93,3 +111,143 @@ def _require_label(db: sqlite3.Connection, name: str) -> int:
     if row is None:
         raise LibraryError(f"The library has no label {name}.")
     return row[0]
+
+
+@dataclass(frozen=True)
+class Renaming:
+    """What the history keeps of the label itself."""
+
+    old: str
+    new: str
+    severity: int | None
+    was_listed: bool
+    new_was_listed: bool
+
+
+def rename_label(db: sqlite3.Connection, old: str, new: str) -> None:
+    """`old` is a label. If `new` is another, the two are merged."""
+    source, target = _label(db, old), _label(db, new)
+    assert source is not None
+    if target and target["id"] == source["id"]:
+        target = None
+    new_was_listed = bool(target and target["listed"])
+    if (new := target["name"] if target and new_was_listed else new) == source["name"]:
+        return
+    was = Renaming(source["name"], new, source["severity"], bool(source["listed"]), new_was_listed)
+    records = _merged_records(db, source["id"], was) if target else []
+    if target:
+        _move(db, source["id"], target["id"])
+    if not new_was_listed:
+        db.execute(
+            "UPDATE labels SET name = ?, key = ?, severity = ?, listed = 1 WHERE id = ?",
+            (new, label_key(new), was.severity, (target or source)["id"]),
+        )
+    db.execute("INSERT INTO label_renames (old_key, new_name) VALUES (?, ?)", (label_key(old), new))
+    record_entry(db, HistoryKind.MERGE if target else HistoryKind.RENAME, records, **asdict(was))
+
+
+def restore_label(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
+    """Brings back the label that this entry of the history renamed, or merged into another."""
+    was, revision = renaming_of(entry), entry["label_revision"]
+    _require_last_renaming(db, entry["id"], was)
+    old, new = _label(db, was.old), _label(db, was.new)
+    if entry["kind"] == HistoryKind.MERGE:
+        restored = label_id(db, was.old, listed=was.was_listed)
+        db.execute(
+            "UPDATE labels SET severity = coalesce(severity, ?) WHERE id = ?",
+            (was.severity, restored),
+        )
+    elif new:
+        if old and old["id"] != new["id"]:
+            if _has_cases(db, old["id"]):
+                raise LibraryError(
+                    f"{was.old} has become a label again. Rename it first, or merge {was.new} "
+                    "into it."
+                )
+            _move(db, old["id"], new["id"])
+        db.execute(
+            "UPDATE labels SET name = ?, key = ?, listed = listed AND ? WHERE id = ?",
+            (was.old, label_key(was.old), was.was_listed or _has_cases(db, new["id"]), new["id"]),
+        )
+    if not was.new_was_listed:  # a model that was trained meanwhile knows it by its new name
+        db.execute(
+            "INSERT INTO label_renames (old_key, new_name, undoes) VALUES (?, ?, ?)",
+            (label_key(was.new), was.old, revision),
+        )
+    db.execute("DELETE FROM label_renames WHERE id = ?", (revision,))
+
+
+def unlist_new_name(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
+    """Once a merge into a name that only a reader had typed is undone, that is theirs again."""
+    if not (was := renaming_of(entry)).new_was_listed:
+        unlist_unused(db, label_key(was.new))
+
+
+def view_place(view: View) -> str:
+    """As `VIEW_PLACE` gives it."""
+    return f"{view.x},{view.y},{view.width},{view.height}"
+
+
+def renaming_of(entry: sqlite3.Row) -> Renaming:
+    return Renaming(**json.loads(entry["details"]))
+
+
+def _require_last_renaming(db: sqlite3.Connection, entry_id: int, was: Renaming) -> None:
+    for later in db.execute(
+        "SELECT * FROM history WHERE id > ? AND kind IN (?, ?) AND undone_at IS NULL "
+        "ORDER BY id DESC",
+        (entry_id, HistoryKind.RENAME, HistoryKind.MERGE),
+    ):
+        other = renaming_of(later)
+        taken = [other.old] if other.new_was_listed else [other.old, other.new]
+        if label_keys(taken) & label_keys([was.old, was.new]):
+            raise LibraryError(
+                f"{other.old} has since become {other.new}. Undo that first: it is change "
+                f"{later['id']} in the history."
+            )
+
+
+def _label(db: sqlite3.Connection, name: str) -> sqlite3.Row | None:
+    return db.execute("SELECT * FROM labels WHERE key = ?", (label_key(name),)).fetchone()
+
+
+def _has_cases(db: sqlite3.Connection, label: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM case_labels WHERE label_id = ?", (label,)).fetchone())
+
+
+def _move(db: sqlite3.Connection, source: int, target: int) -> None:
+    for table in _LABELLED:
+        merge = f"UPDATE OR REPLACE {table} SET label_id = ? WHERE label_id = ?"
+        db.execute(merge, (target, source))
+    db.execute("DELETE FROM labels WHERE id = ?", (source,))
+
+
+def _merged_records(db: sqlite3.Connection, source: int, was: Renaming) -> list[HistoryRecord]:
+    """Everything that has the label, with what the merge makes of its labels."""
+
+    def labelled(owner: Owner) -> list[tuple[str | int, list[str], list[str]]]:
+        chosen = f"SELECT {owner}_id FROM {owner}_labels WHERE label_id = ?"
+        return [
+            (key, list(names), distinct_labels(was.new if n == was.old else n for n in names))
+            for key, names in labels_by_owner(db, owner, chosen, source).items()
+        ]
+
+    records = [
+        HistoryRecord(Change(str(key), ChangedField.LABEL, old, new))
+        for key, old, new in labelled("case")
+    ]
+    for path_id, old, new in labelled("path"):
+        (case_id,) = db.execute(_CASE_OF_PATH, (path_id,)).fetchone()
+        change = Change(case_id, ChangedField.DIAGNOSIS, old, new, f"path {path_id}")
+        records.append(HistoryRecord(change, path_id=int(path_id)))
+    # A view is known by its place, and an outline by its shape: their ids do not last.
+    on_slides = "FROM {} JOIN slides ON slides.id = slide_id WHERE label_id = ?"
+    views = f"SELECT case_id, fingerprint, path_id, {VIEW_PLACE} {on_slides.format('views')}"
+    for case_id, fingerprint, path_id, place in db.execute(views, (source,)):
+        change = Change(case_id, ChangedField.VIEW_LABEL, [was.old], [was.new], f"path {path_id}")
+        records.append(HistoryRecord(change, place, fingerprint, path_id))
+    outlines = f"SELECT case_id, fingerprint, polygon {on_slides.format('outlines')}"
+    for case_id, fingerprint, polygon in db.execute(outlines, (source,)):
+        change = Change(case_id, ChangedField.OUTLINE_LABEL, [was.old], [was.new])
+        records.append(HistoryRecord(change, digest(polygon), fingerprint))
+    return records

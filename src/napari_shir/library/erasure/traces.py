@@ -1,0 +1,224 @@
+"""The stored features of slides that a library no longer lists."""
+
+import html
+import re
+import shutil
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from filelock import FileLock, Timeout
+
+from napari_shir.atomic import staged
+from napari_shir.errors import LibraryError
+from napari_shir.library.cache.tables import cache_transaction, is_damage
+from napari_shir.library.catalogue.database import Catalogue
+from napari_shir.library.embeddings.pack_files import INCOMING, blank_rows
+from napari_shir.library.embeddings.tissue_packs import PackSet
+from napari_shir.library.embeddings.tissue_store import STORE_PREFIX, STORE_SUFFIX, tissue_stores
+from napari_shir.reports.analysis import text_digest
+
+if TYPE_CHECKING:
+    from napari_shir.library.library import Library
+
+_KEY_COLUMNS = {"stored_tiles": "slide_key", "stored_regions": "region_key"}
+# A key begins with its slide's fingerprint and "@", and "A" is the next character. Each step
+# seeks the next slide, so that the cost does not grow with the number of tiles.
+_UNLISTED_SLIDES = """WITH RECURSIVE stored (fingerprint) AS (
+        VALUES ('') UNION ALL
+        SELECT (
+            SELECT substr({key}, 1, instr({key}, '@') - 1) FROM {table}
+            WHERE spec = ? AND {key} >= iif(fingerprint = '', '', fingerprint || 'A')
+            AND instr({key}, '@') > 1 ORDER BY {key} LIMIT 1
+        ) FROM stored WHERE fingerprint IS NOT NULL
+    )
+    SELECT fingerprint FROM stored WHERE fingerprint NOT IN (SELECT fingerprint FROM slides)"""
+_REPORTS_AT_ONCE = 2_000  # a reader holds up the catalogue's writers
+_CASE_LIST = "cases.txt"  # kept, because TREC files grow with the square of the number of cases
+_EXAMPLE = re.compile(r'<p><b>[^<]*</b> is [^<]*</p>\n<div class="strip">.*?\n</div>\n', re.DOTALL)
+_NAME = re.compile(r'<b>([^<]*)</b>|<span class="quiet">([^<]*)</span>')
+
+
+def erase_features(catalogue: Catalogue, folder: Path, reduced_cases: Collection[str]) -> None:
+    """Rows are unlisted before they are overwritten, so no reader is ever given a blank one."""
+    for table, key in _KEY_COLUMNS.items():
+        with catalogue.read() as db:
+            query = _UNLISTED_SLIDES.format(table=table, key=key)
+            gone = [
+                (spec, f"{fingerprint}@", f"{fingerprint}A")
+                for spec in _specs(db, table)
+                for (fingerprint,) in db.execute(query, (spec,))
+                if fingerprint
+            ]
+        chosen = f"FROM {table} WHERE spec = ? AND {key} >= ? AND {key} < ?"
+        with catalogue.write() as db:
+            if table == "stored_tiles":
+                unlist = f"INSERT INTO unlisted_tiles SELECT spec, pack, position {chosen}"
+                db.executemany(unlist, gone)
+            db.executemany(f"DELETE {chosen}", gone)
+    with catalogue.write() as db:
+        _forget_removed_views(db, reduced_cases)
+        unlisted = defaultdict(list)
+        for spec, pack, position in db.execute("SELECT * FROM unlisted_tiles"):
+            unlisted[spec, pack].append(position)
+    stores = {store.name: store for store in folder.glob("[!.]*/") if not store.is_symlink()}
+    for (spec, name), positions in unlisted.items():
+        # The catalogue may be a stranger's, and must not name a folder outside the library.
+        if spec in stores and name.endswith(".zarr") and Path(name).name == name:
+            blank_rows(stores[spec] / name, positions, staging_in=folder)
+    for store in stores.values():
+        if (store / INCOMING).exists():
+            with suppress(Timeout), FileLock(folder / f"{store.name}.lock", blocking=False):
+                shutil.rmtree(store / INCOMING, ignore_errors=True)
+    with catalogue.write() as db:
+        db.execute("DELETE FROM unlisted_tiles")
+
+
+def _specs(db: sqlite3.Connection, table: str) -> Iterator[str]:
+    spec = ""
+    while spec := db.execute(f"SELECT min(spec) FROM {table} WHERE spec > ?", [spec]).fetchone()[0]:
+        yield spec
+
+
+def _forget_removed_views(db: sqlite3.Connection, case_ids: Collection[str]) -> None:
+    """A region's key tells where a reader looked. Its tiles are the slide's, and stay."""
+    db.executemany(
+        """DELETE FROM stored_regions WHERE (spec, region_key) IN (
+            SELECT spec, region_key FROM slides CROSS JOIN stored_regions
+            WHERE case_id = ? AND spec = ?
+            AND region_key >= fingerprint || '@' AND region_key < fingerprint || 'A'
+            AND substr(region_key, instr(region_key, ':') + 1) NOT IN (
+                SELECT printf('%d,%d,%d,%d', x, y, views.width, views.height)
+                FROM views WHERE slide_id = slides.id))""",
+        [(case_id, spec) for spec in _specs(db, "stored_regions") for case_id in case_ids],
+    )
+
+
+def erase_tissue(library: "Library") -> None:
+    """An index of a format unknown here is deleted: it can be built again."""
+    for folder in library.features_folder.glob(f"{STORE_PREFIX}*/"):
+        if not (folder.name.endswith(STORE_SUFFIX) or folder.is_symlink()):
+            shutil.rmtree(folder)
+    with library.catalogue.read() as db:
+        listed = {fingerprint for (fingerprint,) in db.execute("SELECT fingerprint FROM slides")}
+
+    def is_listed(slide_key: str) -> bool:
+        return slide_key.partition("@")[0] in listed
+
+    for store in tissue_stores(library):
+        for folder in store.pack_folders():
+            packs = PackSet([folder])
+            packs.drop(lambda slide: not is_listed(slide.slide_key), library.features_folder)
+            if not packs.slides:  # its projection knows only of slides that are gone
+                shutil.rmtree(folder)
+        store.announce()
+        store.note_left_out({k: why for k, why in store.read_left_out().items() if is_listed(k)})
+
+
+def cache_databases(folder: Path) -> list[Path]:
+    """Without links, which could lead outside the library."""
+    return [file for file in sorted(folder.glob("[!.]*.sqlite")) if not file.is_symlink()]
+
+
+def erase_caches(catalogue: Catalogue, folder: Path) -> None:
+    """A database that is damaged, or of a layout unknown here, is deleted: it can be made again."""
+    for file in cache_databases(folder):
+        try:
+            with cache_transaction(file) as db:
+                listed = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+                tables = frozenset(name for (name,) in listed)
+                if erase := _ERASERS.get(tables):
+                    erase(db, catalogue)
+        except LibraryError as error:
+            if not is_damage(error.__cause__):
+                raise
+            file.unlink()
+        else:
+            if tables and not erase:
+                file.unlink()
+
+
+def _erase_reports(db: sqlite3.Connection, catalogue: Catalogue) -> None:
+    """A text that another case has too is that case's."""
+    unused, after = {key for (key,) in db.execute("SELECT key FROM reports")}, 0
+    query = "SELECT rowid, report FROM cases WHERE rowid > ? AND report IS NOT NULL ORDER BY rowid"
+    while unused:
+        with catalogue.read() as listed:
+            rows = listed.execute(f"{query} LIMIT {_REPORTS_AT_ONCE}", (after,)).fetchall()
+        if not rows:
+            break
+        unused.difference_update(text_digest(text) for _, text in rows)
+        after = rows[-1][0]
+    db.executemany("DELETE FROM reports WHERE key = ?", ((key,) for key in unused))
+
+
+def _erase_patches(db: sqlite3.Connection, catalogue: Catalogue) -> None:
+    keys = [key for (key,) in db.execute("SELECT key FROM slides")]
+    with catalogue.read() as listed:
+        kept = {fingerprint for (fingerprint,) in listed.execute("SELECT fingerprint FROM slides")}
+    unused = ((key,) for key in keys if key.partition("@")[0] not in kept)
+    db.executemany("DELETE FROM slides WHERE key = ?", unused)
+
+
+_ERASERS: dict[frozenset[str], Callable[[sqlite3.Connection, Catalogue], None]] = {
+    frozenset({"reports"}): _erase_reports,
+    frozenset({"slides"}): _erase_patches,
+}
+
+
+def erase_evaluations(catalogue: Catalogue, folder: Path, reduced_cases: Collection[str]) -> None:
+    """Drop removed cases' lines of the TREC files, and the report's examples that show them."""
+    results = [file.parent for file in folder.glob("[!.]*/results.json")]
+    if not (results := [own for own in results if not own.is_symlink()]):
+        return
+    with catalogue.read() as db:
+        listed = {case_id for (case_id,) in db.execute("SELECT id FROM cases")}
+    whole = listed.difference(reduced_cases)  # a picture of any other may be of what was removed
+    for own in results:
+        _erase_rankings(own, listed)
+        _erase_examples(own / "report.html", whole)
+
+
+def _erase_rankings(folder: Path, listed: set[str]) -> None:
+    files, case_list = [*folder.rglob("qrels.txt"), *folder.rglob("*.run")], folder / _CASE_LIST
+    named = set(case_list.read_bytes().split()) if case_list.exists() else _named_in(files)
+    removed = {token for token in named if unquote(token) not in listed}
+    for file in files if removed else ():
+        # Staged beside the evaluations, where a leftover is looked for.
+        with (
+            staged(file, staging_in=folder.parent) as copy,
+            file.open("rb") as lines,
+            copy.open("wb") as kept,
+        ):
+            kept.writelines(line for line in lines if removed.isdisjoint(_cases_of(line)))
+    if removed or not case_list.exists():
+        with staged(case_list, staging_in=folder.parent) as copy:
+            copy.write_bytes(b"".join(token + b"\n" for token in sorted(named - removed)))
+
+
+def _named_in(files: list[Path]) -> set[bytes]:
+    named: set[bytes] = set()
+    for file in files:
+        with file.open("rb") as lines:
+            named.update(token for line in lines for token in _cases_of(line))
+    return named
+
+
+def _cases_of(line: bytes) -> list[bytes]:
+    """The query and the candidate, which are the first and third field in either format."""
+    return line.split()[:3:2]
+
+
+def _erase_examples(file: Path, whole: set[str]) -> None:
+    def unless_removed(example: re.Match[str]) -> str:
+        names = {html.unescape(query or match) for query, match in _NAME.findall(example[0])}
+        return example[0] if names <= whole else ""
+
+    page = file.read_text("utf-8", "replace") if file.exists() else ""
+    if (kept := _EXAMPLE.sub(unless_removed, page)) != page:
+        with staged(file, staging_in=file.parents[1]) as copy:
+            copy.write_text(kept, "utf-8")
