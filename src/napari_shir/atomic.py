@@ -37,7 +37,7 @@ class StorageError(ShirError, OSError):
 
 @contextmanager
 def staging_folder(parent: Path) -> Iterator[Path]:
-    """A hidden folder that is removed afterwards, or that `abandoned` finds after a kill."""
+    """Make a hidden folder."""
     with ExitStack() as stack:
         parent.mkdir(parents=True, exist_ok=True)
         staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=parent))
@@ -75,7 +75,7 @@ def staged_outside(target: Path, survives_power_cut: bool = False) -> Iterator[P
     If this process is killed, another removes the unfinished copy. What a power cut leaves is
     removed by the next such write to that folder.
     """
-    for leftover in abandoned(target.parent):
+    for leftover in abandoned_staging(target.parent):
         if (leftover / _LOCK).exists():  # another program's folder may have such a name
             shutil.rmtree(leftover, ignore_errors=True)
     with ExitStack() as watching, staged(target, survives_power_cut) as path:
@@ -98,7 +98,7 @@ def flush(paths: Iterable[Path]) -> None:
             os.fsync(stream.fileno())
 
 
-def abandoned(folder: Path) -> list[Path]:
+def abandoned_staging(folder: Path) -> list[Path]:
     """What writers that were killed have left in this folder."""
     found = []
     for staging in folder.glob(f"{STAGING_PREFIX}*"):

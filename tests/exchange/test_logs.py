@@ -6,7 +6,7 @@ import pytest
 
 from napari_shir.errors import ShirError
 from napari_shir.exchange import LogLayout, LogOptions, Rule, import_paths
-from napari_shir.exchange.logs.qupath_export import read_unbroken_log
+from napari_shir.exchange.logs.qupath_export import read_qupath_export
 from napari_shir.library import Library
 from napari_shir.library.cases.archive import archive_paths
 from napari_shir.paths import Purpose, derive_views
@@ -106,7 +106,7 @@ def test_the_camera_log_is_kept_and_gives_the_views_again(studio, load):
     path = readings(studio.library)[-1]
     camera = studio.library.journal.of(path.id).camera
     assert [sample.time_s for sample in camera] == [0, 0.9, 2, 2.15, 4, 5.5]
-    assert tuple(derive_views(camera, Rule().fresh())) == path.views
+    assert tuple(derive_views(camera, Rule().dwell_rule())) == path.views
 
 
 def test_a_log_enters_the_archive_only_when_it_is_called_diagnostic(studio, load):
@@ -189,7 +189,7 @@ def test_the_times_of_a_long_unbroken_log_are_recovered(tmp_path, downsample):
         time += chance.choice([0, 16, 17, 33, chance.randrange(5000)])
     lines = [[*NEW, "Cursor X", "Cursor Y"], *rows]
     (file := tmp_path / "log.tsv").write_text("".join("\t".join(line) for line in lines))
-    assert [row for _, row in read_unbroken_log(file).rows] == rows
+    assert [row for _, row in read_qupath_export(file).rows] == rows
 
 
 @pytest.mark.parametrize("name", ["synthetic-qupath-log.tsv", "synthetic-viewports.csv"])

@@ -50,9 +50,9 @@ class Rule(_DocumentPart):
         try:
             return cls(**stated) if stated else None
         except ValidationError as error:
-            raise ShirError(f"The rule cannot be used: {first_fault(error)}.") from None
+            raise ShirError(f"The rule cannot be used: {first_error(error)}.") from None
 
-    def fresh(self) -> DwellRule:
+    def dwell_rule(self) -> DwellRule:
         return DwellRule(self.dwell_s, self.min_magnification, self.repeat_overlap)
 
 
@@ -70,7 +70,7 @@ class Viewport(_DocumentPart):
     def rect(self) -> Rect:
         return Rect(self.x, self.y, self.width, self.height)
 
-    def on(self, slide_id: int, seen_at: datetime | None = None) -> View:
+    def to_view(self, slide_id: int, seen_at: datetime | None = None) -> View:
         return View.of(slide_id, self.rect, self.magnification, seen_at)
 
 
@@ -221,7 +221,7 @@ class Document(_DocumentPart):
                     raise ValueError(f"view {number} of path {path.uid} lies on no listed slide")
         return self
 
-    def placed_paths(self) -> Iterator[tuple[ExportedPath, ExportedCase | None]]:
+    def paths_with_cases(self) -> Iterator[tuple[ExportedPath, ExportedCase | None]]:
         """Each path, with its case."""
         cases = {case.case_id: case for case in self.cases}
         of_slide = {slide.id: cases.get(slide.case_id or "") for slide in self.slides}
@@ -254,7 +254,7 @@ def checked_document(file: Path, content: dict[str, Any]) -> Document:
     try:
         return Document.model_validate(content)
     except ValidationError as error:
-        raise TableError(f"{file} is damaged: {first_fault(error)}. Export it again.") from None
+        raise TableError(f"{file} is damaged: {first_error(error)}. Export it again.") from None
 
 
 def check_version(file: Path, version: object) -> None:
@@ -264,7 +264,7 @@ def check_version(file: Path, version: object) -> None:
         )
 
 
-def first_fault(error: ValidationError) -> str:
+def first_error(error: ValidationError) -> str:
     fault = error.errors()[0]
     place, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
     return f"{place}: {cause}" if place else cause

@@ -1,8 +1,6 @@
 """Writing paths in the form that a file's suffix names."""
 
 import os
-import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -11,7 +9,7 @@ from napari_shir.atomic import staged_outside
 from napari_shir.errors import ShirError
 from napari_shir.exchange.dataset import DEFAULT_CROP_PX, MAX_CROP_PX, MIN_CROP_PX, write_dataset
 from napari_shir.exchange.document import FORMAT, Document, ExchangeResult, write_document
-from napari_shir.exchange.geojson import features_by_slide, write_features
+from napari_shir.exchange.geojson import features_by_slide, write_features, write_slide_files
 from napari_shir.exchange.pseudonyms import Pseudonyms, with_pseudonyms, without_free_text
 from napari_shir.exchange.selection import Selection, build_document, chosen_slides
 from napari_shir.exchange.tables import TABLES, write_table
@@ -25,16 +23,16 @@ _SIGNATURE_BYTES = 200
 
 @dataclass(frozen=True)
 class ExportOptions:
-    keep_identifiers: bool = False  # and with them dates, slides' locations and free text
+    keep_identifiers: bool = False  # also keeps dates, slides' locations and free text
     keep_text: bool = False  # notes, outlines' names and table columns
     table: str = "views"  # for CSV
     per_slide: bool = False  # for GeoJSON: also a folder with a file for each slide
     crop_px: int = DEFAULT_CROP_PX  # for a dataset: the longest side
-    overwrite: bool = False  # a file that is not an earlier export
+    overwrite: bool = False  # replace a file even if it is not an earlier export
 
 
 @dataclass(frozen=True)
-class _Job:
+class _ExportJob:
     library: Library
     document: Document
     selection: Selection
@@ -43,13 +41,13 @@ class _Job:
     progress: Progress
     notes: list[str]
 
-    def outcome(
-        self, paths: int | None = None, views: int | None = None, of: str = ""
+    def result(
+        self, paths: int | None = None, views: int | None = None, what: str = ""
     ) -> ExchangeResult:
         paths = paths or len(self.document.paths)
         views = views or sum(len(path.views) for path in self.document.paths)
         names = "with pseudonyms" if self.document.pseudonymised else "with identifiers"
-        what = of or counted(views, "view")
+        what = what or counted(views, "view")
         summary = f"Wrote {what} of {counted(paths, 'path')} to {self.out}, {names}."
         return ExchangeResult(summary, paths, views, tuple(self.notes))
 
@@ -73,7 +71,7 @@ def export_paths(
                 "Left out, since they can identify people: notes, outlines' names and table "
                 "columns. Add --keep-text for them."
             )
-    job = _Job(library, document, selection, out, options, progress, notes)
+    job = _ExportJob(library, document, selection, out, options, progress, notes)
     try:
         return _WRITERS[out.suffix.lower()](job)
     except OSError as error:
@@ -120,60 +118,48 @@ def _slides_folder(out: Path) -> Path:
     return out.with_name(f"{out.stem}-slides")
 
 
-def _write_json(job: _Job) -> ExchangeResult:
+def _write_json(job: _ExportJob) -> ExchangeResult:
     with staged_outside(job.out) as file:
         write_document(job.document, file)
-    return job.outcome()
+    return job.result()
 
 
-def _write_csv(job: _Job) -> ExchangeResult:
+def _write_csv(job: _ExportJob) -> ExchangeResult:
     table = job.options.table
     with staged_outside(job.out) as file:
         if not (count := write_table(TABLES[table](job.document), file)):
             raise ShirError(f"The table of {table} is empty for these paths. Nothing was written.")
-    return job.outcome(
-        of="" if table == "views" else f"the {table} table ({counted(count, 'row')})"
-    )
+    what = "" if table == "views" else f"the {table} table ({counted(count, 'row')})"
+    return job.result(what=what)
 
 
-def _write_geojson(job: _Job) -> ExchangeResult:
+def _write_geojson(job: _ExportJob) -> ExchangeResult:
     # Unlike the other forms, this one cuts a path that goes on to another slide.
     chosen = chosen_slides(job.library, job.library.slides(), job.selection)
-    by_slide = {
-        key: found for key, found in features_by_slide(job.document).items() if key in chosen
-    }
+    features = features_by_slide(job.document)
+    by_slide = {key: found for key, found in features.items() if key in chosen}
     with staged_outside(job.out) as file:
         write_features(chain.from_iterable(by_slide.values()), file)
         if job.options.per_slide:
             with staged_outside(target := _slides_folder(job.out)) as folder:
-                folder.mkdir()
-                for slide in (s for s in job.document.slides if s.id in by_slide):
-                    name = re.sub(r"[^\w.-]", "_", slide.name)
-                    if (folder / f"{name}.geojson").exists():
-                        name += f"-{slide.fingerprint[:8]}"
-                    write_features(by_slide[slide.id], folder / f"{name}.geojson")
+                write_slide_files(job.document, by_slide, folder)
             job.notes.append(f"For QuPath, {target} has a file for each slide.")
         elif len(by_slide) > 1:
             job.notes.append(
                 f"The file spans {len(by_slide):,} slides, and QuPath would draw them all on the "
                 "one that is open. Choose one with --slide, or add --per-slide."
             )
-    return job.outcome(views=sum(v.slide_id in chosen for p in job.document.paths for v in p.views))
+    return job.result(views=sum(v.slide_id in chosen for p in job.document.paths for v in p.views))
 
 
-def _write_dataset(job: _Job) -> ExchangeResult:
+def _write_crops(job: _ExportJob) -> ExchangeResult:
     with staged_outside(job.out) as folder:
         rows, problems = write_dataset(
             job.library, job.document, folder, job.options.crop_px, job.progress
         )
     if problems:
         job.notes.append(f"Left out: views on {counted(len(problems), 'slide')}. {problems[0]}")
-    return job.outcome(len({row["path_uid"] for row in rows}), len(rows))
+    return job.result(len({row["path_uid"] for row in rows}), len(rows))
 
 
-_WRITERS: dict[str, Callable[[_Job], ExchangeResult]] = {
-    ".json": _write_json,
-    ".csv": _write_csv,
-    ".geojson": _write_geojson,
-    "": _write_dataset,
-}
+_WRITERS = {".json": _write_json, ".csv": _write_csv, ".geojson": _write_geojson, "": _write_crops}

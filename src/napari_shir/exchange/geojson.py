@@ -2,6 +2,7 @@
 
 import colorsys
 import json
+import re
 import uuid
 import zlib
 from collections.abc import Iterable
@@ -18,12 +19,12 @@ def features_by_slide(document: Document) -> dict[int, list[Feature]]:
     slides = {slide.id: slide for slide in document.slides}
     found: dict[int, list[Feature]] = {}
 
-    def add(slide_id: int, key: str, rings: object, label: str | None, said: Feature) -> None:
+    def add(slide_id: int, key: str, rings: object, label: str | None, own: Feature) -> None:
         slide = slides[slide_id]
         source = {"slide": slide.name, "fingerprint": slide.fingerprint, "case_id": slide.case_id}
         # QuPath's metadata are text, and a null stops its import.
-        metadata = {k: str(v) for k, v in (source | said.get("metadata", {})).items() if v}
-        properties = {"objectType": "annotation", "isLocked": True, **said, "metadata": metadata}
+        metadata = {k: str(v) for k, v in (source | own.get("metadata", {})).items() if v}
+        properties = {"objectType": "annotation", "isLocked": True, **own, "metadata": metadata}
         if label:
             properties["classification"] = {"name": label, "color": _colour(label)}
         found.setdefault(slide_id, []).append(
@@ -37,15 +38,10 @@ def features_by_slide(document: Document) -> dict[int, list[Feature]]:
 
     for path in document.paths:
         for number, view in enumerate(path.views, 1):
-            box = view.rect
-            ring = [
-                (box.x, box.y),
-                (box.right, box.y),
-                (box.right, box.bottom),
-                (box.x, box.bottom),
-            ]
-            said = _view_properties(path, number, view)
-            add(view.slide_id, f"{path.uid}:{number}", [[*ring, ring[0]]], view.label, said)
+            left, top, right, bottom = view.x, view.y, view.rect.right, view.rect.bottom
+            ring = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
+            own = _view_properties(path, number, view)
+            add(view.slide_id, f"{path.uid}:{number}", [ring], view.label, own)
     for slide in document.slides:
         for outline in slide.outlines:
             key, named = f"{slide.fingerprint}:{outline.rings}", {"name": outline.name}
@@ -56,6 +52,15 @@ def features_by_slide(document: Document) -> dict[int, list[Feature]]:
 def write_features(features: Iterable[Feature], file: Path) -> None:
     collection = {"type": "FeatureCollection", "generator": FORMAT, "features": list(features)}
     file.write_text(json.dumps(collection, allow_nan=False) + "\n", "utf-8")
+
+
+def write_slide_files(document: Document, by_slide: dict[int, list[Feature]], folder: Path) -> None:
+    folder.mkdir()
+    for slide in (slide for slide in document.slides if slide.id in by_slide):
+        name = re.sub(r"[^\w.-]", "_", slide.name)
+        if (folder / f"{name}.geojson").exists():
+            name += f"-{slide.fingerprint[:8]}"
+        write_features(by_slide[slide.id], folder / f"{name}.geojson")
 
 
 def _view_properties(path: ExportedPath, number: int, view: ExportedView) -> Feature:

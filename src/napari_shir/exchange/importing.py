@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_shir.errors import TableError
 from napari_shir.exchange.document import ExchangeResult, read_document
-from napari_shir.exchange.logs.qupath_export import read_unbroken_log
+from napari_shir.exchange.logs.qupath_export import read_qupath_export
 from napari_shir.exchange.logs.storing import LogOptions, store_tracks
 from napari_shir.exchange.logs.table import LogLayout, read_tracks
 from napari_shir.exchange.merging import merge_document
@@ -16,6 +16,7 @@ from napari_shir.library.importing.sheet import Sheet, read_sheet
 from napari_shir.progress import Progress, no_progress
 
 _JSON_SUFFIXES = (".json", ".geojson")
+_UNUSED = "An export names its own slides and readers, so the options for logs were not used."
 _UNBROKEN = (
     "The log has no line breaks, so its times were parted from the cells before them. Where two "
     "times fitted, the earlier was taken."
@@ -35,7 +36,7 @@ def preview(file: Path) -> FilePreview:
     file = _existing(file)
     if file.suffix.lower() in _JSON_SUFFIXES:
         return FilePreview(is_log=False)
-    header = (read_unbroken_log(file) or _read_table(file, LogLayout())).header
+    header = (read_qupath_export(file) or _read_table(file, LogLayout())).header
     columns = {name: header[at] for name, at in LogLayout().positions(header).items()}
     return FilePreview(not is_export(header), [name for name in header if name], columns)
 
@@ -56,22 +57,17 @@ def import_paths(
     if file.suffix.lower() in _JSON_SUFFIXES:
         document = read_document(file)
     else:
-        unbroken = read_unbroken_log(file)
+        unbroken = read_qupath_export(file)
         sheet = unbroken or _read_table(file, log.layout)
         if not is_export(sheet.header):
             tracks = read_tracks(file, sheet, log.layout, progress)
-            outcome = store_tracks(root, file, tracks, log, progress)
-            return replace(outcome, notes=(*outcome.notes, _UNBROKEN)) if unbroken else outcome
+            result = store_tracks(root, file, tracks, log, progress)
+            return replace(result, notes=(*result.notes, _UNBROKEN)) if unbroken else result
         if not sheet.rows:
             raise TableError(f"{file} has a header but no rows.")
         document = read_view_table(file, sheet)
-    outcome = merge_document(root, file, document, slide_folder, progress)
-    if log != LogOptions():
-        unused = (
-            "An export names its own slides and readers, so the options for logs were not used."
-        )
-        return replace(outcome, notes=(*outcome.notes, unused))
-    return outcome
+    result = merge_document(root, file, document, slide_folder, progress)
+    return result if log == LogOptions() else replace(result, notes=(*result.notes, _UNUSED))
 
 
 def _existing(file: Path) -> Path:

@@ -11,6 +11,7 @@ from napari_shir.exchange.document import (
     ExchangeResult,
     ExportedCase,
     ExportedPath,
+    ExportedShowing,
     ExportedSlide,
     Viewport,
 )
@@ -18,7 +19,7 @@ from napari_shir.library import Case, ImportSummary, Library, SlideRecord
 from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.catalogue.path_rows import delete_path, find_path
 from napari_shir.library.catalogue.slide_rows import save_slide
-from napari_shir.library.importing.batch import ImportBatch, with_present_labels
+from napari_shir.library.importing.batch import ImportBatch, with_current_labels
 from napari_shir.library.importing.entries import CaseEntry
 from napari_shir.library.importing.opening import IncomingCase, IncomingSlide
 from napari_shir.library.importing.plan import unused_id
@@ -46,8 +47,9 @@ from napari_shir.slides.fingerprints import long_fingerprints
 from napari_shir.slides.identity import by_sample, identify
 from napari_shir.wording import counted, listing
 
-# What can become of a path that is not added, and how that is said.
-_FATES = {
+_ADVICE = "Import their cases first, or give their folder with --slides."
+# Each outcome of `_merge_path` other than "added", and the note that reports it.
+_OUTCOME_NOTES = {
     "known": "Already in the library: {}.",
     "completed": "Completed from this file: {}.",
     "proposed": "Not copied: {} that nobody read. A library proposes its own.",
@@ -64,44 +66,48 @@ def merge_document(
     notes: list[str] = []
     # An archive that has cases takes on no more unless it is asked to.
     takes_cases = folder is not None or not (existing and existing.cases())
-    opened = open_new_slides(document, known, folder, progress, notes) if takes_cases else {}
+    opened = _open_new_slides(document, known, folder, progress, notes) if takes_cases else {}
     missing = [s.name for s in document.slides if s.fingerprint not in known and s.id not in opened]
-    advice = "Import their cases first, or give their folder with --slides."
     if missing and len(missing) == len(document.slides):
         lacking = f"None of the export's slides was found: {listing(missing)}."
-        raise LibraryError(" ".join([lacking, *notes[:1], advice]))
+        raise LibraryError(" ".join([lacking, *notes[:1], _ADVICE]))
     if missing:
-        notes.append(f"Not found: {counted(len(missing), 'slide')} ({listing(missing)}). {advice}")
+        notes.append(f"Not found: {counted(len(missing), 'slide')} ({listing(missing)}). {_ADVICE}")
     progress("Saving", 0, 1)  # the last chance to cancel
 
     # One transaction, since another import may take the same slides or ids meanwhile.
     with (existing or Library(root)).catalogue.write() as db:
         batch = ImportBatch(db)
-        brought = _add_slides(batch, document, opened, file)
+        case_import = _add_slides(batch, document, opened, file)
         stored = StoredCases(db)
-        own, cases = stored.slides, same_cases(document, stored)
+        own, cases = stored.slides, _same_cases(document, stored)
         slides = {s.id: own[s.fingerprint] for s in document.slides if s.fingerprint in own}
         # The export may be older than a correction of a slide's scale.
         ratios = {s.id: s.mpp / slides[s.id].mpp for s in document.slides if s.id in slides}
         paths = [_rescaled(path, ratios) for path in document.paths]
-        fates = {path.uid: _merge_path(batch, path, slides, cases) for path in paths}
+        outcomes = {path.uid: _merge_path(batch, path, slides, cases) for path in paths}
         outlines = sum(
             _merge_outlines(batch, s, slides[s.id]) for s in document.slides if s.id in slides
         )
-        changed = {uid for uid, fate in fates.items() if fate in ("added", "completed")}
+        changed = {uid for uid, outcome in outcomes.items() if outcome in ("added", "completed")}
         notes += _merge_labels(batch, document, cases, changed)
-        notes += [f"Overwrote {change}." for change in brought.overwrites]
+        notes += [f"Overwrote {change}." for change in case_import.overwrites]
         notes += map(str, batch.renames.applied)
         batch.record(file)
         if changed:
             mark_archive_changed(db)
 
-    added, tally = [p for p in document.paths if fates[p.uid] == "added"], Counter(fates.values())
-    said = [text.format(counted(tally[f], "path")) for f, text in _FATES.items() if tally[f]]
+    added, tally = (
+        [p for p in document.paths if outcomes[p.uid] == "added"],
+        Counter(outcomes.values()),
+    )
+    said = [
+        text.format(counted(tally[f], "path")) for f, text in _OUTCOME_NOTES.items() if tally[f]
+    ]
     if loose := sum(slides[path.views[0].slide_id].case_id is None for path in added):
         said.append(f"On slides of no case, and so not searched: {counted(loose, 'path')}.")
     views = sum(len(path.views) for path in added)
-    counts = {"case": brought.added, "path": len(added), "view": views, "outline": outlines}
+    counts = {"case": case_import.added, "path": len(added), "view": views, "outline": outlines}
     summary = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     return ExchangeResult(
         f"Added {summary or 'nothing'}.", len(added), views, (*said, *notes), tuple(missing)
@@ -115,7 +121,7 @@ def _add_slides(
         if slide.id in opened and slide.case_id is None:
             save_slide(batch.db, opened[slide.id].file)
     stored = StoredCases(batch.db)
-    if incoming := incoming_cases(document, opened, stored):
+    if incoming := _incoming_cases(document, opened, stored):
         return batch.save_cases(incoming, stored, Problems(file))
     return ImportSummary(0, 0, 0, 0)
 
@@ -153,12 +159,12 @@ def _merge_path(
         return "known" if stored else "lost"
     if len({slides[view.slide_id].case_id for view in exported.views}) > 1:
         return "known" if stored else "split"
-    path, journal = _own_path(exported, slides), _own_journal(exported, slides, cases)
+    path, journal = _library_path(exported, slides), _library_journal(exported, slides, cases)
     if stored is None:
         extend_journal(db, batch.add_path(path), journal)
         return "added"
-    present = with_present_labels(path, Renames(db))
-    if path.finished and not stored.finished and _only_adds_to(stored, present):
+    renamed = with_current_labels(path, Renames(db))
+    if path.finished and not stored.finished and _only_adds_to(stored, renamed):
         delete_path(db, stored.id)
         extend_journal(db, batch.add_path(path, is_new=False), journal)
         return "completed"
@@ -173,15 +179,14 @@ def _only_adds_to(stored: BrowsingPath, path: BrowsingPath) -> bool:
 
     def content(of: BrowsingPath) -> set[tuple[View, Mark | None]]:
         bare = {view: replace(view, seen_at=None) for view in of.views}
-        return {(view, None) for view in bare.values()} | {
-            (bare[view], mark) for view, mark in of.marks.items()
-        }
+        marked = {(bare[view], mark) for view, mark in of.marks.items()}
+        return {(view, None) for view in bare.values()} | marked
 
     return content(stored) <= content(path)
 
 
-def _own_path(path: ExportedPath, slides: Mapping[int, SlideRecord]) -> BrowsingPath:
-    views = [view.on(slides[view.slide_id].id, view.seen_at) for view in path.views]
+def _library_path(path: ExportedPath, slides: Mapping[int, SlideRecord]) -> BrowsingPath:
+    views = [view.to_view(slides[view.slide_id].id, view.seen_at) for view in path.views]
     marks = {
         view: Mark(said.starred, said.label, said.note)
         for view, said in zip(views, path.views, strict=True)
@@ -202,36 +207,29 @@ def _own_path(path: ExportedPath, slides: Mapping[int, SlideRecord]) -> Browsing
     )
 
 
-def _own_journal(
+def _library_journal(
     path: ExportedPath, slides: Mapping[int, SlideRecord], cases: Mapping[str, Case]
 ) -> Journal:
     def view(port: Viewport | None) -> View | None:
-        return port.on(slides[port.slide_id].id) if port and port.slide_id in slides else None
+        return port.to_view(slides[port.slide_id].id) if port and port.slide_id in slides else None
 
     def case_id(exported: str) -> str:
         return cases[exported].case_id if exported in cases else exported
 
-    return Journal(
-        tuple(
-            CameraSample(s.time_s, view(s.view), s.loaded, s.button_down, s.away, s.passive, s.at)
-            for s in path.camera
-        ),
-        tuple(
-            Showing(
-                s.at,
-                s.kind,
-                s.view_count,
-                s.model,
-                tuple(ShownMatch(case_id(match.case_id), match.score) for match in s.matches),
-                tuple(ShownDiagnosis(d.label, d.share, d.count) for d in s.differential),
-            )
-            for s in path.showings
-        ),
-        tuple(
-            Verdict(case_id(v.case_id), v.pinned, v.useful, v.score, view(v.view))
-            for v in path.verdicts
-        ),
+    def showing(shown: ExportedShowing) -> Showing:
+        matches = tuple(ShownMatch(case_id(match.case_id), match.score) for match in shown.matches)
+        differential = tuple(ShownDiagnosis(d.label, d.share, d.count) for d in shown.differential)
+        return Showing(shown.at, shown.kind, shown.view_count, shown.model, matches, differential)
+
+    camera = tuple(
+        CameraSample(s.time_s, view(s.view), s.loaded, s.button_down, s.away, s.passive, s.at)
+        for s in path.camera
     )
+    verdicts = tuple(
+        Verdict(case_id(v.case_id), v.pinned, v.useful, v.score, view(v.view))
+        for v in path.verdicts
+    )
+    return Journal(camera, tuple(map(showing, path.showings)), verdicts)
 
 
 def _merge_outlines(batch: ImportBatch, exported: ExportedSlide, slide: SlideRecord) -> int:
@@ -249,14 +247,14 @@ def _merge_labels(
     batch: ImportBatch, document: Document, cases: Mapping[str, Case], new_uids: set[str]
 ) -> list[str]:
     """An undiagnosed case that gains a path takes the exported case's labels, never a reader's."""
-    gained = {c.case_id for path, c in document.placed_paths() if c and path.uid in new_uids}
+    gained = {c.case_id for path, c in document.paths_with_cases() if c and path.uid in new_uids}
     filled, differing, renames = [], [], Renames(batch.db)
     for exported in document.cases:
         if not (exported.labels and (own := cases.get(exported.case_id))):
             continue
         if exported.case_id in gained and batch.fill_labels(own.case_id, exported.labels):
             filled.append(own.case_id)
-        elif label_keys(map(renames.present, exported.labels)) != label_keys(own.labels):
+        elif label_keys(map(renames.current_name, exported.labels)) != label_keys(own.labels):
             differing.append(own.case_id)
     said = {
         "Undiagnosed until now, and given the export's case labels": filled,
@@ -265,7 +263,7 @@ def _merge_labels(
     return [f"{text}: {listing(case_ids)}." for text, case_ids in said.items() if case_ids]
 
 
-def open_new_slides(
+def _open_new_slides(
     document: Document,
     known: Mapping[str, SlideRecord],
     folder: Path | None,
@@ -303,11 +301,11 @@ def open_new_slides(
     return opened
 
 
-def incoming_cases(
+def _incoming_cases(
     document: Document, opened: Mapping[int, IncomingSlide], stored: StoredCases
 ) -> list[IncomingCase]:
     """The cases of the opened slides. One that the library has only gains slides."""
-    same = same_cases(document, stored)
+    same = _same_cases(document, stored)
     if document.pseudonymised:  # unlike "1" or "A", a pseudonym cannot be shared by chance
         same = stored.cases | same
     by_case = defaultdict(list)
@@ -319,8 +317,8 @@ def incoming_cases(
         if (slides := by_case[case.case_id]) and case.case_id not in same:
             new_ids[case.case_id] = unused_id(case.case_id, slides[0].file.fingerprint, taken)
             taken.add(new_ids[case.case_id])
-    # A patient who is known only by a case's id follows that id, and does not join its namesake.
-    # One whom the library knows by another id stays one patient, in one fold.
+    # A patient whose id is only their case's gets the case's new id, so as not to join a namesake.
+    # A patient whom the library knows by another id keeps that one, and so stays in one fold.
     patients = {
         patient_key(case.patient_id): new_ids[case.case_id]
         for case in document.cases
@@ -330,9 +328,8 @@ def incoming_cases(
         for case in document.cases
         if case.case_id in same
     }
-    folds = {
-        c.patient_key: c.fold for c in sorted(stored.cases.values(), key=lambda c: bool(c.fold))
-    }
+    with_fold_last = sorted(stored.cases.values(), key=lambda case: bool(case.fold))
+    folds = {case.patient_key: case.fold for case in with_fold_last}
 
     def entry(case: ExportedCase) -> CaseEntry:
         places = [f"case {case.case_id}"]
@@ -355,7 +352,7 @@ def incoming_cases(
     ]
 
 
-def same_cases(document: Document, stored: StoredCases) -> dict[str, Case]:
+def _same_cases(document: Document, stored: StoredCases) -> dict[str, Case]:
     """The library's case for each of the document's with which it shares a slide."""
     return {
         slide.case_id: owner

@@ -129,7 +129,7 @@ def _derived_again(
 ) -> list[tuple[BrowsingPath, Journal]]:
     derived = []
     for path, journal in logged:
-        if views := derive_views(journal.camera, rule.fresh()):
+        if views := derive_views(journal.camera, rule.dwell_rule()):
             marked = {(view.slide_id, view.rect): mark for view, mark in path.marks.items()}
             marks = {view: marked.get((view.slide_id, view.rect), NO_MARK) for view in views}
             derived.append((replace(path, views=tuple(views), marks=marks), journal))

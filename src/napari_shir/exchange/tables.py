@@ -20,7 +20,7 @@ from napari_shir.exchange.document import (
     ExportedView,
     check_version,
     checked_document,
-    first_fault,
+    first_error,
 )
 from napari_shir.library.importing.case_table import header_key
 from napari_shir.library.importing.sheet import Cells, Sheet
@@ -29,7 +29,7 @@ from napari_shir.library.labels.names import split_labels
 Row = dict[str, object]
 Part = TypeVar("Part", bound=BaseModel)
 
-# A spreadsheet runs a cell that starts with one of the others. An apostrophe keeps it text.
+# A cell that starts with one of these gets an apostrophe, or a spreadsheet could run it.
 _GUARDED = ("'", "=", "+", "-", "@", "\t", "\r", "\n")
 _RECTANGLE = ("x", "y", "width", "height", "magnification")
 # For each part of a row of views: its fields, and the columns that hold them.
@@ -45,9 +45,8 @@ _SLIDE = {
     "mpp": "mpp",
     "stain": "stain",
 }
-_VIEW = {name: name for name in (*_RECTANGLE, "seen_at", "starred", "note")} | {
-    "label": "view_label"
-}
+_VIEW = {name: name for name in (*_RECTANGLE, "seen_at", "starred", "note")}
+_VIEW |= {"label": "view_label"}
 _VIEW_HEADERS = (
     *chain.from_iterable(part.values() for part in (_PATH, _CASE, _SLIDE, _VIEW)),
     "view",
@@ -59,7 +58,7 @@ EXPORT_HEADERS = frozenset(map(header_key, _VIEW_HEADERS))
 
 def view_rows(document: Document) -> Iterator[Row]:
     slides = {slide.id: slide for slide in document.slides}
-    for path, case in document.placed_paths():
+    for path, case in document.paths_with_cases():
         start = path.started_at
         for number, view in enumerate(path.views, 1):
             yield {
@@ -77,10 +76,13 @@ def view_rows(document: Document) -> Iterator[Row]:
 
 def showing_rows(document: Document) -> Iterator[Row]:
     """A row for each match, and for each diagnosis, that was shown."""
-    for path, case in document.placed_paths():
+    for path, case in document.paths_with_cases():
         start = path.started_at
         for number, shown in enumerate(path.showings, 1):
-            common = _lead(path, case) | {"showing": number, "time_s": _seconds(start, shown.at)}
+            common = _path_cells(path, case) | {
+                "showing": number,
+                "time_s": _seconds(start, shown.at),
+            }
             common |= shown.model_dump(include={"at", "kind", "view_count", "model"})
             blank = dict.fromkeys(("matched_case_id", "score", "label", "share", "count"))
             for rank, match in enumerate(shown.matches, 1):
@@ -91,19 +93,19 @@ def showing_rows(document: Document) -> Iterator[Row]:
 
 
 def verdict_rows(document: Document) -> Iterator[Row]:
-    for path, case in document.placed_paths():
+    for path, case in document.paths_with_cases():
         for verdict in path.verdicts:
-            said = verdict.model_dump(include={"pinned", "useful", "score"})
-            yield _lead(path, case) | {"matched_case_id": verdict.case_id} | said
+            cells = verdict.model_dump(include={"pinned", "useful", "score"})
+            yield _path_cells(path, case) | {"matched_case_id": verdict.case_id} | cells
 
 
 def camera_rows(document: Document) -> Iterator[Row]:
     names = {slide.id: slide.name for slide in document.slides}
-    for path, case in document.placed_paths():
+    for path, case in document.paths_with_cases():
         for sample in path.camera:
             slide = {"slide": names[sample.view.slide_id] if sample.view else None}
             place = _cells(sample.view, {name: name for name in _RECTANGLE})
-            yield _lead(path, case) | slide | place | sample.model_dump(exclude={"view"})
+            yield _path_cells(path, case) | slide | place | sample.model_dump(exclude={"view"})
 
 
 TABLES: dict[str, Callable[[Document], Iterator[Row]]] = {
@@ -161,7 +163,7 @@ def read_view_table(file: Path, sheet: Sheet) -> Document:
             path = part(ExportedPath, cells, _PATH, views=[view])
             order = part(_ViewPosition, cells, {"view": "view"}).view
         except ValidationError as error:
-            raise TableError(f"{file}, row {number}: {first_fault(error)}.") from None
+            raise TableError(f"{file}, row {number}: {first_error(error)}.") from None
         paths.setdefault(path.uid, path)
         if views.setdefault(path.uid, {}).setdefault(order, view) != view:
             raise TableError(f"{file}, row {number}: its path already has a view {order}.")
@@ -183,7 +185,7 @@ class _ViewPosition(BaseModel):
     view: int
 
 
-def _lead(path: ExportedPath, case: ExportedCase | None) -> Row:
+def _path_cells(path: ExportedPath, case: ExportedCase | None) -> Row:
     return {"path_uid": path.uid, "case_id": case and case.case_id, "reader": path.reader}
 
 

@@ -8,19 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from napari_shir.errors import LibraryError, SlideError
-from napari_shir.library.cache.read_only import borrow_cache
+from napari_shir.library.cache.read_only import copy_cache
 from napari_shir.library.cases.edits import edit_case
+from napari_shir.library.catalogue import slide_rows
 from napari_shir.library.catalogue.case_rows import require_case, select_cases
 from napari_shir.library.catalogue.database import CATALOGUE_NAME, Catalogue, mark_archive_changed
-from napari_shir.library.catalogue.slide_rows import (
-    case_named_like,
-    find_slide,
-    mark_other_stain,
-    require_slide,
-    save_slide,
-    select_slides,
-    slides_at,
-)
 from napari_shir.library.erasure.schedule import count_removals, erase_if_idle
 from napari_shir.library.history.store import History
 from napari_shir.library.journal import JournalStore
@@ -83,7 +75,7 @@ class Library:
     @cached_property
     def cache_folder(self) -> Path:
         if self.is_read_only:
-            return borrow_cache(self.root / "cache", count_removals(self.catalogue).finished)
+            return copy_cache(self.root / "cache", count_removals(self.catalogue).finished)
         return self.root / "cache"
 
     def require_writable(self, refused: str) -> None:
@@ -111,41 +103,43 @@ class Library:
         with suppress(SlideError):  # the sound parts of a damaged slide can still be read
             stain = checked_stain(stain, file)
         with self.catalogue.write() as db:
-            slide_id = save_slide(db, file).id
+            slide_id = slide_rows.save_slide(db, file).id
             if stain == OTHER_STAIN:
-                mark_other_stain(db, slide_id)
-            return require_slide(db, slide_id)
+                slide_rows.mark_other_stain(db, slide_id)
+            return slide_rows.require_slide(db, slide_id)
 
     def slide(self, slide_id: int) -> SlideRecord:
         with self.catalogue.read() as db:
-            return require_slide(db, slide_id)
+            return slide_rows.require_slide(db, slide_id)
 
     def has_slide(self, slide_id: int) -> bool:
         with self.catalogue.read() as db:
-            return bool(select_slides(db, "id = ?", slide_id))
+            return bool(slide_rows.select_slides(db, "id = ?", slide_id))
 
     def find_slide(self, slide_fingerprint: str) -> SlideRecord | None:
         with self.catalogue.read() as db:
-            return find_slide(db, slide_fingerprint)
+            return slide_rows.find_slide(db, slide_fingerprint)
 
     def slides_with_sample(self, sample: str) -> list[SlideRecord]:
         """The slides that a file with these samples may be."""
         with self.catalogue.read() as db:
-            return select_slides(db, "substr(fingerprint, -32) = ?", sample)
+            return slide_rows.select_slides(db, "substr(fingerprint, -32) = ?", sample)
 
     def case_at(self, path: Path) -> str | None:
         """The case that lists a slide at this path. A new file there is probably its rescan."""
         with self.catalogue.read() as db:
-            return next((s.case_id for s in slides_at(db, path, "case_id IS NOT NULL")), None)
+            return next(
+                (s.case_id for s in slide_rows.slides_at(db, path, "case_id IS NOT NULL")), None
+            )
 
     def case_named_like(self, name: str) -> str | None:
         """A case whose slide has this file's barcode or accession number, and so its patient."""
         with self.catalogue.read() as db:
-            return case_named_like(db, name)
+            return slide_rows.case_named_like(db, name)
 
     def slides(self) -> list[SlideRecord]:
         with self.catalogue.read() as db:
-            return select_slides(db)
+            return slide_rows.select_slides(db)
 
     def cases(self) -> list[Case]:
         with self.catalogue.read() as db:
@@ -164,14 +158,9 @@ class Library:
 
     def labels(self) -> list[str]:
         """The diagnoses that cases have."""
-        with self.catalogue.read() as db:
-            rows = db.execute(
-                "SELECT name FROM labels WHERE id IN (SELECT label_id FROM case_labels) "
-                "ORDER BY key"
-            )
-            return [name for (name,) in rows]
+        query = "SELECT name FROM labels WHERE id IN (SELECT label_id FROM case_labels)"
+        return self.catalogue.column(f"{query} ORDER BY key")
 
     def state(self) -> LibraryState:
-        with self.catalogue.read() as db:
-            columns = "archive_revision, active_model, active_text_model"
-            return LibraryState(*db.execute(f"SELECT {columns} FROM state").fetchone())
+        query = "SELECT archive_revision, active_model, active_text_model FROM state"
+        return LibraryState(*self.catalogue.rows(query)[0])

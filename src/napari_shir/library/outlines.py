@@ -14,15 +14,17 @@ class OutlineStore:
         self._catalogue = catalogue
 
     def of(self, slide_id: int) -> list[Outline]:
-        with self._catalogue.read() as db:
-            return select_outlines(db, slide_id)
+        from shapely import from_wkt  # slow to import, and most commands meet no outline
+
+        query = """SELECT polygon, labels.name, outlines.name FROM outlines
+            LEFT JOIN labels ON labels.id = label_id WHERE slide_id = ? ORDER BY outlines.id"""
+        rows = self._catalogue.rows(query, slide_id)
+        return [Outline(from_wkt(polygon), label, name) for polygon, label, name in rows]
 
     def counts(self, slide_ids: Iterable[int]) -> dict[int, int]:
         query = "SELECT count(*) FROM outlines WHERE slide_id = ?"
         with self._catalogue.read() as db:
-            return {
-                slide_id: db.execute(query, (slide_id,)).fetchone()[0] for slide_id in slide_ids
-            }
+            return {key: db.execute(query, (key,)).fetchone()[0] for key in slide_ids}
 
     def change(
         self, slide_id: int, added: Iterable[Outline] = (), removed: Iterable[Outline] = ()
@@ -37,17 +39,6 @@ class OutlineStore:
             add_outlines(db, slide_id, added, Renames(db))
 
 
-def select_outlines(db: sqlite3.Connection, slide_id: int) -> list[Outline]:
-    from shapely import from_wkt  # slow to import, and most commands meet no outline
-
-    rows = db.execute(
-        """SELECT polygon, labels.name, outlines.name FROM outlines
-        LEFT JOIN labels ON labels.id = label_id WHERE slide_id = ? ORDER BY outlines.id""",
-        (slide_id,),
-    )
-    return [Outline(from_wkt(polygon), label, name) for polygon, label, name in rows]
-
-
 def add_outlines(
     db: sqlite3.Connection, slide_id: int, outlines: Iterable[Outline], renames: Renames
 ) -> list[tuple[Outline, str | None]]:
@@ -58,7 +49,7 @@ def add_outlines(
     for outline in outlines:
         if (polygon := outline.polygon.wkt) not in known:
             known.add(polygon)
-            label = outline.label and renames.present(outline.label)
+            label = outline.label and renames.current_name(outline.label)
             db.execute(
                 "INSERT INTO outlines (slide_id, polygon, label_id, name) VALUES (?, ?, ?, ?)",
                 (slide_id, polygon, label_id(db, label, listed=True), outline.name),

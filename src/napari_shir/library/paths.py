@@ -7,15 +7,9 @@ from datetime import UTC, datetime
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.cases.edits import edit_case, edit_diagnosis, report_of
-from napari_shir.library.catalogue.case_rows import require_case
+from napari_shir.library.catalogue import path_rows
+from napari_shir.library.catalogue.case_rows import case_exists, require_case
 from napari_shir.library.catalogue.database import Catalogue, mark_archive_changed
-from napari_shir.library.catalogue.path_rows import (
-    insert_path,
-    insert_views,
-    require_path,
-    select_paths,
-    time_text,
-)
 from napari_shir.library.catalogue.slide_rows import case_named_like, require_slide
 from napari_shir.library.importing.patients.names import name_hint
 from napari_shir.library.importing.stored_cases import PatientOrigin
@@ -55,7 +49,7 @@ class PathStore:
 
     def get(self, path_id: int) -> BrowsingPath:
         with self._catalogue.read() as db:
-            return require_path(db, path_id)
+            return path_rows.require_path(db, path_id)
 
     def of_case(self, case_id: str) -> list[BrowsingPath]:
         return self._select(_ON_SLIDE_OR_CASE, None, case_id)
@@ -71,14 +65,11 @@ class PathStore:
 
     def progress(self, reader: str) -> dict[str, bool]:
         """For each case that this reader has opened a reading of, whether one is finished."""
-        with self._catalogue.read() as db:
-            rows = db.execute(
-                """SELECT case_id, max(finished_at IS NOT NULL) FROM paths
-                JOIN views ON path_id = paths.id JOIN slides ON slides.id = slide_id
-                WHERE reader = ? AND origin != ? AND case_id IS NOT NULL GROUP BY case_id""",
-                (reader, Origin.PROPOSED),
-            )
-            return {case_id: bool(finished) for case_id, finished in rows}
+        query = """SELECT case_id, max(finished_at IS NOT NULL) FROM paths
+            JOIN views ON path_id = paths.id JOIN slides ON slides.id = slide_id
+            WHERE reader = ? AND origin != ? AND case_id IS NOT NULL GROUP BY case_id"""
+        rows = self._catalogue.rows(query, reader, Origin.PROPOSED)
+        return {case_id: bool(finished) for case_id, finished in rows}
 
     def record(
         self,
@@ -96,13 +87,13 @@ class PathStore:
         that the caller has never `met`, another viewer has taken it up: it is left to that one.
         """
         with self._catalogue.write() as db:
-            stored = select_paths(db, "id = ? AND finished_at IS NULL", path_id)
+            stored = path_rows.select_paths(db, "id = ? AND finished_at IS NULL", path_id)
             if stored and met is not None and not is_among(stored[0].views, met):
                 stored, path_id = [], None
             if not views:
                 db.execute("DELETE FROM paths WHERE id = ? AND finished_at IS NULL", (path_id,))
                 return None
-            path_id = stored[0].id if stored else insert_path(db, Origin.RECORDED, reader)
+            path_id = stored[0].id if stored else path_rows.insert_path(db, Origin.RECORDED, reader)
             db.execute("UPDATE paths SET blinded = ? WHERE id = ?", (blinded, path_id))
             _set_views(db, path_id, stored[0] if stored else None, views, marks or {})
             return path_id
@@ -112,7 +103,7 @@ class PathStore:
         if not views:
             raise LibraryError("A path needs a view. Remove the path instead.")
         with self._catalogue.write() as db:
-            stored = require_path(db, path_id)
+            stored = path_rows.require_path(db, path_id)
             _set_views(db, path_id, stored, views, marks)
             if stored.finished and stored.views != tuple(views):
                 mark_archive_changed(db)
@@ -120,19 +111,19 @@ class PathStore:
     def set_diagnosis(self, path_id: int, labels: Iterable[str]) -> None:
         """The path's own. Its case keeps its labels."""
         with self._catalogue.write() as db:
-            edit_diagnosis(db, require_path(db, path_id), labels)
+            edit_diagnosis(db, path_rows.require_path(db, path_id), labels)
 
     def finish(self, path_id: int, conclusion: Conclusion, at: datetime | None = None) -> None:
         """`at` is when the reader gave their diagnosis, if that was not just now."""
         # Slides are read before the transaction, which must be short.
-        proposed = self._proposal(path_id) if conclusion.new_case else []
+        proposed = self._proposed_views(path_id) if conclusion.new_case else []
         with self._catalogue.write() as db:
-            path = require_path(db, path_id)
+            path = path_rows.require_path(db, path_id)
             case_id, labels = path.case_id, None
             if conclusion.new_case:
                 case_id = _add_case(db, conclusion.new_case, path)
                 labels = conclusion.diagnosis or None
-                insert_views(db, insert_path(db, Origin.PROPOSED), proposed)
+                path_rows.insert_views(db, path_rows.insert_path(db, Origin.PROPOSED), proposed)
             elif conclusion.set_case_diagnosis:
                 labels = tuple(distinct_labels(conclusion.diagnosis)) or None
             report = checked_report(conclusion.report) or None
@@ -142,20 +133,23 @@ class PathStore:
             set_labels(db, "path", path_id, conclusion.diagnosis)
             db.execute(
                 "UPDATE paths SET purpose = ?, finished_at = ? WHERE id = ?",
-                (conclusion.purpose, time_text(at or datetime.now(UTC)), path_id),
+                (conclusion.purpose, path_rows.time_text(at or datetime.now(UTC)), path_id),
             )
             mark_archive_changed(db)
 
-    def _proposal(self, path_id: int) -> list[View]:
+    def _proposed_views(self, path_id: int) -> list[View]:
         """What stands for a new case if its reading is not diagnostic, or is later removed."""
         with self._catalogue.read() as db:
-            ids = dict.fromkeys(view.slide_id for view in require_path(db, path_id).views)
-            slides = [require_slide(db, slide_id) for slide_id in ids]
+            slides = _slides_of(db, path_rows.require_path(db, path_id))
         return [View.of(slide.id, rect) for slide in slides for rect in propose_views(slide)]
 
     def _select(self, where: str, *values: object) -> list[BrowsingPath]:
         with self._catalogue.read() as db:
-            return select_paths(db, where, *values)
+            return path_rows.select_paths(db, where, *values)
+
+
+def _slides_of(db: sqlite3.Connection, path: BrowsingPath) -> list[SlideRecord]:
+    return [require_slide(db, key) for key in dict.fromkeys(view.slide_id for view in path.views)]
 
 
 def _set_views(
@@ -172,20 +166,20 @@ def _set_views(
     if not kept or tuple(views[: len(kept)]) != kept:
         db.execute("DELETE FROM views WHERE path_id = ?", (path_id,))
         kept = ()
-    insert_views(db, path_id, views[len(kept) :], marks)
+    path_rows.insert_views(db, path_id, views[len(kept) :], marks)
 
 
 def _add_case(db: sqlite3.Connection, case: NewCase, path: BrowsingPath) -> str:
     case_id = case.case_id.strip()
     if not case_id:
         raise LibraryError("A new case needs an id.")
-    slides = [require_slide(db, key) for key in dict.fromkeys(v.slide_id for v in path.views)]
+    slides = _slides_of(db, path)
     if taken := next((slide for slide in slides if slide.case_id), None):
         raise LibraryError(
             f"{taken.path.name} has become a slide of case {taken.case_id}, so it cannot make a "
             "new case. Finish the reading without adding one."
         )
-    if db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone():
+    if case_exists(db, case_id):
         raise LibraryError(f"The library already has a case {case_id}. Choose another id.")
     stated, hint = case.patient_id.strip(), name_hint(slides[0].path.name)
     related = case_named_like(db, slides[0].path.name)

@@ -82,13 +82,11 @@ class ReportStore:
 
     def corrections(self) -> defaultdict[str, Corrections]:
         found: defaultdict[str, Corrections] = defaultdict(dict)
-        with self._catalogue.read() as db:
-            for case_id, category, value in db.execute("SELECT * FROM corrections"):
-                found[case_id][category] = value
+        for case_id, category, value in self._catalogue.rows("SELECT * FROM corrections"):
+            found[case_id][category] = value
         return found
 
 
 def parse_category(rules: Rules, category: Category, text: str) -> str | None:
-    return (
-        None if text.casefold().split() == NOT_STATED.split() else rules.parse_value(category, text)
-    )
+    is_unstated = text.casefold().split() == NOT_STATED.split()
+    return None if is_unstated else rules.parse_value(category, text)

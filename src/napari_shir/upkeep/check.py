@@ -6,18 +6,18 @@ from functools import partial
 from pathlib import Path
 
 from napari_shir.api.check_report import CheckReport
-from napari_shir.atomic import abandoned, is_locked
+from napari_shir.atomic import is_locked
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import FeatureStore, Library
+from napari_shir.library.embeddings.features import FEATURE_VERSION, stored_features
 from napari_shir.library.embeddings.tissue_store import TissueStore, tissue_stores
-from napari_shir.library.erasure.schedule import STAGED_IN, count_removals, erase
+from napari_shir.library.erasure.schedule import count_removals, erase, staging_leftovers
 from napari_shir.progress import Progress, no_progress
 from napari_shir.upkeep.damage import (
     Damage,
     cache_damage,
     catalogue_damage,
     coarse_slide_notes,
-    feature_stores,
     pack_damage,
     slide_damage,
     tissue_damage,
@@ -38,12 +38,15 @@ def check_library(
         raise LibraryError(f"The slides' folder {slide_folder} does not exist.")
     progress("Checking the catalogue", 0, 1)
     library = Library(root, create=False)
-    if findings := [damage.treated(library) for damage in catalogue_damage(library)]:
-        return CheckReport(findings=findings, notes=[_UNCHECKED])  # it says what is a leftover
-    stores: list[Store] = [*feature_stores(library), *tissue_stores(library)]
+    if findings := [damage.try_repair(library) for damage in catalogue_damage(library)]:
+        # Only a sound catalogue can tell which files are leftovers.
+        return CheckReport(findings=findings, notes=[_UNCHECKED])
+    # Another version's features are left to that version.
+    features = [s for s in stored_features(library) if s.spec.version == FEATURE_VERSION]
+    stores: list[Store] = [*features, *tissue_stores(library)]
     idle = [store for store in stores if library.is_read_only or not is_locked(store.lock_file)]
-    findings = [d.treated(library) for d in _damage(library, idle, slide_folder, progress)]
-    findings += [damage.treated(library) for damage in _traces(library, progress)]
+    findings = [d.try_repair(library) for d in _find_damage(library, idle, slide_folder, progress)]
+    findings += [damage.try_repair(library) for damage in _erasure_damage(library, progress)]
     notes = [_UNERASED] * (not library.is_read_only and _has_traces(library))
     coarse = coarse_slide_notes(library)
     if len(idle) < len(stores):
@@ -54,14 +57,14 @@ def check_library(
             notes += _rebuild(library, progress)
         except ShirError as error:
             failure = Damage("cache", f"Rebuilding stopped. {error}", "Then run `shir index`.")
-            findings.append(failure.treated(library))
+            findings.append(failure.try_repair(library))
     return CheckReport(findings=findings, notes=[*notes, *coarse])
 
 
-def _damage(
+def _find_damage(
     library: Library, stores: list[Store], slide_folder: Path | None, progress: Progress
 ) -> Iterator[Damage]:
-    for leftover in (path for name in STAGED_IN for path in abandoned(library.root / name)):
+    for leftover in staging_leftovers(library.root):
         problem = f"A stopped run had left {leftover}."
         yield Damage("leftovers", problem, "It was removed.", partial(shutil.rmtree, leftover))
     try:
@@ -76,18 +79,14 @@ def _damage(
         else:
             yield from pack_damage(store, progress)
     state, has_encoder = library.state(), any(library.root.glob("cache/*.safetensors"))
-    if (
-        has_encoder
-        or library.models_folder.exists()
-        or state.active_model
-        or state.active_text_model
-    ):
+    has_model = library.models_folder.exists() or state.active_model or state.active_text_model
+    if has_encoder or has_model:
         from napari_shir.upkeep.networks import network_damage  # torch takes seconds to load
 
         yield from network_damage(library, progress)
 
 
-def _traces(library: Library, progress: Progress) -> Iterator[Damage]:
+def _erasure_damage(library: Library, progress: Progress) -> Iterator[Damage]:
     """Erases what removals have left, which is damage only if it cannot be done."""
     progress("Erasing what was removed", 0, 1)
     try:

@@ -17,22 +17,11 @@ from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import FeatureStore, Library, SlideRecord
 from napari_shir.library.cache.tables import is_damaged
 from napari_shir.library.cases.archive import case_slides
+from napari_shir.library.catalogue import slide_rows
 from napari_shir.library.catalogue.database import CATALOGUE_NAME
-from napari_shir.library.catalogue.slide_rows import (
-    move_slides,
-    needed_slides,
-    places,
-    slide_locations,
-)
-from napari_shir.library.embeddings.features import FEATURE_VERSION, stored_features
+from napari_shir.library.embeddings import tissue_store
 from napari_shir.library.embeddings.pack_files import read_rows
 from napari_shir.library.embeddings.tissue_packs import is_intact
-from napari_shir.library.embeddings.tissue_store import (
-    PROJECTION_FILE,
-    TissueStore,
-    is_sound_projection,
-    tissue_stores,
-)
 from napari_shir.library.scale import coarse_slides, tissue_scale
 from napari_shir.progress import Progress
 from napari_shir.slides import find_slides
@@ -52,7 +41,7 @@ class Damage:
     remedy: str = ""  # what `repair` does; without one, what the user must do
     repair: Callable[[], object] | None = None
 
-    def treated(self, library: Library) -> CheckFinding:
+    def try_repair(self, library: Library) -> CheckFinding:
         repaired, remedy = False, self.remedy
         if self.repair:
             try:
@@ -89,19 +78,23 @@ def cache_damage(library: Library) -> Iterator[Damage]:
 
 def slide_damage(library: Library, folder: Path | None, progress: Progress) -> Iterator[Damage]:
     with library.catalogue.read() as db:
-        slides, locations = needed_slides(db), slide_locations(db)
+        slides, locations = slide_rows.needed_slides(db), slide_rows.slide_locations(db)
     read = partial(identify, long_ones=long_fingerprints(slide.fingerprint for slide in slides))
-    prints = _fingerprints("Checking slides", [slide.path for slide in slides], read, progress)
+    prints = _read_fingerprints("Checking slides", [slide.path for slide in slides], read, progress)
     held = {slide.id: own for slide, (_, own) in zip(slides, prints, strict=True)}
     lost = [slide for slide in slides if held[slide.id] != slide.fingerprint]
     owners = {slide.fingerprint: slide.case_id for slide in slides}
-    candidates = [path for slide in lost for path in places(locations[slide.id], library.root)]
+    candidates = [
+        path
+        for slide in lost
+        for path in slide_rows.candidate_paths(locations[slide.id], library.root)
+    ]
     if lost and folder:
         names = {slide.path.name for slide in lost}
         candidates += sorted(find_slides(folder.resolve()), key=lambda path: path.name not in names)
-    found = _find(lost, candidates, read, progress)
+    found = _find_moved_slides(lost, candidates, read, progress)
     moves = {slide.id: found[slide.fingerprint] for slide in lost if slide.fingerprint in found}
-    move = cache(partial(_move, library, moves))  # all of them, once
+    move = cache(partial(_record_moves, library, moves))  # all of them, once
     for slide in lost:
         name = f"The slide {slide.path}{f' of case {slide.case_id}' if slide.case_id else ''}"
         if slide.id in moves:
@@ -123,18 +116,18 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
 def coarse_slide_notes(library: Library) -> list[str]:
     """Names each slide that is too coarse for the tissue index. That is no damage."""
     slides = {key: own for key, own in case_slides(library).items() if key}
-    generations = filter(None, (store.newest() for store in tissue_stores(library)))
+    generations = filter(None, (store.newest() for store in tissue_store.tissue_stores(library)))
     current = next((generation.scale for generation in generations), None)
     scale = tissue_scale(chain.from_iterable(slides.values()), current)
     cases = (coarse_slides(key, own, scale) for key, own in slides.items())
     return [note for own in cases for note in own.values()]
 
 
-def _find(
+def _find_moved_slides(
     lost: list[SlideRecord], paths: list[Path], read: Callable[[Path], str], progress: Progress
 ) -> dict[str, Path]:
     wanted, found = {slide.fingerprint for slide in lost}, dict[str, Path]()
-    with closing(_fingerprints("Looking for slides", paths, read, progress)) as prints:
+    with closing(_read_fingerprints("Looking for slides", paths, read, progress)) as prints:
         for path, own in prints:
             if own in wanted:
                 found.setdefault(own, path.resolve())
@@ -143,7 +136,7 @@ def _find(
     return found
 
 
-def _fingerprints(
+def _read_fingerprints(
     stage: str, paths: Sequence[Path], read: Callable[[Path], str], progress: Progress
 ) -> Generator[tuple[Path, str], None, None]:
     pool = ThreadPoolExecutor(_READING_THREADS)
@@ -155,14 +148,9 @@ def _fingerprints(
         pool.shutdown(cancel_futures=True)
 
 
-def _move(library: Library, moves: dict[int, Path]) -> None:
+def _record_moves(library: Library, moves: dict[int, Path]) -> None:
     with library.catalogue.write() as db:
-        move_slides(db, moves)
-
-
-def feature_stores(library: Library) -> list[FeatureStore]:
-    """Those of this version. Another version's are its own."""
-    return [store for store in stored_features(library) if store.spec.version == FEATURE_VERSION]
+        slide_rows.move_slides(db, moves)
 
 
 def pack_damage(store: FeatureStore, progress: Progress) -> Iterator[Damage]:
@@ -170,12 +158,14 @@ def pack_damage(store: FeatureStore, progress: Progress) -> Iterator[Damage]:
     on_disk = {folder.name for folder in store.folder.glob("*/")}
     damaged, present = [], sorted(listed & on_disk)
     for done, name in enumerate(present, 1):
-        if not _is_intact(store.folder / name):
+        if not _is_feature_pack_intact(store.folder / name):
             damaged.append(name)
         progress("Checking features", done, len(present))
     if damaged:
         problem = f"{store.folder} had {counted(len(damaged), 'damaged pack')} of features."
-        yield Damage("features", problem, _ENCODED_AGAIN, partial(_drop, store, damaged))
+        yield Damage(
+            "features", problem, _ENCODED_AGAIN, partial(_remove_feature_packs, store, damaged)
+        )
     if lost := listed - on_disk:
         problem = f"{store.folder} had lost {counted(len(lost), 'pack')} of features."
         yield Damage("features", problem, _ENCODED_AGAIN, store.sweep)
@@ -184,7 +174,7 @@ def pack_damage(store: FeatureStore, progress: Progress) -> Iterator[Damage]:
         yield Damage("leftovers", problem, "That was cleared away.", store.sweep)
 
 
-def _is_intact(folder: Path) -> bool:
+def _is_feature_pack_intact(folder: Path) -> bool:
     """Reads all of the pack, which a search never does."""
     try:
         pack = zarr.open_array(folder, mode="r")
@@ -196,19 +186,21 @@ def _is_intact(folder: Path) -> bool:
         return False
 
 
-def _drop(store: FeatureStore, names: list[str]) -> None:
+def _remove_feature_packs(store: FeatureStore, names: list[str]) -> None:
     for name in names:
         shutil.rmtree(store.folder / name)
     store.sweep()
 
 
-def tissue_damage(store: TissueStore, progress: Progress) -> Iterator[Damage]:
+def tissue_damage(store: tissue_store.TissueStore, progress: Progress) -> Iterator[Damage]:
     """A pack that is lost is no damage: its slides wait to be indexed, as new ones do."""
     for folder in store.pack_folders():
-        if folder.name[0].isdigit() and not is_sound_projection(folder / PROJECTION_FILE):
+        if folder.name[0].isdigit() and not tissue_store.is_sound_projection(
+            folder / tissue_store.PROJECTION_FILE
+        ):
             problem = f"The projection of the tissue index in {folder} was damaged."
             remedy = "That index was removed, to be built again."
-            yield Damage("features", problem, remedy, partial(_remove, store, [folder]))
+            yield Damage("features", problem, remedy, partial(_remove_from_index, store, [folder]))
             continue
         damaged, packs = [], sorted(folder.glob("*.zarr"))
         for done, pack in enumerate(packs, 1):
@@ -218,10 +210,10 @@ def tissue_damage(store: TissueStore, progress: Progress) -> Iterator[Damage]:
         if damaged:
             problem = f"The tissue index in {folder} had {counted(len(damaged), 'damaged pack')}."
             remedy = "Their slides are indexed again."
-            yield Damage("features", problem, remedy, partial(_remove, store, damaged))
+            yield Damage("features", problem, remedy, partial(_remove_from_index, store, damaged))
 
 
-def _remove(store: TissueStore, folders: list[Path]) -> None:
+def _remove_from_index(store: tissue_store.TissueStore, folders: list[Path]) -> None:
     for folder in folders:
         shutil.rmtree(folder)
     store.announce()

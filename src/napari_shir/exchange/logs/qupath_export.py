@@ -24,7 +24,7 @@ _MOST_TIME_DIGITS = 13
 _ADVICE = "Export the recording again, or give a copy with a row a line."
 
 
-def read_unbroken_log(file: Path) -> Sheet | None:
+def read_qupath_export(file: Path) -> Sheet | None:
     """None for any other file."""
     with file.open("rb") as stream:
         header = _HEADER.match(stream.read(_HEADER_BYTES).decode("utf-8-sig", "replace"))

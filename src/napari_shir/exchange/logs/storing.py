@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from napari_shir.errors import LibraryError, TableError
 from napari_shir.exchange.document import ExchangeResult, Rule
@@ -12,12 +13,8 @@ from napari_shir.exchange.logs.table import LogLayout, Track
 from napari_shir.exchange.selection import find_listed_slide
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.cases.edits import edit_diagnosis
+from napari_shir.library.catalogue import path_rows
 from napari_shir.library.catalogue.database import mark_archive_changed
-from napari_shir.library.catalogue.path_rows import (
-    find_path,
-    mark_magnification_stated,
-    set_reader_and_purpose,
-)
 from napari_shir.library.catalogue.slide_rows import save_slide
 from napari_shir.library.importing.batch import ImportBatch
 from napari_shir.library.journal import extend_journal
@@ -54,6 +51,12 @@ class LogOptions:
     layout: LogLayout = field(default_factory=LogLayout)
 
 
+class _Sitting(NamedTuple):
+    track: Track
+    camera: list[CameraSample]
+    views: Sequence[View]
+
+
 def store_tracks(
     root: Path, file: Path, tracks: list[Track], options: LogOptions, progress: Progress
 ) -> ExchangeResult:
@@ -63,44 +66,25 @@ def store_tracks(
         raise TableError(
             f"{file} has {len(readers)} readers, so --reader and --diagnosis cannot apply to it."
         )
-    logs = []
+    sittings = []
     for done, track in enumerate(tracks, 1):
         camera = _camera(file, track, slide)
-        logs.append((track, camera, derive_views(camera, options.rule.fresh())))
+        sittings.append(_Sitting(track, camera, derive_views(camera, options.rule.dwell_rule())))
         progress("Finding views", done, len(tracks))
-    if not (viewed := [log for log in logs if log[2]]):
-        raise TableError(
-            f"{file} has no view, so nothing was added. {_why_none(logs[0][1], options)}"
-        )
+    if not (viewed := [sitting for sitting in sittings if sitting.views]):
+        why = _why_no_view(sittings[0].camera, options)
+        raise TableError(f"{file} has no view, so nothing was added. {why}")
 
     library = Library(root)
     added, revised = [], 0
     with library.catalogue.write() as db:
         record = slide if isinstance(slide, SlideRecord) else save_slide(db, slide)
         batch = ImportBatch(db)
-        for track, camera, views in viewed:
-            uid = _uid(slide, track)
-            if stored := find_path(db, uid):
+        for sitting in viewed:
+            if stored := path_rows.find_path(db, uid := _uid(slide, sitting.track)):
                 revised += _revise(batch, stored, options)
-                continue
-            path = BrowsingPath(
-                id=0,
-                case_id=record.case_id,
-                origin=Origin.IMPORTED,
-                purpose=options.purpose or Purpose.TEACHING,
-                reader=options.reader or track.reader,
-                finished_at=camera[-1].at or datetime.now(UTC),
-                diagnosis=tuple(options.diagnosis),
-                views=tuple(replace(view, slide_id=record.id) for view in views),
-                uid=uid,
-            )
-            samples = (
-                replace(s, view=s.view and replace(s.view, slide_id=record.id)) for s in camera
-            )
-            extend_journal(db, path_id := batch.add_path(path), Journal(tuple(samples)))
-            if any(frame.magnification for frame in track.frames):
-                mark_magnification_stated(db, path_id)
-            added.append(path)
+            else:
+                added.append(_add_path(batch, uid, sitting, record, options))
         batch.record(file)
         if added or revised:
             mark_archive_changed(db)
@@ -109,10 +93,10 @@ def store_tracks(
     if known := len(viewed) - len(added):
         change = " Its reader, purpose or diagnosis is now as given." if revised else ""
         notes.append(f"Already in the library: {counted(known, 'path')}.{change}")
-    if empty := len(logs) - len(viewed):
+    if empty := len(sittings) - len(viewed):
         notes.append(f"Left out: {counted(empty, 'sitting')} with no view.")
     if added:
-        notes += _cautions(library, record, added, options)
+        notes += _warnings(library, record, added, options)
     views_added = sum(len(path.views) for path in added)
     what = f"{counted(len(added), 'path')}, {counted(views_added, 'view')}" if added else "nothing"
     return ExchangeResult(f"Added {what}.", len(added), views_added, tuple(notes))
@@ -150,9 +134,9 @@ def _camera(file: Path, track: Track, slide: SlideFile) -> list[CameraSample]:
     return samples
 
 
-def _why_none(camera: list[CameraSample], options: LogOptions) -> str:
+def _why_no_view(camera: list[CameraSample], options: LogOptions) -> str:
     rule = options.rule
-    if derive_views(camera, rule.model_copy(update={"min_magnification": 0}).fresh()):
+    if derive_views(camera, rule.model_copy(update={"min_magnification": 0}).dwell_rule()):
         return (
             f"The camera rests only below {rule.min_magnification:g}×. To take such views, lower "
             "--min-magnification."
@@ -172,19 +156,41 @@ def _uid(slide: SlideFile, track: Track) -> str:
     return digest.hexdigest()[:32]
 
 
+def _add_path(
+    batch: ImportBatch, uid: str, sitting: _Sitting, slide: SlideRecord, options: LogOptions
+) -> BrowsingPath:
+    track, camera, views = sitting
+    path = BrowsingPath(
+        id=0,
+        case_id=slide.case_id,
+        origin=Origin.IMPORTED,
+        purpose=options.purpose or Purpose.TEACHING,
+        reader=options.reader or track.reader,
+        finished_at=camera[-1].at or datetime.now(UTC),
+        diagnosis=tuple(options.diagnosis),
+        views=tuple(replace(view, slide_id=slide.id) for view in views),
+        uid=uid,
+    )
+    samples = (replace(s, view=s.view and replace(s.view, slide_id=slide.id)) for s in camera)
+    extend_journal(batch.db, path_id := batch.add_path(path), Journal(tuple(samples)))
+    if any(frame.magnification for frame in track.frames):
+        path_rows.mark_magnification_stated(batch.db, path_id)
+    return path
+
+
 def _revise(batch: ImportBatch, stored: BrowsingPath, options: LogOptions) -> bool:
     """Only what is stated changes. True if anything did."""
     reader, purpose = options.reader or stored.reader, options.purpose or stored.purpose
-    diagnosis = list(map(batch.renames.present, options.diagnosis)) or stored.diagnosis
+    diagnosis = list(map(batch.renames.current_name, options.diagnosis)) or stored.diagnosis
     same_labels = label_keys(diagnosis) == label_keys(stored.diagnosis)
     if same_labels and (reader, purpose) == (stored.reader, stored.purpose):
         return False
-    set_reader_and_purpose(batch.db, stored.id, reader, purpose)
+    path_rows.set_reader_and_purpose(batch.db, stored.id, reader, purpose)
     edit_diagnosis(batch.db, stored, diagnosis)
     return True
 
 
-def _cautions(
+def _warnings(
     library: Library, slide: SlideRecord, added: list[BrowsingPath], options: LogOptions
 ) -> list[str]:
     notes = []

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -40,7 +40,7 @@ _QUPATH_HEADERS = {"timestamp", "canvaswidth", "canvasheight"}
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null"}
 _LARGEST_PX = 2**30
 _ROWS_A_REPORT = 1000
-UNITS_S = {"ms": 0.001, "s": 1.0}
+_UNITS_S = {"ms": 0.001, "s": 1.0}
 _UNIT_NAMES = {
     "ms": re.compile(r"(?i:(^|[\W_])(ms|msecs?|millis(econds?)?)\W*$)|[a-z]Ms$"),
     "s": re.compile(r"(?i:(^|[\W_])(s|secs?|seconds?)\W*$)|[a-z]Sec(ond)?s?$"),
@@ -51,6 +51,8 @@ _CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d([.,]\d+)?)")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
 _LARGEST = 1e15
 _YEARS = range(1970, 2200)
+
+Rows = list[tuple[int, dict[str, str]]]  # each row's number, and its cells by field
 
 
 @dataclass(frozen=True)
@@ -102,13 +104,8 @@ class Track:
     frames: list[LogFrame]
 
 
-def is_qupath(header: Cells) -> bool:
+def _is_qupath(header: Cells) -> bool:
     return set(map(header_key, header)) >= _QUPATH_HEADERS
-
-
-def header_unit(header: Cells, time_header: str) -> str | None:
-    is_tracker = is_qupath(header) and header_key(time_header) == "timestamp"
-    return "ms" if is_tracker else stated_unit(time_header)
 
 
 def read_tracks(file: Path, sheet: Sheet, layout: LogLayout, progress: Progress) -> list[Track]:
@@ -116,14 +113,10 @@ def read_tracks(file: Path, sheet: Sheet, layout: LogLayout, progress: Progress)
     rows = _of_one_image(file, _viewport_rows(file, sheet, positions), layout.image)
     time_header = sheet.header[positions["time"]]
     unit = _time_unit(file, sheet.header, time_header, rows[0][1]["time"], layout)
-    whole = (*RECTANGLE, "canvas_width", *(["time"] if unit == "ms" else []))
-    fractional = (*_ZOOMS, *(["time"] if unit == "s" else []))
-    if doubtful := doubtful_number(
-        *([row.get(name, "") for _, row in rows for name in names] for names in (whole, fractional))
-    ):
-        number = next(number for number, row in rows if doubtful in row.values())
+    if ambiguous := _ambiguous_number(rows, unit):
+        number = next(number for number, row in rows if ambiguous in row.values())
         raise TableError(
-            f"{file}, row {number}: {doubtful} may be a decimal or thousands. Save the log with "
+            f"{file}, row {number}: {ambiguous} may be a decimal or thousands. Save the log with "
             "decimal points and no thousands separators."
         )
     tracks: dict[tuple[str, str], Track] = {}
@@ -141,9 +134,6 @@ def read_tracks(file: Path, sheet: Sheet, layout: LogLayout, progress: Progress)
             raise TableError(f"{file}, row {number}: {error}") from None
         frames.append(frame)
     return list(tracks.values())
-
-
-Rows = list[tuple[int, dict[str, str]]]
 
 
 def _checked_positions(file: Path, header: Cells, layout: LogLayout) -> dict[str, int]:
@@ -165,7 +155,7 @@ def _checked_positions(file: Path, header: Cells, layout: LogLayout) -> dict[str
 def _viewport_rows(file: Path, sheet: Sheet, positions: Mapping[str, int]) -> Rows:
     """A row of some other event has no viewport, and the one before it holds."""
     # A decimal comma splits the cursor's cells in QuPath's old CSV, after those that matter.
-    may_overflow = is_qupath(sheet.header)
+    may_overflow = _is_qupath(sheet.header)
     rows = []
     for number, cells in sheet.rows:
         if any(cells[len(sheet.header) :]) and not may_overflow:
@@ -194,11 +184,13 @@ def _of_one_image(file: Path, rows: Rows, wanted: str | None) -> Rows:
 
 def _time_unit(file: Path, header: Cells, name: str, first: str, layout: LogLayout) -> str | None:
     """None where the times are those of a clock."""
-    if layout.time_unit not in (None, *UNITS_S):
+    if layout.time_unit not in (None, *_UNITS_S):
         raise TableError(f"--time-unit is ms or s, not {layout.time_unit}.")
-    if is_clock_time(first):
+    if ":" in first:
         return None
-    if unit := layout.time_unit or header_unit(header, name):
+    is_qupath_time = _is_qupath(header) and header_key(name) == "timestamp"
+    named = (unit for unit, pattern in _UNIT_NAMES.items() if pattern.search(name))
+    if unit := layout.time_unit or ("ms" if is_qupath_time else next(named, None)):
         return unit
     raise TableError(
         f"{file} does not say whether its column {name} counts in ms or in s. Say which with "
@@ -209,7 +201,7 @@ def _time_unit(file: Path, header: Cells, name: str, first: str, layout: LogLayo
 def _frame(row: Mapping[str, str], unit: str | None, screen_width_px: int | None) -> LogFrame:
     def number(name: str) -> float:
         try:
-            return parse_number(row[name].rstrip("xX×") if name == "magnification" else row[name])
+            return _parse_number(row[name].rstrip("xX×") if name == "magnification" else row[name])
         except TableError as error:
             raise TableError(f"its {name} {error}") from None
 
@@ -220,7 +212,7 @@ def _frame(row: Mapping[str, str], unit: str | None, screen_width_px: int | None
             raise TableError(f"its {name} is {value:g}, and must be above 0.")
         return value
 
-    time_s, at = (number("time") * UNITS_S[unit], None) if unit else parse_clock_time(row["time"])
+    time_s, at = (number("time") * _UNITS_S[unit], None) if unit else _parse_clock_time(row["time"])
     x, y, width, height = map(number, RECTANGLE)
     if min(width, height) <= 0 or max(abs(x), abs(y), width, height) > _LARGEST_PX:
         raise TableError(f"{width:g} × {height:g} px at {x:g}, {y:g} is not a viewport.")
@@ -230,19 +222,19 @@ def _frame(row: Mapping[str, str], unit: str | None, screen_width_px: int | None
     return LogFrame(time_s, at, rect, positive("magnification"), downsample)
 
 
-def parse_number(text: str) -> float:
+def _parse_number(text: str) -> float:
     plain = text.replace(",", ".").replace("−", "-")
     if not (_NUMBER.fullmatch(plain) and math.fabs(number := float(plain)) < _LARGEST):
         raise TableError(f"{text[:40]!r} is not a plain number, such as 1250.5.")
     return number
 
 
-def doubtful_number(whole: Iterable[str], fractional: Iterable[str]) -> str | None:
-    """A cell such as 1,250, if no other cell tells a decimal mark from a thousands mark.
-
-    `whole` are the cells of pixels and milliseconds, and `fractional` the others.
-    """
-    whole = list(whole)
+def _ambiguous_number(rows: Rows, unit: str | None) -> str | None:
+    """Find a cell such as 1,250, if no other cell tells a decimal mark from a thousands mark."""
+    whole_fields = (*RECTANGLE, "canvas_width", *(["time"] if unit == "ms" else []))
+    fractional_fields = (*_ZOOMS, *(["time"] if unit == "s" else []))
+    whole = [row.get(name, "") for _, row in rows for name in whole_fields]
+    fractional = [row.get(name, "") for _, row in rows for name in fractional_fields]
     commas = [cell for cell in (*whole, *fractional) if "," in cell]
     if commas and all(map(_GROUPED.fullmatch, commas)):
         return commas[0]
@@ -253,18 +245,10 @@ def doubtful_number(whole: Iterable[str], fractional: Iterable[str]) -> str | No
     return None
 
 
-def stated_unit(header: str) -> str | None:
-    return next((unit for unit, name in _UNIT_NAMES.items() if name.search(header)), None)
-
-
-def is_clock_time(text: str) -> bool:
-    return ":" in text
-
-
-def parse_clock_time(text: str) -> tuple[float, datetime | None]:
+def _parse_clock_time(text: str) -> tuple[float, datetime | None]:
     """Seconds on some clock, and the moment if the text has a date. With no zone, it is local."""
     if clock := _CLOCK.fullmatch(text):
-        return int(clock[1]) * 3600 + int(clock[2]) * 60 + parse_number(clock[3]), None
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + _parse_number(clock[3]), None
     try:
         if _ISO_TIME.match(text) and (moment := datetime.fromisoformat(text)).year in _YEARS:
             return moment.timestamp(), moment.astimezone(UTC)

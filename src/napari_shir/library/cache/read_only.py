@@ -11,7 +11,7 @@ import platformdirs
 from napari_shir.atomic import staged
 
 
-def borrow_cache(original: Path, erasures: int) -> Path:
+def copy_cache(original: Path, erasures: int) -> Path:
     """Each file is copied once, and again after each of the library's `erasures`.
 
     What is in it is keyed by content, so an old copy is not wrong.

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from napari_shir.errors import LibraryError
+from napari_shir.library.catalogue.database import BUSY_TIMEOUT_S
 
-_BUSY_TIMEOUT_S = 30
 _COLUMNS = {  # by table; the first column is the key. `erasure/traces.py` erases from them.
     "reports": "key TEXT PRIMARY KEY, terms BLOB, weights BLOB, rest TEXT",
     "slides": "key TEXT PRIMARY KEY, count INTEGER, total BLOB",
@@ -42,7 +42,7 @@ def cache_transaction(file: Path, *tables: str) -> Iterator[sqlite3.Connection]:
     """Each table is a name with its columns."""
     try:
         file.parent.mkdir(exist_ok=True)
-        with closing(sqlite3.connect(file, timeout=_BUSY_TIMEOUT_S)) as db, db:
+        with closing(sqlite3.connect(file, timeout=BUSY_TIMEOUT_S)) as db, db:
             db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
             db.execute("PRAGMA secure_delete = ON")  # a removed case leaves no bytes behind
             for table in tables:

@@ -14,7 +14,7 @@ from napari_shir.library.records import Case, SlideRecord, is_encodable_stain
 from napari_shir.paths import Origin, Purpose, View
 from napari_shir.slides import Region
 
-_CASES_AT_ONCE = 2_000  # a reader holds up the catalogue's writers
+_CASES_AT_ONCE = 2_000  # a long read would hold up the catalogue's writers
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class ArchivePath:
     case: Case
     is_proposed: bool
     views: tuple[View, ...]
-    regions: tuple[Region, ...]  # one a view
+    regions: tuple[Region, ...]  # one for each view
     is_disputed: bool = False  # its reader's diagnosis has none of the case's labels
-    # By region key, the label of each field that a first fit chose, the most telling first.
+    # The label that a first fit found in each field that it chose, by region key, best first.
     tells_of: Mapping[str, str] = field(default_factory=dict)
 
     def without(self, region_keys: set[str]) -> "ArchivePath":
@@ -49,21 +49,18 @@ class ArchiveMark:
 
 
 def archive_mark(library: Library) -> ArchiveMark:
-    with library.catalogue.read() as db:
-        *state, last_change, label_revision = db.execute(
-            """SELECT archive_revision, active_model, active_text_model,
-            (SELECT max(change) FROM case_changes), (SELECT max(id) FROM label_renames)
-            FROM state"""
-        ).fetchone()
+    query = """SELECT archive_revision, active_model, active_text_model,
+        (SELECT max(change) FROM case_changes), (SELECT max(id) FROM label_renames) FROM state"""
+    *state, last_change, label_revision = library.catalogue.rows(query)[0]
     return ArchiveMark(LibraryState(*state), last_change or 0, label_revision or 0)
 
 
 def descends_from(library: Library, mark: ArchiveMark) -> bool:
     """False once a backup from before that mark, or another library, has taken its place."""
-    query = """SELECT 1 FROM past_revisions WHERE revision = :revision
-        UNION SELECT 1 FROM state WHERE archive_revision = :revision"""
-    with library.catalogue.read() as db:
-        return bool(db.execute(query, {"revision": mark.state.archive_revision}).fetchone())
+    query = """SELECT 1 FROM past_revisions WHERE revision = ?
+        UNION SELECT 1 FROM state WHERE archive_revision = ?"""
+    revision = mark.state.archive_revision
+    return bool(library.catalogue.rows(query, revision, revision))
 
 
 def archive_paths(library: Library) -> list[ArchivePath]:
@@ -74,8 +71,7 @@ def archive_paths(library: Library) -> list[ArchivePath]:
 def case_paths(library: Library, case_ids: Iterable[str] | None = None) -> list[CasePaths]:
     """Of these cases, or else of all, those that have a diagnosis and slides."""
     if case_ids is None:
-        with library.catalogue.read() as db:
-            case_ids = [case_id for (case_id,) in db.execute("SELECT id FROM cases")]
+        case_ids = library.catalogue.column("SELECT id FROM cases")
     ids, found = sorted(case_ids), []
     for start in range(0, len(ids), _CASES_AT_ONCE):
         with library.catalogue.read() as db:

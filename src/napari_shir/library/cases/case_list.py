@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_shir.library.catalogue.case_rows import select_case_cells
+from napari_shir.library.catalogue.case_rows import case_exists, select_case_cells
 from napari_shir.library.catalogue.slide_rows import select_slides
 from napari_shir.library.library import Library
 from napari_shir.library.records import SlideRecord, patient_key
@@ -88,7 +88,7 @@ def slides_of(library: Library, key: CaseKey) -> list[SlideRecord]:
 
 def has_case(library: Library, case_id: str) -> bool:
     with library.catalogue.read() as db:
-        return bool(db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone())
+        return case_exists(db, case_id)
 
 
 def blinded_cases(library: Library) -> CaseList:

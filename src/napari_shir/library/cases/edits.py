@@ -10,13 +10,7 @@ from napari_shir.library.history.changes import (
     HistoryRecord,
     record_entry,
 )
-from napari_shir.library.labels.names import (
-    distinct_labels,
-    label_keys,
-    labels_of,
-    listed_keys,
-    set_labels,
-)
+from napari_shir.library.labels import names
 from napari_shir.paths import BrowsingPath
 
 
@@ -28,34 +22,31 @@ def edit_case(
     reader: str = "",
 ) -> None:
     """Sets what is not None as a reader's own, which an import leaves as it is."""
-    records, listed = [], listed_keys(db)
+    records, listed = [], names.listed_keys(db)
 
-    def note(field: ChangedField, old: object, new: object, differs: bool) -> None:
-        if differs:
-            records.append(
-                HistoryRecord(Change(case_id, field, old, new), is_readers(db, case_id, field))
-            )
-        mark_readers(db, case_id, field, True)
+    def note(field: ChangedField, old: object, new: object) -> None:
+        if old != new:
+            change = Change(case_id, field, old, new)
+            records.append(HistoryRecord(change, is_reader_set(db, case_id, field)))
+        mark_reader_set(db, case_id, field, True)
 
     if labels is not None:
-        before = labels_of(db, "case", case_id)
-        set_labels(db, "case", case_id, labels)
-        after = labels_of(db, "case", case_id)
-        note(ChangedField.LABEL, before, after, before != after)
+        before = names.labels_of(db, "case", case_id)
+        names.set_labels(db, "case", case_id, labels)
+        note(ChangedField.LABEL, before, names.labels_of(db, "case", case_id))
     if report is not None:
         text = report_of(db, case_id)
         db.execute("UPDATE cases SET report = ? WHERE id = ?", (report, case_id))
-        note(ChangedField.REPORT, text, report, text != report)
-    record_entry(
-        db, HistoryKind.EDIT, records, reader=reader, new_labels=sorted(listed_keys(db) - listed)
-    )
+        note(ChangedField.REPORT, text, report)
+    new_labels = sorted(names.listed_keys(db) - listed)
+    record_entry(db, HistoryKind.EDIT, records, reader=reader, new_labels=new_labels)
 
 
 def edit_diagnosis(db: sqlite3.Connection, path: BrowsingPath, labels: Iterable[str]) -> None:
     """Sets a path's own diagnosis. Only one that replaces another enters the history."""
-    labels = distinct_labels(labels)
-    set_labels(db, "path", path.id, labels)
-    if path.diagnosis and label_keys(labels) != label_keys(path.diagnosis):
+    labels = names.distinct_labels(labels)
+    names.set_labels(db, "path", path.id, labels)
+    if path.diagnosis and names.label_keys(labels) != names.label_keys(path.diagnosis):
         old, item = list(path.diagnosis), f"path {path.id}"
         change = Change(path.case_id, ChangedField.DIAGNOSIS, old, labels, item)
         record_entry(db, HistoryKind.EDIT, [HistoryRecord(change, path_id=path.id)])
@@ -65,17 +56,14 @@ def report_of(db: sqlite3.Connection, case_id: str) -> str | None:
     return db.execute("SELECT report FROM cases WHERE id = ?", (case_id,)).fetchone()[0]
 
 
-def is_readers(db: sqlite3.Connection, case_id: str, field: ChangedField) -> bool:
+def is_reader_set(db: sqlite3.Connection, case_id: str, field: ChangedField) -> bool:
     query = "SELECT 1 FROM reader_values WHERE case_id = ? AND field = ?"
     return bool(db.execute(query, (case_id, field)).fetchone())
 
 
-def mark_readers(
-    db: sqlite3.Connection, case_id: str, field: ChangedField, is_theirs: bool
+def mark_reader_set(
+    db: sqlite3.Connection, case_id: str, field: ChangedField, is_set: bool
 ) -> None:
-    db.execute(
-        "INSERT OR IGNORE INTO reader_values VALUES (?, ?)"
-        if is_theirs
-        else "DELETE FROM reader_values WHERE case_id = ? AND field = ?",
-        (case_id, field),
-    )
+    add = "INSERT OR IGNORE INTO reader_values VALUES (?, ?)"
+    remove = "DELETE FROM reader_values WHERE case_id = ? AND field = ?"
+    db.execute(add if is_set else remove, (case_id, field))

@@ -9,7 +9,7 @@ from napari_shir.library.catalogue.slide_rows import select_slides
 from napari_shir.library.records import SlideRecord, is_encodable_stain
 from napari_shir.slides.identity import content_key
 
-_CASES_AT_ONCE = 5_000  # a reader holds up the catalogue's writers
+_CASES_AT_ONCE = 5_000  # a long read would hold up the catalogue's writers
 _SLIDES = """SELECT case_id, id, fingerprint, mpp, stain FROM slides
     WHERE case_id IN (SELECT value FROM json_each(?)) AND NOT replaced"""
 
@@ -25,10 +25,8 @@ class SlideKey(NamedTuple):
 def slide_keys(catalogue: Catalogue, case_ids: Sequence[str]) -> Iterator[SlideKey]:
     """These cases' H&E slides, but for those that a rescan has replaced."""
     for start in range(0, len(case_ids), _CASES_AT_ONCE):
-        with catalogue.read() as db:
-            some = json.dumps(case_ids[start : start + _CASES_AT_ONCE])
-            rows = db.execute(_SLIDES, (some,)).fetchall()
-        for case_id, slide_id, fingerprint, mpp, stain in rows:
+        batch = json.dumps(case_ids[start : start + _CASES_AT_ONCE])
+        for case_id, slide_id, fingerprint, mpp, stain in catalogue.rows(_SLIDES, batch):
             if is_encodable_stain(stain):
                 yield SlideKey(case_id, slide_id, content_key(fingerprint, mpp))
 

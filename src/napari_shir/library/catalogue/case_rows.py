@@ -77,6 +77,10 @@ def select_cases(db: sqlite3.Connection, where: str = "1", *values: object) -> l
     return list(map(_parsed, select_case_cells(db, f"{where} ORDER BY id", *values)))
 
 
+def case_exists(db: sqlite3.Connection, case_id: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone())
+
+
 def require_case(db: sqlite3.Connection, case_id: str) -> Case:
     if not (found := select_cases(db, "id = ?", case_id)):
         raise LibraryError(f"The library has no case {case_id}.")
@@ -87,8 +91,8 @@ def require_case(db: sqlite3.Connection, case_id: str) -> Case:
 class CaseChanges:
     """A run of changes to the cases, for whoever keeps a copy of them up to date."""
 
-    rows: list[CaseCells]  # of the cases that came or changed
-    remaining_ids: set[str] | None  # if any case went: the catalogue does not keep its id
+    rows: list[CaseCells]  # of the cases that were added or changed
+    remaining_ids: set[str] | None  # set if a case was removed, whose id is no longer stored
     count: int
     last_change: int
 

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.schema import APPLICATION_ID, MIGRATIONS
 
 CATALOGUE_NAME = "library.sqlite"
-_BUSY_TIMEOUT_S = 30
+BUSY_TIMEOUT_S = 30
 _DAMAGED = "{file} is damaged ({error}). Restore it from a backup."
 _UNUSABLE = "Cannot use {file}: {error}. Check that its drive is connected, writable and not full."
 _MESSAGES = {
@@ -53,21 +54,25 @@ class Catalogue:
     def write(self) -> AbstractContextManager[sqlite3.Connection]:
         return self._transaction("BEGIN IMMEDIATE")
 
+    def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
+        with self.read() as db:
+            return db.execute(query, values).fetchall()
+
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.rows(query, *values)]
+
     def secret(self) -> bytes:
         """Return the library's random key, which makes its pseudonyms and tells it from others."""
-        with self.read() as db:
-            return db.execute("SELECT secret FROM pseudonym_key").fetchone()[0]
+        return self.column("SELECT secret FROM pseudonym_key")[0]
 
     def integrity_fault(self) -> str | None:
         """Check the whole file, and return the first fault in SQLite's words."""
-        with self.read() as db:
-            verdict = " ".join(db.execute("PRAGMA integrity_check(1)").fetchone()[0].split())
+        verdict = " ".join(self.column("PRAGMA integrity_check(1)")[0].split())
         return None if verdict == "ok" else verdict
 
     def dangling_rows(self) -> Counter[tuple[str, str]]:
         """Count the rows that name a lost row, by their own table and the lost row's."""
-        with self.read() as db:
-            return Counter((row[0], row[2]) for row in db.execute("PRAGMA foreign_key_check"))
+        return Counter((row[0], row[2]) for row in self.rows("PRAGMA foreign_key_check"))
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
@@ -128,12 +133,9 @@ class _MigratedCopy:
 
 
 def _connect(file: Path, uri_of_copy: str = "") -> Connection:
+    source, is_uri = uri_of_copy or file, bool(uri_of_copy)
     db = sqlite3.connect(
-        uri_of_copy or file,
-        timeout=_BUSY_TIMEOUT_S,
-        isolation_level=None,
-        factory=Connection,
-        uri=bool(uri_of_copy),
+        source, timeout=BUSY_TIMEOUT_S, isolation_level=None, factory=Connection, uri=is_uri
     )
     db.root, db.row_factory = file.parent, sqlite3.Row
     db.execute("PRAGMA foreign_keys = ON")

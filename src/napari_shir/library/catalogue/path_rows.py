@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from napari_shir.errors import LibraryError
@@ -29,34 +30,34 @@ def select_paths(db: sqlite3.Connection, where: str = "1", *values: object) -> l
         WHERE paths.id IN ({chosen}) ORDER BY path_id, views.id""",
         values,
     )
-    paths = []
-    for path_id, group in groupby(rows, key=lambda row: row["path_id"]):
-        view_rows = list(group)
-        first = view_rows[0]
-        views = tuple(
-            View(**{name: row[name] for name in VIEW_COLUMNS}, seen_at=parse_time(row["seen_at"]))
-            for row in view_rows
-        )
-        paths.append(
-            BrowsingPath(
-                id=path_id,
-                case_id=first["case_id"],
-                origin=Origin(first["origin"]),
-                purpose=Purpose(first["purpose"]),
-                reader=first["reader"],
-                finished_at=parse_time(first["finished_at"]),
-                diagnosis=diagnoses[path_id],
-                views=views,
-                uid=first["uid"],
-                blinded=bool(first["blinded"]),
-                marks={
-                    view: Mark(bool(row["starred"]), row["label"], row["note"])
-                    for view, row in zip(views, view_rows, strict=True)
-                    if row["starred"] or row["label"] or row["note"]
-                },
-            )
-        )
-    return paths
+    by_path = groupby(rows, key=itemgetter("path_id"))
+    return [_parse_path(list(view_rows), diagnoses[path_id]) for path_id, view_rows in by_path]
+
+
+def _parse_path(rows: list[sqlite3.Row], diagnosis: tuple[str, ...]) -> BrowsingPath:
+    """Build a path from the rows of its views, each of which repeats the path's own columns."""
+    views = tuple(
+        View(**{name: row[name] for name in VIEW_COLUMNS}, seen_at=parse_time(row["seen_at"]))
+        for row in rows
+    )
+    first = rows[0]
+    return BrowsingPath(
+        id=first["path_id"],
+        case_id=first["case_id"],
+        origin=Origin(first["origin"]),
+        purpose=Purpose(first["purpose"]),
+        reader=first["reader"],
+        finished_at=parse_time(first["finished_at"]),
+        diagnosis=diagnosis,
+        views=views,
+        uid=first["uid"],
+        blinded=bool(first["blinded"]),
+        marks={
+            view: Mark(bool(row["starred"]), row["label"], row["note"])
+            for view, row in zip(views, rows, strict=True)
+            if row["starred"] or row["label"] or row["note"]
+        },
+    )
 
 
 def find_path(db: sqlite3.Connection, uid: str) -> BrowsingPath | None:
@@ -109,8 +110,8 @@ def insert_views(
     rows = []
     for view in views:
         mark = (marks or {}).get(view, NO_MARK)
-        said = (mark.starred, label_id(db, mark.label, listed=False), mark.note)
-        rows.append((path_id, *view_cells(view), time_text(view.seen_at), *said))
+        mark_cells = (mark.starred, label_id(db, mark.label, listed=False), mark.note)
+        rows.append((path_id, *view_cells(view), time_text(view.seen_at), *mark_cells))
     db.executemany(
         f"INSERT INTO views (path_id, {', '.join(VIEW_COLUMNS)}, seen_at, starred, label_id, note) "
         "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -55,12 +55,17 @@ def move_slides(db: sqlite3.Connection, moves: Mapping[int, Path]) -> None:
 def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -> list[SlideRecord]:
     """The slides that are listed at this path, whatever the file there holds now."""
     root = library_root(db)
-    # The folder counts too, since every slide of an archive may have one name. `./` hides it.
+    # Match the folder's name too, since all of an archive's slides may share one file name.
+    # A location that ends in `./NAME` does not spell its folder out.
     query = f"""SELECT id, location FROM slides WHERE {where} AND instr(location, ?)
         AND (instr(location, ?) OR instr(location, ?))"""
     endings = (path.name, f"{path.parent.name}/{path.name}", f"./{path.name}")
     namesakes = db.execute(query, (*values, *endings)).fetchall()
-    return [require_slide(db, key) for key, location in namesakes if path in places(location, root)]
+    return [
+        require_slide(db, key)
+        for key, location in namesakes
+        if path in candidate_paths(location, root)
+    ]
 
 
 def case_named_like(db: sqlite3.Connection, name: str) -> str | None:
@@ -120,7 +125,7 @@ def location_of(path: Path, root: Path) -> str:
     return root.as_posix().rstrip("/") + _ANCHOR + Path(os.path.relpath(path, root)).as_posix()
 
 
-def places(location: str, root: Path) -> list[Path]:
+def candidate_paths(location: str, root: Path) -> list[Path]:
     """Where the slide may be: where it has moved with the library, and where it was."""
     home, is_anchored, way = location.partition(_ANCHOR)
     original = Path(os.path.normpath(location))
@@ -132,7 +137,7 @@ def places(location: str, root: Path) -> list[Path]:
 
 def locate(location: str, root: Path, fingerprint: str) -> Path:
     """Nothing is written, so machines that mount one share under different names can all use it."""
-    beside, *original = places(location, root)
+    beside, *original = candidate_paths(location, root)
     if not original:
         return beside
     if (size := _size(original[0])) is None:  # if both are missing, name the likelier place

@@ -103,7 +103,7 @@ class FeatureStore:
             self.folder.parent.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         try:
-            with explaining_failure(self.folder):  # only now: the last writer may have cleared it
+            with explaining_failure(self.folder):  # under the lock, as a writer may have cleared it
                 self.folder.mkdir(exist_ok=True)
             shutil.rmtree(self.folder / INCOMING, ignore_errors=True)
             self._forget(self._lost_packs({region.slide.content_key for region in regions}))
@@ -114,16 +114,14 @@ class FeatureStore:
 
     def listed_packs(self) -> set[str]:
         """Return the names of the packs that the catalogue lists, whether or not they exist."""
-        with self._catalogue.read() as db:
-            query = "SELECT DISTINCT pack FROM stored_tiles WHERE spec = ?"
-            return {pack for (pack,) in db.execute(query, (self.spec.key,))}
+        query = "SELECT DISTINCT pack FROM stored_tiles WHERE spec = ?"
+        return set(self._catalogue.column(query, self.spec.key))
 
     def sweep(self) -> None:
         """Make the folder and the catalogue agree, by dropping what only one of them has."""
         with self.writing():
-            with self._catalogue.read() as db:
-                query = "SELECT DISTINCT slide_key, pack FROM stored_tiles WHERE spec = ?"
-                rows = db.execute(query, (self.spec.key,)).fetchall()
+            query = "SELECT DISTINCT slide_key, pack FROM stored_tiles WHERE spec = ?"
+            rows = self._catalogue.rows(query, self.spec.key)
             on_disk = {path.name for path in self.folder.iterdir()}
             for name in on_disk - {pack for _, pack in rows}:
                 shutil.rmtree(self.folder / name, ignore_errors=True)
@@ -226,7 +224,7 @@ class FeatureStore:
                 "DELETE FROM stored_tiles WHERE spec = ? AND slide_key = ? AND pack = ?",
                 ((self.spec.key, *pair) for pair in lost),
             )
-            # Any region of the slide may have used those tiles. The rest are not encoded again.
+            # Any region of the slide may have used the lost tiles. Its other tiles stay stored.
             db.executemany(
                 "DELETE FROM stored_regions WHERE spec = ? AND region_key BETWEEN ? AND ?",
                 ((self.spec.key, f"{slide_key}:", f"{slide_key};") for slide_key, _ in lost),
@@ -235,8 +233,7 @@ class FeatureStore:
 
 def stored_features(library: Library) -> list[FeatureStore]:
     """The library's stores of every version, without links, which could lead outside it."""
-    with library.catalogue.read() as db:
-        keys = {key for (key,) in db.execute("SELECT DISTINCT spec FROM stored_regions")}
+    keys = set(library.catalogue.column("SELECT DISTINCT spec FROM stored_regions"))
     keys |= {folder.name for folder in library.features_folder.glob("*/")}
     found = filter(None, map(_SPEC_KEY.fullmatch, sorted(keys)))
     specs = (FeatureSpec(key[1], float(key[2]), bool(key[3]), int(key[4])) for key in found)

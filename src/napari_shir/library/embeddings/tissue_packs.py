@@ -29,7 +29,7 @@ FORMAT_VERSION = 1
 DAMAGE = (FileNotFoundError, ValueError, LookupError, TypeError)  # what a damaged file raises
 _CHUNK, _SUFFIX = "c.0", ".zarr"
 _ALIGNMENT_BYTES = 16
-_LEAST_MAPPED_BYTES = 2**18  # less is as quickly read, and then holds no file open
+_LEAST_MAPPED_BYTES = 2**18  # a smaller run is read as quickly, and then holds no file open
 
 
 class IndexChangedError(LibraryError):
@@ -172,7 +172,7 @@ class PackSet:
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self.folder, self._folders = folders[0], folders
-        self.slides: dict[str, IndexedSlide] = {}  # by content key, the most that is there of each
+        self.slides: dict[str, IndexedSlide] = {}  # each slide's fullest entry, by content key
         self._stored: defaultdict[str, list[IndexedSlide]] = defaultdict(list)
         self._packs: dict[tuple[Path, str], list[IndexedSlide]] = {}  # a damaged one has none
         self._changed: list[str] = []
@@ -212,7 +212,7 @@ class PackSet:
             kept, pack = [slide for slide in slides if not is_dropped(slide)], folder / name
             if folder != self.folder or 0 < len(kept) == len(slides):
                 continue
-            if kept and is_intact(pack):  # a copy of damage would have a right checksum
+            if kept and is_intact(pack):  # copying damaged bytes would give them a valid checksum
                 entries = (PackEntry(s.read(), s.read_summary(), s.span) for s in kept)
                 write_pack(folder, entries, staging_in)
             if pack.is_symlink():

@@ -25,28 +25,21 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from napari_shir.atomic import abandoned, staged, staging_folder
+from napari_shir.atomic import abandoned_staging, staged, staging_folder
+from napari_shir.library.embeddings import tissue_packs
 from napari_shir.library.embeddings.pack_files import explaining_failure
-from napari_shir.library.embeddings.tissue_packs import (
-    DAMAGE,
-    FORMAT_VERSION,
-    PackEntry,
-    PackSet,
-    read_bytes,
-    write_pack,
-)
 
 if TYPE_CHECKING:
     from napari_shir.library.library import Library
 
 Arrays = Mapping[str, NDArray[np.float32]]
 
-STORE_PREFIX, STORE_SUFFIX = "tissue-", f"-v{FORMAT_VERSION}"
+STORE_PREFIX, STORE_SUFFIX = "tissue-", f"-v{tissue_packs.FORMAT_VERSION}"
 PROJECTION_FILE = "projection.npz"
 _CHANGES, _LEFT_OUT, _READY, _FIT = "changes", "left-out.json", "ready", "_fit"
-_DAMAGE = (*DAMAGE, EOFError, BadZipFile, zlib.error)
+_DAMAGE = (*tissue_packs.DAMAGE, EOFError, BadZipFile, zlib.error)
 _LOCK_POLL_S = 1
-_MOST_READINGS = 3
+_MOST_ATTEMPTS = 3
 
 
 class ProjectionFit(NamedTuple):
@@ -57,7 +50,7 @@ class ProjectionFit(NamedTuple):
     archive_size: int  # when the projection was fitted; 0 for a provisional generation
 
 
-class Generation(PackSet):
+class Generation(tissue_packs.PackSet):
     """One projection, and the slides whose vectors were made with it."""
 
     def __init__(self, folders: Sequence[Path], projection_file: Path) -> None:
@@ -76,7 +69,7 @@ class Generation(PackSet):
 
 def read_projection(file: Path) -> tuple[ProjectionFit, Arrays]:
     """How a generation was made, and the arrays of its projection."""
-    with np.load(io.BytesIO(read_bytes(file)), allow_pickle=False) as stored:
+    with np.load(io.BytesIO(tissue_packs.read_bytes(file)), allow_pickle=False) as stored:
         arrays = dict(stored)
     scale, sample_tiles, archive_size = arrays.pop(_FIT).tolist()
     return ProjectionFit(scale, int(sample_tiles), int(archive_size)), arrays
@@ -97,7 +90,7 @@ class TissueStore:
         self.folders = [parent / name for parent in parents]
         self.folder = self.folders[0]  # the one that is written to
         self.lock_file = self.folder.with_name(f"{name}.lock")
-        self.left_out: dict[str, str] = {}  # why, by content key; `current` reads it anew
+        self.left_out: dict[str, str] = {}  # the reason, by content key; `current` rereads it
         self._generations: dict[str, Generation] = {}
         self._current: Generation | None = None
         self._stamp: object = None
@@ -109,7 +102,7 @@ class TissueStore:
         It costs one `stat` while nothing is new. With `rereads`, every pack is looked at again.
         """
         with self._lock:
-            for _ in range(_MOST_READINGS):  # a writer may replace what is being listed
+            for _ in range(_MOST_ATTEMPTS):  # a writer may replace what is being listed
                 if (stamp := self._read_stamp()) == self._stamp and not rereads:
                     break
                 ready = [each for each in self._find_generations(rereads) if each.is_ready]
@@ -126,7 +119,7 @@ class TissueStore:
         return found[-1] if found else None
 
     def add_generation(
-        self, fit: ProjectionFit, arrays: Arrays, entries: Iterable[PackEntry]
+        self, fit: ProjectionFit, arrays: Arrays, entries: Iterable[tissue_packs.PackEntry]
     ) -> Generation:
         """With its first slides. It does not serve until it is given to `serve`."""
         newest = self.newest()
@@ -141,7 +134,7 @@ class TissueStore:
                     copy.mkdir()
                     stored = {_FIT: np.array(fit, float), **arrays}
                     np.savez_compressed(copy / PROJECTION_FILE, **stored)  # type: ignore[arg-type]
-                    write_pack(copy, entries, copy.parent)
+                    tissue_packs.write_pack(copy, entries, copy.parent)
         with self._lock:
             self._find_generations(rereads=False)
             return self._generations[name]
@@ -168,12 +161,12 @@ class TissueStore:
         """Every generation's and sample's, sound or not, without links, which could lead out."""
         return sorted(folder for folder in self.folder.glob("*/") if not folder.is_symlink())
 
-    def sample_packs(self, fit: ProjectionFit) -> PackSet:
+    def sample_packs(self, fit: ProjectionFit) -> tissue_packs.PackSet:
         """Where full features wait for the fit, so that a stopped run keeps them."""
         folder = self.folder / f"sample-{fit.scale:g}um-{fit.sample_tiles}"
         with explaining_failure(self.folder):
             folder.mkdir(parents=True, exist_ok=True)
-        return PackSet([folder])
+        return tissue_packs.PackSet([folder])
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
@@ -181,7 +174,7 @@ class TissueStore:
         with ExitStack() as stack:
             with explaining_failure(self.folder):
                 folder = stack.enter_context(staging_folder(self.folder.parent))
-                (folder / "begun").touch()  # so that it is known at once if a kill has left it
+                (folder / "begun").touch()  # lets `abandoned_staging` find it at once after a kill
                 if len(self.folders) > 1:  # what is added to the library's generations goes here
                     for shared in filter(None, (self.newest(), self.current())):
                         shared.folder.mkdir(parents=True, exist_ok=True)
@@ -198,7 +191,7 @@ class TissueStore:
             if not lock.is_locked:
                 while_waiting()
         try:
-            for leftover in abandoned(self.folder.parent):
+            for leftover in abandoned_staging(self.folder.parent):
                 shutil.rmtree(leftover, ignore_errors=True)
             yield
         finally:

@@ -4,7 +4,10 @@ import json
 import sqlite3
 from dataclasses import replace
 
+from napari_shir.library.catalogue.case_rows import case_exists
+from napari_shir.library.labels.names import LABELLED_TABLES
 from napari_shir.paths import Journal
+from napari_shir.paths.journal import ShownMatch
 
 REMOVED_CASE = "(removed)"  # stands in a list of shown matches, so that the others keep their ranks
 _ANY_REMOVED = ""  # in `case_changes`, it tells a search index that some case has gone
@@ -15,27 +18,22 @@ def erase_references(db: sqlite3.Connection) -> None:
     """Clear other readings' journals, and the log of changes, of all that has been removed."""
     for table in ("camera_samples", "verdicts"):
         db.execute(f"UPDATE {table} SET {_NO_PLACE} WHERE slide_id IS NULL AND x IS NOT NULL")
-    # What a reader typed as a diagnosis, and no case has, goes with the last reading that had it.
-    users = ("case_labels", "path_labels", "views", "outlines")
-    unused = " EXCEPT SELECT label_id FROM ".join(
-        ["SELECT id FROM labels WHERE NOT listed", *users]
-    )
-    db.execute(f"DELETE FROM labels WHERE id IN ({unused})")
+    # A label that only a reader typed is deleted with the last reading that used it.
+    unlisted = "SELECT id FROM labels WHERE NOT listed"
+    except_used = "".join(f" EXCEPT SELECT label_id FROM {table}" for table in LABELLED_TABLES)
+    db.execute(f"DELETE FROM labels WHERE id IN ({unlisted}{except_used})")
     query = "SELECT case_id FROM case_changes EXCEPT SELECT id FROM cases ORDER BY 1"
     if not (removed := {case_id for (case_id,) in db.execute(query)} - {_ANY_REMOVED}):
         return
     db.execute("INSERT INTO changed VALUES (?, 0)", (_ANY_REMOVED,))
     for table in ("case_changes", "verdicts"):
-        db.execute(
-            f"DELETE FROM {table} WHERE case_id IN (SELECT value FROM json_each(?))",
-            (json.dumps(list(removed)),),
-        )
+        query = f"DELETE FROM {table} WHERE case_id IN (SELECT value FROM json_each(?))"
+        db.execute(query, (json.dumps(list(removed)),))
     # For one case, SQLite can pass over the other showings unparsed.
     sought = json.dumps(min(removed)) if len(removed) == 1 else ""
     rewritten = []
-    for key, text in db.execute(
-        "SELECT id, matches FROM showings WHERE instr(matches, ?)", [sought]
-    ):
+    query = "SELECT id, matches FROM showings WHERE instr(matches, ?)"
+    for key, text in db.execute(query, [sought]):
         shown = json.loads(text)
         kept = [[REMOVED_CASE if name in removed else name, *rest] for name, *rest in shown]
         if kept != shown:
@@ -48,18 +46,9 @@ def without_removed_cases(db: sqlite3.Connection, journal: Journal) -> Journal:
     if not db.execute("SELECT 1 FROM case_changes WHERE case_id = ?", (_ANY_REMOVED,)).fetchone():
         return journal
 
-    def is_listed(case_id: str) -> bool:
-        return bool(db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone())
+    def masked(match: ShownMatch) -> ShownMatch:
+        return match if case_exists(db, match.case_id) else replace(match, case_id=REMOVED_CASE)
 
-    showings = tuple(
-        replace(
-            showing,
-            matches=tuple(
-                match if is_listed(match.case_id) else replace(match, case_id=REMOVED_CASE)
-                for match in showing.matches
-            ),
-        )
-        for showing in journal.showings
-    )
-    verdicts = tuple(verdict for verdict in journal.verdicts if is_listed(verdict.case_id))
+    showings = tuple(replace(s, matches=tuple(map(masked, s.matches))) for s in journal.showings)
+    verdicts = tuple(verdict for verdict in journal.verdicts if case_exists(db, verdict.case_id))
     return replace(journal, showings=showings, verdicts=verdicts)

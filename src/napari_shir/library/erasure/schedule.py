@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from napari_shir.atomic import TIME_TO_LOCK_S, abandoned, is_locked
+from napari_shir.atomic import TIME_TO_LOCK_S, abandoned_staging, is_locked
 from napari_shir.errors import LibraryError
-from napari_shir.library.catalogue.database import CATALOGUE_NAME, Catalogue
+from napari_shir.library.catalogue.database import BUSY_TIMEOUT_S, CATALOGUE_NAME, Catalogue
 from napari_shir.library.erasure.references import erase_references
 from napari_shir.library.erasure.traces import (
     cache_databases,
@@ -26,13 +26,12 @@ from napari_shir.library.erasure.traces import (
 if TYPE_CHECKING:
     from napari_shir.library.library import Library
 
-STAGED_IN = (".", "models", "cache", "features", "evaluations")
+_STAGED_IN = (".", "models", "cache", "features", "evaluations")
 _ERASURE_LOCK = "erasure.lock"
 _QUICKLY_COMPACTED_BYTES = 64_000_000
-_BUSY_TIMEOUT_S = 30
 
 
-class Removals(NamedTuple):
+class RemovalCounts(NamedTuple):
     """How many there have been, and up to which of them each step is done."""
 
     requested: int
@@ -40,10 +39,9 @@ class Removals(NamedTuple):
     compacted: int
 
 
-def count_removals(catalogue: Catalogue) -> Removals:
+def count_removals(catalogue: Catalogue) -> RemovalCounts:
     """Erasure is due while `finished` is behind `requested`."""
-    with catalogue.read() as db:
-        return Removals(*db.execute("SELECT * FROM erasure").fetchone())
+    return RemovalCounts(*catalogue.rows("SELECT * FROM erasure")[0])
 
 
 def erase(library: "Library", waits: bool = True, compacts_all: bool = False) -> None:
@@ -60,7 +58,7 @@ def erase(library: "Library", waits: bool = True, compacts_all: bool = False) ->
             return
         library.cache_folder.mkdir(exist_ok=True)
         with suppress(Timeout), FileLock(library.cache_folder / _ERASURE_LOCK, blocking=waits):
-            # Counted before jobs are looked for: one that starts later never sees what these took.
+            # Count first, then look for jobs: a later job never sees what they removed.
             removals = count_removals(library.catalogue)
             if not _has_running_job(library):
                 if removals.finished < removals.requested:
@@ -94,11 +92,11 @@ def postponing_erasure(library: "Library") -> Iterator[None]:
     file = library.root / "cache" / f"job-{uuid.uuid4().hex}.lock"
     try:
         with ExitStack() as stack:
-            # Without the lock the job goes on, and says itself why it cannot write.
+            # If the lock cannot be made, the job goes on and reports its own failure to write.
             with suppress(OSError):
                 if not library.is_read_only:
                     stack.enter_context(FileLock(file))
-                    # One that has begun has not seen this job, and may take a later removal too.
+                    # Wait for a running erasure: it missed this job, and could erase under it.
                     if is_locked(erasing := file.with_name(_ERASURE_LOCK)):
                         with FileLock(erasing):
                             pass
@@ -107,6 +105,10 @@ def postponing_erasure(library: "Library") -> Iterator[None]:
         with suppress(OSError):
             file.unlink()
         erase_if_idle(library)
+
+
+def staging_leftovers(root: Path) -> Iterator[Path]:
+    return (path for name in _STAGED_IN for path in abandoned_staging(root / name))
 
 
 def _has_running_job(library: "Library") -> bool:
@@ -124,7 +126,7 @@ def _erase_traces(library: "Library") -> None:
     with catalogue.write() as db:
         erase_references(db)
         reduced = [case_id for (case_id,) in db.execute("SELECT case_id FROM reduced_cases")]
-    for leftover in (path for name in STAGED_IN for path in abandoned(root / name)):
+    for leftover in staging_leftovers(root):
         shutil.rmtree(leftover)
     erase_features(catalogue, library.features_folder, reduced)
     erase_tissue(library)
@@ -139,11 +141,7 @@ def _compact_databases(library: "Library", large_too: bool) -> bool:
     files = [library.root / CATALOGUE_NAME, *cache_databases(library.cache_folder)]
     chosen = [f for f in files if large_too or f.stat().st_size <= _QUICKLY_COMPACTED_BYTES]
     for file in chosen:
-        _compact(file)
+        with closing(sqlite3.connect(file, timeout=BUSY_TIMEOUT_S)) as db:
+            db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
+            db.execute("VACUUM")
     return chosen == files
-
-
-def _compact(file: Path) -> None:
-    with closing(sqlite3.connect(file, timeout=_BUSY_TIMEOUT_S)) as db:
-        db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
-        db.execute("VACUUM")

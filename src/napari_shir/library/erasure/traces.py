@@ -5,7 +5,7 @@ import re
 import shutil
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,7 +37,7 @@ _UNLISTED_SLIDES = """WITH RECURSIVE stored (fingerprint) AS (
         ) FROM stored WHERE fingerprint IS NOT NULL
     )
     SELECT fingerprint FROM stored WHERE fingerprint NOT IN (SELECT fingerprint FROM slides)"""
-_REPORTS_AT_ONCE = 2_000  # a reader holds up the catalogue's writers
+_REPORTS_AT_ONCE = 2_000  # a long read would hold up the catalogue's writers
 _CASE_LIST = "cases.txt"  # kept, because TREC files grow with the square of the number of cases
 _EXAMPLE = re.compile(r'<p><b>[^<]*</b> is [^<]*</p>\n<div class="strip">.*?\n</div>\n', re.DOTALL)
 _NAME = re.compile(r'<b>([^<]*)</b>|<span class="quiet">([^<]*)</span>')
@@ -46,20 +46,7 @@ _NAME = re.compile(r'<b>([^<]*)</b>|<span class="quiet">([^<]*)</span>')
 def erase_features(catalogue: Catalogue, folder: Path, reduced_cases: Collection[str]) -> None:
     """Rows are unlisted before they are overwritten, so no reader is ever given a blank one."""
     for table, key in _KEY_COLUMNS.items():
-        with catalogue.read() as db:
-            query = _UNLISTED_SLIDES.format(table=table, key=key)
-            gone = [
-                (spec, f"{fingerprint}@", f"{fingerprint}A")
-                for spec in _specs(db, table)
-                for (fingerprint,) in db.execute(query, (spec,))
-                if fingerprint
-            ]
-        chosen = f"FROM {table} WHERE spec = ? AND {key} >= ? AND {key} < ?"
-        with catalogue.write() as db:
-            if table == "stored_tiles":
-                unlist = f"INSERT INTO unlisted_tiles SELECT spec, pack, position {chosen}"
-                db.executemany(unlist, gone)
-            db.executemany(f"DELETE {chosen}", gone)
+        _unlist_removed_slides(catalogue, table, key)
     with catalogue.write() as db:
         _forget_removed_views(db, reduced_cases)
         unlisted = defaultdict(list)
@@ -76,6 +63,24 @@ def erase_features(catalogue: Catalogue, folder: Path, reduced_cases: Collection
                 shutil.rmtree(store / INCOMING, ignore_errors=True)
     with catalogue.write() as db:
         db.execute("DELETE FROM unlisted_tiles")
+
+
+def _unlist_removed_slides(catalogue: Catalogue, table: str, key: str) -> None:
+    """Delete their rows from one table, and note in `unlisted_tiles` which tiles to blank."""
+    with catalogue.read() as db:
+        query = _UNLISTED_SLIDES.format(table=table, key=key)
+        gone = [
+            (spec, f"{fingerprint}@", f"{fingerprint}A")
+            for spec in _specs(db, table)
+            for (fingerprint,) in db.execute(query, (spec,))
+            if fingerprint
+        ]
+    chosen = f"FROM {table} WHERE spec = ? AND {key} >= ? AND {key} < ?"
+    with catalogue.write() as db:
+        if table == "stored_tiles":
+            unlist = f"INSERT INTO unlisted_tiles SELECT spec, pack, position {chosen}"
+            db.executemany(unlist, gone)
+        db.executemany(f"DELETE {chosen}", gone)
 
 
 def _specs(db: sqlite3.Connection, table: str) -> Iterator[str]:
@@ -103,8 +108,7 @@ def erase_tissue(library: "Library") -> None:
     for folder in library.features_folder.glob(f"{STORE_PREFIX}*/"):
         if not (folder.name.endswith(STORE_SUFFIX) or folder.is_symlink()):
             shutil.rmtree(folder)
-    with library.catalogue.read() as db:
-        listed = {fingerprint for (fingerprint,) in db.execute("SELECT fingerprint FROM slides")}
+    listed = set(library.catalogue.column("SELECT fingerprint FROM slides"))
 
     def is_listed(slide_key: str) -> bool:
         return slide_key.partition("@")[0] in listed
@@ -113,7 +117,7 @@ def erase_tissue(library: "Library") -> None:
         for folder in store.pack_folders():
             packs = PackSet([folder])
             packs.drop(lambda slide: not is_listed(slide.slide_key), library.features_folder)
-            if not packs.slides:  # its projection knows only of slides that are gone
+            if not packs.slides:  # its projection was fitted only on removed slides
                 shutil.rmtree(folder)
         store.announce()
         store.note_left_out({k: why for k, why in store.read_left_out().items() if is_listed(k)})
@@ -147,9 +151,7 @@ def _erase_reports(db: sqlite3.Connection, catalogue: Catalogue) -> None:
     unused, after = {key for (key,) in db.execute("SELECT key FROM reports")}, 0
     query = "SELECT rowid, report FROM cases WHERE rowid > ? AND report IS NOT NULL ORDER BY rowid"
     while unused:
-        with catalogue.read() as listed:
-            rows = listed.execute(f"{query} LIMIT {_REPORTS_AT_ONCE}", (after,)).fetchall()
-        if not rows:
+        if not (rows := catalogue.rows(f"{query} LIMIT {_REPORTS_AT_ONCE}", after)):
             break
         unused.difference_update(text_digest(text) for _, text in rows)
         after = rows[-1][0]
@@ -158,16 +160,12 @@ def _erase_reports(db: sqlite3.Connection, catalogue: Catalogue) -> None:
 
 def _erase_patches(db: sqlite3.Connection, catalogue: Catalogue) -> None:
     keys = [key for (key,) in db.execute("SELECT key FROM slides")]
-    with catalogue.read() as listed:
-        kept = {fingerprint for (fingerprint,) in listed.execute("SELECT fingerprint FROM slides")}
+    kept = set(catalogue.column("SELECT fingerprint FROM slides"))
     unused = ((key,) for key in keys if key.partition("@")[0] not in kept)
     db.executemany("DELETE FROM slides WHERE key = ?", unused)
 
 
-_ERASERS: dict[frozenset[str], Callable[[sqlite3.Connection, Catalogue], None]] = {
-    frozenset({"reports"}): _erase_reports,
-    frozenset({"slides"}): _erase_patches,
-}
+_ERASERS = {frozenset({"reports"}): _erase_reports, frozenset({"slides"}): _erase_patches}
 
 
 def erase_evaluations(catalogue: Catalogue, folder: Path, reduced_cases: Collection[str]) -> None:
@@ -175,12 +173,12 @@ def erase_evaluations(catalogue: Catalogue, folder: Path, reduced_cases: Collect
     results = [file.parent for file in folder.glob("[!.]*/results.json")]
     if not (results := [own for own in results if not own.is_symlink()]):
         return
-    with catalogue.read() as db:
-        listed = {case_id for (case_id,) in db.execute("SELECT id FROM cases")}
-    whole = listed.difference(reduced_cases)  # a picture of any other may be of what was removed
+    listed = set(catalogue.column("SELECT id FROM cases"))
+    # A picture of a case that has lost a slide or a path may show what was removed.
+    intact_cases = listed.difference(reduced_cases)
     for own in results:
         _erase_rankings(own, listed)
-        _erase_examples(own / "report.html", whole)
+        _erase_examples(own / "report.html", intact_cases)
 
 
 def _erase_rankings(folder: Path, listed: set[str]) -> None:
@@ -213,10 +211,10 @@ def _cases_of(line: bytes) -> list[bytes]:
     return line.split()[:3:2]
 
 
-def _erase_examples(file: Path, whole: set[str]) -> None:
+def _erase_examples(file: Path, intact_cases: set[str]) -> None:
     def unless_removed(example: re.Match[str]) -> str:
         names = {html.unescape(query or match) for query, match in _NAME.findall(example[0])}
-        return example[0] if names <= whole else ""
+        return example[0] if names <= intact_cases else ""
 
     page = file.read_text("utf-8", "replace") if file.exists() else ""
     if (kept := _EXAMPLE.sub(unless_removed, page)) != page:

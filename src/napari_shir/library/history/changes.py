@@ -169,18 +169,16 @@ def now() -> str:
 
 
 def _insert(db: sqlite3.Connection, entry_id: int, records: Iterable[HistoryRecord]) -> None:
-    db.executemany(
-        """INSERT INTO history_values
-            (entry_id, case_id, slide_id, path_id, field, item, old, new, restore)
-        VALUES (?, ?, (SELECT id FROM slides WHERE fingerprint = ?), ?, ?, ?, ?, ?, ?)""",
-        (
-            (
-                *(entry_id, change.case_id, fingerprint, path_id, change.field, change.item),
-                *map(stored_json, (change.old, change.new, restore)),
-            )
-            for change, restore, fingerprint, path_id in records
-        ),
-    )
+    query = """INSERT INTO history_values
+        (entry_id, case_id, slide_id, path_id, field, item, old, new, restore)
+        VALUES (?, ?, (SELECT id FROM slides WHERE fingerprint = ?), ?, ?, ?, ?, ?, ?)"""
+
+    def cells(record: HistoryRecord) -> tuple[object, ...]:
+        change, restore, fingerprint, path_id = record
+        values = map(stored_json, (change.old, change.new, restore))
+        return entry_id, change.case_id, fingerprint, path_id, change.field, change.item, *values
+
+    db.executemany(query, map(cells, records))
 
 
 def stored_json(value: Any) -> str | None:

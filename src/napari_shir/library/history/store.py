@@ -112,11 +112,9 @@ def _require_entry(db: sqlite3.Connection, entry_id: int) -> sqlite3.Row:
 def _entry(db: sqlite3.Connection, row: sqlite3.Row) -> HistoryEntry:
     query = "SELECT field, count(*) FROM history_values WHERE entry_id = ? GROUP BY field"
     counts = {ChangedField(field): count for field, count in db.execute(query, (row["id"],))}
-    at, description = datetime.fromisoformat(row["at"]), _description(db, row, dict(counts))
-    is_undone = row["undone_at"] is not None
-    return HistoryEntry(
-        row["id"], at, HistoryKind(row["kind"]), description, sum(counts.values()), is_undone
-    )
+    at, kind = datetime.fromisoformat(row["at"]), HistoryKind(row["kind"])
+    description, is_undone = _description(db, row, dict(counts)), row["undone_at"] is not None
+    return HistoryEntry(row["id"], at, kind, description, sum(counts.values()), is_undone)
 
 
 def _description(db: sqlite3.Connection, row: sqlite3.Row, counts: dict[ChangedField, int]) -> str:
@@ -127,9 +125,8 @@ def _description(db: sqlite3.Connection, row: sqlite3.Row, counts: dict[ChangedF
         return "Merged {0.old} into {0.new} ({1})".format(renaming_of(row), cases)
     if row["kind"] == HistoryKind.EDIT:
         changes = "; ".join(str(record.change) for _, record in select_records(db, row["id"]))
-        return f"Edited {changes or 'a removed case'}" + (
-            f" ({row['reader']})" * bool(row["reader"])
-        )
+        reader = f" ({row['reader']})" if row["reader"] else ""
+        return f"Edited {changes or 'a removed case'}{reader}"
     added = [counted(counts.pop(name), name) for name in ADDITIONS if name in counts]
     parts = [f"added {', '.join(added)}"] * bool(added)
     parts += [f"changed {counted(sum(counts.values()), 'value')}"] * bool(counts)

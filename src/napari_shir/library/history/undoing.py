@@ -7,13 +7,8 @@ from collections.abc import Callable
 from functools import cached_property
 
 from napari_shir.errors import LibraryError
-from napari_shir.library.cases.edits import is_readers, mark_readers
-from napari_shir.library.catalogue.path_rows import (
-    delete_path,
-    path_digest,
-    remove_empty_paths,
-    select_paths,
-)
+from napari_shir.library.cases.edits import is_reader_set, mark_reader_set
+from napari_shir.library.catalogue import path_rows
 from napari_shir.library.catalogue.slide_rows import find_slide
 from napari_shir.library.history.changes import (
     Change,
@@ -26,57 +21,45 @@ from napari_shir.library.history.changes import (
     stored_json,
 )
 from napari_shir.library.importing.attaching import SlideState, restore_slide, restore_views
-from napari_shir.library.labels.label_list import (
-    VIEW_PLACE,
-    renaming_of,
-    restore_label,
-    unlist_new_name,
-)
-from napari_shir.library.labels.names import (
-    Owner,
-    Renames,
-    label_id,
-    label_key,
-    label_keys,
-    labels_of,
-    set_labels,
-    unlist_unused,
-)
+from napari_shir.library.labels import label_list, names
 from napari_shir.library.records import patient_key
 from napari_shir.paths import Origin
 
-# Of a case, slide or path: an import's or a reader's change after this one, which still stands.
+# Finds later imports and edits that are not undone. Append a condition on the case, slide or path.
 _LATER = """SELECT history_values.id FROM history_values JOIN history ON history.id = entry_id
     WHERE +history_values.id > :row AND +entry_id != :entry AND undone_at IS NULL
     AND kind IN ('import', 'edit') AND """
-# Of a slide: the readings of it, and whether one of them is on other slides too.
+# The readings of one slide.
 _READINGS = """SELECT path_id FROM views JOIN paths ON paths.id = path_id
     WHERE slide_id = :slide AND origin != :proposed"""
-_HAS_WORK = f"""{_READINGS} UNION ALL SELECT 1 FROM outlines WHERE slide_id = :slide
+_SLIDE_HAS_WORK = f"""{_READINGS} UNION ALL SELECT 1 FROM outlines WHERE slide_id = :slide
     UNION ALL SELECT 1 FROM camera_samples WHERE slide_id = :slide
     UNION ALL SELECT 1 FROM verdicts WHERE slide_id = :slide
     UNION ALL {_LATER} slide_id = :slide"""
+_CASE_HAS_WORK = f"""SELECT 1 FROM corrections WHERE case_id = :case
+    UNION ALL SELECT 1 FROM reader_values WHERE case_id = :case
+    UNION ALL {_LATER} case_id = :case"""
 _IS_READ_WITH_OTHERS = f"SELECT 1 FROM views WHERE path_id IN ({_READINGS}) AND slide_id != :slide"
 
 
 def undo_entry(db: sqlite3.Connection, entry: sqlite3.Row) -> tuple[list[Change], list[Change]]:
     """Returns the changes that were undone, and those that stay because of later work."""
     split_before = _patients_in_two_folds(db)
-    undoing = _Undoing(db, entry)
+    undoing = _EntryUndo(db, entry)
     undone: list[Change] = []
     kept: list[Change] = []
     if entry["kind"] in (HistoryKind.RENAME, HistoryKind.MERGE):
-        restore_label(db, entry)
+        label_list.restore_label(db, entry)
     # An added case goes last, when its paths and outlines from the same import have gone.
-    rows = sorted(select_records(db, entry["id"]), key=lambda row: _order(*row))
+    rows = sorted(select_records(db, entry["id"]), key=lambda row: _undo_order(*row))
     for row_id, record in rows:
         (undone if undoing.undo(row_id, record) else kept).append(record.change)
-    remove_empty_paths(db)
+    path_rows.remove_empty_paths(db)
     if entry["kind"] == HistoryKind.MERGE:
-        unlist_new_name(db, entry)
+        label_list.unlist_new_name(db, entry)
     ranked = {key for (key,) in db.execute("SELECT key FROM labels WHERE severity NOT NULL")}
     for key in set(json.loads(entry["details"]).get("new_labels", ())) - ranked:
-        unlist_unused(db, key)
+        names.unlist_unused(db, key)
     if split := _patients_in_two_folds(db) - split_before:
         raise LibraryError(
             f"Undoing this would put patient {min(split)} in two folds, because of later changes. "
@@ -88,7 +71,7 @@ def undo_entry(db: sqlite3.Connection, entry: sqlite3.Row) -> tuple[list[Change]
     return undone[::-1], kept[::-1]
 
 
-def _order(row_id: int, record: HistoryRecord) -> tuple[bool, int]:
+def _undo_order(row_id: int, record: HistoryRecord) -> tuple[bool, int]:
     return record.change.field is ChangedField.CASE, -row_id
 
 
@@ -99,13 +82,15 @@ def _patients_in_two_folds(db: sqlite3.Connection) -> set[str]:
     return {patient for patient, own in folds.items() if len(own) > 1}
 
 
-class _Undoing:
+class _EntryUndo:
     """Each method puts one record back, or returns false and changes nothing."""
 
     def __init__(self, db: sqlite3.Connection, entry: sqlite3.Row) -> None:
         self._db, self._entry_id, self._kind = db, entry["id"], HistoryKind(entry["kind"])
-        self._renames, self._row_id = Renames(db, entry["label_revision"]), 0
-        self._merged = renaming_of(entry).old if self._kind is HistoryKind.MERGE else None
+        self._renames, self._row_id = names.Renames(db, entry["label_revision"]), 0
+        self._merged = (
+            label_list.renaming_of(entry).old if self._kind is HistoryKind.MERGE else None
+        )
         self._by_field: dict[ChangedField, Callable[[HistoryRecord], bool]] = {
             ChangedField.CASE: self._remove_case,
             ChangedField.PATIENT: self._restore_value,
@@ -138,7 +123,7 @@ class _Undoing:
             query = f"{_LATER} path_id = :path AND field = :field"
             return self._finds(query, path=record.path_id, field=change.field)
         case_id, field = str(change.case_id), change.field
-        if self._kind is HistoryKind.IMPORT and is_readers(self._db, case_id, field):
+        if self._kind is HistoryKind.IMPORT and is_reader_set(self._db, case_id, field):
             return True  # a reader has confirmed the imported value
         query = f"{_LATER} case_id = :case AND field = :field AND item = :item"
         return self._finds(query, case=case_id, field=field, item=change.item)
@@ -154,45 +139,44 @@ class _Undoing:
             ChangedField.COLUMN: "columns = json_patch(columns, json_object(:item, :old))",
         }[change.field]
         values = {"old": change.old, "item": change.item, "restore": record.restore}
-        self._db.execute(
-            f"UPDATE cases SET {assignment} WHERE id = :case", values | {"case": change.case_id}
-        )
+        query = f"UPDATE cases SET {assignment} WHERE id = :case"
+        self._db.execute(query, values | {"case": change.case_id})
         if change.field is ChangedField.REPORT:
-            mark_readers(self._db, str(change.case_id), change.field, record.restore)
+            mark_reader_set(self._db, str(change.case_id), change.field, record.restore)
         return True
 
     def _restore_labels(self, record: HistoryRecord) -> bool:
         db, change = self._db, record.change
-        owner: Owner = "path" if record.path_id else "case"
+        owner: names.Owner = "path" if record.path_id else "case"
         owner_id = record.path_id or str(change.case_id)
         if self._is_changed_since(record):
             if self._kind is HistoryKind.MERGE:
-                self._part_next_change(owner, owner_id, change)
+                self._unmerge_next_change(owner, owner_id, change)
             return False
         if self._kind is HistoryKind.MERGE:
-            merged = label_keys(map(self._renames.present, change.new))
-            if merged != label_keys(labels_of(db, owner, owner_id)):
+            merged = names.label_keys(map(self._renames.current_name, change.new))
+            if merged != names.label_keys(names.labels_of(db, owner, owner_id)):
                 return False
         else:
-            # What later merges made of the value that goes is no longer theirs to put back.
+            # Undoing a later merge must no longer put back the value that is being undone here.
             db.execute(
                 f"""DELETE FROM history_values WHERE {owner}_id = ? AND field = ? AND +id > ?
                 AND +entry_id IN (SELECT id FROM history WHERE kind = ? AND undone_at IS NULL)""",
                 (owner_id, change.field, self._row_id, HistoryKind.MERGE),
             )
             if owner == "case":
-                mark_readers(db, str(owner_id), change.field, record.restore)
-        set_labels(db, owner, owner_id, map(self._spelling, change.old))
+                mark_reader_set(db, str(owner_id), change.field, record.restore)
+        names.set_labels(db, owner, owner_id, map(self._spelling, change.old))
         extend_merges(db, record, self._renames.steps(change.old))
         return True
 
     def _spelling(self, name: str) -> str:
         """A table that was imported under a merge may have spelled the label otherwise."""
-        name = self._renames.present(name)
+        name = self._renames.current_name(name)
         merged = self._merged
-        return merged if merged and label_key(merged) == label_key(name) else name
+        return merged if merged and names.label_key(merged) == names.label_key(name) else name
 
-    def _part_next_change(self, owner: Owner, owner_id: str | int, merged: Change) -> None:
+    def _unmerge_next_change(self, owner: names.Owner, owner_id: str | int, merged: Change) -> None:
         """So that undoing that change too gives the labels from before the merge."""
         self._db.execute(
             f"""UPDATE history_values SET old = :old WHERE old = :new AND id = (
@@ -202,10 +186,8 @@ class _Undoing:
         )
 
     def _restore_slide_value(self, record: HistoryRecord) -> bool:
-        change, column = (
-            record.change,
-            "mpp" if record.change.field is ChangedField.SCALE else "stain",
-        )
+        change = record.change
+        column = "mpp" if change.field is ChangedField.SCALE else "stain"
         state = SlideState(*record.restore[0])
         query = f"{_LATER} slide_id = :slide AND field = :field"
         if self._finds(query, slide=state.slide_id, field=change.field):
@@ -219,54 +201,48 @@ class _Undoing:
     def _remove_slide(self, record: HistoryRecord) -> bool:
         slide = find_slide(self._db, str(record.fingerprint))
         assert slide is not None
-        if slide.replaced:
-            return False
-        return self._take_out(str(record.change.case_id), [slide.id], record)
+        return not slide.replaced and self._remove_slides([slide.id], record)
 
     def _remove_case(self, record: HistoryRecord) -> bool:
         case_id = str(record.change.case_id)
-        if case_id in self._judged or self._finds(
-            "SELECT 1 FROM corrections WHERE case_id = :case UNION ALL SELECT 1 FROM reader_values "
-            f"WHERE case_id = :case UNION ALL {_LATER} case_id = :case",
-            case=case_id,
-        ):
+        if case_id in self._cases_with_verdicts or self._finds(_CASE_HAS_WORK, case=case_id):
             return False
         rows = self._db.execute("SELECT id FROM slides WHERE case_id = ?", (case_id,))
-        if not self._take_out(case_id, [slide_id for (slide_id,) in rows], record):
+        if not self._remove_slides([slide_id for (slide_id,) in rows], record):
             return False
         self._db.execute("DELETE FROM cases WHERE id = ?", (case_id,))
         return True
 
     @cached_property
-    def _judged(self) -> set[str]:
+    def _cases_with_verdicts(self) -> set[str]:
         """The cases that a reader has pinned or rated as a match."""
         return {case_id for (case_id,) in self._db.execute("SELECT case_id FROM verdicts")}
 
-    def _take_out(self, case_id: str, slide_ids: list[int], record: HistoryRecord) -> bool:
+    def _remove_slides(self, slide_ids: list[int], record: HistoryRecord) -> bool:
         """A slide that the library listed before stays, as it was then. The others go."""
         states = {state[0]: SlideState(*state) for state in record.restore or ()}
         for slide_id in slide_ids:
             state = states.get(slide_id)
-            query = _IS_READ_WITH_OTHERS if state else _HAS_WORK
+            query = _IS_READ_WITH_OTHERS if state else _SLIDE_HAS_WORK
             if not (state and state.was_in_case) and self._finds(query, slide=slide_id):
                 return False
         new = ((slide_id,) for slide_id in slide_ids if slide_id not in states)
         self._db.executemany("DELETE FROM slides WHERE id = ?", new)
         for state in states.values():
-            restore_slide(self._db, case_id, state)
+            restore_slide(self._db, str(record.change.case_id), state)
         return True
 
     def _remove_path(self, record: HistoryRecord) -> bool:
-        (path,) = select_paths(self._db, "id = ?", record.path_id)
-        if path_digest(path) != record.restore:
+        (path,) = path_rows.select_paths(self._db, "id = ?", record.path_id)
+        if path_rows.path_digest(path) != record.restore:
             return False
-        delete_path(self._db, path.id)
+        path_rows.delete_path(self._db, path.id)
         return True
 
     def _restore_view_label(self, record: HistoryRecord) -> bool:
         views = self._db.execute(
             f"""SELECT views.id FROM views JOIN slides ON slides.id = slide_id
-            WHERE path_id = ? AND fingerprint = ? AND {VIEW_PLACE} = ?""",
+            WHERE path_id = ? AND fingerprint = ? AND {label_list.VIEW_PLACE} = ?""",
             (record.path_id, record.fingerprint, record.restore),
         )
         return self._relabel("views", [view_id for (view_id,) in views], record.change)
@@ -279,17 +255,20 @@ class _Undoing:
         relabelled = self._db.executemany(
             f"UPDATE {table} SET label_id = ? "
             "WHERE id = ? AND label_id = (SELECT id FROM labels WHERE key = ?)",
-            [(label_id(self._db, old, listed=False), key, label_key(new)) for key in row_ids],
+            [
+                (names.label_id(self._db, old, listed=False), key, names.label_key(new))
+                for key in row_ids
+            ],
         )
         return relabelled.rowcount > 0
 
     def _remove_outline(self, record: HistoryRecord) -> bool:
         """Unless it has been reshaped, or has another label."""
-        names = [self._renames.present(name) for name in record.change.new]
+        label = "".join(map(self._renames.current_name, record.change.new))  # it has one, or none
         removed = self._db.executemany(
             "DELETE FROM outlines WHERE id = ? "
             "AND label_id IS (SELECT id FROM labels WHERE key = ?)",
-            [(key, label_key("".join(names))) for key in self._outline_ids(record)],
+            [(key, names.label_key(label)) for key in self._outline_ids(record)],
         )
         return removed.rowcount > 0
 

@@ -6,14 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from napari_shir.library.cases.edits import is_readers, mark_readers
+from napari_shir.library.cases.edits import is_reader_set, mark_reader_set
+from napari_shir.library.catalogue import path_rows
 from napari_shir.library.catalogue.database import mark_archive_changed
-from napari_shir.library.catalogue.path_rows import (
-    insert_whole_path,
-    path_digest,
-    remove_empty_paths,
-    require_path,
-)
 from napari_shir.library.catalogue.slide_rows import require_slide
 from napari_shir.library.history.changes import (
     Change,
@@ -68,29 +63,32 @@ class ImportBatch:
             if plan.renamings:
                 labels = HistoryRecord(Change(plan.entry.case_id, ChangedField.LABEL))
                 self._renamed.append((labels, plan.renamings))
-        remove_empty_paths(self.db)
+        path_rows.remove_empty_paths(self.db)
         mark_archive_changed(self.db)
         return summary
 
     def fill_labels(self, case_id: str, names: Sequence[str]) -> bool:
         """Labels a case that has none, unless a reader took them away."""
-        if labels_of(self.db, "case", case_id) or is_readers(self.db, case_id, ChangedField.LABEL):
+        if labels_of(self.db, "case", case_id) or is_reader_set(
+            self.db, case_id, ChangedField.LABEL
+        ):
             return False
-        labels = distinct_labels(map(self.renames.present, names))
+        labels = distinct_labels(map(self.renames.current_name, names))
         set_labels(self.db, "case", case_id, labels)
-        self._records.append(
-            record := HistoryRecord(Change(case_id, ChangedField.LABEL, [], labels))
-        )
+        record = HistoryRecord(Change(case_id, ChangedField.LABEL, [], labels))
+        self._records.append(record)
         self._note_renamings(record, names)
         return True
 
     def add_path(self, path: BrowsingPath, is_new: bool = True) -> int:
         """Returns its id. One that only completes an earlier copy stays if this is undone."""
-        path_id = insert_whole_path(self.db, with_present_labels(path, self.renames))
-        saved, item = require_path(self.db, path_id), f"path {path_id}"
+        path_id = path_rows.insert_whole_path(self.db, with_current_labels(path, self.renames))
+        saved, item = path_rows.require_path(self.db, path_id), f"path {path_id}"
         if is_new:
             added = Change(saved.case_id, ChangedField.PATH, item=str(path_id))
-            self._records.append(HistoryRecord(added, path_digest(saved), path_id=path_id))
+            self._records.append(
+                HistoryRecord(added, path_rows.path_digest(saved), path_id=path_id)
+            )
         diagnosis = Change(saved.case_id, ChangedField.DIAGNOSIS, item=item)
         self._note_renamings(HistoryRecord(diagnosis, path_id=path_id), path.diagnosis)
         for view, mark in path.marks.items():
@@ -109,9 +107,8 @@ class ImportBatch:
             change = Change(slide.case_id, ChangedField.OUTLINE, None, labels)
             self._records.append(HistoryRecord(change, shape, slide.fingerprint))
             if outline.label:
-                record = HistoryRecord(
-                    Change(slide.case_id, ChangedField.OUTLINE_LABEL), shape, slide.fingerprint
-                )
+                change = Change(slide.case_id, ChangedField.OUTLINE_LABEL)
+                record = HistoryRecord(change, shape, slide.fingerprint)
                 self._note_renamings(record, [outline.label])
         return len(added)
 
@@ -131,13 +128,13 @@ class ImportBatch:
             self._renamed.append((record, steps))
 
 
-def with_present_labels(path: BrowsingPath, renames: Renames) -> BrowsingPath:
+def with_current_labels(path: BrowsingPath, renames: Renames) -> BrowsingPath:
     """A path from a file, with its diagnosis and marks as the library names them now."""
     marks = {
-        view: replace(mark, label=mark.label and renames.present(mark.label))
+        view: replace(mark, label=mark.label and renames.current_name(mark.label))
         for view, mark in path.marks.items()
     }
-    return replace(path, diagnosis=tuple(map(renames.present, path.diagnosis)), marks=marks)
+    return replace(path, diagnosis=tuple(map(renames.current_name, path.diagnosis)), marks=marks)
 
 
 def _save_case(db: sqlite3.Connection, plan: CasePlan) -> None:
@@ -155,6 +152,6 @@ def _save_case(db: sqlite3.Connection, plan: CasePlan) -> None:
         set_labels(db, "case", entry.case_id, entry.labels)
     for change in (record.change for record in plan.records):
         if change.field in (ChangedField.LABEL, ChangedField.REPORT):
-            mark_readers(db, entry.case_id, change.field, False)
+            mark_reader_set(db, entry.case_id, change.field, False)
     for slide in plan.slides:
         attach_slide(db, entry.case_id, slide)

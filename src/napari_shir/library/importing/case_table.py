@@ -72,7 +72,9 @@ def open_case_table(path: Path, columns: Mapping[str, str] | None = None) -> Cas
         if columns.get(field) and sheet.header.count(columns[field]) == 1:
             positions[field] = sheet.header.index(columns[field])
         elif key is None and columns.get(field):
-            raise TableError(f"{path} has no column {columns[field]}. {_listing(sheet.header)}")
+            raise TableError(
+                f"{path} has no column {columns[field]}. {_list_headers(sheet.header)}"
+            )
         elif key is not None and keys.count(key) > 1:
             doubled.append(field)
         elif key is not None:
@@ -92,7 +94,7 @@ def read_case_table(
     width, others = len(table.header), _other_columns(table)
     cases: dict[object, CaseEntry] = {}
 
-    def take(place: str, cells: Cells) -> None:
+    def add_row(place: str, cells: Cells) -> None:
         if any(cells[width:]):
             raise TableError("it has more cells than the header. Quote any that hold a comma.")
         cells = ["" if cell.casefold() in _BLANKS else cell for cell in cells]
@@ -106,9 +108,8 @@ def read_case_table(
         _merge_report(case, row, finder)
         if row["slide"]:
             mpp = parse_mpp(row["mpp"]) if row["mpp"] else None
-            case.slides.append(
-                SlideEntry(place, finder.slide(row["slide"]), mpp, row["stain"] or None)
-            )
+            path = finder.slide(row["slide"])
+            case.slides.append(SlideEntry(place, path, mpp, row["stain"] or None))
         elif not (row["report"] or row["report_file"]):
             raise TableError("it has neither a slide nor a report. Fill one in, or remove the row.")
         case.places.append(place)
@@ -125,7 +126,7 @@ def read_case_table(
 
     for done, (number, cells) in enumerate(table.rows, 1):
         try:
-            take(f"row {number}", cells)
+            add_row(f"row {number}", cells)
         except (ShirError, OSError) as error:
             problems.add(f"row {number}", error)
         if done % _ROWS_A_REPORT == 0 or done == len(table.rows) > _ROWS_A_REPORT:
@@ -161,7 +162,7 @@ def _accepted_headers(columns: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
     return accepted | {field: (name,) if name else () for field, name in columns.items()}
 
 
-def _listing(header: Cells) -> str:
+def _list_headers(header: Cells) -> str:
     return f"It has: {', '.join(filter(None, header[:30]))[:500]}."
 
 
@@ -172,7 +173,7 @@ def _check_columns(table: CaseTable) -> None:
         )
     if not table.names_material:
         raise TableError(
-            f"{table.path} has no slide column and no report column. {_listing(table.header)} "
+            f"{table.path} has no slide column and no report column. {_list_headers(table.header)} "
             "If one of those names the slides, say so with --column slide=NAME."
         )
 
@@ -189,9 +190,8 @@ def _other_columns(table: CaseTable) -> dict[int, str]:
 
 def _field_values(cells: Cells, positions: dict[str, int]) -> defaultdict[str, str]:
     values = ((field, cells[position]) for field, position in positions.items())
-    row = defaultdict(
-        str, ((f, v) for f, v in values if f in _ID_FIELDS or v.casefold() not in _BLANK_WORDS)
-    )
+    stated = {f: v for f, v in values if f in _ID_FIELDS or v.casefold() not in _BLANK_WORDS}
+    row = defaultdict(str, stated)
     if spoilt := next(filter(_SPOILT.fullmatch, row.values()), None):
         raise TableError(f"the spreadsheet has spoilt a cell, leaving {spoilt}. Type it as text.")
     row["fold"] = re.sub(r"[.,]0+$", "", row["fold"])  # pandas writes 1.0 in a column with gaps

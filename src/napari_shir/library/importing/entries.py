@@ -27,9 +27,7 @@ class CaseEntry:
     columns: dict[str, str] = field(default_factory=dict)
     slides: list[SlideEntry] = field(default_factory=list)
     places: list[str] = field(default_factory=list)  # its rows that could be read
-    patient_basis: PatientBasis | None = (
-        None  # how its patient was inferred, if that was not stated
-    )
+    patient_basis: PatientBasis | None = None  # how an unstated patient was inferred
 
     @property
     def stated_patient(self) -> str | None:

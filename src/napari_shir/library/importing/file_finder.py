@@ -38,9 +38,8 @@ class FileFinder:
         top = self._searched.resolve()
         folders = {folder: folder.resolve() for folder in {slide.parent for slide in slides}}
         elsewhere = [folder.parts for folder in folders.values() if not folder.is_relative_to(top)]
-        shared = len(
-            list(takewhile(lambda names: len(set(names)) == 1, zip(*elsewhere, strict=False)))
-        )
+        levels = zip(*elsewhere, strict=False)
+        shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
         ways = {
             given: real.parts[len(top.parts) if real.is_relative_to(top) else max(1, shared - 1) :]
             for given, real in folders.items()
@@ -53,9 +52,8 @@ class FileFinder:
             if path.is_file() or is_slide(path):
                 return path
         if "/" in text:
-            raise MissingInputError(
-                f"the slide {direct} does not exist.", MissingInput.SLIDE_FOLDER
-            )
+            cause = f"the slide {direct} does not exist."
+            raise MissingInputError(cause, MissingInput.SLIDE_FOLDER)
         found = self._slides_by_name.get(text.casefold(), [])
         if len(found) > 1:
             raise TableError(f"{text} could be {found[0]} or {found[1]}. Give its path.")

@@ -7,17 +7,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from napari_shir.errors import ShirError, TableError, UnknownScaleError
+from napari_shir.library import records
 from napari_shir.library.importing.case_folder import read_case_folder
 from napari_shir.library.importing.case_table import open_case_table, read_case_table
 from napari_shir.library.importing.entries import CaseEntry, SlideEntry
 from napari_shir.library.importing.problems import MissingInput, MissingInputError, Problems
-from napari_shir.library.records import (
-    DEFAULT_STAIN,
-    STATED_STAIN,
-    SlideRecord,
-    checked_stain,
-    is_encodable_stain,
-)
 from napari_shir.paths import propose_views
 from napari_shir.progress import Progress
 from napari_shir.slides import SLIDE_SUFFIXES, Rect, SlideFile, describe_slide
@@ -66,7 +60,7 @@ def is_table(path: Path) -> bool:
 
 
 def open_cases(
-    source: CaseSource, known: list[SlideRecord], problems: Problems, progress: Progress
+    source: CaseSource, known: list[records.SlideRecord], problems: Problems, progress: Progress
 ) -> list[IncomingCase]:
     """The cases that have a good row. Their slides have no proposed views yet."""
     if source.fallback_mpp is not None:
@@ -81,7 +75,7 @@ def open_cases(
 
 def open_entries(
     entries: list[CaseEntry],
-    known: list[SlideRecord],
+    known: list[records.SlideRecord],
     fallback_mpp: float | None,
     problems: Problems,
     progress: Progress,
@@ -102,7 +96,7 @@ def open_entries(
 
 def open_slides(
     entries: Sequence[SlideEntry],
-    known: list[SlideRecord],
+    known: list[records.SlideRecord],
     fallback_mpp: float | None,
     problems: Problems,
     progress: Progress,
@@ -117,8 +111,8 @@ def open_slides(
             cause = f"{entry.path} states no believable scale."
             raise MissingInputError(cause, MissingInput.SCALE) from None
         stored = by_fingerprint.get(file.fingerprint)
-        stain = entry.stain or (stored.stain if stored else DEFAULT_STAIN)
-        if stored and (stain, stored.stain) == (DEFAULT_STAIN, STATED_STAIN):
+        stain = entry.stain or (stored.stain if stored else records.DEFAULT_STAIN)
+        if stored and (stain, stored.stain) == (records.DEFAULT_STAIN, records.STATED_STAIN):
             stain = stored.stain
         return IncomingSlide(entry.place, file, stain, [], bool(entry.stain))
 
@@ -147,11 +141,13 @@ def with_proposed_views(
     """The cases with each slide's stain checked, and with views on those that are H&E."""
 
     def propose(slide: IncomingSlide) -> IncomingSlide:
-        stain = checked_stain(slide.stain, slide.file, slide.is_stain_stated)
-        proposed = propose_views(slide.file) if is_encodable_stain(stain) else []
+        stain = records.checked_stain(slide.stain, slide.file, slide.is_stain_stated)
+        proposed = propose_views(slide.file) if records.is_encodable_stain(stain) else []
         return replace(slide, stain=stain, proposed=proposed)
 
-    stained = [slide for case in cases for slide in case.slides if is_encodable_stain(slide.stain)]
+    stained = [
+        slide for case in cases for slide in case.slides if records.is_encodable_stain(slide.stain)
+    ]
     done = _each_slide("Finding tissue", propose, stained, problems, progress)
     cases = [IncomingCase(c.entry, [done.get(s.place, s) for s in c.slides]) for c in cases]
     return without_bad_rows(cases, problems)

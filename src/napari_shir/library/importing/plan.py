@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from napari_shir.library.cases.columns import respell_columns
-from napari_shir.library.cases.edits import is_readers, report_of
+from napari_shir.library.cases.edits import is_reader_set, report_of
 from napari_shir.library.history.changes import Change, ChangedField, HistoryRecord
 from napari_shir.library.importing.attaching import replaced_by, slide_state
 from napari_shir.library.importing.entries import CaseEntry
@@ -26,19 +26,32 @@ _OWN_ID = "If this is another case, give it an id of its own."
 class CasePlan:
     """One case as it is to be saved."""
 
-    entry: CaseEntry  # without what stays as it is
+    entry: CaseEntry  # values that do not change are left empty
     slides: list[IncomingSlide]
     is_diagnosed: bool
     records: list[HistoryRecord] = field(default_factory=list)
-    kept: list[Change] = field(default_factory=list)  # readers' values, beside the table's
-    renamings: list[RenameStep] = field(default_factory=list)  # that its labels followed
+    kept: list[Change] = field(
+        default_factory=list
+    )  # readers' values that the table did not replace
+    renamings: list[RenameStep] = field(default_factory=list)  # those that applied to its labels
 
 
-def screened(
+def check_cases(
     cases: list[IncomingCase], stored: StoredCases, problems: Problems, options: ImportOptions
 ) -> list[IncomingCase]:
     """The cases that can be saved. Raises for the other rows, unless they may be left out."""
-    cases = without_conflicts(cases, stored, problems, options.correct_patients)
+    cases = _with_case_ids(without_bad_rows(cases, problems), stored)
+    cases = with_known_patients(cases, stored, regroup=options.correct_patients)
+    respell_columns([case.entry for case in cases], stored.cases.values())
+    _check_one_case_a_slide(cases, stored, problems)
+    _check_one_patient_a_case(cases, stored, problems, options.correct_patients)
+    # A case that is left out keeps its stored fold, which can then clash with another's new one.
+    while True:
+        cases, count = without_bad_rows(cases, problems), len(problems)
+        _check_one_fold_a_patient(cases, stored.cases, problems)
+        if len(problems) == count:
+            break
+    cases = _joined_by_id(cases)
     problems.raise_if_any(has_good_rows=bool(cases))
     return cases
 
@@ -51,7 +64,7 @@ def plan_import(
     options: ImportOptions,
 ) -> tuple[list[CasePlan], ImportSummary]:
     """Reads only. Each case as it is to be saved, and the report on all of them."""
-    cases = screened(cases, stored, problems, options)
+    cases = check_cases(cases, stored, problems, options)
     plans = [_plan_case(case, stored, renames, options.replace_corrections) for case in cases]
     changes = [record.change for plan in plans for record in plan.records]
     updated = sum(case.entry.case_id in stored.cases for case in cases)
@@ -84,7 +97,7 @@ def _plan_case(
     case: IncomingCase, stored: StoredCases, renames: Renames, replace_corrections: bool
 ) -> CasePlan:
     stated, known = distinct_labels(case.entry.labels), stored.cases.get(case.entry.case_id)
-    entry = replace(case.entry, labels=distinct_labels(map(renames.present, stated)))
+    entry = replace(case.entry, labels=distinct_labels(map(renames.current_name, stated)))
     plan = CasePlan(entry, case.slides, bool(entry.labels), renamings=renames.steps(stated))
     if known is None:
         listed = filter(None, (stored.slides.get(slide.file.fingerprint) for slide in case.slides))
@@ -106,7 +119,7 @@ def _plan_values(
         plan.records.append(HistoryRecord(Change(known.case_id, name, old, new, item), restore))
 
     def may_replace(name: ChangedField, old: Any, new: Any) -> bool:
-        if (is_theirs := is_readers(db, known.case_id, name)) and not replace_corrections:
+        if (is_theirs := is_reader_set(db, known.case_id, name)) and not replace_corrections:
             plan.kept.append(Change(known.case_id, name, old, new))
             return False
         note(name, old, new, restore=is_theirs)
@@ -147,9 +160,8 @@ def _slide_records(
     def record(name: ChangedField, old: Any = None, new: Any = None) -> HistoryRecord:
         touched = filter(None, (known, *(replaced if name is ChangedField.RESCAN else ())))
         states = [slide_state(db, each) for each in touched]
-        return HistoryRecord(
-            Change(case_id, name, old, new, file.path.name), states, file.fingerprint
-        )
+        change = Change(case_id, name, old, new, file.path.name)
+        return HistoryRecord(change, states, file.fingerprint)
 
     if replaced:
         images = (f"image {each.fingerprint[:8]}" for each in (replaced[0], file))
@@ -169,27 +181,7 @@ class _Membership(NamedTuple):
     places: list[str]  # none for a case that only the library has
 
 
-def without_conflicts(
-    cases: list[IncomingCase],
-    stored: StoredCases,
-    problems: Problems,
-    correct_patients: bool = False,
-) -> list[IncomingCase]:
-    """The cases that can join the library, under the ids and patients that they get there."""
-    cases = _named(without_bad_rows(cases, problems), stored)
-    cases = with_known_patients(cases, stored, regroup=correct_patients)
-    respell_columns([case.entry for case in cases], stored.cases.values())
-    _check_one_case_a_slide(cases, stored, problems)
-    _check_one_patient_a_case(cases, stored, problems, correct_patients)
-    # A case that is left out keeps its stored fold, which can then clash with another's new one.
-    while True:
-        cases, count = without_bad_rows(cases, problems), len(problems)
-        _check_one_fold_a_patient(cases, stored.cases, problems)
-        if len(problems) == count:
-            return _one_each(cases)
-
-
-def _named(cases: list[IncomingCase], stored: StoredCases) -> list[IncomingCase]:
+def _with_case_ids(cases: list[IncomingCase], stored: StoredCases) -> list[IncomingCase]:
     """A case named after its file must not swallow another whose file has the same name."""
     taken, seen = set(stored.cases), set()
 
@@ -213,7 +205,7 @@ def unused_id(case_id: str, fingerprint: str, taken: Container[str]) -> str:
     return case_id
 
 
-def _one_each(cases: list[IncomingCase]) -> list[IncomingCase]:
+def _joined_by_id(cases: list[IncomingCase]) -> list[IncomingCase]:
     """A folder lists each slide of a known case by itself."""
     by_id: dict[str, IncomingCase] = {}
     for case in cases:
@@ -252,7 +244,7 @@ def _check_one_patient_a_case(
         entry = case.entry
         if (known := stored.cases.get(entry.case_id)) is None:
             continue
-        cause = _other_patient(case, known, stored, correct_patients)
+        cause = _patient_conflict(case, known, stored, correct_patients)
         if patient_id := entry.stated_patient:
             first = stated.setdefault(entry.case_id, patient_id)
             if patient_key(first) != patient_key(patient_id):
@@ -263,7 +255,7 @@ def _check_one_patient_a_case(
             problems.add(place, cause)
 
 
-def _other_patient(
+def _patient_conflict(
     case: IncomingCase, known: Case, stored: StoredCases, correct_patients: bool
 ) -> str | MissingInputError | None:
     """Why the case may be another patient's than the library's case with its id."""
@@ -326,9 +318,8 @@ def _check_one_fold_a_patient(
         if member.fold:
             folds[patient_key(member.patient_id)].setdefault(member.fold, member)
     for member in after.values():
-        others = (
-            m for m in folds[patient_key(member.patient_id)].values() if m.fold != member.fold
-        )
+        relatives = folds[patient_key(member.patient_id)].values()
+        others = (relative for relative in relatives if relative.fold != member.fold)
         if member.fold and (other := next(others, None)):
             for place in member.places:
                 problems.add(

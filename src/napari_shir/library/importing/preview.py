@@ -9,7 +9,7 @@ from napari_shir.library.importing.entries import CaseEntry
 from napari_shir.library.importing.opening import open_entries, open_slides
 from napari_shir.library.importing.patients.known import patient_groups
 from napari_shir.library.importing.problems import BadRowsError, MissingInput, Problem, Problems
-from napari_shir.library.importing.run import foresee_import, has_cases, library_or_empty
+from napari_shir.library.importing.run import dry_run_import, has_cases, library_or_empty
 from napari_shir.library.importing.summary import ImportOptions, ImportSummary
 from napari_shir.library.labels.names import label_keys
 from napari_shir.progress import Progress
@@ -48,7 +48,7 @@ def preview_import(
         if known or has_cases(library):  # only its content tells whether a slide is known
             cases = open_entries(entries, known, _ANY_MPP, problems, progress)
             with suppress(BadRowsError):  # no row is good
-                outcome = foresee_import(library, cases, problems, replace(options, dry_run=True))
+                outcome = dry_run_import(library, cases, problems, replace(options, dry_run=True))
         else:
             outcome = _into_an_empty_library(entries)
     return ImportPreview(

@@ -17,7 +17,7 @@ from napari_shir.library.importing.opening import (
     without_bad_rows,
 )
 from napari_shir.library.importing.patients.known import with_known_patients
-from napari_shir.library.importing.plan import plan_import, screened
+from napari_shir.library.importing.plan import check_cases, plan_import
 from napari_shir.library.importing.problems import Problem, Problems
 from napari_shir.library.importing.stored_cases import StoredCases
 from napari_shir.library.importing.summary import DEFAULT_OPTIONS, ImportOptions, ImportSummary
@@ -42,7 +42,7 @@ def import_cases(
     with library_or_empty(Path(root), read_only=options.dry_run) as library:
         cases = gather_cases(source, library, problems, progress, options)
         if options.dry_run:
-            return foresee_import(library, cases, problems, options)
+            return dry_run_import(library, cases, problems, options)
     progress("Saving cases", 0, 1)  # the last chance to cancel
     return save_cases(Library(root), cases, problems, options)
 
@@ -66,16 +66,16 @@ def gather_cases(
 ) -> list[IncomingCase]:
     """The cases with their proposed views, ready for `save_cases`. Nothing is written."""
 
-    def screen(cases: list[IncomingCase]) -> None:
+    def check(cases: list[IncomingCase]) -> None:
         with library.catalogue.read() as db:
-            screened(cases, StoredCases(db), problems, options)
+            check_cases(cases, StoredCases(db), problems, options)
 
-    # Finding tissue is the slow part, so whatever can be refused before it is.
-    screen(cases := open_cases(source, library.slides(), problems, progress))
+    # Finding tissue is the slow part, so bad rows are refused before it.
+    check(cases := open_cases(source, library.slides(), problems, progress))
     count = len(problems)
     cases = with_proposed_views(without_bad_rows(cases, problems), problems, progress)
     if len(problems) > count:
-        screen(cases)
+        check(cases)
     return cases
 
 
@@ -104,11 +104,10 @@ def import_outlines(
 
 
 def has_cases(library: Library) -> bool:
-    with library.catalogue.read() as db:
-        return db.execute("SELECT 1 FROM cases LIMIT 1").fetchone() is not None
+    return bool(library.catalogue.rows("SELECT 1 FROM cases LIMIT 1"))
 
 
-def foresee_import(
+def dry_run_import(
     library: Library, cases: list[IncomingCase], problems: Problems, options: ImportOptions
 ) -> ImportSummary:
     """What `save_cases` would do now."""

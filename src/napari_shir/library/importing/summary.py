@@ -62,7 +62,7 @@ class ImportSummary:
             yield f"{did('Overwrote', 'overwrite')} {counted(len(overwrites), 'value')}", overwrites
         if self.kept:
             heading = f"{did('Kept', 'keep')} {counted(len(self.kept), 'value')} that a reader set"
-            yield heading, [_kept_line(change) for change in self.kept]
+            yield heading, ["{}: kept {}, not {}".format(c.title, *c.texts) for c in self.kept]
         if self.renamed:
             count = counted(len(self.renamed), "label")
             yield f"{did('Stored', 'store')} {count} under another name", self.renamed
@@ -76,15 +76,9 @@ class ImportSummary:
             yield f"Found {count} of another stain than H&E. {why}", self.not_he
         if self.stated_he:
             count = counted(len(self.stated_he), "slide")
-            yield (
-                f"{did('Took', 'take')} {count} for H&E as stated, despite the look",
-                self.stated_he,
-            )
+            heading = f"{did('Took', 'take')} {count} for H&E as stated, despite the look"
+            yield heading, self.stated_he
         if self.patients:
             cases = counted(sum(len(group.case_ids) for group in self.patients), "case")
             patients = counted(len(self.patients), "patient")
             yield f"{did('Grouped', 'group')} {cases} into {patients}", self.patients
-
-
-def _kept_line(change: Change) -> str:
-    return "{}: kept {}, not {}".format(change.title, *change.texts)

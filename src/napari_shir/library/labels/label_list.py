@@ -16,6 +16,7 @@ from napari_shir.library.history.changes import (
     record_entry,
 )
 from napari_shir.library.labels.names import (
+    LABELLED_TABLES,
     Owner,
     Renames,
     distinct_labels,
@@ -29,7 +30,6 @@ from napari_shir.library.labels.names import (
 )
 from napari_shir.paths import View
 
-_LABELLED = ("case_labels", "path_labels", "views", "outlines")
 VIEW_PLACE = "printf('%d,%d,%d,%d', x, y, views.width, views.height)"
 _CASE_OF_PATH = """SELECT case_id FROM views JOIN slides ON slides.id = slide_id
     WHERE path_id = ? ORDER BY views.id LIMIT 1"""
@@ -50,12 +50,9 @@ class LabelList:
 
     def all(self) -> list[ListedLabel]:
         """The most severe first, and then by name."""
-        with self._catalogue.read() as db:
-            rows = db.execute(
-                "SELECT name, (SELECT count(*) FROM case_labels WHERE label_id = id), severity "
-                "FROM labels WHERE listed ORDER BY severity DESC, key"
-            )
-            return [ListedLabel(*row) for row in rows]
+        query = """SELECT name, (SELECT count(*) FROM case_labels WHERE label_id = id), severity
+            FROM labels WHERE listed ORDER BY severity DESC, key"""
+        return [ListedLabel(*row) for row in self._catalogue.rows(query)]
 
     def names(self) -> list[str]:
         return [label.name for label in self.all()]
@@ -69,7 +66,7 @@ class LabelList:
         new = _one_label(new)
         with self._catalogue.write() as db:
             _require_label(db, old)
-            rename_label(db, old, new)
+            _rename_label(db, old, new)
             mark_archive_changed(db)
 
     def remove(self, name: str) -> None:
@@ -97,7 +94,7 @@ class LabelList:
     def renamed(self, names: Iterable[str], since_revision: int) -> tuple[str, ...]:
         """What each is called now. After a merge, two may have one name."""
         with self._catalogue.read() as db:
-            return tuple(map(Renames(db, since_revision).present, names))
+            return tuple(map(Renames(db, since_revision).current_name, names))
 
 
 def _one_label(text: str) -> str:
@@ -107,10 +104,9 @@ def _one_label(text: str) -> str:
 
 
 def _require_label(db: sqlite3.Connection, name: str) -> int:
-    row = db.execute("SELECT id FROM labels WHERE key = ?", (label_key(name),)).fetchone()
-    if row is None:
+    if (row := _find_label(db, name)) is None:
         raise LibraryError(f"The library has no label {name}.")
-    return row[0]
+    return row["id"]
 
 
 @dataclass(frozen=True)
@@ -124,9 +120,9 @@ class Renaming:
     new_was_listed: bool
 
 
-def rename_label(db: sqlite3.Connection, old: str, new: str) -> None:
+def _rename_label(db: sqlite3.Connection, old: str, new: str) -> None:
     """`old` is a label. If `new` is another, the two are merged."""
-    source, target = _label(db, old), _label(db, new)
+    source, target = _find_label(db, old), _find_label(db, new)
     assert source is not None
     if target and target["id"] == source["id"]:
         target = None
@@ -136,7 +132,7 @@ def rename_label(db: sqlite3.Connection, old: str, new: str) -> None:
     was = Renaming(source["name"], new, source["severity"], bool(source["listed"]), new_was_listed)
     records = _merged_records(db, source["id"], was) if target else []
     if target:
-        _move(db, source["id"], target["id"])
+        _merge_rows(db, source["id"], target["id"])
     if not new_was_listed:
         db.execute(
             "UPDATE labels SET name = ?, key = ?, severity = ?, listed = 1 WHERE id = ?",
@@ -150,13 +146,11 @@ def restore_label(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
     """Brings back the label that this entry of the history renamed, or merged into another."""
     was, revision = renaming_of(entry), entry["label_revision"]
     _require_last_renaming(db, entry["id"], was)
-    old, new = _label(db, was.old), _label(db, was.new)
+    old, new = _find_label(db, was.old), _find_label(db, was.new)
     if entry["kind"] == HistoryKind.MERGE:
         restored = label_id(db, was.old, listed=was.was_listed)
-        db.execute(
-            "UPDATE labels SET severity = coalesce(severity, ?) WHERE id = ?",
-            (was.severity, restored),
-        )
+        query = "UPDATE labels SET severity = coalesce(severity, ?) WHERE id = ?"
+        db.execute(query, (was.severity, restored))
     elif new:
         if old and old["id"] != new["id"]:
             if _has_cases(db, old["id"]):
@@ -164,16 +158,14 @@ def restore_label(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
                     f"{was.old} has become a label again. Rename it first, or merge {was.new} "
                     "into it."
                 )
-            _move(db, old["id"], new["id"])
+            _merge_rows(db, old["id"], new["id"])
         db.execute(
             "UPDATE labels SET name = ?, key = ?, listed = listed AND ? WHERE id = ?",
             (was.old, label_key(was.old), was.was_listed or _has_cases(db, new["id"]), new["id"]),
         )
     if not was.new_was_listed:  # a model that was trained meanwhile knows it by its new name
-        db.execute(
-            "INSERT INTO label_renames (old_key, new_name, undoes) VALUES (?, ?, ?)",
-            (label_key(was.new), was.old, revision),
-        )
+        query = "INSERT INTO label_renames (old_key, new_name, undoes) VALUES (?, ?, ?)"
+        db.execute(query, (label_key(was.new), was.old, revision))
     db.execute("DELETE FROM label_renames WHERE id = ?", (revision,))
 
 
@@ -193,11 +185,9 @@ def renaming_of(entry: sqlite3.Row) -> Renaming:
 
 
 def _require_last_renaming(db: sqlite3.Connection, entry_id: int, was: Renaming) -> None:
-    for later in db.execute(
-        "SELECT * FROM history WHERE id > ? AND kind IN (?, ?) AND undone_at IS NULL "
-        "ORDER BY id DESC",
-        (entry_id, HistoryKind.RENAME, HistoryKind.MERGE),
-    ):
+    query = """SELECT * FROM history WHERE id > ? AND kind IN (?, ?) AND undone_at IS NULL
+        ORDER BY id DESC"""
+    for later in db.execute(query, (entry_id, HistoryKind.RENAME, HistoryKind.MERGE)):
         other = renaming_of(later)
         taken = [other.old] if other.new_was_listed else [other.old, other.new]
         if label_keys(taken) & label_keys([was.old, was.new]):
@@ -207,7 +197,7 @@ def _require_last_renaming(db: sqlite3.Connection, entry_id: int, was: Renaming)
             )
 
 
-def _label(db: sqlite3.Connection, name: str) -> sqlite3.Row | None:
+def _find_label(db: sqlite3.Connection, name: str) -> sqlite3.Row | None:
     return db.execute("SELECT * FROM labels WHERE key = ?", (label_key(name),)).fetchone()
 
 
@@ -215,8 +205,8 @@ def _has_cases(db: sqlite3.Connection, label: int) -> bool:
     return bool(db.execute("SELECT 1 FROM case_labels WHERE label_id = ?", (label,)).fetchone())
 
 
-def _move(db: sqlite3.Connection, source: int, target: int) -> None:
-    for table in _LABELLED:
+def _merge_rows(db: sqlite3.Connection, source: int, target: int) -> None:
+    for table in LABELLED_TABLES:
         merge = f"UPDATE OR REPLACE {table} SET label_id = ? WHERE label_id = ?"
         db.execute(merge, (target, source))
     db.execute("DELETE FROM labels WHERE id = ?", (source,))

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 Owner = Literal["case", "path"]
+LABELLED_TABLES = ("case_labels", "path_labels", "views", "outlines")
 
 
 @lru_cache(maxsize=4096)
@@ -35,18 +36,18 @@ def distinct_labels(names: Iterable[str]) -> list[str]:
 
 
 def label_id(
-    db: sqlite3.Connection, name: str | None, *, listed: bool, is_a_cases: bool = False
+    db: sqlite3.Connection, name: str | None, *, listed: bool, for_case: bool = False
 ) -> int | None:
     """Stores a new label; only a `listed` one joins the library's list. None for no label."""
     if not (name := (name or "").strip()):
         return None
-    # A reader's spelling gives way to the list's, and that to the first case's.
+    # Of two spellings, the first case's wins over the list's, and the list's over a reader's.
     db.execute(
         """INSERT INTO labels (key, name, listed) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
         SET name = excluded.name, listed = 1 WHERE excluded.listed AND (NOT listed OR (
             ? AND name != excluded.name
             AND NOT EXISTS (SELECT 1 FROM case_labels WHERE label_id = labels.id)))""",
-        (key := label_key(name), name, listed, is_a_cases),
+        (key := label_key(name), name, listed, for_case),
     )
     return db.execute("SELECT id FROM labels WHERE key = ?", (key,)).fetchone()[0]
 
@@ -56,7 +57,7 @@ def set_labels(
 ) -> None:
     """A case's labels join the library's list. A path's stay with the path."""
     is_case = owner == "case"
-    ids = [label_id(db, n, listed=is_case, is_a_cases=is_case) for n in distinct_labels(names)]
+    ids = [label_id(db, n, listed=is_case, for_case=is_case) for n in distinct_labels(names)]
     db.execute(f"DELETE FROM {owner}_labels WHERE {owner}_id = ?", (owner_id,))
     db.executemany(f"INSERT INTO {owner}_labels VALUES (?, ?)", ((owner_id, each) for each in ids))
 
@@ -139,7 +140,7 @@ class Renames:
         """The labels to which `present` has given another name."""
         return tuple(RenamedLabel(*names, count) for names, count in self._counts.items())
 
-    def present(self, name: str) -> str:
+    def current_name(self, name: str) -> str:
         steps = self.steps([name])
         now = steps[-1].after[0] if steps else name
         if label_key(now) != label_key(name):

@@ -73,9 +73,7 @@ def model_cases(
 def sampled_cases(catalogue: Catalogue, model: str, most: int) -> dict[str, list[str]]:
     """For each label as the model names it, up to `most` of its cases, evenly spread."""
     by_label = defaultdict(list)
-    with catalogue.read() as db:
-        for label, case_id in db.execute(
-            "SELECT value, case_id FROM model_cases, json_each(labels) WHERE model = ?", (model,)
-        ):
-            by_label[label].append(case_id)
+    query = "SELECT value, case_id FROM model_cases, json_each(labels) WHERE model = ?"
+    for label, case_id in catalogue.rows(query, model):
+        by_label[label].append(case_id)
     return {label: ids[:: math.ceil(len(ids) / most)] for label, ids in by_label.items()}

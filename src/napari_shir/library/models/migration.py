@@ -26,17 +26,7 @@ from napari_shir.errors import ModelError
 from napari_shir.library.catalogue.case_rows import select_cases
 from napari_shir.library.catalogue.database import Catalogue
 from napari_shir.library.labels.names import Renames, label_key
-from napari_shir.library.models.files import (
-    CHECKSUMS,
-    SLIDES_CARD,
-    SUMMARY,
-    TEXT_CARD,
-    TEXT_WEIGHTS,
-    read_card,
-    require_unaltered,
-    write_checksums,
-    write_json,
-)
+from napari_shir.library.models import files
 from napari_shir.library.models.learned_cases import LearnedCase, ModelCases, save_model_cases
 from napari_shir.library.records import Case
 from napari_shir.library.reports import ReportStore
@@ -44,7 +34,7 @@ from napari_shir.reports.terms import term_ids
 
 # Opening must not fail for a model that is damaged: loading it, or `shir check`, says so.
 _DAMAGE = (OSError, LookupError, TypeError, ValueError, AttributeError, SafetensorError, ModelError)
-_GUESSES = 3_000_000  # of digests, for cases that have been relabelled: a few seconds
+_MOST_DIGESTS_TRIED = 3_000_000  # to find relabelled cases; it takes a few seconds
 _REPORTS_AT_ONCE = 200
 _MORE_THAN_A_PATIENT_HAS = 10  # reports
 
@@ -52,7 +42,9 @@ _MORE_THAN_A_PATIENT_HAS = 10  # reports
 def migrate_models(root: Path, catalogue: Catalogue, reports: ReportStore) -> None:
     """Move what a library's older models say of its cases into its catalogue."""
     for folder in chain(root.glob("models/[!.]*/"), root.glob("evaluations/*/models/*/")):
-        file = folder / (TEXT_CARD if (folder / TEXT_CARD).exists() else SLIDES_CARD)
+        file = folder / (
+            files.TEXT_CARD if (folder / files.TEXT_CARD).exists() else files.SLIDES_CARD
+        )
         with suppress(*_DAMAGE):
             if _is_old(file) and os.access(folder, os.W_OK):
                 _migrate(file, catalogue, reports, is_listed=folder.parent == root / "models")
@@ -67,8 +59,8 @@ def _migrate(file: Path, catalogue: Catalogue, reports: ReportStore, is_listed: 
     with catalogue.read() as db:
         cases = select_cases(db)
         renames = Renames(db, old.get("label_revision", 0))
-        names = {name: renames.present(name) for name in old["labels"]}
-    count = len(old["trained_on"]) if file.name == SLIDES_CARD else _report_count(folder)
+        names = {name: renames.current_name(name) for name in old["labels"]}
+    count = len(old["trained_on"]) if file.name == files.SLIDES_CARD else _report_count(folder)
     weights = _without_private_terms(folder, count, cases, reports)
     if is_listed:
         learned = _model_cases(old, count, cases, names)
@@ -79,17 +71,19 @@ def _migrate(file: Path, catalogue: Catalogue, reports: ReportStore, is_listed: 
         if not _is_old(file):
             return
         if weights:
-            (folder / CHECKSUMS).unlink(missing_ok=True)  # a model without them is not refused
-            with staged(folder / TEXT_WEIGHTS, True, staging_in=folder.parent) as path:
+            (folder / files.CHECKSUMS).unlink(
+                missing_ok=True
+            )  # a model without them is not refused
+            with staged(folder / files.TEXT_WEIGHTS, True, staging_in=folder.parent) as path:
                 save_file(weights, path)
-            write_checksums(folder)
-        write_json(file, read_card(file))
+            files.write_checksums(folder)
+        files.write_json(file, files.read_card(file))
 
 
 def _report_count(folder: Path) -> int:
     """How many reports a model learned from; 0 if that is unknown."""
     with suppress(*_DAMAGE):
-        return int(json.loads((folder / SUMMARY).read_bytes())["cases"])
+        return int(json.loads((folder / files.SUMMARY).read_bytes())["cases"])
     return 0
 
 
@@ -103,14 +97,14 @@ def _model_cases(
     tuned = set((card.get("tuned") or {}).get("patients", ()))
     tuned_ids = {case.case_id for case in cases if _digest(case.patient_key) in tuned}
     by_id = dict.fromkeys(tuned_ids, LearnedCase(is_tuned_on=True))
-    found = _recognised(digests, cases, names)
+    found = _match_digests(digests, cases, names)
     for digest, (case_id, labels) in found.items():
         own = {metric: values[digest] for metric, values in scores.items() if digest in values}
         by_id[case_id] = LearnedCase(labels, case_id in tuned_ids, own)
     return ModelCases(by_id, is_complete=0 < count == len(found))
 
 
-def _recognised(
+def _match_digests(
     digests: Collection[str], cases: Sequence[Case], names: dict[str, str]
 ) -> dict[str, tuple[str, tuple[str, ...]]]:
     """By digest, the id and the labels that it was made from."""
@@ -128,7 +122,7 @@ def _recognised(
         if not guess(case.case_id, tuple(name for name in labels if names[name] in case.labels))
     ]
     label_sets = (own for size in (1, 2, 3) for own in combinations(labels, size))
-    for own in islice(label_sets, _GUESSES // max(1, len(others))):
+    for own in islice(label_sets, _MOST_DIGESTS_TRIED // max(1, len(others))):
         if len(found) == len(digests):
             break
         others = [case_id for case_id in others if not guess(case_id, own)]
@@ -147,14 +141,14 @@ def _without_private_terms(
     None for a model of slides, and for weights that are damaged.
     """
     try:
-        arrays = load_file(folder / TEXT_WEIGHTS)
-        require_unaltered(folder)
+        arrays = load_file(folder / files.TEXT_WEIGHTS)
+        files.require_unaltered(folder)
     except _DAMAGE:
         return None
     terms = arrays["terms"].tolist()
     known, met = set(terms), Counter[int]()
     patients: defaultdict[int, set[str]] = defaultdict(set)
-    for patient, text in _texts(cases, reports):
+    for patient, text in _reports_with_patients(cases, reports):
         met.update(own := known.intersection(term_ids(text)))
         for term in own:
             patients[term].add(patient)
@@ -171,7 +165,9 @@ def _without_private_terms(
     return arrays | {name: arrays[name][own] for name, own in parts.items()}
 
 
-def _texts(cases: Sequence[Case], reports: ReportStore) -> Iterator[tuple[str, str]]:
+def _reports_with_patients(
+    cases: Sequence[Case], reports: ReportStore
+) -> Iterator[tuple[str, str]]:
     """Each report, with its patient."""
     patients = {case.case_id: case.patient_key for case in cases if case.has_report}
     ids = list(patients)

@@ -16,12 +16,8 @@ from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.embeddings.features import FeatureSpec, FeatureStore
 from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.library.library import Library
+from napari_shir.library.models import learned_cases
 from napari_shir.library.models.files import SUMMARY, TEXT_CARD, write_checksums
-from napari_shir.library.models.learned_cases import (
-    ModelCases,
-    forget_model_cases,
-    save_model_cases,
-)
 from napari_shir.library.scale import library_scale
 from napari_shir.options import DEFAULT_ENCODER
 
@@ -53,7 +49,7 @@ class ModelSummary(BaseModel, frozen=True):
     recipe: str = ""
     encoder: EncoderUse | None = None  # None for reports
     cases: int  # trained on
-    library_cases: int  # as the census counted them when the run began
+    library_cases: int  # as `count_labels` counted them when the run began
     library_readings: int
     validated_on: int  # cases
     validation: dict[str, float]
@@ -95,13 +91,10 @@ class StoredModel(BaseModel, frozen=True):
 def stored_models(library: Library) -> list[StoredModel]:
     """Those for slides, then any for reports; of each the newest first, and "untrained" last."""
     state = library.state()
-    active: dict[Kind, str | None] = {
-        "slides": state.active_model,
-        "reports": state.active_text_model,
-    }
     folders = sorted(library.models_folder.glob("[!.]*/"), reverse=True)  # names begin with dates
     models = []
-    for kind, name in active.items():
+    for kind, column in _COLUMNS.items():
+        name = getattr(state, column)
         own = [
             StoredModel(name=f.name, kind=kind, in_use=f.name == name, summary=_summary(f))
             for f in folders
@@ -124,7 +117,7 @@ def keep_model(
     name: str,
     save: Callable[[Path], None],
     summary: ModelSummary,
-    cases: ModelCases | None = None,
+    cases: learned_cases.ModelCases | None = None,
 ) -> None:
     """`save` writes a folder of that name into the one that it is given."""
     with staged(library.models_folder / name, survives_power_cut=True) as folder:
@@ -133,7 +126,7 @@ def keep_model(
         (folder / SUMMARY).write_text(summary.model_dump_json(indent=2), "utf-8")
     if cases:  # a kill before this leaves a model that may have learned from any case
         with library.catalogue.write() as db:
-            save_model_cases(db, name, cases)
+            learned_cases.save_model_cases(db, name, cases)
 
 
 def reserved(library: Library, name: str) -> AbstractContextManager[object]:
@@ -163,16 +156,15 @@ def delete_model(library: Library, name: str) -> None:
     if model.is_untrained:
         raise ModelError("The untrained ranking is no file, so it cannot be deleted.")
     library.require_writable("its models cannot be deleted")
-    doomed = library.models_folder / f"{STAGING_PREFIX}{name}"
+    renamed = library.models_folder / f"{STAGING_PREFIX}{name}"
     with _lock(library, name, timeout_s=0), library.catalogue.write() as db:
         require_kept(library, model)
-        if name in tuple(
-            db.execute("SELECT active_model, active_text_model FROM state").fetchone()
-        ):
+        in_use = db.execute("SELECT active_model, active_text_model FROM state").fetchone()
+        if name in tuple(in_use):
             raise ModelError(f"The model {name} is in use. Switch to another first.")
-        forget_model_cases(db, name)
-        (library.models_folder / name).rename(doomed)
-    shutil.rmtree(doomed)
+        learned_cases.forget_model_cases(db, name)
+        (library.models_folder / name).rename(renamed)
+    shutil.rmtree(renamed)
     _remove_caches(library, f"search-{name}-")
     with suppress(OSError):  # Windows refuses while a late switch has it open
         _remove_caches(library, f"model-{name}.lock")
@@ -187,7 +179,7 @@ def release_weights(library: Library, encoder: EncoderUse, digests: Iterable[str
     if len(uses) < len(models):
         return  # what a model without a summary needs is unknown
     needed = {(digest, use.scale) for use in uses for digest in use.digests}
-    if encoder.name == DEFAULT_ENCODER:  # by the untrained ranking
+    if encoder.name == DEFAULT_ENCODER:  # the untrained ranking needs it too
         needed.add((encoder.pretrained_digest, library_scale(library)))
     by_paper = [m.summary.encoder for m in models if m.summary and m.summary.recipe == "paper"]
     has_windows = {(use.digest, use.scale) for use in by_paper if use}

@@ -71,9 +71,9 @@ def infer_patients(entries: Sequence[CaseEntry], paths: Sequence[Parts], labels:
     hints = [
         # A patient's folder may be named by a barcode or an accession number too.
         list(filter(None, (name_hint(parts[-1]), folder, folder and name_hint(folder.patient_id))))
-        for parts, folder in zip(paths, folder_hints(paths, labels), strict=True)
+        for parts, folder in zip(paths, _folder_hints(paths, labels), strict=True)
     ]
-    linked = _Links()
+    linked = _DisjointSets()
     for own in hints:
         for hint in own[1:]:
             linked.join(own[0].key, hint.key)
@@ -81,51 +81,49 @@ def infer_patients(entries: Sequence[CaseEntry], paths: Sequence[Parts], labels:
     stated: dict[str, str] = {}
     for entry, own in zip(entries, hints, strict=True):
         for hint in own:
-            group = linked.first(hint.key)
+            group = linked.root(hint.key)
             best[group] = min(best.get(group, hint), hint, key=lambda each: _RANKS[each.basis])
             if entry.patient_id:
                 stated.setdefault(group, entry.patient_id)
     for entry, own in zip(entries, hints, strict=True):
         if own and not entry.patient_id:
-            group = linked.first(own[0].key)
+            group = linked.root(own[0].key)
             entry.patient_id = stated.get(group, best[group].patient_id)
             entry.patient_basis = best[group].basis
 
 
-class _Links:
+class _DisjointSets:
     """Disjoint sets of keys."""
 
     def __init__(self) -> None:
-        self._towards: dict[str, str] = {}
+        self._parents: dict[str, str] = {}
 
-    def first(self, key: str) -> str:
-        while (parent := self._towards.get(key, key)) != key:
-            self._towards[key] = key = self._towards.get(parent, parent)
+    def root(self, key: str) -> str:
+        while (parent := self._parents.get(key, key)) != key:
+            self._parents[key] = key = self._parents.get(parent, parent)
         return key
 
     def join(self, one: str, other: str) -> None:
-        self._towards[self.first(other)] = self.first(one)
+        self._parents[self.root(other)] = self.root(one)
 
 
-def folder_hints(paths: Sequence[Parts], labels: set[str]) -> list[PatientHint | None]:
+def _folder_hints(paths: Sequence[Parts], labels: set[str]) -> list[PatientHint | None]:
     """Each slide's patient by its subfolder, if it has one. `labels` holds the labels' keys.
 
     Beneath a label's folder, a name can be a patient's. Elsewhere it takes an id.
     """
-    folders = _Folders(paths, labels)
-    chosen = [folders.patients(parts) for parts in paths]
+    folders = _FolderTree(paths, labels)
+    chosen = [folders.patient_folder(parts) for parts in paths]
     restarts = _count_from_one({folder for folder in chosen if folder})
-    hints: list[PatientHint | None] = []
-    for folder in chosen:
-        if folder is None:
-            hints.append(None)
-            continue
+
+    def hint(folder: Parts) -> PatientHint:
         name = "/".join(folder) if restarts and _number(folder[-1]) is not None else folder[-1]
-        hints.append(PatientHint(f"/{label_key(name)}", name, PatientBasis.SUBFOLDER))
-    return hints
+        return PatientHint(f"/{label_key(name)}", name, PatientBasis.SUBFOLDER)
+
+    return [hint(folder) if folder else None for folder in chosen]
 
 
-class _Folders:
+class _FolderTree:
     def __init__(self, paths: Sequence[Parts], labels: set[str]) -> None:
         self._labels, self._total = labels, len(paths)
         self._slides: Counter[Parts] = Counter()
@@ -144,7 +142,7 @@ class _Folders:
             if folder[-1].isdecimal() and not _DATE.match(folder[-1])
         }
 
-    def patients(self, parts: Parts) -> Parts | None:
+    def patient_folder(self, parts: Parts) -> Parts | None:
         """The folder above this slide that is its patient's."""
         if (above := parts[:-1]) not in self._chosen:
             self._chosen[above] = self._choose(above)
