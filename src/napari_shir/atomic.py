@@ -1,4 +1,4 @@
-"""Writes that another process sees whole or not at all."""
+"""Write files and folders so that another process sees them whole or not at all."""
 
 import errno
 import os
@@ -28,6 +28,8 @@ _RUST_ERRNO = re.compile(r"\(os error (\d+)\)")  # safetensors raises no OSError
 
 
 class StorageError(ShirError, OSError):
+    """A file cannot be written, because its drive is full or read-only or access is denied."""
+
     def __str__(self) -> str:
         return (
             f"{self.filename} cannot be written: {self.strerror}. Check that its drive is "
@@ -37,7 +39,10 @@ class StorageError(ShirError, OSError):
 
 @contextmanager
 def staging_folder(parent: Path) -> Iterator[Path]:
-    """Make a hidden folder."""
+    """Make a hidden folder in `parent` for unfinished files, and remove it afterwards.
+
+    If this process is killed first, `abandoned_staging` finds the folder.
+    """
     with ExitStack() as stack:
         parent.mkdir(parents=True, exist_ok=True)
         staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=parent))
@@ -51,7 +56,11 @@ def staging_folder(parent: Path) -> Iterator[Path]:
 def staged(
     target: Path, survives_power_cut: bool = False, staging_in: Path | None = None
 ) -> Iterator[Path]:
-    """Give a path at which to write a file or a folder, and rename it to `target` on success."""
+    """Yield a path at which to write a file or a folder, and rename it to `target` on success.
+
+    With `survives_power_cut`, the content is flushed to the drive before the rename. The path is
+    beside `target`, or in `staging_in`, which must be on the same drive.
+    """
     with _explaining_refusal(target), staging_folder(staging_in or target.parent) as staging:
         yield (path := staging / target.name)
         written = [path, *path.rglob("*")]
@@ -64,16 +73,16 @@ def staged(
         if survives_power_cut:
             flush(written)
         if path.is_dir() and target.is_dir():
-            target.rmdir()  # only an empty one, onto which Windows would rename nothing
+            target.rmdir()  # fails unless it is empty; Windows cannot rename onto a folder
         path.replace(target)
 
 
 @contextmanager
 def staged_outside(target: Path, survives_power_cut: bool = False) -> Iterator[Path]:
-    """As `staged`, for patients' data in a folder of the user's, which `shir check` never sees.
+    """Work as `staged` does, for patients' data that is written outside the library.
 
-    If this process is killed, another removes the unfinished copy. What a power cut leaves is
-    removed by the next such write to that folder.
+    `shir check` never sees such a folder. So if this process is killed, another process removes the
+    unfinished copy. What a power cut leaves is removed by the next such write to that folder.
     """
     for leftover in abandoned_staging(target.parent):
         if (leftover / _LOCK).exists():  # another program's folder may have such a name
@@ -85,21 +94,21 @@ def staged_outside(target: Path, survives_power_cut: bool = False) -> Iterator[P
 
 @contextmanager
 def scratch_folder(prefix: str) -> Iterator[Path]:
-    """A temporary folder for patients' data, which is removed even if this process is killed."""
+    """Make a temporary folder for patients' data, which is removed even after a kill."""
     with ExitStack() as watching, tempfile.TemporaryDirectory(prefix=prefix) as name:
         watching.enter_context(_removed_after_kill(Path(name)))
         yield Path(name)
 
 
 def flush(paths: Iterable[Path]) -> None:
-    """Wait until the files among these are on their drive."""
+    """Wait until these files are on their drive. Folders among them are skipped."""
     for file in filter(Path.is_file, paths):
         with file.open("rb+") as stream:
             os.fsync(stream.fileno())
 
 
 def abandoned_staging(folder: Path) -> list[Path]:
-    """What writers that were killed have left in this folder."""
+    """List the staging folders that killed writers have left in this folder."""
     found = []
     for staging in folder.glob(f"{STAGING_PREFIX}*"):
         with suppress(OSError):  # it has just gone, or is another user's
@@ -112,7 +121,7 @@ def abandoned_staging(folder: Path) -> list[Path]:
 
 
 def is_locked(file: Path) -> bool:
-    """Whether a live process holds it. The system releases the locks of a dead one."""
+    """Tell whether a live process holds this lock file. The system frees a dead one's locks."""
     if not file.exists():
         return False
     try:
@@ -124,7 +133,7 @@ def is_locked(file: Path) -> bool:
 
 @contextmanager
 def _removed_after_kill(folder: Path) -> Iterator[None]:
-    """By a process that waits for its pipe to close, as it does however this one ends."""
+    """Start a process that removes the folder if this one dies, which closes its pipe."""
     with subprocess.Popen(
         [sys.executable, "-I", "-S", "-c", _REMOVER, folder],
         stdin=subprocess.PIPE,
@@ -142,13 +151,14 @@ def _removed_after_kill(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _explaining_refusal(target: Path) -> Iterator[None]:
+    """Raise a full, read-only or forbidden drive's error as a `StorageError`."""
     try:
         yield
     except Exception as error:
         number = getattr(error, "errno", None)
         if not isinstance(error, ShirError) and (found := _RUST_ERRNO.search(str(error))):
             number = int(found[1])
-        # Whoever fills the folder also reads files, and may be refused those.
+        # The caller may also have been denied a file that it reads, which is a different error.
         name = getattr(error, "filename", None)
         is_elsewhere = number == errno.EACCES and name and STAGING_PREFIX not in str(name)
         if number not in _REFUSALS or is_elsewhere:

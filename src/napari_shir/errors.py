@@ -2,7 +2,7 @@
 
 
 class ShirError(Exception):
-    """The root of the family; the CLI, the server and the dock show it without a traceback."""
+    """An error that the CLI, the server and the dock show as a message, without a traceback."""
 
 
 class SlideError(ShirError):

@@ -13,14 +13,17 @@ _LISTED = 10
 
 
 def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, such as "1 case" or "1,200 cases"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def power(magnification: float) -> str:
+    """Write a magnification, such as "2.5×" or "40×"."""
     return f"{magnification:.{int(magnification < 9.95)}f}×"
 
 
 def rough_time(seconds: float) -> str:
+    """Write a rounded duration, such as "15 s", "3 min" or "1.5 h"."""
     if seconds < 55:
         return f"{max(5, round(seconds / 5) * 5)} s"
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"

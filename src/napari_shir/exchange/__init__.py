@@ -1,4 +1,11 @@
-"""Paths into and out of a library: exports, and other viewers' logs."""
+"""Export a library's paths, and import exports or other viewers' logs.
+
+Start with `document.py`, which defines the export that every format is made from.
+
+- `exporting.py` builds it with `selection.py` and `pseudonyms.py`, and writes it as JSON or through
+  `tables.py`, `geojson.py` or `dataset.py`.
+- `importing.py` reads a file, and gives an export to `merging.py` or a log to `logs/`.
+"""
 
 from napari_shir.exchange.document import ExchangeResult, Rule
 from napari_shir.exchange.exporting import ExportOptions, export_paths

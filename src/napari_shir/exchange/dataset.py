@@ -1,4 +1,4 @@
-"""A folder of view crops, with a manifest that has a row for each."""
+"""Export a folder of images of the views, with a manifest that has a row for each."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -18,7 +18,7 @@ DEFAULT_CROP_PX, MIN_CROP_PX, MAX_CROP_PX = 1024, 32, 4096
 def write_dataset(
     library: Library, document: Document, folder: Path, crop_px: int, progress: Progress
 ) -> tuple[list[Row], list[str]]:
-    """Returns the manifest's rows, and why any slide was left out."""
+    """Write the folder. Return the manifest's rows, and why any slide was left out."""
     (folder / "images").mkdir(parents=True)
     views = [view for path in document.paths for view in path.views]
     rows, by_slide = list(view_rows(document)), defaultdict(list)
@@ -53,8 +53,8 @@ def write_dataset(
 
 
 def _save_crop(slide: Slide, rect: Rect, crop_px: int, file: Path) -> tuple[int, int]:
-    """A crop is shrunk to fit, and never enlarged."""
+    """Save one view's image, shrunk to fit but never enlarged, and return its size."""
     pixels = slide.thumbnail(rect, min(crop_px, max(rect.width, rect.height)))
     image = Image.fromarray(pixels)
-    image.save(file, compress_level=1)  # tissue hardly packs tighter, however long it takes
+    image.save(file, compress_level=1)  # higher levels are slower, and hardly shrink tissue
     return image.size

@@ -1,6 +1,7 @@
-"""The JSON export, of which every other form is a part. Its schema is generated from here.
+"""The JSON export, from which every other format is made. Its schema is generated from here.
 
-A change that an older reader would misread needs the next `VERSION`.
+The docstrings of the models and their fields are the schema's descriptions. A change that an older
+reader would misread needs the next `VERSION`.
 """
 
 import json
@@ -40,12 +41,15 @@ class Rule(_DocumentPart):
     """How camera samples become views."""
 
     dwell_s: Annotated[float, Field(ge=0, le=3600)] = DEFAULT_DWELL_S
+    """How long the camera must rest to make a view, in seconds."""
     min_magnification: Annotated[float, Field(ge=0)] = MIN_MAGNIFICATION
+    """The lowest magnification at which a view is made."""
     repeat_overlap: Annotated[float, Field(gt=0, le=1)] = REPEAT_OVERLAP
+    """A view is a repeat if an earlier one at a similar zoom covers this share of it."""
 
     @classmethod
     def given(cls, **values: float | None) -> Self | None:
-        """None if no value is given."""
+        """Make a rule from the values that are not None, or return None if there are none."""
         stated = {name: value for name, value in values.items() if value is not None}
         try:
             return cls(**stated) if stated else None
@@ -53,6 +57,7 @@ class Rule(_DocumentPart):
             raise ShirError(f"The rule cannot be used: {first_error(error)}.") from None
 
     def dwell_rule(self) -> DwellRule:
+        """Make a new `DwellRule` with these settings."""
         return DwellRule(self.dwell_s, self.min_magnification, self.repeat_overlap)
 
 
@@ -68,13 +73,17 @@ class Viewport(_DocumentPart):
 
     @property
     def rect(self) -> Rect:
+        """The rectangle, without its slide."""
         return Rect(self.x, self.y, self.width, self.height)
 
     def to_view(self, slide_id: int, seen_at: datetime | None = None) -> View:
+        """Convert to a view on the library's slide with this id."""
         return View.of(slide_id, self.rect, self.magnification, seen_at)
 
 
 class ExportedView(Viewport):
+    """One view of a path, with its reader's star, label and note."""
+
     seen_at: AwareDatetime | None = None
     starred: bool = False
     label: str | None = None
@@ -97,11 +106,15 @@ class ExportedSample(_DocumentPart):
 
 
 class ExportedMatch(_DocumentPart):
+    """A case that was recommended."""
+
     case_id: str
     score: float
 
 
 class ExportedDiagnosis(_DocumentPart):
+    """A diagnosis of the differential that was shown."""
+
     label: str
     share: float | None = None
     """Null where neighbours were only counted."""
@@ -132,6 +145,8 @@ class ExportedVerdict(_DocumentPart):
 
 
 class ExportedPath(_DocumentPart):
+    """The views of one reading, in order, with its journal."""
+
     uid: Name
     """The same in every export, and in every library that imports it."""
     origin: Origin
@@ -149,6 +164,7 @@ class ExportedPath(_DocumentPart):
 
     @property
     def started_at(self) -> datetime | None:
+        """The earliest time that the path records."""
         times = [
             *(view.seen_at for view in self.views),
             *(sample.at for sample in self.camera),
@@ -159,6 +175,8 @@ class ExportedPath(_DocumentPart):
 
 
 class ExportedOutline(_DocumentPart):
+    """A polygon that was drawn on a slide, in full-resolution pixels."""
+
     rings: Annotated[list[Ring], Field(min_length=1)]
     """Closed rings of x and y: the outer one, then its holes."""
     label: str | None = None
@@ -166,6 +184,8 @@ class ExportedOutline(_DocumentPart):
 
 
 class ExportedSlide(_DocumentPart):
+    """A slide's identity, size and scale, with its outlines."""
+
     id: Count
     """What views call it, within this file."""
     name: str
@@ -183,6 +203,8 @@ class ExportedSlide(_DocumentPart):
 
 
 class ExportedCase(_DocumentPart):
+    """One diagnosis of one patient."""
+
     case_id: Name
     patient_id: Name
     labels: list[str] = []
@@ -222,22 +244,25 @@ class Document(_DocumentPart):
         return self
 
     def paths_with_cases(self) -> Iterator[tuple[ExportedPath, ExportedCase | None]]:
-        """Each path, with its case."""
+        """Yield each path with its case, or with None if its slide has no case."""
         cases = {case.case_id: case for case in self.cases}
         of_slide = {slide.id: cases.get(slide.case_id or "") for slide in self.slides}
         return ((path, of_slide[path.views[0].slide_id]) for path in self.paths)
 
 
 def json_schema() -> dict[str, Any]:
+    """Generate the JSON Schema that the manual publishes."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return dialect | Document.model_json_schema()
 
 
 def write_document(document: Document, file: Path) -> None:
+    """Write an export as JSON."""
     file.write_text(document.model_dump_json() + "\n", "utf-8")
 
 
 def read_document(file: Path) -> Document:
+    """Read a JSON export, or raise a `TableError` that says what is wrong with it."""
     if file.stat().st_size > MAX_TABLE_BYTES:
         raise TableError(f"{file} is over {MAX_TABLE_BYTES // 10**6} MB. Export fewer cases.")
     try:
@@ -250,6 +275,7 @@ def read_document(file: Path) -> Document:
 
 
 def checked_document(file: Path, content: dict[str, Any]) -> Document:
+    """Validate the content that was read from a file as an export."""
     check_version(file, content.get("version"))
     try:
         return Document.model_validate(content)
@@ -258,6 +284,7 @@ def checked_document(file: Path, content: dict[str, Any]) -> Document:
 
 
 def check_version(file: Path, version: object) -> None:
+    """Refuse an export that a newer version wrote."""
     if isinstance(version, int | float) and version > VERSION:
         raise TableError(
             f"{file} was written by a newer napari-shir (format {version}). Upgrade to import it."
@@ -265,6 +292,7 @@ def check_version(file: Path, version: object) -> None:
 
 
 def first_error(error: ValidationError) -> str:
+    """Describe the first error of a validation in one line."""
     fault = error.errors()[0]
     place, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
     return f"{place}: {cause}" if place else cause
@@ -272,10 +300,18 @@ def first_error(error: ValidationError) -> str:
 
 @dataclass(frozen=True)
 class ExchangeResult:
-    """What an export or an import did."""
+    """What an export or an import did.
+
+    Attributes:
+        summary: One sentence for the user.
+        paths: The number of paths that were written or added.
+        views: The number of their views.
+        notes: What was left out or decided, and how to change that.
+        missing_slides: Every slide that an import could not find. A note names the first few.
+    """
 
     summary: str
-    paths: int  # written, or added
+    paths: int
     views: int
-    notes: tuple[str, ...] = ()  # what was left out or decided, and how to change that
-    missing_slides: tuple[str, ...] = ()  # every one; a note names the first few
+    notes: tuple[str, ...] = ()
+    missing_slides: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Writing paths in the form that a file's suffix names."""
+"""Export paths in the format that a file's suffix names."""
 
 import os
 from dataclasses import dataclass
@@ -23,16 +23,30 @@ _SIGNATURE_BYTES = 200
 
 @dataclass(frozen=True)
 class ExportOptions:
-    keep_identifiers: bool = False  # also keeps dates, slides' locations and free text
-    keep_text: bool = False  # notes, outlines' names and table columns
-    table: str = "views"  # for CSV
-    per_slide: bool = False  # for GeoJSON: also a folder with a file for each slide
-    crop_px: int = DEFAULT_CROP_PX  # for a dataset: the longest side
-    overwrite: bool = False  # replace a file even if it is not an earlier export
+    """How to write an export.
+
+    Args:
+        keep_identifiers: Whether to keep real ids in place of pseudonyms. This also keeps dates,
+            slides' locations and free text.
+        keep_text: Whether to keep notes, outlines' names and table columns.
+        table: For CSV, which table to write: views, showings, verdicts or camera.
+        per_slide: For GeoJSON, whether to also write a folder with a file for each slide.
+        crop_px: For a folder of crops, the longest side of an image.
+        overwrite: Whether to replace a file that is not an earlier export.
+    """
+
+    keep_identifiers: bool = False
+    keep_text: bool = False
+    table: str = "views"
+    per_slide: bool = False
+    crop_px: int = DEFAULT_CROP_PX
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
 class _ExportJob:
+    """Everything that the writer of one format needs."""
+
     library: Library
     document: Document
     selection: Selection
@@ -59,7 +73,24 @@ def export_paths(
     options: ExportOptions = ExportOptions(),
     progress: Progress = no_progress,
 ) -> ExchangeResult:
-    """`out` ends in .json, .csv or .geojson, or has no suffix for a folder of crops."""
+    """Export a library's paths, as `shir paths export` does.
+
+    Args:
+        library: The library to export from.
+        out: A file that ends in .json, .csv or .geojson, or a name with no suffix for a folder of
+            crops.
+        selection: Which paths to export. By default, all readings.
+        options: How to write them. By default, with pseudonyms and without free text.
+        progress: Called with `(stage, done, total)`. Raise in it to cancel.
+
+    Returns:
+        What was written, with notes on what was left out.
+
+    Raises:
+        LibraryError: The selection names something that the library lacks, or holds no path.
+        SlideError: No slide could be read for a folder of crops.
+        ShirError: The options do not suit `out`, or it cannot or may not be written.
+    """
     out = Path(out).absolute()
     _check_request(out, options)
     document, notes = build_document(library, selection, progress)

@@ -1,4 +1,4 @@
-"""Views and outlines as QuPath's annotations, in full-resolution pixels."""
+"""Export views and outlines as QuPath annotations, in full-resolution pixels."""
 
 import colorsys
 import json
@@ -15,7 +15,7 @@ Feature = dict[str, Any]
 
 
 def features_by_slide(document: Document) -> dict[int, list[Feature]]:
-    """For the slides that have any."""
+    """Make a GeoJSON feature of each view and outline, grouped by slide id."""
     slides = {slide.id: slide for slide in document.slides}
     found: dict[int, list[Feature]] = {}
 
@@ -50,11 +50,13 @@ def features_by_slide(document: Document) -> dict[int, list[Feature]]:
 
 
 def write_features(features: Iterable[Feature], file: Path) -> None:
+    """Write features to one GeoJSON file."""
     collection = {"type": "FeatureCollection", "generator": FORMAT, "features": list(features)}
     file.write_text(json.dumps(collection, allow_nan=False) + "\n", "utf-8")
 
 
 def write_slide_files(document: Document, by_slide: dict[int, list[Feature]], folder: Path) -> None:
+    """Make a folder with a GeoJSON file for each slide, named after it."""
     folder.mkdir()
     for slide in (slide for slide in document.slides if slide.id in by_slide):
         name = re.sub(r"[^\w.-]", "_", slide.name)
@@ -83,6 +85,6 @@ def _view_properties(path: ExportedPath, number: int, view: ExportedView) -> Fea
 
 
 def _colour(name: str) -> list[int]:
-    """The same in every file, and dark enough to show on glass."""
+    """Choose a name's colour: the same in every file, and dark enough to show on glass."""
     hue = zlib.crc32(name.encode()) / 2**32
     return [round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.9, 0.7)]

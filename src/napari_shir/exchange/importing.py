@@ -1,4 +1,4 @@
-"""Telling an export from a log, and importing either."""
+"""Tell an export from another viewer's log, and import either."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ _UNBROKEN = (
 
 @dataclass(frozen=True)
 class FilePreview:
-    """What a file is, for a form that asks only what it must."""
+    """What kind of file is to be imported, so that a form asks only what it must."""
 
     is_log: bool
     header: list[str] = field(default_factory=list)
@@ -33,6 +33,7 @@ class FilePreview:
 
 
 def preview(file: Path) -> FilePreview:
+    """Find out whether a file is a log, and which of its columns are recognised."""
     file = _existing(file)
     if file.suffix.lower() in _JSON_SUFFIXES:
         return FilePreview(is_log=False)
@@ -48,9 +49,23 @@ def import_paths(
     log: LogOptions | None = None,
     progress: Progress = no_progress,
 ) -> ExchangeResult:
-    """Add an export or a log to the library in `root`, which is made if it is new.
+    """Add an export or another viewer's log to a library, as `shir paths import` does.
 
-    An export's slides are sought in the library and under `slide_folder`. A log needs `log`.
+    Args:
+        root: The library's folder. A library is made there if there is none.
+        file: A JSON export, a CSV table of views, an exported folder of crops, or a log.
+        slide_folder: For an export, where to look for slides that the library lacks. Their cases
+            are added too.
+        log: For a log, its slide and whatever else it does not state.
+        progress: Called with `(stage, done, total)`. Raise in it to cancel.
+
+    Returns:
+        What was added, with notes on what was left out.
+
+    Raises:
+        TableError: The file cannot be read, or a log has no slide or no view.
+        SlideError: A log's slide cannot be opened.
+        LibraryError: None of an export's slides was found, or the library cannot be written to.
     """
     root, file, log = Path(root), _existing(Path(file)), log or LogOptions()
     progress("Reading the file", 0, 1)
@@ -71,7 +86,7 @@ def import_paths(
 
 
 def _existing(file: Path) -> Path:
-    """A dataset folder stands for the export in it."""
+    """Return the file to read, which for a folder of crops is the export in it."""
     file = file / "paths.json" if file.is_dir() else file
     if not file.is_file():
         raise TableError(f"{file} does not exist. Give an export of paths, or a viewer's log.")

@@ -1,4 +1,4 @@
-"""Adding an export to a library. What the library already has stays as it is."""
+"""Add an export to a library, finding its slides and cases. What the library has stays as it is."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -61,6 +61,10 @@ _OUTCOME_NOTES = {
 def merge_document(
     root: Path, file: Path, document: Document, folder: Path | None, progress: Progress
 ) -> ExchangeResult:
+    """Add an export's cases, paths and outlines to the library in `root`, in one transaction.
+
+    Slides that the library lacks are looked for under `folder`.
+    """
     existing = Library(root) if Library.exists(root) else None
     known = {slide.fingerprint: slide for slide in (existing.slides() if existing else ())}
     notes: list[str] = []
@@ -117,6 +121,7 @@ def merge_document(
 def _add_slides(
     batch: ImportBatch, document: Document, opened: Mapping[int, IncomingSlide], file: Path
 ) -> ImportSummary:
+    """Register the slides that were opened, and add their cases."""
     for slide in document.slides:
         if slide.id in opened and slide.case_id is None:
             save_slide(batch.db, opened[slide.id].file)
@@ -127,7 +132,7 @@ def _add_slides(
 
 
 def _rescaled(path: ExportedPath, ratios: Mapping[int, float]) -> ExportedPath:
-    """With each magnification multiplied by its slide's ratio."""
+    """Return the path with each magnification multiplied by its slide's ratio."""
 
     def port(own: Viewport | None) -> Viewport | None:
         if not (own and own.magnification) or (ratio := ratios.get(own.slide_id, 1)) == 1:
@@ -149,6 +154,7 @@ def _merge_path(
     slides: Mapping[int, SlideRecord],
     cases: Mapping[str, Case],
 ) -> str:
+    """Add or complete one path if it can be, and return "added" or a key of `_OUTCOME_NOTES`."""
     db = batch.db
     stored = find_path(db, exported.uid)
     if stored and stored.origin is not Origin.IMPORTED:
@@ -175,7 +181,7 @@ def _merge_path(
 
 
 def _only_adds_to(stored: BrowsingPath, path: BrowsingPath) -> bool:
-    """Whether the path has every view and mark of the stored one, so that nothing is lost."""
+    """Tell whether the path has every view and mark of the stored one, so that nothing is lost."""
 
     def content(of: BrowsingPath) -> set[tuple[View, Mark | None]]:
         bare = {view: replace(view, seen_at=None) for view in of.views}
@@ -246,7 +252,10 @@ def _merge_outlines(batch: ImportBatch, exported: ExportedSlide, slide: SlideRec
 def _merge_labels(
     batch: ImportBatch, document: Document, cases: Mapping[str, Case], new_uids: set[str]
 ) -> list[str]:
-    """An undiagnosed case that gains a path takes the exported case's labels, never a reader's."""
+    """Give the exported case's labels to each undiagnosed case that gains a path. Return notes.
+
+    A reader's own diagnosis never labels a case.
+    """
     gained = {c.case_id for path, c in document.paths_with_cases() if c and path.uid in new_uids}
     filled, differing, renames = [], [], Renames(batch.db)
     for exported in document.cases:
@@ -270,7 +279,7 @@ def _open_new_slides(
     progress: Progress,
     notes: list[str],
 ) -> dict[int, IncomingSlide]:
-    """Those that the library lacks or has in no case, by their ids in the document."""
+    """Open the slides that the library lacks or has in no case, by their ids in the export."""
     if folder and not folder.is_dir():
         raise TableError(f"{folder} is not a folder. Give the one that holds the slides.")
     wanted = {
@@ -304,7 +313,7 @@ def _open_new_slides(
 def _incoming_cases(
     document: Document, opened: Mapping[int, IncomingSlide], stored: StoredCases
 ) -> list[IncomingCase]:
-    """The cases of the opened slides. One that the library has only gains slides."""
+    """Make the cases of the opened slides. A case that the library has only gains slides."""
     same = _same_cases(document, stored)
     if document.pseudonymised:  # unlike "1" or "A", a pseudonym cannot be shared by chance
         same = stored.cases | same
@@ -353,7 +362,7 @@ def _incoming_cases(
 
 
 def _same_cases(document: Document, stored: StoredCases) -> dict[str, Case]:
-    """The library's case for each of the document's with which it shares a slide."""
+    """Map each exported case's id to the library's case with which it shares a slide."""
     return {
         slide.case_id: owner
         for slide in document.slides

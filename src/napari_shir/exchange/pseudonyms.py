@@ -1,4 +1,4 @@
-"""Taking what identifies people out of an export."""
+"""Take what identifies people out of an export."""
 
 import hmac
 from datetime import UTC, datetime
@@ -18,18 +18,19 @@ Part = TypeVar("Part", bound=BaseModel)
 
 
 class Pseudonyms:
-    """Keyed hashes: steady for one library, and not to be guessed without its catalogue."""
+    """Makes pseudonyms that are stable for one library, and unguessable without its catalogue."""
 
     def __init__(self, library: Library) -> None:
         self._key = library.catalogue.secret()
 
     def of(self, kind: str, identifier: str) -> str:
+        """Return the pseudonym of an identifier of some kind, such as "case". Empty stays empty."""
         digest = hmac.digest(self._key, f"{kind}:{identifier}".encode(), "sha256")
         return f"{kind}-{digest.hex()[:_DIGITS]}" if identifier else ""
 
 
 def pseudonym_table(library: Library) -> list[tuple[str, str]]:
-    """Each pseudonym, with what it stands for."""
+    """List each of a library's pseudonyms with what it stands for."""
     names, cases = Pseudonyms(library), library.cases()
     readers = {p.reader for p in library.paths.all() if p.origin is not Origin.PROPOSED}
     return [
@@ -41,6 +42,7 @@ def pseudonym_table(library: Library) -> list[tuple[str, str]]:
 
 
 def with_pseudonyms(document: Document, names: Pseudonyms) -> Document:
+    """Replace an export's identifiers by pseudonyms, and start each path at `EPOCH`."""
     cases = [
         _with(
             case,
@@ -63,6 +65,7 @@ def with_pseudonyms(document: Document, names: Pseudonyms) -> Document:
 
 
 def without_free_text(document: Document) -> Document:
+    """Remove an export's notes, outlines' names and table columns."""
     return _with(
         document,
         cases=[_with(case, columns={}) for case in document.cases],

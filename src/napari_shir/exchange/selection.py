@@ -1,4 +1,4 @@
-"""A library's paths, slides and cases, as one document."""
+"""Choose a library's paths, and gather them with their slides and cases into one export."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,17 +27,26 @@ from napari_shir.wording import counted
 
 @dataclass(frozen=True)
 class Selection:
-    """What to export. With no case, slide or path named, the whole library."""
+    """Which paths to export. If it names no case, slide or path, it means the whole library.
+
+    Args:
+        cases: The ids of cases whose paths to export.
+        slides: Slides whose paths to export, each a file or the name of one in the library.
+        path_id: The id of a single path to export.
+        proposed: Whether to include proposed paths. With None, they are included only if there is
+            no reading.
+        rule: A rule by which to derive the views again from the camera logs.
+    """
 
     cases: Sequence[str] = ()
-    slides: Sequence[str | Path] = ()  # each a file, or the name of one in the library
+    slides: Sequence[str | Path] = ()
     path_id: int | None = None
-    proposed: bool | None = None  # None includes them only if there is no reading
-    rule: Rule | None = None  # derive the views again from the camera logs
+    proposed: bool | None = None
+    rule: Rule | None = None
 
 
 def find_listed_slide(slides: Sequence[SlideRecord], given: str | Path) -> SlideRecord | None:
-    """By its content if `given` is a file, and otherwise by its name."""
+    """Find a slide by its content if `given` is a file, and otherwise by its name."""
     if is_slide(file := Path(given)):
         sample = fingerprint(file)
         wanted = fingerprint_among(file, sample, by_sample(slides)(sample))
@@ -54,7 +63,7 @@ def find_listed_slide(slides: Sequence[SlideRecord], given: str | Path) -> Slide
 def build_document(
     library: Library, selection: Selection, progress: Progress
 ) -> tuple[Document, list[str]]:
-    """With every identifier, and with notes on what was decided."""
+    """Build the export, with real identifiers. Also return notes on what was left out."""
     # Paths come first: whatever they name is then in the later reads as well.
     store, path_id = library.paths, selection.path_id
     paths = store.all() if path_id is None else [store.get(path_id)]
@@ -92,6 +101,7 @@ def build_document(
 
 
 def chosen_slides(library: Library, slides: list[SlideRecord], selection: Selection) -> set[int]:
+    """Return the ids of the slides that a selection covers."""
     if not (selection.cases or selection.slides):
         return {slide.id for slide in slides}
     case_ids = {library.case(case).case_id for case in selection.cases}
@@ -127,6 +137,7 @@ def _wanted_origins(
 def _derived_again(
     logged: list[tuple[BrowsingPath, Journal]], rule: Rule, notes: list[str]
 ) -> list[tuple[BrowsingPath, Journal]]:
+    """Replace each path's views by those that the rule finds in its camera log."""
     derived = []
     for path, journal in logged:
         if views := derive_views(journal.camera, rule.dwell_rule()):

@@ -1,4 +1,4 @@
-"""An export as CSV tables, and the table of views as an export again."""
+"""Write an export as CSV tables, and read the table of views back as an export."""
 
 import csv
 from collections.abc import Callable, Iterable, Iterator
@@ -57,6 +57,7 @@ EXPORT_HEADERS = frozenset(map(header_key, _VIEW_HEADERS))
 
 
 def view_rows(document: Document) -> Iterator[Row]:
+    """Yield a row for each view, with its path, case and slide."""
     slides = {slide.id: slide for slide in document.slides}
     for path, case in document.paths_with_cases():
         start = path.started_at
@@ -75,7 +76,7 @@ def view_rows(document: Document) -> Iterator[Row]:
 
 
 def showing_rows(document: Document) -> Iterator[Row]:
-    """A row for each match, and for each diagnosis, that was shown."""
+    """Yield a row for each match and each diagnosis that was shown."""
     for path, case in document.paths_with_cases():
         start = path.started_at
         for number, shown in enumerate(path.showings, 1):
@@ -93,6 +94,7 @@ def showing_rows(document: Document) -> Iterator[Row]:
 
 
 def verdict_rows(document: Document) -> Iterator[Row]:
+    """Yield a row for each match that a reader pinned or rated."""
     for path, case in document.paths_with_cases():
         for verdict in path.verdicts:
             cells = verdict.model_dump(include={"pinned", "useful", "score"})
@@ -100,6 +102,7 @@ def verdict_rows(document: Document) -> Iterator[Row]:
 
 
 def camera_rows(document: Document) -> Iterator[Row]:
+    """Yield a row for each sample of the camera."""
     names = {slide.id: slide.name for slide in document.slides}
     for path, case in document.paths_with_cases():
         for sample in path.camera:
@@ -117,7 +120,7 @@ TABLES: dict[str, Callable[[Document], Iterator[Row]]] = {
 
 
 def write_table(rows: Iterable[Row], file: Path, encoding: str = "utf-8-sig") -> int:
-    """Returns the number of rows. Excel takes a file for UTF-8 only by its byte order mark."""
+    """Write rows as CSV and return their number. Excel needs the default byte order mark."""
     count = 0
     with file.open("w", newline="", encoding=encoding) as stream:
         writer = csv.writer(stream)
@@ -129,10 +132,12 @@ def write_table(rows: Iterable[Row], file: Path, encoding: str = "utf-8-sig") ->
 
 
 def is_export(header: Cells) -> bool:
+    """Tell whether a table is one of our exports, and not another viewer's log."""
     return header_key("path_uid") in map(header_key, header)
 
 
 def read_view_table(file: Path, sheet: Sheet) -> Document:
+    """Rebuild an export from its table of views, whose rows may be in any order."""
     positions = {header_key(name): position for position, name in enumerate(sheet.header)}
 
     def text(cells: Cells, column: str) -> str:

@@ -1,4 +1,16 @@
-"""One archive on disk: the SQLite catalogue, case tables and the feature store."""
+"""A library is one archive on disk: its cases, slides, paths, features and models.
+
+Start with `library.py`, whose `Library` opens the folder, and `records.py`, which defines a case
+and a slide. `paths.py`, `journal.py`, `outlines.py` and `reports.py` are its stores. All SQL is in
+this package.
+
+- `catalogue/` has the SQLite file, its schema, and functions that read and write its rows.
+- `cases/` and `labels/` list and edit cases and diagnoses.
+- `importing/` adds cases from a table or a folder.
+- `history/` records changes and undoes them.
+- `erasure/` removes cases, slides and paths, with all their traces.
+- `embeddings/`, `models/` and `cache/` keep the files beside the catalogue.
+"""
 
 from napari_shir.library.embeddings.features import FeatureSpec, FeatureStore, TileFeatures
 from napari_shir.library.importing.opening import CaseSource

@@ -1,4 +1,4 @@
-"""A copy of all that a library could not make again, taken while it is in use."""
+"""Back up everything that a library cannot rebuild, even while it is in use."""
 
 import os
 import shutil
@@ -25,6 +25,8 @@ _STAGE = "Backing up"
 
 @dataclass(frozen=True)
 class Backup:
+    """Where a backup was written, and what it holds."""
+
     folder: str
     cases: int
     readings: int
@@ -38,7 +40,10 @@ class Backup:
 
 
 def back_up(library: Library, folder: Path, progress: Progress = no_progress) -> Backup:
-    """The folder is then a library. It appears whole or not at all."""
+    """Copy a library to a new folder, which can then be opened as a library itself.
+
+    The folder appears whole or not at all. Slides and features are not copied.
+    """
     folder = folder.resolve()
     if folder.is_relative_to(library.root):
         raise LibraryError(f"{folder} is inside the library. Choose a folder on another drive.")
@@ -48,13 +53,15 @@ def back_up(library: Library, folder: Path, progress: Progress = no_progress) ->
         )
     progress(_STAGE, 0, 1)
     with ExitStack() as stack, staged_outside(folder, survives_power_cut=True) as copy:
-        copy.mkdir(stat.S_IMODE(library.root.stat().st_mode) | stat.S_IRWXU)  # no less private
+        copy.mkdir(stat.S_IMODE(library.root.stat().st_mode) | stat.S_IRWXU)  # keeps its privacy
         # The catalogue is read first: any model that it names was complete before then.
         scratch = stack.enter_context(scratch_folder("shir-backup-")) / CATALOGUE_NAME
         stream = stack.enter_context(scratch.open("w+b"))
         cases, readings, in_use = _copy_catalogue(library, scratch, folder)
         files = [file for kept in _KEPT for file in library.root.glob(kept) if file.is_file()]
-        files = [file for file in files if not file.match("cache/encoder-*")]  # a model has it
+        files = [
+            file for file in files if not file.match("cache/encoder-*")
+        ]  # a model rebuilds these
         for done, file in enumerate(files):
             progress(_STAGE, done, len(files))
             (target := copy / file.relative_to(library.root)).parent.mkdir(0o777, True, True)
@@ -78,7 +85,11 @@ def _models_in_use(library: Library) -> set[str]:
 
 
 def _copy_catalogue(library: Library, file: Path, folder: Path) -> tuple[int, int, set[str]]:
-    """Into a local file, so that a slow drive holds up no reader. It loses its name at once."""
+    """Copy the catalogue to a local file. Return its counts of cases and readings, and its models.
+
+    The file is local so that a slow backup drive holds up no reader, and it is unlinked at once so
+    that a kill leaves nothing. The models are the names of those in use.
+    """
     with closing(sqlite3.connect(file, isolation_level=None)) as copy:
         copy.execute("PRAGMA trusted_schema = OFF")
         copy.execute("PRAGMA journal_mode = OFF")
@@ -98,7 +109,7 @@ def _copy_catalogue(library: Library, file: Path, folder: Path) -> tuple[int, in
                 "earlier backups, and run `shir check`."
             )
         try:
-            erase_references(copy)  # a read-only library has not had that done
+            erase_references(copy)  # a read-only library may still have them
             for table in ("stored_tiles", "stored_regions", "unlisted_tiles", "reduced_cases"):
                 copy.execute(f"DELETE FROM {table}")
             copy.execute("UPDATE erasure SET finished = requested, compacted = requested")
@@ -115,7 +126,7 @@ def _copy_catalogue(library: Library, file: Path, folder: Path) -> tuple[int, in
 
 
 def _write_then_name(content: BinaryIO, file: Path) -> None:
-    """Where the system can, the file has no name until it is whole, so a kill leaves none of it."""
+    """Write a file that gets its name only once it is whole, where the system allows that."""
     try:
         unnamed = os.open(file.parent, os.O_TMPFILE | os.O_WRONLY, 0o644)
     except (AttributeError, OSError):  # only Linux has such files, and not on every drive

@@ -1,4 +1,4 @@
-"""Each path's camera log, what it was shown, and its reader's verdicts."""
+"""Store each path's journal: its camera log, what its reader was shown, and their verdicts."""
 
 import json
 import sqlite3
@@ -15,15 +15,28 @@ _FLAGS = ("loaded", "button_down", "away", "passive")
 
 
 class JournalStore:
+    """Reads and extends the journals of a library's paths. It is `Library.journal`."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
 
     def of(self, path_id: int) -> Journal:
+        """Load the journal of one reading.
+
+        Args:
+            path_id: The id of the reading's path.
+
+        Returns:
+            Its `camera` samples, `showings` and `verdicts`. All are empty for an unknown path.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         with self._catalogue.read() as db:
             return select_journal(db, path_id)
 
     def extend(self, path_id: int, more: Journal) -> None:
-        """Samples and showings follow the earlier ones; a verdict replaces that on its case."""
+        """Add samples and showings to a journal. A verdict replaces the earlier one on its case."""
         with self._catalogue.write() as db:
             # A path that another viewer has removed takes its journal with it.
             if db.execute("SELECT 1 FROM paths WHERE id = ?", (path_id,)).fetchone():
@@ -31,6 +44,8 @@ class JournalStore:
 
 
 def select_journal(db: sqlite3.Connection, path_id: int) -> Journal:
+    """Load a path's journal within the caller's transaction."""
+
     def rows(table: str) -> sqlite3.Cursor:
         return db.execute(f"SELECT * FROM {table} WHERE path_id = ? ORDER BY rowid", (path_id,))
 
@@ -42,6 +57,8 @@ def select_journal(db: sqlite3.Connection, path_id: int) -> Journal:
 
 
 def extend_journal(db: sqlite3.Connection, path_id: int, more: Journal) -> None:
+    """Add to a path's journal within the caller's transaction."""
+
     def insert(table: str, columns: tuple[str, ...], rows: list[tuple[object, ...]]) -> None:
         db.executemany(
             f"INSERT OR REPLACE INTO {table} (path_id, {', '.join(columns)}) "

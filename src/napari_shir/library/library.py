@@ -1,4 +1,4 @@
-"""`Library`: a folder that holds one archive."""
+"""Open the folder that holds one archive, and look up its slides and cases."""
 
 import os
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from napari_shir.library.catalogue import slide_rows
 from napari_shir.library.catalogue.case_rows import require_case, select_cases
 from napari_shir.library.catalogue.database import CATALOGUE_NAME, Catalogue, mark_archive_changed
 from napari_shir.library.erasure.schedule import count_removals, erase_if_idle
-from napari_shir.library.history.store import History
+from napari_shir.library.history.store import HistoryStore
 from napari_shir.library.journal import JournalStore
 from napari_shir.library.labels.label_list import LabelList
 from napari_shir.library.models.migration import migrate_models
@@ -27,7 +27,7 @@ from napari_shir.slides import describe_slide
 
 @dataclass(frozen=True)
 class LibraryState:
-    """Changes whenever recommendations could."""
+    """The values that change whenever recommendations could."""
 
     archive_revision: int
     active_model: str | None
@@ -35,9 +35,26 @@ class LibraryState:
 
 
 class Library:
-    """Opens the library in `root`, and makes one there if there is none and `create` is true.
+    """One archive of cases, slides, paths and models, in a folder. Any thread may use it.
 
-    With `read_only`, a library of an older format is not migrated on disk.
+    Args:
+        root: The library's folder.
+        create: Whether to make a library there if there is none.
+        read_only: Whether to leave a library of an older format unmigrated on disk. A folder that
+            cannot be written to is always opened this way.
+
+    Attributes:
+        root: The folder, as an absolute path.
+        paths: The browsing paths.
+        journal: Each path's camera log, showings and verdicts.
+        outlines: The outlines that were drawn on slides.
+        reports: The cases' reports and their categories.
+        label_list: The diagnoses that the library offers.
+        history: The imports and edits, which can be undone.
+
+    Raises:
+        LibraryError: There is no library and none may or can be made, or the library is damaged or
+            was written by a newer version.
     """
 
     def __init__(
@@ -65,7 +82,7 @@ class Library:
         self.paths = PathStore(self.catalogue)
         self.journal = JournalStore(self.catalogue)
         self.outlines = OutlineStore(self.catalogue)
-        self.history = History(self)
+        self.history = HistoryStore(self)
         self.label_list = LabelList(self.catalogue)
         self.reports = ReportStore(self.catalogue, self.root / "rules")
         if not self.is_read_only:
@@ -74,11 +91,13 @@ class Library:
 
     @cached_property
     def cache_folder(self) -> Path:
+        """The folder for files that can be rebuilt. A read-only library's is the user's own."""
         if self.is_read_only:
             return copy_cache(self.root / "cache", count_removals(self.catalogue).finished)
         return self.root / "cache"
 
     def require_writable(self, refused: str) -> None:
+        """Raise if the library is read-only. `refused` completes "…is read-only, so"."""
         if self.is_read_only:
             raise LibraryError(
                 f"{self.root} is read-only, so {refused}. Ask for permission to write to it, or "
@@ -87,12 +106,25 @@ class Library:
 
     @staticmethod
     def exists(root: Path) -> bool:
+        """Tell whether this folder holds a library."""
         return (root / CATALOGUE_NAME).is_file()
 
     def add_slide(self, path: str | os.PathLike[str], mpp: float | None = None) -> SlideRecord:
-        """List a slide, so that views can name it. It need not belong to a case.
+        """Register a slide, so that views can use its id. It need not belong to a case.
 
-        Unless a table has settled its stain, that is told from its look.
+        Its stain is detected from its image, unless a table has stated it. A slide that the library
+        already has keeps its id.
+
+        Args:
+            path: The slide's file.
+            mpp: Its scale in µm/px, to override the one in the file.
+
+        Returns:
+            The slide as the library now lists it.
+
+        Raises:
+            SlideError: The file cannot be opened, or has no believable scale.
+            LibraryError: The slide is new and the library is read-only.
         """
         file = describe_slide(path, mpp, self.slides_with_sample)
         known = self.find_slide(file.fingerprint)
@@ -109,58 +141,114 @@ class Library:
             return slide_rows.require_slide(db, slide_id)
 
     def slide(self, slide_id: int) -> SlideRecord:
+        """Look up one slide.
+
+        Args:
+            slide_id: The slide's `id`.
+
+        Returns:
+            The slide, with its `path`, `mpp`, `stain` and `case_id`.
+
+        Raises:
+            LibraryError: The library has no such slide.
+        """
         with self.catalogue.read() as db:
             return slide_rows.require_slide(db, slide_id)
 
     def has_slide(self, slide_id: int) -> bool:
+        """Tell whether the library lists a slide with this id."""
         with self.catalogue.read() as db:
             return bool(slide_rows.select_slides(db, "id = ?", slide_id))
 
     def find_slide(self, slide_fingerprint: str) -> SlideRecord | None:
+        """Look up a slide by the fingerprint of its content."""
         with self.catalogue.read() as db:
             return slide_rows.find_slide(db, slide_fingerprint)
 
     def slides_with_sample(self, sample: str) -> list[SlideRecord]:
-        """The slides that a file with these samples may be."""
+        """List the slides that a file may be, given the digest of a sample of its bytes."""
         with self.catalogue.read() as db:
             return slide_rows.select_slides(db, "substr(fingerprint, -32) = ?", sample)
 
     def case_at(self, path: Path) -> str | None:
-        """The case that lists a slide at this path. A new file there is probably its rescan."""
+        """Find the case that lists a slide at this path. A new file there is probably a rescan."""
         with self.catalogue.read() as db:
             return next(
                 (s.case_id for s in slide_rows.slides_at(db, path, "case_id IS NOT NULL")), None
             )
 
     def case_named_like(self, name: str) -> str | None:
-        """A case whose slide has this file's barcode or accession number, and so its patient."""
+        """Find a case of the same patient, by the barcode or accession number in a file's name."""
         with self.catalogue.read() as db:
             return slide_rows.case_named_like(db, name)
 
     def slides(self) -> list[SlideRecord]:
+        """List every slide, including those that belong to no case.
+
+        Returns:
+            The slides, in the order of their ids.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         with self.catalogue.read() as db:
             return slide_rows.select_slides(db)
 
     def cases(self) -> list[Case]:
+        """List every case, diagnosed or not.
+
+        Returns:
+            The cases, in the order of their ids.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         with self.catalogue.read() as db:
             return select_cases(db)
 
     def case(self, case_id: str) -> Case:
+        """Look up one case.
+
+        Args:
+            case_id: The case's id.
+
+        Returns:
+            The case, with its patient, labels, slides and columns.
+
+        Raises:
+            LibraryError: The library has no such case.
+        """
         with self.catalogue.read() as db:
             return require_case(db, case_id)
 
     def set_case_labels(self, case_id: str, labels: Iterable[str]) -> None:
-        """A later import keeps them. With none, the case is no longer recommended."""
+        """Set a case's labels as a reader's correction, which a later import keeps.
+
+        Args:
+            case_id: The case's id.
+            labels: Its new labels. With none, the case is no longer recommended.
+
+        Raises:
+            LibraryError: The library has no such case, or cannot be written to.
+        """
         with self.catalogue.write() as db:
             require_case(db, case_id)
             edit_case(db, case_id, labels)
             mark_archive_changed(db)
 
     def labels(self) -> list[str]:
-        """The diagnoses that cases have."""
+        """List the diagnoses that cases have.
+
+        Returns:
+            Their names, in alphabetical order.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         query = "SELECT name FROM labels WHERE id IN (SELECT label_id FROM case_labels)"
         return self.catalogue.column(f"{query} ORDER BY key")
 
     def state(self) -> LibraryState:
+        """Read the archive's revision and the names of the models in use."""
         query = "SELECT archive_revision, active_model, active_text_model FROM state"
         return LibraryState(*self.catalogue.rows(query)[0])

@@ -1,4 +1,4 @@
-"""The outlines that are kept with each slide."""
+"""Store the outlines that were drawn on each slide."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -10,10 +10,13 @@ from napari_shir.paths import Outline
 
 
 class OutlineStore:
+    """Reads and changes the outlines on a library's slides. It is `Library.outlines`."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
 
     def of(self, slide_id: int) -> list[Outline]:
+        """Load a slide's outlines, oldest first."""
         from shapely import from_wkt  # slow to import, and most commands meet no outline
 
         query = """SELECT polygon, labels.name, outlines.name FROM outlines
@@ -22,6 +25,7 @@ class OutlineStore:
         return [Outline(from_wkt(polygon), label, name) for polygon, label, name in rows]
 
     def counts(self, slide_ids: Iterable[int]) -> dict[int, int]:
+        """Count the outlines on each of these slides."""
         query = "SELECT count(*) FROM outlines WHERE slide_id = ?"
         with self._catalogue.read() as db:
             return {key: db.execute(query, (key,)).fetchone()[0] for key in slide_ids}
@@ -29,7 +33,7 @@ class OutlineStore:
     def change(
         self, slide_id: int, added: Iterable[Outline] = (), removed: Iterable[Outline] = ()
     ) -> None:
-        """Only these: another reader may be drawing on the same slide."""
+        """Add and remove these outlines only, since another reader may be drawing on the slide."""
         with self._catalogue.write() as db:
             require_slide(db, slide_id)
             db.executemany(
@@ -42,7 +46,7 @@ class OutlineStore:
 def add_outlines(
     db: sqlite3.Connection, slide_id: int, outlines: Iterable[Outline], renames: Renames
 ) -> list[tuple[Outline, str | None]]:
-    """Returns those whose polygon the slide did not have yet, each with the label that it got."""
+    """Add the outlines whose polygons are new, and return each with the label that it got."""
     added = []
     rows = db.execute("SELECT polygon FROM outlines WHERE slide_id = ?", (slide_id,))
     known = {polygon for (polygon,) in rows}

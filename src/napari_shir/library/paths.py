@@ -1,4 +1,4 @@
-"""The paths of a library: recording, finishing and reading them."""
+"""Record, finish and load a library's browsing paths."""
 
 import sqlite3
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -25,13 +25,15 @@ _ON_SLIDE_OR_CASE = """id IN (SELECT path_id FROM views WHERE slide_id IN (
 
 @dataclass(frozen=True)
 class NewCase:
+    """The ids of a case that a finished reading adds to the archive."""
+
     case_id: str
     patient_id: str = ""  # when empty, the one in the slide's name, or else the case's id
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    """How a reading ends. The diagnosis is the reader's, and reaches the case only when asked."""
+    """How a reading ends. The diagnosis is the reader's, and changes the case only if asked to."""
 
     diagnosis: tuple[str, ...] = ()
     purpose: Purpose = Purpose.DIAGNOSTIC
@@ -41,30 +43,62 @@ class Conclusion:
 
 
 class PathStore:
+    """Loads and saves the browsing paths of a library. It is `Library.paths`."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
 
     def all(self) -> list[BrowsingPath]:
+        """Load every path: recorded, imported and proposed, finished or not.
+
+        Returns:
+            The paths, oldest first.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         return self._select("1")
 
     def get(self, path_id: int) -> BrowsingPath:
+        """Load one path.
+
+        Args:
+            path_id: The path's `id`.
+
+        Returns:
+            The path, with its `views`, `reader`, `purpose` and `diagnosis`.
+
+        Raises:
+            LibraryError: The library has no such path.
+        """
         with self._catalogue.read() as db:
             return path_rows.require_path(db, path_id)
 
     def of_case(self, case_id: str) -> list[BrowsingPath]:
+        """Load the paths on a case's slides.
+
+        Args:
+            case_id: The case's id.
+
+        Returns:
+            The paths, oldest first. An unknown case has none.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         return self._select(_ON_SLIDE_OR_CASE, None, case_id)
 
     def of_slide(self, slide: SlideRecord) -> list[BrowsingPath]:
-        """Those on the slide, or on another of its case."""
+        """Load the paths on this slide, or on another slide of its case."""
         return self._select(_ON_SLIDE_OR_CASE, slide.id, slide.case_id)
 
     def unfinished(self, slide: SlideRecord, reader: str) -> BrowsingPath | None:
-        """The reading that this reader left open on the slide, or on another of its case."""
+        """Find the reading that this reader left open on the slide, or on another of its case."""
         found = [p for p in self.of_slide(slide) if p.reader == reader and not p.finished]
         return found[-1] if found else None
 
     def progress(self, reader: str) -> dict[str, bool]:
-        """For each case that this reader has opened a reading of, whether one is finished."""
+        """Tell, for each case that this reader has begun, whether they have finished a reading."""
         query = """SELECT case_id, max(finished_at IS NOT NULL) FROM paths
             JOIN views ON path_id = paths.id JOIN slides ON slides.id = slide_id
             WHERE reader = ? AND origin != ? AND case_id IS NOT NULL GROUP BY case_id"""
@@ -80,11 +114,13 @@ class PathStore:
         blinded: bool = False,
         met: Collection[View] | None = None,
     ) -> int | None:
-        """Make an open reading hold exactly these views, and return its id.
+        """Save an open reading with exactly these views, and return its id.
 
-        Without an id this starts a reading; without views it removes one. A save that failed
-        is made good by the next, since each states the whole path. If the reading has a view
-        that the caller has never `met`, another viewer has taken it up: it is left to that one.
+        Without an id this starts a reading, and without views it removes one. Each call states the
+        whole path, so the next call makes up for one that failed.
+
+        `met` holds every view that the caller has had in this reading. If the stored reading has
+        any other, another viewer has taken it over, and the caller gets a new one.
         """
         with self._catalogue.write() as db:
             stored = path_rows.select_paths(db, "id = ? AND finished_at IS NULL", path_id)
@@ -109,12 +145,12 @@ class PathStore:
                 mark_archive_changed(db)
 
     def set_diagnosis(self, path_id: int, labels: Iterable[str]) -> None:
-        """The path's own. Its case keeps its labels."""
+        """Set the reader's diagnosis on a path. Its case keeps its labels."""
         with self._catalogue.write() as db:
             edit_diagnosis(db, path_rows.require_path(db, path_id), labels)
 
     def finish(self, path_id: int, conclusion: Conclusion, at: datetime | None = None) -> None:
-        """`at` is when the reader gave their diagnosis, if that was not just now."""
+        """End a reading. `at` is when the reader gave their diagnosis, if that was not just now."""
         # Slides are read before the transaction, which must be short.
         proposed = self._proposed_views(path_id) if conclusion.new_case else []
         with self._catalogue.write() as db:
@@ -138,7 +174,7 @@ class PathStore:
             mark_archive_changed(db)
 
     def _proposed_views(self, path_id: int) -> list[View]:
-        """What stands for a new case if its reading is not diagnostic, or is later removed."""
+        """Propose views for a new case, in case its reading is not diagnostic or is removed."""
         with self._catalogue.read() as db:
             slides = _slides_of(db, path_rows.require_path(db, path_id))
         return [View.of(slide.id, rect) for slide in slides for rect in propose_views(slide)]
@@ -159,7 +195,7 @@ def _set_views(
     views: Sequence[View],
     marks: Mapping[View, Mark],
 ) -> None:
-    """A path that has only grown has only its new views written."""
+    """Store a path's views. If the path has only grown, only the new views are written."""
     for slide_id in {view.slide_id for view in views}:
         require_slide(db, slide_id)
     kept = stored.views if stored and stored.marks == marks else ()

@@ -1,4 +1,4 @@
-"""What the catalogue holds, as plain values."""
+"""Cases, slides and stains as plain values, which the rest of the program passes around."""
 
 import re
 from collections.abc import Iterable
@@ -7,20 +7,21 @@ from dataclasses import dataclass
 from napari_shir.errors import SlideError
 from napari_shir.slides import Slide, SlideFile
 
-DEFAULT_STAIN = "H&E"  # for as long as the slide looks it
-OTHER_STAIN = "not H&E"  # by its look, where no table states one
-STATED_STAIN = "H&E (as stated)"  # by a table, against its look
+DEFAULT_STAIN = "H&E"  # assumed, and checked against the slide's image
+OTHER_STAIN = "not H&E"  # detected from the image, where no table states a stain
+STATED_STAIN = "H&E (as stated)"  # a table says so, although the image looks otherwise
 _HAEMATOXYLIN_AND_EOSIN = re.compile(
     r"h(and|et|u)?e(stain(ed)?|asstated)?|ha?ematoxylin(and)?eosin"
 )
 
 
 def is_encodable_stain(stain: str) -> bool:
+    """Tell whether a stain's name means H&E, which is the only stain that is compared."""
     return bool(_HAEMATOXYLIN_AND_EOSIN.fullmatch(re.sub(r"[\W_]", "", stain.casefold())))
 
 
 def checked_stain(stain: str, file: SlideFile, is_stated: bool = False) -> str:
-    """The stain to store. Only `DEFAULT_STAIN` is checked, which reads the slide's overview."""
+    """Return the stain to store. Only `DEFAULT_STAIN` is checked against the slide's overview."""
     if stain != DEFAULT_STAIN or file.open().tissue.is_he:
         return stain
     return STATED_STAIN if is_stated else OTHER_STAIN
@@ -33,9 +34,10 @@ class SlideRecord(SlideFile):
     id: int
     stain: str
     case_id: str | None
-    replaced: bool = False  # by a rescan; it stays in its case, for its readings
+    replaced: bool = False  # a rescan replaced it; it stays in its case for its readings
 
     def open(self) -> Slide:
+        """Open the slide's file, and explain a failure that is due to a rescan."""
         try:
             return super().open()
         except SlideError as error:
@@ -49,6 +51,8 @@ class SlideRecord(SlideFile):
 
 @dataclass(frozen=True)
 class Case:
+    """One diagnosis of one patient, with its slides and the other columns of its table."""
+
     case_id: str
     patient_id: str
     labels: tuple[str, ...]
@@ -59,14 +63,18 @@ class Case:
 
     @property
     def patient_key(self) -> str:
+        """The patient's id in the form in which ids are compared."""
         return patient_key(self.patient_id)
 
 
 def have_two_diagnoses(cases: Iterable[Case]) -> bool:
-    """The least that anything can be learned from."""
+    """Tell whether the cases differ in their labels, without which nothing can be learned."""
     return len({case.labels for case in cases if case.labels}) > 1
 
 
 def patient_key(patient_id: str) -> str:
-    """Ids that differ only in letter case are taken for one patient: the safe mistake."""
+    """Normalise a patient's id for comparison.
+
+    Ids that differ only in letter case count as one patient, which is the safer mistake.
+    """
     return patient_id.casefold()

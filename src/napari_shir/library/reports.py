@@ -1,4 +1,4 @@
-"""The reports of a library, and readers' corrections to their categories."""
+"""Store the cases' reports, and readers' corrections to the categories found in them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -19,6 +19,8 @@ Corrections = dict[str, str | None]  # by category key; None is "not stated"
 
 @dataclass(frozen=True)
 class CaseCategory:
+    """The value of one report category, such as the grade, for one case."""
+
     category: Category
     value: str | None  # None when not stated
     finding: CategoryMatch | None  # what the rules read, and where
@@ -26,24 +28,48 @@ class CaseCategory:
 
 
 class ReportStore:
+    """Reads and changes the reports of a library's cases. It is `Library.reports`."""
+
     def __init__(self, catalogue: Catalogue, rules_folder: Path) -> None:
         self._catalogue, self._rules_folder = catalogue, rules_folder
 
     def rules(self) -> Rules:
-        """The built-in rules, and the library's own."""
+        """Load the rules that find categories: the built-in ones and the library's own."""
         return Rules.load(self._rules_folder)
 
     def text(self, case_id: str) -> str | None:
+        """Load a case's report.
+
+        Args:
+            case_id: The case's id.
+
+        Returns:
+            The text, or None if the case has no report or does not exist.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         return self.texts([case_id]).get(case_id)
 
     def texts(self, case_ids: Iterable[str]) -> dict[str, str]:
-        """Of those that have a report."""
+        """Load the reports of those of these cases that have one, by case id."""
         query = "SELECT id, report FROM cases WHERE id = ? AND report IS NOT NULL"
         with self._catalogue.read() as db:
             return {row[0]: row[1] for key in case_ids for row in db.execute(query, (key,))}
 
     def set_text(self, case_id: str, text: str) -> None:
-        """A later import keeps this text, and the history keeps the one before."""
+        """Set a case's report as a reader's correction, which a later import keeps.
+
+        The history keeps the report that it replaces.
+
+        Args:
+            case_id: The case's id.
+            text: The whole report.
+
+        Raises:
+            ShirError: The text is empty or too long.
+            LibraryError: The library has no such case, or cannot be written to.
+        """
         if not (text := checked_report(text)):
             raise ShirError("The report is empty.")
         with self._catalogue.write() as db:
@@ -52,6 +78,18 @@ class ReportStore:
             mark_archive_changed(db)
 
     def categories(self, case_id: str) -> list[CaseCategory]:
+        """Find what a case's report says of each category, with readers' corrections applied.
+
+        Args:
+            case_id: The case's id.
+
+        Returns:
+            One entry for each category. Its `value` is None if it is not stated.
+
+        Raises:
+            LibraryError: The library has no such case.
+            ShirError: The library's own rules cannot be read.
+        """
         with self._catalogue.read() as db:
             require_case(db, case_id)
         rules, corrected = self.rules(), self.corrections()[case_id]
@@ -63,7 +101,17 @@ class ReportStore:
         ]
 
     def correct(self, case_id: str, values: Mapping[str, str | None]) -> None:
-        """By category. A value may be "not stated"; None withdraws a correction."""
+        """Correct the categories that were found in a case's report.
+
+        Args:
+            case_id: The case's id.
+            values: The right value by category name. A value may be "not stated", and None
+                withdraws an earlier correction.
+
+        Raises:
+            ShirError: A category or a value is unknown.
+            LibraryError: The library has no such case, or cannot be written to.
+        """
         if not values:
             return
         rules = self.rules()
@@ -81,6 +129,7 @@ class ReportStore:
             mark_archive_changed(db)
 
     def corrections(self) -> defaultdict[str, Corrections]:
+        """Load all corrections, by case id."""
         found: defaultdict[str, Corrections] = defaultdict(dict)
         for case_id, category, value in self._catalogue.rows("SELECT * FROM corrections"):
             found[case_id][category] = value
@@ -88,5 +137,6 @@ class ReportStore:
 
 
 def parse_category(rules: Rules, category: Category, text: str) -> str | None:
+    """Turn a user's text into a category's value, or into None for "not stated"."""
     is_unstated = text.casefold().split() == NOT_STATED.split()
     return None if is_unstated else rules.parse_value(category, text)

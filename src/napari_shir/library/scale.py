@@ -1,4 +1,4 @@
-"""The scales at which a library is encoded, and the slides too coarse for one."""
+"""Choose the scales at which a library is encoded, and name the slides too coarse for them."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,9 +15,10 @@ _MPPS = """SELECT mpp, stain, count(*) FROM slides
 
 
 def library_scale(library: Library, keep: bool = False) -> float:
-    """The scale that suits most of the cases' H&E slides.
+    """Choose the scale that suits most of the cases' H&E slides.
 
-    Whoever will encode at it should `keep` it, so that a few more slides cannot change it.
+    A caller that will encode at this scale should pass `keep`, which stores it, so that a few more
+    slides cannot change it.
     """
     with library.catalogue.read() as db:
         (kept,) = db.execute("SELECT scale FROM state").fetchone()
@@ -32,12 +33,15 @@ def library_scale(library: Library, keep: bool = False) -> float:
 
 
 def tissue_scale(slides: Iterable[SlideFile], current: float | None = None) -> float:
-    """The tissue index's: 1 µm/px, or 2 if many are too coarse. The `current` one tends to stay."""
+    """Choose the tissue index's scale: 1 µm/px, or 2 if many slides are too coarse for that.
+
+    The `current` scale is preferred while it still suits the slides.
+    """
     return max(_FINEST_TISSUE_SCALE, default_scale((slide.mpp for slide in slides), current))
 
 
 def coarse_slides(case_id: str, slides: Iterable[SlideFile], scale: float) -> dict[SlideFile, str]:
-    """Those of one case's slides that are too coarse, each with what to tell the user."""
+    """Find a case's slides that are too coarse for a scale, each with a note for the user."""
     own = dict.fromkeys(slides)
     coarse = [slide for slide in own if not supports(slide.mpp, scale)]
     outcome = (

@@ -1,4 +1,4 @@
-"""`shir check`: each part of a library in turn, and then rebuilding what was removed."""
+"""Check each part of a library in turn, and then rebuild what had to be removed."""
 
 import shutil
 from collections.abc import Iterator
@@ -33,7 +33,10 @@ _BUSY = "Indexing or training is under way, so the features that it writes were 
 def check_library(
     root: Path, slide_folder: Path | None = None, progress: Progress = no_progress
 ) -> CheckReport:
-    """Safe while the library is in use. Slides that have moved are sought under `slide_folder`."""
+    """Check a library and repair what can be repaired. This is safe while it is in use.
+
+    Slides that have moved are looked for under `slide_folder`.
+    """
     if slide_folder and not slide_folder.is_dir():
         raise LibraryError(f"The slides' folder {slide_folder} does not exist.")
     progress("Checking the catalogue", 0, 1)
@@ -87,7 +90,7 @@ def _find_damage(
 
 
 def _erasure_damage(library: Library, progress: Progress) -> Iterator[Damage]:
-    """Erases what removals have left, which is damage only if it cannot be done."""
+    """Erase what removals have left. That counts as damage only if it fails."""
     progress("Erasing what was removed", 0, 1)
     try:
         erase(library, compacts_all=True)

@@ -1,4 +1,4 @@
-"""One thing that is wrong with a library, and what puts it right."""
+"""Find damage in a library's catalogue, caches, slides, features and tissue index."""
 
 import shutil
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -36,12 +36,15 @@ _ENCODED_AGAIN = "Their tiles are encoded again as they are needed."
 
 @dataclass(frozen=True)
 class Damage:
+    """One thing that is wrong with a library, with the function that repairs it, if any."""
+
     part: Part
     problem: str
     remedy: str = ""  # what `repair` does; without one, what the user must do
     repair: Callable[[], object] | None = None
 
     def try_repair(self, library: Library) -> CheckFinding:
+        """Run the repair if there is one, and report what happened."""
         repaired, remedy = False, self.remedy
         if self.repair:
             try:
@@ -54,7 +57,10 @@ class Damage:
 
 
 def catalogue_damage(library: Library) -> Iterator[Damage]:
-    """Not even an index is rebuilt: where it disagrees with its table, either may be wrong."""
+    """Find damage to the catalogue, which is never repaired.
+
+    Not even an index is rebuilt, because where it disagrees with its table, either may be wrong.
+    """
     file = library.root / CATALOGUE_NAME
     try:
         if fault := library.catalogue.integrity_fault():
@@ -70,6 +76,7 @@ def catalogue_damage(library: Library) -> Iterator[Damage]:
 
 
 def cache_damage(library: Library) -> Iterator[Damage]:
+    """Find damaged databases in the cache. The repair deletes them, to be rebuilt."""
     for file in sorted(library.root.glob("cache/[!.]*.sqlite")):
         if is_damaged(file):
             problem = f"The search index {file} was damaged."
@@ -77,6 +84,7 @@ def cache_damage(library: Library) -> Iterator[Damage]:
 
 
 def slide_damage(library: Library, folder: Path | None, progress: Progress) -> Iterator[Damage]:
+    """Find slides that are missing or changed, and look for them by content under `folder`."""
     with library.catalogue.read() as db:
         slides, locations = slide_rows.needed_slides(db), slide_rows.slide_locations(db)
     read = partial(identify, long_ones=long_fingerprints(slide.fingerprint for slide in slides))
@@ -94,7 +102,7 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
         candidates += sorted(find_slides(folder.resolve()), key=lambda path: path.name not in names)
     found = _find_moved_slides(lost, candidates, read, progress)
     moves = {slide.id: found[slide.fingerprint] for slide in lost if slide.fingerprint in found}
-    move = cache(partial(_record_moves, library, moves))  # all of them, once
+    move = cache(partial(_record_moves, library, moves))  # the first repair saves every move
     for slide in lost:
         name = f"The slide {slide.path}{f' of case {slide.case_id}' if slide.case_id else ''}"
         if slide.id in moves:
@@ -114,7 +122,7 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
 
 
 def coarse_slide_notes(library: Library) -> list[str]:
-    """Names each slide that is too coarse for the tissue index. That is no damage."""
+    """Write a note for each slide that is too coarse for the tissue index, which is no damage."""
     slides = {key: own for key, own in case_slides(library).items() if key}
     generations = filter(None, (store.newest() for store in tissue_store.tissue_stores(library)))
     current = next((generation.scale for generation in generations), None)
@@ -154,6 +162,7 @@ def _record_moves(library: Library, moves: dict[int, Path]) -> None:
 
 
 def pack_damage(store: FeatureStore, progress: Progress) -> Iterator[Damage]:
+    """Find feature packs that are damaged, lost, or not listed in the catalogue."""
     listed = store.listed_packs()
     on_disk = {folder.name for folder in store.folder.glob("*/")}
     damaged, present = [], sorted(listed & on_disk)
@@ -175,12 +184,12 @@ def pack_damage(store: FeatureStore, progress: Progress) -> Iterator[Damage]:
 
 
 def _is_feature_pack_intact(folder: Path) -> bool:
-    """Reads all of the pack, which a search never does."""
+    """Check a pack by reading all of it, which a search never does."""
     try:
         pack = zarr.open_array(folder, mode="r")
         read_rows(folder, range(0, pack.shape[0], pack.chunks[0]))
         return bool(np.isfinite(pack[:]).all())
-    except PermissionError:  # which is no damage
+    except PermissionError:  # being denied access does not mean damage
         raise
     except (LibraryError, OSError, ValueError, KeyError, TypeError):
         return False
@@ -193,7 +202,10 @@ def _remove_feature_packs(store: FeatureStore, names: list[str]) -> None:
 
 
 def tissue_damage(store: tissue_store.TissueStore, progress: Progress) -> Iterator[Damage]:
-    """A pack that is lost is no damage: its slides wait to be indexed, as new ones do."""
+    """Find damaged packs and projections in the tissue index.
+
+    A lost pack is no damage, because its slides wait to be indexed as new ones do.
+    """
     for folder in store.pack_folders():
         if folder.name[0].isdigit() and not tissue_store.is_sound_projection(
             folder / tissue_store.PROJECTION_FILE

@@ -1,4 +1,4 @@
-"""Models and encoders that cannot be trusted. A model is never deleted."""
+"""Check models and encoders by loading them. This imports torch, so it is imported late."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +19,7 @@ _DELETE = "If you do not need it, delete it with `shir models --delete`."
 
 
 def network_damage(library: Library, progress: Progress) -> Iterator[Damage]:
+    """Find damaged models, encoders and exported encoders. A model is never deleted."""
     cache, state, seen = library.root / "cache", library.state(), set[str]()
     in_use = {state.active_model: "slides", state.active_text_model: "reports"}
     kinds: dict[str, str] = {m.name: m.kind for m in stored_models(library) if not m.is_untrained}
@@ -38,7 +39,7 @@ def network_damage(library: Library, progress: Progress) -> Iterator[Damage]:
         try:
             yield from _export_damage(Encoder.load(file), cache, seen)
         except ModelError as error:
-            if error.__cause__ is None:  # it is a newer version's
+            if error.__cause__ is None:  # a newer version wrote it
                 yield Damage("cache", str(error))
             else:
                 problem = f"The encoder in {file} was damaged."

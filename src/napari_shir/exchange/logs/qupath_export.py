@@ -25,7 +25,7 @@ _ADVICE = "Export the recording again, or give a copy with a row a line."
 
 
 def read_qupath_export(file: Path) -> Sheet | None:
-    """None for any other file."""
+    """Split QuPath's log into rows, or return None if the file is anything else."""
     with file.open("rb") as stream:
         header = _HEADER.match(stream.read(_HEADER_BYTES).decode("utf-8-sig", "replace"))
     if header is None or file.stat().st_size > MAX_TABLE_BYTES:
@@ -52,7 +52,7 @@ def read_qupath_export(file: Path) -> Sheet | None:
 
 
 def _split(row: Cells, column: str, likely: tuple[str, ...]) -> tuple[str, str] | None:
-    """The row's last cell and the next timestamp: the earliest time that fits all that is known."""
+    """Split a row's last cell from the next timestamp, taking the earliest time that fits."""
     joined = row[-1]
     if not row[0].isdecimal():
         return None

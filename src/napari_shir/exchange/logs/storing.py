@@ -1,4 +1,4 @@
-"""Storing a log as camera samples, with the views that the live rule makes of them."""
+"""Store a log as camera samples, with the views that the dwell rule finds in them."""
 
 import hashlib
 from collections.abc import Sequence
@@ -40,18 +40,30 @@ _UNLISTED = 0  # a slide's id until the library has it
 
 @dataclass(frozen=True)
 class LogOptions:
-    """What a log does not say of itself."""
+    """What another viewer's log does not say about itself.
 
-    slide: str | Path | None = None  # a file, or the name of one in the library
-    mpp: float | None = None  # for a slide that is new to the library and states none
+    Args:
+        slide: The slide that was read, as a file or the name of one in the library.
+        mpp: The µm/px of a slide that is new to the library and states none.
+        reader: The reader's name, in place of any in the log.
+        purpose: Why the slide was read. By default, teaching, which is not searched or trained on.
+        diagnosis: The reader's diagnosis.
+        rule: How camera samples become views.
+        layout: How to read the log's columns.
+    """
+
+    slide: str | Path | None = None
+    mpp: float | None = None
     reader: str = ""
-    purpose: Purpose | None = None  # teaching if not stated: stored, but not trained on
+    purpose: Purpose | None = None
     diagnosis: Sequence[str] = ()
     rule: Rule = field(default_factory=Rule)
     layout: LogLayout = field(default_factory=LogLayout)
 
 
 class _Sitting(NamedTuple):
+    """One track of a log, with the camera samples and the views that were made of it."""
+
     track: Track
     camera: list[CameraSample]
     views: Sequence[View]
@@ -60,6 +72,7 @@ class _Sitting(NamedTuple):
 def store_tracks(
     root: Path, file: Path, tracks: list[Track], options: LogOptions, progress: Progress
 ) -> ExchangeResult:
+    """Add a path for each track that has a view, or update one that was imported before."""
     slide = _logged_slide(root, file, options)
     readers = {track.reader for track in tracks}
     if len(readers) > 1 and (options.reader or options.diagnosis):
@@ -115,7 +128,7 @@ def _logged_slide(root: Path, file: Path, options: LogOptions) -> SlideFile:
 
 
 def _camera(file: Path, track: Track, slide: SlideFile) -> list[CameraSample]:
-    """As the live camera is logged: clipped to the slide, and only where it changes."""
+    """Make samples of frames as the viewer does: clipped to the slide, and only on change."""
     samples: list[CameraSample] = []
     for frame in track.frames:
         power = frame.magnification or (
@@ -148,7 +161,7 @@ def _why_no_view(camera: list[CameraSample], options: LogOptions) -> str:
 
 
 def _uid(slide: SlideFile, track: Track) -> str:
-    """By content, so that a log is known again under any name and in any spelling."""
+    """Derive a path's uid from its content, so a log is recognised under any name or format."""
     digest, start_s = hashlib.sha256(slide.fingerprint.encode()), track.frames[0].time_s
     for frame in track.frames:
         rect, time_ms = frame.rect, round((frame.time_s - start_s) * 1000)
@@ -179,7 +192,7 @@ def _add_path(
 
 
 def _revise(batch: ImportBatch, stored: BrowsingPath, options: LogOptions) -> bool:
-    """Only what is stated changes. True if anything did."""
+    """Give a known path the stated reader, purpose and diagnosis. Tell whether any changed."""
     reader, purpose = options.reader or stored.reader, options.purpose or stored.purpose
     diagnosis = list(map(batch.renames.current_name, options.diagnosis)) or stored.diagnosis
     same_labels = label_keys(diagnosis) == label_keys(stored.diagnosis)

@@ -1,4 +1,4 @@
-"""Another viewer's log, as timed viewports."""
+"""Read another viewer's log as timed viewports. A value that could mean two things is refused."""
 
 import math
 import re
@@ -57,14 +57,22 @@ Rows = list[tuple[int, dict[str, str]]]  # each row's number, and its cells by f
 
 @dataclass(frozen=True)
 class LogLayout:
-    """What a log's own header does not say."""
+    """How to read a log whose header does not say enough.
 
-    columns: Mapping[str, str] = field(default_factory=dict)  # field → the log's header
-    time_unit: str | None = None  # ms or s
-    image: str | None = None  # which to take, of a log that covers several
-    screen_width_px: int | None = None  # of the viewer, for a log with no zoom
+    Args:
+        columns: The log's header for each field that has an unusual one.
+        time_unit: The unit of its times, "ms" or "s".
+        image: Which image to take from a log that covers several.
+        screen_width_px: The width of the viewer, for a log that has no zoom.
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    time_unit: str | None = None
+    image: str | None = None
+    screen_width_px: int | None = None
 
     def accepted_headers(self) -> dict[str, tuple[str, ...]]:
+        """Return the headers that may stand for each field, the preferred one first."""
         if unknown := self.columns.keys() - LOG_FIELDS.keys():
             raise TableError(
                 f"No field is called {min(unknown)}. Map one of: {', '.join(LOG_FIELDS)}."
@@ -78,7 +86,7 @@ class LogLayout:
         }
 
     def positions(self, header: Cells) -> dict[str, int]:
-        """Of the fields that the header has."""
+        """Find the column of each field that this header has."""
         keys = list(map(header_key, header))
         return {
             name: keys.index(found[0])
@@ -89,6 +97,8 @@ class LogLayout:
 
 @dataclass(frozen=True)
 class LogFrame:
+    """What was on the screen at one moment of a log."""
+
     time_s: float
     at: datetime | None
     rect: Rect
@@ -109,6 +119,7 @@ def _is_qupath(header: Cells) -> bool:
 
 
 def read_tracks(file: Path, sheet: Sheet, layout: LogLayout, progress: Progress) -> list[Track]:
+    """Parse a log's rows into one track for each reader and sitting."""
     positions = _checked_positions(file, sheet.header, layout)
     rows = _of_one_image(file, _viewport_rows(file, sheet, positions), layout.image)
     time_header = sheet.header[positions["time"]]
@@ -153,7 +164,7 @@ def _checked_positions(file: Path, header: Cells, layout: LogLayout) -> dict[str
 
 
 def _viewport_rows(file: Path, sheet: Sheet, positions: Mapping[str, int]) -> Rows:
-    """A row of some other event has no viewport, and the one before it holds."""
+    """Keep the rows that have a viewport. The others log events that do not move the camera."""
     # A decimal comma splits the cursor's cells in QuPath's old CSV, after those that matter.
     may_overflow = _is_qupath(sheet.header)
     rows = []
@@ -183,7 +194,7 @@ def _of_one_image(file: Path, rows: Rows, wanted: str | None) -> Rows:
 
 
 def _time_unit(file: Path, header: Cells, name: str, first: str, layout: LogLayout) -> str | None:
-    """None where the times are those of a clock."""
+    """Return the unit of the log's times, or None if they are clock times such as 0:05:09."""
     if layout.time_unit not in (None, *_UNITS_S):
         raise TableError(f"--time-unit is ms or s, not {layout.time_unit}.")
     if ":" in first:
@@ -246,7 +257,7 @@ def _ambiguous_number(rows: Rows, unit: str | None) -> str | None:
 
 
 def _parse_clock_time(text: str) -> tuple[float, datetime | None]:
-    """Seconds on some clock, and the moment if the text has a date. With no zone, it is local."""
+    """Parse a time as seconds, and as a moment if it has a date. With no zone, it is local."""
     if clock := _CLOCK.fullmatch(text):
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + _parse_number(clock[3]), None
     try:

@@ -1,4 +1,4 @@
-"""The cache of a read-only library: a copy in the user's own folder."""
+"""Give a read-only library a writable cache, by copying it to the user's own folder."""
 
 import hashlib
 import shutil
@@ -12,9 +12,10 @@ from napari_shir.atomic import staged
 
 
 def copy_cache(original: Path, erasures: int) -> Path:
-    """Each file is copied once, and again after each of the library's `erasures`.
+    """Copy the files of a cache that the user's copy lacks, and return the copy's folder.
 
-    What is in it is keyed by content, so an old copy is not wrong.
+    The copy starts afresh whenever the library's count of `erasures` changes. Entries are keyed by
+    content, so an old copy is never wrong.
     """
     name = hashlib.sha256(bytes(original)).hexdigest()[:16]
     folder = platformdirs.user_cache_path("napari-shir", appauthor=False) / "read-only" / name
@@ -31,6 +32,6 @@ def copy_cache(original: Path, erasures: int) -> Path:
 
 
 def _copy_database(file: Path, copy: Path) -> None:
-    """Someone who may write to it could be doing so."""
+    """Copy through SQLite, since a user who may write to the file could be doing so."""
     with closing(sqlite3.connect(file)) as source, closing(sqlite3.connect(copy)) as target:
         source.backup(target)

@@ -1,4 +1,4 @@
-"""A SQLite file in a library's cache. Whatever it holds can be made again."""
+"""Keep rows that can be rebuilt in SQLite files in a library's cache."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,7 +39,7 @@ class CacheTable:
 
 @contextmanager
 def cache_transaction(file: Path, *tables: str) -> Iterator[sqlite3.Connection]:
-    """Each table is a name with its columns."""
+    """Open a cache file for one transaction, creating each table, given as "name (columns)"."""
     try:
         file.parent.mkdir(exist_ok=True)
         with closing(sqlite3.connect(file, timeout=BUSY_TIMEOUT_S)) as db, db:
@@ -56,7 +56,7 @@ def cache_transaction(file: Path, *tables: str) -> Iterator[sqlite3.Connection]:
 
 
 def is_damage(error: BaseException | None) -> bool:
-    """Whether SQLite found its file damaged, and not merely busy or out of reach."""
+    """Tell whether an error means that a file is damaged, not merely busy or out of reach."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 

@@ -1,1 +1,5 @@
-"""The cases as lists, counts and archives to search, and edits to them."""
+"""Lists, counts and edits of a library's cases.
+
+Start with `archive.py`, which loads the cases and paths that are searched and trained on.
+`case_list.py` is the viewer's quick list, and `edits.py` applies readers' changes.
+"""

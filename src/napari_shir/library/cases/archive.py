@@ -1,4 +1,4 @@
-"""What is trained on and searched: the diagnosed cases, with their paths."""
+"""Load what is trained on and searched: the diagnosed cases, with their paths."""
 
 import json
 import sqlite3
@@ -19,6 +19,8 @@ _CASES_AT_ONCE = 2_000  # a long read would hold up the catalogue's writers
 
 @dataclass(frozen=True)
 class ArchivePath:
+    """One path of a diagnosed case, with only its views on slides that are searched."""
+
     case: Case
     is_proposed: bool
     views: tuple[View, ...]
@@ -28,6 +30,7 @@ class ArchivePath:
     tells_of: Mapping[str, str] = field(default_factory=dict)
 
     def without(self, region_keys: set[str]) -> "ArchivePath":
+        """Return a copy that lacks the views with these region keys."""
         kept = [n for n, region in enumerate(self.regions) if region.key not in region_keys]
         views = tuple(self.views[n] for n in kept)
         return replace(self, views=views, regions=tuple(self.regions[n] for n in kept))
@@ -35,13 +38,15 @@ class ArchivePath:
 
 @dataclass(frozen=True)
 class CasePaths:
+    """One diagnosed case with the paths that stand for it."""
+
     row: CaseRow
     paths: list[ArchivePath]
 
 
 @dataclass(frozen=True)
 class ArchiveMark:
-    """Differs whenever anything that is searched does."""
+    """Identifies a version of the archive. It changes whenever anything that is searched does."""
 
     state: LibraryState
     last_change: int
@@ -49,6 +54,7 @@ class ArchiveMark:
 
 
 def archive_mark(library: Library) -> ArchiveMark:
+    """Read the mark of the archive as it is now."""
     query = """SELECT archive_revision, active_model, active_text_model,
         (SELECT max(change) FROM case_changes), (SELECT max(id) FROM label_renames) FROM state"""
     *state, last_change, label_revision = library.catalogue.rows(query)[0]
@@ -56,7 +62,10 @@ def archive_mark(library: Library) -> ArchiveMark:
 
 
 def descends_from(library: Library, mark: ArchiveMark) -> bool:
-    """False once a backup from before that mark, or another library, has taken its place."""
+    """Tell whether the archive once had this mark.
+
+    It did not if an older backup, or another library, has since taken its place.
+    """
     query = """SELECT 1 FROM past_revisions WHERE revision = ?
         UNION SELECT 1 FROM state WHERE archive_revision = ?"""
     revision = mark.state.archive_revision
@@ -64,12 +73,12 @@ def descends_from(library: Library, mark: ArchiveMark) -> bool:
 
 
 def archive_paths(library: Library) -> list[ArchivePath]:
-    """By case id, each diagnosed case's proposed path and then its finished diagnostic readings."""
+    """Load each diagnosed case's proposed path and finished diagnostic readings, by case id."""
     return [path for case in case_paths(library) for path in case.paths]
 
 
 def case_paths(library: Library, case_ids: Iterable[str] | None = None) -> list[CasePaths]:
-    """Of these cases, or else of all, those that have a diagnosis and slides."""
+    """Load the paths of these cases, or of all. Cases without labels or slides are skipped."""
     if case_ids is None:
         case_ids = library.catalogue.column("SELECT id FROM cases")
     ids, found = sorted(case_ids), []
@@ -108,7 +117,7 @@ def _case_paths(db: sqlite3.Connection, case_ids: list[str]) -> list[CasePaths]:
 
 
 def case_slides(library: Library) -> defaultdict[str | None, list[SlideRecord]]:
-    """Each case's H&E slides, but for those that a rescan has replaced."""
+    """Load each case's H&E slides, except those that a rescan has replaced."""
     slides = defaultdict(list)
     for slide in library.slides():
         if _is_searched(slide):
@@ -121,9 +130,10 @@ def _is_searched(slide: SlideRecord) -> bool:
 
 
 def are_taught(paths: Sequence[ArchivePath]) -> list[bool]:
-    """Which of one case's paths are trained on: a disputed one only if the case has no other.
+    """Tell which of one case's paths are trained on.
 
-    A reader who came to another diagnosis may never have seen what the case's labels name.
+    A disputed path is used only if the case has no other, because a reader who came to another
+    diagnosis may never have seen what the case's labels name.
     """
     has_other = not all(path.is_disputed for path in paths)
     return [not (path.is_disputed and has_other) for path in paths]

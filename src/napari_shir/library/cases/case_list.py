@@ -1,4 +1,4 @@
-"""Every case in brief, for a list that loads quickly, and those that blinding withholds."""
+"""List every case in brief for the viewer, and work out which cases blinding withholds."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +16,8 @@ NO_CASE = "no case"
 
 
 class ListedCase(NamedTuple):
+    """One row of the case list: a case, or a slide that belongs to no case."""
+
     key: CaseKey
     title: str
     labels: str
@@ -29,9 +31,10 @@ _WORDS, _CELLS = map(ListedCase._fields.index, ("words", "cells"))
 
 
 class CaseList(Sequence[ListedCase]):
-    """Holds plain tuples, which Python's garbage collector does not track.
+    """A list of cases that can be searched and sorted quickly.
 
-    With 100,000 objects that it does track, every load would stop the viewer several times.
+    It holds plain tuples, which Python's garbage collector does not track. With 100,000 tracked
+    objects, every load would pause the viewer several times.
     """
 
     def __init__(self, cases: Iterable[tuple[Any, ...]] = ()) -> None:
@@ -44,10 +47,14 @@ class CaseList(Sequence[ListedCase]):
         return ListedCase(*self._rows[row])
 
     def sort(self, rank: Callable[[CaseKey], str]) -> None:
+        """Sort the list in place, by the rank that a function gives each case's key."""
         self._rows.sort(key=lambda row: rank(row[0]))
 
     def search(self, search: str) -> "CaseList":
-        """Each word must be part of the id, the patient, a label or a column; `site=A` is exact."""
+        """Keep the cases that have each word in their id, patient, labels or columns.
+
+        A word such as `site=A` must match that column exactly.
+        """
         found = CaseList()
         found._rows = self._rows
         for word in dict.fromkeys(search.casefold().split()):
@@ -57,11 +64,12 @@ class CaseList(Sequence[ListedCase]):
 
 
 def key_of(slide: SlideRecord) -> CaseKey:
+    """Return the key under which the case list shows this slide."""
     return slide.case_id or slide.id
 
 
 def list_cases(library: Library) -> CaseList:
-    """With each slide that belongs to no case, as if it were one."""
+    """Load the list of all cases, followed by the slides that belong to no case."""
     with library.catalogue.read() as db:  # only fetched here: a long read would keep writers out
         rows = select_case_cells(db, "1 ORDER BY cases.rowid")
         db.row_factory = None
@@ -81,29 +89,31 @@ def list_cases(library: Library) -> CaseList:
 
 
 def slides_of(library: Library, key: CaseKey) -> list[SlideRecord]:
+    """Load the slides of one row of the case list."""
     where = "case_id = ?" if isinstance(key, str) else "id = ? AND case_id IS NULL"
     with library.catalogue.read() as db:
         return select_slides(db, where, key)
 
 
 def has_case(library: Library, case_id: str) -> bool:
+    """Tell whether the library has a case with this id."""
     with library.catalogue.read() as db:
         return case_exists(db, case_id)
 
 
 def blinded_cases(library: Library) -> CaseList:
-    """The cases that can be read blinded: a report cannot, and a lone slide is in no study."""
+    """List the cases that can be read blinded, which are those that have a slide."""
     return CaseList(x for x in list_cases(library) if x.first_slide_id and isinstance(x.key, str))
 
 
 def withheld_by(library: Library, blinding: Blinding) -> frozenset[str]:
-    """The cases that a blinded search leaves out."""
+    """Find the cases that a blinded search must leave out."""
     worklist = blinded_cases(library).search(blinding.worklist)
     return withheld_cases(library, blinding.reader, worklist)
 
 
 def withheld_cases(library: Library, reader: str, worklist: CaseList) -> frozenset[str]:
-    """The worklist's cases that the reader has not finished, and their patients' other cases."""
+    """Find the worklist's cases that the reader has not finished, and their patients' others."""
     is_finished = library.paths.progress(reader)
     with library.catalogue.read() as db:
         db.row_factory = None

@@ -1,4 +1,4 @@
-"""The columns that cases keep from the user's table."""
+"""Work with the extra columns that cases keep from the user's table."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,11 +9,12 @@ from napari_shir.library.records import Case
 
 
 def column_names(cases: Iterable[Case]) -> list[str]:
+    """List the names of all columns that these cases have, sorted."""
     return sorted({name for case in cases for name in case.columns})
 
 
 def respell_columns(entries: Sequence[CaseEntry], cases: Iterable[Case]) -> None:
-    """A table's `site` is the library's `Site`."""
+    """Give incoming columns the library's spelling, so that `site` joins an existing `Site`."""
     spellings = {header_key(name): name for name in column_names(cases)}
     names = {name for entry in entries for name in entry.columns}
     spelled = {name: spellings.get(header_key(name), name) for name in names}
@@ -22,7 +23,7 @@ def respell_columns(entries: Sequence[CaseEntry], cases: Iterable[Case]) -> None
 
 
 def column_values(cases: Sequence[Case], name: str) -> list[list[str]] | None:
-    """Each case's values, as keys to compare; None if no case has that column."""
+    """Return each case's values in a column as label keys, or None if no case has the column."""
     if not (headers := [h for h in column_names(cases) if header_key(h) == header_key(name)]):
         return None
     return [

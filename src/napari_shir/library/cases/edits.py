@@ -1,4 +1,4 @@
-"""Readers' changes to diagnoses and reports. The history keeps what they replace."""
+"""Apply readers' changes to diagnoses and reports, and keep the old values in the history."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -21,7 +21,10 @@ def edit_case(
     report: str | None = None,
     reader: str = "",
 ) -> None:
-    """Sets what is not None as a reader's own, which an import leaves as it is."""
+    """Set a case's labels or report as a reader's own, which an import then leaves alone.
+
+    A value of None is not changed.
+    """
     records, listed = [], names.listed_keys(db)
 
     def note(field: ChangedField, old: object, new: object) -> None:
@@ -43,7 +46,7 @@ def edit_case(
 
 
 def edit_diagnosis(db: sqlite3.Connection, path: BrowsingPath, labels: Iterable[str]) -> None:
-    """Sets a path's own diagnosis. Only one that replaces another enters the history."""
+    """Set a path's diagnosis. The history gets an entry only if this replaces another."""
     labels = names.distinct_labels(labels)
     names.set_labels(db, "path", path.id, labels)
     if path.diagnosis and names.label_keys(labels) != names.label_keys(path.diagnosis):
@@ -53,10 +56,12 @@ def edit_diagnosis(db: sqlite3.Connection, path: BrowsingPath, labels: Iterable[
 
 
 def report_of(db: sqlite3.Connection, case_id: str) -> str | None:
+    """Load the report of a case that exists."""
     return db.execute("SELECT report FROM cases WHERE id = ?", (case_id,)).fetchone()[0]
 
 
 def is_reader_set(db: sqlite3.Connection, case_id: str, field: ChangedField) -> bool:
+    """Tell whether a reader, and not an import, set this field of the case."""
     query = "SELECT 1 FROM reader_values WHERE case_id = ? AND field = ?"
     return bool(db.execute(query, (case_id, field)).fetchone())
 
@@ -64,6 +69,7 @@ def is_reader_set(db: sqlite3.Connection, case_id: str, field: ChangedField) -> 
 def mark_reader_set(
     db: sqlite3.Connection, case_id: str, field: ChangedField, is_set: bool
 ) -> None:
+    """Record whether a reader set this field of the case."""
     add = "INSERT OR IGNORE INTO reader_values VALUES (?, ?)"
     remove = "DELETE FROM reader_values WHERE case_id = ? AND field = ?"
     db.execute(add if is_set else remove, (case_id, field))

@@ -1,4 +1,4 @@
-"""How much there is to learn from: cases, paths and reports, counted by label."""
+"""Count cases, paths and reports by label, to show how much there is to learn from."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ _PATHS = """SELECT DISTINCT case_id, path_id, origin, stain
 
 @dataclass(frozen=True)
 class LabelCount:
+    """How much a library has of one label."""
+
     label: str
     cases: int
     patients: int
@@ -32,21 +34,25 @@ class LabelCount:
 
 @dataclass(frozen=True)
 class LabelCounts:
+    """How much a library has to learn from, by label and in all."""
+
     labels: list[LabelCount]  # the commonest first
     cases: int
     readings: int
 
     @property
     def can_train(self) -> bool:
+        """Whether there are two labels for a model to tell apart."""
         return len(self.labels) > 1
 
     @property
     def can_validate(self) -> bool:
+        """Whether two labels have enough patients to hold some out."""
         return sum(count.patients >= ENOUGH_PATIENTS for count in self.labels) > 1
 
 
 def count_labels(library: Library) -> LabelCounts:
-    """Of the diagnosed cases that have a path to train on, or a report."""
+    """Count the diagnosed cases that have a report or a path to train on."""
     tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
     patients, total = defaultdict(set), Counter[str]()
     for patient_id, labels, tally in _cases(library):
@@ -62,7 +68,7 @@ def count_labels(library: Library) -> LabelCounts:
 
 
 def _cases(library: Library) -> Iterator[tuple[str, tuple[str, ...], dict[str, int]]]:
-    """Each one's patient and labels, and what it adds to a `LabelCount`."""
+    """Yield each case's patient, its labels, and what it adds to a `LabelCount`."""
     after, is_encodable = "", cache(is_encodable_stain)
     while True:
         with library.catalogue.read() as db:

@@ -1,4 +1,4 @@
-"""The searched slides of cases, by the keys under which their tissue is indexed."""
+"""Look up the slides of cases, and the keys under which their tissue is indexed."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ _SLIDES = """SELECT case_id, id, fingerprint, mpp, stain FROM slides
 
 
 class SlideKey(NamedTuple):
-    """Less than a `SlideRecord`, whose path costs a look at the disk."""
+    """Identifies a slide more cheaply than a `SlideRecord`, whose path needs a look at the disk."""
 
     case_id: str
     slide_id: int
@@ -23,7 +23,7 @@ class SlideKey(NamedTuple):
 
 
 def slide_keys(catalogue: Catalogue, case_ids: Sequence[str]) -> Iterator[SlideKey]:
-    """These cases' H&E slides, but for those that a rescan has replaced."""
+    """Yield the keys of these cases' H&E slides, except those that a rescan has replaced."""
     for start in range(0, len(case_ids), _CASES_AT_ONCE):
         batch = json.dumps(case_ids[start : start + _CASES_AT_ONCE])
         for case_id, slide_id, fingerprint, mpp, stain in catalogue.rows(_SLIDES, batch):
@@ -32,7 +32,7 @@ def slide_keys(catalogue: Catalogue, case_ids: Sequence[str]) -> Iterator[SlideK
 
 
 def slides_of_cases(catalogue: Catalogue, case_ids: Sequence[str]) -> list[SlideRecord]:
-    """All of a few cases' slides."""
+    """Load all slides of a few cases, whatever their stain."""
     with catalogue.read() as db:
         chosen = "case_id IN (SELECT value FROM json_each(?))"
         return select_slides(db, chosen, json.dumps(case_ids))

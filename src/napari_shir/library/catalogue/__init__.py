@@ -1,1 +1,5 @@
-"""The library's SQLite file: its transactions, its schema and its rows."""
+"""The catalogue is the library's SQLite file.
+
+Start with `database.py`, which opens transactions on it. `schema/` defines its tables. The three
+`*_rows.py` modules read and write cases, slides and paths within a caller's transaction.
+"""

@@ -20,7 +20,7 @@ CaseCells = tuple[Any, ...]  # a `CaseRow` as a plain tuple, which the garbage c
 
 
 class CaseRow(NamedTuple):
-    """A case at one moment, left unparsed: an engine holds every one of a large archive."""
+    """A case as it is stored, left unparsed because an engine holds every case of the archive."""
 
     case_id: str
     change: int  # rises with every change to any case
@@ -33,6 +33,7 @@ class CaseRow(NamedTuple):
     slide_ids: str | None  # divided by commas
 
     def parsed(self) -> Case:
+        """Convert the row to a `Case`."""
         return _parsed(self)
 
 
@@ -78,10 +79,12 @@ def select_cases(db: sqlite3.Connection, where: str = "1", *values: object) -> l
 
 
 def case_exists(db: sqlite3.Connection, case_id: str) -> bool:
+    """Tell whether the catalogue has a case with this id."""
     return bool(db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone())
 
 
 def require_case(db: sqlite3.Connection, case_id: str) -> Case:
+    """Load one case, or raise a `LibraryError` if there is none with this id."""
     if not (found := select_cases(db, "id = ?", case_id)):
         raise LibraryError(f"The library has no case {case_id}.")
     return found[0]
@@ -89,7 +92,7 @@ def require_case(db: sqlite3.Connection, case_id: str) -> Case:
 
 @dataclass(frozen=True)
 class CaseChanges:
-    """A run of changes to the cases, for whoever keeps a copy of them up to date."""
+    """A batch of changes to the cases, for a caller that keeps its own copy up to date."""
 
     rows: list[CaseCells]  # of the cases that were added or changed
     remaining_ids: set[str] | None  # set if a case was removed, whose id is no longer stored

@@ -1,4 +1,4 @@
-"""Short transactions on a library's SQLite file."""
+"""Open short transactions on a library's SQLite file, and migrate it to the current schema."""
 
 import sqlite3
 import threading
@@ -32,9 +32,10 @@ class Connection(sqlite3.Connection):
 
 
 class Catalogue:
-    """Each transaction has its own connection, so any thread or process may use the library.
+    """Opens transactions on a library's SQLite file, and raises its failures as `LibraryError`.
 
-    The journal stays SQLite's default: WAL is unsafe on the network shares that labs use.
+    Each transaction has its own connection, so any thread or process may use the library. The
+    journal mode stays SQLite's default, because WAL is unsafe on the network shares that labs use.
     """
 
     def __init__(self, file: Path, is_read_only: bool = False) -> None:
@@ -49,16 +50,20 @@ class Catalogue:
                 self._migrate(db)
 
     def read(self) -> AbstractContextManager[sqlite3.Connection]:
+        """Open a transaction for reading. Keep it short, because it holds up writers."""
         return self._transaction("BEGIN")
 
     def write(self) -> AbstractContextManager[sqlite3.Connection]:
+        """Open a transaction for writing, which is committed unless its block raises."""
         return self._transaction("BEGIN IMMEDIATE")
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
+        """Run one query in a transaction of its own, and return all of its rows."""
         with self.read() as db:
             return db.execute(query, values).fetchall()
 
     def column(self, query: str, *values: object) -> list[Any]:
+        """Run one query in a transaction of its own, and return the first value of each row."""
         return [row[0] for row in self.rows(query, *values)]
 
     def secret(self) -> bytes:
@@ -85,7 +90,7 @@ class Catalogue:
                 yield db
                 db.execute("COMMIT")
         except sqlite3.DatabaseError as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the rest tells variants apart
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # without the extended code
             message = _MESSAGES.get(code, _UNUSABLE)
             raise LibraryError(message.format(file=self._file, error=error)) from error
 
@@ -109,7 +114,7 @@ class Catalogue:
 
 
 class _MigratedCopy:
-    """An older catalogue that may not be written to, migrated in memory. It follows the file."""
+    """An in-memory, migrated copy of an older read-only catalogue, renewed when it changes."""
 
     def __init__(self, file: Path, migrate: Callable[[sqlite3.Connection], None]) -> None:
         self._file, self._migrate, self._lock = file, migrate, threading.Lock()
@@ -145,6 +150,7 @@ def _connect(file: Path, uri_of_copy: str = "") -> Connection:
 
 
 def library_root(db: sqlite3.Connection) -> Path:
+    """Return the folder of the library that this connection belongs to."""
     assert isinstance(db, Connection)
     return db.root
 
@@ -156,7 +162,10 @@ def mark_archive_changed(db: sqlite3.Connection) -> None:
 
 
 def is_outage(error: Exception) -> bool:
-    """Whether the library is gone, busy, full or read-only, as against refusing the change."""
+    """Tell whether an error means that the library is gone, busy, full or read-only.
+
+    Any other error means that it refused the change, so trying again would not help.
+    """
     cause = error.__cause__ if isinstance(error, LibraryError) else error
     is_refusal = isinstance(cause, sqlite3.IntegrityError)
     return isinstance(cause, OSError | sqlite3.Error) and not is_refusal

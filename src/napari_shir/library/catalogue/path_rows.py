@@ -18,7 +18,7 @@ VIEW_COLUMNS = ("slide_id", "x", "y", "width", "height", "magnification")
 
 
 def select_paths(db: sqlite3.Connection, where: str = "1", *values: object) -> list[BrowsingPath]:
-    """`where` is a condition on the table `paths`."""
+    """Load the paths that meet `where`, an SQL condition on the table `paths`."""
     chosen = f"SELECT id FROM paths WHERE {where}"
     diagnoses = labels_by_owner(db, "path", chosen, *values)
     rows = db.execute(
@@ -66,13 +66,14 @@ def find_path(db: sqlite3.Connection, uid: str) -> BrowsingPath | None:
 
 
 def require_path(db: sqlite3.Connection, path_id: int) -> BrowsingPath:
+    """Load one path, or raise a `LibraryError` if there is none with this id."""
     if not (found := select_paths(db, "id = ?", path_id)):
         raise LibraryError(f"The library has no path {path_id}. It may have been removed.")
     return found[0]
 
 
 def path_digest(path: BrowsingPath) -> str:
-    """Changes with anything that a reader can edit in the path."""
+    """Digest everything that a reader can edit in a path, so that an edit can be noticed."""
     views = [(view.slide_id, view.rect, path.marks.get(view)) for view in path.views]
     return digest(views, path.diagnosis, path.reader, path.purpose, path.finished_at)
 
@@ -80,7 +81,7 @@ def path_digest(path: BrowsingPath) -> str:
 def insert_path(
     db: sqlite3.Connection, origin: Origin, reader: str = "", uid: str | None = None
 ) -> int:
-    """A recorded path starts unfinished, and any other finished."""
+    """Add a path with no views, and return its id. Only a recorded one starts unfinished."""
     finished_at = None if origin is Origin.RECORDED else time_text(datetime.now(UTC))
     return db.execute(
         "INSERT INTO paths (uid, origin, purpose, reader, finished_at) VALUES (?, ?, ?, ?, ?) "
@@ -90,7 +91,7 @@ def insert_path(
 
 
 def insert_whole_path(db: sqlite3.Connection, path: BrowsingPath) -> int:
-    """A path from elsewhere, under a new id. Its slides say which case it belongs to."""
+    """Add a path from another source, and return its new id. Its slides decide its case."""
     path_id = insert_path(db, path.origin, path.reader, path.uid)
     db.execute(
         "UPDATE paths SET purpose = ?, blinded = ?, finished_at = ? WHERE id = ?",
@@ -107,6 +108,7 @@ def insert_views(
     views: Iterable[View],
     marks: Mapping[View, Mark] | None = None,
 ) -> None:
+    """Append views, with their marks, to a path."""
     rows = []
     for view in views:
         mark = (marks or {}).get(view, NO_MARK)
@@ -137,17 +139,20 @@ def delete_path(db: sqlite3.Connection, path_id: int) -> None:
 
 
 def remove_empty_paths(db: sqlite3.Connection) -> None:
+    """Delete every path that has no view left."""
     db.execute("DELETE FROM paths WHERE id NOT IN (SELECT path_id FROM views)")
 
 
 def view_cells(view: View | None) -> tuple[Any, ...]:
-    """In the order of `VIEW_COLUMNS`."""
+    """Return a view's values in the order of `VIEW_COLUMNS`. All are None if there is no view."""
     return tuple(getattr(view, name, None) for name in VIEW_COLUMNS)
 
 
 def time_text(time: datetime | None) -> str | None:
+    """Format a time as the catalogue stores it."""
     return time.isoformat() if time else None
 
 
 def parse_time(text: str | None) -> datetime | None:
+    """Parse a time that the catalogue stored."""
     return datetime.fromisoformat(text) if text else None

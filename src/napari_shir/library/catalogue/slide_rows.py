@@ -1,4 +1,9 @@
-"""The catalogue's rows for slides."""
+"""The catalogue's rows for slides, and the locations by which their files are found.
+
+A location still finds its slide after the library and the slides have moved together. It is the
+library's folder, then `/./`, then the relative path from there: `/lab/archive/./../a.svs`. It has
+forward slashes on every system. A slide on another Windows drive has only its own path.
+"""
 
 import os
 import sqlite3
@@ -16,6 +21,7 @@ _ANCHOR = "/./"
 
 
 def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> list[SlideRecord]:
+    """Load the slides that meet an SQL condition, in the order of their ids."""
     root = library_root(db)
     rows = db.execute(
         "SELECT location, fingerprint, width, height, mpp, id, stain, case_id, replaced "
@@ -53,7 +59,7 @@ def move_slides(db: sqlite3.Connection, moves: Mapping[int, Path]) -> None:
 
 
 def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -> list[SlideRecord]:
-    """The slides that are listed at this path, whatever the file there holds now."""
+    """Load the slides listed at this path that meet `where`, whatever the file holds now."""
     root = library_root(db)
     # Match the folder's name too, since all of an archive's slides may share one file name.
     # A location that ends in `./NAME` does not spell its folder out.
@@ -69,7 +75,7 @@ def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -
 
 
 def case_named_like(db: sqlite3.Connection, name: str) -> str | None:
-    """The first case with a slide that has the barcode or accession number in this file's name."""
+    """Find the first case with a slide that shares this name's barcode or accession number."""
     if (hint := name_hint(name)) is None or hint.basis is PatientBasis.FILE_NAME:
         return None
     rows = db.execute(
@@ -81,17 +87,19 @@ def case_named_like(db: sqlite3.Connection, name: str) -> str | None:
 
 
 def find_slide(db: sqlite3.Connection, slide_fingerprint: str) -> SlideRecord | None:
+    """Load the slide with this fingerprint, if the library has it."""
     return next(iter(select_slides(db, "fingerprint = ?", slide_fingerprint)), None)
 
 
 def require_slide(db: sqlite3.Connection, slide_id: int) -> SlideRecord:
+    """Load one slide, or raise a `LibraryError` if there is none with this id."""
     if not (found := select_slides(db, "id = ?", slide_id)):
         raise LibraryError(f"The library has no slide {slide_id}. Add it with add_slide.")
     return found[0]
 
 
 def save_slide(db: sqlite3.Connection, file: SlideFile) -> SlideRecord:
-    """Add a slide, or bring its row up to date."""
+    """Add a slide, or update the location and scale of one that is already listed."""
     known, root = find_slide(db, file.fingerprint), library_root(db)
     if known is None:
         location = location_of(file.path, root)
@@ -120,13 +128,14 @@ def mark_other_stain(db: sqlite3.Connection, slide_id: int) -> None:
 
 
 def location_of(path: Path, root: Path) -> str:
+    """Return the location to store for a slide of the library in `root`."""
     if path.drive != root.drive:
         return path.as_posix()
     return root.as_posix().rstrip("/") + _ANCHOR + Path(os.path.relpath(path, root)).as_posix()
 
 
 def candidate_paths(location: str, root: Path) -> list[Path]:
-    """Where the slide may be: where it has moved with the library, and where it was."""
+    """List where a slide may be: first moved along with the library, then as stored."""
     home, is_anchored, way = location.partition(_ANCHOR)
     original = Path(os.path.normpath(location))
     if not is_anchored or home == root.as_posix():
@@ -136,7 +145,10 @@ def candidate_paths(location: str, root: Path) -> list[Path]:
 
 
 def locate(location: str, root: Path, fingerprint: str) -> Path:
-    """Nothing is written, so machines that mount one share under different names can all use it."""
+    """Choose the path at which a slide is most likely to be now.
+
+    Nothing is written, so machines that mount one share under different names can all use it.
+    """
     beside, *original = candidate_paths(location, root)
     if not original:
         return beside
@@ -144,7 +156,7 @@ def locate(location: str, root: Path, fingerprint: str) -> Path:
         return beside if _size(beside.parent) is not None else original[0]
     if (own_size := _size(beside)) is None:
         return original[0]
-    # Files of two sizes are not both the slide: one is half copied, rescanned or a namesake.
+    # If the sizes differ, one file is half copied, a rescan, or another slide of the same name.
     return beside if own_size == size or not holds_slide(original[0], fingerprint) else original[0]
 
 

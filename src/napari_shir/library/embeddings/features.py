@@ -1,4 +1,4 @@
-"""The feature store: immutable Zarr packs of tile features, and their catalogue."""
+"""Store the full features of tiles in immutable Zarr packs, which the catalogue lists."""
 
 import json
 import re
@@ -37,7 +37,7 @@ SlideTile = tuple[str, Tile]  # with the slide's content key
 
 @dataclass(frozen=True)
 class FeatureSpec:
-    """With the slide's content and scale, all that makes a tile's features."""
+    """Everything that decides a tile's features, apart from the slide's content and scale."""
 
     encoder_digest: str
     scale: float
@@ -46,24 +46,26 @@ class FeatureSpec:
 
     @property
     def key(self) -> str:
+        """The name of this spec's store, on disk and in the catalogue."""
         windows = "-windows" if self.exact_windows else ""
         return f"{self.encoder_digest}-{self.scale:g}um{windows}-v{self.version}"
 
 
 @dataclass(frozen=True)
 class TileFeatures:
-    """The tissue tiles of one view; none for a view of glass."""
+    """The tissue tiles of one view, with their features. A view of glass has none."""
 
     tiles: tuple[Tile, ...]
     quadrants: Quadrants  # tiles × 2 × 2 × channels
 
     def take(self, positions: list[int]) -> "TileFeatures":
+        """Return only the tiles at these positions."""
         return TileFeatures(tuple(self.tiles[n] for n in positions), self.quadrants[positions])
 
 
 @dataclass(frozen=True)
 class Pack:
-    """What one indexing task made. It counts for nothing until it is catalogued."""
+    """The features that one indexing task wrote. They are unused until `FeatureStore.add`."""
 
     name: str
     tiles: list[SlideTile]  # in the array's order
@@ -76,7 +78,7 @@ def write_pack(
     features: Mapping[SlideTile, Quadrants],
     regions: dict[str, list[Tile]],
 ) -> Pack:
-    """Needs no catalogue, so any worker that shares the storage can call it."""
+    """Write a new pack. This needs no catalogue, so any worker that shares the storage may."""
     pack = Pack(f"{uuid.uuid4().hex}.zarr", list(features), regions)
     if features:
         with explaining_failure(folder):
@@ -86,7 +88,10 @@ def write_pack(
 
 
 class FeatureStore:
-    """Only `sweep` and `clear` cost time in proportion to the store."""
+    """Stores and reads a library's tile features for one `FeatureSpec`.
+
+    Only `sweep` and `clear` take time in proportion to the size of the store.
+    """
 
     def __init__(self, library: Library, spec: FeatureSpec) -> None:
         self.spec = spec
@@ -97,7 +102,7 @@ class FeatureStore:
 
     @contextmanager
     def writing(self, regions: Iterable[Region] = ()) -> Iterator[None]:
-        """Be the store's one writer, forgetting first what these regions' slides have lost."""
+        """Hold the write lock, and first forget the deleted packs of these regions' slides."""
         lock = FileLock(self.lock_file)
         with explaining_failure(self.folder):
             self.folder.parent.mkdir(parents=True, exist_ok=True)
@@ -128,6 +133,7 @@ class FeatureStore:
             self._forget([(slide, pack) for slide, pack in rows if pack not in on_disk])
 
     def clear(self) -> None:
+        """Delete all of the store's features."""
         with self.writing():
             with self._catalogue.write() as db:
                 db.execute("DELETE FROM stored_tiles WHERE spec = ?", (self.spec.key,))
@@ -135,7 +141,7 @@ class FeatureStore:
             shutil.rmtree(self.folder)
 
     def missing(self, regions: Iterable[Region]) -> list[Region]:
-        """Those that are not stored, and those on a slide that has lost a pack."""
+        """Find the regions to encode: those not stored, and those on a slide that lost a pack."""
         by_key = {region.key: region for region in regions}
         by_slide = defaultdict(list)
         for key, region in by_key.items():
@@ -148,12 +154,14 @@ class FeatureStore:
         return list(by_key.values())
 
     def stored_tiles(self, slide_keys: Iterable[str]) -> set[SlideTile]:
+        """Return the tiles that are stored for the slides with these content keys."""
         query = """SELECT slide_key, grid_column, grid_row FROM stored_tiles
             WHERE spec = ? AND slide_key = ?"""
         rows = self._select(query, list(set(slide_keys)))
         return {(slide_key, Tile(column, row)) for slide_key, column, row in rows}
 
     def add(self, pack: Pack) -> None:
+        """List a pack in the catalogue, and move it into place. Call it while `writing`."""
         key = self.spec.key
         with self._catalogue.write() as db:
             added = db.executemany(
@@ -169,7 +177,7 @@ class FeatureStore:
                     (self.folder / INCOMING / pack.name).replace(self.folder / pack.name)
 
     def read(self, regions: Sequence[Region]) -> list[TileFeatures]:
-        """The features of regions that have been indexed. Only their own bytes are read."""
+        """Read the features of regions that are stored, without loading the rest of their packs."""
         with self._catalogue.read() as db:
             located = [self._locate(db, region) for region in regions]
         positions = defaultdict(set)
@@ -186,7 +194,7 @@ class FeatureStore:
         ]
 
     def _locate(self, db: sqlite3.Connection, region: Region) -> dict[Tile, tuple[str, int]]:
-        """Each tile's pack, and its position there."""
+        """Find the pack of each of a region's tiles, and its position there."""
         spec_key, slide_key = self.spec.key, region.slide.content_key
         query = "SELECT tiles FROM stored_regions WHERE spec = ? AND region_key = ?"
         row = db.execute(query, (spec_key, region.key)).fetchone()
@@ -201,7 +209,7 @@ class FeatureStore:
         return places
 
     def _select(self, query: str, keys: list[str]) -> Iterator[sqlite3.Row]:
-        """The rows of a query that takes the spec and one key, for each of these keys."""
+        """Run a query that takes the spec and one key, for each of these keys."""
         spec_key = self.spec.key
         for start in range(0, len(keys), _KEYS_PER_TRANSACTION):
             with self._catalogue.read() as db:
@@ -210,7 +218,7 @@ class FeatureStore:
             yield from rows
 
     def _lost_packs(self, slide_keys: Iterable[str]) -> list[tuple[str, str]]:
-        """Each of these slides with each of its packs that has been deleted."""
+        """Find these slides' packs that are listed but deleted, as pairs of slide key and pack."""
         query = "SELECT DISTINCT slide_key, pack FROM stored_tiles WHERE spec = ? AND slide_key = ?"
         exists = cache(lambda pack: (self.folder / pack).exists())
         rows = self._select(query, list(slide_keys))
@@ -232,7 +240,7 @@ class FeatureStore:
 
 
 def stored_features(library: Library) -> list[FeatureStore]:
-    """The library's stores of every version, without links, which could lead outside it."""
+    """List the library's feature stores of every version, skipping links, which could lead out."""
     keys = set(library.catalogue.column("SELECT DISTINCT spec FROM stored_regions"))
     keys |= {folder.name for folder in library.features_folder.glob("*/")}
     found = filter(None, map(_SPEC_KEY.fullmatch, sorted(keys)))
@@ -242,7 +250,7 @@ def stored_features(library: Library) -> list[FeatureStore]:
 
 
 def remove_obsolete(library: Library) -> None:
-    """Delete the search index of each model, and features of tiles that were chosen otherwise."""
+    """Delete the search indexes and features that only older versions could use."""
     if library.is_read_only:
         return
     folder = library.cache_folder

@@ -1,4 +1,4 @@
-"""A pack on disk: an uncompressed Zarr array, so that each row has a known place in a file."""
+"""Read and write packs: uncompressed Zarr arrays, so that each row has a known place in a file."""
 
 import json
 import math
@@ -42,9 +42,10 @@ def write_rows(
 
 
 def blank_rows(folder: Path, positions: list[int], staging_in: Path) -> None:
-    """Set these rows to zero. The others keep their places, so a reader notices nothing.
+    """Overwrite these rows with zeros. The others keep their places, so readers notice nothing.
 
-    A pack is deleted once it is all blank, or if it is damaged: its tiles are then encoded again.
+    A pack is deleted once it is all blank. A damaged pack is deleted too, and its tiles are then
+    encoded again.
     """
     import zarr
 
@@ -55,7 +56,7 @@ def blank_rows(folder: Path, positions: list[int], staging_in: Path) -> None:
         read_rows(folder, range(0, pack.shape[0], pack.chunks[0]))
         rows = np.array(pack[:])
         rows[positions] = 0
-    except PermissionError:  # which is no damage
+    except PermissionError:  # being denied access does not mean damage
         raise
     except (LibraryError, OSError, ValueError, LookupError, TypeError):
         rows = np.empty(0)
@@ -72,7 +73,10 @@ def blank_rows(folder: Path, positions: list[int], staging_in: Path) -> None:
 
 
 def read_rows(folder: Path, positions: Iterable[int]) -> dict[int, NDArray[np.float16]]:
-    """Zarr's own reader would load whole chunks, and give zeros for one that is absent."""
+    """Read these rows straight from a pack's files, by position.
+
+    Zarr's own reader would load whole chunks, and would give zeros for a chunk that is missing.
+    """
     found = {}
     try:
         metadata = json.loads((folder / "zarr.json").read_bytes())
@@ -97,7 +101,7 @@ def read_rows(folder: Path, positions: Iterable[int]) -> dict[int, NDArray[np.fl
 
 @contextmanager
 def explaining_failure(folder: Path) -> Iterator[None]:
-    """Turn a refusal to write into an error that says what to do."""
+    """Raise a failure to write features as a `LibraryError` that says what to do."""
     try:
         yield
     except OSError as error:

@@ -37,7 +37,7 @@ class IndexChangedError(LibraryError):
 
 
 class TileSpan(NamedTuple):
-    """Which of a slide's `total` candidate tiles, in the order of indexing, have been tried."""
+    """The range of a slide's `total` candidate tiles, in indexing order, that has been tried."""
 
     start: int
     stop: int
@@ -45,7 +45,7 @@ class TileSpan(NamedTuple):
 
 
 class PackEntry(NamedTuple):
-    """What is written of one slide."""
+    """One slide's data, ready to be written to a pack."""
 
     vectors: TissueVectors
     summary: bytes  # whatever search wants to know of the slide without reading its vectors
@@ -69,11 +69,14 @@ class IndexedSlide(NamedTuple):
 
     @property
     def is_complete(self) -> bool:
-        """Whether it has all of the slide's tissue, and not only a sample."""
+        """Whether the entry has all of the slide's tissue, and not only a sample."""
         return self.span.stop - self.span.start == self.span.total
 
     def read(self) -> TissueVectors:
-        """Its arrays are read-only. Copy what you keep: they may hold the pack's file open."""
+        """Read the slide's vectors.
+
+        The arrays are read-only and may hold the pack's file open, so copy what you keep.
+        """
         content, at, arrays = self._bytes(self.offset, self.summary_offset), 0, []
         cells = (self.tile_count, self.side_cells, self.side_cells)
         pairs = ((self.tile_count, 2), "<i4")
@@ -85,11 +88,11 @@ class IndexedSlide(NamedTuple):
         return TissueVectors(*place, tiles, corners, vectors, tissue, self.is_complete)
 
     def read_summary(self) -> bytes:
-        """The summary that was stored beside the vectors."""
+        """Read the summary that was stored beside the vectors."""
         return bytes(self._bytes(self.summary_offset, self.end))
 
     def read_tiles(self, runs: Iterable[Sequence[int]]) -> bytes:
-        """The float16 vectors of runs of tiles, each its first and its length. Quick for a few."""
+        """Read the float16 vectors of a few runs of tiles. Each run is a first tile and a count."""
         size = 2 * self.side_cells**2 * self.width
         with self._opened() as stream:
             return b"".join([_read(stream, self.offset + n * size, k * size) for n, k in runs])
@@ -144,7 +147,10 @@ def write_pack(folder: Path, entries: Iterable[PackEntry], staging_in: Path) -> 
 
 
 def read_bytes(file: Path, start: int = 0) -> bytes:
-    """A drive that fails or refuses is an error, so that nobody takes the file for damaged."""
+    """Read a file from `start` to its end.
+
+    A drive that fails or refuses raises `LibraryError`, so that the file is not taken for damaged.
+    """
     try:
         with file.open("rb") as stream:
             stream.seek(max(0, start))
@@ -158,7 +164,7 @@ def read_bytes(file: Path, start: int = 0) -> bytes:
 
 
 def is_intact(pack: Path) -> bool:
-    """Whether a pack has its checksum. This reads all of it, which a search never does."""
+    """Tell whether a pack matches its checksum. This reads all of it, which a search never does."""
     import zarr
 
     try:
@@ -168,7 +174,7 @@ def is_intact(pack: Path) -> bool:
 
 
 class PackSet:
-    """The slides in some folders of packs. The first is written to; any other is another's."""
+    """Tracks which slides are in some folders of packs. Only the first folder is written to."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self.folder, self._folders = folders[0], folders
@@ -179,17 +185,17 @@ class PackSet:
         self._lock = threading.Lock()
 
     def changes(self, since: int = 0) -> tuple[dict[str, IndexedSlide | None], int]:
-        """The slides that are new, have changed or are gone (None), and the next call's `since`."""
+        """Return the slides that changed, with None for a removed one, and the next `since`."""
         with self._lock:
             return {key: self.slides.get(key) for key in self._changed[since:]}, len(self._changed)
 
     def pieces(self, slide_key: str) -> list[IndexedSlide]:
-        """The parts of a large slide that have been encoded, and are not yet joined."""
+        """List the parts of a large slide that have been encoded but not yet joined."""
         with self._lock:
             return [each for each in self._stored.get(slide_key, ()) if each.span.start]
 
     def refresh(self, rereads: bool = False) -> None:
-        """Take note of packs that have come or gone; with `rereads`, of damaged ones too."""
+        """Notice new and deleted packs. With `rereads`, read every pack's table again."""
         with self._lock:
             present = {(folder, name) for folder in self._folders for name in _pack_names(folder)}
             stale = set(self._packs) if rereads else self._packs.keys() - present
@@ -206,7 +212,7 @@ class PackSet:
                 self._choose(key)
 
     def drop(self, is_dropped: Callable[[IndexedSlide], bool], staging_in: Path) -> None:
-        """Delete these entries, and damaged packs. What shares their packs moves to new ones."""
+        """Delete the chosen entries and damaged packs. Other entries move to new packs."""
         self.refresh()
         for (folder, name), slides in list(self._packs.items()):
             kept, pack = [slide for slide in slides if not is_dropped(slide)], folder / name
@@ -222,11 +228,12 @@ class PackSet:
         self.refresh()
 
     def is_superseded(self, slide: IndexedSlide) -> bool:
-        """Whether another entry has all that this one has."""
+        """Tell whether another entry of the same slide has all that this one has."""
         best = self.slides.get(slide.slide_key)
         return best is not None and best != slide and best.span.stop >= slide.span.stop
 
     def _choose(self, key: str) -> None:
+        """Let the slide's fullest entry stand for it, and note whether that is a change."""
         usable = (each for each in self._stored[key] if not each.span.start)
         best = max(usable, key=lambda each: each.span.stop, default=None)
         if best != self.slides.get(key):
@@ -245,7 +252,7 @@ def _pack_names(folder: Path) -> list[str]:
 
 
 def _read_table(pack: Path) -> list[IndexedSlide]:
-    """Nothing for a pack that is damaged, so that its slides are indexed again."""
+    """Read a pack's list of slides. A damaged pack has none, so they are indexed again."""
     try:
         metadata = json.loads(read_bytes(pack / "zarr.json"))
         (size,), start = metadata["shape"], metadata["attributes"]["table_offset"]

@@ -43,7 +43,7 @@ _MOST_ATTEMPTS = 3
 
 
 class ProjectionFit(NamedTuple):
-    """How a generation was made."""
+    """The settings with which a generation's projection was fitted."""
 
     scale: float
     sample_tiles: int  # how many tiles of a large slide are indexed before the rest
@@ -51,7 +51,7 @@ class ProjectionFit(NamedTuple):
 
 
 class Generation(tissue_packs.PackSet):
-    """One projection, and the slides whose vectors were made with it."""
+    """One version of the index: a projection, and the slides' vectors that were made with it."""
 
     def __init__(self, folders: Sequence[Path], projection_file: Path) -> None:
         super().__init__(folders)
@@ -63,12 +63,12 @@ class Generation(tissue_packs.PackSet):
 
     @property
     def is_ready(self) -> bool:
-        """Whether it has taken the place of those before it."""
+        """Whether this generation may serve searches in place of earlier ones."""
         return any((folder / _READY).exists() for folder in self._folders)
 
 
 def read_projection(file: Path) -> tuple[ProjectionFit, Arrays]:
-    """How a generation was made, and the arrays of its projection."""
+    """Read a generation's settings and the arrays of its projection."""
     with np.load(io.BytesIO(tissue_packs.read_bytes(file)), allow_pickle=False) as stored:
         arrays = dict(stored)
     scale, sample_tiles, archive_size = arrays.pop(_FIT).tolist()
@@ -78,7 +78,7 @@ def read_projection(file: Path) -> tuple[ProjectionFit, Arrays]:
 class TissueStore:
     """One encoder's tissue index. Any number of threads and processes may read it and add to it.
 
-    It lies in the library, or else in a `folder` of its own. What a read-only library lacks is
+    It is kept in the library, or in `folder` if that is given. What a read-only library lacks is
     added in the user's cache folder.
     """
 
@@ -97,9 +97,10 @@ class TissueStore:
         self._lock = threading.Lock()
 
     def current(self, rereads: bool = False) -> Generation | None:
-        """The generation that serves, brought up to date: the same object until another does.
+        """Return the generation that serves searches, brought up to date.
 
-        It costs one `stat` while nothing is new. With `rereads`, every pack is looked at again.
+        It is the same object until another generation replaces it. The call costs one `stat` while
+        nothing is new. With `rereads`, every pack is looked at again.
         """
         with self._lock:
             for _ in range(_MOST_ATTEMPTS):  # a writer may replace what is being listed
@@ -113,7 +114,7 @@ class TissueStore:
             return self._current
 
     def newest(self) -> Generation | None:
-        """The generation that is being built, or else the one that serves."""
+        """Return the generation that is being built, or else the one that serves."""
         with self._lock:
             found = self._find_generations(rereads=False)
         return found[-1] if found else None
@@ -121,15 +122,15 @@ class TissueStore:
     def add_generation(
         self, fit: ProjectionFit, arrays: Arrays, entries: Iterable[tissue_packs.PackEntry]
     ) -> Generation:
-        """With its first slides. It does not serve until it is given to `serve`."""
+        """Write a new generation with its first slides. It is not searched until `serve`."""
         newest = self.newest()
         number = 1 + (newest.number if newest else 0) if fit.archive_size else 0
         content = b"".join([repr(fit).encode(), *(arrays[key].tobytes() for key in sorted(arrays))])
         name = f"{number}-{hashlib.sha256(content).hexdigest()[:12]}"
         with explaining_failure(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
-            if name not in self._generations:  # another viewer may have made the very same
-                shutil.rmtree(self.folder / name, ignore_errors=True)  # one that is damaged
+            if name not in self._generations:  # another viewer may have made the same one
+                shutil.rmtree(self.folder / name, ignore_errors=True)  # a damaged copy
                 with staged(self.folder / name, True, self.folder.parent) as copy:
                     copy.mkdir()
                     stored = {_FIT: np.array(fit, float), **arrays}
@@ -140,29 +141,29 @@ class TissueStore:
             return self._generations[name]
 
     def serve(self, generation: Generation) -> None:
-        """Let it take the place of those with lower numbers."""
+        """Let a generation replace those with lower numbers in searches."""
         with explaining_failure(self.folder):
             (generation.folder / _READY).touch()
         self.announce()
 
     def announce(self) -> None:
-        """Tell every reader that packs have come or gone."""
+        """Tell every reader of the index that packs were added or deleted."""
         with explaining_failure(self.folder), (self.folder / _CHANGES).open("ab") as stream:
             stream.write(b".")
 
     def note_left_out(self, reasons: Mapping[str, str]) -> None:
-        """Tell other processes why slides are not indexed, in place of what they were told."""
+        """Store why slides are not indexed, for other processes, replacing the earlier reasons."""
         if reasons != self.read_left_out():
             with staged(self.folder / _LEFT_OUT, staging_in=self.folder.parent) as file:
                 file.write_text(json.dumps(reasons))
             self.announce()
 
     def pack_folders(self) -> list[Path]:
-        """Every generation's and sample's, sound or not, without links, which could lead out."""
+        """List generations' and samples' folders, skipping links, which could lead out."""
         return sorted(folder for folder in self.folder.glob("*/") if not folder.is_symlink())
 
     def sample_packs(self, fit: ProjectionFit) -> tissue_packs.PackSet:
-        """Where full features wait for the fit, so that a stopped run keeps them."""
+        """Open the packs that hold full features until the fit, so a stopped run keeps them."""
         folder = self.folder / f"sample-{fit.scale:g}um-{fit.sample_tiles}"
         with explaining_failure(self.folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -170,7 +171,7 @@ class TissueStore:
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """A folder for one run's unfinished files. It is gone once the run is."""
+        """Make a folder for one run's unfinished files, and remove it afterwards."""
         with ExitStack() as stack:
             with explaining_failure(self.folder):
                 folder = stack.enter_context(staging_folder(self.folder.parent))
@@ -182,7 +183,7 @@ class TissueStore:
 
     @contextmanager
     def writing(self, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """Be the one process that may replace generations and delete packs."""
+        """Hold the lock that allows one process to replace generations and delete packs."""
         lock = FileLock(self.lock_file, timeout=_LOCK_POLL_S)
         while not lock.is_locked:
             with explaining_failure(self.folder), suppress(Timeout):
@@ -198,7 +199,7 @@ class TissueStore:
             lock.release()
 
     def tidy(self) -> None:
-        """Delete all that the generation which serves has replaced. Call it while `writing`."""
+        """Delete everything that the current generation has replaced. Call it while `writing`."""
         if not (current := self.current()):
             return
         for folder in self.pack_folders():
@@ -210,7 +211,7 @@ class TissueStore:
         self.announce()
 
     def read_left_out(self) -> dict[str, str]:
-        """As `left_out`, but from disk."""
+        """Read from disk why slides are not indexed, by content key."""
         for folder in self.folders:
             with suppress(OSError, ValueError, TypeError):
                 return dict(json.loads((folder / _LEFT_OUT).read_bytes()))
@@ -225,7 +226,7 @@ class TissueStore:
         return stamps
 
     def _find_generations(self, rereads: bool) -> list[Generation]:
-        """Oldest first, and without any whose projection is damaged."""
+        """List the generations on disk, oldest first, skipping those with a damaged projection."""
         files = [f for folder in self.folders for f in folder.glob(f"[0-9]*-*/{PROJECTION_FILE}")]
         found: dict[str, Generation] = {}
         for file in files:
@@ -241,7 +242,7 @@ class TissueStore:
 
 
 def is_sound_projection(file: Path) -> bool:
-    """Whether it can be read, and has its checksums."""
+    """Tell whether a projection's file can be read and matches its checksums."""
     try:
         read_projection(file)
     except _DAMAGE:
@@ -250,7 +251,7 @@ def is_sound_projection(file: Path) -> bool:
 
 
 def tissue_stores(library: "Library") -> list[TissueStore]:
-    """Those of this format in the library's own folder, without links, which could lead out."""
+    """List the library's tissue indexes of this format, skipping links, which could lead out."""
     folders = sorted(library.features_folder.glob(f"{STORE_PREFIX}*{STORE_SUFFIX}/"))
     names = (folder.name for folder in folders if not folder.is_symlink())
     digests = (name.removeprefix(STORE_PREFIX).removesuffix(STORE_SUFFIX) for name in names)

@@ -1,4 +1,4 @@
-"""Rows of the catalogue that name a removed case or slide without belonging to it."""
+"""Clear the catalogue's rows that name a removed case or slide without belonging to it."""
 
 import json
 import sqlite3
@@ -15,7 +15,7 @@ _NO_PLACE = "x = NULL, y = NULL, width = NULL, height = NULL, magnification = NU
 
 
 def erase_references(db: sqlite3.Connection) -> None:
-    """Clear other readings' journals, and the log of changes, of all that has been removed."""
+    """Clear all that was removed from other readings' journals and from the log of changes."""
     for table in ("camera_samples", "verdicts"):
         db.execute(f"UPDATE {table} SET {_NO_PLACE} WHERE slide_id IS NULL AND x IS NOT NULL")
     # A label that only a reader typed is deleted with the last reading that used it.
@@ -42,7 +42,7 @@ def erase_references(db: sqlite3.Connection) -> None:
 
 
 def without_removed_cases(db: sqlite3.Connection, journal: Journal) -> Journal:
-    """For what a viewer saves late: it may still have shown a case that has just been removed."""
+    """Take removed cases out of a journal, which a viewer may save just after a removal."""
     if not db.execute("SELECT 1 FROM case_changes WHERE case_id = ?", (_ANY_REMOVED,)).fetchone():
         return journal
 

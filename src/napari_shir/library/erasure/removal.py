@@ -1,4 +1,4 @@
-"""Taking cases, slides and paths out of a library, with all their traces. Slides' files stay."""
+"""Remove cases, slides and paths from a library, with all their traces. Slides' files stay."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from napari_shir.library.library import Library
 
 
 def remove_case(library: Library, case_id: str) -> None:
-    """With its report, its slides, and their paths and outlines."""
+    """Remove a case with its report, its slides, and their paths and outlines."""
     with _removing(library) as db:
         require_case(db, case_id)
         db.execute("DELETE FROM slides WHERE case_id = ?", (case_id,))
@@ -23,7 +23,7 @@ def remove_case(library: Library, case_id: str) -> None:
 
 
 def remove_slide(library: Library, slide_id: int) -> None:
-    """With its outlines and the views on it. A path that has no other view goes too."""
+    """Remove a slide with its outlines and views, and any path that has no other view."""
     with _removing(library) as db:
         require_slide(db, slide_id)
         db.execute("DELETE FROM slides WHERE id = ?", (slide_id,))
@@ -31,7 +31,7 @@ def remove_slide(library: Library, slide_id: int) -> None:
 
 
 def remove_path(library: Library, path_id: int) -> None:
-    """With its journal. The features of the tissue that it showed are its slide's, and stay."""
+    """Remove a path with its journal. The features of its tissue belong to the slide, and stay."""
     with _removing(library) as db:
         case_id = require_path(db, path_id).case_id
         delete_path(db, path_id)

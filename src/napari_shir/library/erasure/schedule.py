@@ -1,4 +1,4 @@
-"""When an erasure runs: at once, or else when the last job ends or the library is next opened."""
+"""Run an erasure at once, or else when the last job ends or the library is next opened."""
 
 import shutil
 import sqlite3
@@ -32,7 +32,7 @@ _QUICKLY_COMPACTED_BYTES = 64_000_000
 
 
 class RemovalCounts(NamedTuple):
-    """How many there have been, and up to which of them each step is done."""
+    """How many removals there have been, and how many are erased and compacted away."""
 
     requested: int
     finished: int
@@ -40,14 +40,15 @@ class RemovalCounts(NamedTuple):
 
 
 def count_removals(catalogue: Catalogue) -> RemovalCounts:
-    """Erasure is due while `finished` is behind `requested`."""
+    """Read the counts of removals. An erasure is due while `finished` is below `requested`."""
     return RemovalCounts(*catalogue.rows("SELECT * FROM erasure")[0])
 
 
 def erase(library: "Library", waits: bool = True, compacts_all: bool = False) -> None:
-    """Erase what removals have left, unless a job is running, which then does so as it ends.
+    """Erase what removals have left. If a job is running, it does so when it ends instead.
 
-    Compacting a large database holds up its readers, so that needs `compacts_all`.
+    Without `waits`, nothing is done while another process is erasing. Compacting a large database
+    holds up its readers, so that is done only with `compacts_all`.
     """
     removals = count_removals(library.catalogue)
     done = removals.compacted if compacts_all else removals.finished
@@ -58,7 +59,7 @@ def erase(library: "Library", waits: bool = True, compacts_all: bool = False) ->
             return
         library.cache_folder.mkdir(exist_ok=True)
         with suppress(Timeout), FileLock(library.cache_folder / _ERASURE_LOCK, blocking=waits):
-            # Count first, then look for jobs: a later job never sees what they removed.
+            # Count before looking for jobs: one that starts later never sees what was removed.
             removals = count_removals(library.catalogue)
             if not _has_running_job(library):
                 if removals.finished < removals.requested:
@@ -85,7 +86,7 @@ def erase_if_idle(library: "Library") -> None:
 
 @contextmanager
 def postponing_erasure(library: "Library") -> Iterator[None]:
-    """For a job that loads cases, and then reads their features or stores what it makes of them.
+    """Put erasure off during a job that loads cases and then reads or writes their features.
 
     A case that is removed meanwhile neither stops the job nor is left in what the job wrote.
     """
@@ -108,6 +109,7 @@ def postponing_erasure(library: "Library") -> Iterator[None]:
 
 
 def staging_leftovers(root: Path) -> Iterator[Path]:
+    """Yield the staging folders that killed writers have left anywhere in a library."""
     return (path for name in _STAGED_IN for path in abandoned_staging(root / name))
 
 
@@ -137,7 +139,10 @@ def _erase_traces(library: "Library") -> None:
 
 
 def _compact_databases(library: "Library", large_too: bool) -> bool:
-    """Whether all were. `secure_delete` misses copies that SQLite left when it moved a row."""
+    """Vacuum the databases, and tell whether all of them were done.
+
+    `secure_delete` alone misses the copies that SQLite left when it moved a row.
+    """
     files = [library.root / CATALOGUE_NAME, *cache_databases(library.cache_folder)]
     chosen = [f for f in files if large_too or f.stat().st_size <= _QUICKLY_COMPACTED_BYTES]
     for file in chosen:

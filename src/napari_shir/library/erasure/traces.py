@@ -1,4 +1,4 @@
-"""The stored features of slides that a library no longer lists."""
+"""Erase what was removed from the features, the tissue index, the caches and the evaluations."""
 
 import html
 import re
@@ -44,7 +44,11 @@ _NAME = re.compile(r'<b>([^<]*)</b>|<span class="quiet">([^<]*)</span>')
 
 
 def erase_features(catalogue: Catalogue, folder: Path, reduced_cases: Collection[str]) -> None:
-    """Rows are unlisted before they are overwritten, so no reader is ever given a blank one."""
+    """Erase the stored features of slides that the library no longer lists.
+
+    Rows are unlisted before they are overwritten, so no reader is ever given a blank one.
+    `reduced_cases` are the cases that remain but have lost a slide or a path.
+    """
     for table, key in _KEY_COLUMNS.items():
         _unlist_removed_slides(catalogue, table, key)
     with catalogue.write() as db:
@@ -84,13 +88,17 @@ def _unlist_removed_slides(catalogue: Catalogue, table: str, key: str) -> None:
 
 
 def _specs(db: sqlite3.Connection, table: str) -> Iterator[str]:
+    """Yield each feature spec that a table has, with one index lookup each."""
     spec = ""
     while spec := db.execute(f"SELECT min(spec) FROM {table} WHERE spec > ?", [spec]).fetchone()[0]:
         yield spec
 
 
 def _forget_removed_views(db: sqlite3.Connection, case_ids: Collection[str]) -> None:
-    """A region's key tells where a reader looked. Its tiles are the slide's, and stay."""
+    """Delete regions that are no longer views, since their keys tell where a reader looked.
+
+    Their tiles belong to the slide, and stay.
+    """
     db.executemany(
         """DELETE FROM stored_regions WHERE (spec, region_key) IN (
             SELECT spec, region_key FROM slides CROSS JOIN stored_regions
@@ -104,7 +112,7 @@ def _forget_removed_views(db: sqlite3.Connection, case_ids: Collection[str]) -> 
 
 
 def erase_tissue(library: "Library") -> None:
-    """An index of a format unknown here is deleted: it can be built again."""
+    """Erase removed slides from the tissue index. An index of an unknown format is deleted."""
     for folder in library.features_folder.glob(f"{STORE_PREFIX}*/"):
         if not (folder.name.endswith(STORE_SUFFIX) or folder.is_symlink()):
             shutil.rmtree(folder)
@@ -124,12 +132,16 @@ def erase_tissue(library: "Library") -> None:
 
 
 def cache_databases(folder: Path) -> list[Path]:
-    """Without links, which could lead outside the library."""
+    """List a cache's databases, skipping links, which could lead outside the library."""
     return [file for file in sorted(folder.glob("[!.]*.sqlite")) if not file.is_symlink()]
 
 
 def erase_caches(catalogue: Catalogue, folder: Path) -> None:
-    """A database that is damaged, or of a layout unknown here, is deleted: it can be made again."""
+    """Erase removed reports and slides from the cache's databases.
+
+    A database that is damaged or of an unknown layout is deleted, since it can be rebuilt. Each
+    cache is read before the catalogue, so a case that arrives meanwhile is kept.
+    """
     for file in cache_databases(folder):
         try:
             with cache_transaction(file) as db:
@@ -147,7 +159,7 @@ def erase_caches(catalogue: Catalogue, folder: Path) -> None:
 
 
 def _erase_reports(db: sqlite3.Connection, catalogue: Catalogue) -> None:
-    """A text that another case has too is that case's."""
+    """Delete each cached report whose text no remaining case has."""
     unused, after = {key for (key,) in db.execute("SELECT key FROM reports")}, 0
     query = "SELECT rowid, report FROM cases WHERE rowid > ? AND report IS NOT NULL ORDER BY rowid"
     while unused:
@@ -169,7 +181,7 @@ _ERASERS = {frozenset({"reports"}): _erase_reports, frozenset({"slides"}): _eras
 
 
 def erase_evaluations(catalogue: Catalogue, folder: Path, reduced_cases: Collection[str]) -> None:
-    """Drop removed cases' lines of the TREC files, and the report's examples that show them."""
+    """Drop removed cases from evaluations' TREC files and examples. The figures stay."""
     results = [file.parent for file in folder.glob("[!.]*/results.json")]
     if not (results := [own for own in results if not own.is_symlink()]):
         return
@@ -207,7 +219,7 @@ def _named_in(files: list[Path]) -> set[bytes]:
 
 
 def _cases_of(line: bytes) -> list[bytes]:
-    """The query and the candidate, which are the first and third field in either format."""
+    """Return a TREC line's query and candidate, which are its first and third fields."""
     return line.split()[:3:2]
 
 

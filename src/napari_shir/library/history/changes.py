@@ -1,4 +1,4 @@
-"""One changed value, as an import's report and the library's history give it."""
+"""Describe a changed value, and store it in the history in the transaction that changes it."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ _CONTEXT_CHARACTERS = 30
 
 
 class ChangedField(StrEnum):
-    """What can change. `CASE`, `SLIDE`, `PATH` and `OUTLINE` stand for adding one."""
+    """The kinds of change. `CASE`, `SLIDE`, `PATH` and `OUTLINE` mean that one was added."""
 
     CASE = "case"
     PATIENT = "patient"
@@ -41,9 +41,9 @@ ADDITIONS = (ChangedField.CASE, ChangedField.SLIDE, ChangedField.PATH, ChangedFi
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """A value before and after. Labels are lists of names, and None is no value."""
+    """One value before and after a change. Labels are lists of names, and None is no value."""
 
-    case_id: str | None  # None on a slide that belongs to no case
+    case_id: str | None  # None for a slide that belongs to no case
     field: ChangedField
     old: Any = None
     new: Any = None
@@ -51,6 +51,7 @@ class Change:
 
     @property
     def is_overwrite(self) -> bool:
+        """Whether the change replaced a value, as against filling in an empty one."""
         return bool(self.old)
 
     @property
@@ -93,7 +94,7 @@ def _excerpt(text: str, start: int) -> str:
 
 
 class HistoryKind(StrEnum):
-    """What made an entry of the history."""
+    """The kinds of action that make an entry in the history."""
 
     IMPORT = "import"
     EDIT = "edit"
@@ -102,7 +103,7 @@ class HistoryKind(StrEnum):
 
 
 class HistoryRecord(NamedTuple):
-    """A change, with all that undoing it takes."""
+    """A change, with everything that is needed to undo it."""
 
     change: Change
     restore: Any = None  # JSON, whose form depends on the field
@@ -118,7 +119,7 @@ def record_entry(
     reader: str = "",
     **details: Any,
 ) -> int | None:
-    """Adds an entry to the history, and returns its id. What changed nothing gets none."""
+    """Add an entry to the history and return its id, or None if nothing changed."""
     if not records and kind not in (HistoryKind.RENAME, HistoryKind.MERGE):
         return None
     entry_id = db.execute(
@@ -133,7 +134,7 @@ def record_entry(
 def extend_merges(
     db: sqlite3.Connection, record: HistoryRecord, steps: Iterable[RenameStep]
 ) -> None:
-    """Adds a value that came after a merge, and followed it, to what undoing the merge restores."""
+    """Record that a new value followed earlier merges, so that undoing them restores it too."""
     merge = "SELECT id FROM history WHERE kind = ? AND label_revision = ? AND undone_at IS NULL"
     change = record.change
     for step in steps:
@@ -145,7 +146,7 @@ def extend_merges(
 def select_records(
     db: sqlite3.Connection, entry_id: int, most: int = -1
 ) -> Iterator[tuple[int, HistoryRecord]]:
-    """An entry's records in order, each with its row's id. Added cases come last."""
+    """Yield an entry's records in order, each with its row's id. Added cases come last."""
     rows = db.execute(
         """SELECT history_values.id, history_values.case_id, field, item, fingerprint, path_id,
             old, new, restore
@@ -160,11 +161,12 @@ def select_records(
 
 
 def digest(*parts: object) -> str:
-    """Stands for content that history must recognise, but need not keep."""
+    """Make a short hash of content that the history must recognise but need not keep."""
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
 
 
 def now() -> str:
+    """Return the present time as the history stores it."""
     return datetime.now(UTC).isoformat()
 
 
@@ -182,4 +184,5 @@ def _insert(db: sqlite3.Connection, entry_id: int, records: Iterable[HistoryReco
 
 
 def stored_json(value: Any) -> str | None:
+    """Encode a value as the history stores it. None stays None, which is SQL's NULL."""
     return None if value is None else json.dumps(value, ensure_ascii=False)

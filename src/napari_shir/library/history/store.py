@@ -1,4 +1,4 @@
-"""A library's history of imports, edits, renamings and merges, and undoing them."""
+"""List a library's imports, edits, renamings and merges, and undo them."""
 
 import sqlite3
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from napari_shir.wording import counted
 if TYPE_CHECKING:
     from napari_shir.library.library import Library
 
-_LARGEST_ID = 2**63 - 1  # SQLite's
+_LARGEST_ID = 2**63 - 1  # the largest integer that SQLite takes
 
 
 @dataclass(frozen=True)
@@ -41,40 +41,71 @@ class HistoryEntry:
 
 @dataclass(frozen=True)
 class Undone:
-    """What undoing an entry did."""
+    """The result of undoing an entry."""
 
     entry: HistoryEntry
     restored: tuple[Change, ...]  # each is now as it was before
     kept: tuple[Change, ...]  # each stays, because it has been read or changed since
 
 
-class History:
-    """What was changed in a library, with the values from before. `Library.history` is one."""
+class HistoryStore:
+    """Lists and undoes the changes to a library. It is `Library.history`."""
 
     def __init__(self, library: "Library") -> None:
         self._library, self._catalogue = library, library.catalogue
 
     def entries(self, most: int | None = None) -> list[HistoryEntry]:
-        """The newest first."""
+        """List the imports, edits, renamings and merges, including those that were undone.
+
+        Args:
+            most: How many to return. By default, all.
+
+        Returns:
+            The entries, newest first.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         with self._catalogue.read() as db:
             rows = db.execute("SELECT * FROM history ORDER BY id DESC LIMIT ?", (most or -1,))
             return [_entry(db, row) for row in rows.fetchall()]
 
     def entry(self, entry_id: int) -> HistoryEntry:
-        """Raises if the history has none with this id."""
+        """Load one entry, or raise a `LibraryError` if there is none with this id."""
         with self._catalogue.read() as db:
             return _entry(db, _require_entry(db, entry_id))
 
     def changes(self, entry_id: int, most: int | None = None) -> list[Change]:
-        """An entry's values before and after, and then the cases that it added."""
+        """List what one entry changed.
+
+        Args:
+            entry_id: The entry's `id`.
+            most: How many changes to return. By default, all.
+
+        Returns:
+            Each value before and after, followed by the cases that the entry added.
+
+        Raises:
+            LibraryError: The history has no such entry.
+        """
         with self._catalogue.read() as db:
             _require_entry(db, entry_id)
             return [record.change for _, record in select_records(db, entry_id, most or -1)]
 
     def undo(self, entry_id: int | None = None) -> Undone:
-        """Undoes an entry, by default the newest that stands. Later work is never lost.
+        """Undo an entry without losing later work.
 
         A value that has been changed since stays, as does an added case that has been read.
+
+        Args:
+            entry_id: The entry's `id`. By default, the newest entry that is not undone.
+
+        Returns:
+            The changes that were `restored`, and those that were `kept`.
+
+        Raises:
+            LibraryError: There is no such entry, it is already undone, or later changes prevent
+                undoing it.
         """
         with self._catalogue.write() as db:
             row = _newest(db) if entry_id is None else _require_entry(db, entry_id)

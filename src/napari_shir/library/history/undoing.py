@@ -1,4 +1,4 @@
-"""Putting back what one entry of the history changed. What has been done since stays."""
+"""Put back what one entry of the history changed, and keep what has been done since."""
 
 import json
 import sqlite3
@@ -43,7 +43,7 @@ _IS_READ_WITH_OTHERS = f"SELECT 1 FROM views WHERE path_id IN ({_READINGS}) AND 
 
 
 def undo_entry(db: sqlite3.Connection, entry: sqlite3.Row) -> tuple[list[Change], list[Change]]:
-    """Returns the changes that were undone, and those that stay because of later work."""
+    """Undo an entry's changes. Return those undone, and those kept because of later work."""
     split_before = _patients_in_two_folds(db)
     undoing = _EntryUndo(db, entry)
     undone: list[Change] = []
@@ -83,7 +83,10 @@ def _patients_in_two_folds(db: sqlite3.Connection) -> set[str]:
 
 
 class _EntryUndo:
-    """Each method puts one record back, or returns false and changes nothing."""
+    """Undoes an entry's records one by one.
+
+    Each handler in `_by_field` puts one record back, or returns false and changes nothing.
+    """
 
     def __init__(self, db: sqlite3.Connection, entry: sqlite3.Row) -> None:
         self._db, self._entry_id, self._kind = db, entry["id"], HistoryKind(entry["kind"])
@@ -171,13 +174,16 @@ class _EntryUndo:
         return True
 
     def _spelling(self, name: str) -> str:
-        """A table that was imported under a merge may have spelled the label otherwise."""
+        """Return a label's current name, spelled as it was before the merge being undone.
+
+        A table that was imported after the merge may have spelled it differently.
+        """
         name = self._renames.current_name(name)
         merged = self._merged
         return merged if merged and names.label_key(merged) == names.label_key(name) else name
 
     def _unmerge_next_change(self, owner: names.Owner, owner_id: str | int, merged: Change) -> None:
-        """So that undoing that change too gives the labels from before the merge."""
+        """Edit the next change, so that undoing it too gives the labels from before the merge."""
         self._db.execute(
             f"""UPDATE history_values SET old = :old WHERE old = :new AND id = (
                 {_LATER} {owner}_id = :owner AND field = :field ORDER BY 1)""",
@@ -219,7 +225,7 @@ class _EntryUndo:
         return {case_id for (case_id,) in self._db.execute("SELECT case_id FROM verdicts")}
 
     def _remove_slides(self, slide_ids: list[int], record: HistoryRecord) -> bool:
-        """A slide that the library listed before stays, as it was then. The others go."""
+        """Delete the slides that an import added, and restore those that were listed before it."""
         states = {state[0]: SlideState(*state) for state in record.restore or ()}
         for slide_id in slide_ids:
             state = states.get(slide_id)
@@ -263,7 +269,7 @@ class _EntryUndo:
         return relabelled.rowcount > 0
 
     def _remove_outline(self, record: HistoryRecord) -> bool:
-        """Unless it has been reshaped, or has another label."""
+        """Delete an imported outline, unless it has since been reshaped or relabelled."""
         label = "".join(map(self._renames.current_name, record.change.new))  # it has one, or none
         removed = self._db.executemany(
             "DELETE FROM outlines WHERE id = ? "
@@ -277,7 +283,7 @@ class _EntryUndo:
 
     @cached_property
     def _outlines(self) -> dict[tuple[str, str], list[int]]:
-        """By slide and shape, on the slides that this entry concerns."""
+        """The ids of the outlines on this entry's slides, by fingerprint and digest of shape."""
         rows = self._db.execute(
             """SELECT fingerprint, polygon, outlines.id FROM outlines
             JOIN slides ON slides.id = slide_id

@@ -1,4 +1,4 @@
-"""Making an imported slide part of its case."""
+"""Make an imported slide part of its case, and restore its earlier state on undo."""
 
 import sqlite3
 from typing import NamedTuple
@@ -12,13 +12,13 @@ from napari_shir.slides import Rect
 
 
 def replaced_by(db: sqlite3.Connection, case_id: str, slide: IncomingSlide) -> list[SlideRecord]:
-    """The case's slides whose file this one has overwritten."""
+    """Find the case's slides whose file this slide has overwritten."""
     file, others = slide.file, "case_id = ? AND NOT replaced AND fingerprint != ?"
     return slides_at(db, file.path, others, case_id, file.fingerprint)
 
 
 def attach_slide(db: sqlite3.Connection, case_id: str, slide: IncomingSlide) -> None:
-    """The slides that it replaces stay in the case, with their readings."""
+    """Add a slide to its case. Slides that it replaces stay in the case, with their readings."""
     for old in replaced_by(db, case_id, slide):
         set_proposed_views(db, case_id, old.id, [])
         db.execute("UPDATE slides SET replaced = 1 WHERE id = ?", (old.id,))
@@ -33,7 +33,7 @@ def attach_slide(db: sqlite3.Connection, case_id: str, slide: IncomingSlide) -> 
 def set_proposed_views(
     db: sqlite3.Connection, case_id: str, slide_id: int, rects: list[Rect]
 ) -> None:
-    """In place of those that the slide has, at the end of its case's proposed path."""
+    """Replace a slide's proposed views. The new ones end its case's proposed path."""
     db.execute(
         "DELETE FROM views WHERE slide_id = ? AND "
         "(SELECT origin FROM paths WHERE id = path_id) = ?",
@@ -50,7 +50,7 @@ def set_proposed_views(
 
 
 class SlideState(NamedTuple):
-    """The history stores it as a JSON list."""
+    """A slide's place in its case before an import. The history stores it as a JSON list."""
 
     slide_id: int
     was_in_case: bool
@@ -59,6 +59,7 @@ class SlideState(NamedTuple):
 
 
 def slide_state(db: sqlite3.Connection, slide: SlideRecord) -> SlideState:
+    """Read a slide's state, before an import changes it."""
     proposed = db.execute(
         "SELECT x, y, width, height FROM views JOIN paths ON paths.id = path_id "
         "WHERE slide_id = ? AND origin = ? ORDER BY views.id",
@@ -68,12 +69,13 @@ def slide_state(db: sqlite3.Connection, slide: SlideRecord) -> SlideState:
 
 
 def restore_views(db: sqlite3.Connection, case_id: str, state: SlideState) -> None:
-    """Nothing happens to a slide that has been removed."""
+    """Give a slide its earlier proposed views again, unless it has been removed."""
     if db.execute("SELECT 1 FROM slides WHERE id = ?", (state.slide_id,)).fetchone():
         set_proposed_views(db, case_id, state.slide_id, [Rect(*rect) for rect in state.proposed])
 
 
 def restore_slide(db: sqlite3.Connection, case_id: str, state: SlideState) -> None:
+    """Put a slide back as it was before an import."""
     restore_views(db, case_id, state)
     db.execute(
         "UPDATE slides SET case_id = ?, replaced = ? WHERE id = ?",

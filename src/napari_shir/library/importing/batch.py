@@ -1,4 +1,4 @@
-"""Writing what an import brings, together with its entry in the history."""
+"""Write what an import brings, together with its entry in the history."""
 
 import json
 import sqlite3
@@ -40,7 +40,10 @@ from napari_shir.paths import BrowsingPath, Outline
 
 
 class ImportBatch:
-    """All that one import writes, in one transaction. It takes labels as the file names them."""
+    """Writes one import's cases, paths and outlines within the caller's transaction.
+
+    It takes labels as the file names them, and applies the library's renamings. Call `record` last.
+    """
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db, self.renames = db, Renames(db)
@@ -55,7 +58,7 @@ class ImportBatch:
         problems: Problems,
         options: ImportOptions = DEFAULT_OPTIONS,
     ) -> ImportSummary:
-        """Raises if they conflict with `stored`, which must be of this transaction."""
+        """Plan and save cases, or raise if they conflict. `stored` must be of this transaction."""
         plans, summary = plan_import(cases, stored, self.renames, problems, options)
         for plan in plans:
             _save_case(self.db, plan)
@@ -68,7 +71,7 @@ class ImportBatch:
         return summary
 
     def fill_labels(self, case_id: str, names: Sequence[str]) -> bool:
-        """Labels a case that has none, unless a reader took them away."""
+        """Label a case that has no labels, unless a reader removed them. Tell if that was done."""
         if labels_of(self.db, "case", case_id) or is_reader_set(
             self.db, case_id, ChangedField.LABEL
         ):
@@ -81,7 +84,11 @@ class ImportBatch:
         return True
 
     def add_path(self, path: BrowsingPath, is_new: bool = True) -> int:
-        """Returns its id. One that only completes an earlier copy stays if this is undone."""
+        """Add a path and return its id.
+
+        Pass `is_new=False` if it only completes an earlier copy. It then stays if the import is
+        undone.
+        """
         path_id = path_rows.insert_whole_path(self.db, with_current_labels(path, self.renames))
         saved, item = path_rows.require_path(self.db, path_id), f"path {path_id}"
         if is_new:
@@ -100,7 +107,7 @@ class ImportBatch:
         return path_id
 
     def add_outlines(self, slide: SlideRecord, outlines: Iterable[Outline]) -> int:
-        """Returns how many of them are new."""
+        """Add outlines to a slide, and return how many of them are new."""
         added = add_outlines(self.db, slide.id, outlines, self.renames)
         for outline, label in added:
             shape, labels = digest(outline.polygon.wkt), [label] if label else []
@@ -113,7 +120,7 @@ class ImportBatch:
         return len(added)
 
     def record(self, source: Path) -> int | None:
-        """Ends the import. Returns the id of its entry in the history, if it changed anything."""
+        """End the import, and return the id of its history entry, or None if it changed nothing."""
         new_labels = sorted(listed_keys(self.db) - self._listed)
         name = source.resolve().name
         entry_id = record_entry(
@@ -129,7 +136,7 @@ class ImportBatch:
 
 
 def with_current_labels(path: BrowsingPath, renames: Renames) -> BrowsingPath:
-    """A path from a file, with its diagnosis and marks as the library names them now."""
+    """Return a path from a file with its diagnosis and marks as the library now names them."""
     marks = {
         view: replace(mark, label=mark.label and renames.current_name(mark.label))
         for view, mark in path.marks.items()

@@ -1,4 +1,4 @@
-"""A folder of slides as cases: each slide is one, and its top subfolder is its label."""
+"""Read a folder of slides as cases. Each slide is a case, and its top subfolder is its label."""
 
 from pathlib import Path
 
@@ -10,11 +10,12 @@ from napari_shir.slides import SLIDE_SUFFIXES, find_slides
 
 
 def slide_name(path: Path) -> str:
-    """Without its format's suffix. A DICOM folder has none, whatever dots its name holds."""
+    """Return a slide's name without its format's suffix. A DICOM folder keeps its whole name."""
     return path.stem.removesuffix(".ome") if path.suffix.lower() in SLIDE_SUFFIXES else path.name
 
 
 def read_case_folder(folder: Path) -> list[CaseEntry]:
+    """Make a case of each slide under a folder, and infer their patients."""
     cases = []
     for path in find_slides(folder):
         parts = path.relative_to(folder).parts

@@ -1,4 +1,4 @@
-"""A case table as cases: one row a slide, and rows with one `case_id` make one case."""
+"""Read a case table. Each row is a slide, and rows with the same `case_id` make one case."""
 
 import re
 from collections import defaultdict
@@ -45,6 +45,8 @@ _ROWS_A_REPORT = 200
 
 @dataclass(frozen=True)
 class CaseTable:
+    """A table's cells, and the column that holds each of the `FIELDS`."""
+
     path: Path
     header: Cells
     rows: list[tuple[int, Cells]]
@@ -53,11 +55,15 @@ class CaseTable:
 
     @property
     def names_material(self) -> bool:
+        """Whether the table has a column of slides or of reports."""
         return bool(self.positions.keys() & {"slide", "report", "report_file"})
 
 
 def open_case_table(path: Path, columns: Mapping[str, str] | None = None) -> CaseTable:
-    """`columns` maps fields to the table's headers. An empty header means no column."""
+    """Read a table and match its headers to fields.
+
+    `columns` maps fields to headers, to override the usual names. An empty header means no column.
+    """
     columns = columns or {}
     accepted = _accepted_headers(columns)
     usual = [name for field, others in FIELDS.items() for name in (field, *others)]
@@ -88,7 +94,10 @@ def read_case_table(
     slide_folder: Path | None = None,
     progress: Progress = no_progress,
 ) -> list[CaseEntry]:
-    """A bad row adds no slide. What it says of its case stands if the case has a good row too."""
+    """Turn a table's rows into cases, and add the bad rows to `problems`.
+
+    A bad row adds no slide. What it says of its case still counts if the case has a good row too.
+    """
     _check_columns(table)
     finder = FileFinder(table.path.parent, slide_folder)
     width, others = len(table.header), _other_columns(table)
@@ -139,11 +148,12 @@ def read_case_table(
 
 
 def _without_tcga_headers(rows: list[tuple[int, Cells]]) -> list[tuple[int, Cells]]:
-    """TCGA's clinical tables follow their header with a second one and a row of codes."""
+    """Skip the second header and the row of codes that TCGA's clinical tables have."""
     return rows[2:] if len(rows) > 2 and rows[1][1][0].startswith("CDE_ID:") else rows
 
 
 def header_key(name: str) -> str:
+    """Normalise a header for comparison, ignoring letter case, spaces, `_` and `-`."""
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
@@ -179,7 +189,7 @@ def _check_columns(table: CaseTable) -> None:
 
 
 def _other_columns(table: CaseTable) -> dict[int, str]:
-    """By position. `Site` and `site` are one column, spelled as the first is."""
+    """Name the columns that are not fields, by position. `Site` and `site` are one column."""
     spellings: dict[str, str] = {}
     return {
         position: spellings.setdefault(header_key(name), name)
@@ -216,7 +226,7 @@ def _merge_report(case: CaseEntry, row: Mapping[str, str], finder: FileFinder) -
 
 
 def _joined(earlier: str | None, value: str, separator: str) -> str:
-    """Keep each distinct value that a case's rows give."""
+    """Append a value to those that a case's earlier rows gave, unless it is among them."""
     if earlier and f"{separator}{value}{separator}" in f"{separator}{earlier}{separator}":
         return earlier
     return f"{earlier}{separator}{value}" if earlier else value

@@ -8,6 +8,8 @@ from napari_shir.library.importing.patients.names import PatientBasis
 
 @dataclass(frozen=True)
 class SlideEntry:
+    """A slide as a row or a file names it."""
+
     place: str  # where the user can find it again, such as "row 7"
     path: Path
     mpp: float | None = None
@@ -16,10 +18,10 @@ class SlideEntry:
 
 @dataclass
 class CaseEntry:
-    """What is None or empty was not stated, and leaves an existing case as it is."""
+    """A case as the user states it. An empty value leaves an existing case's as it is."""
 
     case_id: str
-    id_is_stated: bool  # or else it is the slide's name
+    id_is_stated: bool  # if false, the id is the slide's name
     patient_id: str | None = None
     fold: str | None = None
     report: str | None = None
@@ -31,4 +33,5 @@ class CaseEntry:
 
     @property
     def stated_patient(self) -> str | None:
+        """The patient's id if the user stated it, and None if it was inferred."""
         return None if self.patient_basis else self.patient_id

@@ -1,4 +1,4 @@
-"""The slides and reports that a case table's cells name."""
+"""Find the slides and reports that a case table's cells name."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from napari_shir.slides import find_slides, is_slide
 
 
 class FileFinder:
+    """Resolves a table's cells to files, beside the table or under the slides' folder."""
+
     def __init__(self, table_folder: Path, slide_folder: Path | None) -> None:
         if slide_folder and not slide_folder.is_dir():
             raise TableError(f"The slides' folder {slide_folder} does not exist.")
@@ -21,19 +23,21 @@ class FileFinder:
         self._found: dict[str, Path] = {}
 
     def beside_table(self, text: str) -> Path:
+        """Resolve a path relative to the table's folder."""
         path = Path(text.replace("\\", "/"))
         # A lock file's name, such as ~$a.svs, is no user's home.
         return path.expanduser() if path.parts[:1] == ("~",) else self._table_folder / path
 
     def slide(self, text: str) -> Path:
+        """Find the slide that a cell names by its path or its name, or raise a `TableError`."""
         if text not in self._found:
             self._found[text] = self._find(text.replace("\\", "/"))
         return self._found[text]
 
     def parts(self, slides: Sequence[Path]) -> list[tuple[str, ...]]:
-        """The folders that lead to each slide from the table's or the slides' folder, and its name.
+        """Split each slide's path into the folders below the searched folder, and the slide's name.
 
-        For slides elsewhere, the way starts at the last folder that they share.
+        For slides elsewhere, the parts start at the last folder that those slides share.
         """
         top = self._searched.resolve()
         folders = {folder: folder.resolve() for folder in {slide.parent for slide in slides}}
@@ -63,9 +67,9 @@ class FileFinder:
         return found[0]
 
     def _in_slide_folder(self, text: str) -> list[Path]:
-        """Also where the path would be, had its folder of that name been moved here.
+        """List where a path could be in the slides' folder, also if that folder has been moved.
 
-        The file's name alone is not enough: one patient's `1.svs` would pass for another's.
+        The file's name alone is not enough, as one patient's `1.svs` would pass for another's.
         """
         if (folder := self._slide_folder) is None:
             return []

@@ -1,4 +1,4 @@
-"""Reading a table or a folder and opening its slides, without writing anything."""
+"""Read a table or a folder and open its slides, without writing anything."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,16 +24,25 @@ _OPENING_THREADS = 4
 
 @dataclass(frozen=True)
 class CaseSource:
-    """A case table or a folder of slides, and how to read it."""
+    """A case table or a folder of slides, and how to read it.
+
+    Args:
+        path: The table, as CSV, TSV or a workbook, or the folder.
+        fallback_mpp: The µm/px of slides that have no scale of their own or from the table.
+        columns: The table's header for each field that has an unusual one, or "" for no column.
+        slide_folder: Where to look for slides that the table gives by name.
+    """
 
     path: Path
-    fallback_mpp: float | None = None  # for slides with no scale of their own or from the table
-    columns: Mapping[str, str] | None = None  # field → the table's header, or "" for none
-    slide_folder: Path | None = None  # where to seek slides that the table gives by name
+    fallback_mpp: float | None = None
+    columns: Mapping[str, str] | None = None
+    slide_folder: Path | None = None
 
 
 @dataclass(frozen=True)
 class IncomingSlide:
+    """A slide that has been opened for import, with its stain and its proposed views."""
+
     place: str
     file: SlideFile
     stain: str
@@ -43,6 +52,8 @@ class IncomingSlide:
 
 @dataclass(frozen=True)
 class IncomingCase:
+    """A case to import, with those of its slides that could be opened."""
+
     entry: CaseEntry
     slides: list[IncomingSlide]
 
@@ -51,7 +62,7 @@ _Listed = TypeVar("_Listed", SlideEntry, IncomingSlide)
 
 
 def is_table(path: Path) -> bool:
-    """Or else it is a folder of slides."""
+    """Tell whether a source is a table or a folder of slides, and raise if it is neither."""
     if not path.exists():
         raise TableError(f"{path} does not exist. Give a case table or a folder of slides.")
     if path.suffix.lower() in SLIDE_SUFFIXES and path.is_file():
@@ -62,7 +73,7 @@ def is_table(path: Path) -> bool:
 def open_cases(
     source: CaseSource, known: list[records.SlideRecord], problems: Problems, progress: Progress
 ) -> list[IncomingCase]:
-    """The cases that have a good row. Their slides have no proposed views yet."""
+    """Read a source and open its slides. Return the cases that have a good row."""
     if source.fallback_mpp is not None:
         check_mpp(source.fallback_mpp)
     if is_table(source.path):
@@ -80,6 +91,7 @@ def open_entries(
     problems: Problems,
     progress: Progress,
 ) -> list[IncomingCase]:
+    """Open the slides of cases that have been read. Return the cases that have a good row."""
     listed = [slide for entry in entries for slide in entry.slides]
     opened = open_slides(listed, known, fallback_mpp, problems, progress)
     cases = []
@@ -101,7 +113,7 @@ def open_slides(
     problems: Problems,
     progress: Progress,
 ) -> dict[str, IncomingSlide]:
-    """By place, those that open and have a scale."""
+    """Open slides in parallel. Return by place those that could be opened and have a scale."""
     by_fingerprint, in_library = {slide.fingerprint: slide for slide in known}, by_sample(known)
 
     def describe(entry: SlideEntry) -> IncomingSlide:
@@ -138,7 +150,7 @@ def open_slides(
 def with_proposed_views(
     cases: list[IncomingCase], problems: Problems, progress: Progress
 ) -> list[IncomingCase]:
-    """The cases with each slide's stain checked, and with views on those that are H&E."""
+    """Check each slide's stain, and propose views on those that are H&E."""
 
     def propose(slide: IncomingSlide) -> IncomingSlide:
         stain = records.checked_stain(slide.stain, slide.file, slide.is_stain_stated)
@@ -154,7 +166,7 @@ def with_proposed_views(
 
 
 def without_bad_rows(cases: list[IncomingCase], problems: Problems) -> list[IncomingCase]:
-    """A case goes when its last row does."""
+    """Drop the slides of bad rows, and each case that has no good row left."""
     if not problems:
         return cases
     return [
@@ -171,6 +183,7 @@ def _each_slide(
     problems: Problems,
     progress: Progress,
 ) -> dict[str, IncomingSlide]:
+    """Run `work` on each slide in a few threads, and add its failures to `problems`."""
     results = {}
     pool = ThreadPoolExecutor(_OPENING_THREADS)
     try:

@@ -1,4 +1,4 @@
-"""What an import changes in the cases that the library has, worked out before any is written."""
+"""Work out what an import would change and which rows conflict, without writing anything."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -24,7 +24,7 @@ _OWN_ID = "If this is another case, give it an id of its own."
 
 @dataclass
 class CasePlan:
-    """One case as it is to be saved."""
+    """One case as it is to be saved, with the history records of what that changes."""
 
     entry: CaseEntry  # values that do not change are left empty
     slides: list[IncomingSlide]
@@ -39,7 +39,11 @@ class CasePlan:
 def check_cases(
     cases: list[IncomingCase], stored: StoredCases, problems: Problems, options: ImportOptions
 ) -> list[IncomingCase]:
-    """The cases that can be saved. Raises for the other rows, unless they may be left out."""
+    """Return the cases that can be saved, with the ids and patients that they will get.
+
+    Rows that conflict with each other or with the library are added to `problems`. They raise a
+    `BadRowsError` unless they may be left out.
+    """
     cases = _with_case_ids(without_bad_rows(cases, problems), stored)
     cases = with_known_patients(cases, stored, regroup=options.correct_patients)
     respell_columns([case.entry for case in cases], stored.cases.values())
@@ -63,7 +67,7 @@ def plan_import(
     problems: Problems,
     options: ImportOptions,
 ) -> tuple[list[CasePlan], ImportSummary]:
-    """Reads only. Each case as it is to be saved, and the report on all of them."""
+    """Plan how each case is to be saved, and summarise all of the changes."""
     cases = check_cases(cases, stored, problems, options)
     plans = [_plan_case(case, stored, renames, options.replace_corrections) for case in cases]
     changes = [record.change for plan in plans for record in plan.records]
@@ -113,6 +117,7 @@ def _plan_case(
 def _plan_values(
     plan: CasePlan, known: Case, stored: StoredCases, replace_corrections: bool
 ) -> None:
+    """Record how a known case's values change, and clear from its entry those that do not."""
     entry, db = plan.entry, stored.db
 
     def note(name: ChangedField, old: Any, new: Any, item: str = "", restore: Any = None) -> None:
@@ -153,6 +158,7 @@ def _plan_values(
 def _slide_records(
     case_id: str, slide: IncomingSlide, stored: StoredCases, is_new_case: bool
 ) -> Iterator[HistoryRecord]:
+    """Yield the history records for one slide: added, rescanned, rescaled or restained."""
     file, db = slide.file, stored.db
     known = stored.slides.get(file.fingerprint)
     replaced = [] if is_new_case else replaced_by(db, case_id, slide)
@@ -182,7 +188,7 @@ class _Membership(NamedTuple):
 
 
 def _with_case_ids(cases: list[IncomingCase], stored: StoredCases) -> list[IncomingCase]:
-    """A case named after its file must not swallow another whose file has the same name."""
+    """Give each case that is named after its file an id that no other case has."""
     taken, seen = set(stored.cases), set()
 
     def named(case: IncomingCase) -> IncomingCase:
@@ -200,13 +206,14 @@ def _with_case_ids(cases: list[IncomingCase], stored: StoredCases) -> list[Incom
 
 
 def unused_id(case_id: str, fingerprint: str, taken: Container[str]) -> str:
+    """Make a case id unique by appending the start of its slide's fingerprint."""
     while case_id in taken:
         case_id += f"-{fingerprint[:6]}"
     return case_id
 
 
 def _joined_by_id(cases: list[IncomingCase]) -> list[IncomingCase]:
-    """A folder lists each slide of a known case by itself."""
+    """Join entries with one id, since a folder lists each slide of a known case by itself."""
     by_id: dict[str, IncomingCase] = {}
     for case in cases:
         first = by_id.setdefault(case.entry.case_id, case)
@@ -258,7 +265,7 @@ def _check_one_patient_a_case(
 def _patient_conflict(
     case: IncomingCase, known: Case, stored: StoredCases, correct_patients: bool
 ) -> str | MissingInputError | None:
-    """Why the case may be another patient's than the library's case with its id."""
+    """Explain why a case may not be of the same patient as the library's case with its id."""
     entry, origin = case.entry, stored.patient_origin(known)
     patient_id = entry.stated_patient
     differs = entry.report and known.has_report and known.labels and _relabels(entry, known)
@@ -288,7 +295,7 @@ def _patient_conflict(
 
 
 def _only_adds_slides(entry: CaseEntry, known: Case) -> bool:
-    """Such as a later stain: nothing in its rows speaks of another case."""
+    """Tell whether nothing in a case's rows suggests another case, as with a later stain."""
     return not (entry.stated_patient or entry.report or _relabels(entry, known))
 
 
@@ -297,7 +304,7 @@ def _relabels(entry: CaseEntry, known: Case) -> bool:
 
 
 def _has_only_other_slides(case: IncomingCase, known: Case, stored: StoredCases) -> bool:
-    """A rescan, at the path of one of its slides, is no other slide."""
+    """Tell whether two cases have slides and share none. A rescan counts as shared."""
     files = [slide.file for slide in case.slides]
     is_shared = (known is stored.owner(f.fingerprint) or known in stored.at(f.path) for f in files)
     return bool(case.entry.slides and known.slide_ids) and not any(is_shared)

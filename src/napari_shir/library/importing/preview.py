@@ -1,4 +1,4 @@
-"""What an import would do, told before the user starts it."""
+"""Tell the user what an import would do, before they start it."""
 
 from collections import Counter
 from contextlib import suppress
@@ -27,7 +27,7 @@ class ImportPreview:
     diagnoses: int
     undiagnosed: int
     problems: tuple[Problem, ...]
-    needs_scale: bool  # some slide certainly does; if false, an untried one still may
+    needs_scale: bool  # if false, a slide that was not tried may still need one
     outcome: ImportSummary  # with its overwrites and patients
 
 
@@ -38,7 +38,11 @@ def preview_import(
     options: ImportOptions,
     progress: Progress,
 ) -> ImportPreview:
-    """`problems` must let each bad row be left out. For an empty library, few slides are opened."""
+    """Summarise what importing these entries would do.
+
+    `problems` must allow every bad row to be left out. If the library is empty, only a few slides
+    are opened.
+    """
     slides = [slide for entry in entries for slide in entry.slides]
     unscaled = [slide for slide in slides if slide.mpp is None]
     tried, outcome = Problems(Path()), ImportSummary(0, 0, 0, 0, dry_run=True)

@@ -1,4 +1,4 @@
-"""Adding cases to a library: all that are asked for, or none."""
+"""Import cases into a library, saving either all of them or none."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -34,9 +34,22 @@ def import_cases(
     may_leave_out: Callable[[Problem], bool] | None = None,
     options: ImportOptions = DEFAULT_OPTIONS,
 ) -> ImportSummary:
-    """Import a table or a folder, making the library if need be. A known case is updated.
+    """Import a table or a folder of slides, as `shir import` does. A known case is updated.
 
-    Any bad row stops it with a `BadRowsError`, unless `may_leave_out` is true of each.
+    Args:
+        root: The library's folder. A library is made there if there is none.
+        source: The table or the folder, and how to read it.
+        progress: Called with `(stage, done, total)`. Raise in it to cancel.
+        may_leave_out: Tells whether a bad row may be skipped. By default, none may.
+        options: Whether this is a dry run, and what the import may overwrite.
+
+    Returns:
+        What was added and changed, or what would be in a dry run.
+
+    Raises:
+        TableError: The source cannot be read, or has bad rows, in which case this is a
+            `BadRowsError` that lists them. Nothing is saved.
+        LibraryError: The library cannot be opened or written to.
     """
     problems = Problems(source.path, may_leave_out)
     with library_or_empty(Path(root), read_only=options.dry_run) as library:
@@ -49,7 +62,7 @@ def import_cases(
 
 @contextmanager
 def library_or_empty(root: Path | None, read_only: bool = False) -> Iterator[Library]:
-    """The library to compare incoming cases with. None is made in `root`."""
+    """Open the library in `root`, or a temporary empty one, to compare incoming cases with."""
     if root and Library.exists(root):
         yield Library(root, create=False, read_only=read_only)
     else:
@@ -64,7 +77,7 @@ def gather_cases(
     progress: Progress = no_progress,
     options: ImportOptions = DEFAULT_OPTIONS,
 ) -> list[IncomingCase]:
-    """The cases with their proposed views, ready for `save_cases`. Nothing is written."""
+    """Read, open and check the cases, ready for `save_cases`. Nothing is written."""
 
     def check(cases: list[IncomingCase]) -> None:
         with library.catalogue.read() as db:
@@ -82,7 +95,7 @@ def gather_cases(
 def read_cases(
     source: CaseSource, library: Library, progress: Progress = no_progress
 ) -> list[IncomingCase]:
-    """Cases to ask about, with their patients and proposed views. A bad row raises."""
+    """Read cases to use as queries, with their patients and proposed views. A bad row raises."""
     problems = Problems(source.path)
     cases = open_cases(source, library.slides(), problems, progress)
     problems.raise_if_any()
@@ -95,7 +108,7 @@ def read_cases(
 def import_outlines(
     library: Library, slide_id: int, outlines: Iterable[Outline], source: str
 ) -> tuple[RenamedLabel, ...]:
-    """Adds outlines as one entry of the history. Returns the labels that got another name."""
+    """Add outlines as one entry of the history. Return the labels that got another name."""
     with library.catalogue.write() as db:
         batch = ImportBatch(db)
         batch.add_outlines(require_slide(db, slide_id), outlines)
@@ -104,13 +117,14 @@ def import_outlines(
 
 
 def has_cases(library: Library) -> bool:
+    """Tell whether the library has any case."""
     return bool(library.catalogue.rows("SELECT 1 FROM cases LIMIT 1"))
 
 
 def dry_run_import(
     library: Library, cases: list[IncomingCase], problems: Problems, options: ImportOptions
 ) -> ImportSummary:
-    """What `save_cases` would do now."""
+    """Report what `save_cases` would do now."""
     with library.catalogue.read() as db:
         return plan_import(cases, StoredCases(db), Renames(db), problems, options)[1]
 
@@ -121,7 +135,7 @@ def save_cases(
     problems: Problems,
     options: ImportOptions = DEFAULT_OPTIONS,
 ) -> ImportSummary:
-    """Conflicts are sought again while writing: the library may have changed meanwhile."""
+    """Save gathered cases. They are checked again, since the library may have changed meanwhile."""
     with library.catalogue.write() as db:
         batch = ImportBatch(db)
         summary = batch.save_cases(cases, StoredCases(db), problems, options)

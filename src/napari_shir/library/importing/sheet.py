@@ -1,4 +1,4 @@
-"""The cells of a CSV, TSV or Excel file, under whichever row is its header."""
+"""Read the cells of a CSV, TSV or Excel file, and find which row is its header."""
 
 import csv
 import io
@@ -26,12 +26,14 @@ HeaderScore = Callable[[Cells], int]  # how many of a row's cells name a known c
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table's header, and the rows under it that are not empty."""
+
     header: Cells
     rows: list[tuple[int, Cells]]  # with each row's number, as a spreadsheet shows it
 
 
 def read_sheet(path: Path, score: HeaderScore) -> Sheet:
-    """Take the delimiter or worksheet, and the row, that name the most known columns."""
+    """Read a table, choosing the delimiter or worksheet and the header that `score` best."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise TableError(f"{path} is over {MAX_TABLE_BYTES // 10**6} MB. Split the table.")
     is_workbook = path.suffix.lower() in _WORKBOOK_SUFFIXES
@@ -78,7 +80,7 @@ def _text_rows(path: Path, score: HeaderScore) -> list[Cells]:
 def _workbook_rows(path: Path, score: HeaderScore) -> list[Cells]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    merges = path.suffix.lower() != ".ods"  # Calamine cannot read those of ODS
+    merges = path.suffix.lower() != ".ods"  # Calamine cannot read merged cells in ODS
     try:
         book = CalamineWorkbook.from_path(path)
         sheets = {

@@ -1,4 +1,4 @@
-"""The library's cases and slides as an import finds them, within one transaction."""
+"""Look up the library's cases and slides during an import, within one transaction."""
 
 import sqlite3
 from collections import defaultdict
@@ -13,14 +13,14 @@ from napari_shir.library.records import Case, SlideRecord
 
 
 class PatientOrigin(StrEnum):
-    """How a case came by its patient. With none, it only counts as its own patient."""
+    """How a case got its patient. A case with no origin only counts as its own patient."""
 
     STATED = "stated"
     INFERRED = "inferred"
 
 
 class StoredCases:
-    """Read once, and looked up for each incoming case. It is good while `db`'s transaction is."""
+    """All of a library's cases and slides, loaded once. It is valid during `db`'s transaction."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
@@ -28,26 +28,27 @@ class StoredCases:
         self.slides: dict[str, SlideRecord] = {s.fingerprint: s for s in select_slides(db)}
 
     def owner(self, fingerprint: str) -> Case | None:
-        """The case that has this slide."""
+        """Find the case that has the slide with this fingerprint."""
         slide = self.slides.get(fingerprint)
         return self.cases[slide.case_id] if slide and slide.case_id else None
 
     def at(self, path: Path) -> list[Case]:
-        """The cases that list a slide at this path, whatever the file holds now."""
+        """Find the cases that list a slide at this path, whatever the file holds now."""
         return self._by_path.get(path, [])
 
     def named_like(self, name: str) -> list[Case]:
-        """The cases with a slide whose name has the same barcode or accession number as this."""
+        """Find the cases with a slide that shares this name's barcode or accession number."""
         hint = name_hint(name)
         return self._by_hint.get(hint.key, []) if hint else []
 
     def patient_origin(self, case: Case) -> PatientOrigin | None:
-        """A case whose id other cases have as their patient came by it as they did."""
+        """Tell how a case got its patient, or else how other cases got that same patient."""
         own = self.own_origins.get(case.case_id)
         return own or self._patient_origins.get(case.patient_key)
 
     @cached_property
     def own_origins(self) -> dict[str, PatientOrigin]:
+        """How each case that has a patient got it, by case id."""
         rows = self.db.execute(
             "SELECT id, coalesce(patient_origin, ?) FROM cases "
             "WHERE patient_origin IS NOT NULL OR patient_id != id",

@@ -12,11 +12,17 @@ from napari_shir.wording import counted
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """The choices of `shir import` that are not about reading the table."""
+    """The choices of `shir import` that are not about reading the table.
 
-    dry_run: bool = False  # only say what would happen
-    correct_patients: bool = False  # a known case may get another patient
-    replace_corrections: bool = False  # the table's labels and reports replace readers' too
+    Args:
+        dry_run: Whether to only report what would happen.
+        correct_patients: Whether a known case may get another patient.
+        replace_corrections: Whether the table's labels and reports replace those that readers set.
+    """
+
+    dry_run: bool = False
+    correct_patients: bool = False
+    replace_corrections: bool = False
 
 
 DEFAULT_OPTIONS = ImportOptions()
@@ -24,19 +30,35 @@ DEFAULT_OPTIONS = ImportOptions()
 
 @dataclass(frozen=True)
 class ImportSummary:
-    """What an import did, or would do. Two are equal if their counts and bad rows are."""
+    """What an import did, or would do. Two are equal if their counts and bad rows are.
+
+    Attributes:
+        added: The number of new cases.
+        updated: The number of imported cases that the library already had.
+        slides: The number of slides of the imported cases.
+        undiagnosed: The number of imported cases with no label. They are not recommended.
+        left_out: The bad rows that were skipped.
+        changes: The changes to what the library already had.
+        kept: The changes that were not made, because a reader had set the old value.
+        renamed: The labels that were stored under another name.
+        patients: The groups of cases that were inferred to be of one patient.
+        not_he: The slides that do not look like H&E.
+        stated_he: The slides that do not look like H&E, but count as H&E because the table says so.
+        dry_run: Whether nothing was saved.
+        history_id: The id of the history entry that can undo the import, if it changed anything.
+    """
 
     added: int
     updated: int
     slides: int
-    undiagnosed: int  # of the imported cases; these are not recommended
+    undiagnosed: int
     left_out: tuple[Problem, ...] = ()
-    changes: tuple[Change, ...] = field(default=(), compare=False)  # to what the library had
-    kept: tuple[Change, ...] = field(default=(), compare=False)  # not made: a reader set `old`
+    changes: tuple[Change, ...] = field(default=(), compare=False)
+    kept: tuple[Change, ...] = field(default=(), compare=False)
     renamed: tuple[RenamedLabel, ...] = field(default=(), compare=False)
     patients: tuple[PatientGroup, ...] = field(default=(), compare=False)
-    not_he: tuple[str, ...] = field(default=(), compare=False)  # slides, by their look
-    stated_he: tuple[str, ...] = field(default=(), compare=False)  # look otherwise; the table wins
+    not_he: tuple[str, ...] = field(default=(), compare=False)
+    stated_he: tuple[str, ...] = field(default=(), compare=False)
     dry_run: bool = field(default=False, compare=False)
     history_id: int | None = field(default=None, compare=False)
 
@@ -53,7 +75,7 @@ class ImportSummary:
         return [change for change in self.changes if change.is_overwrite]
 
     def sections(self) -> Iterator[tuple[str, Sequence[object]]]:
-        """Headings, each with its lines: all that the user should know beyond the counts."""
+        """Yield all that the user should know beyond the counts, as headings with their lines."""
 
         def did(past: str, verb: str) -> str:
             return f"Would {verb}" if self.dry_run else past

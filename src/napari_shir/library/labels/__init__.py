@@ -1,1 +1,5 @@
-"""Diagnoses: their spelling, the library's list of them, and renaming them."""
+"""Labels are the names of diagnoses.
+
+`names.py` compares labels and stores them on cases and paths. `label_list.py` has the list that a
+library offers, and renames and merges labels.
+"""

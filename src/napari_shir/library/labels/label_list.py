@@ -1,4 +1,4 @@
-"""The library's list of labels: adding, renaming, merging, and their order of severity."""
+"""Keep the library's list of labels: add, rank, rename and merge them, and undo a renaming."""
 
 import json
 import sqlite3
@@ -37,32 +37,39 @@ _CASE_OF_PATH = """SELECT case_id FROM views JOIN slides ON slides.id = slide_id
 
 @dataclass(frozen=True)
 class ListedLabel:
+    """A label on the library's list, with its number of cases."""
+
     name: str
     cases: int
     severity: int | None  # higher is more severe; None until the user has set it
 
 
 class LabelList:
-    """The labels that the library offers to everyone. One that a reader has only typed is not."""
+    """Edits the labels that the library offers to every reader. It is `Library.label_list`.
+
+    A label that a reader has only typed as their own diagnosis is not on the list.
+    """
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
 
     def all(self) -> list[ListedLabel]:
-        """The most severe first, and then by name."""
+        """List the labels, the most severe first and then by name."""
         query = """SELECT name, (SELECT count(*) FROM case_labels WHERE label_id = id), severity
             FROM labels WHERE listed ORDER BY severity DESC, key"""
         return [ListedLabel(*row) for row in self._catalogue.rows(query)]
 
     def names(self) -> list[str]:
+        """List the labels' names, in the order of `all`."""
         return [label.name for label in self.all()]
 
     def add(self, name: str) -> None:
+        """Put a label on the list."""
         with self._catalogue.write() as db:
             label_id(db, _one_label(name), listed=True)
 
     def rename(self, old: str, new: str) -> None:
-        """Everywhere. If `new` is already a label, the two become one."""
+        """Rename a label everywhere. If `new` is already a label, the two are merged."""
         new = _one_label(new)
         with self._catalogue.write() as db:
             _require_label(db, old)
@@ -70,29 +77,29 @@ class LabelList:
             mark_archive_changed(db)
 
     def remove(self, name: str) -> None:
-        """Only a label that no case or outline has. Paths and views that have it keep it."""
+        """Take a label that no case or outline has off the list. Paths and views keep it."""
         with self._catalogue.write() as db:
             _require_label(db, name)
             if not unlist_unused(db, label_key(name)):
                 raise LibraryError(f"{name} is still in use. Merge it into another label instead.")
 
     def severities(self) -> dict[str, int]:
-        """Of the labels that have one."""
+        """Return the severity of each label that has one."""
         return {label.name: label.severity for label in self.all() if label.severity is not None}
 
     def set_severity(self, name: str, severity: int | None) -> None:
-        """Higher is more severe, and labels may be equally so."""
+        """Set or clear a label's severity. Higher is more severe, and labels may tie."""
         with self._catalogue.write() as db:
             values = (severity, _require_label(db, name))
             db.execute("UPDATE labels SET severity = ?, listed = 1 WHERE id = ?", values)
 
     def revision(self) -> int:
-        """Changes with each renaming, and with its undoing."""
+        """Return a number that changes whenever a label is renamed or that is undone."""
         with self._catalogue.read() as db:
             return label_revision(db)
 
     def renamed(self, names: Iterable[str], since_revision: int) -> tuple[str, ...]:
-        """What each is called now. After a merge, two may have one name."""
+        """Return what each of these labels is called now. After a merge, two may have one name."""
         with self._catalogue.read() as db:
             return tuple(map(Renames(db, since_revision).current_name, names))
 
@@ -111,7 +118,7 @@ def _require_label(db: sqlite3.Connection, name: str) -> int:
 
 @dataclass(frozen=True)
 class Renaming:
-    """What the history keeps of the label itself."""
+    """What the history stores about a label that was renamed or merged."""
 
     old: str
     new: str
@@ -121,7 +128,7 @@ class Renaming:
 
 
 def _rename_label(db: sqlite3.Connection, old: str, new: str) -> None:
-    """`old` is a label. If `new` is another, the two are merged."""
+    """Rename the existing label `old`, or merge it into `new` if that is another label."""
     source, target = _find_label(db, old), _find_label(db, new)
     assert source is not None
     if target and target["id"] == source["id"]:
@@ -143,7 +150,7 @@ def _rename_label(db: sqlite3.Connection, old: str, new: str) -> None:
 
 
 def restore_label(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
-    """Brings back the label that this entry of the history renamed, or merged into another."""
+    """Bring back the label that this entry of the history renamed or merged into another."""
     was, revision = renaming_of(entry), entry["label_revision"]
     _require_last_renaming(db, entry["id"], was)
     old, new = _find_label(db, was.old), _find_label(db, was.new)
@@ -170,17 +177,18 @@ def restore_label(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
 
 
 def unlist_new_name(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
-    """Once a merge into a name that only a reader had typed is undone, that is theirs again."""
+    """After undoing a merge, take its target off the list if only the merge had put it there."""
     if not (was := renaming_of(entry)).new_was_listed:
         unlist_unused(db, label_key(was.new))
 
 
 def view_place(view: View) -> str:
-    """As `VIEW_PLACE` gives it."""
+    """Write a view's rectangle as the SQL expression `VIEW_PLACE` does."""
     return f"{view.x},{view.y},{view.width},{view.height}"
 
 
 def renaming_of(entry: sqlite3.Row) -> Renaming:
+    """Read the details of a history entry that renamed or merged a label."""
     return Renaming(**json.loads(entry["details"]))
 
 
@@ -213,7 +221,7 @@ def _merge_rows(db: sqlite3.Connection, source: int, target: int) -> None:
 
 
 def _merged_records(db: sqlite3.Connection, source: int, was: Renaming) -> list[HistoryRecord]:
-    """Everything that has the label, with what the merge makes of its labels."""
+    """Record how a merge changes each case, path, view and outline that has the label."""
 
     def labelled(owner: Owner) -> list[tuple[str | int, list[str], list[str]]]:
         chosen = f"SELECT {owner}_id FROM {owner}_labels WHERE label_id = ?"

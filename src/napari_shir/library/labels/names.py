@@ -1,4 +1,7 @@
-"""Diagnoses. Letter case and spacing do not make a new label; the first case's spelling stays."""
+"""Compare labels, store them on cases and paths, and follow their renamings.
+
+Letter case and spacing do not make a new label. The first case's spelling is the one that stays.
+"""
 
 import re
 import sqlite3
@@ -15,20 +18,22 @@ LABELLED_TABLES = ("case_labels", "path_labels", "views", "outlines")
 
 @lru_cache(maxsize=4096)
 def label_key(name: str) -> str:
+    """Normalise a label for comparison, ignoring letter case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def split_labels(text: str) -> tuple[str, ...]:
-    """Divide by `;` or `|`, never by a comma: "Adenocarcinoma, NOS" is one diagnosis."""
+    """Split text into labels at `;` or `|`, never at a comma, as in "Adenocarcinoma, NOS"."""
     return tuple(" ".join(part.split()) for part in re.split(r"[;|]", text) if part.strip())
 
 
 def label_keys(names: Iterable[str]) -> set[str]:
+    """Return the set of these labels' keys."""
     return set(map(label_key, names))
 
 
 def distinct_labels(names: Iterable[str]) -> list[str]:
-    """Each label once, as it is first spelled, in the order in which the library gives them."""
+    """Return each label once, as it is first spelled, sorted as the library sorts labels."""
     spellings: dict[str, str] = {}
     for name in filter(None, map(str.strip, names)):
         spellings.setdefault(label_key(name), name)
@@ -38,7 +43,10 @@ def distinct_labels(names: Iterable[str]) -> list[str]:
 def label_id(
     db: sqlite3.Connection, name: str | None, *, listed: bool, for_case: bool = False
 ) -> int | None:
-    """Stores a new label; only a `listed` one joins the library's list. None for no label."""
+    """Return a label's id, storing the label if it is new. An empty name gives None.
+
+    Only a `listed` label joins the library's list. `for_case` says that a case is getting it.
+    """
     if not (name := (name or "").strip()):
         return None
     # Of two spellings, the first case's wins over the list's, and the list's over a reader's.
@@ -55,7 +63,7 @@ def label_id(
 def set_labels(
     db: sqlite3.Connection, owner: Owner, owner_id: str | int, names: Iterable[str]
 ) -> None:
-    """A case's labels join the library's list. A path's stay with the path."""
+    """Replace the labels of a case or a path. Only a case's labels join the library's list."""
     is_case = owner == "case"
     ids = [label_id(db, n, listed=is_case, for_case=is_case) for n in distinct_labels(names)]
     db.execute(f"DELETE FROM {owner}_labels WHERE {owner}_id = ?", (owner_id,))
@@ -63,15 +71,17 @@ def set_labels(
 
 
 def labels_of(db: sqlite3.Connection, owner: Owner, owner_id: str | int) -> list[str]:
+    """Load the labels of one case or path."""
     return list(labels_by_owner(db, owner, "?", owner_id)[owner_id])
 
 
 def listed_keys(db: sqlite3.Connection) -> set[str]:
+    """Load the keys of the labels on the library's list."""
     return {key for (key,) in db.execute("SELECT key FROM labels WHERE listed")}
 
 
 def unlist_unused(db: sqlite3.Connection, key: str) -> bool:
-    """Takes a label that no case or outline has off the list. Paths and views keep theirs."""
+    """Take a label off the list unless a case or an outline has it, and tell if that was done."""
     unlisted = db.execute(
         """UPDATE labels SET listed = 0, severity = NULL WHERE key = ?
         AND NOT EXISTS (SELECT 1 FROM case_labels WHERE label_id = labels.id)
@@ -84,7 +94,7 @@ def unlist_unused(db: sqlite3.Connection, key: str) -> bool:
 def labels_by_owner(
     db: sqlite3.Connection, owner: Owner, chosen: str, *values: object
 ) -> defaultdict[Any, tuple[str, ...]]:
-    """`chosen` selects the owners' ids."""
+    """Load the labels of the cases or paths whose ids the SQL query `chosen` selects."""
     labels: defaultdict[Any, tuple[str, ...]] = defaultdict(tuple)
     for owner_id, name in db.execute(
         f"SELECT {owner}_id, name FROM {owner}_labels JOIN labels ON id = label_id "
@@ -96,11 +106,12 @@ def labels_by_owner(
 
 
 def label_revision(db: sqlite3.Connection) -> int:
+    """Return the number of the latest renaming or merge, or 0 if there is none."""
     return db.execute("SELECT coalesce(max(id), 0) FROM label_renames").fetchone()[0]
 
 
 class RenameStep(NamedTuple):
-    """What one renaming or merge made of some labels."""
+    """Some labels before and after one renaming or merge."""
 
     revision: int
     before: list[str]
@@ -123,7 +134,11 @@ class RenamedLabel:
 
 
 class Renames:
-    """Gives names that may be older than a renaming or a merge as the library has them now."""
+    """Translates label names that may predate a renaming or a merge into their current names.
+
+    With `since_revision`, the names are known to date from that revision. Without it they come from
+    a file of unknown age, so a name that is on the library's list is left as it is.
+    """
 
     def __init__(self, db: sqlite3.Connection, since_revision: int | None = None) -> None:
         """Without a revision the names are a file's, of unknown age: a listed one is as it is."""
@@ -137,10 +152,11 @@ class Renames:
 
     @property
     def applied(self) -> tuple[RenamedLabel, ...]:
-        """The labels to which `present` has given another name."""
+        """The labels that `current_name` has translated so far, with counts."""
         return tuple(RenamedLabel(*names, count) for names, count in self._counts.items())
 
     def current_name(self, name: str) -> str:
+        """Return what the library now calls this label."""
         steps = self.steps([name])
         now = steps[-1].after[0] if steps else name
         if label_key(now) != label_key(name):
@@ -148,7 +164,7 @@ class Renames:
         return now
 
     def steps(self, names: Iterable[str]) -> list[RenameStep]:
-        """The renamings that apply to these labels, in order."""
+        """List the renamings that apply to these labels, in order."""
         if not self._renames:
             return []
         keys = {name: label_key(name) for name in names}

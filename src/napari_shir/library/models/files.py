@@ -1,4 +1,4 @@
-"""A model's folder: its name, its card and its checksums. Nothing here loads a network."""
+"""Name a model's folder, read its card and verify its checksums."""
 
 import hashlib
 import json
@@ -16,15 +16,16 @@ FORMAT_VERSIONS = {SLIDES_CARD: 3, TEXT_CARD: 2}
 
 
 def dated_name(kind: str) -> str:
+    """Make a unique name for a new model that sorts by the time of training."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{kind}-{uuid.uuid4().hex[:4]}"
 
 
 def read_card(file: Path) -> dict[str, Any]:
-    """A card of either kind in today's format, even where its folder could not be migrated."""
+    """Read a model's card in the current format, even if its folder could not be migrated."""
     card: dict[str, Any] = json.loads(file.read_bytes())
     if card["format_version"] > FORMAT_VERSIONS[file.name]:
         raise ModelError(f"{file.parent} was written by a newer napari-shir. Upgrade to use it.")
-    if card["format_version"] == 1:  # it named cases and patients by their digests
+    if card["format_version"] == 1:  # format 1 named cases and patients by their digests
         card |= {"format_version": 2}
         if file.name == TEXT_CARD:
             card["is_calibrated"] = bool(card.pop("average_precision", None))
@@ -34,7 +35,7 @@ def read_card(file: Path) -> dict[str, Any]:
                 del card["tuned"]["patients"]
             if card.get("validation"):
                 card["validation"] = {"metrics": card["validation"]["metrics"]}
-    if card["format_version"] == 2 and file.name == SLIDES_CARD:  # it weighted a search vector
+    if card["format_version"] == 2 and file.name == SLIDES_CARD:  # format 2 had `blend`
         blend = card.pop("blend")
         card |= {"format_version": 3, "dranet_vote": blend["dranet_vote"]}
         card["ranks_by_hash"] = blend.get("is_binary", False)
@@ -48,12 +49,12 @@ def write_json(file: Path, content: object) -> None:
 
 
 def write_checksums(folder: Path) -> None:
-    """Of the weights, since safetensors loads changed numbers silently."""
+    """Store checksums of a model's weights, since safetensors loads changed numbers silently."""
     write_json(folder / CHECKSUMS, _checksums(folder))
 
 
 def require_unaltered(folder: Path) -> None:
-    """A model that a script has saved by itself has no checksums."""
+    """Raise if a model's weights differ from their checksums. A model without checksums passes."""
     try:
         file = folder / CHECKSUMS
         if file.exists() and json.loads(file.read_bytes()) != _checksums(folder):

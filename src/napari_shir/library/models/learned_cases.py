@@ -1,4 +1,4 @@
-"""The cases that each model learned from. The catalogue lists them; a model's folder never does."""
+"""Store which cases each model learned from, in the catalogue and never in the model's folder."""
 
 import json
 import math
@@ -53,7 +53,7 @@ def forget_model_cases(db: sqlite3.Connection, model: str) -> None:
 def model_cases(
     catalogue: Catalogue, model: str, among: Collection[str] | None = None
 ) -> ModelCases:
-    """The model's list, or its part that is `among` these case ids."""
+    """Load a model's cases, or only those `among` these ids."""
     query = "SELECT case_id, labels, is_tuned_on, scores FROM model_cases WHERE model = ?"
     values = [model]
     if among is not None:
@@ -71,7 +71,7 @@ def model_cases(
 
 
 def sampled_cases(catalogue: Catalogue, model: str, most: int) -> dict[str, list[str]]:
-    """For each label as the model names it, up to `most` of its cases, evenly spread."""
+    """Choose up to `most` evenly spread cases for each label, as the model names it."""
     by_label = defaultdict(list)
     query = "SELECT value, case_id FROM model_cases, json_each(labels) WHERE model = ?"
     for label, case_id in catalogue.rows(query, model):

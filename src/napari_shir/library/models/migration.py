@@ -1,9 +1,9 @@
-"""Bringing models' folders from format 1, which told of their cases, to the present one.
+"""Upgrade models' folders from format 1, which held digests of their cases, to the current one.
 
-A folder of format 2 is left as it is: `read_card` brings its card up to date.
+A folder of format 2 is left as it is, because `read_card` brings its card up to date.
 
-Every step leaves a model that serves, and its card is rewritten last. So after a kill the next
-opening finishes the work.
+Every step leaves a usable model, and its card is rewritten last. So after a kill, the work is
+finished when the library is next opened.
 """
 
 import hashlib
@@ -81,7 +81,7 @@ def _migrate(file: Path, catalogue: Catalogue, reports: ReportStore, is_listed: 
 
 
 def _report_count(folder: Path) -> int:
-    """How many reports a model learned from; 0 if that is unknown."""
+    """Read how many reports a model learned from, or 0 if that is unknown."""
     with suppress(*_DAMAGE):
         return int(json.loads((folder / files.SUMMARY).read_bytes())["cases"])
     return 0
@@ -90,7 +90,7 @@ def _report_count(folder: Path) -> int:
 def _model_cases(
     card: dict[str, Any], count: int, cases: Sequence[Case], names: dict[str, str]
 ) -> ModelCases:
-    """`names` gives today's name for each of the model's labels."""
+    """Work out a model's cases from its old card. `names` maps its labels to current names."""
     trial = card.get("validation") or card  # a model of reports has its scores on the card
     scores = {"MAP": trial.get("average_precision", {}), "P@5": trial.get("precision_at_5", {})}
     digests = {*card.get("trained_on", ()), *scores["MAP"]}
@@ -107,7 +107,7 @@ def _model_cases(
 def _match_digests(
     digests: Collection[str], cases: Sequence[Case], names: dict[str, str]
 ) -> dict[str, tuple[str, tuple[str, ...]]]:
-    """By digest, the id and the labels that it was made from."""
+    """Find the case id and the labels from which each digest was made, by trying candidates."""
     found: dict[str, tuple[str, tuple[str, ...]]] = {}
     labels = sorted(names, key=label_key)
 
@@ -136,9 +136,9 @@ def _digest(*parts: str) -> str:
 def _without_private_terms(
     folder: Path, report_count: int, cases: Sequence[Case], reports: ReportStore
 ) -> dict[str, NDArray[Any]] | None:
-    """A text model's arrays less the terms that may be one patient's alone, such as a name.
+    """Load a text model's arrays without the terms that may be one patient's, such as a name.
 
-    None for a model of slides, and for weights that are damaged.
+    The result is None for a model of slides, and for weights that are damaged.
     """
     try:
         arrays = load_file(folder / files.TEXT_WEIGHTS)
@@ -156,7 +156,7 @@ def _without_private_terms(
                 known.remove(term)
         if not known:
             break
-    # A term's idf tells in how many reports it was, also where this library does not have them.
+    # A term's idf tells how many reports had it, including reports that this library lacks.
     learned_from = ((1 + report_count) / np.exp(arrays["idf"] - 1) - 1).round()
     elsewhere = learned_from - [met[term] for term in terms]
     kept = ~np.isin(terms, list(known)) | (elsewhere >= _MORE_THAN_A_PATIENT_HAS)
@@ -168,7 +168,7 @@ def _without_private_terms(
 def _reports_with_patients(
     cases: Sequence[Case], reports: ReportStore
 ) -> Iterator[tuple[str, str]]:
-    """Each report, with its patient."""
+    """Yield the patient's key and the text of each report."""
     patients = {case.case_id: case.patient_key for case in cases if case.has_report}
     ids = list(patients)
     for start in range(0, len(ids), _REPORTS_AT_ONCE):

@@ -1,4 +1,4 @@
-"""The models that a library keeps: listing, switching and deleting them, with no network loaded."""
+"""List, save, switch and delete a library's models, without loading any network."""
 
 import shutil
 from collections.abc import Callable, Iterable
@@ -29,6 +29,8 @@ _COLUMNS: dict[Kind, str] = {"slides": "active_model", "reports": "active_text_m
 
 
 class EncoderUse(BaseModel, frozen=True):
+    """The encoder weights and the scale that a model uses."""
+
     name: str
     licence: str
     scale: float
@@ -37,26 +39,32 @@ class EncoderUse(BaseModel, frozen=True):
 
     @property
     def is_fine_tuned(self) -> bool:
+        """Whether training changed the pretrained weights."""
         return self.digest != self.pretrained_digest
 
     @property
     def digests(self) -> set[str]:
+        """The digests of the model's own weights and of the pretrained ones."""
         return {self.digest, self.pretrained_digest}
 
 
 class ModelSummary(BaseModel, frozen=True):
+    """How a model was trained and how it scored, as lists of models show it."""
+
     created: datetime
     recipe: str = ""
     encoder: EncoderUse | None = None  # None for reports
-    cases: int  # trained on
+    cases: int  # how many it was trained on
     library_cases: int  # as `count_labels` counted them when the run began
     library_readings: int
-    validated_on: int  # cases
+    validated_on: int  # how many cases were held out
     validation: dict[str, float]
     held_back: str | None  # why it failed its checks
 
 
 class StoredModel(BaseModel, frozen=True):
+    """One of a library's models, or the untrained ranking that stands in for one."""
+
     name: str
     kind: Kind
     in_use: bool
@@ -64,10 +72,11 @@ class StoredModel(BaseModel, frozen=True):
 
     @property
     def is_untrained(self) -> bool:
+        """Whether this is the untrained ranking, which has no folder."""
         return self.name == UNTRAINED[self.kind]
 
     def cells(self) -> tuple[str, ...]:
-        """Under `HEADINGS`."""
+        """Describe the model as a row of text under `HEADINGS`."""
         state = "in use" if self.in_use else ""
         if (summary := self.summary) is None:
             title = "untrained" if self.is_untrained else "unknown"
@@ -89,7 +98,7 @@ class StoredModel(BaseModel, frozen=True):
 
 
 def stored_models(library: Library) -> list[StoredModel]:
-    """Those for slides, then any for reports; of each the newest first, and "untrained" last."""
+    """List the models for slides, then those for reports, newest first and "untrained" last."""
     state = library.state()
     folders = sorted(library.models_folder.glob("[!.]*/"), reverse=True)  # names begin with dates
     models = []
@@ -106,6 +115,7 @@ def stored_models(library: Library) -> list[StoredModel]:
 
 
 def stored_model(library: Library, name: str) -> StoredModel:
+    """Look up a model by name, or raise a `ModelError`."""
     for model in stored_models(library):
         if model.name == name:
             return model
@@ -119,7 +129,7 @@ def keep_model(
     summary: ModelSummary,
     cases: learned_cases.ModelCases | None = None,
 ) -> None:
-    """`save` writes a folder of that name into the one that it is given."""
+    """Add a model to the library. `save` must write a folder `name` in the folder that it gets."""
     with staged(library.models_folder / name, survives_power_cut=True) as folder:
         save(folder.parent)
         write_checksums(folder)
@@ -151,7 +161,7 @@ def require_kept(library: Library, model: StoredModel) -> None:
 
 
 def delete_model(library: Library, name: str) -> None:
-    """With its search index, and the features and caches that no other model needs."""
+    """Delete a model with its search index, and the features and caches that no other needs."""
     model = stored_model(library, name)
     if model.is_untrained:
         raise ModelError("The untrained ranking is no file, so it cannot be deleted.")

@@ -1,4 +1,4 @@
-"""Grouping cases into patients where no table says who they are."""
+"""Group cases into patients by the names of their slides and of the folders above them."""
 
 import re
 from collections import Counter, defaultdict
@@ -51,7 +51,7 @@ _DATE = re.compile(
 
 @dataclass(frozen=True)
 class PatientGroup:
-    """Cases that an import takes for one patient's."""
+    """Cases that an import infers to be of one patient."""
 
     patient_id: str
     basis: PatientBasis
@@ -64,9 +64,10 @@ class PatientGroup:
 
 
 def infer_patients(entries: Sequence[CaseEntry], paths: Sequence[Parts], labels: set[str]) -> None:
-    """Gives a patient to each entry that states none and whose slide's path names one.
+    """Give a patient to each entry that states none, if its slide's path suggests one.
 
-    Slides that share any hint are one patient's, and take the id that a row states for one of them.
+    Slides that share any hint are of one patient, and take the id that a row states for one of
+    them. `labels` holds the labels' keys.
     """
     hints = [
         # A patient's folder may be named by a barcode or an accession number too.
@@ -93,7 +94,7 @@ def infer_patients(entries: Sequence[CaseEntry], paths: Sequence[Parts], labels:
 
 
 class _DisjointSets:
-    """Disjoint sets of keys."""
+    """Groups keys into sets that can be joined (union-find)."""
 
     def __init__(self) -> None:
         self._parents: dict[str, str] = {}
@@ -108,9 +109,9 @@ class _DisjointSets:
 
 
 def _folder_hints(paths: Sequence[Parts], labels: set[str]) -> list[PatientHint | None]:
-    """Each slide's patient by its subfolder, if it has one. `labels` holds the labels' keys.
+    """Infer each slide's patient from its subfolder, where there is one.
 
-    Beneath a label's folder, a name can be a patient's. Elsewhere it takes an id.
+    Beneath a label's folder, any name can be a patient's. Elsewhere the name must look like an id.
     """
     folders = _FolderTree(paths, labels)
     chosen = [folders.patient_folder(parts) for parts in paths]
@@ -124,6 +125,8 @@ def _folder_hints(paths: Sequence[Parts], labels: set[str]) -> list[PatientHint 
 
 
 class _FolderTree:
+    """Tells a patient's subfolder from one that only sorts slides, such as `2024` or `batch1`."""
+
     def __init__(self, paths: Sequence[Parts], labels: set[str]) -> None:
         self._labels, self._total = labels, len(paths)
         self._slides: Counter[Parts] = Counter()
@@ -143,7 +146,7 @@ class _FolderTree:
         }
 
     def patient_folder(self, parts: Parts) -> Parts | None:
-        """The folder above this slide that is its patient's."""
+        """Find the folder above this slide that is its patient's."""
         if (above := parts[:-1]) not in self._chosen:
             self._chosen[above] = self._choose(above)
         return self._chosen[above]
@@ -160,7 +163,7 @@ class _FolderTree:
             elif _PATIENT_WORD.search(name) or name_hint(name):
                 return folder
             elif not is_beneath_label and self._slides[folder] == self._total:
-                continue  # it is only where the slides are
+                continue  # it holds every slide, so it tells no patient from another
             elif re.search(r"\d{3}", name) and not (named and _SPECIMEN.fullmatch(name)):
                 return folder
             elif is_beneath_label:
@@ -185,7 +188,7 @@ class _FolderTree:
 
 
 def _number(name: str) -> int | None:
-    """Of a folder that is only numbered or lettered."""
+    """Return the number of a folder that is only numbered or lettered."""
     if name.isdecimal():
         return int(name)
     if specimen := _SPECIMEN.fullmatch(name):
@@ -194,7 +197,7 @@ def _number(name: str) -> int | None:
 
 
 def _count_from_one(folders: set[Parts]) -> bool:
-    """Whether each label numbers its patients afresh, so that Polyp/1 is not Carcinoma/1."""
+    """Tell whether each label numbers its patients afresh, so that Polyp/1 is not Carcinoma/1."""
     numbers = defaultdict(set)
     for folder in folders:
         if (number := _number(folder[-1])) is not None:

@@ -1,4 +1,4 @@
-"""Joining the patients that an import has inferred to those that the library already has."""
+"""Join the patients that an import has inferred to those that the library already has."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,9 +15,10 @@ from napari_shir.library.records import Case, patient_key
 def with_known_patients(
     cases: list[IncomingCase], stored: StoredCases, regroup: bool = False
 ) -> list[IncomingCase]:
-    """A known slide keeps its patient, and the slides that were grouped with it get that one.
+    """Give the cases the library's patient ids, where their slides connect them to its cases.
 
-    With `regroup`, the patients that were only inferred for known slides give way.
+    A known slide keeps its patient, and the slides that were grouped with it get that one. With
+    `regroup`, a known slide's patient is replaced if it was only inferred.
     """
     unstated = [c for c in cases if not (c.entry.id_is_stated or c.entry.stated_patient)]
     owners = {id(case): stored.owner(case.slides[0].file.fingerprint) for case in unstated}
@@ -56,7 +57,7 @@ def with_known_patients(
 
 
 def patient_groups(entries: Iterable[CaseEntry], stored: Iterable[Case]) -> list[PatientGroup]:
-    """The inferred patients that have several cases, the library's among them."""
+    """List the inferred patients that have several cases, counting the library's cases too."""
     patients = {case.case_id: case.patient_id for case in stored}
     inferred: dict[str, tuple[str, PatientBasis]] = {}
     for entry in entries:

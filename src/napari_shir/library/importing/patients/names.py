@@ -1,4 +1,4 @@
-"""What the name of a slide's file or folder says of its patient."""
+"""Read what the name of a slide's file or folder says about its patient."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ class PatientBasis(StrEnum):
 
 
 class PatientHint(NamedTuple):
-    """Slides with one `key` are of one patient."""
+    """A patient that a name suggests. Slides with the same `key` are of one patient."""
 
     key: str
     patient_id: str
@@ -62,7 +62,7 @@ _ACCESSIONS = tuple(
 
 
 def name_hint(name: str) -> PatientHint | None:
-    """The TCGA barcode, numbered patient or accession number in one name."""
+    """Find the TCGA barcode, numbered patient or accession number in one name."""
     if found := _BARCODE.search(name):
         barcode = "TCGA-{}-{}".format(*found.groups()).upper()
         return PatientHint(barcode, barcode, PatientBasis.BARCODE)
@@ -77,5 +77,5 @@ def name_hint(name: str) -> PatientHint | None:
 
 
 def patients_in_names(names: Iterable[str]) -> set[str]:
-    """The patients that an import would give files with these names."""
+    """Return the patient ids that an import would give files with these names."""
     return {hint.patient_id for hint in map(name_hint, names) if hint}
