@@ -9,7 +9,6 @@ from napari_shir.api.check_report import CheckReport
 from napari_shir.atomic import is_locked
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import FeatureStore, Library
-from napari_shir.library.embeddings.features import FEATURE_VERSION, stored_features
 from napari_shir.library.embeddings.tissue_store import TissueStore, tissue_stores
 from napari_shir.library.erasure.schedule import count_removals, erase, staging_leftovers
 from napari_shir.progress import Progress, no_progress
@@ -18,6 +17,7 @@ from napari_shir.upkeep.damage import (
     cache_damage,
     catalogue_damage,
     coarse_slide_notes,
+    feature_stores,
     pack_damage,
     slide_damage,
     tissue_damage,
@@ -44,9 +44,7 @@ def check_library(
     if findings := [damage.try_repair(library) for damage in catalogue_damage(library)]:
         # Only a sound catalogue can tell which files are leftovers.
         return CheckReport(findings=findings, notes=[_UNCHECKED])
-    # Another version's features are left to that version.
-    features = [s for s in stored_features(library) if s.spec.version == FEATURE_VERSION]
-    stores: list[Store] = [*features, *tissue_stores(library)]
+    stores: list[Store] = [*feature_stores(library), *tissue_stores(library)]
     idle = [store for store in stores if library.is_read_only or not is_locked(store.lock_file)]
     findings = [d.try_repair(library) for d in _find_damage(library, idle, slide_folder, progress)]
     findings += [damage.try_repair(library) for damage in _erasure_damage(library, progress)]

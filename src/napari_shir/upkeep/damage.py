@@ -20,6 +20,7 @@ from napari_shir.library.cases.archive import case_slides
 from napari_shir.library.catalogue import slide_rows
 from napari_shir.library.catalogue.database import CATALOGUE_NAME
 from napari_shir.library.embeddings import tissue_store
+from napari_shir.library.embeddings.features import FEATURE_VERSION, stored_features
 from napari_shir.library.embeddings.pack_files import read_rows
 from napari_shir.library.embeddings.tissue_packs import is_intact
 from napari_shir.library.scale import coarse_slides, tissue_scale
@@ -159,6 +160,11 @@ def _read_fingerprints(
 def _record_moves(library: Library, moves: dict[int, Path]) -> None:
     with library.catalogue.write() as db:
         slide_rows.move_slides(db, moves)
+
+
+def feature_stores(library: Library) -> list[FeatureStore]:
+    """List the feature stores to check. Those of another version are left to that version."""
+    return [store for store in stored_features(library) if store.spec.version == FEATURE_VERSION]
 
 
 def pack_damage(store: FeatureStore, progress: Progress) -> Iterator[Damage]:
