@@ -33,10 +33,11 @@ def outcome(process, pipe):
     try:
         is_bug, result = pipe.recv()
     except EOFError:
-        process.join()
+        process.join(PATIENCE_S)
         assert process.exitcode == -signal.SIGKILL
         return None
-    process.join()
+    process.join(PATIENCE_S)
+    assert not process.is_alive()
     assert not is_bug, result
     return result
 
@@ -82,6 +83,15 @@ def with_room_for(file_bytes, work, *arguments):
     return work(*arguments)
 
 
+def within_patience(work):
+    """Run `work` in a new thread, and fail instead of waiting for ever if it hangs."""
+    thread = ThreadPoolExecutor(1)
+    try:
+        return thread.submit(work).result(PATIENCE_S)
+    finally:
+        thread.shutdown(wait=False)
+
+
 def as_a_user(work, *arguments):
     """In a thread that file modes bind. On Linux, root's power is a thread's, and inherited."""
 
@@ -93,8 +103,7 @@ def as_a_user(work, *arguments):
             assert ctypes.CDLL(None).capset(version_3, (ctypes.c_uint32 * 6)()) == 0
         return work(*arguments)
 
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(run).result()
+    return within_patience(run)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from fixtures.write_library import holdings
-from mishaps import contents, on_posix, overwrite
+from mishaps import PATIENCE_S, contents, on_posix, overwrite
 from napari_shir import Library, View
 from napari_shir.cli import app
 from napari_shir.errors import LibraryError
@@ -31,18 +31,19 @@ def test_a_backup_taken_during_a_reading_holds_one_moment_of_it(library, tmp_pat
 
     def read():
         path_id = None
-        while not stop.wait(0.005):
+        while not stop.wait(0.005):  # the pause lets the backup take its read lock
             views.append(View(1, len(views), 0, 10, 10))
             path_id = library.paths.record(path_id, views, "reader-2")
             has_begun.set()
 
-    (reader := threading.Thread(target=read)).start()
-    has_begun.wait()
+    (reader := threading.Thread(target=read, daemon=True)).start()
     try:
+        assert has_begun.wait(PATIENCE_S)
         back_up(library, tmp_path / "copy")
     finally:
         stop.set()
-        reader.join()
+        reader.join(PATIENCE_S)
+    assert not reader.is_alive()
     kept = Library(tmp_path / "copy").paths.all()[-1]
     assert (kept.reader, list(kept.views)) == ("reader-2", views[: len(kept.views)])
     assert list(library.paths.all()[-1].views) == views

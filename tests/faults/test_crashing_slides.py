@@ -66,7 +66,7 @@ def test_other_slides_are_read_all_the_while(tmp_path):
         return np.array_equal(slide.read(slide.bounds, 256, 256), PIXELS)
 
     with ThreadPoolExecutor(4) as threads:
-        assert all(threads.map(read_or_crash, range(80)))
+        assert all(threads.map(read_or_crash, range(80), timeout=mishaps.PATIENCE_S))
 
 
 def test_a_slide_reads_on_after_openslides_process_is_killed(tmp_path):
@@ -105,9 +105,8 @@ def jpeg_slide(library, lab, tmp_path, monkeypatch):
 @on_posix
 def test_a_crash_in_another_decoder_names_the_slide(jpeg_slide):
     script = "import sys, napari_shir as s; s.open_slide(sys.argv[1]).read_level(0, 0, 0, 9, 9)"
-    done = subprocess.run(
-        [sys.executable, "-c", script, jpeg_slide.path], capture_output=True, text=True
-    )
+    command = [sys.executable, "-c", script, jpeg_slide.path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=mishaps.PATIENCE_S)
     assert done.returncode < 0
     assert str(slide_crash(done.stderr)).startswith(f"{jpeg_slide.path} crashes")
 
@@ -123,4 +122,4 @@ def test_the_viewer_is_told_which_slide_ended_its_job_or_its_server(library, lab
         server.close()
     mishaps.import_table(library.root, lab / "more.csv")
     with pytest.raises(ShirError, match=r"jpeg\.tif crashes"):
-        Job("Indexing", "index", library.root).wait()
+        mishaps.within_patience(Job("Indexing", "index", library.root).wait)

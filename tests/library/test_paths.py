@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from mishaps import PATIENCE_S
 from napari_shir.errors import LibraryError
 from napari_shir.library import Library
 from napari_shir.library.cases.archive import archive_paths
@@ -134,5 +135,5 @@ def test_readers_who_record_at_once_lose_no_view(library):
             path_id = paths.record(path_id, views[:count], reader)
 
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(browse, "xyz"))
+        list(pool.map(browse, "xyz", timeout=PATIENCE_S))
     assert {path.reader: path.views for path in readings(library)} == dict.fromkeys("xyz", views)
