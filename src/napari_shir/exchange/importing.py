@@ -1,4 +1,4 @@
-"""Telling an export from a log, and importing either."""
+"""Tell an export from another viewer's log, and import either."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_shir.errors import TableError
 from napari_shir.exchange.document import ExchangeResult, read_document
-from napari_shir.exchange.logs.qupath_export import read_unbroken_log
+from napari_shir.exchange.logs.qupath_export import read_qupath_export
 from napari_shir.exchange.logs.storing import LogOptions, store_tracks
 from napari_shir.exchange.logs.table import LogLayout, read_tracks
 from napari_shir.exchange.merging import merge_document
@@ -16,6 +16,7 @@ from napari_shir.library.importing.sheet import Sheet, read_sheet
 from napari_shir.progress import Progress, no_progress
 
 _JSON_SUFFIXES = (".json", ".geojson")
+_UNUSED = "An export names its own slides and readers, so the options for logs were not used."
 _UNBROKEN = (
     "The log has no line breaks, so its times were parted from the cells before them. Where two "
     "times fitted, the earlier was taken."
@@ -24,7 +25,7 @@ _UNBROKEN = (
 
 @dataclass(frozen=True)
 class FilePreview:
-    """What a file is, for a form that asks only what it must."""
+    """What kind of file is to be imported, so that a form asks only what it must."""
 
     is_log: bool
     header: list[str] = field(default_factory=list)
@@ -32,10 +33,11 @@ class FilePreview:
 
 
 def preview(file: Path) -> FilePreview:
+    """Find out whether a file is a log, and which of its columns are recognised."""
     file = _existing(file)
     if file.suffix.lower() in _JSON_SUFFIXES:
         return FilePreview(is_log=False)
-    header = (read_unbroken_log(file) or _read_table(file, LogLayout())).header
+    header = (read_qupath_export(file) or _read_table(file, LogLayout())).header
     columns = {name: header[at] for name, at in LogLayout().positions(header).items()}
     return FilePreview(not is_export(header), [name for name in header if name], columns)
 
@@ -47,35 +49,44 @@ def import_paths(
     log: LogOptions | None = None,
     progress: Progress = no_progress,
 ) -> ExchangeResult:
-    """Add an export or a log to the library in `root`, which is made if it is new.
+    """Add an export or another viewer's log to a library, as `shir paths import` does.
 
-    An export's slides are sought in the library and under `slide_folder`. A log needs `log`.
+    Args:
+        root: The library's folder. A library is made there if there is none.
+        file: A JSON export, a CSV table of views, an exported folder of crops, or a log.
+        slide_folder: For an export, where to look for slides that the library lacks. Their cases
+            are added too.
+        log: For a log, its slide and whatever else it does not state.
+        progress: Called with `(stage, done, total)`. Raise in it to cancel.
+
+    Returns:
+        What was added, with notes on what was left out.
+
+    Raises:
+        TableError: The file cannot be read, or a log has no slide or no view.
+        SlideError: A log's slide cannot be opened.
+        LibraryError: None of an export's slides was found, or the library cannot be written to.
     """
     root, file, log = Path(root), _existing(Path(file)), log or LogOptions()
     progress("Reading the file", 0, 1)
     if file.suffix.lower() in _JSON_SUFFIXES:
         document = read_document(file)
     else:
-        unbroken = read_unbroken_log(file)
+        unbroken = read_qupath_export(file)
         sheet = unbroken or _read_table(file, log.layout)
         if not is_export(sheet.header):
             tracks = read_tracks(file, sheet, log.layout, progress)
-            outcome = store_tracks(root, file, tracks, log, progress)
-            return replace(outcome, notes=(*outcome.notes, _UNBROKEN)) if unbroken else outcome
+            result = store_tracks(root, file, tracks, log, progress)
+            return replace(result, notes=(*result.notes, _UNBROKEN)) if unbroken else result
         if not sheet.rows:
             raise TableError(f"{file} has a header but no rows.")
         document = read_view_table(file, sheet)
-    outcome = merge_document(root, file, document, slide_folder, progress)
-    if log != LogOptions():
-        unused = (
-            "An export names its own slides and readers, so the options for logs were not used."
-        )
-        return replace(outcome, notes=(*outcome.notes, unused))
-    return outcome
+    result = merge_document(root, file, document, slide_folder, progress)
+    return result if log == LogOptions() else replace(result, notes=(*result.notes, _UNUSED))
 
 
 def _existing(file: Path) -> Path:
-    """A dataset folder stands for the export in it."""
+    """Return the file to read, which for a folder of crops is the export in it."""
     file = file / "paths.json" if file.is_dir() else file
     if not file.is_file():
         raise TableError(f"{file} does not exist. Give an export of paths, or a viewer's log.")

@@ -1,4 +1,4 @@
-"""The paths of a library: recording, finishing and reading them."""
+"""Record, finish and load a library's browsing paths."""
 
 import sqlite3
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,15 +7,9 @@ from datetime import UTC, datetime
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.cases.edits import edit_case, edit_diagnosis, report_of
-from napari_shir.library.catalogue.case_rows import require_case
+from napari_shir.library.catalogue import path_rows
+from napari_shir.library.catalogue.case_rows import case_exists, require_case
 from napari_shir.library.catalogue.database import Catalogue, mark_archive_changed
-from napari_shir.library.catalogue.path_rows import (
-    insert_path,
-    insert_views,
-    require_path,
-    select_paths,
-    time_text,
-)
 from napari_shir.library.catalogue.slide_rows import case_named_like, require_slide
 from napari_shir.library.importing.patients.names import name_hint
 from napari_shir.library.importing.stored_cases import PatientOrigin
@@ -31,13 +25,15 @@ _ON_SLIDE_OR_CASE = """id IN (SELECT path_id FROM views WHERE slide_id IN (
 
 @dataclass(frozen=True)
 class NewCase:
+    """The ids of a case that a finished reading adds to the archive."""
+
     case_id: str
     patient_id: str = ""  # when empty, the one in the slide's name, or else the case's id
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    """How a reading ends. The diagnosis is the reader's, and reaches the case only when asked."""
+    """How a reading ends. The diagnosis is the reader's, and changes the case only if asked to."""
 
     diagnosis: tuple[str, ...] = ()
     purpose: Purpose = Purpose.DIAGNOSTIC
@@ -47,38 +43,67 @@ class Conclusion:
 
 
 class PathStore:
+    """Loads and saves the browsing paths of a library. It is `Library.paths`."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
 
     def all(self) -> list[BrowsingPath]:
+        """Load every path: recorded, imported and proposed, finished or not.
+
+        Returns:
+            The paths, oldest first.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         return self._select("1")
 
     def get(self, path_id: int) -> BrowsingPath:
+        """Load one path.
+
+        Args:
+            path_id: The path's `id`.
+
+        Returns:
+            The path, with its `views`, `reader`, `purpose` and `diagnosis`.
+
+        Raises:
+            LibraryError: The library has no such path.
+        """
         with self._catalogue.read() as db:
-            return require_path(db, path_id)
+            return path_rows.require_path(db, path_id)
 
     def of_case(self, case_id: str) -> list[BrowsingPath]:
+        """Load the paths on a case's slides.
+
+        Args:
+            case_id: The case's id.
+
+        Returns:
+            The paths, oldest first. An unknown case has none.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         return self._select(_ON_SLIDE_OR_CASE, None, case_id)
 
     def of_slide(self, slide: SlideRecord) -> list[BrowsingPath]:
-        """Those on the slide, or on another of its case."""
+        """Load the paths on this slide, or on another slide of its case."""
         return self._select(_ON_SLIDE_OR_CASE, slide.id, slide.case_id)
 
     def unfinished(self, slide: SlideRecord, reader: str) -> BrowsingPath | None:
-        """The reading that this reader left open on the slide, or on another of its case."""
+        """Find the reading that this reader left open on the slide, or on another of its case."""
         found = [p for p in self.of_slide(slide) if p.reader == reader and not p.finished]
         return found[-1] if found else None
 
     def progress(self, reader: str) -> dict[str, bool]:
-        """For each case that this reader has opened a reading of, whether one is finished."""
-        with self._catalogue.read() as db:
-            rows = db.execute(
-                """SELECT case_id, max(finished_at IS NOT NULL) FROM paths
-                JOIN views ON path_id = paths.id JOIN slides ON slides.id = slide_id
-                WHERE reader = ? AND origin != ? AND case_id IS NOT NULL GROUP BY case_id""",
-                (reader, Origin.PROPOSED),
-            )
-            return {case_id: bool(finished) for case_id, finished in rows}
+        """Tell, for each case that this reader has begun, whether they have finished a reading."""
+        query = """SELECT case_id, max(finished_at IS NOT NULL) FROM paths
+            JOIN views ON path_id = paths.id JOIN slides ON slides.id = slide_id
+            WHERE reader = ? AND origin != ? AND case_id IS NOT NULL GROUP BY case_id"""
+        rows = self._catalogue.rows(query, reader, Origin.PROPOSED)
+        return {case_id: bool(finished) for case_id, finished in rows}
 
     def record(
         self,
@@ -89,20 +114,22 @@ class PathStore:
         blinded: bool = False,
         met: Collection[View] | None = None,
     ) -> int | None:
-        """Make an open reading hold exactly these views, and return its id.
+        """Save an open reading with exactly these views, and return its id.
 
-        Without an id this starts a reading; without views it removes one. A save that failed
-        is made good by the next, since each states the whole path. If the reading has a view
-        that the caller has never `met`, another viewer has taken it up: it is left to that one.
+        Without an id this starts a reading, and without views it removes one. Each call states the
+        whole path, so the next call makes up for one that failed.
+
+        `met` holds every view that the caller has had in this reading. If the stored reading has
+        any other, another viewer has taken it over, and the caller gets a new one.
         """
         with self._catalogue.write() as db:
-            stored = select_paths(db, "id = ? AND finished_at IS NULL", path_id)
+            stored = path_rows.select_paths(db, "id = ? AND finished_at IS NULL", path_id)
             if stored and met is not None and not is_among(stored[0].views, met):
                 stored, path_id = [], None
             if not views:
                 db.execute("DELETE FROM paths WHERE id = ? AND finished_at IS NULL", (path_id,))
                 return None
-            path_id = stored[0].id if stored else insert_path(db, Origin.RECORDED, reader)
+            path_id = stored[0].id if stored else path_rows.insert_path(db, Origin.RECORDED, reader)
             db.execute("UPDATE paths SET blinded = ? WHERE id = ?", (blinded, path_id))
             _set_views(db, path_id, stored[0] if stored else None, views, marks or {})
             return path_id
@@ -112,27 +139,27 @@ class PathStore:
         if not views:
             raise LibraryError("A path needs a view. Remove the path instead.")
         with self._catalogue.write() as db:
-            stored = require_path(db, path_id)
+            stored = path_rows.require_path(db, path_id)
             _set_views(db, path_id, stored, views, marks)
             if stored.finished and stored.views != tuple(views):
                 mark_archive_changed(db)
 
     def set_diagnosis(self, path_id: int, labels: Iterable[str]) -> None:
-        """The path's own. Its case keeps its labels."""
+        """Set the reader's diagnosis on a path. Its case keeps its labels."""
         with self._catalogue.write() as db:
-            edit_diagnosis(db, require_path(db, path_id), labels)
+            edit_diagnosis(db, path_rows.require_path(db, path_id), labels)
 
     def finish(self, path_id: int, conclusion: Conclusion, at: datetime | None = None) -> None:
-        """`at` is when the reader gave their diagnosis, if that was not just now."""
+        """End a reading. `at` is when the reader gave their diagnosis, if that was not just now."""
         # Slides are read before the transaction, which must be short.
-        proposed = self._proposal(path_id) if conclusion.new_case else []
+        proposed = self._proposed_views(path_id) if conclusion.new_case else []
         with self._catalogue.write() as db:
-            path = require_path(db, path_id)
+            path = path_rows.require_path(db, path_id)
             case_id, labels = path.case_id, None
             if conclusion.new_case:
                 case_id = _add_case(db, conclusion.new_case, path)
                 labels = conclusion.diagnosis or None
-                insert_views(db, insert_path(db, Origin.PROPOSED), proposed)
+                path_rows.insert_views(db, path_rows.insert_path(db, Origin.PROPOSED), proposed)
             elif conclusion.set_case_diagnosis:
                 labels = tuple(distinct_labels(conclusion.diagnosis)) or None
             report = checked_report(conclusion.report) or None
@@ -142,20 +169,23 @@ class PathStore:
             set_labels(db, "path", path_id, conclusion.diagnosis)
             db.execute(
                 "UPDATE paths SET purpose = ?, finished_at = ? WHERE id = ?",
-                (conclusion.purpose, time_text(at or datetime.now(UTC)), path_id),
+                (conclusion.purpose, path_rows.time_text(at or datetime.now(UTC)), path_id),
             )
             mark_archive_changed(db)
 
-    def _proposal(self, path_id: int) -> list[View]:
-        """What stands for a new case if its reading is not diagnostic, or is later removed."""
+    def _proposed_views(self, path_id: int) -> list[View]:
+        """Propose views for a new case, in case its reading is not diagnostic or is removed."""
         with self._catalogue.read() as db:
-            ids = dict.fromkeys(view.slide_id for view in require_path(db, path_id).views)
-            slides = [require_slide(db, slide_id) for slide_id in ids]
+            slides = _slides_of(db, path_rows.require_path(db, path_id))
         return [View.of(slide.id, rect) for slide in slides for rect in propose_views(slide)]
 
     def _select(self, where: str, *values: object) -> list[BrowsingPath]:
         with self._catalogue.read() as db:
-            return select_paths(db, where, *values)
+            return path_rows.select_paths(db, where, *values)
+
+
+def _slides_of(db: sqlite3.Connection, path: BrowsingPath) -> list[SlideRecord]:
+    return [require_slide(db, key) for key in dict.fromkeys(view.slide_id for view in path.views)]
 
 
 def _set_views(
@@ -165,27 +195,27 @@ def _set_views(
     views: Sequence[View],
     marks: Mapping[View, Mark],
 ) -> None:
-    """A path that has only grown has only its new views written."""
+    """Store a path's views. If the path has only grown, only the new views are written."""
     for slide_id in {view.slide_id for view in views}:
         require_slide(db, slide_id)
     kept = stored.views if stored and stored.marks == marks else ()
     if not kept or tuple(views[: len(kept)]) != kept:
         db.execute("DELETE FROM views WHERE path_id = ?", (path_id,))
         kept = ()
-    insert_views(db, path_id, views[len(kept) :], marks)
+    path_rows.insert_views(db, path_id, views[len(kept) :], marks)
 
 
 def _add_case(db: sqlite3.Connection, case: NewCase, path: BrowsingPath) -> str:
     case_id = case.case_id.strip()
     if not case_id:
         raise LibraryError("A new case needs an id.")
-    slides = [require_slide(db, key) for key in dict.fromkeys(v.slide_id for v in path.views)]
+    slides = _slides_of(db, path)
     if taken := next((slide for slide in slides if slide.case_id), None):
         raise LibraryError(
             f"{taken.path.name} has become a slide of case {taken.case_id}, so it cannot make a "
             "new case. Finish the reading without adding one."
         )
-    if db.execute("SELECT 1 FROM cases WHERE id = ?", (case_id,)).fetchone():
+    if case_exists(db, case_id):
         raise LibraryError(f"The library already has a case {case_id}. Choose another id.")
     stated, hint = case.patient_id.strip(), name_hint(slides[0].path.name)
     related = case_named_like(db, slides[0].path.name)

@@ -1,19 +1,13 @@
-"""Another viewer's log, as timed viewports."""
+"""Read another viewer's log as timed viewports. A value that could mean two things is refused."""
 
+import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from napari_shir.errors import TableError
-from napari_shir.exchange.logs.values import (
-    UNITS_S,
-    doubtful_number,
-    is_clock_time,
-    parse_clock_time,
-    parse_number,
-    stated_unit,
-)
 from napari_shir.library.importing.case_table import header_key
 from napari_shir.library.importing.sheet import Cells, Sheet
 from napari_shir.library.labels.names import label_key
@@ -46,18 +40,39 @@ _QUPATH_HEADERS = {"timestamp", "canvaswidth", "canvasheight"}
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null"}
 _LARGEST_PX = 2**30
 _ROWS_A_REPORT = 1000
+_UNITS_S = {"ms": 0.001, "s": 1.0}
+_UNIT_NAMES = {
+    "ms": re.compile(r"(?i:(^|[\W_])(ms|msecs?|millis(econds?)?)\W*$)|[a-z]Ms$"),
+    "s": re.compile(r"(?i:(^|[\W_])(s|secs?|seconds?)\W*$)|[a-z]Sec(ond)?s?$"),
+}
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
+_CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d([.,]\d+)?)")
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
+_LARGEST = 1e15
+_YEARS = range(1970, 2200)
+
+Rows = list[tuple[int, dict[str, str]]]  # each row's number, and its cells by field
 
 
 @dataclass(frozen=True)
 class LogLayout:
-    """What a log's own header does not say."""
+    """How to read a log whose header does not say enough.
 
-    columns: Mapping[str, str] = field(default_factory=dict)  # field → the log's header
-    time_unit: str | None = None  # ms or s
-    image: str | None = None  # which to take, of a log that covers several
-    screen_width_px: int | None = None  # of the viewer, for a log with no zoom
+    Args:
+        columns: The log's header for each field that has an unusual one.
+        time_unit: The unit of its times, "ms" or "s".
+        image: Which image to take from a log that covers several.
+        screen_width_px: The width of the viewer, for a log that has no zoom.
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    time_unit: str | None = None
+    image: str | None = None
+    screen_width_px: int | None = None
 
     def accepted_headers(self) -> dict[str, tuple[str, ...]]:
+        """Return the headers that may stand for each field, the preferred one first."""
         if unknown := self.columns.keys() - LOG_FIELDS.keys():
             raise TableError(
                 f"No field is called {min(unknown)}. Map one of: {', '.join(LOG_FIELDS)}."
@@ -71,7 +86,7 @@ class LogLayout:
         }
 
     def positions(self, header: Cells) -> dict[str, int]:
-        """Of the fields that the header has."""
+        """Find the column of each field that this header has."""
         keys = list(map(header_key, header))
         return {
             name: keys.index(found[0])
@@ -82,6 +97,8 @@ class LogLayout:
 
 @dataclass(frozen=True)
 class LogFrame:
+    """What was on the screen at one moment of a log."""
+
     time_s: float
     at: datetime | None
     rect: Rect
@@ -97,28 +114,20 @@ class Track:
     frames: list[LogFrame]
 
 
-def is_qupath(header: Cells) -> bool:
+def _is_qupath(header: Cells) -> bool:
     return set(map(header_key, header)) >= _QUPATH_HEADERS
 
 
-def header_unit(header: Cells, time_header: str) -> str | None:
-    is_tracker = is_qupath(header) and header_key(time_header) == "timestamp"
-    return "ms" if is_tracker else stated_unit(time_header)
-
-
 def read_tracks(file: Path, sheet: Sheet, layout: LogLayout, progress: Progress) -> list[Track]:
+    """Parse a log's rows into one track for each reader and sitting."""
     positions = _checked_positions(file, sheet.header, layout)
     rows = _of_one_image(file, _viewport_rows(file, sheet, positions), layout.image)
     time_header = sheet.header[positions["time"]]
     unit = _time_unit(file, sheet.header, time_header, rows[0][1]["time"], layout)
-    whole = (*RECTANGLE, "canvas_width", *(["time"] if unit == "ms" else []))
-    fractional = (*_ZOOMS, *(["time"] if unit == "s" else []))
-    if doubtful := doubtful_number(
-        *([row.get(name, "") for _, row in rows for name in names] for names in (whole, fractional))
-    ):
-        number = next(number for number, row in rows if doubtful in row.values())
+    if ambiguous := _ambiguous_number(rows, unit):
+        number = next(number for number, row in rows if ambiguous in row.values())
         raise TableError(
-            f"{file}, row {number}: {doubtful} may be a decimal or thousands. Save the log with "
+            f"{file}, row {number}: {ambiguous} may be a decimal or thousands. Save the log with "
             "decimal points and no thousands separators."
         )
     tracks: dict[tuple[str, str], Track] = {}
@@ -138,9 +147,6 @@ def read_tracks(file: Path, sheet: Sheet, layout: LogLayout, progress: Progress)
     return list(tracks.values())
 
 
-Rows = list[tuple[int, dict[str, str]]]
-
-
 def _checked_positions(file: Path, header: Cells, layout: LogLayout) -> dict[str, int]:
     positions, keys = layout.positions(header), list(map(header_key, header))
     has = f"It has: {listing([name for name in header if name])}."
@@ -158,9 +164,9 @@ def _checked_positions(file: Path, header: Cells, layout: LogLayout) -> dict[str
 
 
 def _viewport_rows(file: Path, sheet: Sheet, positions: Mapping[str, int]) -> Rows:
-    """A row of some other event has no viewport, and the one before it holds."""
+    """Keep the rows that have a viewport. The others log events that do not move the camera."""
     # A decimal comma splits the cursor's cells in QuPath's old CSV, after those that matter.
-    may_overflow = is_qupath(sheet.header)
+    may_overflow = _is_qupath(sheet.header)
     rows = []
     for number, cells in sheet.rows:
         if any(cells[len(sheet.header) :]) and not may_overflow:
@@ -188,12 +194,14 @@ def _of_one_image(file: Path, rows: Rows, wanted: str | None) -> Rows:
 
 
 def _time_unit(file: Path, header: Cells, name: str, first: str, layout: LogLayout) -> str | None:
-    """None where the times are those of a clock."""
-    if layout.time_unit not in (None, *UNITS_S):
+    """Return the unit of the log's times, or None if they are clock times such as 0:05:09."""
+    if layout.time_unit not in (None, *_UNITS_S):
         raise TableError(f"--time-unit is ms or s, not {layout.time_unit}.")
-    if is_clock_time(first):
+    if ":" in first:
         return None
-    if unit := layout.time_unit or header_unit(header, name):
+    is_qupath_time = _is_qupath(header) and header_key(name) == "timestamp"
+    named = (unit for unit, pattern in _UNIT_NAMES.items() if pattern.search(name))
+    if unit := layout.time_unit or ("ms" if is_qupath_time else next(named, None)):
         return unit
     raise TableError(
         f"{file} does not say whether its column {name} counts in ms or in s. Say which with "
@@ -204,7 +212,7 @@ def _time_unit(file: Path, header: Cells, name: str, first: str, layout: LogLayo
 def _frame(row: Mapping[str, str], unit: str | None, screen_width_px: int | None) -> LogFrame:
     def number(name: str) -> float:
         try:
-            return parse_number(row[name].rstrip("xX×") if name == "magnification" else row[name])
+            return _parse_number(row[name].rstrip("xX×") if name == "magnification" else row[name])
         except TableError as error:
             raise TableError(f"its {name} {error}") from None
 
@@ -215,7 +223,7 @@ def _frame(row: Mapping[str, str], unit: str | None, screen_width_px: int | None
             raise TableError(f"its {name} is {value:g}, and must be above 0.")
         return value
 
-    time_s, at = (number("time") * UNITS_S[unit], None) if unit else parse_clock_time(row["time"])
+    time_s, at = (number("time") * _UNITS_S[unit], None) if unit else _parse_clock_time(row["time"])
     x, y, width, height = map(number, RECTANGLE)
     if min(width, height) <= 0 or max(abs(x), abs(y), width, height) > _LARGEST_PX:
         raise TableError(f"{width:g} × {height:g} px at {x:g}, {y:g} is not a viewport.")
@@ -223,3 +231,41 @@ def _frame(row: Mapping[str, str], unit: str | None, screen_width_px: int | None
     downsample = positive("downsample") or (zoom and 1 / zoom) or (screen_px and width / screen_px)
     rect = Rect.from_edges(x, y, x + width, y + height)
     return LogFrame(time_s, at, rect, positive("magnification"), downsample)
+
+
+def _parse_number(text: str) -> float:
+    plain = text.replace(",", ".").replace("−", "-")
+    if not (_NUMBER.fullmatch(plain) and math.fabs(number := float(plain)) < _LARGEST):
+        raise TableError(f"{text[:40]!r} is not a plain number, such as 1250.5.")
+    return number
+
+
+def _ambiguous_number(rows: Rows, unit: str | None) -> str | None:
+    """Find a cell such as 1,250, if no other cell tells a decimal mark from a thousands mark."""
+    whole_fields = (*RECTANGLE, "canvas_width", *(["time"] if unit == "ms" else []))
+    fractional_fields = (*_ZOOMS, *(["time"] if unit == "s" else []))
+    whole = [row.get(name, "") for _, row in rows for name in whole_fields]
+    fractional = [row.get(name, "") for _, row in rows for name in fractional_fields]
+    commas = [cell for cell in (*whole, *fractional) if "," in cell]
+    if commas and all(map(_GROUPED.fullmatch, commas)):
+        return commas[0]
+    # No program prints the decimal 1.600 beside a bare 812, nor 1.625 beside 0,5.
+    dots = [cell for cell in whole if "." in cell]
+    if all(map(_GROUPED.fullmatch, dots)) and any(cell.isdecimal() for cell in whole):
+        return next((cell for cell in dots if commas or cell.endswith("0")), None)
+    return None
+
+
+def _parse_clock_time(text: str) -> tuple[float, datetime | None]:
+    """Parse a time as seconds, and as a moment if it has a date. With no zone, it is local."""
+    if clock := _CLOCK.fullmatch(text):
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + _parse_number(clock[3]), None
+    try:
+        if _ISO_TIME.match(text) and (moment := datetime.fromisoformat(text)).year in _YEARS:
+            return moment.timestamp(), moment.astimezone(UTC)
+    except (ValueError, OSError):
+        pass
+    raise TableError(
+        f"the time {text[:40]!r} is not like 2025-03-31 14:05:09.250 or 0:05:09.250, and other "
+        "forms can be read in two ways."
+    )

@@ -1,19 +1,27 @@
-"""The catalogue's rows for slides."""
+"""The catalogue's rows for slides, and the locations by which their files are found.
 
+A location still finds its slide after the library and the slides have moved together. It is the
+library's folder, then `/./`, then the relative path from there: `/lab/archive/./../a.svs`. It has
+forward slashes on every system. A slide on another Windows drive has only its own path.
+"""
+
+import os
 import sqlite3
 from collections.abc import Mapping
 from pathlib import Path
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import library_root, mark_archive_changed
-from napari_shir.library.catalogue.locations import locate, location_of, places
 from napari_shir.library.importing.patients.names import PatientBasis, name_hint
 from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, SlideRecord
 from napari_shir.slides import SlideFile
 from napari_shir.slides.identity import holds_slide
 
+_ANCHOR = "/./"
+
 
 def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> list[SlideRecord]:
+    """Load the slides that meet an SQL condition, in the order of their ids."""
     root = library_root(db)
     rows = db.execute(
         "SELECT location, fingerprint, width, height, mpp, id, stain, case_id, replaced "
@@ -51,18 +59,23 @@ def move_slides(db: sqlite3.Connection, moves: Mapping[int, Path]) -> None:
 
 
 def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -> list[SlideRecord]:
-    """The slides that are listed at this path, whatever the file there holds now."""
+    """Load the slides listed at this path that meet `where`, whatever the file holds now."""
     root = library_root(db)
-    # The folder counts too, since every slide of an archive may have one name. `./` hides it.
+    # Match the folder's name too, since all of an archive's slides may share one file name.
+    # A location that ends in `./NAME` does not spell its folder out.
     query = f"""SELECT id, location FROM slides WHERE {where} AND instr(location, ?)
         AND (instr(location, ?) OR instr(location, ?))"""
     endings = (path.name, f"{path.parent.name}/{path.name}", f"./{path.name}")
     namesakes = db.execute(query, (*values, *endings)).fetchall()
-    return [require_slide(db, key) for key, location in namesakes if path in places(location, root)]
+    return [
+        require_slide(db, key)
+        for key, location in namesakes
+        if path in candidate_paths(location, root)
+    ]
 
 
 def case_named_like(db: sqlite3.Connection, name: str) -> str | None:
-    """The first case with a slide that has the barcode or accession number in this file's name."""
+    """Find the first case with a slide that shares this name's barcode or accession number."""
     if (hint := name_hint(name)) is None or hint.basis is PatientBasis.FILE_NAME:
         return None
     rows = db.execute(
@@ -74,17 +87,19 @@ def case_named_like(db: sqlite3.Connection, name: str) -> str | None:
 
 
 def find_slide(db: sqlite3.Connection, slide_fingerprint: str) -> SlideRecord | None:
+    """Load the slide with this fingerprint, if the library has it."""
     return next(iter(select_slides(db, "fingerprint = ?", slide_fingerprint)), None)
 
 
 def require_slide(db: sqlite3.Connection, slide_id: int) -> SlideRecord:
+    """Load one slide, or raise a `LibraryError` if there is none with this id."""
     if not (found := select_slides(db, "id = ?", slide_id)):
         raise LibraryError(f"The library has no slide {slide_id}. Add it with add_slide.")
     return found[0]
 
 
 def save_slide(db: sqlite3.Connection, file: SlideFile) -> SlideRecord:
-    """Add a slide, or bring its row up to date."""
+    """Add a slide, or update the location and scale of one that is already listed."""
     known, root = find_slide(db, file.fingerprint), library_root(db)
     if known is None:
         location = location_of(file.path, root)
@@ -110,3 +125,43 @@ def mark_other_stain(db: sqlite3.Connection, slide_id: int) -> None:
     query = "UPDATE slides SET stain = ? WHERE id = ? AND stain = ?"
     if db.execute(query, (OTHER_STAIN, slide_id, DEFAULT_STAIN)).rowcount:
         mark_archive_changed(db)
+
+
+def location_of(path: Path, root: Path) -> str:
+    """Return the location to store for a slide of the library in `root`."""
+    if path.drive != root.drive:
+        return path.as_posix()
+    return root.as_posix().rstrip("/") + _ANCHOR + Path(os.path.relpath(path, root)).as_posix()
+
+
+def candidate_paths(location: str, root: Path) -> list[Path]:
+    """List where a slide may be: first moved along with the library, then as stored."""
+    home, is_anchored, way = location.partition(_ANCHOR)
+    original = Path(os.path.normpath(location))
+    if not is_anchored or home == root.as_posix():
+        return [original]
+    beside = Path(os.path.normpath(root / way))
+    return [beside, original] if original.is_absolute() and original != beside else [beside]
+
+
+def locate(location: str, root: Path, fingerprint: str) -> Path:
+    """Choose the path at which a slide is most likely to be now.
+
+    Nothing is written, so machines that mount one share under different names can all use it.
+    """
+    beside, *original = candidate_paths(location, root)
+    if not original:
+        return beside
+    if (size := _size(original[0])) is None:  # if both are missing, name the likelier place
+        return beside if _size(beside.parent) is not None else original[0]
+    if (own_size := _size(beside)) is None:
+        return original[0]
+    # If the sizes differ, one file is half copied, a rescan, or another slide of the same name.
+    return beside if own_size == size or not holds_slide(original[0], fingerprint) else original[0]
+
+
+def _size(path: Path) -> int | None:
+    try:
+        return 0 if path.is_dir() else path.stat().st_size
+    except OSError:
+        return None

@@ -1,4 +1,4 @@
-"""When an erasure runs: at once, or else when the last job ends or the library is next opened."""
+"""Run an erasure at once, or else when the last job ends or the library is next opened."""
 
 import shutil
 import sqlite3
@@ -11,42 +11,44 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from napari_shir.atomic import TIME_TO_LOCK_S, abandoned, is_locked
+from napari_shir.atomic import TIME_TO_LOCK_S, abandoned_staging, is_locked
 from napari_shir.errors import LibraryError
-from napari_shir.library.catalogue.database import CATALOGUE_NAME, Catalogue
-from napari_shir.library.erasure.caches import cache_databases, erase_caches
-from napari_shir.library.erasure.evaluations import erase_evaluations
-from napari_shir.library.erasure.features import erase_features
+from napari_shir.library.catalogue.database import BUSY_TIMEOUT_S, CATALOGUE_NAME, Catalogue
 from napari_shir.library.erasure.references import erase_references
-from napari_shir.library.erasure.tissue import erase_tissue
+from napari_shir.library.erasure.traces import (
+    cache_databases,
+    erase_caches,
+    erase_evaluations,
+    erase_features,
+    erase_tissue,
+)
 
 if TYPE_CHECKING:
     from napari_shir.library.library import Library
 
-STAGED_IN = (".", "models", "cache", "features", "evaluations")
+_STAGED_IN = (".", "models", "cache", "features", "evaluations")
 _ERASURE_LOCK = "erasure.lock"
 _QUICKLY_COMPACTED_BYTES = 64_000_000
-_BUSY_TIMEOUT_S = 30
 
 
-class Removals(NamedTuple):
-    """How many there have been, and up to which of them each step is done."""
+class RemovalCounts(NamedTuple):
+    """How many removals there have been, and how many are erased and compacted away."""
 
     requested: int
     finished: int
     compacted: int
 
 
-def count_removals(catalogue: Catalogue) -> Removals:
-    """Erasure is due while `finished` is behind `requested`."""
-    with catalogue.read() as db:
-        return Removals(*db.execute("SELECT * FROM erasure").fetchone())
+def count_removals(catalogue: Catalogue) -> RemovalCounts:
+    """Read the counts of removals. An erasure is due while `finished` is below `requested`."""
+    return RemovalCounts(*catalogue.rows("SELECT * FROM erasure")[0])
 
 
 def erase(library: "Library", waits: bool = True, compacts_all: bool = False) -> None:
-    """Erase what removals have left, unless a job is running, which then does so as it ends.
+    """Erase what removals have left. If a job is running, it does so when it ends instead.
 
-    Compacting a large database holds up its readers, so that needs `compacts_all`.
+    Without `waits`, nothing is done while another process is erasing. Compacting a large database
+    holds up its readers, so that is done only with `compacts_all`.
     """
     removals = count_removals(library.catalogue)
     done = removals.compacted if compacts_all else removals.finished
@@ -57,7 +59,7 @@ def erase(library: "Library", waits: bool = True, compacts_all: bool = False) ->
             return
         library.cache_folder.mkdir(exist_ok=True)
         with suppress(Timeout), FileLock(library.cache_folder / _ERASURE_LOCK, blocking=waits):
-            # Counted before jobs are looked for: one that starts later never sees what these took.
+            # Count before looking for jobs: one that starts later never sees what was removed.
             removals = count_removals(library.catalogue)
             if not _has_running_job(library):
                 if removals.finished < removals.requested:
@@ -84,18 +86,18 @@ def erase_if_idle(library: "Library") -> None:
 
 @contextmanager
 def postponing_erasure(library: "Library") -> Iterator[None]:
-    """For a job that loads cases, and then reads their features or stores what it makes of them.
+    """Put erasure off during a job that loads cases and then reads or writes their features.
 
     A case that is removed meanwhile neither stops the job nor is left in what the job wrote.
     """
     file = library.root / "cache" / f"job-{uuid.uuid4().hex}.lock"
     try:
         with ExitStack() as stack:
-            # Without the lock the job goes on, and says itself why it cannot write.
+            # If the lock cannot be made, the job goes on and reports its own failure to write.
             with suppress(OSError):
                 if not library.is_read_only:
                     stack.enter_context(FileLock(file))
-                    # One that has begun has not seen this job, and may take a later removal too.
+                    # Wait for a running erasure: it missed this job, and could erase under it.
                     if is_locked(erasing := file.with_name(_ERASURE_LOCK)):
                         with FileLock(erasing):
                             pass
@@ -104,6 +106,11 @@ def postponing_erasure(library: "Library") -> Iterator[None]:
         with suppress(OSError):
             file.unlink()
         erase_if_idle(library)
+
+
+def staging_leftovers(root: Path) -> Iterator[Path]:
+    """Yield the staging folders that killed writers have left anywhere in a library."""
+    return (path for name in _STAGED_IN for path in abandoned_staging(root / name))
 
 
 def _has_running_job(library: "Library") -> bool:
@@ -121,7 +128,7 @@ def _erase_traces(library: "Library") -> None:
     with catalogue.write() as db:
         erase_references(db)
         reduced = [case_id for (case_id,) in db.execute("SELECT case_id FROM reduced_cases")]
-    for leftover in (path for name in STAGED_IN for path in abandoned(root / name)):
+    for leftover in staging_leftovers(root):
         shutil.rmtree(leftover)
     erase_features(catalogue, library.features_folder, reduced)
     erase_tissue(library)
@@ -132,15 +139,14 @@ def _erase_traces(library: "Library") -> None:
 
 
 def _compact_databases(library: "Library", large_too: bool) -> bool:
-    """Whether all were. `secure_delete` misses copies that SQLite left when it moved a row."""
+    """Vacuum the databases, and tell whether all of them were done.
+
+    `secure_delete` alone misses the copies that SQLite left when it moved a row.
+    """
     files = [library.root / CATALOGUE_NAME, *cache_databases(library.cache_folder)]
     chosen = [f for f in files if large_too or f.stat().st_size <= _QUICKLY_COMPACTED_BYTES]
     for file in chosen:
-        _compact(file)
+        with closing(sqlite3.connect(file, timeout=BUSY_TIMEOUT_S)) as db:
+            db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
+            db.execute("VACUUM")
     return chosen == files
-
-
-def _compact(file: Path) -> None:
-    with closing(sqlite3.connect(file, timeout=_BUSY_TIMEOUT_S)) as db:
-        db.execute("PRAGMA trusted_schema = OFF")  # the file may be a stranger's
-        db.execute("VACUUM")

@@ -1,16 +1,23 @@
-"""One changed value, as an import's report and the library's history give it."""
+"""Describe a changed value, and store it in the history in the transaction that changes it."""
 
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from enum import StrEnum
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
+
+from napari_shir.library.labels.names import RenameStep, label_revision
 
 _SHOWN_CHARACTERS = 100
 _CONTEXT_CHARACTERS = 30
 
 
 class ChangedField(StrEnum):
-    """What can change. `CASE`, `SLIDE`, `PATH` and `OUTLINE` stand for adding one."""
+    """The kinds of change. `CASE`, `SLIDE`, `PATH` and `OUTLINE` mean that one was added."""
 
     CASE = "case"
     PATIENT = "patient"
@@ -34,9 +41,9 @@ ADDITIONS = (ChangedField.CASE, ChangedField.SLIDE, ChangedField.PATH, ChangedFi
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """A value before and after. Labels are lists of names, and None is no value."""
+    """One value before and after a change. Labels are lists of names, and None is no value."""
 
-    case_id: str | None  # None on a slide that belongs to no case
+    case_id: str | None  # None for a slide that belongs to no case
     field: ChangedField
     old: Any = None
     new: Any = None
@@ -44,6 +51,7 @@ class Change:
 
     @property
     def is_overwrite(self) -> bool:
+        """Whether the change replaced a value, as against filling in an empty one."""
         return bool(self.old)
 
     @property
@@ -83,3 +91,98 @@ def _text(value: Any) -> str:
 def _excerpt(text: str, start: int) -> str:
     end = start + _SHOWN_CHARACTERS
     return f"{'…' * bool(start)}{text[start:end]}{'…' * (len(text) > end)}"
+
+
+class HistoryKind(StrEnum):
+    """The kinds of action that make an entry in the history."""
+
+    IMPORT = "import"
+    EDIT = "edit"
+    RENAME = "rename"
+    MERGE = "merge"
+
+
+class HistoryRecord(NamedTuple):
+    """A change, with everything that is needed to undo it."""
+
+    change: Change
+    restore: Any = None  # JSON, whose form depends on the field
+    fingerprint: str | None = None  # of the slide that it concerns
+    path_id: int | None = None
+
+
+def record_entry(
+    db: sqlite3.Connection,
+    kind: HistoryKind,
+    records: list[HistoryRecord],
+    source: str = "",
+    reader: str = "",
+    **details: Any,
+) -> int | None:
+    """Add an entry to the history and return its id, or None if nothing changed."""
+    if not records and kind not in (HistoryKind.RENAME, HistoryKind.MERGE):
+        return None
+    entry_id = db.execute(
+        "INSERT INTO history (at, kind, source, reader, label_revision, details) "
+        "VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
+        (now(), kind, source, reader, label_revision(db), json.dumps(details)),
+    ).fetchone()[0]
+    _insert(db, entry_id, records)
+    return entry_id
+
+
+def extend_merges(
+    db: sqlite3.Connection, record: HistoryRecord, steps: Iterable[RenameStep]
+) -> None:
+    """Record that a new value followed earlier merges, so that undoing them restores it too."""
+    merge = "SELECT id FROM history WHERE kind = ? AND label_revision = ? AND undone_at IS NULL"
+    change = record.change
+    for step in steps:
+        if found := db.execute(merge, (HistoryKind.MERGE, step.revision)).fetchone():
+            merged = Change(change.case_id, change.field, step.before, step.after, change.item)
+            _insert(db, found[0], [record._replace(change=merged)])
+
+
+def select_records(
+    db: sqlite3.Connection, entry_id: int, most: int = -1
+) -> Iterator[tuple[int, HistoryRecord]]:
+    """Yield an entry's records in order, each with its row's id. Added cases come last."""
+    rows = db.execute(
+        """SELECT history_values.id, history_values.case_id, field, item, fingerprint, path_id,
+            old, new, restore
+        FROM history_values LEFT JOIN slides ON slides.id = slide_id
+        WHERE entry_id = ? ORDER BY field = ?, history_values.id LIMIT ?""",
+        (entry_id, ChangedField.CASE, most),
+    ).fetchall()
+    for row_id, case_id, field, item, fingerprint, path_id, *texts in rows:
+        old, new, restore = (text and json.loads(text) for text in texts)
+        change = Change(case_id, ChangedField(field), old, new, item)
+        yield row_id, HistoryRecord(change, restore, fingerprint, path_id)
+
+
+def digest(*parts: object) -> str:
+    """Make a short hash of content that the history must recognise but need not keep."""
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
+
+
+def now() -> str:
+    """Return the present time as the history stores it."""
+    return datetime.now(UTC).isoformat()
+
+
+def _insert(db: sqlite3.Connection, entry_id: int, records: Iterable[HistoryRecord]) -> None:
+    query = """INSERT INTO history_values
+        (entry_id, case_id, slide_id, path_id, field, item, old, new, restore)
+        VALUES (?, ?, (SELECT id FROM slides WHERE fingerprint = ?), ?, ?, ?, ?, ?, ?)"""
+
+    def cells(record: HistoryRecord) -> tuple[object, ...]:
+        change, restore, fingerprint, path_id = record
+        values = map(stored_json, (change.old, change.new, restore))
+        return entry_id, change.case_id, fingerprint, path_id, change.field, change.item, *values
+
+    db.executemany(query, map(cells, records))
+
+
+def stored_json(value: Any) -> str | None:
+    """Encode a value as the history stores it. None stays None, which is SQL's NULL."""
+    return None if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""A library's history of imports, edits, renamings and merges, and undoing them."""
+"""List a library's imports, edits, renamings and merges, and undo them."""
 
 import sqlite3
 from dataclasses import dataclass, replace
@@ -9,16 +9,22 @@ from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.erasure.references import erase_references
 from napari_shir.library.erasure.schedule import erase
-from napari_shir.library.history.changes import ADDITIONS, Change, ChangedField
-from napari_shir.library.history.rows import HistoryKind, now, select_records
+from napari_shir.library.history.changes import (
+    ADDITIONS,
+    Change,
+    ChangedField,
+    HistoryKind,
+    now,
+    select_records,
+)
 from napari_shir.library.history.undoing import undo_entry
-from napari_shir.library.labels.renaming import renaming_of
+from napari_shir.library.labels.label_list import renaming_of
 from napari_shir.wording import counted
 
 if TYPE_CHECKING:
     from napari_shir.library.library import Library
 
-_LARGEST_ID = 2**63 - 1  # SQLite's
+_LARGEST_ID = 2**63 - 1  # the largest integer that SQLite takes
 
 
 @dataclass(frozen=True)
@@ -35,40 +41,71 @@ class HistoryEntry:
 
 @dataclass(frozen=True)
 class Undone:
-    """What undoing an entry did."""
+    """The result of undoing an entry."""
 
     entry: HistoryEntry
     restored: tuple[Change, ...]  # each is now as it was before
     kept: tuple[Change, ...]  # each stays, because it has been read or changed since
 
 
-class History:
-    """What was changed in a library, with the values from before. `Library.history` is one."""
+class HistoryStore:
+    """Lists and undoes the changes to a library. It is `Library.history`."""
 
     def __init__(self, library: "Library") -> None:
         self._library, self._catalogue = library, library.catalogue
 
     def entries(self, most: int | None = None) -> list[HistoryEntry]:
-        """The newest first."""
+        """List the imports, edits, renamings and merges, including those that were undone.
+
+        Args:
+            most: How many to return. By default, all.
+
+        Returns:
+            The entries, newest first.
+
+        Raises:
+            LibraryError: The catalogue cannot be read.
+        """
         with self._catalogue.read() as db:
             rows = db.execute("SELECT * FROM history ORDER BY id DESC LIMIT ?", (most or -1,))
             return [_entry(db, row) for row in rows.fetchall()]
 
     def entry(self, entry_id: int) -> HistoryEntry:
-        """Raises if the history has none with this id."""
+        """Load one entry, or raise a `LibraryError` if there is none with this id."""
         with self._catalogue.read() as db:
             return _entry(db, _require_entry(db, entry_id))
 
     def changes(self, entry_id: int, most: int | None = None) -> list[Change]:
-        """An entry's values before and after, and then the cases that it added."""
+        """List what one entry changed.
+
+        Args:
+            entry_id: The entry's `id`.
+            most: How many changes to return. By default, all.
+
+        Returns:
+            Each value before and after, followed by the cases that the entry added.
+
+        Raises:
+            LibraryError: The history has no such entry.
+        """
         with self._catalogue.read() as db:
             _require_entry(db, entry_id)
             return [record.change for _, record in select_records(db, entry_id, most or -1)]
 
     def undo(self, entry_id: int | None = None) -> Undone:
-        """Undoes an entry, by default the newest that stands. Later work is never lost.
+        """Undo an entry without losing later work.
 
         A value that has been changed since stays, as does an added case that has been read.
+
+        Args:
+            entry_id: The entry's `id`. By default, the newest entry that is not undone.
+
+        Returns:
+            The changes that were `restored`, and those that were `kept`.
+
+        Raises:
+            LibraryError: There is no such entry, it is already undone, or later changes prevent
+                undoing it.
         """
         with self._catalogue.write() as db:
             row = _newest(db) if entry_id is None else _require_entry(db, entry_id)
@@ -106,11 +143,9 @@ def _require_entry(db: sqlite3.Connection, entry_id: int) -> sqlite3.Row:
 def _entry(db: sqlite3.Connection, row: sqlite3.Row) -> HistoryEntry:
     query = "SELECT field, count(*) FROM history_values WHERE entry_id = ? GROUP BY field"
     counts = {ChangedField(field): count for field, count in db.execute(query, (row["id"],))}
-    at, description = datetime.fromisoformat(row["at"]), _description(db, row, dict(counts))
-    is_undone = row["undone_at"] is not None
-    return HistoryEntry(
-        row["id"], at, HistoryKind(row["kind"]), description, sum(counts.values()), is_undone
-    )
+    at, kind = datetime.fromisoformat(row["at"]), HistoryKind(row["kind"])
+    description, is_undone = _description(db, row, dict(counts)), row["undone_at"] is not None
+    return HistoryEntry(row["id"], at, kind, description, sum(counts.values()), is_undone)
 
 
 def _description(db: sqlite3.Connection, row: sqlite3.Row, counts: dict[ChangedField, int]) -> str:
@@ -121,9 +156,8 @@ def _description(db: sqlite3.Connection, row: sqlite3.Row, counts: dict[ChangedF
         return "Merged {0.old} into {0.new} ({1})".format(renaming_of(row), cases)
     if row["kind"] == HistoryKind.EDIT:
         changes = "; ".join(str(record.change) for _, record in select_records(db, row["id"]))
-        return f"Edited {changes or 'a removed case'}" + (
-            f" ({row['reader']})" * bool(row["reader"])
-        )
+        reader = f" ({row['reader']})" if row["reader"] else ""
+        return f"Edited {changes or 'a removed case'}{reader}"
     added = [counted(counts.pop(name), name) for name in ADDITIONS if name in counts]
     parts = [f"added {', '.join(added)}"] * bool(added)
     parts += [f"changed {counted(sum(counts.values()), 'value')}"] * bool(counts)

@@ -1,4 +1,4 @@
-"""A case table as cases: one row a slide, and rows with one `case_id` make one case."""
+"""Read a case table. Each row is a slide, and rows with the same `case_id` make one case."""
 
 import re
 from collections import defaultdict
@@ -45,6 +45,8 @@ _ROWS_A_REPORT = 200
 
 @dataclass(frozen=True)
 class CaseTable:
+    """A table's cells, and the column that holds each of the `FIELDS`."""
+
     path: Path
     header: Cells
     rows: list[tuple[int, Cells]]
@@ -53,11 +55,15 @@ class CaseTable:
 
     @property
     def names_material(self) -> bool:
+        """Whether the table has a column of slides or of reports."""
         return bool(self.positions.keys() & {"slide", "report", "report_file"})
 
 
 def open_case_table(path: Path, columns: Mapping[str, str] | None = None) -> CaseTable:
-    """`columns` maps fields to the table's headers. An empty header means no column."""
+    """Read a table and match its headers to fields.
+
+    `columns` maps fields to headers, to override the usual names. An empty header means no column.
+    """
     columns = columns or {}
     accepted = _accepted_headers(columns)
     usual = [name for field, others in FIELDS.items() for name in (field, *others)]
@@ -72,7 +78,9 @@ def open_case_table(path: Path, columns: Mapping[str, str] | None = None) -> Cas
         if columns.get(field) and sheet.header.count(columns[field]) == 1:
             positions[field] = sheet.header.index(columns[field])
         elif key is None and columns.get(field):
-            raise TableError(f"{path} has no column {columns[field]}. {_listing(sheet.header)}")
+            raise TableError(
+                f"{path} has no column {columns[field]}. {_list_headers(sheet.header)}"
+            )
         elif key is not None and keys.count(key) > 1:
             doubled.append(field)
         elif key is not None:
@@ -86,13 +94,16 @@ def read_case_table(
     slide_folder: Path | None = None,
     progress: Progress = no_progress,
 ) -> list[CaseEntry]:
-    """A bad row adds no slide. What it says of its case stands if the case has a good row too."""
+    """Turn a table's rows into cases, and add the bad rows to `problems`.
+
+    A bad row adds no slide. What it says of its case still counts if the case has a good row too.
+    """
     _check_columns(table)
     finder = FileFinder(table.path.parent, slide_folder)
     width, others = len(table.header), _other_columns(table)
     cases: dict[object, CaseEntry] = {}
 
-    def take(place: str, cells: Cells) -> None:
+    def add_row(place: str, cells: Cells) -> None:
         if any(cells[width:]):
             raise TableError("it has more cells than the header. Quote any that hold a comma.")
         cells = ["" if cell.casefold() in _BLANKS else cell for cell in cells]
@@ -106,9 +117,8 @@ def read_case_table(
         _merge_report(case, row, finder)
         if row["slide"]:
             mpp = parse_mpp(row["mpp"]) if row["mpp"] else None
-            case.slides.append(
-                SlideEntry(place, finder.slide(row["slide"]), mpp, row["stain"] or None)
-            )
+            path = finder.slide(row["slide"])
+            case.slides.append(SlideEntry(place, path, mpp, row["stain"] or None))
         elif not (row["report"] or row["report_file"]):
             raise TableError("it has neither a slide nor a report. Fill one in, or remove the row.")
         case.places.append(place)
@@ -125,7 +135,7 @@ def read_case_table(
 
     for done, (number, cells) in enumerate(table.rows, 1):
         try:
-            take(f"row {number}", cells)
+            add_row(f"row {number}", cells)
         except (ShirError, OSError) as error:
             problems.add(f"row {number}", error)
         if done % _ROWS_A_REPORT == 0 or done == len(table.rows) > _ROWS_A_REPORT:
@@ -138,11 +148,12 @@ def read_case_table(
 
 
 def _without_tcga_headers(rows: list[tuple[int, Cells]]) -> list[tuple[int, Cells]]:
-    """TCGA's clinical tables follow their header with a second one and a row of codes."""
+    """Skip the second header and the row of codes that TCGA's clinical tables have."""
     return rows[2:] if len(rows) > 2 and rows[1][1][0].startswith("CDE_ID:") else rows
 
 
 def header_key(name: str) -> str:
+    """Normalise a header for comparison, ignoring letter case, spaces, `_` and `-`."""
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
@@ -161,7 +172,7 @@ def _accepted_headers(columns: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
     return accepted | {field: (name,) if name else () for field, name in columns.items()}
 
 
-def _listing(header: Cells) -> str:
+def _list_headers(header: Cells) -> str:
     return f"It has: {', '.join(filter(None, header[:30]))[:500]}."
 
 
@@ -172,13 +183,13 @@ def _check_columns(table: CaseTable) -> None:
         )
     if not table.names_material:
         raise TableError(
-            f"{table.path} has no slide column and no report column. {_listing(table.header)} "
+            f"{table.path} has no slide column and no report column. {_list_headers(table.header)} "
             "If one of those names the slides, say so with --column slide=NAME."
         )
 
 
 def _other_columns(table: CaseTable) -> dict[int, str]:
-    """By position. `Site` and `site` are one column, spelled as the first is."""
+    """Name the columns that are not fields, by position. `Site` and `site` are one column."""
     spellings: dict[str, str] = {}
     return {
         position: spellings.setdefault(header_key(name), name)
@@ -189,9 +200,8 @@ def _other_columns(table: CaseTable) -> dict[int, str]:
 
 def _field_values(cells: Cells, positions: dict[str, int]) -> defaultdict[str, str]:
     values = ((field, cells[position]) for field, position in positions.items())
-    row = defaultdict(
-        str, ((f, v) for f, v in values if f in _ID_FIELDS or v.casefold() not in _BLANK_WORDS)
-    )
+    stated = {f: v for f, v in values if f in _ID_FIELDS or v.casefold() not in _BLANK_WORDS}
+    row = defaultdict(str, stated)
     if spoilt := next(filter(_SPOILT.fullmatch, row.values()), None):
         raise TableError(f"the spreadsheet has spoilt a cell, leaving {spoilt}. Type it as text.")
     row["fold"] = re.sub(r"[.,]0+$", "", row["fold"])  # pandas writes 1.0 in a column with gaps
@@ -216,7 +226,7 @@ def _merge_report(case: CaseEntry, row: Mapping[str, str], finder: FileFinder) -
 
 
 def _joined(earlier: str | None, value: str, separator: str) -> str:
-    """Keep each distinct value that a case's rows give."""
+    """Append a value to those that a case's earlier rows gave, unless it is among them."""
     if earlier and f"{separator}{value}{separator}" in f"{separator}{earlier}{separator}":
         return earlier
     return f"{earlier}{separator}{value}" if earlier else value

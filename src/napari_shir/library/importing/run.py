@@ -1,4 +1,4 @@
-"""Adding cases to a library: all that are asked for, or none."""
+"""Import cases into a library, saving either all of them or none."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +17,7 @@ from napari_shir.library.importing.opening import (
     without_bad_rows,
 )
 from napari_shir.library.importing.patients.known import with_known_patients
-from napari_shir.library.importing.plan import plan_import, screened
+from napari_shir.library.importing.plan import check_cases, plan_import
 from napari_shir.library.importing.problems import Problem, Problems
 from napari_shir.library.importing.stored_cases import StoredCases
 from napari_shir.library.importing.summary import DEFAULT_OPTIONS, ImportOptions, ImportSummary
@@ -34,22 +34,35 @@ def import_cases(
     may_leave_out: Callable[[Problem], bool] | None = None,
     options: ImportOptions = DEFAULT_OPTIONS,
 ) -> ImportSummary:
-    """Import a table or a folder, making the library if need be. A known case is updated.
+    """Import a table or a folder of slides, as `shir import` does. A known case is updated.
 
-    Any bad row stops it with a `BadRowsError`, unless `may_leave_out` is true of each.
+    Args:
+        root: The library's folder. A library is made there if there is none.
+        source: The table or the folder, and how to read it.
+        progress: Called with `(stage, done, total)`. Raise in it to cancel.
+        may_leave_out: Tells whether a bad row may be skipped. By default, none may.
+        options: Whether this is a dry run, and what the import may overwrite.
+
+    Returns:
+        What was added and changed, or what would be in a dry run.
+
+    Raises:
+        TableError: The source cannot be read, or has bad rows, in which case this is a
+            `BadRowsError` that lists them. Nothing is saved.
+        LibraryError: The library cannot be opened or written to.
     """
     problems = Problems(source.path, may_leave_out)
     with library_or_empty(Path(root), read_only=options.dry_run) as library:
         cases = gather_cases(source, library, problems, progress, options)
         if options.dry_run:
-            return foresee_import(library, cases, problems, options)
+            return dry_run_import(library, cases, problems, options)
     progress("Saving cases", 0, 1)  # the last chance to cancel
     return save_cases(Library(root), cases, problems, options)
 
 
 @contextmanager
 def library_or_empty(root: Path | None, read_only: bool = False) -> Iterator[Library]:
-    """The library to compare incoming cases with. None is made in `root`."""
+    """Open the library in `root`, or a temporary empty one, to compare incoming cases with."""
     if root and Library.exists(root):
         yield Library(root, create=False, read_only=read_only)
     else:
@@ -64,25 +77,25 @@ def gather_cases(
     progress: Progress = no_progress,
     options: ImportOptions = DEFAULT_OPTIONS,
 ) -> list[IncomingCase]:
-    """The cases with their proposed views, ready for `save_cases`. Nothing is written."""
+    """Read, open and check the cases, ready for `save_cases`. Nothing is written."""
 
-    def screen(cases: list[IncomingCase]) -> None:
+    def check(cases: list[IncomingCase]) -> None:
         with library.catalogue.read() as db:
-            screened(cases, StoredCases(db), problems, options)
+            check_cases(cases, StoredCases(db), problems, options)
 
-    # Finding tissue is the slow part, so whatever can be refused before it is.
-    screen(cases := open_cases(source, library.slides(), problems, progress))
+    # Finding tissue is the slow part, so bad rows are refused before it.
+    check(cases := open_cases(source, library.slides(), problems, progress))
     count = len(problems)
     cases = with_proposed_views(without_bad_rows(cases, problems), problems, progress)
     if len(problems) > count:
-        screen(cases)
+        check(cases)
     return cases
 
 
 def read_cases(
     source: CaseSource, library: Library, progress: Progress = no_progress
 ) -> list[IncomingCase]:
-    """Cases to ask about, with their patients and proposed views. A bad row raises."""
+    """Read cases to use as queries, with their patients and proposed views. A bad row raises."""
     problems = Problems(source.path)
     cases = open_cases(source, library.slides(), problems, progress)
     problems.raise_if_any()
@@ -95,7 +108,7 @@ def read_cases(
 def import_outlines(
     library: Library, slide_id: int, outlines: Iterable[Outline], source: str
 ) -> tuple[RenamedLabel, ...]:
-    """Adds outlines as one entry of the history. Returns the labels that got another name."""
+    """Add outlines as one entry of the history. Return the labels that got another name."""
     with library.catalogue.write() as db:
         batch = ImportBatch(db)
         batch.add_outlines(require_slide(db, slide_id), outlines)
@@ -104,14 +117,14 @@ def import_outlines(
 
 
 def has_cases(library: Library) -> bool:
-    with library.catalogue.read() as db:
-        return db.execute("SELECT 1 FROM cases LIMIT 1").fetchone() is not None
+    """Tell whether the library has any case."""
+    return bool(library.catalogue.rows("SELECT 1 FROM cases LIMIT 1"))
 
 
-def foresee_import(
+def dry_run_import(
     library: Library, cases: list[IncomingCase], problems: Problems, options: ImportOptions
 ) -> ImportSummary:
-    """What `save_cases` would do now."""
+    """Report what `save_cases` would do now."""
     with library.catalogue.read() as db:
         return plan_import(cases, StoredCases(db), Renames(db), problems, options)[1]
 
@@ -122,7 +135,7 @@ def save_cases(
     problems: Problems,
     options: ImportOptions = DEFAULT_OPTIONS,
 ) -> ImportSummary:
-    """Conflicts are sought again while writing: the library may have changed meanwhile."""
+    """Save gathered cases. They are checked again, since the library may have changed meanwhile."""
     with library.catalogue.write() as db:
         batch = ImportBatch(db)
         summary = batch.save_cases(cases, StoredCases(db), problems, options)

@@ -1,4 +1,4 @@
-"""The models that a library keeps: listing, switching and deleting them, with no network loaded."""
+"""List, save, switch and delete a library's models, without loading any network."""
 
 import shutil
 from collections.abc import Callable, Iterable
@@ -16,12 +16,8 @@ from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.embeddings.features import FeatureSpec, FeatureStore
 from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.library.library import Library
+from napari_shir.library.models import learned_cases
 from napari_shir.library.models.files import SUMMARY, TEXT_CARD, write_checksums
-from napari_shir.library.models.learned_cases import (
-    ModelCases,
-    forget_model_cases,
-    save_model_cases,
-)
 from napari_shir.library.scale import library_scale
 from napari_shir.options import DEFAULT_ENCODER
 
@@ -33,6 +29,8 @@ _COLUMNS: dict[Kind, str] = {"slides": "active_model", "reports": "active_text_m
 
 
 class EncoderUse(BaseModel, frozen=True):
+    """The encoder weights and the scale that a model uses."""
+
     name: str
     licence: str
     scale: float
@@ -41,26 +39,32 @@ class EncoderUse(BaseModel, frozen=True):
 
     @property
     def is_fine_tuned(self) -> bool:
+        """Whether training changed the pretrained weights."""
         return self.digest != self.pretrained_digest
 
     @property
     def digests(self) -> set[str]:
+        """The digests of the model's own weights and of the pretrained ones."""
         return {self.digest, self.pretrained_digest}
 
 
 class ModelSummary(BaseModel, frozen=True):
+    """How a model was trained and how it scored, as lists of models show it."""
+
     created: datetime
     recipe: str = ""
     encoder: EncoderUse | None = None  # None for reports
-    cases: int  # trained on
-    library_cases: int  # as the census counted them when the run began
+    cases: int  # how many it was trained on
+    library_cases: int  # as `count_labels` counted them when the run began
     library_readings: int
-    validated_on: int  # cases
+    validated_on: int  # how many cases were held out
     validation: dict[str, float]
     held_back: str | None  # why it failed its checks
 
 
 class StoredModel(BaseModel, frozen=True):
+    """One of a library's models, or the untrained ranking that stands in for one."""
+
     name: str
     kind: Kind
     in_use: bool
@@ -68,10 +72,11 @@ class StoredModel(BaseModel, frozen=True):
 
     @property
     def is_untrained(self) -> bool:
+        """Whether this is the untrained ranking, which has no folder."""
         return self.name == UNTRAINED[self.kind]
 
     def cells(self) -> tuple[str, ...]:
-        """Under `HEADINGS`."""
+        """Describe the model as a row of text under `HEADINGS`."""
         state = "in use" if self.in_use else ""
         if (summary := self.summary) is None:
             title = "untrained" if self.is_untrained else "unknown"
@@ -93,15 +98,12 @@ class StoredModel(BaseModel, frozen=True):
 
 
 def stored_models(library: Library) -> list[StoredModel]:
-    """Those for slides, then any for reports; of each the newest first, and "untrained" last."""
+    """List the models for slides, then those for reports, newest first and "untrained" last."""
     state = library.state()
-    active: dict[Kind, str | None] = {
-        "slides": state.active_model,
-        "reports": state.active_text_model,
-    }
     folders = sorted(library.models_folder.glob("[!.]*/"), reverse=True)  # names begin with dates
     models = []
-    for kind, name in active.items():
+    for kind, column in _COLUMNS.items():
+        name = getattr(state, column)
         own = [
             StoredModel(name=f.name, kind=kind, in_use=f.name == name, summary=_summary(f))
             for f in folders
@@ -113,6 +115,7 @@ def stored_models(library: Library) -> list[StoredModel]:
 
 
 def stored_model(library: Library, name: str) -> StoredModel:
+    """Look up a model by name, or raise a `ModelError`."""
     for model in stored_models(library):
         if model.name == name:
             return model
@@ -124,16 +127,16 @@ def keep_model(
     name: str,
     save: Callable[[Path], None],
     summary: ModelSummary,
-    cases: ModelCases | None = None,
+    cases: learned_cases.ModelCases | None = None,
 ) -> None:
-    """`save` writes a folder of that name into the one that it is given."""
+    """Add a model to the library. `save` must write a folder `name` in the folder that it gets."""
     with staged(library.models_folder / name, survives_power_cut=True) as folder:
         save(folder.parent)
         write_checksums(folder)
         (folder / SUMMARY).write_text(summary.model_dump_json(indent=2), "utf-8")
     if cases:  # a kill before this leaves a model that may have learned from any case
         with library.catalogue.write() as db:
-            save_model_cases(db, name, cases)
+            learned_cases.save_model_cases(db, name, cases)
 
 
 def reserved(library: Library, name: str) -> AbstractContextManager[object]:
@@ -158,21 +161,20 @@ def require_kept(library: Library, model: StoredModel) -> None:
 
 
 def delete_model(library: Library, name: str) -> None:
-    """With its search index, and the features and caches that no other model needs."""
+    """Delete a model with its search index, and the features and caches that no other needs."""
     model = stored_model(library, name)
     if model.is_untrained:
         raise ModelError("The untrained ranking is no file, so it cannot be deleted.")
     library.require_writable("its models cannot be deleted")
-    doomed = library.models_folder / f"{STAGING_PREFIX}{name}"
+    renamed = library.models_folder / f"{STAGING_PREFIX}{name}"
     with _lock(library, name, timeout_s=0), library.catalogue.write() as db:
         require_kept(library, model)
-        if name in tuple(
-            db.execute("SELECT active_model, active_text_model FROM state").fetchone()
-        ):
+        in_use = db.execute("SELECT active_model, active_text_model FROM state").fetchone()
+        if name in tuple(in_use):
             raise ModelError(f"The model {name} is in use. Switch to another first.")
-        forget_model_cases(db, name)
-        (library.models_folder / name).rename(doomed)
-    shutil.rmtree(doomed)
+        learned_cases.forget_model_cases(db, name)
+        (library.models_folder / name).rename(renamed)
+    shutil.rmtree(renamed)
     _remove_caches(library, f"search-{name}-")
     with suppress(OSError):  # Windows refuses while a late switch has it open
         _remove_caches(library, f"model-{name}.lock")
@@ -187,7 +189,7 @@ def release_weights(library: Library, encoder: EncoderUse, digests: Iterable[str
     if len(uses) < len(models):
         return  # what a model without a summary needs is unknown
     needed = {(digest, use.scale) for use in uses for digest in use.digests}
-    if encoder.name == DEFAULT_ENCODER:  # by the untrained ranking
+    if encoder.name == DEFAULT_ENCODER:  # the untrained ranking needs it too
         needed.add((encoder.pretrained_digest, library_scale(library)))
     by_paper = [m.summary.encoder for m in models if m.summary and m.summary.recipe == "paper"]
     has_windows = {(use.digest, use.scale) for use in by_paper if use}
