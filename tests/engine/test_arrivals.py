@@ -7,7 +7,7 @@ import pytest
 
 from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, Library, View
-from napari_shir.engine import image_search
+from napari_shir.engine import index_updater
 from napari_shir.errors import ModelError
 from napari_shir.library import CaseSource, ImportOptions, import_cases
 from napari_shir.library.embeddings.tissue_store import tissue_stores
@@ -27,7 +27,7 @@ def path(library, cohort):
 
 @pytest.fixture
 def no_backlog_is_small(monkeypatch):
-    monkeypatch.setattr(image_search, "SMALL_BACKLOG_TILES", 0)
+    monkeypatch.setattr(index_updater, "SMALL_BACKLOG_TILES", 0)
 
 
 def add_cases(library, cohort, folder, count, label=CARCINOMA):
@@ -74,7 +74,7 @@ def test_large_backlog_arrives_in_batches_while_another_engine_indexes(
 def test_small_backlog_is_encoded_while_another_run_holds_the_index(
     library, path, cohort, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(image_search, "SMALL_BACKLOG_TILES", 8)
+    monkeypatch.setattr(index_updater, "SMALL_BACKLOG_TILES", 8)
     add_cases(library, cohort, tmp_path, 3)
     engine, [store] = Engine(library, defers_backlog=True), tissue_stores(library)
     with store.writing():
@@ -89,7 +89,7 @@ def test_library_without_a_tissue_index_answers_at_once_and_then_as_if_built_fir
 ):
     expected = {key: match.score for key, match in found(Engine(library), path).items()}
     shutil.rmtree(library.features_folder)
-    monkeypatch.setattr(image_search, "SMALL_BACKLOG_TILES", 24)
+    monkeypatch.setattr(index_updater, "SMALL_BACKLOG_TILES", 24)
     serving = Engine(library, defers_backlog=True)
     result = serving.recommend(path, top=12)
     assert (len(result.matches), result.differential[0].label) == (12, CARCINOMA)

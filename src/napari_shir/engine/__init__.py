@@ -1,4 +1,17 @@
-"""`Engine`: what the CLI and the server call."""
+"""`Engine`, which answers the CLI and the model server. Start with `engine.py`.
+
+A recommendation goes through these modules, in order:
+
+- `queries` checks the request and finds its slides and patients.
+- `served_library` decides which cases may answer it, with `filters`.
+- `encoding` turns its views into vectors.
+- `image_query` and `text_query` score every case.
+- `model_vote` decides whether a model's shares may be shown.
+- `answer` makes the matches and the differential.
+
+`index_updater` keeps the tissue index loaded and up to date. `snapshot` holds the parsed cases and
+reports, and `paper_methods` has the published methods, for comparison.
+"""
 
 from napari_shir.engine.engine import Engine
 from napari_shir.evaluation import EvaluateOptions

@@ -1,70 +1,63 @@
-"""From a query's sides to the matches and the differential."""
+"""Makes a `Recommendation` from the searches by image and by text, a query's two *sides*."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_shir.api.types import MAX_TOP, Diagnosis, Match, Recommendation
-from napari_shir.engine.image_query import AskedImage, ask_image, unasked
+from napari_shir.engine.image_query import ImageResult, image_not_searched, search_image
 from napari_shir.engine.model_vote import are_calibrated, offered_shares, vote_notes
 from napari_shir.engine.queries import Query, require_within
-from napari_shir.engine.serving import Serving
+from napari_shir.engine.served_library import ServedLibrary
 from napari_shir.engine.snapshot import CaseSnapshot
-from napari_shir.engine.text_query import AskedText, ask_text
+from napari_shir.engine.text_query import TextResult, search_text
 from napari_shir.library.cases.archive import case_paths
 from napari_shir.options import METHODS, SearchOptions
 from napari_shir.progress import Progress
-from napari_shir.search.fusion import (
-    EVEN_TEXT_WEIGHT,
-    PAPER_TEXT_WEIGHT,
-    fuse_ranks,
-    fuse_scores,
-    standing,
-)
-from napari_shir.search.numbering import Mask, RankedCase
-from napari_shir.search.ranking import NEIGHBOURS
-from napari_shir.search.scoring import Scores
+from napari_shir.search import fusion
+from napari_shir.search.numbering import RankedCase
+from napari_shir.search.ranking import NEIGHBOURS, Mask, Scores
 from napari_shir.wording import NO_OTHER_PATIENT, UNFAMILIAR, counted
 
 _MAX_DIAGNOSES = 10
 _MATCHES_PER_DIAGNOSIS = 3
 _MATCHING_STANDING = 0.8  # a side "matched" a case that is in its top fifth
-_FUSIONS = {"scores": fuse_scores, "ranks": fuse_ranks}
+_FUSIONS = {"scores": fusion.fuse_scores, "ranks": fusion.fuse_ranks}
 _NO_REAL_MATCH = "No report shares enough with the text to suggest a diagnosis."
 
 
 @dataclass(frozen=True)
-class _Ranked:
-    """Cases by their numbers in the `CaseNumbering`."""
+class _Ranking:
+    """The two sides' scores as one ranking. Cases go by their numbers in the `CaseNumbering`."""
 
     scores: Scores  # NaN for a case that is not offered
-    voters: Scores  # likewise, of those that count in the differential
+    voters: Scores  # the same, NaN also for a case that does not count in the differential
     shares: dict[str, float] | None
-    neighbours: Sequence[RankedCase] | None = None  # where they are not the best of the voters
+    neighbours: Sequence[RankedCase] | None = None  # None to take the best of the voters
     sides_of: Callable[[int], tuple[str, ...]] = lambda number: ("image",)
     is_quoted: Callable[[int], bool] = lambda number: False
 
 
 def answer(
-    serving: Serving, query: Query, top: int, options: SearchOptions, progress: Progress
+    served: ServedLibrary, query: Query, top: int, options: SearchOptions, progress: Progress
 ) -> Recommendation:
     """Rank the archive for a query's image, its text or both."""
     require_within("matches", top, MAX_TOP)
     query = replace(query, blinding=options.blinding)
-    images = serving.images() if query.regions and METHODS[options.method].image else None
-    snapshot, scope = serving.snapshot, serving.scope(query, options.where)
-    image = unasked(serving, query)
-    if images:
-        image = ask_image(serving, images, query, scope, options, progress)
-    text = ask_text(serving, snapshot, query, scope, options)
+    loaded = served.load_index() if query.regions and METHODS[options.method].image else None
+    snapshot, scope = served.snapshot, served.scope(query, options.where)
+    if loaded:
+        image = search_image(served, loaded, query, scope, options, progress)
+    else:
+        image = image_not_searched(served, query)
+    text = search_text(served, snapshot, query, scope, options)
     has_image = image.side is not None
     if has_image and text.side and not text.matching.any():  # it would only add noise
-        text = AskedText(notes=["No report matches the text, so only the image was compared."])
+        text = TextResult(notes=["No report matches the text, so only the image was compared."])
     weight = _text_weight(snapshot, options) if has_image and text.side else float(bool(text.side))
     notes = [*image.notes, *text.notes]
-    if images and not (images.coder or notes or text.side):
+    if loaded and not (loaded.query_encoder or notes or text.side):
         notes.append(NO_OTHER_PATIENT)
     result = Recommendation(
         matches=[],
@@ -83,7 +76,8 @@ def answer(
     if not (has_image or text.side):
         return result
 
-    numbering, unfamiliar = serving.numbering, has_image and image.unfamiliar and weight < 1
+    # Rank the cases, and let the nearest of them and the models decide the differential.
+    numbering, unfamiliar = served.numbering, has_image and image.unfamiliar and weight < 1
     parts = ((image.vote, weight < 1 and not image.unfamiliar), (text.vote, weight > 0))
     votes = [vote for vote, is_counted in parts if vote and is_counted]
     ranked = _rank(snapshot, image, text, weight, options, scope.allowed)
@@ -91,24 +85,25 @@ def answer(
     neighbours = ranked.neighbours
     if neighbours is None:
         neighbours = numbering.best(ranked.voters, NEIGHBOURS)
-    counts = Counter(label for found in neighbours for label in numbering.rows[found.number].labels)
+    counts = numbering.count_labels(neighbours)
     shares = offered_shares((ranked.shares or {}) if best and not unfamiliar else {}, votes)
     shares = shares if neighbours or not text.side else {}
-    # Of labels that tie, that of the nearer case comes first.
+    # Where labels tie, the label of the nearer case comes first.
     labels = sorted({**counts, **shares}, key=lambda x: (-shares.get(x, 0), -counts[x]))
     labels = [] if unfamiliar else labels[:_MAX_DIAGNOSES]
     among = ranked.scores if shares else ranked.voters
     by_label = {label: numbering.best(among, _MATCHES_PER_DIAGNOSIS, label) for label in labels}
     shown = {found.number: found for part in (best, *by_label.values()) for found in part}
-    matches = _matches(serving, list(shown.values()), image, text, ranked)
+    matches = _matches(served, list(shown.values()), image, text, ranked)
 
+    # Tell the reader what was left out, and why.
     if unfamiliar:
         notes.append(UNFAMILIAR)
     if text.side and best and not neighbours:
         notes.append(_NO_REAL_MATCH)
     elif text.side and (uncounted := len(set(best[:NEIGHBOURS]) - set(neighbours))):
         notes.append(f"The differential leaves out {counted(uncounted, 'weakly matching case')}.")
-    if not best and not (images and images.unindexed):
+    if not best and not (loaded and loaded.unindexed):
         notes.append("No case passes the filter." if options.where else NO_OTHER_PATIENT)
     if labels:
         notes += vote_notes(votes, bool(shares), counts)
@@ -139,27 +134,28 @@ def _text_weight(snapshot: CaseSnapshot, options: SearchOptions) -> float:
     method = METHODS[options.method]
     model = snapshot.reports.model if method.text == "terms" else None
     if method.fusion == "ranks":
-        return model.card.rank_text_weight if model else PAPER_TEXT_WEIGHT
-    return model.card.score_text_weight if model else EVEN_TEXT_WEIGHT
+        return model.card.rank_text_weight if model else fusion.PAPER_TEXT_WEIGHT
+    return model.card.score_text_weight if model else fusion.EVEN_TEXT_WEIGHT
 
 
 def _rank(
     snapshot: CaseSnapshot,
-    image: AskedImage,
-    text: AskedText,
+    image: ImageResult,
+    text: TextResult,
     weight: float,
     options: SearchOptions,
     allowed: Mask,
-) -> _Ranked:
-    """Fusion weighs each case against all the others, so it scores every one.
+) -> _Ranking:
+    """Rank by the one side that a query has, or fuse the two.
 
-    A text alone offers the reports that have any of it, and those that really match vote.
-    Beside an image, a case takes part by its tissue or by a report that really matches.
+    Fusion weighs each case against all the others, so it scores every one. A text alone offers the
+    reports that share any term with it, and only those that really match vote. Beside an image, a
+    case takes part by its tissue or by a report that really matches.
     """
     if image.side and not text.side:
         count = min(len(allowed), len(image.side.scores))
         scores = np.where(allowed[:count], image.side.scores[:count], np.nan)
-        return _Ranked(scores, scores, image.side.shares, image.neighbours)
+        return _Ranking(scores, scores, image.side.shares, image.neighbours)
     case_order, numbers = snapshot.case_order, snapshot.numbers
     by_image = image.side.take(numbers) if image.side else None
     if text.side and options.order == "resemblance":
@@ -169,7 +165,7 @@ def _rank(
         side = _FUSIONS[METHODS[options.method].fusion](case_order, by_image, text.side, weight)
     assert side
     parts = (("image", by_image, 1 - weight), ("report", text.side, weight))
-    standings = {name: standing(own.scores) for name, own, part in parts if own and part}
+    standings = {name: fusion.standing(own.scores) for name, own, part in parts if own and part}
     offered = voting = quoted = allowed[numbers]
     if text.side and text.side.overlap and "image" not in standings:
         offered = quoted = offered & (text.side.overlap.coverage > 0)
@@ -191,26 +187,26 @@ def _rank(
     scores, voters = np.full((2, len(allowed)), np.nan, np.float32)
     own = side.likeness if options.order == "resemblance" else side.scores
     scores[numbers], voters[numbers] = np.where([offered, offered & voting], own, np.nan)
-    return _Ranked(scores, voters, side.shares, None, sides_of, lambda n: bool(quoted[places[n]]))
+    return _Ranking(scores, voters, side.shares, None, sides_of, lambda n: bool(quoted[places[n]]))
 
 
 def _matches(
-    serving: Serving,
+    served: ServedLibrary,
     shown: Sequence[RankedCase],
-    image: AskedImage,
-    text: AskedText,
-    ranked: _Ranked,
+    image: ImageResult,
+    text: TextResult,
+    ranked: _Ranking,
 ) -> dict[int, Match]:
-    """By number. A case with no pair shows the start of its first path."""
-    rows = {found.number: serving.numbering.rows[found.number] for found in shown}
+    """Make the matches, by case number. A case with no pair shows its first path's first view."""
+    rows = {found.number: served.numbering.rows[found.number] for found in shown}
     ids = {found.case_id: found.number for found in shown}
-    pairs = image.pairing.of(list(rows)) if image.pairing else {}
-    views = {number: pair.view for number, (_, pair) in pairs.items()}
+    pairs = image.pairs_of(list(rows))
+    views = {number: pair.view for number, pair in pairs.items()}
     unpaired = [row.case_id for n, row in rows.items() if row.slide_ids and n not in pairs]
-    cases = case_paths(serving.library, unpaired)
+    cases = case_paths(served.library, unpaired)
     views |= {ids[case.row.case_id]: case.paths[0].views[0] for case in cases if case.paths}
     quoted = [case_id for case_id, number in ids.items() if ranked.is_quoted(number)]
-    texts = serving.library.reports.texts(quoted) if text.side else {}
+    texts = served.library.reports.texts(quoted) if text.side else {}
     passages = dict(zip(texts, text.passages_of(list(texts.values())), strict=True))
     return {
         number: Match(
@@ -218,8 +214,8 @@ def _matches(
             score=score,
             labels=rows[number].labels,
             view=views.get(number),
-            query_view=pairs[number][0] if number in pairs else None,
-            resemblance=pairs[number][1].resemblance if number in pairs else None,
+            query_view=image.part_views[pairs[number].position] if number in pairs else None,
+            resemblance=pairs[number].resemblance if number in pairs else None,
             has_report=rows[number].has_report,
             sides=ranked.sides_of(number),
             passage=passages.get(case_id, ""),

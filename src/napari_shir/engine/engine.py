@@ -10,21 +10,15 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from napari_shir.api import EvidenceMap, SimilarRegions
+from napari_shir.api import EvidenceMap, Recommendation, SimilarRegions, Status
 from napari_shir.api.training import TrainReport
-from napari_shir.api.types import (
-    DEFAULT_TOP,
-    MAX_PREFETCHED_VIEWS,
-    MAX_REGION_TOP,
-    Activity,
-    Recommendation,
-    Status,
-)
+from napari_shir.api.types import DEFAULT_TOP, MAX_PREFETCHED_VIEWS, MAX_REGION_TOP, Activity
 from napari_shir.engine.answer import answer
 from napari_shir.engine.encoding.encoders import Encoders
 from napari_shir.engine.encoding.evidence_mapper import EvidenceMapper
 from napari_shir.engine.encoding.prefetch import Prefetcher
-from napari_shir.engine.encoding.query_coder import QueryCoder
+from napari_shir.engine.encoding.query_encoder import QueryEncoder
+from napari_shir.engine.image_query import similar_regions
 from napari_shir.engine.queries import (
     Query,
     case_query,
@@ -34,8 +28,7 @@ from napari_shir.engine.queries import (
     require_within,
     slide_query,
 )
-from napari_shir.engine.region_search import similar_regions
-from napari_shir.engine.serving import Serving
+from napari_shir.engine.served_library import ServedLibrary
 from napari_shir.errors import ModelError, ShirError
 from napari_shir.evaluation import EvaluateOptions, Evaluation, evaluate
 from napari_shir.indexing.graph import IndexReport
@@ -56,29 +49,35 @@ from napari_shir.slides.polygon import Polygon, bounding_rect
 from napari_shir.training import job
 from napari_shir.wording import NO_OTHER_PATIENT
 
-_REPORTS_READ_AHEAD = 500  # more wait for the first text, so that a server is soon ready
-_TILES_A_STEP = 64  # of wide views, where a reader waits for each answer
+_REPORTS_READ_AHEAD = 500  # with more, they load at the first text, so that startup is quick
+_TILES_A_REQUEST = 64  # new tiles of wide views, where a reader waits for each answer
 
 Result = TypeVar("Result")
 
 
 class Engine:
-    """Follows the library's changes by itself. Any thread may call it.
+    """Searches, indexes and trains one library.
 
-    It indexes what is missing before it answers, and encodes all of a wide view. With
-    `defers_backlog` it does only a little of either: it serves what is indexed while `shir index`
-    does the rest, and refines its answer to a wide view each time that it is asked again.
+    It notices changes to the library by itself, and any thread may call it.
+
+    Args:
+        library: The library to work on.
+        progress: Called with (stage, done, total) during long work. It cancels by raising.
+        defers_backlog: By default the engine indexes what is missing, and encodes all of a wide
+            view, before it answers. With this it does only a little of either: it searches what is
+            indexed while `shir index` does the rest, and refines its answer to a wide view each
+            time that it is asked again.
     """
 
     def __init__(
         self, library: Library, progress: Progress = no_progress, defers_backlog: bool = False
     ) -> None:
         self.library = library
-        self._outer_progress, self._defers_backlog = progress, defers_backlog
+        self._caller_progress, self._defers_backlog = progress, defers_backlog
         self._device = device_name()
-        self._following, self._loading = threading.Lock(), threading.RLock()
+        self._updating, self._loading = threading.Lock(), threading.RLock()
         self._encoders: Encoders | None = None
-        self._serving: Serving | None = None
+        self._served: ServedLibrary | None = None
         self._mapper: EvidenceMapper | None = None
         self._activities: dict[int, Activity] = {}  # by thread
         self._prefetcher = Prefetcher()
@@ -93,33 +92,56 @@ class Engine:
         like: Sequence[View] = (),
         unlike: Sequence[View] = (),
     ) -> Recommendation:
-        """Rank the archive for a path, a text or both. No case of its own patient is returned.
+        """Rank the archive for a path, a text or both.
 
-        `like` and `unlike` are archived regions that the reader marked as right or wrong.
+        Args:
+            views: The path, in order, on slides that the library lists.
+            top: How many matches to return.
+            text: Notes, a draft report or a few words.
+            options: The method, the filters and the order.
+            like: Archived regions to move the search towards, such as earlier matches' views.
+            unlike: Archived regions to move the search away from.
+
+        Returns:
+            The matches and the differential. No match is of the query's own patient. The `notes`
+            name any slide that was left out.
+
+        Raises:
+            LibraryError: The library does not list a view's slide.
+            SlideError: A slide cannot be read.
+            ModelError: The model cannot be loaded.
+            ShirError: A view lies outside its slide, a filter is unknown, or a limit is passed.
         """
         query = path_query(self._current().slide, views, options.slide_id if options else None)
         query = query.with_text(text).with_marks(self.library, like, unlike)
         return self._answer(query, top, options)
 
     def prefetch(self, views: Sequence[View], wait: bool = False) -> None:
-        """Encode these views in the background, the first at once and the rest gently.
+        """Encode views in the background, so that a later query with them is quick.
 
-        Each call replaces the last. Unless told to `wait`, it returns at once.
+        Each call replaces the last. A view that cannot be encoded is skipped.
+
+        Args:
+            views: The first is encoded at once, and the rest at a low priority.
+            wait: Whether to return only when they are encoded.
+
+        Raises:
+            ShirError: There are too many views.
         """
         require_within("views to prefetch", len(views), MAX_PREFETCHED_VIEWS, least=0)
         wanted = tuple(views)
 
-        def wish() -> tuple[QueryCoder, list[Region]]:
-            with self._following_activity():
-                serving = self._current()
-                slides = [serving.slide(view.slide_id) for view in wanted]
-                coder = serving.images().coder
-            if coder is None:
+        def resolve_views() -> tuple[QueryEncoder, list[Region]]:
+            with self._tracking_activity():
+                served = self._current()
+                slides = [served.slide(view.slide_id) for view in wanted]
+                encoder = served.load_index().query_encoder
+            if encoder is None:
                 raise ShirError(NO_OTHER_PATIENT)
             pairs = zip(slides, wanted, strict=True)
-            return coder, [Region(s, view.rect) for s, view in pairs if is_encodable_stain(s.stain)]
+            return encoder, [Region(s, v.rect) for s, v in pairs if is_encodable_stain(s.stain)]
 
-        self._prefetcher.replace(wish)
+        self._prefetcher.replace(resolve_views)
         if wait:
             self._prefetcher.finish()
 
@@ -135,22 +157,49 @@ class Engine:
         like: Sequence[View] = (),
         unlike: Sequence[View] = (),
     ) -> Recommendation:
-        """Rank the archive for rectangles of any slide, or else for all of it."""
+        """Rank the archive for any slide file, whether or not the library lists it.
+
+        Args:
+            path: The slide's file.
+            rects: The path, in full-resolution pixels. By default, the whole slide.
+            mpp: The slide's µm/px, in place of the file's own.
+            top: As for `recommend`, and so are `text`, `options`, `like` and `unlike`.
+
+        Returns:
+            The matches and the differential.
+
+        Raises:
+            SlideError: The slide cannot be opened, or its scale is unknown.
+            ShirError: As for `recommend`.
+        """
         query = slide_query(self.library, path, rects, mpp).with_marks(self.library, like, unlike)
         return self._answer(query.with_text(text), top, options)
 
     def recommend_cases(
         self, source: CaseSource, top: int = DEFAULT_TOP, options: SearchOptions | None = None
     ) -> list[tuple[str, Recommendation]]:
-        """Rank the archive for what each case of a table or folder has. None of them is added."""
-        cases = read_cases(source, self.library, self._outer_progress)
+        """Rank the archive for each case of a table or folder, without adding any.
+
+        Args:
+            source: The cases. Each is asked about with its whole H&E slides and its report.
+            top: How many matches to return for each case.
+            options: The method, the filters and the order.
+
+        Returns:
+            Each case's id, with its result.
+
+        Raises:
+            TableError: The table or folder cannot be read.
+            ShirError: As for `recommend`.
+        """
+        cases = read_cases(source, self.library, self._caller_progress)
         results = []
         for done, case in enumerate(cases, 1):
             result = self._answer(case_query(self.library, case), top, options)
             if not result.matches and not result.notes:
                 result.notes.append("This case has nothing that this method compares.")
             results.append((case.entry.case_id, result))
-            self._outer_progress("Recommending", done, len(cases))
+            self._caller_progress("Recommending", done, len(cases))
         return results
 
     def similar_regions(
@@ -163,7 +212,25 @@ class Engine:
         like: Sequence[View] = (),
         unlike: Sequence[View] = (),
     ) -> SimilarRegions:
-        """The archived regions most like a view, or like the part of it inside a polygon."""
+        """Find the archived regions that look most like one view.
+
+        Args:
+            view: A rectangle on a slide that the library lists.
+            polygon: The corners of an outline, in full-resolution pixels. Only the part of the view
+                inside it is compared.
+            top: How many matches to return.
+            blinding: Leaves out the cases that a reader has not finished.
+            like: Archived regions to move the search towards.
+            unlike: Archived regions to move the search away from.
+
+        Returns:
+            One region for each case, best first, and the extent that was compared.
+
+        Raises:
+            LibraryError: The library does not list the slide.
+            SlideError: The slide cannot be read, is not H&E, or is too coarse.
+            ShirError: The view lies outside its slide, or a limit is passed.
+        """
         query = path_query(partial(listed_slide, self.library), [view])
         query = query.with_marks(self.library, like, unlike)
         return self._similar_regions(replace(query, blinding=blinding), polygon, top)
@@ -179,7 +246,21 @@ class Engine:
         like: Sequence[View] = (),
         unlike: Sequence[View] = (),
     ) -> SimilarRegions:
-        """Likewise for any slide: for a rectangle, a polygon, or else all of it."""
+        """Find the archived regions that look most like a part of any slide file.
+
+        Args:
+            path: The slide's file.
+            rect: The part. By default, the polygon's bounds, or else the whole slide.
+            polygon: As for `similar_regions`, and so are `top`, `like` and `unlike`.
+            mpp: The slide's µm/px, in place of the file's own.
+
+        Returns:
+            One region for each case, best first, and the extent that was compared.
+
+        Raises:
+            SlideError: The slide cannot be read, is not H&E, or has no known or usable scale.
+            ShirError: As for `similar_regions`.
+        """
         rect = rect or (bounding_rect(polygon) if polygon else open_slide(path).bounds)
         query = slide_query(self.library, path, [rect], mpp).with_marks(self.library, like, unlike)
         return self._similar_regions(query, polygon, top)
@@ -191,9 +272,22 @@ class Engine:
         views: Sequence[View] | None = None,
         most_tiles: int | None = None,
     ) -> EvidenceMap:
-        """Map a label under these views, or else over the whole slide.
+        """Map the model's evidence for a label over a slide that the library lists.
 
-        With `most_tiles` it returns after that many new tiles, and goes on when asked again.
+        Args:
+            slide_id: The slide.
+            label: A label that the model has learned.
+            views: Map only the tissue under these. By default, all of the slide's.
+            most_tiles: Return after encoding this many new tiles. The same call then continues the
+                map.
+
+        Returns:
+            A raster that spans the whole slide.
+
+        Raises:
+            ModelError: No model is in use, or it has not learned the label.
+            LibraryError: The library does not list the slide.
+            SlideError: The slide cannot be read, is not H&E, or is too coarse.
         """
         whole = View.of(slide_id, listed_slide(self.library, slide_id).bounds)
         query = path_query(self.library.slide, [whole])
@@ -207,7 +301,21 @@ class Engine:
     def evidence_of_slide(
         self, path: str | os.PathLike[str], label: str | None = None, mpp: float | None = None
     ) -> EvidenceMap:
-        """Map all of any slide; by default, for the label that it suggests."""
+        """Map the model's evidence for a label over all of any slide file.
+
+        Args:
+            path: The slide's file.
+            label: A label that the model has learned. By default, the slide's likeliest.
+            mpp: The slide's µm/px, in place of the file's own.
+
+        Returns:
+            A raster that spans the whole slide.
+
+        Raises:
+            ModelError: No model is in use, or it has not learned the label.
+            SlideError: The slide cannot be read, is not H&E, or has no known or usable scale.
+            ShirError: No label was given, and the search suggests none.
+        """
         query = slide_query(self.library, path, [bounds := open_slide(path).bounds], mpp)
         if label is not None:
             return self._evidence(query, label, [bounds], None)
@@ -221,71 +329,115 @@ class Engine:
         return evidence.model_copy(update={"notes": result.notes})
 
     def prepare(self) -> Status:
-        """Load the models and index what is missing now, so that no recommendation has to."""
+        """Load the models and index what is missing now, so that no query has to wait for it.
+
+        Returns:
+            The status afterwards.
+
+        Raises:
+            ModelError: The model or its encoder cannot be loaded.
+        """
         encoders = self._encoders_for(archive_mark(self.library))
         with ThreadPoolExecutor(1) as other_core:
             compiling = other_core.submit(encoders.compile)
-            self._search(lambda serving: serving.images().index.prepare())
+            self._search(lambda served: served.load_index().index.prepare())
             compiling.result()
-        with self._request() as serving:
-            if serving.searchable_cases(None) <= _REPORTS_READ_AHEAD:
-                _ = serving.snapshot.reports
+        with self._request() as served:
+            if served.searchable_cases(None) <= _REPORTS_READ_AHEAD:
+                _ = served.snapshot.reports  # loads them
         return self.status()
 
     def status(self) -> Status:
-        """Answers at once, whatever else is running."""
-        serving, mark = self._serving, archive_mark(self.library)
-        images = serving.loaded_images() if serving else None
-        model = images.encoders.model if images else None
+        """Report what is loaded and what the engine is doing, without waiting for other calls.
+
+        Returns:
+            The models in use, the counts of cases, and any problems with slides.
+        """
+        served, mark = self._served, archive_mark(self.library)
+        loaded = served.loaded_index() if served else None
+        model = loaded.encoders.model if loaded else None
         return Status(
             device=self._device,
             model=mark.state.active_model,
             text_model=mark.state.active_text_model,
-            labels=serving.present_labels(model).names if serving and model else (),
-            encoder=images.encoders.frozen.encoder.card.credit if images else None,
-            ready=serving is not None and serving.ready_at == mark,
-            searchable_cases=serving.searchable_cases(images) if serving else 0,
-            pending_cases=images.pending_cases if images else 0,
-            unindexed_cases=len(images.unindexed) if images else 0,
+            labels=served.present_labels(model).names if served and model else (),
+            encoder=loaded.encoders.frozen.encoder.card.credit if loaded else None,
+            ready=served is not None and served.ready_at == mark,
+            searchable_cases=served.searchable_cases(loaded) if served else 0,
+            pending_cases=loaded.pending_cases if loaded else 0,
+            unindexed_cases=len(loaded.unindexed) if loaded else 0,
             activity=next(iter(self._activities.copy().values()), None),
-            problems=images.problems if images else [],
+            problems=loaded.problems if loaded else [],
         )
 
     def index(self, scheduler: str | None = None) -> IndexReport:
-        """Build whatever the tissue index lacks. Every case is searchable early, by a sample.
+        """Build whatever the tissue index lacks, as `shir index` does.
 
-        With a `scheduler`, the address of a Dask cluster that shares the storage, it runs there.
+        A sample of every slide comes first, so that every case is searchable early.
+
+        Args:
+            scheduler: The address of a Dask cluster that shares the storage. By default, this
+                machine's threads do the work.
+
+        Returns:
+            How many tiles were encoded, and why any slides were left out.
+
+        Raises:
+            ServerError: The cluster cannot be reached.
+            LibraryError: The index cannot be written.
+            ModelError: The encoder cannot be loaded.
         """
         report = IndexReport()
-        with postponing_erasure(self.library), self._request() as serving:
-            diagnosed = serving.numbering.diagnosed()
-            if (diagnosed & serving.numbering.with_slides[: len(diagnosed)]).any():
-                frozen = self._encoders_for(serving.mark).frozen
+        with postponing_erasure(self.library), self._request() as served:
+            diagnosed = served.numbering.diagnosed()
+            if (diagnosed & served.numbering.with_slides[: len(diagnosed)]).any():
+                frozen = self._encoders_for(served.mark).frozen
                 store = TissueStore(self.library, frozen.encoder.digest)
                 report = index_archive(store, frozen, self._progress, scheduler)
-                serving.images()
-            _ = serving.snapshot.reports
+                served.load_index()
+            _ = served.snapshot.reports  # analyses and caches them
         return report
 
     def train(self, options: job.TrainOptions | None = None) -> TrainReport:
-        """The model in use goes on serving until the new one is complete."""
+        """Train a model, as `shir train` does. The model in use serves until it is complete.
+
+        Args:
+            options: The recipe, the scale and the encoder.
+
+        Returns:
+            What was learned, how it scored, and whether it was put to use.
+
+        Raises:
+            LibraryError: The library is read-only.
+            ShirError: An option is invalid, or the cases are too few to learn from.
+        """
         self.library.require_writable("it cannot keep a new model")
-        return job.train(self.library, options or job.TrainOptions(), self._outer_progress)
+        return job.train(self.library, options or job.TrainOptions(), self._caller_progress)
 
     def evaluate(self, options: EvaluateOptions | None = None) -> Evaluation:
-        """Cross-validate a recipe by patient, beside the baselines. No model is put to use."""
-        return evaluate(self.library, options or EvaluateOptions(), self._outer_progress)
+        """Cross-validate a recipe by patient, as `shir evaluate` does. No model is put to use.
+
+        Args:
+            options: The recipe, what counts as relevant, and where to write the results.
+
+        Returns:
+            The metrics of the recipe and of the baselines, and the report's folder.
+
+        Raises:
+            ShirError: An option is invalid, or the cases are too few to split.
+        """
+        return evaluate(self.library, options or EvaluateOptions(), self._caller_progress)
 
     def clear_caches(self) -> None:
         """Forget the tiles and views of earlier queries."""
-        if (serving := self._serving) and (images := serving.loaded_images()) and images.coder:
-            images.coder.forget()
+        if (served := self._served) and (loaded := served.loaded_index()) and loaded.query_encoder:
+            loaded.query_encoder.clear()
 
     def _answer(self, query: Query, top: int, options: SearchOptions | None) -> Recommendation:
         own = options or SearchOptions()
         if own.most_tiles is None and self._defers_backlog:
-            own = replace(own, most_tiles=_TILES_A_STEP)
-        return self._search(lambda serving: answer(serving, query, top, own, self._progress))
+            own = replace(own, most_tiles=_TILES_A_REQUEST)
+        return self._search(lambda served: answer(served, query, top, own, self._progress))
 
     def _similar_regions(self, query: Query, polygon: Polygon, top: int) -> SimilarRegions:
         require_within("matches", top, MAX_REGION_TOP)
@@ -293,16 +445,16 @@ class Engine:
             [region], bounds = query.regions, bounding_rect(polygon)
             inside = region.rect.intersection(bounds) or region.rect
             query = replace(query, regions=[Region(region.slide, inside)])
-        return self._search(lambda serving: similar_regions(serving, query, polygon, top))
+        return self._search(lambda served: similar_regions(served, query, polygon, top))
 
-    def _search(self, search: Callable[[Serving], Result]) -> Result:
-        """Another process may replace a part of the tissue index just as it is being read."""
-        with self._request() as serving:
+    def _search(self, search: Callable[[ServedLibrary], Result]) -> Result:
+        """Run a search, and again if another process replaced a part of the index meanwhile."""
+        with self._request() as served:
             try:
-                return search(serving)
+                return search(served)
             except IndexChangedError:
-                serving.images(rereads=True)
-                return search(serving)
+                served.load_index(rereads=True)
+                return search(served)
 
     def _evidence(
         self, query: Query, label: str, rects: Sequence[Rect], most_tiles: int | None
@@ -312,7 +464,7 @@ class Engine:
         mapper = self._current_mapper()
         require_usable(query, mapper.model.card.evidence_scale)
         slide, labels = query.regions[0].slide, self._current().present_labels(mapper.model)
-        return mapper.map(slide, labels, label, rects, most_tiles, self._outer_progress)
+        return mapper.map(slide, labels, label, rects, most_tiles, self._caller_progress)
 
     def _current_mapper(self) -> EvidenceMapper:
         with self._loading:
@@ -323,28 +475,30 @@ class Engine:
             return self._mapper
 
     @contextmanager
-    def _request(self) -> Iterator[Serving]:
-        with self._following_activity(), self._prefetcher.paused():
+    def _request(self) -> Iterator[ServedLibrary]:
+        """Give the up-to-date library for one request, and pause prefetching while it runs."""
+        with self._tracking_activity(), self._prefetcher.paused():
             yield self._current()
 
     @contextmanager
-    def _following_activity(self) -> Iterator[None]:
-        """This thread's progress shows in the status, and no longer."""
+    def _tracking_activity(self) -> Iterator[None]:
+        """Take this thread's progress out of the status when the block ends."""
         try:
             yield
         finally:
             self._activities.pop(threading.get_ident(), None)
 
-    def _current(self) -> Serving:
-        if (serving := self._serving) and serving.mark == archive_mark(self.library):
-            return serving
-        with self._following:
-            serving, mark = self._serving, archive_mark(self.library)
-            if serving is None or not serving.follow(mark):
-                serving = self._serving = Serving(
+    def _current(self) -> ServedLibrary:
+        """Return the served library, first bringing it up to date with any changes."""
+        if (served := self._served) and served.mark == archive_mark(self.library):
+            return served
+        with self._updating:
+            served, mark = self._served, archive_mark(self.library)
+            if served is None or not served.follow(mark):
+                served = self._served = ServedLibrary(
                     self.library, mark, self._encoders_for, self._defers_backlog, self._progress
                 )
-            return serving
+            return served
 
     def _encoders_for(self, mark: ArchiveMark) -> Encoders:
         with self._loading:
@@ -354,4 +508,4 @@ class Engine:
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         self._activities[threading.get_ident()] = Activity(stage=stage, done=done, total=total)
-        self._outer_progress(stage, done, total)
+        self._caller_progress(stage, done, total)

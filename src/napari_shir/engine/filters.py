@@ -23,33 +23,31 @@ _Test = Callable[[range], list[bool]]  # of cases, by their numbers
 _REMEMBERED_VALUES = 10_000
 
 
-class Filters:
-    """A condition is worked out once for each case. Any thread may call it."""
+class CaseFilters:
+    """Applies `SearchOptions.where`, testing each case once for each condition. Thread-safe."""
 
     def __init__(self, numbering: CaseNumbering) -> None:
         self._rows = numbering.rows
         self._lock = threading.Lock()
         self._headers: set[str] = set()
         self._cases_seen = 0
-        self._verdicts: LRUCache[tuple[object, ...], GrowingArray] = LRUCache(MAX_FILTERS)
+        self._results: LRUCache[tuple[object, ...], GrowingArray] = LRUCache(MAX_FILTERS)
 
     def passing(
         self, where: Mapping[str, str], rules: Rules, categories: Categories
     ) -> NDArray[np.bool_]:
-        """Those that meet every condition. A condition lists its values, divided by `;`."""
+        """Return which cases meet every condition. A condition's values are divided by `;`."""
         with self._lock:
             count = len(self._rows)
             for columns in {self._rows[n].columns for n in range(self._cases_seen, count)}:
                 self._headers.update(json.loads(columns))
             self._cases_seen, passing = count, np.ones(count, bool)
             for name, text in where.items():
-                headers = tuple(
-                    h for h in sorted(self._headers) if header_key(h) == header_key(name)
-                )
+                key = header_key(name)
+                headers = tuple(h for h in sorted(self._headers) if header_key(h) == key)
                 test = self._test(name, text, headers, rules, categories)
-                known = self._verdicts.setdefault(
-                    (name, text, headers, rules.digest), GrowingArray(bool)
-                )
+                condition = name, text, headers, rules.digest
+                known = self._results.setdefault(condition, GrowingArray(bool))
                 if len(known) < count:
                     known.extend(test(range(len(known), count)))
                 passing &= known.values

@@ -1,9 +1,9 @@
-"""When a model's shares may be shown. Where they may not, the differential counts neighbours."""
+"""Decides whether a model's shares may be shown. If not, the differential counts neighbours."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from napari_shir.engine.serving import Scope, Serving
+from napari_shir.engine.served_library import SearchScope, ServedLibrary
 from napari_shir.library import Library
 from napari_shir.library.catalogue.case_rows import CaseRow
 from napari_shir.library.models.learned_cases import model_cases
@@ -20,8 +20,8 @@ _LEAD_IS_RELABELLED = "leans to a diagnosis most of whose cases have been given 
 
 
 @dataclass(frozen=True)
-class Vote:
-    """What becomes of one model's shares in one answer."""
+class ModelVote:
+    """One model's shares for one query, and whether they count."""
 
     kind: Kind
     shares: dict[str, float]
@@ -32,35 +32,35 @@ class Vote:
     @classmethod
     def of(
         cls,
-        serving: Serving,
-        scope: Scope,
+        served: ServedLibrary,
+        scope: SearchScope,
         model: TrainedModel | TextModel,
         shares: dict[str, float],
-    ) -> "Vote":
-        """Judge the `shares` that this model gives."""
-        numbering, kind = serving.numbering, _KINDS[type(model)]
+    ) -> "ModelVote":
+        """Judge the `shares` that this model gave, against the cases that the query may find."""
+        numbering, kind = served.numbering, _KINDS[type(model)]
         comparable = numbering.with_slides if kind == "slides" else numbering.with_report
         offered = numbering.labels_among(scope.allowed & comparable[: len(scope.allowed)])
-        relabelled = serving.relabelled(model.name, model.card.label_revision)
+        relabelled = served.relabelled(model.name, model.card.label_revision)
         vote = cls(kind, shares, offered, model.card.is_calibrated and not relabelled)
 
         def leans_outside(labels: frozenset[str]) -> bool:
             best = max((shares[label] for label in labels & shares.keys()), default=0)
             return sum(shares[label] for label in shares.keys() - labels) >= best
 
-        refusal = why_not_new(serving.library, model.name, scope.own_cases)
+        refusal = why_not_new(served.library, model.name, scope.own_cases)
         if not refusal and leans_outside(offered - relabelled):
             refusal = _LEAD_IS_ABSENT if leans_outside(offered) else _LEAD_IS_RELABELLED
         return replace(vote, refusal=refusal)
 
     @property
     def absent(self) -> float:
-        """How much it gave to labels that are not on offer."""
+        """The share that the model gave to labels that none of those cases has."""
         return sum(share for label, share in self.shares.items() if label not in self.offered)
 
 
 def why_not_new(library: Library, model: str, own_cases: Sequence[CaseRow]) -> str | None:
-    """Says so if the model would only recite what it was told about this patient."""
+    """Give a refusal if the model learned from this patient, and so would only recite."""
     if not own_cases:
         return None
     learned = model_cases(library.catalogue, model, [row.case_id for row in own_cases])
@@ -70,23 +70,26 @@ def why_not_new(library: Library, model: str, own_cases: Sequence[CaseRow]) -> s
     return _PERHAPS_LEARNED if is_possible else None
 
 
-def offered_shares(shares: dict[str, float], votes: Collection[Vote]) -> dict[str, float]:
-    """Without the labels that are not on offer. What the models gave those goes to no other."""
+def offered_shares(shares: dict[str, float], votes: Collection[ModelVote]) -> dict[str, float]:
+    """Drop the labels that no searched case has, without giving their shares to the others."""
     kept = {x: share for x, share in shares.items() if any(x in vote.offered for vote in votes)}
     most = 1 - max((vote.absent for vote in votes if not vote.refusal), default=0)
     total = sum(kept.values())
     return {x: share * most / total for x, share in kept.items()} if total > most else kept
 
 
-def are_calibrated(votes: Sequence[Vote], nearby: Collection[str]) -> bool:
-    """Only among the labels that the models learned. `nearby` are those of the nearest cases."""
+def are_calibrated(votes: Sequence[ModelVote], nearby: Collection[str]) -> bool:
+    """Whether calibration holds, which it does only among exactly the labels that were learned.
+
+    `nearby` are the labels of the nearest cases.
+    """
     cast = [vote for vote in votes if not vote.refusal]
     is_whole = all(vote.is_calibrated and vote.offered >= vote.shares.keys() for vote in cast)
     return is_whole and not _unlearned(cast, nearby)
 
 
-def vote_notes(votes: Sequence[Vote], has_shares: bool, nearby: Collection[str]) -> list[str]:
-    """For the reader: what the differential shows, where that is not plainly the models' guess."""
+def vote_notes(votes: Sequence[ModelVote], has_shares: bool, nearby: Collection[str]) -> list[str]:
+    """Tell the reader wherever the differential is not simply the models' guess."""
     refused, cast = [v for v in votes if v.refusal], [v for v in votes if not v.refusal]
     if not has_shares:
         ending = "so its guess is left out. The differential counts the most alike cases."
@@ -99,5 +102,5 @@ def vote_notes(votes: Sequence[Vote], has_shares: bool, nearby: Collection[str])
     return notes
 
 
-def _unlearned(votes: Sequence[Vote], labels: Collection[str]) -> list[str]:
+def _unlearned(votes: Sequence[ModelVote], labels: Collection[str]) -> list[str]:
     return [label for label in labels if all(label not in vote.shares for vote in votes)]

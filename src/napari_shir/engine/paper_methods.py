@@ -1,4 +1,4 @@
-"""The papers' own ways to rank slides, each as a plug-in that gives every case's score."""
+"""The papers' own ways to rank slides, which can replace the default scores for comparison."""
 
 import hashlib
 import threading
@@ -8,8 +8,7 @@ from contextlib import suppress
 import numpy as np
 from cachetools import LRUCache
 
-from napari_shir.engine.encoding.encoders import Encoders
-from napari_shir.engine.encoding.view_coder import ViewCoder
+from napari_shir.engine.encoding.encoders import Encoders, ViewCodeCache
 from napari_shir.engine.queries import Query, unusable_slides
 from napari_shir.engine.snapshot import CaseSnapshot
 from napari_shir.errors import LibraryError, SlideError
@@ -30,43 +29,47 @@ from napari_shir.slides import Region
 _CACHED_SETTINGS = 2
 
 _Coded = tuple[list[tuple[Case, Floats]], list[str]]  # vectors, and why slides were left out
+_Archive = tuple[PathScorer, list[str]]  # the same, made searchable
 
 
 class PaperMethods:
-    """For the cases of one snapshot. Each method codes them when it is first asked."""
+    """Scores one snapshot's cases by the papers' methods. Each encodes the archive on first use."""
 
     def __init__(self, library: Library, snapshot: CaseSnapshot, progress: Progress) -> None:
         self._library, self._snapshot, self._progress = library, snapshot, progress
-        self._archives: LRUCache[Hashable, tuple[PathScorer, list[str]]] = LRUCache(
-            _CACHED_SETTINGS
-        )
+        self._archives: LRUCache[Hashable, _Archive] = LRUCache(_CACHED_SETTINGS)
         self._coding = threading.Lock()
         self._patch_scale: float | None = None
 
     def by_patches(
         self, encoders: Encoders, query: Query, options: SearchOptions
     ) -> tuple[SideScores | None, list[str]]:
-        """The second paper's, for each of the query's slides whole; and what was left out."""
-        runtime = encoders.views.tiles.runtime if encoders.views else encoders.frozen
+        """Score by the nucleus-dense patches of the query's whole slides, as the second paper does.
+
+        It also returns why any slides were left out.
+        """
+        runtime = encoders.view_codes.tiles.runtime if encoders.view_codes else encoders.frozen
         if self._patch_scale is None:
             slides, cases = case_slides(self._library), self._snapshot.case_order.cases
             own = (slide for case in cases for slide in slides[case.case_id])
             self._patch_scale = patch_scale(self._library, own)
         settings = (self._patch_scale, options.sampled_patches, options.kept_patches)
-        coder = PatchCoder(runtime.encoder, runtime, *settings, self._library.cache_folder)
-        sides, problems = self._archive(settings, lambda: self._code_patches(coder))
-        left_out = unusable_slides(query, coder.scale)
+        patches = PatchCoder(runtime.encoder, runtime, *settings, self._library.cache_folder)
+        scorer, problems = self._archive(settings, lambda: self._code_patches(patches))
+        left_out = unusable_slides(query, patches.scale)
         asked = {region.slide.fingerprint: region.slide for region in query.regions}
-        vector = coder.vector([slide for key, slide in asked.items() if key not in left_out])
-        side = None if vector is None else self._snapshot.by_number(sides.side(vector))
+        vector = patches.vector([slide for key, slide in asked.items() if key not in left_out])
+        side = None if vector is None else self._snapshot.by_number(scorer.side(vector))
         return side, [*left_out.values(), *problems[:1]]
 
-    def by_hash_code(self, views: ViewCoder, code: Floats, shares: dict[str, float]) -> SideScores:
-        """DRA-Net's: the Hamming distance to the nearest of each case's paths."""
-        sides, _ = self._archive(views.model.name, lambda: self._code_paths(views))
-        return self._snapshot.by_number(sides.side(hash_vector(code), shares))
+    def by_hash_code(
+        self, view_codes: ViewCodeCache, code: Floats, shares: dict[str, float]
+    ) -> SideScores:
+        """Score by the Hamming distance to the nearest of each case's paths, as DRA-Net does."""
+        scorer, _ = self._archive(view_codes.model.name, lambda: self._code_paths(view_codes))
+        return self._snapshot.by_number(scorer.side(hash_vector(code), shares))
 
-    def _archive(self, key: Hashable, code: Callable[[], _Coded]) -> tuple[PathScorer, list[str]]:
+    def _archive(self, key: Hashable, code: Callable[[], _Coded]) -> _Archive:
         with self._coding:
             if key not in self._archives:
                 with postponing_erasure(self._library):
@@ -75,24 +78,24 @@ class PaperMethods:
                 self._archives[key] = PathScorer(self._snapshot.case_order, index), problems
             return self._archives[key]
 
-    def _code_patches(self, coder: PatchCoder) -> _Coded:
+    def _code_patches(self, patches: PatchCoder) -> _Coded:
         slides = case_slides(self._library)
         cases = [case for case in self._snapshot.case_order.cases if slides[case.case_id]]
         coded, problems = [], list[str]()
         for done, case in enumerate(cases, 1):
-            problems += coarse_slides(case.case_id, slides[case.case_id], coder.scale).values()
+            problems += coarse_slides(case.case_id, slides[case.case_id], patches.scale).values()
             try:
-                if (vector := coder.vector(slides[case.case_id])) is not None:
+                if (vector := patches.vector(slides[case.case_id])) is not None:
                     coded.append((case, vector))
             except SlideError as error:
                 problems.append(str(error))
             self._progress("Encoding patches", done, len(cases))
         return coded, problems
 
-    def _code_paths(self, views: ViewCoder) -> _Coded:
+    def _code_paths(self, view_codes: ViewCodeCache) -> _Coded:
         cases = {case.case_id: case for case in self._snapshot.case_order.cases}
         paths = [path for case in case_paths(self._library, cases) for path in case.paths]
-        file = self._library.cache_folder / f"search-{views.model.name}-hashes-v1.sqlite"
+        file = self._library.cache_folder / f"search-{view_codes.model.name}-hashes-v1.sqlite"
         table = CacheTable(file, "hash_codes")
         keys = [
             hashlib.sha256("\n".join(r.key for r in path.regions).encode()).hexdigest()
@@ -102,8 +105,10 @@ class PaperMethods:
         for done, (path, key) in enumerate(zip(paths, keys, strict=True), 1):
             with suppress(SlideError):  # the engine's status says why
                 if key not in known:
-                    codes = self._view_codes(views, path.regions)
-                    code = views.model.code_paths([codes])[0].hash_code if codes else np.empty(0)
+                    codes = self._codes_of(view_codes, path.regions)
+                    code = (
+                        view_codes.model.code_paths([codes])[0].hash_code if codes else np.empty(0)
+                    )
                     known[key] = code.astype(np.float32).tobytes()
                     table.save([(key, known[key])])
                     self._progress("Coding the archive's paths", done, len(paths))
@@ -112,9 +117,9 @@ class PaperMethods:
                     coded.append((cases[path.case.case_id], vector))
         return coded, []
 
-    def _view_codes(self, views: ViewCoder, regions: Sequence[Region]) -> list[ViewCode]:
-        """From the features that training stored, where it has."""
+    def _codes_of(self, view_codes: ViewCodeCache, regions: Sequence[Region]) -> list[ViewCode]:
+        """Code a path's views, from the features that training stored if it has them."""
         with suppress(LibraryError):
-            stored = FeatureStore(self._library, views.model.feature_spec).read(regions)
-            return views.model.code_views([view for view in stored if view.tiles])
-        return [view.code for view in views.code(regions) if view.code]
+            stored = FeatureStore(self._library, view_codes.model.feature_spec).read(regions)
+            return view_codes.model.code_views([view for view in stored if view.tiles])
+        return [view.code for view in view_codes.code(regions) if view.code]

@@ -1,4 +1,4 @@
-"""What is asked about: a path on the library's slides, a slide's file, or a table's case."""
+"""Builds and checks a `Query`: from a path, from a slide's file, or from a case of a table."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -26,12 +26,12 @@ _checked_stain = lru_cache(1_000)(checked_stain)
 
 @dataclass(frozen=True)
 class Query:
-    """What is searched with, and whose it is."""
+    """What a search compares, and whose it is, so that its own patient can be left out."""
 
     regions: list[Region]
     views: list[View]  # the same, as a match names them
     other_stains: dict[str, str]  # by fingerprint, for the slides that are not H&E
-    case_ids: set[str]  # the library's cases that it is, or is part of
+    case_ids: set[str]  # the library's cases that the query's slides belong to
     patient_ids: set[str]
     text: str = ""
     blinding: Blinding | None = None
@@ -49,10 +49,11 @@ class Query:
                 )
 
     def with_text(self, text: str) -> "Query":
+        """Return the query with this text, which is checked as a report is."""
         return replace(self, text=checked_report(text)) if text else self
 
     def with_marks(self, library: Library, like: Sequence[View], unlike: Sequence[View]) -> "Query":
-        """With the regions that the reader marked as right and as wrong."""
+        """Return the query with the regions that the reader marked as right and as wrong."""
 
         def regions(views: Sequence[View]) -> list[Region]:
             require_within("marked regions", len(views), MAX_MARKED_REGIONS, least=0)
@@ -62,6 +63,7 @@ class Query:
 
 
 def listed_slide(library: Library, slide_id: int) -> SlideRecord:
+    """Look up a library's slide, with the case that it probably belongs to and its real stain."""
     if int(slide_id).bit_length() > _ID_BITS:
         raise LibraryError("The library has no slide with so large an id.")
     slide = library.slide(slide_id)
@@ -75,6 +77,7 @@ def listed_slide(library: Library, slide_id: int) -> SlideRecord:
 def path_query(
     slide_of: Callable[[int], SlideRecord], views: Sequence[View], slide_read: int | None = None
 ) -> Query:
+    """Build the query for a path. `slide_read` names its patient even when there is no view."""
     require_within("views in a path", len(views), MAX_PATH_VIEWS, least=0)
     ids = {view.slide_id for view in views} | ({slide_read} if slide_read is not None else set())
     slides = {slide_id: slide_of(slide_id) for slide_id in ids}
@@ -90,7 +93,7 @@ def path_query(
 def slide_query(
     library: Library, path: str | os.PathLike[str], rects: Sequence[Rect], mpp: float | None
 ) -> Query:
-    """With no rectangles, the whole slide."""
+    """Build the query for rectangles of any slide file or, with none, for all of it."""
     file = describe_slide(path, mpp, library.slides_with_sample)
     known = library.find_slide(file.fingerprint)
     stain = checked_stain(known.stain if known else DEFAULT_STAIN, file)
@@ -105,7 +108,7 @@ def slide_query(
 
 
 def case_query(library: Library, case: IncomingCase) -> Query:
-    """Each of a case's H&E slides whole, and its report."""
+    """Build the query for a case that is not imported: its whole H&E slides, and its report."""
     entry, files = case.entry, [s.file for s in case.slides if is_encodable_stain(s.stain)]
     listed = (library.find_slide(file.fingerprint) for file in files)
     return Query(
@@ -119,7 +122,7 @@ def case_query(library: Library, case: IncomingCase) -> Query:
 
 
 def _cases_of(library: Library, files: Sequence[SlideFile]) -> set[str]:
-    """The cases that these files are slides of, or rescans."""
+    """Find the cases that these files are slides of, or rescans of."""
 
     def case_of(file: SlideFile) -> str | None:
         known = library.find_slide(file.fingerprint)
@@ -129,7 +132,7 @@ def _cases_of(library: Library, files: Sequence[SlideFile]) -> set[str]:
 
 
 def unusable_slides(query: Query, scale: float | None = None) -> dict[str, str]:
-    """By fingerprint, why each slide that cannot be encoded is left out."""
+    """Say why each slide that cannot be encoded at this scale is left out, by fingerprint."""
     reasons = {}
     for slide in {region.slide.fingerprint: region.slide for region in query.regions}.values():
         if stain := query.other_stains.get(slide.fingerprint):
@@ -137,7 +140,7 @@ def unusable_slides(query: Query, scale: float | None = None) -> dict[str, str]:
             continue
         try:
             if scale and not supports(slide.mpp, scale):
-                TileGrid(slide, scale)  # which says why
+                TileGrid(slide, scale)  # raises, with the reason
             if isinstance(slide, SlideRecord) and slide.replaced:
                 slide.open()  # a reading that began on it goes on without those views
         except SlideError as error:
@@ -146,11 +149,13 @@ def unusable_slides(query: Query, scale: float | None = None) -> dict[str, str]:
 
 
 def require_usable(query: Query, scale: float | None) -> None:
+    """Raise `SlideError` if any of the query's slides cannot be encoded at this scale."""
     if reasons := unusable_slides(query, scale):
         raise SlideError(" ".join(reasons.values()))
 
 
 def require_within(things: str, count: int, most: int, least: int = 1) -> None:
+    """Raise `ShirError` if the number of some `things` in a request is out of range."""
     if count < least:
         raise ShirError(f"The number of {things} must be at least {least}, not {count}.")
     if count > most:

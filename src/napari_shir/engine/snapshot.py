@@ -1,4 +1,4 @@
-"""Every diagnosed case at one moment, for the searches that score them all, such as by text."""
+"""The diagnosed cases at one moment, for the searches that score them all, such as by text."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -17,49 +17,52 @@ from napari_shir.search.scorers import ReportScorer
 from napari_shir.search.text.report_cache import AnalysedReport, load_reports
 from napari_shir.search.text.text_model import TextModel
 
-_TEXTS_AT_ONCE = 200  # a reader holds up the catalogue's writers
+_TEXTS_AT_ONCE = 200  # a long read would block the catalogue's writers
 
 
 class ParsedCases:
-    """Outlives a snapshot, so that the next one reads only the cases that have changed."""
+    """Caches parsed cases and reports, so that a new snapshot reads only what has changed."""
 
     def __init__(self, library: Library, numbering: CaseNumbering, progress: Progress) -> None:
         self._library, self._rows, self._progress = library, numbering.rows, progress
         self._cases: dict[int, Case] = {}
         self._reports: dict[int, AnalysedReport | None] = {}
-        self._contents: dict[int, str] = {}
+        self._report_digests: dict[int, str] = {}
         self._rules_digest = ""
         self._reading = threading.Lock()
 
     def cases(self, numbers: Sequence[int]) -> list[Case]:
+        """Return the cases with these numbers."""
         known = self._cases
         return [known.get(n) or known.setdefault(n, self._rows[n].parsed()) for n in numbers]
 
     def reports(self, numbers: Sequence[int], rules: Rules) -> list[AnalysedReport | None]:
+        """Return these cases' analysed reports; None for a case with no report or no label."""
         with self._reading:
             if rules.digest != self._rules_digest:
                 self._reports, self._rules_digest = {}, rules.digest
             known, rows = self._reports, self._rows
-            if new := [
-                n for n in numbers if rows[n].has_report and rows[n].labels and n not in known
-            ]:
+            new = [n for n in numbers if rows[n].has_report and rows[n].labels and n not in known]
+            if new:
                 read = load_reports(self._library, self.cases(new), rules, self._progress)
                 by_id = {report.case.case_id: report for report in read}
                 known |= {number: by_id.get(rows[number].case_id) for number in new}
             return list(map(known.get, numbers))
 
-    def contents(self, numbers: Sequence[int]) -> list[str]:
-        """Their reports' digests alone, which cost far less than reading them by the rules."""
-        new = [number for number in numbers if number not in self._contents]
+    def report_digests(self, numbers: Sequence[int]) -> list[str]:
+        """Return their reports' digests, which cost far less than an analysis."""
+        new = [number for number in numbers if number not in self._report_digests]
         for start in range(0, len(new), _TEXTS_AT_ONCE):
             ids = {n: self._rows[n].case_id for n in new[start : start + _TEXTS_AT_ONCE]}
             texts = self._library.reports.texts(ids.values())
-            self._contents |= {n: content_digest(texts.get(key, "")) for n, key in ids.items()}
-        return [self._contents[number] for number in numbers]
+            self._report_digests |= {
+                n: content_digest(texts.get(key, "")) for n, key in ids.items()
+            }
+        return [self._report_digests[number] for number in numbers]
 
 
 class CaseSnapshot:
-    """Each part is made when a query first needs it."""
+    """The diagnosed cases in one fixed order. Each part is made when a query first needs it."""
 
     def __init__(
         self,
@@ -78,6 +81,7 @@ class CaseSnapshot:
 
     @cached_property
     def rules(self) -> Rules:
+        """The library's rules for finding categories in a report."""
         return self._library.reports.rules()
 
     @cached_property
@@ -92,16 +96,18 @@ class CaseSnapshot:
 
     @cached_property
     def case_order(self) -> CaseOrder:
+        """The cases, sorted by id."""
         return CaseOrder(self._parsed.cases(self.numbers))
 
     def by_number(self, side: SideScores) -> SideScores:
-        """The same side, by the cases' numbers and not by their places in `case_order`."""
+        """Rearrange scores from the order of `case_order` to that of the cases' numbers."""
         scores, likeness = np.full((2, len(self._diagnosed)), np.nan, np.float32)
         scores[self.numbers], likeness[self.numbers] = side.scores, side.likeness
         return SideScores(scores, likeness, side.shares)
 
     @cached_property
     def reports(self) -> ReportScorer:
+        """The scorer of texts against these cases' reports."""
         library, model = self._library, None
         if self._text_model:
             model = TextModel.load(library.models_folder / self._text_model)
@@ -110,26 +116,25 @@ class CaseSnapshot:
         return ReportScorer(self.case_order, reports, self.rules, model, library.reports.texts)
 
     def categories(self, numbers: Sequence[int]) -> list[Mapping[str, str]]:
-        """A case with no report may still have been given values."""
+        """Return these cases' categories. One with no report may still have been given some."""
         given = self._library.reports.corrections()
+        reports = self._parsed.reports(numbers, self.rules)
         return [
             report.analysis.categories
             if report
             else {key: value for key, value in given[self._rows[number].case_id].items() if value}
-            for number, report in zip(
-                numbers, self._parsed.reports(numbers, self.rules), strict=True
-            )
+            for number, report in zip(numbers, reports, strict=True)
         ]
 
     def patients_with_report(self, text: str) -> set[str]:
-        """The one patient whose report this is, if any; also by a case that awaits its diagnosis.
+        """Find the one patient whose report this text is, even in an undiagnosed case.
 
-        A few words could be anybody's, and a text that several patients have is a canned one.
+        A few words could be anybody's, and a text that several patients have is a template.
         """
         if not is_whole_report(text):
             return set()
         content, waiting = content_digest(text), self._undiagnosed_reports.tolist()
         patients = {r.case.patient_id for r in self.reports.reports if r.content == content}
-        others = zip(waiting, self._parsed.contents(waiting), strict=True)
+        others = zip(waiting, self._parsed.report_digests(waiting), strict=True)
         patients |= {self._rows[n].patient_id for n, own in others if own == content}
         return patients if len(set(map(patient_key, patients))) == 1 else set()

@@ -1,4 +1,4 @@
-"""A query's text, scored against the archive's reports as the chosen method has it."""
+"""Searches by text: scores the archive's reports by the chosen method."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,41 +6,45 @@ from functools import partial
 
 import numpy as np
 
-from napari_shir.engine.model_vote import Vote
+from napari_shir.engine.model_vote import ModelVote
 from napari_shir.engine.queries import Query
-from napari_shir.engine.serving import Scope, Serving
+from napari_shir.engine.served_library import SearchScope, ServedLibrary
 from napari_shir.engine.snapshot import CaseSnapshot
 from napari_shir.options import METHODS, SearchOptions
 from napari_shir.reports.analysis import analyse
 from napari_shir.search.fusion import SideScores
-from napari_shir.search.text.term_overlap import Mask
+from napari_shir.search.ranking import Mask
 
 
 @dataclass(frozen=True)
-class AskedText:
-    """All that an answer takes from the query's text. Its arrays follow the `CaseOrder`."""
+class TextResult:
+    """What the search by text gives to an answer. Its arrays follow the `CaseOrder`."""
 
     side: SideScores | None = None
     is_trained: bool = False
-    vote: Vote | None = None  # where a model gave shares
+    vote: ModelVote | None = None  # where a model gave shares
     notes: Sequence[str] = ()
     matching: Mask = field(default_factory=lambda: np.zeros(0, bool))  # allowed, and really match
     passages_of: Callable[[Sequence[str]], list[str]] = lambda texts: []
 
 
-def ask_text(
-    serving: Serving, snapshot: CaseSnapshot, query: Query, scope: Scope, options: SearchOptions
-) -> AskedText:
-    """It has no side where there is nothing to compare, and a note then says why."""
+def search_text(
+    served: ServedLibrary,
+    snapshot: CaseSnapshot,
+    query: Query,
+    scope: SearchScope,
+    options: SearchOptions,
+) -> TextResult:
+    """Score every report against the query's text. With no scores, a note may say why."""
     if not (query.text and (compared := METHODS[options.method].text)):
-        return AskedText()
+        return TextResult()
     reports = snapshot.reports
     if not reports.reports:
-        return AskedText(notes=["No diagnosed case has a report, so the text was not compared."])
+        return TextResult(notes=["No diagnosed case has a report, so the text was not compared."])
     analysis = analyse(query.text, snapshot.rules)
     vote, model = None, reports.model
     if compared == "terms" and model and (shares := model.shares(analysis)):
-        vote = Vote.of(serving, scope, model, shares)
+        vote = ModelVote.of(served, scope, model, shares)
     side = {
         "terms": partial(reports.untrained if vote and vote.refusal else reports.default, analysis),
         "categories": partial(reports.categories, analysis),
@@ -51,9 +55,9 @@ def ask_text(
     if allowed.any() and not side.overlap.coverage[allowed].any():
         which = "No report that passes the filter" if options.where else "No report"
         if compared == "categories":
-            return AskedText(notes=[f"{which} states the same stage or invasion as the text."])
-        return AskedText(notes=[f"{which} has any of these words."])
-    return AskedText(
+            return TextResult(notes=[f"{which} states the same stage or invasion as the text."])
+        return TextResult(notes=[f"{which} has any of these words."])
+    return TextResult(
         side=side,
         matching=side.overlap.matches(allowed),
         vote=vote,

@@ -1,7 +1,6 @@
-"""The archive's cases with their tissue: the one place where an image is compared with them."""
+"""Searches the archive's cases by their tissue. Every comparison of images comes through here."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,34 +14,33 @@ from napari_shir.library.cases.slide_keys import slide_keys
 from napari_shir.library.embeddings.tissue_store import Generation
 from napari_shir.paths import View
 from napari_shir.search.fusion import SideScores
-from napari_shir.search.numbering import CaseNumbering, Mask, RankedCase
-from napari_shir.search.ranking import NEIGHBOURS
+from napari_shir.search.numbering import CaseNumbering, RankedCase
+from napari_shir.search.ranking import NEIGHBOURS, Mask, case_scores
 from napari_shir.search.regions.looks import Look, look_at
 from napari_shir.search.regions.places import Place, PlaceSearch
 from napari_shir.search.regions.projection import Floats, Projection
 from napari_shir.search.resemblance import ResemblanceScale, path_likeness
-from napari_shir.search.scoring import case_scores
-from napari_shir.slides import Region
 from napari_shir.slides.tissue_vectors import TissueVectors
 
-MAX_LOOKS = 64  # of one query: those with the most weight
+MAX_LOOKS = 64  # a query keeps this many, those with the most weight
 _ATTENTION_IN_PAIR = 0.1  # of two views that match about as well, the more attended is shown
-_TISSUE_IN_PAIR = 0.3  # and the fuller, since any edge of tissue is like any other
+_TISSUE_IN_PAIR = 0.3  # so is the one with more tissue, since all edges of tissue look alike
 _CACHED_BYTES = 200_000_000
 _SMALL_ARCHIVE_SLIDES, _DRIFT_BEFORE_RESCALING = 500, 0.1
 
 
 @dataclass(frozen=True)
 class TissueQuery:
-    """Some views' looks, each with how much it counts, and the view that it is of."""
+    """The looks of a query's views, each with how much it counts."""
 
     looks: Sequence[Look]
     weights: Floats
-    positions: Sequence[int]  # among the views that it was made from
+    positions: Sequence[int]  # of each look, among those given to `of`
+    unmarked: Sequence[Look] = ()  # the looks before a reader's marks moved them, if any did
 
     @classmethod
     def of(cls, looks: Sequence[Look | None], weights: Iterable[float]) -> "TissueQuery":
-        """From every view of a path. Where many have the same weight, the latest are kept."""
+        """Keep the views with the most weight and, where weights are equal, the latest."""
         own = np.fromiter(weights, np.float32) * [look is not None for look in looks]
         kept = sorted(n for n in np.argsort(own, kind="stable")[-MAX_LOOKS:].tolist() if own[n] > 0)
         return cls([look for n in kept if (look := looks[n])], own[kept].astype(np.float32), kept)
@@ -57,7 +55,7 @@ class ModelGuess(NamedTuple):
 
 @dataclass(frozen=True)
 class ImageRanking:
-    """Every case's score, by number."""
+    """Every case's score by number, and the cases that look most like the query."""
 
     side: SideScores
     neighbours: list[RankedCase]  # by look alone
@@ -72,7 +70,7 @@ class Pair(NamedTuple):
 
 
 class IndexCoverage(NamedTuple):
-    """What the index has and lacks of the diagnosed cases."""
+    """Which diagnosed cases have tissue in the index, and which slides are still to be indexed."""
 
     with_tissue: Mask
     waiting: dict[str, int]  # the slides that are not wholly indexed: their cases, by content key
@@ -85,10 +83,11 @@ class _Similarities(NamedTuple):
 
 
 class ArchiveIndex:
-    """Searches one generation of a library's tissue index. Any thread may call it.
+    """Ranks archived cases against a query's tissue, in one generation of the index.
 
-    A search sees the archive as it was at the last `sync`. With `scaled_on`, only those cases
-    decide what counts as alike and as unfamiliar.
+    It is thread-safe. A search sees the archive as it was at the last `sync`. Cases go by their
+    numbers in `numbering`, and slides by their *slots* in the `PlaceSearch`. With `scaled_on`, only
+    those cases decide what counts as alike and as unfamiliar.
     """
 
     def __init__(
@@ -109,7 +108,7 @@ class ArchiveIndex:
         self._incomplete: set[str] = set()
         self._keys: list[str] = []  # by slot
         self._owners = np.empty(0, np.intp)  # by slot: a case's number, or -1
-        self._backlog = IndexCoverage(np.zeros(0, bool), {})
+        self.coverage = IndexCoverage(np.zeros(0, bool), {})  # the same object until a change
         self._searched = np.zeros(0, bool)  # the diagnosed cases at the last sync
         self._tile_counts = np.empty(0, np.intp)  # by slot
         self._scale: ResemblanceScale | None = None
@@ -117,11 +116,6 @@ class ArchiveIndex:
         self._similarities: LRUCache[tuple[Look, int], _Similarities] = LRUCache(
             _CACHED_BYTES, lambda own: min(sum(part.nbytes for part in own), _CACHED_BYTES)
         )
-
-    @property
-    def backlog(self) -> IndexCoverage:
-        """As of the last `sync`: the same object until something changes."""
-        return self._backlog
 
     def sync(self) -> None:
         """Take in the cases and the tissue that have come, changed or gone."""
@@ -154,9 +148,7 @@ class ArchiveIndex:
         waiting = np.zeros(len(allowed), bool)
         waiting[[number for number in awaited if number < len(allowed)]] = True
         # A diagnosis that the model never learned is as likely as its neighbours make it.
-        counts = Counter(
-            x for found in neighbours for x in self.numbering.rows[found.number].labels
-        )
+        counts = self.numbering.count_labels(neighbours)
         shares = {x: count / len(neighbours) for x, count in counts.items()} | guess.shares
         # A case that is not indexed yet comes last among those of its diagnosis.
         least = np.fmin.reduce(likeness, initial=0)
@@ -165,20 +157,14 @@ class ArchiveIndex:
         return ImageRanking(SideScores(scores, likeness, guess.shares), neighbours)
 
     def regions(self, look: Look, allowed: Mask, count: int) -> list[RankedCase]:
-        """The cases whose best places are most like a region. `pairs` says where those are."""
+        """Rank the cases by their places most like one look. `pairs` says where those are."""
         with self._lock:
             return self.numbering.best(self._similarity(look, allowed).by_case, count)
 
-    def pairs(
-        self,
-        query: TissueQuery,
-        allowed: Mask,
-        numbers: Iterable[int],
-        unmarked: Sequence[Look | None] | None = None,
-    ) -> dict[int, Pair]:
-        """For those of these cases that have tissue, by number.
+    def pairs(self, query: TissueQuery, allowed: Mask, numbers: Iterable[int]) -> dict[int, Pair]:
+        """Find the most alike pair for each of these cases that has tissue, by number.
 
-        Where a reader's marks have changed the looks, resemblance is to the `unmarked` ones.
+        Where a reader's marks have moved the looks, resemblance is measured from the unmarked ones.
         """
         with self._lock:
             if not (query.looks and (wanted := list(numbers))):
@@ -195,9 +181,9 @@ class ArchiveIndex:
             for which in {looks[n] for n in best.values()}:
                 own = [int(slots[n]) for n in best.values() if looks[n] == which]
                 look, position = query.looks[which], query.positions[which]
+                seen = query.unmarked[which] if query.unmarked else look
                 for slot, place in zip(own, self._places.best_places(look, own), strict=True):
                     if place:
-                        seen = (unmarked and unmarked[position]) or look
                         place = place if seen is look else self._seen_from(seen, slot, place)
                         number, slide_id = self._slides[self._keys[slot]]
                         alike = self._resemblance_scale().resemblance(seen, place.similarity)
@@ -205,7 +191,7 @@ class ArchiveIndex:
             return pairs
 
     def is_unfamiliar(self, query: TissueQuery, known: Mask) -> bool:
-        """Whether none of these cases resembles the query. With none, there is no verdict."""
+        """Whether none of the `known` cases resembles the query. False if there are none."""
         with self._lock:
             found = (self._similarity(look, known).by_slot for look in query.looks)
             best = np.array([np.fmax.reduce(own, initial=-np.inf) for own in found], np.float32)
@@ -215,7 +201,7 @@ class ArchiveIndex:
             return scale.is_unfamiliar(query.looks, best, query.weights, self._slots_of(known))
 
     def only(self, case_ids: Iterable[str]) -> Mask:
-        """A mask that allows these cases and no others."""
+        """Make a mask that allows these cases and no others."""
         numbers = self.numbering.numbers_of(case_ids)
         mask = np.zeros(len(self.numbering), bool)
         mask[numbers] = True
@@ -229,15 +215,10 @@ class ArchiveIndex:
             return is_whole and bool(self._owners[slot] >= 0)
 
     def whole_slide(self, content_key: str) -> TissueVectors | None:
-        """The vectors of such a slide."""
+        """Return a slide's vectors, or None unless `has_whole_slide`."""
         with self._lock:
             is_whole = self.has_whole_slide(content_key)
             return self._places.slide(self._places.slots[content_key]) if is_whole else None
-
-    def look_at(self, region: Region) -> Look | None:
-        """Of a region of a wholly indexed slide; None for any other, and for glass."""
-        tissue = self.whole_slide(region.slide.content_key)
-        return look_at(tissue, region.rect) if tissue else None
 
     def prepare(self) -> None:
         """Do now what the first search would have to."""
@@ -245,7 +226,7 @@ class ArchiveIndex:
             self._resemblance_scale().prepare()
 
     def _follow_cases(self, diagnosed: Mask) -> set[str]:
-        """Returns the keys of the slides of the cases that are new, or have a new number."""
+        """Note the slides of the cases that are new or renumbered, and return their keys."""
         start, rows = self._cases_seen, self.numbering.rows.cells
         searched = diagnosed & self.numbering.with_slides[: len(diagnosed)]
         new = start + np.flatnonzero(searched[start:])
@@ -259,6 +240,7 @@ class ArchiveIndex:
         return set(found)
 
     def _follow_tissue(self) -> set[str]:
+        """Take in the slides whose vectors have changed, and return their keys."""
         if self.generation is None:
             return set()
         changes, self._changes_seen = self.generation.changes(self._changes_seen)
@@ -286,7 +268,7 @@ class ArchiveIndex:
         with_tissue = np.zeros(len(diagnosed), bool)
         with_tissue[self._owners[self._owners >= 0]] = True
         waiting = {key: n for key in self._incomplete if diagnosed[n := self._slides[key][0]]}
-        self._backlog, self._searched = IndexCoverage(with_tissue & diagnosed, waiting), diagnosed
+        self.coverage, self._searched = IndexCoverage(with_tissue & diagnosed, waiting), diagnosed
         self._similarities.clear()
         # While tissue keeps arriving, a reader must not pay for a new scale at every step.
         is_settled = not waiting and len(self._keys) <= _SMALL_ARCHIVE_SLIDES
@@ -298,12 +280,12 @@ class ArchiveIndex:
         return int(self._tile_counts[self._slots_of(self._searched)].sum())
 
     def _slots_of(self, cases: Mask) -> Mask:
-        """Which slots are of these cases."""
+        """Turn a mask of cases into a mask of their slides' slots."""
         padded = np.pad(cases, (0, max(0, self._cases_seen - len(cases)) + 1))
         return padded[self._owners]  # -1 takes the padding
 
     def _patients(self) -> NDArray[np.int32]:
-        """By slot; -1 for a slide that has no say in the scale."""
+        """Number each slot's patient; -1 for a slide that does not count in the scale."""
         cases = self._searched if self._scaled_on is None else self.only(self._scaled_on)
         counts = self._slots_of(cases)
         patients = np.full(len(counts), -1, np.int32)
@@ -338,6 +320,6 @@ class ArchiveIndex:
         return path_likeness(best, mean, query.weights)
 
     def _seen_from(self, look: Look, slot: int, place: Place) -> Place:
-        """The same place, with its similarity to another look."""
+        """Return the same place, with its similarity to another look."""
         theirs = look_at(self._places.slide(slot), place.rect)
         return Place(place.rect, (look.vectors @ theirs.vectors[0]).max()) if theirs else place

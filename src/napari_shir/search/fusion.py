@@ -1,4 +1,4 @@
-"""One ranking from a query's two sides, the image and the text, for cases that may lack either."""
+"""Joins a query's two sides, the image and the text, into one ranking. A case may lack either."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,15 @@ from scipy.special import ndtr, softmax
 from scipy.stats import rankdata
 
 from napari_shir.library import Case
-from napari_shir.search.ranking import CaseIndex, Ranking, Vectors
-from napari_shir.search.scoring import DIAGNOSIS_WEIGHT, agreement, case_scores
-from napari_shir.search.text.term_overlap import TermOverlap
+from napari_shir.search.ranking import (
+    DIAGNOSIS_WEIGHT,
+    CaseIndex,
+    Ranking,
+    Vectors,
+    agreement,
+    case_scores,
+)
+from napari_shir.search.text.report_index import TermOverlap
 
 PAPER_TEXT_WEIGHT = 0.3
 EVEN_TEXT_WEIGHT = 0.5
@@ -30,10 +36,11 @@ class SideScores:
 
     @classmethod
     def untrained(cls, scores: Vectors) -> "SideScores":
+        """Make a side with no differential, which ranks by likeness alone."""
         return cls(scores, scores)
 
     def take(self, positions: Sequence[int] | NDArray[np.intp]) -> "SideScores":
-        """For these of its cases, in this order. It must be of an image."""
+        """Select these cases, in this order. It drops `overlap`, so it is for an image's side."""
         return SideScores(self.scores[positions], self.likeness[positions], self.shares)
 
 
@@ -50,29 +57,32 @@ class CaseOrder:
         self._label_set = np.fromiter(sets, np.intp)
 
     def positions(self, cases: Sequence[Case]) -> NDArray[np.intp]:
+        """Find where these cases stand in the order."""
         return np.array([self._position[case.case_id] for case in cases], np.intp)
 
     def spread(self, positions: NDArray[np.intp], values: Vectors) -> Vectors:
-        """Each case's highest of the values at its position, or NaN."""
+        """Give each case the highest of the values at its position, or NaN if it has none."""
         scores = np.full(len(self.cases), np.nan, np.float32)
         np.fmax.at(scores, positions, values)
         return scores
 
     def rank(self, scores: Vectors, excluded_patients: Collection[str] = ()) -> Ranking:
+        """Sort the cases by their scores, leaving out those patients."""
         return self._index.rank_by(scores, excluded_patients)
 
     def label_counts(self, among: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """Count how many of the masked cases have each of `labels`."""
         return np.array([among[self._index.paths_with(x)].sum() for x in self.labels], np.float64)
 
     def agreement(self, shares: dict[str, float]) -> Vectors:
-        """The cosine between a differential and each case's known labels."""
+        """Compute the cosine between a differential and each case's known labels."""
         return agreement(self._label_sets, shares)[self._label_set]
 
 
 def diagnosed_side(
     case_order: CaseOrder, likeness: Vectors, shares: dict[str, float] | None
 ) -> SideScores:
-    """A side that ranks by its differential first, if it has one."""
+    """Make a side that ranks by its differential first, if it has one, and then by likeness."""
     if shares is None:
         return SideScores.untrained(likeness)
     shares = _pooled(case_order, [(SideScores(likeness, likeness, shares), 1.0)])
@@ -110,7 +120,7 @@ def fuse_scores(
 def fuse_ranks(
     case_order: CaseOrder, image: SideScores, text: SideScores, text_weight: float
 ) -> SideScores:
-    """The paper's R = (1 − α) Rv + α Rt, with ranks as shares of each side's own candidates.
+    """Fuse by the paper's R = (1 − α) Rv + α Rt, with ranks as shares of each side's candidates.
 
     A case that lacks one side has the other's rank for both.
     """
@@ -122,7 +132,7 @@ def fuse_ranks(
 
 
 def standing(scores: Vectors) -> Vectors:
-    """From 0 for the last to 1 for the first; NaN stays."""
+    """Turn scores into ranks, from 0 for the last to 1 for the first. NaN stays NaN."""
     ranks = rankdata(scores, nan_policy="omit")
     return ((ranks - 0.5) / max(1, np.count_nonzero(~np.isnan(scores)))).astype(np.float32)
 
@@ -133,7 +143,7 @@ def _standardised(values: Vectors) -> Vectors:
 
 
 def _pooled(case_order: CaseOrder, sides: Sequence[tuple[SideScores, float]]) -> dict[str, float]:
-    """The labels' frequencies, times each side's likelihood ratios raised to its power."""
+    """Multiply the labels' frequencies by each side's likelihood ratios, raised to its power."""
     counts = [case_order.label_counts(~np.isnan(side.likeness)) for side, _ in sides]
     # The first side's cases set the odds: a heap of reports must not make their label likelier.
     first, last = (own / max(1, own.sum()) for own in (counts[0], counts[-1]))

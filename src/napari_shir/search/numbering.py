@@ -1,6 +1,7 @@
-"""A library's cases, numbered so that arrays can describe them, and followed as they change."""
+"""Numbers a library's cases, so that arrays can describe them, and follows their changes."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,13 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from napari_shir.library import Library
 from napari_shir.library.catalogue.case_rows import CaseCells, CaseRow, changed_cases
 from napari_shir.library.records import patient_key
-from napari_shir.search.scoring import Scores, agreement, best_first
+from napari_shir.search.ranking import Mask, Scores, agreement, best_first
 
 Labels = tuple[str, ...]
-Mask = NDArray[np.bool_]  # by number; cases that came after it was made are not in it
 
 _SAMPLING_STEP = 61
-_CASES_AT_ONCE = 20_000  # a reader holds up the catalogue's writers
+_CASES_AT_ONCE = 20_000  # a long read would block the catalogue's writers
 _FACTS = np.dtype([("patient", np.int32), ("label_set", np.int32), ("has_slides", bool)])
 
 
@@ -31,6 +31,7 @@ class GrowingArray:
         return len(self.values)
 
     def extend(self, rows: ArrayLike) -> None:
+        """Append rows. Read `values` again afterwards, as it is a new view."""
         rows = np.asarray(rows)
         start, end = len(self), len(self) + len(rows)
         if end > len(self._room):
@@ -62,10 +63,10 @@ class NumberedRows:
 
 
 class CaseNumbering:
-    """Numbers a library's cases. Any thread may call it.
+    """Numbers a library's cases. Thread-safe.
 
-    A case that changes gets a new number, so what is known of a number never goes stale.
-    `labels`, by case id, stand in for the library's own.
+    A case that changes gets a new number, so what is known of a number never goes stale. `labels`,
+    by case id, replace the library's own.
     """
 
     def __init__(self, library: Library, labels: Mapping[str, Labels] | None = None) -> None:
@@ -82,7 +83,7 @@ class CaseNumbering:
 
     @property
     def case_count(self) -> int:
-        """Its length also counts the numbers of cases that have changed or gone."""
+        """How many cases there are. `len` also counts the numbers that are no longer used."""
         return len(self._numbers)
 
     @property
@@ -97,7 +98,7 @@ class CaseNumbering:
 
     @property
     def patients(self) -> NDArray[np.int32]:
-        """By number, a number for each case's patient."""
+        """A number for each case's patient."""
         return self._facts.values["patient"]
 
     def follow(self) -> None:
@@ -107,23 +108,23 @@ class CaseNumbering:
                 pass
 
     def diagnosed(self, without: Iterable[str] = ()) -> Mask:
-        """Which cases may be recommended, leaving out those with these ids."""
+        """Return which cases may be recommended, leaving out those with these ids."""
         with self._lock:
             mask = self._diagnosed.values.copy()
             mask[self.numbers_of(without)] = False
             return mask
 
     def numbers_of(self, case_ids: Iterable[str]) -> list[int]:
-        """Of those that the library has, in the same order."""
+        """Look up these cases' numbers, in order, skipping any that the library lacks."""
         with self._lock:
             return [self._numbers[key] for key in case_ids if key in self._numbers]
 
     def find(self, case_ids: Iterable[str]) -> list[CaseRow]:
-        """Those that the library has."""
+        """Look up these cases' rows, skipping any that the library lacks."""
         return [self.rows[number] for number in self.numbers_of(case_ids)]
 
     def split_by_patient(self, patients: Iterable[str]) -> tuple[list[CaseRow], Mask]:
-        """These patients' cases, diagnosed or not, and the diagnosed cases of all the others."""
+        """Return these patients' cases, diagnosed or not, and everyone else's diagnosed cases."""
         with self._lock:
             if not (keys := self._patient_numbers.keys() & set(map(patient_key, patients))):
                 return [], self.diagnosed()
@@ -133,7 +134,7 @@ class CaseNumbering:
             return own, self._diagnosed.values & ~is_own
 
     def labels_among(self, chosen: Mask) -> frozenset[str]:
-        """Every label that one of these cases has."""
+        """Collect every label that one of these cases has."""
         sets, numbers = self._label_sets_of(len(chosen))
 
         def of_every(step: int) -> frozenset[str]:
@@ -144,13 +145,17 @@ class CaseNumbering:
         sampled = of_every(_SAMPLING_STEP)
         return sampled if all(map(sampled.issuperset, sets)) else of_every(1)
 
+    def count_labels(self, cases: Iterable[RankedCase]) -> Counter[str]:
+        """Count how many of these cases have each label."""
+        return Counter(label for case in cases for label in self.rows[case.number].labels)
+
     def agreement(self, shares: Mapping[str, float], count: int) -> Scores:
-        """Of the first `count` cases' known labels with a differential."""
+        """Compute how well each of the first `count` cases' labels fit a differential."""
         sets, numbers = self._label_sets_of(count)
         return agreement(sets, shares)[numbers]
 
     def best(self, scores: Scores, count: int, label: str | None = None) -> list[RankedCase]:
-        """By scores that are by number, of a label or of any. Ties are in the order of the ids."""
+        """List the best-scoring cases, with this label if one is given. Ties go by case id."""
         if label is not None:
             sets, numbers = self._label_sets_of(len(scores))
             scores = np.where(np.array([label in own for own in sets])[numbers], scores, np.nan)

@@ -1,4 +1,4 @@
-"""How alike a path and a case look, and what a similarity means in this archive."""
+"""Says what a similarity means in this archive: its resemblance, and whether it is unfamiliar."""
 
 import math
 from collections.abc import Sequence
@@ -8,25 +8,35 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from napari_shir.search.regions.familiar_tiles import FamiliarTiles
-from napari_shir.search.regions.looks import Look, fullest, look_at
+from napari_shir.search.ranking import Mask
+from napari_shir.search.regions.looks import SAMPLE_TILES, Look, fullest, look_at, tile_vectors
 from napari_shir.search.regions.places import PlaceSearch
-from napari_shir.search.regions.projection import Floats
-from napari_shir.slides import Rect
+from napari_shir.search.regions.projection import Floats, parts
+from napari_shir.slides import TILE_PX, Rect
 
 # The archive's own queries come in two sizes, since similarities depend on the size of a box.
-_SMALL_SIDE_TILES, _LARGE_SIDE_TILES = 1, 6
+_SIDES_TILES = (1, 6)
 _FEWEST_QUERIES, _MOST_QUERIES = 12, 48
 _TILES_SEARCHED = 300_000  # by all of the queries together, unless that makes too few
 _ORIENTATIONS_GAIN = 0.008  # in a best similarity, each time that a look's orientations double
 _USUAL_BEST = 0.5  # where no two patients can be compared
 _MOST_STRANGENESS = 1.1
-_CLOSE_MATCH = 0.7  # how far it falls short of 1, against the usual best
+_CLOSE_MATCH = 0.7  # a close match falls short of 1 by this share of the usual best's shortfall
 _SMOOTHING, _SMOOTHING_OF_ONE = 0.02, 0.1
+
+# For `FamiliarTiles`.
+_FEWEST_PATIENTS = 5
+_MOST_PATIENTS, _MOST_TILES, _MOST_SLIDES_OF_PATIENT = 256, 3072, 6
+_PATIENTS_MEASURED = 64
+_QUANTILE = 0.25  # some fat or muscle along the way does not make a path strange
+_ORDINARY = 1.15  # times the distance of the archive's median patient
+# Copies and recuts filed as other patients are twins, and lie nearer than a new patient will.
+_MOST_TWINS, _PATIENTS_A_TWIN = 8, 8
+_MARGIN_OF_ONE_TILE = 0.2  # the less tissue a query has, the more chance moves its distance
 
 
 def path_likeness(best: Floats, mean: Floats, weights: Floats) -> Floats:
-    """One value a case, from each view's best and mean similarity to its slides (views × cases).
+    """Score each case from each view's best and mean similarity to its slides (views × cases).
 
     One view asks for a place, and gets the best. A path describes a case. There the mean counts
     too, or else the cases with the most slides would lead, by having the most chances.
@@ -35,23 +45,20 @@ def path_likeness(best: Floats, mean: Floats, weights: Floats) -> Floats:
 
 
 class ResemblanceScale:
-    """The archive's own best pairs of different patients, among which a pair is ranked."""
+    """Ranks a pair's similarity among the archive's own best pairs of different patients."""
 
     def __init__(self, places: PlaceSearch, patients: NDArray[np.integer]) -> None:
         """`patients` numbers each slot's patient, and is negative where it is not searched."""
         self._places, self._patients = places, patients
         self._familiar = FamiliarTiles(places, patients)
-        self._queries: dict[int, list[tuple[int, Look]]] = {
-            side: [] for side in (_SMALL_SIDE_TILES, _LARGE_SIDE_TILES)
-        }
+        self._queries: dict[int, list[tuple[int, Look]]] = {side: [] for side in _SIDES_TILES}
         self._best: dict[int, Floats] = {}
         self._stretches: WeakKeyDictionary[Look, float] = WeakKeyDictionary()
         random, slots = np.random.default_rng(0), np.flatnonzero(patients >= 0)
         tiles_seen = 0
         for done, slot in enumerate(np.resize(random.permutation(slots), _MOST_QUERIES).tolist()):
-            if not len(slots) or (
-                done >= _FEWEST_QUERIES and tiles_seen * len(slots) > _TILES_SEARCHED
-            ):
+            is_enough = done >= _FEWEST_QUERIES and tiles_seen * len(slots) > _TILES_SEARCHED
+            if is_enough or not len(slots):
                 break
             slide = places.slide(slot)
             tiles_seen += len(slide.tiles)
@@ -69,7 +76,7 @@ class ResemblanceScale:
             self._best_pairs(side)
 
     def resemblance(self, look: Look, similarity: float) -> float:
-        """From 0 to 1, where a half is the usual best match.
+        """Turn a similarity into a rank from 0 to 1, where a half is the usual best match.
 
         The rank is smoothed, so that pairs keep their order between and beyond the archive's own.
         """
@@ -84,7 +91,7 @@ class ResemblanceScale:
         return float(expit((1 - (1 - similarity) * stretch - gain - best) / width).mean())
 
     def is_unfamiliar(
-        self, looks: Sequence[Look], best: Floats, weights: Floats, allowed: NDArray[np.bool_]
+        self, looks: Sequence[Look], best: Floats, weights: Floats, allowed: Mask
     ) -> bool:
         """Whether no allowed slot resembles a query, given each look's best similarity there."""
         if self._familiar.strangeness(looks, weights, allowed) <= _MOST_STRANGENESS:
@@ -108,3 +115,73 @@ class ResemblanceScale:
             known = [float(value) for value in found if np.isfinite(value)]
             self._best[side_tiles] = np.array(known or [_USUAL_BEST])
         return self._best[side_tiles]
+
+
+class FamiliarTiles:
+    """Tells whether tissue is like the archive's at all, as a search matches anything.
+
+    It keeps a sample of each patient's tiles. A query's distance is how far even its more ordinary
+    tiles lie from the nearest of those, by their vectors' detail part. It is judged against the
+    distances of the archive's own patients from one another.
+    """
+
+    def __init__(self, places: PlaceSearch, patients: NDArray[np.integer]) -> None:
+        """`patients` numbers each slot's patient, and is negative where it is not searched."""
+        self.tile_um = float(TILE_PX)
+        random, samples, slots = np.random.default_rng(0), [], []
+        chosen = random.permutation(np.unique(patients[patients >= 0]))[:_MOST_PATIENTS]
+        for patient in chosen.tolist():
+            own = random.permutation(np.flatnonzero(patients == patient))[:_MOST_SLIDES_OF_PATIENT]
+            count, found = _MOST_TILES // len(chosen) // len(own), []
+            for slide in map(places.slide, own.tolist()):
+                self.tile_um = slide.tile_px * slide.mpp
+                found.append(tile_vectors(slide, fullest(slide.tissue.sum((1, 2)), count)))
+            if len(tiles := np.concatenate(found)):
+                samples.append(tiles)
+                slots.append(own[0])
+        self._slots = np.array(slots, np.intp)  # one of each patient
+        self._known: WeakKeyDictionary[Look, Floats] = WeakKeyDictionary()
+        if len(samples) < _FEWEST_PATIENTS:
+            return
+        self._starts = np.cumsum([0, *map(len, samples[:-1])])
+        self._details = np.ascontiguousarray(parts(np.concatenate(samples))[1])
+        self._squares = np.vecdot(self._details, self._details)
+        twins, apart = min(_MOST_TWINS, len(samples) // _PATIENTS_A_TWIN), []
+        for n, tiles in enumerate(samples[:_PATIENTS_MEASURED]):
+            distances = self._distances(tiles[:: math.ceil(len(tiles) / SAMPLE_TILES)])
+            ranked = np.sort(np.delete(distances, n, 1))[:, [0, twins]]
+            apart.append(np.quantile(ranked, _QUANTILE, axis=0, method="inverted_cdf"))
+        nearest, beyond_twins = np.transpose(apart)
+        median, high = np.quantile(nearest, [0.5, 0.9]).tolist()
+        # Where the archive is mixed, its less common tissue sets the measure.
+        self._ordinary = max(_ORDINARY * median, high, float(np.median(beyond_twins)), 1e-6)
+
+    def strangeness(
+        self, looks: Sequence[Look], weights: Floats, allowed: Mask | None = None
+    ) -> float:
+        """Measure how unusual the looks are: up to 1 is ordinary. 0 if patients are too few."""
+        counted = np.ones(len(self._slots), bool) if allowed is None else allowed[self._slots]
+        if np.count_nonzero(counted) < _FEWEST_PATIENTS:
+            return 0
+        distances, shares, area_um2 = [], [], 0.0
+        for look, weight in zip(looks, weights.tolist(), strict=True):
+            if look.tiles is not None:
+                if look not in self._known:
+                    self._known[look] = self._distances(look.tiles)
+                distances.append(self._known[look][:, counted].min(1))
+                shares += [weight / len(look.tiles)] * len(look.tiles)
+                area_um2 += look.tissue * look.width_um * look.height_um
+        if not distances:
+            return 0
+        distance = np.quantile(
+            np.concatenate(distances), _QUANTILE, weights=shares, method="inverted_cdf"
+        )
+        margin = 1 + _MARGIN_OF_ONE_TILE * self.tile_um / math.sqrt(area_um2)
+        return float(distance) / (self._ordinary * margin)
+
+    def _distances(self, tiles: Floats) -> Floats:
+        """Measure from each tile to each patient's nearest tile: tiles × patients."""
+        details = parts(tiles)[1]
+        squares = self._squares - 2 * np.vecdot(details[:, None], self._details)
+        nearest = np.minimum.reduceat(squares, self._starts, axis=1)
+        return np.sqrt((nearest + np.vecdot(details, details)[:, None]).clip(0))

@@ -12,8 +12,7 @@ from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import CaseOrder, SideScores, diagnosed_side
 from napari_shir.search.ranking import CaseIndex, Vectors
 from napari_shir.search.text.report_cache import AnalysedReport
-from napari_shir.search.text.report_index import ReportIndex
-from napari_shir.search.text.term_overlap import TermOverlap
+from napari_shir.search.text.report_index import ReportIndex, TermOverlap
 from napari_shir.search.text.text_model import TextModel
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def hash_vector(hash_code: Vectors) -> Vectors:
-    """The paper's bits, in a form whose dot products rank as Hamming distance does."""
+    """Turn a hash code into a vector whose dot products rank as Hamming distance does."""
     return (np.sign(hash_code) / len(hash_code) ** 0.5).astype(np.float32)
 
 
@@ -33,12 +32,14 @@ class PathScorer:
         self._positions = case_order.positions(index.cases)
 
     def side(self, vector: Vectors, shares: dict[str, float] | None = None) -> SideScores:
-        """Any `shares` are its differential, and have no part in the scores."""
+        """Score every case against a vector. `shares` are passed on, and change no score."""
         scores = self._case_order.spread(self._positions, self._index.scores(vector))
         return SideScores(scores, scores, shares)
 
 
 class ReportScorer:
+    """Scores cases by their reports. Each public method is one way to compare texts."""
+
     def __init__(
         self,
         case_order: CaseOrder,
@@ -54,22 +55,26 @@ class ReportScorer:
         self._positions = case_order.positions([report.case for report in reports])
 
     def default(self, query: Analysis) -> SideScores:
+        """Score by the text model's differential first, if there is one, and then by likeness."""
         plain, shares = self.untrained(query), self.model.shares(query) if self.model else None
-        return replace(
-            diagnosed_side(self._case_order, plain.likeness, shares), overlap=plain.overlap
-        )
+        side = diagnosed_side(self._case_order, plain.likeness, shares)
+        return replace(side, overlap=plain.overlap)
 
     def untrained(self, query: Analysis) -> SideScores:
+        """Score by shared terms and categories, with no model."""
         return self._side(self.index.likeness(query), self.index.overlap(query))
 
     def cosine(self, query: Analysis) -> SideScores:
+        """Score by the tf-idf cosine alone, as a baseline."""
         return self._side(self.index.cosine(query), self.index.overlap(query))
 
     def categories(self, query: Analysis) -> SideScores:
+        """Score by the second paper's five categories alone."""
         overlap = self.index.overlap(query, by_paper_categories=True)
         return self._side(self.index.category_likeness(query), overlap)
 
     def doc2vec(self, text: str) -> SideScores:
+        """Score by the second paper's doc2vec cosine. The first call trains doc2vec."""
         overlap = self.index.overlap(analyse(text, self._rules))
         return self._side(self._doc2vec.cosine(text), overlap)
 

@@ -1,4 +1,4 @@
-"""Evidence maps, paying only for tiles that have not been mapped yet."""
+"""Makes evidence maps: how strongly each place on a slide suggests a label."""
 
 import math
 import threading
@@ -37,7 +37,7 @@ Cells = NDArray[np.float16]  # CELLS × CELLS × labels
 
 @dataclass
 class _Mapped:
-    """What is known of one slide."""
+    """The evidence that has been computed for one slide."""
 
     grid: TileGrid
     cells: dict[Tile, Cells | None] = field(default_factory=dict)  # None for glass
@@ -54,6 +54,8 @@ class _Mapped:
 
 
 class EvidenceMapper:
+    """Makes one model's evidence maps, and encodes no tile twice. Callers take turns."""
+
     def __init__(self, model: TrainedModel, cache_folder: Path) -> None:
         self.model = model
         self._cache_folder = cache_folder
@@ -75,6 +77,7 @@ class EvidenceMapper:
         most_tiles: int | None,
         progress: Progress,
     ) -> EvidenceMap:
+        """Map a label under these rectangles, encoding at most `most_tiles` new tiles."""
         name = next((x for x in labels.names if label_key(x) == label_key(label)), None)
         if name is None:
             known_names = "; ".join(labels.names)
@@ -116,6 +119,7 @@ class EvidenceMapper:
 
 
 def _paint(file: SlideFile, grid: TileGrid, tissue: dict[Tile, Cells]) -> NDArray[np.uint8]:
+    """Draw the cells' evidence on a raster of the whole slide, and smooth it."""
     cell_px = grid.side_px / CELLS
     step = max(cell_px / _PIXELS_PER_CELL, max(file.width, file.height) / _MAX_SIDE, 1)
     shape = (math.ceil(file.height / step), math.ceil(file.width / step))

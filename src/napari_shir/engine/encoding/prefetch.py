@@ -1,4 +1,4 @@
-"""Encoding the views that a reader may rest on next, in the time that no request needs."""
+"""Encodes the views that a reader may rest on next, while no request is running."""
 
 import ctypes
 import os
@@ -10,43 +10,50 @@ from contextlib import contextmanager, suppress
 
 from dask.system import CPU_COUNT
 
-from napari_shir.engine.encoding.query_coder import QueryCoder
+from napari_shir.engine.encoding.query_encoder import QueryEncoder
 from napari_shir.errors import ShirError
 from napari_shir.slides import Region
 
-Wish = Callable[[], tuple[QueryCoder, Sequence[Region]]]
+PrefetchJob = Callable[[], tuple[QueryEncoder, Sequence[Region]]]
 
 _NICENESS = 10  # not the lowest: a request may have to wait for this thread's tile
 _WINDOWS_BELOW_NORMAL, _MACOS_UTILITY = -1, 0x11
 
 
 class Prefetcher:
-    """A view that cannot be encoded is passed over; a request for it will say why."""
+    """Runs one prefetch job at a time on background threads.
+
+    A view that cannot be encoded is skipped. A request for it will say why.
+    """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._wish: Wish | None = None
+        self._job: PrefetchJob | None = None
         self._requests = 0
-        self._work: list[Future[None]] = []
+        self._futures: list[Future[None]] = []
         self._planner = ThreadPoolExecutor(1, "shir-prefetch")
         self._eager = ThreadPoolExecutor(CPU_COUNT, "shir-eager")
         self._gentle = ThreadPoolExecutor(CPU_COUNT, "shir-gentle", _lower_priority)
 
-    def replace(self, wish: Wish) -> None:
-        """`wish` gives the views in order of priority. It is called in another thread."""
+    def replace(self, job: PrefetchJob) -> None:
+        """Drop the last job and start this one.
+
+        `job` is called in another thread, and gives the encoder and the views, the most urgent
+        first.
+        """
         with self._changed:
-            self._wish = wish
-            self._work = [self._planner.submit(self._plan, wish)]
+            self._job = job
+            self._futures = [self._planner.submit(self._plan, job)]
             self._changed.notify_all()
 
     def finish(self) -> None:
-        """Wait until the last wish is met."""
-        for work in self._work:  # the first adds the others
+        """Wait until the last job is done."""
+        for work in self._futures:  # the first of them appends the others
             work.result()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """No further tile is begun meanwhile."""
+        """Keep the prefetch threads from beginning another batch while the block runs."""
         with self._changed:
             self._requests += 1
         try:
@@ -56,42 +63,44 @@ class Prefetcher:
                 self._requests -= 1
                 self._changed.notify_all()
 
-    def _plan(self, wish: Wish) -> None:
+    def _plan(self, job: PrefetchJob) -> None:
+        """Encode the first view on all threads, and then hand the rest to low-priority ones."""
         with suppress(ShirError):
-            if not self._awaits_turn(wish):
+            if not self._wait_for_turn(job):
                 return
-            coder, regions = wish()
-            threads = coder.threads
+            encoder, regions = job()
+            threads = encoder.encoders.frozen().threads
             with suppress(ShirError):
                 for first in regions[:1]:
-                    coder.sample(first)
-                    coder.batches(first)  # its tiles are chosen once, not by every thread
-                    job = (self._encode, wish, coder, [first])
-                    wait([self._eager.submit(*job) for _ in range(threads)])
-                    if self._awaits_turn(wish):
-                        coder.prepare(first)
+                    encoder.choose_first_fields(first)
+                    encoder.pending_work(first)  # lists its tiles once, for all the threads
+                    task = (self._encode, job, encoder, [first])
+                    wait([self._eager.submit(*task) for _ in range(threads)])
+                    if self._wait_for_turn(job):
+                        encoder.prepare(first)
             with self._changed:
-                for _ in range(max(1, threads // 2) if wish is self._wish else 0):
-                    self._work.append(self._gentle.submit(self._encode, wish, coder, regions[1:]))
+                rest = (self._encode, job, encoder, regions[1:])
+                count = max(1, threads // 2) if job is self._job else 0
+                self._futures.extend(self._gentle.submit(*rest) for _ in range(count))
 
-    def _encode(self, wish: Wish, coder: QueryCoder, regions: Sequence[Region]) -> None:
-        """Several threads run this side by side: each passes over what another has begun."""
+    def _encode(self, job: PrefetchJob, encoder: QueryEncoder, regions: Sequence[Region]) -> None:
+        """Encode views. Several threads run this, and each skips what another has begun."""
         for region in regions:
             with suppress(ShirError):
-                for encode in coder.batches(region) if self._awaits_turn(wish) else ():
-                    if not self._awaits_turn(wish):
+                for encode in encoder.pending_work(region) if self._wait_for_turn(job) else ():
+                    if not self._wait_for_turn(job):
                         return
                     encode()
 
-    def _awaits_turn(self, wish: Wish) -> bool:
-        """False once the wish has been replaced, or the program is ending."""
+    def _wait_for_turn(self, job: PrefetchJob) -> bool:
+        """Wait until no request runs. False if the job is replaced or the program is ending."""
         with self._changed:
-            self._changed.wait_for(lambda: wish is not self._wish or not self._requests)
-            return wish is self._wish and threading.main_thread().is_alive()
+            self._changed.wait_for(lambda: job is not self._job or not self._requests)
+            return job is self._job and threading.main_thread().is_alive()
 
 
 def _lower_priority() -> None:
-    """Of this thread alone, for which there is no portable call."""
+    """Lower the priority of this thread alone, for which there is no portable call."""
     if sys.platform == "win32":
         this_thread = ctypes.c_void_p(ctypes.windll.kernel32.GetCurrentThread())
         ctypes.windll.kernel32.SetThreadPriority(this_thread, _WINDOWS_BELOW_NORMAL)

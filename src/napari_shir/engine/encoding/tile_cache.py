@@ -1,4 +1,4 @@
-"""The features of the tiles that queries have looked at. No tile is encoded twice at once."""
+"""Reads tiles, runs the encoder on them, and caches their features for later queries."""
 
 import threading
 from collections import defaultdict
@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from napari_shir.library.embeddings.features import SlideTile
 from napari_shir.model.encoders.encoder import Encoder
@@ -23,14 +23,14 @@ OPEN_SLIDES = 2 * VIEWS_AT_ONCE
 _LISTED_VIEWS = 2_000
 
 Batch = tuple[SlideFile, Sequence[Tile]]
-Tissue = dict[Tile, EncodedTile]  # glass is left out
-_Encoded = Future[Tissue]  # of one batch
+TissueTiles = dict[Tile, EncodedTile]  # glass is left out
+_PendingBatch = Future[TissueTiles]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class LazyRuntime:
-    """Gives an encoder's runtime, which is compiled when it is first asked for."""
+    """Returns an encoder's runtime when called, and compiles it on the first call."""
 
     def __init__(self, encoder: Encoder, cache_folder: Path) -> None:
         self.encoder, self._cache_folder = encoder, cache_folder
@@ -44,7 +44,7 @@ class LazyRuntime:
 
 
 class TileCache:
-    """One encoder's tiles at one scale. Any thread may call it, and callers take turns."""
+    """Encodes tiles for one encoder at one scale. Thread-safe: threads share each other's work."""
 
     def __init__(
         self, runtime: LazyRuntime, slides: OpenSlides, scale: float, exact_windows: bool = False
@@ -53,30 +53,31 @@ class TileCache:
         self.exact_windows = exact_windows
         self.grid = lru_cache(OPEN_SLIDES)(lambda file: TileGrid(file, scale))
         self._lock = threading.Lock()
-        self._tiles: LRUCache[SlideTile, _Encoded] = LRUCache(_CACHED_TILES)
-        self._listed: LRUCache[str, list[Tile]] = LRUCache(_LISTED_VIEWS)
+        self._tiles: LRUCache[SlideTile, _PendingBatch] = LRUCache(_CACHED_TILES)
+        by_view = cached(LRUCache(_LISTED_VIEWS), lambda region: region.key, threading.Lock())
+        self._tiles_of = by_view(self._list_tiles)
 
     @cached_property
     def _workers(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.runtime().threads, "shir-tile")
 
-    def views(self, regions: Sequence[Region]) -> list[Tissue]:
-        """The tiles of each view, encoding those that are new."""
+    def views(self, regions: Sequence[Region]) -> list[TissueTiles]:
+        """Return the encoded tiles of each view, encoding those that are new."""
         parts = (regions[n : n + VIEWS_AT_ONCE] for n in range(0, len(regions), VIEWS_AT_ONCE))
         return [view for part in parts for view in self._views(part)]
 
-    def uncached(self, file: SlideFile, tiles: Sequence[Tile]) -> Tissue:
+    def uncached(self, file: SlideFile, tiles: Sequence[Tile]) -> TissueTiles:
         """Encode tiles without keeping them: a whole slide's would push out all the views'."""
-        parts = self._each(self._encode_tiles, self._in_batches(file, tiles))
+        parts = self._map_in_turn(self._encode_tiles, self._in_batches(file, tiles))
         return {tile: encoded for part in parts for tile, encoded in part.items()}
 
     def batches(self, region: Region) -> list[Batch]:
-        """Of the view's tiles, those that nobody has begun to encode."""
-        return self._sort_out(region.slide, self._tiles_of(region))[1]
+        """List, in batches, the view's tiles that no thread has begun to encode."""
+        return self._split_by_begun(region.slide, self._tiles_of(region))[1]
 
-    def encode(self, batch: Batch) -> dict[SlideTile, _Encoded]:
-        """In this thread, leaving out any tile that another has begun since."""
-        (file, tiles), own = batch, _Encoded()
+    def encode(self, batch: Batch) -> dict[SlideTile, _PendingBatch]:
+        """Encode a batch in this thread, except any tile that another has begun since."""
+        (file, tiles), own = batch, _PendingBatch()
         key = file.content_key
         with self._lock:
             found = {(key, tile): self._tiles.setdefault((key, tile), own) for tile in tiles}
@@ -91,14 +92,14 @@ class TileCache:
                 raise
         return found
 
-    def forget(self) -> None:
-        """Make the next request as cold as the first."""
+    def clear(self) -> None:
+        """Empty the cache and close the slides."""
         with self._lock:
             self._tiles.clear()
-            self._listed.clear()
+        self._tiles_of.cache_clear()
         self.slides.clear()
 
-    def _encode_tiles(self, batch: Batch) -> Tissue:
+    def _encode_tiles(self, batch: Batch) -> TissueTiles:
         (file, tiles), windows = batch, self.exact_windows
         try:
             slide, grid = self.slides.open(file), self.grid(file)
@@ -111,18 +112,18 @@ class TileCache:
         size = self.runtime().batch_size
         return [(file, tiles[start : start + size]) for start in range(0, len(tiles), size)]
 
-    def _views(self, regions: Sequence[Region]) -> list[Tissue]:
-        taken = self._each(self._tiles_of, regions)
+    def _views(self, regions: Sequence[Region]) -> list[TissueTiles]:
+        taken = self._map_in_turn(self._tiles_of, regions)
         by_slide: dict[SlideFile, set[Tile]] = defaultdict(set)
         for region, tiles in zip(regions, taken, strict=True):
             by_slide[region.slide].update(tiles)
-        found: dict[SlideTile, _Encoded] = {}
+        found: dict[SlideTile, _PendingBatch] = {}
         batches = []
         for file, own in by_slide.items():
-            begun, new = self._sort_out(file, own)
+            begun, new = self._split_by_begun(file, own)
             found |= begun
             batches += new
-        for part in self._each(self.encode, batches):
+        for part in self._map_in_turn(self.encode, batches):
             found |= part
         views = []
         for region, tiles in zip(regions, taken, strict=True):
@@ -130,25 +131,20 @@ class TileCache:
             views.append({t: x for t in tiles if (x := found[key, t].result().get(t))})
         return views
 
-    def _sort_out(
+    def _split_by_begun(
         self, file: SlideFile, tiles: Iterable[Tile]
-    ) -> tuple[dict[SlideTile, _Encoded], list[Batch]]:
+    ) -> tuple[dict[SlideTile, _PendingBatch], list[Batch]]:
+        """Divide tiles into those that are cached or under way, and batches of the rest."""
         keys = [(file.content_key, tile) for tile in tiles]
         with self._lock:
             begun = {key: self._tiles[key] for key in keys if key in self._tiles}
         return begun, self._in_batches(file, sorted(key[1] for key in keys if key not in begun))
 
-    def _tiles_of(self, region: Region) -> list[Tile]:
-        with self._lock:
-            tiles = self._listed.get(region.key)
-        if tiles is None:
-            tiles = self.grid(region.slide).tiles(self.slides.open(region.slide), region.rect)
-            with self._lock:
-                self._listed[region.key] = tiles
-        return tiles
+    def _list_tiles(self, region: Region) -> list[Tile]:
+        return self.grid(region.slide).tiles(self.slides.open(region.slide), region.rect)
 
-    def _each(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Only enough is queued to keep the workers busy, so that another caller gets a turn."""
+    def _map_in_turn(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Map over the items, queueing only a few at once so that other callers get a turn."""
         if len(items) < 2:
             return list(map(work, items))
         room, futures = threading.Semaphore(2 * self.runtime().threads), []

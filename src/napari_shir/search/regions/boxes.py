@@ -1,6 +1,7 @@
-"""Every box of one size on some slides, with its vector. This defines what a search must find.
+"""Computes the vector of every box of one size on some slides. This defines exact search.
 
-Positions are in cells from a slide's corner. Arrays of pairs are 2 × n: columns, then rows.
+A *cell* is a part of a tile, with its own vector, and a *box* is a rectangle of cells. Positions
+are in cells from a slide's corner. Arrays of pairs are 2 × n: columns, then rows.
 """
 
 from collections.abc import Sequence
@@ -36,7 +37,7 @@ class Tiles(NamedTuple):
 
     @classmethod
     def of(cls, slides: Sequence[TissueVectors]) -> "Tiles":
-        """All that these slides have."""
+        """Gather all the tiles of these slides."""
         numbers = np.repeat(np.arange(len(slides)), [len(slide.tiles) for slide in slides])
         return cls(
             numbers,
@@ -58,17 +59,17 @@ class BoxLayout(NamedTuple):
 
     @classmethod
     def of(cls, origins: Integers, extents: Integers, sides: Integers) -> "BoxLayout":
-        """All boxes. One that is larger than the tissue is cut to it."""
+        """Lay out all boxes of these sides. A box that is larger than the tissue is cut to it."""
         sides = np.minimum(sides, extents)
         return cls(origins, extents, sides, origins, origins + extents - sides)
 
     @property
     def steps(self) -> Integers:
-        """From one box to the next."""
+        """How many cells apart neighbouring boxes start."""
         return np.maximum(1, self.sides // _STEPS_A_SIDE)
 
     def around(self, centres: Integers, side: int, margin: int) -> "BoxLayout":
-        """Only the boxes that hold a square or lie in it, give or take a margin; at least one."""
+        """Keep the boxes that hold a square or lie in it, within a margin; at least one."""
         sides = np.minimum(side, self.extents)
         ends = centres - sides // 2 + np.array([0, 1])[:, None, None] * (sides - self.sides)
         margins = np.maximum(margin, self.steps // 2)
@@ -77,7 +78,7 @@ class BoxLayout(NamedTuple):
         return self._replace(first=first, last=last)
 
     def take(self, slides: Integers) -> "BoxLayout":
-        """That of some of the slides."""
+        """Select the layout of some of the slides."""
         return BoxLayout(*(each[:, slides] for each in self))
 
 
@@ -95,16 +96,13 @@ class Cells:
         if edges is not None:
             first, end = edges[..., slides]
             kept = np.asarray(((first <= at) & (at < end)).all(0))
-        self.slides, self.at, cells = (
-            slides[kept],
-            at[:, kept],
-            (tile[kept], down[kept], across[kept]),
-        )
+        self.slides, self.at = slides[kept], at[:, kept]
+        cells = tile[kept], down[kept], across[kept]
         self.weights = tiles.tissue[cells].astype(np.float32)
         self.vectors = _widened(tiles.vectors[cells])
 
     def bounds(self) -> tuple[Integers, Integers]:
-        """The origin and the extent of each slide's tissue. Each must have some."""
+        """Return the origin and the extent of each slide's tissue. Each must have some."""
         starts = run_starts(self.slides)
         origins = np.minimum.reduceat(self.at, starts, axis=1)
         return origins, np.maximum.reduceat(self.at, starts, axis=1) + 1 - origins
@@ -134,32 +132,32 @@ class Boxes:
         self.limits = np.where(fill < _LEAST_TISSUE * fullest, fill / _LEAST_TISSUE, np.inf)
 
     def similarities(self, look: Look, part: slice = slice(None)) -> Floats:
-        """Of each box; minus infinity for one with too little tissue."""
+        """Compare each box with a look. A box with too little tissue gets minus infinity."""
         found = dots(self.vectors[part], look.vectors).max(0)
         found[self.limits[part] < look.tissue] = -np.inf
         return found
 
 
 def shapes_um(look: Look) -> list[tuple[float, float]]:
-    """A look that has been turned is also tried with its sides swapped."""
+    """List a look's width and height and, if it has turned orientations, the two swapped."""
     return [(look.width_um, look.height_um), (look.height_um, look.width_um)][: len(look.vectors)]
 
 
 def sides_of(shape_um: tuple[float, float], cells_um: NDArray[np.float64]) -> Integers:
-    """The boxes that answer a query. Cells are rounded, so that one index's slides agree."""
+    """Convert a shape from µm to cells. Cell sizes are rounded, so that an index's slides agree."""
     sides = np.divide.outer(shape_um, np.rint(cells_um).clip(1))
     return np.rint(sides).clip(1, _AXIS).astype(np.int64)
 
 
 def position(corners_px: NDArray[np.integer], cell_px: NDArray[np.float64] | float) -> Integers:
-    """The nearest cell, so that a tile which is shifted inward counts where it really lies."""
+    """Convert pixels to the nearest cell, so that a tile shifted inward counts where it lies."""
     return np.rint(corners_px / cell_px).astype(np.int64)
 
 
 def rect_of(
     start: Integers, sides: Integers, corners_px: NDArray[np.int32], cell_px: float, side_cells: int
 ) -> Rect:
-    """Where a box lies among a slide's tiles, of which the last may be off the grid."""
+    """Convert a box to pixels, by its slide's tiles, of which the last may be off the grid."""
     at, ends = position(corners_px, cell_px), np.array([start, start + sides - 1])
     nearest = np.abs(at + (side_cells - 1) / 2 - ends[:, None]).argmin(1), [0, 1]
     (left, top), (right, bottom) = (corners_px[nearest] + (ends - at[nearest]) * cell_px).tolist()
@@ -167,7 +165,10 @@ def rect_of(
 
 
 def dots(vectors: Floats, query: Floats) -> Floats:
-    """query's rows × vectors. One large matrix product would leave BLAS threads spinning."""
+    """Compute all dot products (query rows × vectors), in small blocks.
+
+    One large matrix product would leave BLAS threads spinning.
+    """
     whole = len(vectors) // _ROWS_A_PRODUCT * _ROWS_A_PRODUCT
     blocks = vectors[:whole].reshape(-1, _ROWS_A_PRODUCT, vectors.shape[1])
     columns = np.ascontiguousarray(query.T)
@@ -176,14 +177,14 @@ def dots(vectors: Floats, query: Floats) -> Floats:
 
 
 def maxima(values: Floats, groups: NDArray[np.integer], count: int) -> Floats:
-    """Each group's greatest value; minus infinity where it has none."""
+    """Find each group's greatest value; minus infinity where it has none."""
     found = np.full(count, -np.inf, values.dtype)
     np.maximum.at(found, groups, values)
     return found
 
 
 def run_starts(slides: Integers) -> Integers:
-    """Where each slide's rows begin."""
+    """Find where each slide's rows begin."""
     return np.flatnonzero(np.diff(slides, prepend=-1))
 
 

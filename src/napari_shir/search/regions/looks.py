@@ -1,4 +1,4 @@
-"""What a region of tissue looks like, in the form in which the tissue index is asked."""
+"""`Look`: the embedding of a region of tissue, which is what the tissue index is searched with."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,24 +17,26 @@ _MOST_LOST = 0.6  # of the query's own direction
 
 @dataclass(frozen=True, eq=False)
 class Look:
-    """Its similarity to a place is the best dot product of a row with the place's vector.
+    """A region's embedding in one or more orientations, with its size.
 
-    A place's vector is the `normalised` mean of its cells, each weighted by its share of tissue.
+    Its similarity to a place is the best dot product of one of its rows with the place's vector.
+    That vector is the `normalised` mean of the place's cells, each weighted by its share of tissue.
     """
 
     vectors: Floats  # orientations × width
     width_um: float
     height_um: float
     tissue: float = 1.0  # the share of the box that is tissue
-    tiles: Floats | None = None  # a few of its tiles × width, not normalised: is it familiar?
+    tiles: Floats | None = None  # a few of its tiles × width, not normalised, for `FamiliarTiles`
 
 
 def look_of(
     vectors: Floats, width_um: float, height_um: float, tissue: float, tiles: Floats | None = None
 ) -> Look:
-    """From a region's vector in each orientation (orientations × width).
+    """Make a look from a region's vector in each orientation (orientations × width).
 
-    Tissue has no up, so its kind is their mean. The very place matches one of them in detail.
+    Tissue has no right way up, so the kind part is averaged over them. The detail part is not, so
+    that the very same place matches one of them.
     """
     kind, detail = parts(vectors)
     rows = np.hstack([np.broadcast_to(kind.mean(0), kind.shape), detail])
@@ -42,7 +44,7 @@ def look_of(
 
 
 def look_at(slide: TissueVectors, rect: Rect) -> Look | None:
-    """From the cells that are encoded, in one orientation. None where they hold no tissue."""
+    """Make a look, in one orientation, from a slide's encoded cells. None if they are glass."""
     weights = slide.shares_in(rect) * slide.tissue
     if not (inside := weights > 0).any():
         return None
@@ -53,23 +55,23 @@ def look_at(slide: TissueVectors, rect: Rect) -> Look | None:
 
 
 def fullest(tissue: NDArray[np.floating], count: int) -> NDArray[np.intp]:
-    """The positions of up to `count` tiles, spread among those with half the most tissue."""
+    """Choose up to `count` tiles, evenly among those with over half the fullest one's tissue."""
     found = np.flatnonzero(2 * tissue > tissue.max(initial=0))
     count = min(count, len(found))
     return found[(2 * np.arange(count) + 1) * len(found) // max(1, 2 * count)]
 
 
 def tile_vectors(slide: TissueVectors, positions: NDArray[np.intp]) -> Floats:
-    """tiles × width, of tiles that hold tissue."""
+    """Average the cells of each of these tiles, which must hold tissue: tiles × width."""
     weights = slide.tissue[positions].astype(np.float32)
     weights /= weights.sum((1, 2), keepdims=True)
     return np.einsum("tyx,tyxw->tw", weights, slide.vectors[positions].astype(np.float32))
 
 
 def refined(look: Look, like: Sequence[Look], unlike: Sequence[Look]) -> Look:
-    """One Rocchio step: towards the regions that were marked right, and away from the wrong.
+    """Take one Rocchio step, towards the regions marked right and away from those marked wrong.
 
-    More marks make a longer step, up to a limit, so that the query always keeps a say.
+    More marks make a longer step, up to a limit, so that the query itself always counts.
     """
 
     def step(marks: Sequence[Look]) -> Floats:

@@ -28,7 +28,7 @@ from napari_shir.slides.tissue_vectors import TissueVectors
 EXACT_TILES = 30_000
 _BATCH_TILES = 1024  # small slides are searched together; a new one rebuilds only the last batch
 _CACHED_BOXES, _CACHED_SLIDES = 400_000, 1_000_000  # about 400 MB and 36 MB
-_CELLS_A_PLACE = 600  # are read to find the place of a slide that a search only estimated
+_CELLS_A_PLACE = 600  # the cells to read for the place on a slide that a search only estimated
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,11 @@ class _Batch:
 
 
 class PlaceSearch:
-    """The archive's tissue vectors, by slot. Not thread-safe.
+    """Finds each slide's best place for a look. Not thread-safe.
 
-    Up to `exact_tiles`, all slides are held in memory and every box is scored. Beyond that, those
-    with a summary stay on disk, and only their likely boxes are.
+    Slides are numbered by *slot*, in the order in which they were added. Up to `exact_tiles`, all
+    are held in memory and every box is scored. Beyond that, those with a summary stay on disk, and
+    only their likely boxes are scored.
     """
 
     def __init__(self, exact_tiles: int = EXACT_TILES) -> None:
@@ -86,7 +87,7 @@ class PlaceSearch:
         return len(self._slides)
 
     def add(self, slide: TissueVectors | IndexedSlide) -> int:
-        """Returns its slot. It takes the place of any earlier vectors of the same slide."""
+        """Add a slide, or replace its earlier vectors, and return its slot."""
         slot = self.slots.setdefault(slide.slide_key, len(self))
         self._slides[slot : slot + 1], self._changed[slot] = [slide], True
         return slot
@@ -97,7 +98,7 @@ class PlaceSearch:
             self._changed[self.slots[slide_key]] = False
 
     def slide(self, slot: int) -> TissueVectors:
-        """The vectors that were added. They may have to be read from disk."""
+        """Return a slot's vectors, reading them from disk if need be."""
         if slot in self._batch_of and slot not in self._changed:
             return self._batch_of[slot].slides[slot]
         slide = self._slides[slot]
@@ -124,7 +125,7 @@ class PlaceSearch:
         self._changed = {}
 
     def similarities(self, look: Look, allowed: NDArray[np.bool_]) -> Floats:
-        """By slot, that of the slide's best place; NaN where it is not allowed or has no tissue.
+        """Score each slot by its best place; NaN where it is not allowed or has no tissue.
 
         In a large archive only the highest are of boxes that were read, and the rest are estimates.
         """
@@ -142,7 +143,7 @@ class PlaceSearch:
         return found
 
     def best_place(self, look: Look, slot: int) -> Place | None:
-        """Among the slide's boxes of the look's size. None for a slide of glass."""
+        """Find the slide's box that is most like the look. None for a slide of glass."""
         self.prepare()
         if batch := self._batch_of.get(slot):
             places = (batch.best_place(look, slot, boxes) for boxes in self._boxes_of(batch, look))
@@ -155,7 +156,7 @@ class PlaceSearch:
         return Place(self._summarised.rect(best, number), float(best.similarities[number]))
 
     def best_places(self, look: Look, slots: Sequence[int]) -> list[Place | None]:
-        """`best_place` of each."""
+        """Find the `best_place` on each of these slides."""
         return [self.best_place(look, slot) for slot in slots]
 
     def _add_summary(self, slot: int) -> int:

@@ -18,10 +18,10 @@ _LEAST_DEVIATION = 0.01  # of the first component's; whitening would inflate rou
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """Gives vectors of two `parts`. No label has a say in either.
+    """Compresses features to vectors of two `parts`. It is fitted without labels.
 
     The *kind* is the leading principal components of all channels, and finds tissue of the same
-    kind. The *detail* is those of the texture, mostly whitened, and finds the very place. An
+    kind. The *detail* is those of the texture, mostly whitened, and finds the very same place. An
     encoder with no texture gives both from all of its channels.
     """
 
@@ -30,7 +30,7 @@ class Projection:
 
     @classmethod
     def fit(cls, samples: Floats, groups: Sequence[range]) -> "Projection":
-        """`samples` is rows × channels, and the last of the channel `groups` is the texture."""
+        """Fit to `samples` (rows × channels). The last of the channel `groups` is the texture."""
         centre = samples.mean(0)
         centred, axes = samples - centre, np.zeros((len(centre), WIDTH), np.float32)
         kind, detail = parts(axes)
@@ -55,16 +55,16 @@ class Projection:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats]) -> "Projection":
-        """The inverse of `arrays`."""
+        """Restore a projection from what `arrays` gave."""
         return cls(**arrays)
 
     def arrays(self) -> dict[str, Floats]:
-        """All that has to be stored."""
+        """Return the arrays to store, by name."""
         return {"centre": self.centre, "axes": self.axes}
 
     @property
     def width(self) -> int:
-        """Of a vector."""
+        """The length of a projected vector."""
         return int(self.axes.shape[1])
 
     def __call__(self, features: NDArray[np.floating]) -> Floats:
@@ -78,12 +78,12 @@ class Projection:
 
 
 def parts(vectors: Floats) -> list[Floats]:
-    """Views of the kind and the detail of … × width. The kind is the first third."""
+    """Split vectors (… × width) into views of the kind, their first third, and the detail."""
     return np.split(vectors, [vectors.shape[-1] // 3], axis=-1)
 
 
 def normalised(vectors: Floats) -> Floats:
-    """… × width, with each part at the length that makes a dot product their similarity."""
+    """Scale each part of the vectors so that a dot product of two is their similarity."""
     scaled = np.empty_like(vectors)
     weights = _KIND_WEIGHT, 1 - _KIND_WEIGHT
     for part, out, weight in zip(parts(vectors), parts(scaled), weights, strict=True):

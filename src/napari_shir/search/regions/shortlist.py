@@ -1,38 +1,33 @@
 """The boxes of a large archive that are worth reading, judged by the slides' summaries alone."""
 
-import os
 from array import array
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
+from napari_shir.search.regions import summaries
 from napari_shir.search.regions.boxes import Integers, dots, run_starts
 from napari_shir.search.regions.projection import Floats
-from napari_shir.search.regions.summaries import (
-    BITS,
-    CLUSTER,
-    SCALE_STEP,
-    STEP,
-    BoxLevel,
-    reduced,
-    signs,
-)
+from napari_shir.search.regions.summaries import BITS, CLUSTER, SCALE_STEP, STEP, BoxLevel
 
 _CLUSTERS, _BOXES, _LISTED = 20_000, 80_000, 16_000  # how many go on from each stage
-_LEAST_SLIDES = 100  # go on from each, so that a few large slides cannot crowd out the rest
+_LEAST_SLIDES = 100  # go on from each stage, so that a few large slides cannot crowd out the rest
 _REACH = 2.5  # a cluster's best box lies about this many of its scales above its mean
 _HAMMING_GAIN = 1.2  # the query's signs understate it, as a box's do
 _ROWS_AT_ONCE = 4096  # few enough for the processor's cache, and enough to let go of the GIL
 _MOST_THREADS = 4
 _SAMPLED_SCORES = 30_000
-_TYPES = (CLUSTER, *map(np.dtype, ("2<u8", "u1", "i1", "2u1")))  # of the arrays of a `BoxLevel`
+_TYPES: dict[str, Any] = dict(
+    zip(BoxLevel._fields, (CLUSTER, "2<u8", "u1", "i1", "2u1"), strict=True)
+)
 
 
 class Shortlist(NamedTuple):
-    """Some boxes, and a rougher estimate for every slide."""
+    """The boxes that are worth reading, and a rougher estimate for every slide."""
 
     slides: Integers
     centres: Integers  # 2 × boxes
@@ -40,31 +35,50 @@ class Shortlist(NamedTuple):
     by_slide: Floats
 
 
+class _Clusters(NamedTuple):
+    """The clusters that the first stage chose."""
+
+    records: NDArray[np.void]  # CLUSTER
+    slides: Integers  # that each belongs to
+    similarities: Floats  # orientations × clusters: of the query to each one's mean
+
+
 class LevelIndex:
-    """One level of many slides, numbered as they are added. Its arrays grow in place."""
+    """The summaries of many slides at one box size. Slides are numbered as they are added."""
 
     def __init__(self) -> None:
-        self._columns = [bytearray() for _ in BoxLevel._fields]
-        self._clusters, self._boxes = array("q", [0]), array("q", [0])  # each slide's first
+        self._columns = {name: bytearray() for name in BoxLevel._fields}
+        self._clusters, self._boxes = array("q", [0]), array("q", [0])  # where each slide's begin
 
     def add(self, level: BoxLevel) -> None:
-        """The next slide's."""
-        for column, content in zip(self._columns, level, strict=True):
+        """Append the next slide's level."""
+        for column, content in zip(self._columns.values(), level, strict=True):
             column.extend(content)
-        self._clusters.append(len(self._columns[0]) // CLUSTER.itemsize)
+        self._clusters.append(len(self._columns["clusters"]) // CLUSTER.itemsize)
         self._boxes.append(self._boxes[-1] + len(level.scales))
 
     def shortlist(self, vectors: Floats, slides: Integers) -> Shortlist:
-        """The boxes of these slides that are likely to be most like one of the vectors."""
-        arrays: list[NDArray[Any]] = [
-            np.frombuffer(column, dtype)
-            for column, dtype in zip(self._columns, _TYPES, strict=True)
-        ]
-        clusters, codes, scales, offsets, centres = arrays
-        query = reduced(vectors)
-        usual = query.mean(0, keepdims=True)  # one orientation serves for the first two stages
+        """Choose the boxes of these slides that are likely to be most like one of the vectors.
 
-        # Every cluster, by its mean.
+        Each of three stages estimates similarity better than the last, for fewer candidates.
+        """
+        query = summaries.reduced(vectors)
+        clusters, by_slide = self._choose_clusters(query, slides)
+        boxes, cluster_of = self._choose_boxes(query, clusters)
+        scores = self._estimate_boxes(query, boxes, clusters, cluster_of)
+        chosen = _leading(scores, run_starts(clusters.slides[cluster_of]), _LISTED)
+        boxes, cluster_of = boxes[chosen], cluster_of[chosen]
+        sections = clusters.records["section"][cluster_of].astype(np.int64)
+        at = 256 * sections + self._array("centres")[boxes]
+        return Shortlist(clusters.slides[cluster_of], at.T, scores[chosen], by_slide)
+
+    def _choose_clusters(self, query: Floats, slides: Integers) -> tuple[_Clusters, Floats]:
+        """Judge every cluster by its mean. Also returns each slide's best score."""
+        usual = query.mean(0, keepdims=True)  # one orientation serves for the first two stages
+        clusters, firsts = self._array("clusters"), np.frombuffer(self._clusters, np.int64)
+        counts = firsts[slides + 1] - firsts[slides]
+        rows, begins = ranges(firsts[slides], counts), counts.cumsum() - counts
+
         def by_mean(part: slice) -> Floats:
             own = rows[part]
             run = clusters[own[0] : own[-1] + 1]  # which spares a copy where no row is left out
@@ -72,59 +86,65 @@ class LevelIndex:
             reach = np.float32(_REACH * SCALE_STEP) * run["scale"]
             return _dots(run["mean"], usual * STEP)[0] + reach
 
-        firsts = np.frombuffer(self._clusters, np.int64)
-        counts = firsts[slides + 1] - firsts[slides]
-        rows, begins = ranges(firsts[slides], counts), counts.cumsum() - counts
         scores = _in_parts(by_mean, len(rows))
         by_slide = np.full(len(firsts) - 1, -np.inf, np.float32)
         by_slide[slides] = np.maximum.reduceat(scores, begins)
         chosen = _leading(scores, begins, _CLUSTERS)
-        best, owners = clusters.take(rows[chosen]), slides.repeat(counts)[chosen]
+        best = clusters.take(rows[chosen])
         of_means = _in_parts(lambda part: _dots(best["mean"][part], query * STEP), len(best))
+        return _Clusters(best, slides.repeat(counts)[chosen], of_means), by_slide
 
-        # The boxes of the best clusters, by Hamming distance.
+    def _choose_boxes(self, query: Floats, clusters: _Clusters) -> tuple[Integers, Integers]:
+        """Judge their boxes by Hamming distance. Returns the best, with their clusters."""
+        codes, scales, offsets = map(self._array, ("signs", "scales", "offsets"))
+        sizes = clusters.records["size"].astype(np.int64)
+        starts = np.frombuffer(self._boxes, np.int64)[clusters.slides] + clusters.records["first"]
+        usual, begins = query.mean(0, keepdims=True), sizes.cumsum() - sizes
+        gain = 2 * _HAMMING_GAIN * SCALE_STEP * np.abs(usual[:, :BITS]).mean()
+        first_word, second_word = summaries.signs(usual)[0]
+
         def by_signs(part: slice) -> Floats:
             own = codes.take(boxes := ranges(starts[part], sizes[part]), axis=0)
             differing = np.bitwise_count(own[:, 0] ^ first_word)
             differing += np.bitwise_count(own[:, 1] ^ second_word)
             coded: Floats = (BITS // 2 - differing.astype(np.int16)) * scales.take(boxes) * gain
             coded += np.float32(STEP) * offsets.take(boxes)
-            coded += of_means[:, part].max(0).repeat(sizes[part])
+            coded += clusters.similarities[:, part].max(0).repeat(sizes[part])
             return coded
 
-        sizes = best["size"].astype(np.int64)
-        starts = np.frombuffer(self._boxes, np.int64)[owners] + best["first"]
-        gain = 2 * _HAMMING_GAIN * SCALE_STEP * np.abs(usual[:, :BITS]).mean()
-        (first_word, second_word), begins = signs(usual)[0], sizes.cumsum() - sizes
         scores = _in_parts(by_signs, len(sizes), _ROWS_AT_ONCE // 4)
-        chosen = _leading(scores, begins[run_starts(owners)], _BOXES)
-        cluster = np.arange(len(sizes)).repeat(
-            np.diff(chosen.searchsorted(begins), append=len(chosen))
-        )
-        boxes = (starts - begins)[cluster] + chosen
+        chosen = _leading(scores, begins[run_starts(clusters.slides)], _BOXES)
+        counts = np.diff(chosen.searchsorted(begins), append=len(chosen))
+        cluster_of = np.arange(len(sizes)).repeat(counts)
+        return (starts - begins)[cluster_of] + chosen, cluster_of
 
-        # The best of those, by the query itself in each orientation.
+    def _estimate_boxes(
+        self, query: Floats, boxes: Integers, clusters: _Clusters, cluster_of: Integers
+    ) -> Floats:
+        """Estimate the boxes' similarities from the query itself, in each orientation."""
+        codes, scales, offsets = map(self._array, ("signs", "scales", "offsets"))
+
         def by_query(part: slice) -> Floats:
             own, leading = boxes[part], query[:, :BITS]
             bits = np.unpackbits(codes.take(own, axis=0).view(np.uint8), axis=1)
             coded = (2 * _dots(bits, leading) - leading.sum(1)[:, None]) * SCALE_STEP * scales[own]
-            found: Floats = (of_means.take(cluster[part], axis=1) + coded).max(0)
+            found: Floats = (clusters.similarities.take(cluster_of[part], axis=1) + coded).max(0)
             return found + np.float32(STEP) * offsets[own]
 
-        scores = _in_parts(by_query, len(boxes))
-        chosen = _leading(scores, run_starts(owners[cluster]), _LISTED)
-        cluster, boxes = cluster[chosen], boxes[chosen]
-        at = 256 * best["section"][cluster].astype(np.int64) + centres[boxes]
-        return Shortlist(owners[cluster], at.T, scores[chosen], by_slide)
+        return _in_parts(by_query, len(boxes))
+
+    def _array(self, name: str) -> NDArray[Any]:
+        """View a column without copying it. It cannot grow until the view is dropped."""
+        return np.frombuffer(self._columns[name], _TYPES[name])
 
 
 def ranges(starts: Integers, counts: Integers) -> Integers:
-    """The numbers of each range, one range after another."""
+    """Concatenate the ranges that have these starts and lengths."""
     return np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)
 
 
 def _leading(scores: Floats, slide_starts: Integers, count: int) -> Integers:
-    """The positions of about `count` of the highest, and of the best of each leading slide."""
+    """Find about `count` of the highest scores, and the best of each leading slide."""
     if len(scores) <= count:
         return np.arange(len(scores))
     sample = scores[:: 1 + len(scores) // _SAMPLED_SCORES]
@@ -138,11 +158,11 @@ def _leading(scores: Floats, slide_starts: Integers, count: int) -> Integers:
 
 
 def _in_parts(work: Callable[[slice], Floats], count: int, size: int = _ROWS_AT_ONCE) -> Floats:
-    """`work` of `count` rows, `size` at a time, on several cores."""
+    """Run `work` on `count` rows, `size` at a time, on several cores."""
     if count <= size:
         return work(slice(count))
     parts = (slice(at, at + size) for at in range(0, count, size))
-    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1), "shortlist") as pool:
+    with ThreadPoolExecutor(min(_MOST_THREADS, CPU_COUNT), "shortlist") as pool:
         return np.hstack(list(pool.map(work, parts)))
 
 

@@ -43,7 +43,7 @@ _BOX_BYTES = (16, 1, 1, 2)
 
 
 class BoxLevel(NamedTuple):
-    """The bytes of five arrays. Boxes are in the order of their clusters."""
+    """A slide's boxes of one size, as the bytes of five arrays. Boxes are sorted by cluster."""
 
     clusters: bytes  # CLUSTER
     signs: bytes  # uint64 × 2
@@ -63,7 +63,7 @@ class Summary(NamedTuple):
 
     @classmethod
     def from_bytes(cls, content: bytes, tile_count: int, side_cells: int) -> "Summary | None":
-        """Of what `summarise` gave. None where that is empty or of another version."""
+        """Parse what `summarise` gave. None if that is empty or of another version."""
         if content[:1] != bytes([VERSION]):
             return None
         at = _HEADER.size
@@ -79,15 +79,17 @@ class Summary(NamedTuple):
             sizes = (clusters * CLUSTER.itemsize, *(boxes * each for each in _BOX_BYTES))
             levels.append(BoxLevel(*map(taken, sizes)))
             fullest.append(fill)
-        larger = len(LEVEL_SIDES) - len(levels)  # than the slide, so the same as its last
+        larger = len(LEVEL_SIDES) - len(levels)  # levels larger than the slide repeat its last
         bounds = _HEADER.unpack_from(content)[1:]
-        return cls(
-            bounds, corners, tissue, levels + levels[-1:] * larger, fullest + [fill] * larger
-        )
+        levels, fullest = levels + levels[-1:] * larger, fullest + [fill] * larger
+        return cls(bounds, corners, tissue, levels, fullest)
 
 
 def summarise(slide: TissueVectors) -> bytes:
-    """About 280 bytes a tile. None for glass, or for tiles that are not in the order of rows."""
+    """Make a slide's summary, of about 280 bytes a tile.
+
+    It is empty for glass, and for tiles that are not in the order of their rows.
+    """
     if not slide.tissue.any() or (np.diff(slide.corners_px[:, 1]) < 0).any():
         return b""
     cells = Cells(Tiles.of([slide]))
@@ -110,7 +112,7 @@ def summarise(slide: TissueVectors) -> bytes:
 
 
 def reduced(vectors: Floats) -> Floats:
-    """Cut or padded to one width, and turned so that the first BITS components vary alike."""
+    """Cut or pad vectors to one width, and rotate them so that the first BITS vary alike."""
     found = np.zeros((len(vectors), _WIDTH), np.float32)
     leading, rest = vectors[:, :BITS], vectors[:, BITS:_WIDTH]
     np.matmul(leading, _ROTATION[: leading.shape[1]], out=found[:, :BITS])
@@ -119,7 +121,7 @@ def reduced(vectors: Floats) -> Floats:
 
 
 def signs(vectors: Floats) -> NDArray[np.uint64]:
-    """Reduced vectors → rows × 2 words."""
+    """Pack the signs of reduced vectors' first BITS components: rows × 2 words."""
     return np.packbits(vectors[:, :BITS] > 0, axis=1).view("<u8")
 
 
@@ -140,9 +142,8 @@ def _level(vectors: Floats, centres: Integers) -> BoxLevel:
     means = (clusters["mean"] * np.float32(STEP)).repeat(sizes, 0)
     rest -= means
     directions = np.copysign(np.float32(1), rest[:, :BITS])
-    scales = np.rint(_GAIN * np.vecdot(rest[:, :BITS], directions) / (BITS * SCALE_STEP)).clip(
-        0, 255
-    )
+    lengths = np.vecdot(rest[:, :BITS], directions)
+    scales = np.rint(_GAIN * lengths / (BITS * SCALE_STEP)).clip(0, 255)
     clusters["scale"] = np.add.reduceat(scales, starts) / sizes
     errors = np.vecdot(means, rest) - np.vecdot(means[:, :BITS], directions) * scales * SCALE_STEP
     offsets, within = _as_bytes(_ALONG_MEAN * errors), within[order].astype(np.uint8)

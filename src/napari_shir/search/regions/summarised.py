@@ -25,8 +25,8 @@ from napari_shir.search.regions.shortlist import LevelIndex, Shortlist, ranges
 from napari_shir.search.regions.summaries import LEVEL_SIDES, Summary
 from napari_shir.slides import Rect
 
-_CELLS_TO_READ, _CELLS_A_READ = 50_000, 16  # of one search; what a read costs beside its cells
-_LEAST_SLIDES = 20  # are read, however large the boxes
+_CELLS_TO_READ, _CELLS_A_READ = 50_000, 16  # a search's budget; a read's overhead, in cells
+_LEAST_SLIDES = 20  # this many are read, however large the boxes
 _CELLS_AT_ONCE = 8192
 _LEVEL_FOR_SIDE = 0.9  # between two levels the smaller is taken, as it has more boxes
 _MARGINS = {3: 1, 6: 2}  # by side, in cells: as far as the next box that the level keeps
@@ -34,7 +34,7 @@ _SPACINGS = {6: 4}  # of boxes this near, the best one's window covers the rest
 
 
 class BestBoxes(NamedTuple):
-    """By slide. Where no box of a slide was read, its sides are 0 and its value is an estimate."""
+    """Each slide's best box. Where none was read, the sides are 0 and the value is an estimate."""
 
     similarities: Floats
     starts: Integers  # 2 × slides
@@ -42,7 +42,7 @@ class BestBoxes(NamedTuple):
 
 
 class SummarisedSlides:
-    """Slides of one index, numbered as they are added. Its arrays grow in place."""
+    """Searches slides by their summaries, and reads only the likely boxes from disk."""
 
     def __init__(self) -> None:
         self._slides: list[IndexedSlide] = []
@@ -52,7 +52,7 @@ class SummarisedSlides:
         self._corners_px, self._tissue = bytearray(), bytearray()
 
     def add(self, slide: IndexedSlide, summary: Summary) -> int:
-        """Returns its number."""
+        """Add a slide, and return its number."""
         for index, level in zip(self._levels, summary.levels, strict=True):
             index.add(level)
         self._bounds.extend(summary.bounds)
@@ -66,20 +66,18 @@ class SummarisedSlides:
         return len(self._slides) - 1
 
     def search(self, look: Look, slides: Integers, budget: int = _CELLS_TO_READ) -> BestBoxes:
-        """Among these slides, reading about `budget` cells. Of the rest it says nothing."""
+        """Find the best box on each of these slides, reading about `budget` cells in all."""
         cells_um, count = np.frombuffer(self._cell_um), len(self._slides)
-        origins, extents = (
-            np.frombuffer(self._bounds, np.int64).reshape(-1, 2, 2).transpose(1, 2, 0)
-        )
+        bounds = np.frombuffer(self._bounds, np.int64).reshape(-1, 2, 2)
+        origins, extents = bounds.transpose(1, 2, 0)
         shapes = {sides_of(shape, cells_um[:1]).tobytes(): shape for shape in shapes_um(look)}
         usual = sides_of((look.width_um, look.height_um), cells_um[:1]).prod() ** 0.5
         level = int(np.abs(np.log(np.divide(LEVEL_SIDES, _LEVEL_FOR_SIDE * usual))).argmin())
         listed, side = self._levels[level].shortlist(look.vectors, slides), LEVEL_SIDES[level]
 
         best = BestBoxes(np.full(count, -np.inf, np.float32), *np.zeros((2, 2, count), np.int64))
-        order = _best_first(listed, _SPACINGS.get(side, 1))[
-            : budget // _CELLS_A_READ + _LEAST_SLIDES
-        ]
+        most_windows = budget // _CELLS_A_READ + _LEAST_SLIDES
+        order = _best_first(listed, _SPACINGS.get(side, 1))[:most_windows]
         owners, centres = listed.slides[order], listed.centres[:, order]
         windows = [
             BoxLayout.of(
@@ -96,7 +94,7 @@ class SummarisedSlides:
         return best
 
     def rect(self, best: BestBoxes, number: int) -> Rect:
-        """Of a slide's best box, which was read."""
+        """Convert a slide's best box, which must have been read, to pixels."""
         corners = self._corners()[self._first_tiles[number] : self._first_tiles[number + 1]]
         box = best.starts[:, number], best.sides[:, number]
         return rect_of(*box, corners, self._cell_px[number], self._slides[number].side_cells)
@@ -121,7 +119,7 @@ class SummarisedSlides:
             best.sides[:, owners[won]] = boxes.sides[:, boxes.slides[won]]
 
     def _tiles(self, slides: Integers, edges: Integers) -> Tiles:
-        """Those that the windows touch, as if each window were a slide."""
+        """Read the tiles that the windows touch, numbered as if each window were a slide."""
         side, width = self._slides[0].side_cells, self._slides[0].width
         firsts, corners = np.frombuffer(self._first_tiles, np.int64), self._corners()
         cell_px = np.frombuffer(self._cell_px)[slides]

@@ -1,1 +1,5 @@
-"""Searching the archive by the text of its reports."""
+"""Searches the archive by the text of its reports. Start with `report_index`.
+
+`report_cache` stores each report's analysis, `text_model` is the trained classifier, and `doc2vec`
+is the second paper's method, for comparison.
+"""

@@ -14,6 +14,8 @@ DIMENSIONS = 100
 
 
 class Doc2VecIndex:
+    """Trains doc2vec on the archive's reports, and compares a text with them."""
+
     def __init__(self, texts: Sequence[str]) -> None:
         documents = [TaggedDocument(words(text), [n]) for n, text in enumerate(texts)]
         self._model = Doc2Vec(vector_size=DIMENSIONS, workers=1)  # more would not be repeatable
@@ -25,7 +27,7 @@ class Doc2VecIndex:
             self._vectors = self._model.dv.get_normed_vectors()
 
     def cosine(self, text: str) -> Vectors:
-        """`infer_vector` gives another answer in each process and each call; this does not."""
+        """Compare a text with each report. Unlike gensim's `infer_vector`, this is repeatable."""
         model, vector = self._model, np.zeros((1, DIMENSIONS), np.float32)
         if known := [word for word in words(text) if word in model.wv]:
             with self._inferring:

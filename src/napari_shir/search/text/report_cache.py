@@ -1,8 +1,9 @@
 """The analyses of a library's reports, kept so that each report is read by the rules only once."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,8 @@ _REPORTS_AT_ONCE = 200
 
 @dataclass(frozen=True)
 class AnalysedReport:
+    """A case with the terms and categories of its report."""
+
     case: Case
     analysis: Analysis  # with readers' corrections
     content: str  # a digest by which a copy is recognised
@@ -27,40 +30,37 @@ class AnalysedReport:
 def load_reports(
     library: Library, cases: Sequence[Case], rules: Rules, progress: Progress
 ) -> list[AnalysedReport]:
-    """Of those cases that have one."""
-    with postponing_erasure(library):
-        return _load_reports(library, cases, rules, progress)
-
-
-def _load_reports(
-    library: Library, cases: Sequence[Case], rules: Rules, progress: Progress
-) -> list[AnalysedReport]:
+    """Analyse the reports of those cases that have one, using the cache where it can."""
     file = library.cache_folder / f"reports-{rules.digest}-v{TERMS_VERSION}.sqlite"
-    table = CacheTable(file, "reports")
     cases = [case for case in cases if case.has_report]
-    corrections, reports, is_slow = library.reports.corrections(), [], False
-    for start in range(0, len(cases), _REPORTS_AT_ONCE):
-        batch = cases[start : start + _REPORTS_AT_ONCE]
-        texts = library.reports.texts(case.case_id for case in batch)
-        keys = {case_id: text_digest(text) for case_id, text in texts.items()}
-        rows = table.find(keys.values())
-        if new := {key: texts[case_id] for case_id, key in keys.items() if key not in rows}:
-            rows |= {key: _row(key, text, rules) for key, text in new.items()}
-            table.save([rows[key] for key in new])
-        if is_slow := is_slow or bool(new):
-            progress("Reading reports", start + len(batch), len(cases))
-        for case in (case for case in batch if case.case_id in keys):  # unless removed meanwhile
-            _, terms, weights, rest = rows[keys[case.case_id]]
-            categories, is_whole, content = json.loads(rest)
-            found = Analysis(
-                np.frombuffer(terms, np.int32), np.frombuffer(weights, np.float32), {}, is_whole
-            )
-            stated = {k: v for k, v in (categories | corrections[case.case_id]).items() if v}
-            reports.append(AnalysedReport(case, replace(found, categories=stated), content))
+    with postponing_erasure(library):
+        table = CacheTable(file, "reports")
+        corrections, reports, is_slow = library.reports.corrections(), [], False
+        for start in range(0, len(cases), _REPORTS_AT_ONCE):
+            batch = cases[start : start + _REPORTS_AT_ONCE]
+            texts = library.reports.texts(case.case_id for case in batch)
+            keys = {case_id: text_digest(text) for case_id, text in texts.items()}
+            rows = table.find(keys.values())
+            if new := {key: texts[case_id] for case_id, key in keys.items() if key not in rows}:
+                rows |= {key: _to_row(key, text, rules) for key, text in new.items()}
+                table.save([rows[key] for key in new])
+            if is_slow := is_slow or bool(new):
+                progress("Reading reports", start + len(batch), len(cases))
+            for case in batch:
+                if key := keys.get(case.case_id):  # unless the case was removed meanwhile
+                    reports.append(_from_row(case, rows[key], corrections[case.case_id]))
     return reports
 
 
-def _row(key: str, text: str, rules: Rules) -> tuple[str, bytes, bytes, str]:
+def _to_row(key: str, text: str, rules: Rules) -> tuple[str, bytes, bytes, str]:
     found = analyse(text, rules)
     rest = json.dumps([found.categories, found.is_whole_report, content_digest(text)])
     return key, found.terms.tobytes(), found.weights.tobytes(), rest
+
+
+def _from_row(case: Case, row: Sequence[Any], corrected: Mapping[str, Any]) -> AnalysedReport:
+    _, terms, weights, rest = row
+    categories, is_whole, content = json.loads(rest)
+    stated = {key: value for key, value in (categories | corrected).items() if value}
+    arrays = np.frombuffer(terms, np.int32), np.frombuffer(weights, np.float32)
+    return AnalysedReport(case, Analysis(*arrays, stated, is_whole), content)

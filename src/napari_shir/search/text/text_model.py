@@ -29,6 +29,8 @@ from napari_shir.search.text.report_index import Vocabulary
 
 
 class TextCard(BaseModel, frozen=True):
+    """The settings of a text model, which are stored as JSON beside its weights."""
+
     format_version: int = FORMAT_VERSIONS[TEXT_CARD]
     labels: tuple[str, ...]
     label_revision: int = 0  # the library's, when they were read; later renamings apply to them
@@ -42,6 +44,7 @@ class TextCard(BaseModel, frozen=True):
 def text_features(
     vocabulary: Vocabulary, findings: dict[str, float], reports: Sequence[Analysis]
 ) -> sparse.csr_array:
+    """Make the model's input: each report's tf-idf vector, and the findings that it states."""
     stated = [{f"{key}={value}" for key, value in r.categories.items()} for r in reports]
     dense = [[size * (name in own) for name, size in findings.items()] for own in stated]
     columns = sparse.csr_array(np.array(dense, np.float32).reshape(len(reports), len(findings)))
@@ -50,6 +53,8 @@ def text_features(
 
 @dataclass(frozen=True)
 class TextModel:
+    """A trained linear classifier from a report to the labels' shares."""
+
     name: str
     card: TextCard
     vocabulary: Vocabulary
@@ -57,20 +62,23 @@ class TextModel:
     bias: Vectors
 
     def logits(self, reports: Sequence[Analysis]) -> Vectors:
+        """Compute the uncalibrated scores: reports × labels."""
         return text_features(self.vocabulary, self.card.findings, reports) @ self.weight + self.bias
 
     def shares(self, report: Analysis) -> dict[str, float] | None:
-        """None for a few words: it has learned, and been calibrated, on whole reports."""
+        """Give a report's differential. None for a few words: it has learned from whole reports."""
         if not report.is_whole_report:
             return None
         shares = softmax(self.logits([report])[0] / self.card.temperature)
         return summed_shares(self.card.labels, shares.tolist())
 
     def under_present_names(self, library: Library) -> "TextModel":
+        """Return the model with its labels under the names that they have now."""
         labels = library.label_list.renamed(self.card.labels, self.card.label_revision)
         return replace(self, card=self.card.model_copy(update={"labels": labels}))
 
     def save(self, models_folder: Path) -> None:
+        """Write the model to a folder of its own name, all at once."""
         arrays = vars(self.vocabulary) | {"weight": self.weight, "bias": self.bias}
         arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         with staged(models_folder / self.name) as folder:
@@ -80,6 +88,7 @@ class TextModel:
 
     @classmethod
     def load(cls, folder: Path) -> "TextModel":
+        """Read a model's folder. Raises `ModelError` if it is missing or damaged."""
         try:
             card = TextCard.model_validate(read_card(folder / TEXT_CARD))
             require_unaltered(folder)

@@ -1,4 +1,4 @@
-"""A library made searchable, and kept so as it changes. Slides load when a query needs them."""
+"""What an engine holds in memory of one library, kept up to date as the library changes."""
 
 import threading
 from collections.abc import Callable
@@ -8,8 +8,8 @@ from functools import cache, lru_cache, partial
 import numpy as np
 
 from napari_shir.engine.encoding.encoders import Encoders
-from napari_shir.engine.filters import Filters
-from napari_shir.engine.image_search import Images, ImageSearch
+from napari_shir.engine.filters import CaseFilters
+from napari_shir.engine.index_updater import IndexUpdater, LoadedIndex
 from napari_shir.engine.paper_methods import PaperMethods
 from napari_shir.engine.queries import Query, listed_slide
 from napari_shir.engine.snapshot import CaseSnapshot, ParsedCases
@@ -21,25 +21,25 @@ from napari_shir.library.labels.names import label_key, label_keys
 from napari_shir.library.models.learned_cases import sampled_cases
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
-from napari_shir.search.numbering import CaseNumbering, Mask
-from napari_shir.search.present_labels import PresentLabels
+from napari_shir.updater.numbering import CaseNumbering, Mask
+from napari_shir.updater.present_labels import PresentLabels
 
 _REMEMBERED_SLIDES, _REMEMBERED_READERS = 1_000, 8
 _SAMPLED_CASES_OF_A_LABEL = 100
-_RETIRED_NUMBERS = 50_000  # and as many again as there are cases; then it is cheaper to start anew
+_RETIRED_NUMBERS = 50_000  # with this many more than there are cases, starting anew is cheaper
 
 
 @dataclass(frozen=True)
-class Scope:
-    """Whose a query is, and which cases may answer it."""
+class SearchScope:
+    """Which cases are a query's own, and which may answer it."""
 
     own_cases: list[CaseRow]  # all those of its patients
     others: Mask  # every diagnosed case but those
     allowed: Mask  # those of them that pass the filter and the blinding
 
 
-class Serving:
-    """What an engine holds of one library. Any thread may call it."""
+class ServedLibrary:
+    """Holds a library's cases, reports and tissue index, each loaded on first use. Thread-safe."""
 
     def __init__(
         self,
@@ -50,21 +50,21 @@ class Serving:
         progress: Progress,
     ) -> None:
         self.library, self.numbering = library, CaseNumbering(library)
-        self.ready_at: ArchiveMark | None = None  # that the slides have been brought up to
+        self.ready_at: ArchiveMark | None = None  # the state that the index was last updated to
         self._encoders_for, self._progress = encoders_for, progress
-        self._new_search = partial(
-            ImageSearch, library, self.numbering, defers_backlog=defers_backlog, progress=progress
+        self._new_updater = partial(
+            IndexUpdater, library, self.numbering, defers_backlog=defers_backlog, progress=progress
         )
-        self._search: ImageSearch | None = None
+        self._updater: IndexUpdater | None = None
         self._loading = threading.Lock()
         self._parsed = ParsedCases(library, self.numbering, progress)
-        self._filters = Filters(self.numbering)
+        self._filters = CaseFilters(self.numbering)
         self._learned = cache(partial(_learned_by, library))
         self._labels = cache(partial(PresentLabels, library))
         self._move_to(mark)
 
     def follow(self, mark: ArchiveMark) -> bool:
-        """False if so much has changed that a new one must be made."""
+        """Take in the changes up to `mark`. Returns False if a new object must be made instead."""
         if mark == self.mark:
             return True
         if (
@@ -76,38 +76,41 @@ class Serving:
         self._move_to(mark)
         return True
 
-    def images(self, rereads: bool = False) -> Images:
-        """Up to date, but for a backlog that is deferred. With `rereads`, damage is noticed too."""
+    def load_index(self, rereads: bool = False) -> LoadedIndex:
+        """Load the tissue index, or bring it up to date. `rereads` also notices damage."""
         encoders = self._encoders_for(mark := self.mark)
         with self._loading:
-            search, digest = self._search, encoders.frozen.encoder.digest
-            if search is None or search.latest.encoders.frozen.encoder.digest != digest:
-                search = self._search = self._new_search(encoders)
-        images = search.current(encoders, rereads)
+            updater, digest = self._updater, encoders.frozen.encoder.digest
+            if updater is None or updater.latest.encoders.frozen.encoder.digest != digest:
+                updater = self._updater = self._new_updater(encoders)
+        loaded = updater.current(encoders, rereads)
         self.ready_at = mark
-        return images
+        return loaded
 
-    def loaded_images(self) -> Images | None:
-        """At once, with what another process has indexed; None until a query has needed them."""
-        if (search := self._search) is None or self.ready_at is None:
+    def loaded_index(self) -> LoadedIndex | None:
+        """Return the index without waiting, or None if no query has loaded it yet."""
+        if (updater := self._updater) is None or self.ready_at is None:
             return None
-        search.follow_other_writers()
-        return search.latest
+        updater.follow_other_writers()
+        return updater.latest
 
-    def searchable_cases(self, images: Images | None) -> int:
-        """How many diagnosed cases have a report, or tissue in the index."""
+    def searchable_cases(self, loaded: LoadedIndex | None) -> int:
+        """Count the diagnosed cases that have a report, or tissue in the index."""
         diagnosed = self.numbering.diagnosed()
         searchable = self.numbering.with_report[: len(diagnosed)].copy()
-        if images:
-            searchable[: len(images.with_tissue)] |= images.with_tissue[: len(diagnosed)]
+        if loaded:
+            searchable[: len(loaded.with_tissue)] |= loaded.with_tissue[: len(diagnosed)]
         return int(np.count_nonzero(searchable & diagnosed))
 
     def present_labels(self, model: TrainedModel) -> PresentLabels:
-        """The model's labels under the names that they have now."""
+        """Return the model's labels under the names that they have now."""
         return self._labels(model.labels, model.card.label_revision)
 
-    def scope(self, query: Query, where: dict[str, str]) -> Scope:
-        """A query's own patients are never allowed, also where its text is a copy of a report."""
+    def scope(self, query: Query, where: dict[str, str]) -> SearchScope:
+        """Apply patient exclusion, blinding and filters. Every search goes through here.
+
+        A query's own patients are never allowed, also where its text is a copy of a report.
+        """
         snapshot, numbering = self.snapshot, self.numbering
         withheld = self._withheld(query.blinding) if query.blinding else frozenset()
         patients = query.patient_ids | {row.patient_id for row in numbering.find(query.case_ids)}
@@ -117,10 +120,10 @@ class Serving:
         if where:
             passing = self._filters.passing(where, snapshot.rules, snapshot.categories)
             allowed = allowed & passing[: len(allowed)]
-        return Scope(own, others, allowed)
+        return SearchScope(own, others, allowed)
 
-    def _relabelled(self, model: str, label_revision: int) -> frozenset[str]:
-        """The model's labels that most of the cases it learned them from no longer have."""
+    def _find_relabelled(self, model: str, label_revision: int) -> frozenset[str]:
+        """Find the model's labels that most of the cases it learned them from have lost."""
         lost = set()
         for label, case_ids in self._learned(model, label_revision).items():
             now = [row.labels for row in self.numbering.find(case_ids) if row.labels]
@@ -133,15 +136,16 @@ class Serving:
         self.numbering.follow()
         self.slide = lru_cache(_REMEMBERED_SLIDES)(partial(listed_slide, library))
         self._withheld = lru_cache(_REMEMBERED_READERS)(partial(withheld_by, library))
-        self.relabelled = cache(self._relabelled)
+        self.relabelled = cache(self._find_relabelled)
         self.snapshot = CaseSnapshot(
             library, self.numbering, self._parsed, text_model, self._progress
         )
-        self.comparisons = PaperMethods(library, self.snapshot, self._progress)
+        self.paper_methods = PaperMethods(library, self.snapshot, self._progress)
         self.mark = mark
 
 
 def _learned_by(library: Library, model: str, label_revision: int) -> dict[str, list[str]]:
+    """List a sample of the cases that a model learned each label from, by its present name."""
     sampled = sampled_cases(library.catalogue, model, _SAMPLED_CASES_OF_A_LABEL)
     present = library.label_list.renamed(sampled, label_revision)
     learned: dict[str, list[str]] = {}

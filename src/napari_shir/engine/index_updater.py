@@ -1,4 +1,4 @@
-"""Search by image for one frozen encoder: keeps its tissue index built, and loaded."""
+"""Keeps the tissue index of one frozen encoder built, loaded and up to date."""
 
 import threading
 from contextlib import suppress
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from napari_shir.engine.encoding.encoders import Encoders
-from napari_shir.engine.encoding.query_coder import QueryCoder
+from napari_shir.engine.encoding.query_encoder import QueryEncoder
 from napari_shir.indexing.graph import grid_tiles
 from napari_shir.indexing.tissue import index_archive, index_tissue
 from napari_shir.indexing.tissue_fit import is_outgrown
@@ -19,22 +19,23 @@ from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ArchiveIndex, IndexCoverage
-from napari_shir.search.numbering import CaseNumbering, Mask
+from napari_shir.search.numbering import CaseNumbering
+from napari_shir.search.ranking import Mask
 from napari_shir.slides import SlideFile
 from napari_shir.slides.slide import missing
 
 SMALL_BACKLOG_TILES = 256  # about a second on two cores
 _NEWEST_CASES = 500
-_GROWTH_BEFORE_CHECKING = 1.05  # whether the index is outgrown, which reads every slide's row
+_GROWTH_BEFORE_CHECKING = 1.05  # checking for an outgrown index reads every slide's row
 
 
 @dataclass(frozen=True)
-class Images:
-    """What one request searches with. It stays usable while the archive moves on."""
+class LoadedIndex:
+    """The index and encoders that one request searches with. It outlasts changes to the archive."""
 
     index: ArchiveIndex
     encoders: Encoders
-    coder: QueryCoder | None  # None while no tissue is indexed
+    query_encoder: QueryEncoder | None  # None while no tissue is indexed
     with_tissue: Mask = field(default_factory=lambda: np.zeros(0, bool))
     pending_cases: int = 0  # with tissue that `shir index` has yet to encode
     sampled_cases: int = 0  # those of them that have some of it in the index
@@ -42,10 +43,10 @@ class Images:
     problems: list[str] = field(default_factory=list)
 
 
-class ImageSearch:
-    """Follows the archive's tissue, whoever indexes it. Any thread may call it.
+class IndexUpdater:
+    """Loads what any process has indexed, and indexes the backlog: what none has. Thread-safe.
 
-    With `defers_backlog` it encodes only a little itself, and serves what there is.
+    With `defers_backlog` it indexes only a few tiles itself, and leaves the rest to `shir index`.
     """
 
     def __init__(
@@ -60,24 +61,24 @@ class ImageSearch:
         self._defers_backlog, self._progress = defers_backlog, progress
         self._store = TissueStore(library, encoders.frozen.encoder.digest)
         self._lock = threading.Lock()
-        self.latest = Images(ArchiveIndex(library, None, numbering), encoders, None)
-        self._counted: tuple[IndexCoverage, dict[str, str]] | None = None
+        self.latest = LoadedIndex(ArchiveIndex(library, None, numbering), encoders, None)
+        self._counted: tuple[IndexCoverage, dict[str, str]] | None = None  # behind `latest`
         self._worked_on: IndexCoverage | None = None
-        self._tried: set[str] = set()  # content keys: a slide is tried once while it waits
-        self._left_out: dict[str, str] = {}  # by this engine's own bounded runs
+        self._tried: set[str] = set()  # content keys; a waiting slide is tried only once
+        self._left_out: dict[str, str] = {}  # why, for slides that `_index_a_little` left out
         self._returned: set[str] = set()  # slides whose drive was away, and is back
         self._checked_cases, self._is_outgrown = 0, False
 
-    def current(self, encoders: Encoders, rereads: bool = False) -> Images:
-        """Up to date, but for a backlog that is deferred. `encoders` has the same frozen one."""
+    def current(self, encoders: Encoders, rereads: bool = False) -> LoadedIndex:
+        """Bring the index up to date. `encoders` must have this index's frozen encoder."""
         with self._lock:
             self._follow(encoders, rereads)
-            if self.latest.index.backlog is not self._worked_on:
+            if self.latest.index.coverage is not self._worked_on:
                 self._work_off_backlog()
             return self.latest
 
     def follow_other_writers(self) -> None:
-        """Take in what another process has indexed. It gives way to any other caller."""
+        """Load what another process has indexed, unless another thread is updating."""
         if (self.latest.pending_cases or self.latest.problems) and self._lock.acquire(False):
             try:
                 with suppress(IndexChangedError):  # the next call reads the pack's successor
@@ -86,17 +87,18 @@ class ImageSearch:
                 self._lock.release()
 
     def _follow(self, encoders: Encoders, rereads: bool = False) -> None:
+        """Load the changes on disk, and count the cases that are still pending."""
         generation = self._store.current(rereads)
-        index, coder = self.latest.index, self.latest.coder
+        index, encoder = self.latest.index, self.latest.query_encoder
         if generation is not index.generation or self._numbering.case_count < self._checked_cases:
             self._checked_cases, self._is_outgrown = 0, False
         if generation is not index.generation:
             index = ArchiveIndex(self._library, generation, self._numbering)
             self._tried = self._tried if generation else set()  # as when it has been deleted
         if index is not self.latest.index or encoders is not self.latest.encoders:
-            coder, self._counted = QueryCoder(encoders, index) if generation else None, None
+            encoder, self._counted = QueryEncoder(encoders, index) if generation else None, None
         index.sync()
-        counted, backlog, stored = self._counted, index.backlog, self._store.left_out
+        counted, backlog, stored = self._counted, index.coverage, self._store.left_out
         if counted and counted[0] is backlog and counted[1] == stored:
             return
         left_out = {k: why for k, why in stored.items() if k not in self._returned} | self._left_out
@@ -108,12 +110,12 @@ class ImageSearch:
             pending |= backlog.with_tissue
         problems = sorted({left_out[key] for key in backlog.waiting if key in left_out})
         counts = int(np.count_nonzero(pending)), sampled, unindexed
-        self.latest = Images(index, encoders, coder, backlog.with_tissue, *counts, problems)
+        self.latest = LoadedIndex(index, encoders, encoder, backlog.with_tissue, *counts, problems)
         self._counted = backlog, dict(stored)
 
     def _work_off_backlog(self) -> None:
-        images = self.latest
-        waiting, generation = images.index.backlog.waiting, images.index.generation
+        loaded = self.latest
+        waiting, generation = loaded.index.coverage.waiting, loaded.index.generation
         new = {key: number for key, number in waiting.items() if key not in self._tried}
         is_provisional = generation is not None and generation.is_provisional
         if new or (is_provisional and not self._defers_backlog and self._worked_on is None):
@@ -121,22 +123,22 @@ class ImageSearch:
                 if self._defers_backlog and not self._is_all_small():
                     self._index_a_little(new)
                 else:
-                    index_archive(self._store, images.encoders.frozen, self._progress)
+                    index_archive(self._store, loaded.encoders.frozen, self._progress)
                     self._left_out, self._counted = {}, None
-            self._follow(images.encoders)
-        still = self.latest.index.backlog
+            self._follow(loaded.encoders)
+        still = self.latest.index.coverage
         self._tried = waiting.keys() & still.waiting.keys()
         # A case that came during the run is for the next call.
-        self._worked_on = still if len(self._tried) == len(still.waiting) else images.index.backlog
+        self._worked_on = still if len(self._tried) == len(still.waiting) else loaded.index.coverage
 
     def _is_all_small(self) -> bool:
-        """Whether indexing the whole archive anew would be quick, and so would any wait for it."""
+        """Whether the whole archive is so small that indexing it all is quick."""
         if self._numbering.case_count > SMALL_BACKLOG_TILES:
             return False
         return sum(grid_tiles(slide, 1) for slide in self._archive()) <= SMALL_BACKLOG_TILES
 
     def _index_a_little(self, slides: dict[str, int]) -> None:
-        """The newest cases first: one of them may have just been read."""
+        """Index a few tiles, newest cases first: one of them may have just been read."""
         numbers = sorted(set(slides.values()), reverse=True)[:_NEWEST_CASES]
         case_ids = [self._numbering.rows[number].case_id for number in numbers]
         files = [

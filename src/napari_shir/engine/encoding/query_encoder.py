@@ -1,0 +1,285 @@
+"""Turns a query's views into looks, the vectors that the tissue index is searched with.
+
+A view is encoded in one of three ways, by its size:
+
+- A small view is encoded from exactly its own pixels.
+- An ordinary view is encoded from the slide's grid of tiles, which the `TileCache` keeps.
+- A wide view has too many tiles to wait for. They are encoded an evenly spread sample at a time,
+  and a few fields that are chosen from those tiles stand for the view.
+"""
+
+import math
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from cachetools import LRUCache, cached
+
+from napari_shir.api.tile_rects import TileRects
+from napari_shir.engine.encoding.encoders import CACHED_VIEWS, Encoders, ViewCodeCache
+from napari_shir.indexing.drawn import ORIENTATIONS, DrawnLook, drawn_look
+from napari_shir.indexing.parts import ViewPart, is_wide, view_parts
+from napari_shir.indexing.vectors import joined, tissue_vectors
+from napari_shir.progress import Progress, no_progress
+from napari_shir.search.archive_index import MAX_LOOKS, ArchiveIndex, TissueQuery
+from napari_shir.search.regions.looks import Look, look_at, refined
+from napari_shir.slides import Region, SlideFile, Tile, TileGrid
+from napari_shir.slides.polygon import Polygon
+from napari_shir.slides.scale import supports
+from napari_shir.slides.tissue_vectors import TissueVectors
+
+_MOST_SMALL_VIEW_TILES = 4  # for a view so small, the grid's tiles would be mostly other pixels
+_CACHED_REGION_SEARCHES = 16
+_CACHED_SLIDES, _LISTED_TILES = 8, 1_000_000  # for wide views
+_TILES_AT_ONCE, _FEWEST_TILES_A_VIEW = 256, 16
+_GROWTH_BEFORE_NEW_FIELDS = 2  # fields change seldom, because the model has to read each new one
+_PREFETCHED_SAMPLE_TILES = 24  # few, so that the fields are encoded too before the dwell ends
+
+
+class TileCoverage(NamedTuple):
+    """How many of a wide view's tiles have been encoded. Both are 0 for any other view."""
+
+    done: int = 0
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class EncodedView:
+    """The parts that stand for one view in a search. A view of glass has none."""
+
+    parts: Sequence[ViewPart] = ()  # chosen without regard to any label
+    model_parts: Sequence[ViewPart] = ()  # for a wide view, also the fields that the model chose
+    tiles: TileRects = field(default_factory=TileRects)  # under `parts`
+    coverage: TileCoverage = field(default_factory=TileCoverage)
+    chosen_from: int = 0  # how many tiles had been encoded when the fields were chosen
+
+
+@dataclass
+class _SlideSample:
+    """The tiles of one slide that have been encoded for its wide views, as compact vectors."""
+
+    tried: set[Tile] = field(default_factory=set)  # glass too
+    batches: list[TissueVectors] = field(default_factory=list)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class QueryEncoder:
+    """Encodes views at one tissue index's scale and projection, and caches them. Thread-safe."""
+
+    def __init__(self, encoders: Encoders, index: ArchiveIndex) -> None:
+        assert index.generation
+        assert index.projection
+        self.encoders, self._index, self._projection = encoders, index, index.projection
+        self.scale = index.generation.scale
+        self._tiles = encoders.frozen_tiles(self.scale)
+        self._lock = threading.Lock()
+        self._views: LRUCache[str, EncodedView] = LRUCache(CACHED_VIEWS)
+        self._requested: LRUCache[str, None] = LRUCache(CACHED_VIEWS)
+        self._samples: LRUCache[str, _SlideSample] = LRUCache(_CACHED_SLIDES)
+        listed: LRUCache[str, list[Tile]] = LRUCache(
+            _LISTED_TILES, lambda tiles: min(1 + len(tiles), _LISTED_TILES)
+        )
+        self._wide_tiles = cached(listed, lambda region: region.key, self._lock)(self._spread_tiles)
+        self.drawn_look = lru_cache(_CACHED_REGION_SEARCHES)(self._encode_pixels)
+        self._refined = lru_cache(4 * MAX_LOOKS)(refined)
+        self._marked_look = lru_cache(4 * MAX_LOOKS)(self._encode_mark)
+
+    def encode(
+        self, regions: Sequence[Region], most_tiles: int | None, progress: Progress
+    ) -> list[EncodedView]:
+        """Encode a query's views. `most_tiles` limits the new tiles of the wide ones.
+
+        With that limit, a new view comes first: earlier wide views are refined only by a request
+        that brings no new view.
+        """
+        with self._lock:
+            refines = most_tiles is None or all(region.key in self._requested for region in regions)
+            self._requested.update((region.key, None) for region in regions)
+        return self._encode(regions, most_tiles, progress, refines)
+
+    def apply_marks(
+        self, query: TissueQuery, like: Sequence[Region], unlike: Sequence[Region]
+    ) -> TissueQuery:
+        """Move a query towards the liked regions and away from the others. Glass is ignored."""
+        right, wrong = (tuple(filter(None, map(self._marked_look, own))) for own in (like, unlike))
+        if not (right or wrong):
+            return query
+        looks = [self._refined(look, right, wrong) for look in query.looks]
+        return replace(query, looks=looks, unmarked=query.looks)
+
+    def choose_first_fields(self, region: Region) -> None:
+        """Choose a wide view's first fields from a few of its tiles. Other views need nothing."""
+        if is_wide(region, self.scale):
+            self._encode([region], _PREFETCHED_SAMPLE_TILES, no_progress, refines=False)
+
+    def pending_work(self, region: Region) -> list[Callable[[], object]]:
+        """List the batches that a view still needs and that no thread has begun, as functions.
+
+        For a wide view these are the tiles of the fields that have been chosen.
+        """
+        codes, wanted = self._codes_for(region), []
+        if is_wide(region, self.scale):
+            with self._lock:
+                fields = self._views.get(region.key, EncodedView()).model_parts
+            wanted += [(codes.tiles, part.region) for part in fields if codes]
+        else:
+            wanted += [] if self._is_small(region) else [(self._tiles, region)]
+            wanted += [(codes.tiles, region)] if codes else []
+        return [
+            partial(tiles.encode, batch)
+            for tiles, own in dict.fromkeys(wanted)
+            for batch in tiles.batches(own)
+        ]
+
+    def prepare(self, region: Region) -> None:
+        """Do now all the encoding that the first query with this view would do."""
+        [view] = self._encode([region], _PREFETCHED_SAMPLE_TILES, no_progress, refines=False)
+        if codes := self._codes_for(region):
+            codes.code([part.region for part in view.model_parts])
+
+    def clear(self) -> None:
+        """Empty the caches, so that the next request is as slow as the first."""
+        self._tiles.clear()
+        if self.encoders.view_codes:
+            self.encoders.view_codes.clear()
+        self.drawn_look.cache_clear()
+        self._wide_tiles.cache_clear()
+        with self._lock:
+            self._views.clear()
+            self._requested.clear()
+            self._samples.clear()
+
+    def _encode(
+        self, regions: Sequence[Region], most_tiles: int | None, progress: Progress, refines: bool
+    ) -> list[EncodedView]:
+        by_key = {region.key: region for region in regions}
+        with self._lock:
+            views = {key: view for key in by_key if (view := self._views.get(key))}
+        done = {k for k, v in views.items() if v.chosen_from == v.coverage.total or not refines}
+        waiting = [region for key, region in by_key.items() if key not in done]
+        wide = [region for region in waiting if is_wide(region, self.scale)]
+        new = {r.key: self._encode_view(r) for r in waiting if not is_wide(r, self.scale)}
+        if most_tiles is not None:
+            self._grow_samples(wide, most_tiles, progress)
+        for region in wide:
+            if most_tiles is None:  # view by view, so that a case may have any number of slides
+                self._grow_samples([region], sys.maxsize, progress)
+            new[region.key] = self._choose_fields(region, views.get(region.key))
+        with self._lock:
+            self._views.update(new)
+        views |= new
+        return [views[region.key] for region in regions]
+
+    def _codes_for(self, region: Region) -> ViewCodeCache | None:
+        """Return the model's cache, unless there is no model or the slide is too coarse for it."""
+        codes = self.encoders.view_codes
+        return codes if codes and supports(region.slide.mpp, codes.model.scale) else None
+
+    def _is_small(self, region: Region) -> bool:
+        grid, rect = self._tiles.grid(region.slide), region.rect
+        tiles = math.ceil(rect.width / grid.side_px) * math.ceil(rect.height / grid.side_px)
+        return tiles <= _MOST_SMALL_VIEW_TILES or grid.most_tiles(rect) == 1
+
+    def _encode_view(self, region: Region) -> EncodedView:
+        """Encode a view that is not wide."""
+        if self._is_small(region):
+            if (drawn := self._encode_pixels(region, orientations=1)) is None:
+                return EncodedView()
+            parts = [ViewPart.of(region, drawn.look)]
+            return EncodedView(parts, parts, TileRects([drawn.searched]))
+        if not (encoded := self._tiles.views([region])[0]):
+            return EncodedView()
+        grid = self._tiles.grid(region.slide)
+        tissue = tissue_vectors(region.slide, grid, encoded, self._projection, False)
+        parts = view_parts(region, tissue, self.scale, self._projection)
+        return EncodedView(parts, parts, TileRects(list(map(grid.rect, encoded)) if parts else ""))
+
+    def _encode_pixels(
+        self, region: Region, polygon: Polygon = (), orientations: int = ORIENTATIONS
+    ) -> DrawnLook | None:
+        """Encode exactly the region's pixels, rather than the grid's tiles under it."""
+        runtime, slide = self.encoders.frozen(), self._tiles.slides.open(region.slide)
+        try:
+            return drawn_look(
+                runtime, slide, region.rect, polygon, self.scale, self._projection, orientations
+            )
+        except BaseException:
+            self._tiles.slides.clear()  # a reader that has failed may never read again
+            raise
+
+    def _encode_mark(self, region: Region) -> Look | None:
+        if tissue := self._index.whole_slide(region.slide.content_key):
+            return look_at(tissue, region.rect)
+        self._tiles.grid(region.slide)  # raises if the slide is too coarse
+        drawn = self._encode_pixels(region, orientations=1)
+        return drawn.look if drawn else None
+
+    def _choose_fields(self, region: Region, earlier: EncodedView | None) -> EncodedView:
+        """Choose a wide view's fields from the tiles that are encoded so far."""
+        done, total = coverage = self._coverage(region)
+        if earlier and done < min(total, _GROWTH_BEFORE_NEW_FIELDS * earlier.chosen_from):
+            return replace(earlier, coverage=coverage)
+        if (tissue := self._vectors_so_far(region.slide)) is None:
+            return EncodedView(coverage=coverage, chosen_from=done)
+        choose = partial(view_parts, region, tissue, self.scale, self._projection)
+        parts, model = choose(), self.encoders.model
+        grid, slide = self._tiles.grid(region.slide), self._tiles.slides.open(region.slide)
+        tiles = [grid.rect(tile) for part in parts for tile in grid.tiles(slide, part.region.rect)]
+        model_parts = choose(model) if model else parts
+        return EncodedView(parts, model_parts, TileRects(tiles), coverage, done)
+
+    def _grow_samples(self, regions: Sequence[Region], most_tiles: int, progress: Progress) -> None:
+        """Encode this many more tiles of wide views, first for the views that have the fewest."""
+        newest_first = ((self._coverage(region), region) for region in reversed(regions))
+        waiting = [(own, region) for own, region in newest_first if own.done < own.total]
+        # More slides at once would push one another out of the cache.
+        slides = list(dict.fromkeys(region.slide for _, region in waiting))[: _CACHED_SLIDES // 2]
+        waiting = [(own, region) for own, region in waiting if region.slide in slides]
+        each = max(_FEWEST_TILES_A_VIEW, most_tiles // max(1, len(waiting)))
+        for _, region in sorted(waiting, key=lambda pair: pair[0].done):
+            most_tiles -= self._grow_sample(region, min(each, most_tiles), progress)
+
+    def _grow_sample(self, region: Region, most_tiles: int, progress: Progress) -> int:
+        """Encode more tiles of one wide view, and return how many."""
+        file = region.slide
+        with self._lock:
+            sample = self._samples.setdefault(file.content_key, _SlideSample())
+        new = [tile for tile in self._wide_tiles(region) if tile not in sample.tried][:most_tiles]
+        progress = progress if len(new) > _TILES_AT_ONCE else no_progress
+        for start in range(0, len(new), _TILES_AT_ONCE):
+            progress("Encoding the slide", start, len(new))
+            with sample.lock:  # another reader of this slide waits, and encodes nothing twice
+                batch = [t for t in new[start : start + _TILES_AT_ONCE] if t not in sample.tried]
+                if found := self._tiles.uncached(file, sorted(batch)):
+                    grid, projection = self._tiles.grid(file), self._projection
+                    sample.batches.append(tissue_vectors(file, grid, found, projection, False))
+                sample.tried.update(batch)
+        progress("Encoding the slide", len(new), len(new))
+        return len(new)
+
+    def _coverage(self, region: Region) -> TileCoverage:
+        if self._index.has_whole_slide(region.slide.content_key):  # so there is nothing to encode
+            return TileCoverage()
+        tiles = self._wide_tiles(region)
+        return TileCoverage(len(self._sample(region.slide).tried.intersection(tiles)), len(tiles))
+
+    def _vectors_so_far(self, file: SlideFile) -> TissueVectors | None:
+        """Return a slide's encoded tiles row by row, as in the index; None if none has tissue."""
+        if tissue := self._index.whole_slide(file.content_key):
+            return tissue
+        with (sample := self._sample(file)).lock:
+            if len(sample.batches) > 1:
+                sample.batches = [joined(sample.batches, is_complete=False)]
+            return next(iter(sample.batches), None)
+
+    def _sample(self, file: SlideFile) -> _SlideSample:
+        with self._lock:
+            return self._samples.get(file.content_key) or _SlideSample()
+
+    def _spread_tiles(self, region: Region) -> list[Tile]:
+        """List the tissue tiles under a view so that any first part of them is evenly spread."""
+        grid, slide = self._tiles.grid(region.slide), self._tiles.slides.open(region.slide)
+        return TileGrid.spread(grid.tissue_under(slide, region.rect))
