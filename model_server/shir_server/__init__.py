@@ -1,4 +1,7 @@
-"""The model server: FastAPI over Engine."""
+"""The model server: FastAPI over `Engine`.
+
+`app` has the routes, `guard` checks each request, and `process` starts and stops the server.
+"""
 
 from shir_server.process import serve
 

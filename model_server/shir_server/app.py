@@ -8,19 +8,8 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
+from napari_shir.api import types
 from napari_shir.api.discovery import LOOPBACK_NAMES
-from napari_shir.api.types import (
-    EvidenceMap,
-    EvidenceRequest,
-    Failure,
-    PrefetchRequest,
-    Recommendation,
-    Recommender,
-    RecommendRequest,
-    RegionRequest,
-    SimilarRegions,
-    Status,
-)
 from napari_shir.errors import ShirError
 from shir_server.guard import LIVENESS_ROUTE, Guard, refuse
 
@@ -28,11 +17,12 @@ _UNKNOWN_FIELD = ("extra_forbidden", "unexpected_keyword_argument")  # of a mode
 _NO_SUCH_FIELD = "There is no such field. /openapi.json lists those that there are."
 
 
-def create_app(engine: Recommender, token: str) -> FastAPI:
+def create_app(engine: types.Recommender, token: str) -> FastAPI:
+    """Build the HTTP app that answers with this engine, for callers who have the token."""
     app = FastAPI(
         title="napari-shir model server",
         version=version("napari-shir"),
-        responses={"4XX": {"model": Failure, "description": "Refused, with the reason"}},
+        responses={"4XX": {"model": types.Failure, "description": "Refused, with the reason"}},
         dependencies=[Depends(_refuse_query)],
         docs_url=None,  # those pages load scripts from the internet
         redoc_url=None,
@@ -62,30 +52,30 @@ def create_app(engine: Recommender, token: str) -> FastAPI:
     async def health() -> dict[str, bool]:
         return {"alive": True}
 
-    @app.get("/v1/status", response_model=Status, dependencies=[Depends(_refuse_body)])
+    @app.get("/v1/status", response_model=types.Status, dependencies=[Depends(_refuse_body)])
     def status() -> Response:
         return _reply(engine.status())
 
-    @app.post("/v1/prepare", response_model=Status, dependencies=[Depends(_refuse_body)])
+    @app.post("/v1/prepare", response_model=types.Status, dependencies=[Depends(_refuse_body)])
     def prepare() -> Response:
         return _reply(engine.prepare())
 
-    @app.post("/v1/recommend", response_model=Recommendation)
-    def recommend(request: RecommendRequest) -> Response:
+    @app.post("/v1/recommend", response_model=types.Recommendation)
+    def recommend(request: types.RecommendRequest) -> Response:
         asked = (request.views, request.top, request.text, request.options)
         return _reply(engine.recommend(*asked, like=request.like, unlike=request.unlike))
 
     @app.post("/v1/prefetch", status_code=204)
-    async def prefetch(request: PrefetchRequest) -> None:
+    async def prefetch(request: types.PrefetchRequest) -> None:
         engine.prefetch(request.views)
 
-    @app.post("/v1/regions", response_model=SimilarRegions)
-    def regions(request: RegionRequest) -> Response:
+    @app.post("/v1/regions", response_model=types.SimilarRegions)
+    def regions(request: types.RegionRequest) -> Response:
         asked = (request.view, request.polygon, request.top, request.blinding)
         return _reply(engine.similar_regions(*asked, like=request.like, unlike=request.unlike))
 
-    @app.post("/v1/evidence", response_model=EvidenceMap)
-    def evidence(request: EvidenceRequest) -> Response:
+    @app.post("/v1/evidence", response_model=types.EvidenceMap)
+    def evidence(request: types.EvidenceRequest) -> Response:
         asked = (request.slide_id, request.label, request.views, request.most_tiles)
         return _reply(engine.evidence(*asked))
 
@@ -102,7 +92,7 @@ async def _refuse_query(request: Request) -> None:
 
 
 async def _refuse_body(request: Request) -> None:
-    """For a route that has no input. FastAPI would not look at its body."""
+    """Refuse a body on a route that takes none. FastAPI would ignore it."""
     try:
         _NoFields.model_validate_json(await request.body() or "{}")
     except ValidationError as error:
@@ -111,5 +101,5 @@ async def _refuse_body(request: Request) -> None:
 
 
 def _reply(result: BaseModel) -> Response:
-    """FastAPI would check it again, in yet another thread."""
+    """Serialise a result directly. FastAPI would validate it again, in yet another thread."""
     return Response(result.model_dump_json(), media_type="application/json")

@@ -18,7 +18,7 @@ _log = logging.getLogger("uvicorn.error")
 
 
 class Guard:
-    """It decides before any of the body is read."""
+    """Middleware that checks a request's origin, token and length before its body is read."""
 
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._authorisation = app, f"Bearer {token}".encode()
@@ -41,10 +41,8 @@ class Guard:
         if "origin" in headers:
             return refuse(403, ServerError("Web pages may not use the model server."))
         given = headers.get("authorization", "").encode()
-        if (
-            not secrets.compare_digest(given, self._authorisation)
-            and scope["path"] != LIVENESS_ROUTE
-        ):
+        has_token = secrets.compare_digest(given, self._authorisation)
+        if not has_token and scope["path"] != LIVENESS_ROUTE:
             return refuse(401, ServerError("The model server's token is missing or wrong."))
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             limit = f"A request must state its length, of at most {MAX_BODY_BYTES:,} bytes."
@@ -53,5 +51,6 @@ class Guard:
 
 
 def refuse(status_code: int, error: ShirError) -> Response:
+    """Make the reply for an error, from which `Client` raises the same kind of error."""
     failure = Failure.model_construct(error=type(error).__name__, message=str(error))
     return Response(json.dumps(vars(failure)), status_code, media_type="application/json")

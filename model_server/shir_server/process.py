@@ -1,4 +1,4 @@
-"""The server's life: its port, its token, and when it ends."""
+"""Starts the server, publishes its port and token, and decides when it ends."""
 
 import gc
 import logging
@@ -45,7 +45,7 @@ def serve(
         if for_viewers:
             threading.Thread(target=_end_when_unused, args=(server, discovery), daemon=True).start()
         else:
-            discovery.leave_sign(address)
+            discovery.write_marker(address)
         _keep_file_contents_out_of_the_log()
         gc.freeze()  # a full collection of torch's objects would stall a request for 0.2 s
         discovery.publish(address)

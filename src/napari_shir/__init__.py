@@ -1,4 +1,9 @@
-"""Session-based histopathology image recommendation for napari."""
+"""Session-based histopathology image recommendation for napari.
+
+The Python API starts here: a `Library` holds the cases, and an `Engine` searches and trains on
+them. To read the code, start with `engine/engine.py` for a search, or with `viewer/` for the
+plugin.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -14,7 +19,7 @@ if TYPE_CHECKING:
 __all__ = ["Client", "Engine", "Library", "SearchOptions", "ShirError", "View", "open_slide"]
 
 # Imported on first use: Engine brings torch, which the viewer's process must not load.
-_HOMES = {
+_MODULE_OF = {
     "Client": "api",
     "Engine": "engine",
     "Library": "library",
@@ -26,6 +31,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

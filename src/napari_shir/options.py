@@ -12,14 +12,13 @@ RECIPE_NOTES = {
     "paper": "DRA-Net as published, for comparison. Slow, and likely to collapse.",
 }
 DEFAULT_ENCODER = "efficientnet_b0.ra_in1k"
-ENCODER_LICENCES = {
-    DEFAULT_ENCODER: "apache-2.0",
-    "vit_small_patch14_dinov2.lvd142m": "apache-2.0",
-}
+ENCODER_LICENCES = {DEFAULT_ENCODER: "apache-2.0", "vit_small_patch14_dinov2.lvd142m": "apache-2.0"}
 
 
 @dataclass(frozen=True)
 class Method:
+    """A way to search: what it compares of a slide and of a text, and how it fuses the two."""
+
     description: str
     image: Literal["path", "patches"] | None  # what it compares of a slide
     text: Literal["terms", "doc2vec", "categories"] | None  # and of a text
@@ -43,10 +42,18 @@ MAX_FILTERS, MAX_FILTER_CHARACTERS = 50, 10_000
 
 @dataclass(frozen=True)
 class Blinding:
-    """Leaves out the worklist's cases that a reader has not finished, and their patients."""
+    """Leaves out the worklist's cases that a reader has not finished, and their patients.
+
+    Args:
+        reader: The reader's name.
+        worklist: The search that finds the worklist's cases. Empty means all cases.
+
+    Raises:
+        ShirError: The two are too long.
+    """
 
     reader: str
-    worklist: str = ""  # the search that finds its cases; empty for all of them
+    worklist: str = ""
 
     def __post_init__(self) -> None:
         if len(self.reader) + len(self.worklist) > MAX_FILTER_CHARACTERS:
@@ -58,18 +65,36 @@ class Blinding:
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """What a recommendation compares, which cases it may return, and in which order."""
+    """What a recommendation compares, which cases it may return, and in which order.
+
+    Args:
+        method: "default", or one for comparison: "ranks", "paper", "patches", "doc2vec" or
+            "categories".
+        text_weight: From 0 (the image alone) to 1 (the text alone). By default, the weight that
+            training validated.
+        where: Filters, from "label", a report's category or a table's column to its allowed values,
+            divided by `;`.
+        slide_id: The slide being read. Its patient is left out even if the query has no view.
+        sampled_patches: How many patches of each slide the patches method samples.
+        kept_patches: How many of those, the bluest, it encodes.
+        blinding: Leaves out the cases that a reader has not finished.
+        order: "diagnosis" puts the likeliest diagnoses first, and "resemblance" ranks by look
+            alone.
+        most_tiles: How many new tiles of wide views one call may encode. By default all of them, or
+            a small sample where the engine defers its backlog, as the viewer's server does.
+
+    Raises:
+        ShirError: A name is unknown, or a value is out of range.
+    """
 
     method: str = "default"
-    text_weight: float | None = None  # from 0 (image) to 1 (text); by default the validated one
-    where: dict[str, str] = field(default_factory=dict)  # a category or a column → its values
-    slide_id: int | None = None  # the slide being read: its patient is left out even with no view
+    text_weight: float | None = None
+    where: dict[str, str] = field(default_factory=dict)
+    slide_id: int | None = None
     sampled_patches: int = SAMPLED_PATCHES
     kept_patches: int = KEPT_PATCHES
     blinding: Blinding | None = None
-    order: Order = "diagnosis"  # the likeliest diagnoses first, or by look alone
-    # How many new tiles of wide views one call may encode. By default all of them, or a spread
-    # sample where the engine defers its backlog, as the server's does.
+    order: Order = "diagnosis"
     most_tiles: int | None = None
 
     def __post_init__(self) -> None:

@@ -11,6 +11,8 @@ _SHOWN_OF_A_PART = 10
 
 
 class CheckFinding(BaseModel, frozen=True):
+    """One fault in a library, and what was or must be done about it."""
+
     part: Part
     problem: str
     repaired: bool
@@ -18,16 +20,20 @@ class CheckFinding(BaseModel, frozen=True):
 
 
 class CheckReport(BaseModel, frozen=True):
+    """The result of `shir check`."""
+
     findings: list[CheckFinding]
     notes: list[str] = []  # what was not checked or is not searched, and why
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def sound(self) -> bool:
+        """Whether every fault was repaired."""
         return all(finding.repaired for finding in self.findings)
 
     @property
     def verdict(self) -> str:
+        """A sentence or two that sum up the check."""
         repaired = sum(finding.repaired for finding in self.findings)
         done = f"Repaired {counted(repaired, 'fault')}. " if repaired else ""
         if left := len(self.findings) - repaired:
@@ -35,7 +41,7 @@ class CheckReport(BaseModel, frozen=True):
         return f"{done}The library is sound."
 
     def lines(self) -> list[str]:
-        """What was repaired, and then what is left, with the first few of each part."""
+        """List what was repaired and then what is left, with the first few of each part."""
         groups: dict[tuple[bool, Part], list[CheckFinding]] = {}
         for finding in sorted(self.findings, key=lambda finding: not finding.repaired):
             groups.setdefault((finding.repaired, finding.part), []).append(finding)

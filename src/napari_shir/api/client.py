@@ -30,6 +30,16 @@ _AT_ONCE_TIMEOUT_S = 30
 
 
 class Client:
+    """Asks a model server over HTTP, without loading torch.
+
+    Its methods take, return and raise what `Engine`'s of the same names do. They also raise
+    `ServerError` if the server fails or does not answer.
+
+    Args:
+        url: The server's address.
+        token: The token in its address file.
+    """
+
     def __init__(self, url: str, token: str) -> None:
         self.url = url
         self._http = httpx.Client(
@@ -42,14 +52,25 @@ class Client:
     def for_library(
         cls, root: str | os.PathLike[str], address_file: Path | None = None
     ) -> "Client":
-        """Join the server that this user runs for the library, or the one that a file names."""
+        """Connect to a library's server.
+
+        Args:
+            root: The library's folder.
+            address_file: A copy of the address file of a server on another machine. By default, it
+                joins the server that this user runs here.
+
+        Returns:
+            A client of that server.
+
+        Raises:
+            ServerError: No server is serving the library, or the file is not of one that is.
+        """
         root = Path(root)
-        address = (
-            ServerAddress.read(address_file, root)
-            if address_file
-            else ServerDiscovery(root).address()
-        )
-        if address is None:
+        if address_file:
+            address = ServerAddress.read(address_file, root)
+        elif running := ServerDiscovery(root).address():
+            address = running
+        else:
             raise ServerError(f"No server is serving {root}. Start one with `shir serve`.")
         return cls(address.url, address.token)
 
@@ -63,6 +84,7 @@ class Client:
         like: Sequence[View] = (),
         unlike: Sequence[View] = (),
     ) -> Recommendation:
+        """Rank the archive for a path, a text or both. See `Engine.recommend`."""
         request = RecommendRequest(
             views=tuple(views),
             top=top,
@@ -74,6 +96,7 @@ class Client:
         return Recommendation.model_validate_json(self._send("POST", "/v1/recommend", request))
 
     def prefetch(self, views: Sequence[View]) -> None:
+        """Have the server encode views in the background. See `Engine.prefetch`."""
         self._send("POST", "/v1/prefetch", PrefetchRequest(views=tuple(views)), _AT_ONCE_TIMEOUT_S)
 
     def similar_regions(
@@ -86,6 +109,7 @@ class Client:
         like: Sequence[View] = (),
         unlike: Sequence[View] = (),
     ) -> SimilarRegions:
+        """Find the archived regions most like one view. See `Engine.similar_regions`."""
         request = RegionRequest(
             view=view,
             polygon=tuple(polygon),
@@ -103,24 +127,28 @@ class Client:
         views: Sequence[View] | None = None,
         most_tiles: int | None = None,
     ) -> EvidenceMap:
+        """Map the model's evidence for a label over a slide. See `Engine.evidence`."""
         seen = None if views is None else tuple(views)
         request = EvidenceRequest(slide_id=slide_id, label=label, views=seen, most_tiles=most_tiles)
         return EvidenceMap.model_validate_json(self._send("POST", "/v1/evidence", request))
 
     def prepare(self) -> Status:
+        """Have the server load its models and index now. See `Engine.prepare`."""
         return Status.model_validate_json(self._send("POST", "/v1/prepare"))
 
     def status(self) -> Status:
+        """Report what the server has loaded and is doing. See `Engine.status`."""
         reply = self._send("GET", "/v1/status", timeout_s=_AT_ONCE_TIMEOUT_S)
         return Status.model_validate_json(reply)
 
     def close(self) -> None:
+        """Close the connections. The server keeps running."""
         self._http.close()
 
     def _send(
         self, method: str, route: str, body: BaseModel | None = None, timeout_s: float | None = None
     ) -> bytes:
-        """With no timeout by default: a request may have to wait for the archive's indexing."""
+        """Send a request. By default it has no timeout, as it may have to wait for indexing."""
         try:
             content = body.model_dump_json() if body else None
             response = self._http.request(method, route, content=content, timeout=timeout_s)

@@ -20,17 +20,19 @@ from napari_shir.atomic import is_locked, staged
 from napari_shir.errors import ServerError
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost")
-_SIGNS = "cache/servers"
+_MARKERS_FOLDER = "cache/servers"
 _HANDOVER_S = 3  # time for a server that is ending to let go
 
 
 class ServerAddress(BaseModel, frozen=True):
+    """Where a server listens, and the token that it requires."""
+
     url: str
     token: str
 
     @classmethod
     def read(cls, file: Path, library_root: Path) -> "ServerAddress":
-        """From a copy of a server's address file. That server must be serving this library."""
+        """Read a copy of a server's address file, and check that it serves this library."""
         try:
             address = cls.model_validate_json(file.read_bytes())
             host = urlsplit(address.url).hostname
@@ -41,8 +43,10 @@ class ServerAddress(BaseModel, frozen=True):
                 f"The url in {file} must be 127.0.0.1: the near end of an SSH tunnel."
             )
         # Slides go by their ids, so a server of another library would answer for other slides.
-        signs = (sign.read_text("utf-8") for sign in (library_root / _SIGNS).glob("*"))
-        if address.sign not in signs:
+        markers = (
+            marker.read_text("utf-8") for marker in (library_root / _MARKERS_FOLDER).glob("*")
+        )
+        if address.marker not in markers:
             raise ServerError(
                 f"The server of {file} is not serving {library_root}. It must use that very "
                 "folder, not a copy. If it has been started again, fetch the file again."
@@ -50,12 +54,14 @@ class ServerAddress(BaseModel, frozen=True):
         return address
 
     @property
-    def sign(self) -> str:
-        """Tells this server from any other, and is no secret."""
+    def marker(self) -> str:
+        """A digest that identifies this server without revealing its token."""
         return hashlib.sha256(self.token.encode()).hexdigest()
 
 
 class ServerDiscovery:
+    """The lock, address and log files of this user's server for one library."""
+
     def __init__(self, library_root: Path) -> None:
         self._root = library_root.resolve()
         # One home folder can be mounted on several machines.
@@ -68,7 +74,7 @@ class ServerDiscovery:
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """Be the library's one server."""
+        """Hold the lock that makes this process the library's one server."""
         try:
             held = FileLock(self._server_lock).acquire(timeout=_HANDOVER_S)
         except Timeout:
@@ -81,43 +87,46 @@ class ServerDiscovery:
                 self.address_file.unlink(missing_ok=True)
 
     def publish(self, address: ServerAddress) -> None:
+        """Write the address file, which only this user can read."""
         with staged(self.address_file) as path:
             path.touch(mode=0o600)
             path.write_text(address.model_dump_json(), "utf-8")
 
-    def leave_sign(self, address: ServerAddress) -> None:
-        """In the library, for viewers on other machines. A read-only library has none."""
+    def write_marker(self, address: ServerAddress) -> None:
+        """Mark the library as served, for viewers on other machines, unless it is read-only."""
         name = hashlib.sha256(bytes(self._folder)).hexdigest()[:16]
         with suppress(OSError):
-            (self._root / _SIGNS).mkdir(parents=True, exist_ok=True)
-            (self._root / _SIGNS / name).write_text(address.sign, "utf-8")
+            (self._root / _MARKERS_FOLDER).mkdir(parents=True, exist_ok=True)
+            (self._root / _MARKERS_FOLDER / name).write_text(address.marker, "utf-8")
 
     def has_server(self) -> bool:
-        """True from the moment that a server starts, which is before it has an address."""
+        """Whether a server is running, or is starting and has no address yet."""
         return is_locked(self._server_lock)
 
     def address(self) -> ServerAddress | None:
+        """Return the running server's address, or None if there is none yet."""
         try:
             stored = self.address_file.read_bytes()
         except FileNotFoundError:
             return None
         return ServerAddress.model_validate_json(stored) if self.has_server() else None
 
-    def numbering_viewer(self) -> BaseFileLock:
+    def register_viewer(self) -> BaseFileLock:
         """Keep a plugin-started server alive until the returned lock is released."""
         lease = FileLock(self._folder / f"viewer-{uuid.uuid4().hex}.lock", thread_local=False)
-        with self._registry():
+        with self._viewers_lock():
             lease.acquire()
         return lease
 
     def has_viewers(self) -> bool:
-        with self._registry():
+        """Whether any viewer is registered. It also deletes the locks of those that have gone."""
+        with self._viewers_lock():
             for file in self._folder.glob("viewer-*.lock"):
                 if is_locked(file):
                     return True
                 file.unlink(missing_ok=True)
         return False
 
-    def _registry(self) -> BaseFileLock:
-        """Held so that a lease is not swept away between being made and being locked."""
+    def _viewers_lock(self) -> BaseFileLock:
+        """Return the lock that keeps a new viewer's file from being deleted before it is locked."""
         return FileLock(self._folder / "viewers.lock")

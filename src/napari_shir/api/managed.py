@@ -7,15 +7,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from napari_shir.api.client import Client
 from napari_shir.api.discovery import ServerAddress, ServerDiscovery
-from napari_shir.api.types import DEFAULT_TOP, EvidenceMap, Recommendation, SimilarRegions, Status
 from napari_shir.errors import ServerError
-from napari_shir.options import Blinding, SearchOptions
 from napari_shir.paths import View
-from napari_shir.slides.polygon import Polygon
 from napari_shir.slides.readers.crash_report import slide_crash
 
 _START_TIMEOUT_S = 180
@@ -23,16 +20,28 @@ _MAX_STARTS_IN_A_ROW = 3
 _POLL_S = 0.1
 _DYING_S = 10
 
+Arguments = ParamSpec("Arguments")
 Reply = TypeVar("Reply")
 
 
 def shir_command(*arguments: object) -> list[str]:
-    """The `shir` of this environment, whatever is on PATH or in the working folder."""
+    """Build a command line for this environment's `shir`, whatever is on PATH or in the folder."""
     return [sys.executable, "-P", "-m", "napari_shir", *map(str, arguments)]
 
 
+def _retrying(
+    method: Callable[Concatenate[Client, Arguments], Reply],
+) -> Callable[Concatenate["ManagedServer", Arguments], Reply]:
+    """Turn a method of `Client` into one that starts the server, and asks again if it dies."""
+
+    def ask(self: "ManagedServer", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Reply:
+        return self._ask(lambda client: method(client, *args, **kwargs))
+
+    return ask
+
+
 class ManagedServer:
-    """A recommender that joins the library's server, or starts one, and again if it dies.
+    """A `Recommender` that joins the library's server or starts one, and restarts it if it dies.
 
     Its calls wait for that, so they belong off the Qt thread.
     """
@@ -40,59 +49,25 @@ class ManagedServer:
     def __init__(self, library_root: Path) -> None:
         self._root = library_root
         self._discovery = ServerDiscovery(library_root)
-        self._lease = self._discovery.numbering_viewer()
+        self._lease = self._discovery.register_viewer()
         self._connecting = threading.Lock()
         self._connection: tuple[ServerAddress, Client] | None = None
         self._starts = 0  # since the last answer
 
-    def recommend(
-        self,
-        views: Sequence[View] = (),
-        top: int = DEFAULT_TOP,
-        text: str = "",
-        options: SearchOptions | None = None,
-        *,
-        like: Sequence[View] = (),
-        unlike: Sequence[View] = (),
-    ) -> Recommendation:
-        asked = (views, top, text, options)
-        return self._ask(lambda client: client.recommend(*asked, like=like, unlike=unlike))
+    recommend = _retrying(Client.recommend)
+    similar_regions = _retrying(Client.similar_regions)
+    evidence = _retrying(Client.evidence)
+    prepare = _retrying(Client.prepare)
+    status = _retrying(Client.status)
 
     def prefetch(self, views: Sequence[View]) -> None:
-        """It neither starts a server nor waits for one."""
+        """Prefetch if a server is connected. This neither starts one nor waits for one."""
         if connection := self._connection:
             with suppress(ServerError):
                 connection[1].prefetch(views)
 
-    def similar_regions(
-        self,
-        view: View,
-        polygon: Polygon = (),
-        top: int = DEFAULT_TOP,
-        blinding: Blinding | None = None,
-        *,
-        like: Sequence[View] = (),
-        unlike: Sequence[View] = (),
-    ) -> SimilarRegions:
-        asked = (view, polygon, top, blinding)
-        return self._ask(lambda client: client.similar_regions(*asked, like=like, unlike=unlike))
-
-    def evidence(
-        self,
-        slide_id: int,
-        label: str,
-        views: Sequence[View] | None = None,
-        most_tiles: int | None = None,
-    ) -> EvidenceMap:
-        return self._ask(lambda client: client.evidence(slide_id, label, views, most_tiles))
-
-    def prepare(self) -> Status:
-        return self._ask(Client.prepare)
-
-    def status(self) -> Status:
-        return self._ask(Client.status)
-
     def close(self) -> None:
+        """Let go of the server, which ends once no viewer holds it."""
         self._lease.release()
 
     def _ask(self, request: Callable[[Client], Reply]) -> Reply:
@@ -106,7 +81,7 @@ class ManagedServer:
             while (replacement := self._client()) is client and time.monotonic() < deadline:
                 time.sleep(_POLL_S)
             if crash:
-                self._starts = 0  # it did start
+                self._starts = 0  # the slide crashed it; starting did not fail
                 raise crash from error  # asking again would crash the next server too
             if replacement is client:
                 raise
@@ -133,9 +108,8 @@ class ManagedServer:
             if not self._lease.is_locked:
                 raise ServerError("The viewer has closed.")
             if time.monotonic() > deadline:
-                raise ServerError(
-                    f"The model server did not start. See {self._discovery.log_file}."
-                )
+                log_file = self._discovery.log_file
+                raise ServerError(f"The model server did not start. See {log_file}.")
             if (child is None or child.poll() is not None) and not self._discovery.has_server():
                 child = self._start()
             time.sleep(_POLL_S)
@@ -144,8 +118,8 @@ class ManagedServer:
     def _start(self) -> "subprocess.Popen[bytes]":
         log_file = self._discovery.log_file
         if self._starts >= _MAX_STARTS_IN_A_ROW:
-            last_words = self._log().strip().rpartition("\n")[2]
-            raise ServerError(f"The model server cannot start. {last_words} (See {log_file}.)")
+            last_line = self._log().strip().rpartition("\n")[2]
+            raise ServerError(f"The model server cannot start. {last_line} (See {log_file}.)")
         self._starts += 1
         with log_file.open("wb") as log:
             child = subprocess.Popen(

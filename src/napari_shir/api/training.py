@@ -17,11 +17,15 @@ class MethodScores(BaseModel, frozen=True):
 
 
 class MethodTable(BaseModel, frozen=True):
+    """A model's scores beside those of the baselines."""
+
     rows: list[MethodScores] = []  # none with too few patients
-    notes: list[str] = []  # where a row is not on the same footing as the first, and why
+    notes: list[str] = []  # why a row cannot be compared directly with the first
 
 
 class ReportTraining(BaseModel, frozen=True):
+    """What training learned from the reports."""
+
     activated: bool
     reason: str | None
     model: str
@@ -33,7 +37,7 @@ class ReportTraining(BaseModel, frozen=True):
 
 
 class TrainReport(BaseModel, frozen=True):
-    """Of the model for slides; where the library has only reports to learn from, of theirs."""
+    """The result of training: of the slides' model or, with no slides, of the reports'."""
 
     activated: bool
     reason: str | None  # why the model was, or would have been, held back
@@ -53,6 +57,7 @@ class TrainReport(BaseModel, frozen=True):
     problems: list[str] = []  # slides that were left out
 
     def summary(self) -> str:
+        """Say in a few sentences what was trained, and whether it is in use."""
         outcome = "The new model is in use." if self.activated else "The model was held back."
         basis = f"at {self.scale:g} µm/px" if self.scale else "from their reports"
         text = f"Trained on {self.cases:,} cases with {len(self.labels)} labels, {basis}. {outcome}"
@@ -62,7 +67,7 @@ class TrainReport(BaseModel, frozen=True):
         return text
 
     def table(self) -> list[tuple[str, ...]]:
-        """The standings in words and figures. Each part begins with its headings."""
+        """Format the standings as rows of text. Each part begins with its headings."""
         rows: list[tuple[str, ...]] = []
         for heading, standings in self._parts():
             rows.append((heading, "Cases", *_COMPARED))
@@ -72,6 +77,7 @@ class TrainReport(BaseModel, frozen=True):
         return rows
 
     def table_notes(self) -> list[str]:
+        """List the notes to show under `table`."""
         return [note for _, standings in self._parts() for note in standings.notes]
 
     def _parts(self) -> list[tuple[str, MethodTable]]:
@@ -81,6 +87,7 @@ class TrainReport(BaseModel, frozen=True):
         return [part for part in parts if part[1].rows]
 
     def validation_summary(self) -> str:
+        """Say in a few sentences how the model scored on held-out cases."""
         scores, parts = self.validation, []
         if self.held_out:
             parts.append(

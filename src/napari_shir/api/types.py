@@ -25,6 +25,8 @@ Views = Annotated[tuple[View, ...], Field(fail_fast=True)]
 
 
 class EvidenceRequest(BaseModel, frozen=True, extra="forbid"):
+    """Asks for a map of a label's evidence, under some views or over a whole slide."""
+
     slide_id: int
     label: str
     views: Views | None = None
@@ -32,25 +34,36 @@ class EvidenceRequest(BaseModel, frozen=True, extra="forbid"):
 
 
 class EvidenceMap(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
-    """A raster that spans the whole slide, whatever part of it was asked for."""
+    """A label's evidence, as a raster that spans the whole slide whatever was asked for.
+
+    Attributes:
+        label: The label, as the library now names it.
+        rows: The raster's height.
+        columns: Its width.
+        levels: A byte a pixel, row by row. 0 is glass or not mapped, and 1 to 255 is rising
+            evidence.
+        done: How many tiles are mapped. Below `total`, the same request takes the map further.
+        total: How many tiles were asked for.
+        notes: What the search that chose the label left out, and why.
+    """
 
     label: str
     rows: int
     columns: int
-    levels: bytes  # row by row; 0 is glass or not mapped, and 1 to 255 is rising evidence
-    done: int  # tiles; when it is less than `total`, the same request takes the map further
+    levels: bytes
+    done: int
     total: int
     notes: list[str] = []
 
     @property
     def values(self) -> NDArray[np.float32]:
-        """rows × columns, from 0 to 1."""
+        """The evidence as an array of rows × columns, from 0 to 1."""
         levels = np.frombuffer(self.levels, np.uint8).reshape(self.rows, self.columns)
         return np.divide(levels, 255, dtype=np.float32)
 
 
 class RecommendRequest(BaseModel, frozen=True, extra="forbid"):
-    """The whole path, every time: the server keeps no state for a reading."""
+    """Asks for a recommendation. It carries the whole path, as the server keeps no reading."""
 
     views: Views = ()
     top: int = DEFAULT_TOP
@@ -61,10 +74,14 @@ class RecommendRequest(BaseModel, frozen=True, extra="forbid"):
 
 
 class PrefetchRequest(BaseModel, frozen=True, extra="forbid"):
+    """Asks the server to encode views in the background, the most urgent first."""
+
     views: Views = ()
 
 
 class RegionRequest(BaseModel, frozen=True, extra="forbid"):
+    """Asks for the regions most like a view, or like the part of it inside a polygon."""
+
     view: View
     polygon: Annotated[tuple[tuple[float, float], ...], Field(fail_fast=True)] = ()
     top: int = DEFAULT_TOP
@@ -76,30 +93,52 @@ class RegionRequest(BaseModel, frozen=True, extra="forbid"):
 class Match(BaseModel, frozen=True):
     """A recommended case, with its pair: the query's view and the case's that look most alike.
 
-    `query_view` and `resemblance` are None for a match by report alone, and for a case whose
-    tissue is not indexed yet.
+    `query_view` and `resemblance` are None for a match by report alone, and for a case whose tissue
+    is not indexed yet.
+
+    Attributes:
+        case_id: The case.
+        score: What it was ranked by. It is comparable only within one answer.
+        labels: The case's diagnoses.
+        view: The case's side of the pair. None for a case with no slide.
+        query_view: The query's side: one of its views, or a field of a wide one. Its `slide_id` is
+            0 for a file that the library does not list.
+        resemblance: How alike the pair looks, from 0 to 1, as a rank among the archive's own best
+            pairs.
+        has_report: Whether the case has a report.
+        sides: Which matched: "image", "report" or both.
+        passage: The words of its report that match the query's text.
     """
 
     case_id: str
-    score: float  # comparable within one answer
+    score: float
     labels: tuple[str, ...]
-    view: View | None  # the case's side of the pair; None for a case with no slide
-    # The query's side: one of its views, or a field of a wide one. Its `slide_id` is 0 for a file
-    # that the library does not list.
+    view: View | None
     query_view: View | None = None
-    resemblance: float | None = None  # 0 to 1: a rank among the archive's own best pairs
+    resemblance: float | None = None
     has_report: bool = False
-    sides: tuple[str, ...] = ("image",)  # which matched: "image", "report" or both
-    passage: str = ""  # the words of its report that match the query's text
+    sides: tuple[str, ...] = ("image",)
+    passage: str = ""
 
 
 class Diagnosis(BaseModel, frozen=True):
+    """One entry of the differential.
+
+    Attributes:
+        label: The diagnosis.
+        share: Its probability. None without a model's vote, as a count of neighbours is no
+            probability.
+        count: How many of the `Recommendation.neighbours` nearest cases have this label.
+        matches: The best matches with this label.
+    """
+
     label: str
-    share: float | None  # None without a model's vote: a count of neighbours is no probability
-    count: int  # how many of the `Recommendation.neighbours` nearest cases have this label
-    matches: tuple[Match, ...]  # the best with this label
+    share: float | None
+    count: int
+    matches: tuple[Match, ...]
 
     def amount(self, neighbours: int) -> str:
+        """Format the share as "62%" or, if there is none, the count as "6 of 10"."""
         if self.share is None:
             return f"{self.count} of {neighbours}"
         # Rounding must not claim certainty.
@@ -107,47 +146,77 @@ class Diagnosis(BaseModel, frozen=True):
 
 
 class Recommendation(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
-    """The cases and diagnoses for a query, and the places of the query that led to them."""
+    """The cases and diagnoses for a query, and the places of the query that led to them.
+
+    Attributes:
+        matches: The recommended cases, best first.
+        differential: The likely diagnoses, the likeliest first.
+        attention: A weight for each view. They sum to 1, and a view without tissue has 0.
+        tiles: Each view's encoded tiles. For a wide view, those of its fields.
+        cell_attention: Each view's attention by quadrant, which `attention_levels` reads.
+        neighbours: How many of the nearest cases were counted for the differential.
+        trained: Whether a model is in use.
+        calibrated: Whether the shares were checked against held-out patients.
+        unfamiliar: Whether the tissue is unlike the archive. The differential is then empty.
+        text_weight: How much the text counted, from 0 to 1.
+        notes: What was left out of the answer, and why.
+        done: How many tiles of wide views are encoded. Below `total`, the same request refines the
+            answer.
+        total: How many tiles the wide views have.
+    """
 
     matches: list[Match]
     differential: list[Diagnosis]
-    attention: list[float]  # one a view; they sum to 1, and a view without tissue has 0
-    tiles: list[TileRects]  # each view's encoded tiles; for a wide view, those of its fields
-    cell_attention: list[bytes] = []  # one a view; `attention_levels` reads it
+    attention: list[float]
+    tiles: list[TileRects]
+    cell_attention: list[bytes] = []
     neighbours: int
     trained: bool
-    calibrated: bool = False  # whether the shares were checked against held-out patients
-    unfamiliar: bool = False  # the tissue is unlike the archive, and the differential is empty
-    text_weight: float = 0  # how much the text counted, from 0 to 1
-    notes: list[str]  # what was left out of the answer, and why
-    done: int = 0  # tiles of wide views; below `total`, the same request refines the answer
+    calibrated: bool = False
+    unfamiliar: bool = False
+    text_weight: float = 0
+    notes: list[str]
+    done: int = 0
     total: int = 0
 
     def attention_levels(self, view_index: int) -> NDArray[np.uint8]:
-        """The part that each quadrant of a view's `tiles` has in the leading diagnosis.
+        """Return how much each quadrant of a view's `tiles` counted for the leading diagnosis.
 
-        It is tiles × 2 rows × 2 columns: 0 is glass, and 1 to 255 rises, on one scale for the
-        whole path. It holds no tiles when no model gave a leading diagnosis.
+        Args:
+            view_index: The view's position in the query.
+
+        Returns:
+            An array of tiles × 2 rows × 2 columns. 0 is glass, and 1 to 255 rises, on one scale for
+            the whole path. It holds no tiles when no model gave a leading diagnosis.
         """
         levels = self.cell_attention[view_index] if self.cell_attention else b""
         return np.frombuffer(levels, np.uint8).reshape(-1, 2, 2)
 
     def likely_diagnoses(self) -> list[Diagnosis]:
-        """The head of the differential: what is worth a reader's glance."""
+        """Return the first few diagnoses, without those whose share is negligible."""
         head = self.differential[:LIKELY_DIAGNOSES]
         return [d for d in head if d.share is None or d.share >= _LIKELY_SHARE] or head
 
 
 class SimilarRegions(BaseModel, frozen=True):
-    """The archived regions that look most like one region."""
+    """The archived regions that look most like one region.
 
-    matches: list[Match]  # each case's most alike region, best first
-    searched: View | None = None  # the extent of the query that was really compared
+    Attributes:
+        matches: Each case's most alike region, best first.
+        searched: The extent of the query that was really compared.
+        unfamiliar: Whether the tissue is unlike the archive.
+        notes: What was left out of the answer, and why.
+    """
+
+    matches: list[Match]
+    searched: View | None = None
     unfamiliar: bool = False
     notes: list[str] = []
 
 
 class Activity(BaseModel, frozen=True):
+    """The progress of the work that is under way."""
+
     stage: str
     done: int
     total: int
@@ -155,26 +224,44 @@ class Activity(BaseModel, frozen=True):
 
 
 class Status(BaseModel, frozen=True):
+    """What an engine has loaded, and what it is doing.
+
+    Attributes:
+        device: Where the networks run.
+        model: The name of the model of slides. None when untrained.
+        text_model: The same, for reports.
+        labels: The labels that the loaded model has learned.
+        encoder: The encoder, with its licence. None until it is loaded.
+        ready: Whether the model and the archive's latest state are loaded.
+        searchable_cases: How many diagnosed cases have a report or indexed tissue.
+        pending_cases: How many have tissue that is left for `shir index` to encode.
+        unindexed_cases: How many of those have no tissue in the index yet.
+        activity: The work that is under way, if any.
+        problems: Why the model or some slides could not be used.
+    """
+
     device: str
-    model: str | None  # None when untrained
-    text_model: str | None = None  # likewise, for reports
-    labels: tuple[str, ...] = ()  # those that the loaded model has learned
-    encoder: str | None = None  # with its licence; None until it is loaded
-    ready: bool  # false until the model and the archive's latest state are loaded
+    model: str | None
+    text_model: str | None = None
+    labels: tuple[str, ...] = ()
+    encoder: str | None = None
+    ready: bool
     searchable_cases: int
-    pending_cases: int = 0  # diagnosed, with tissue that is left for `shir index` to encode
-    unindexed_cases: int = 0  # those of them that have no tissue in the index yet
+    pending_cases: int = 0
+    unindexed_cases: int = 0
     activity: Activity | None
-    problems: list[str]  # why the model or some slides could not be used
+    problems: list[str]
 
 
 class Failure(BaseModel, frozen=True):
+    """The body of a reply to a request that was refused or failed."""
+
     error: str  # the name of a class in napari_shir.errors
     message: str
 
 
 class Recommender(Protocol):
-    """Met by `Engine` in this process, and by `Client` over HTTP."""
+    """What the viewer asks of `Engine`, `Client` or `ManagedServer`. `Engine` has the details."""
 
     def recommend(
         self,
@@ -186,13 +273,10 @@ class Recommender(Protocol):
         like: Sequence[View] = (),
         unlike: Sequence[View] = (),
     ) -> Recommendation:
-        """Rank the archive for a path, a text or both. No case of its own patient is returned.
-
-        `like` and `unlike` are archived regions that the reader marked as right or wrong.
-        """
+        """Rank the archive for a path, a text or both, leaving out the query's own patient."""
 
     def prefetch(self, views: Sequence[View]) -> None:
-        """Returns at once, and encodes these views in this order. Each call replaces the last."""
+        """Start encoding these views in this order, and return. Each call replaces the last."""
 
     def similar_regions(
         self,
@@ -204,10 +288,7 @@ class Recommender(Protocol):
         like: Sequence[View] = (),
         unlike: Sequence[View] = (),
     ) -> SimilarRegions:
-        """The archived regions most like a view, or like the part of it inside a polygon.
-
-        `like` and `unlike` are archived regions that the reader marked as right or wrong.
-        """
+        """Find the archived regions most like a view, or like the part of it inside a polygon."""
 
     def evidence(
         self,
@@ -216,13 +297,10 @@ class Recommender(Protocol):
         views: Sequence[View] | None = None,
         most_tiles: int | None = None,
     ) -> EvidenceMap:
-        """Map a label under these views, or else over the whole slide.
-
-        With `most_tiles` it returns after that many new tiles, and goes on when asked again.
-        """
+        """Map the evidence for a label under these views, or else over the whole slide."""
 
     def prepare(self) -> Status:
         """Load the model and index what is missing now, so that no recommendation has to."""
 
     def status(self) -> Status:
-        """Answers at once, whatever else is running."""
+        """Report what is loaded and under way, without waiting for other calls."""

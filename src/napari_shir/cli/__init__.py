@@ -1,4 +1,8 @@
-"""The `shir` command. Each command imports what it needs when it runs, so help is instant."""
+"""The `shir` command. Each command imports what it needs when it runs, so help is instant.
+
+A command is a function in one of the `*_commands` modules, and is registered below. `options` has
+the arguments that several share, and `output` does all the printing.
+"""
 
 import io
 import signal
@@ -7,8 +11,6 @@ import sys
 import typer
 
 from napari_shir.cli import (
-    history_commands,
-    index_command,
     library_commands,
     path_commands,
     search_commands,
@@ -32,9 +34,9 @@ app.command()(library_commands.info)
 app.command("import")(library_commands.import_)
 app.command()(library_commands.cases)
 app.command()(library_commands.report)
-app.command()(history_commands.history)
-app.command()(history_commands.undo)
-app.command()(index_command.index)
+app.command()(upkeep_commands.history)
+app.command()(upkeep_commands.undo)
+app.command()(training_commands.index)
 app.command()(training_commands.train)
 app.command()(training_commands.models)
 app.command()(training_commands.evaluate)
@@ -49,6 +51,7 @@ app.command()(search_commands.serve)
 
 
 def main() -> None:
+    """Run `shir`, and show an error that the user can fix as one line with no traceback."""
     # Unwinding lets a cancelled command remove what it had half written.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe has the local code page

@@ -23,13 +23,15 @@ from napari_shir.samples.library import build_sample_library
 
 @dataclass(frozen=True)
 class Demo:
+    """A library for the demo, and a slide of a patient who is not in it."""
+
     library: Library
     slide: Path
     description: str
 
 
 def prepare_demo(folder: Path, table: Path | None) -> Demo:
-    """Each run has a subfolder of its own, so that earlier readings are never overwritten."""
+    """Build and train the demo's library, in a new subfolder so that no reading is overwritten."""
     folder.mkdir(parents=True, exist_ok=True)
     with output.progress_display() as progress:
         cases = _gather(table, progress) if table else []
@@ -59,9 +61,8 @@ def _from_samples(folder: Path, progress: Progress) -> Demo:
 def _from_cases(folder: Path, table: Path, cases: list[IncomingCase]) -> Demo:
     unseen, slide = _choose_unseen(table, cases)
     library = Library(folder / "demo-library")
-    save_cases(
-        library, [case for case in cases if _patient(case) != _patient(unseen)], Problems(table)
-    )
+    others = [case for case in cases if _patient(case) != _patient(unseen)]
+    save_cases(library, others, Problems(table))
     library.add_slide(slide.file.path, slide.file.mpp)
     labels = "; ".join(dict.fromkeys(unseen.entry.labels))
     description = f"Unseen case {unseen.entry.case_id}, diagnosed as {labels}"
@@ -69,7 +70,7 @@ def _from_cases(folder: Path, table: Path, cases: list[IncomingCase]) -> Demo:
 
 
 def _choose_unseen(table: Path, cases: list[IncomingCase]) -> tuple[IncomingCase, IncomingSlide]:
-    """The largest slide of the commonest diagnosis: it leaves the archive most to recommend."""
+    """Choose the largest slide of the commonest diagnosis, which leaves most to recommend."""
     usable = [c for c in cases if c.entry.labels and any(slide.proposed for slide in c.slides)]
     if len(set(map(_patient, usable))) < 2:
         raise TableError(

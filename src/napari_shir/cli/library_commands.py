@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from napari_shir.cli import options, output
-from napari_shir.cli.history_commands import show_list
 from napari_shir.errors import SlideError
 from napari_shir.wording import counted
 
@@ -87,7 +86,7 @@ def import_(
         return
     output.show(str(summary))
     for heading, lines in summary.sections():
-        show_list(heading, lines)
+        output.show_list(heading, lines)
     if summary.kept:
         output.say("To take the table's values instead, import with --replace-corrections.")
     if summary.overwrites and summary.history_id:
@@ -118,11 +117,10 @@ def report(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a case's report, with its categories and the words that each came from."""
-    from napari_shir.library import Library
     from napari_shir.library.reports import NOT_STATED
     from napari_shir.reports import read_report
 
-    reports = Library(library, create=False).reports
+    reports = options.open_library(library).reports
     given = options.pairs("--correct", correct, "pT=T3a")
     if attach:
         reports.set_text(case_id, read_report(attach))
@@ -146,20 +144,12 @@ def report(
 
 def cases(library: options.LibraryFolder, as_json: options.AsJson = False) -> None:
     """List the library's cases."""
-    from napari_shir.library import Library
-
-    listed = Library(library, create=False).cases()
+    listed = options.open_library(library).cases()
     if as_json:
         output.show_json(list(map(asdict, listed)))
         return
     rows = [
-        (
-            c.case_id,
-            c.patient_id,
-            len(c.slide_ids),
-            "yes" if c.has_report else "",
-            "; ".join(c.labels),
-        )
+        (c.case_id, c.patient_id, len(c.slide_ids), "yes" * c.has_report, "; ".join(c.labels))
         for c in listed
     ]
     output.show_table([("Case", "Patient", "Slides", "Report", "Labels"), *rows])

@@ -10,7 +10,7 @@ from napari_shir.progress import Progress
 
 if TYPE_CHECKING:
     from napari_shir.engine import Engine
-    from napari_shir.library import CaseSource
+    from napari_shir.library import CaseSource, Library
 
 LibraryFolder = Annotated[Path, typer.Argument(metavar="LIBRARY", help="The library's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -41,7 +41,7 @@ KeptPatches = Annotated[int, typer.Option(help="Of those, how many of the bluest
 
 
 def pairs(option: str, texts: list[str] | None, example: str) -> dict[str, str]:
-    """The values of a repeated NAME=VALUE option."""
+    """Parse a repeated NAME=VALUE option. The values of one name are joined with `;`."""
     found: dict[str, str] = {}
     for text in texts or ():
         name, _, value = (part.strip() for part in text.partition("="))
@@ -51,10 +51,16 @@ def pairs(option: str, texts: list[str] | None, example: str) -> dict[str, str]:
     return found
 
 
-def open_engine(root: Path, progress: Progress) -> "Engine":
+def open_library(root: Path) -> "Library":
+    """Open a library that must already exist."""
     from napari_shir.library import Library
 
-    library = Library(root, create=False)  # a wrong folder is reported before torch loads
+    return Library(root, create=False)
+
+
+def open_engine(root: Path, progress: Progress) -> "Engine":
+    """Make an engine for a library that must already exist."""
+    library = open_library(root)  # a wrong folder is reported before torch loads
     from napari_shir.engine import Engine
 
     return Engine(library, progress)
@@ -63,6 +69,7 @@ def open_engine(root: Path, progress: Progress) -> "Engine":
 def case_source(
     path: Path, mpp: float | None, columns: list[str] | None, slide_folder: Path | None
 ) -> "CaseSource":
+    """Describe a table or folder of cases from a command's options."""
     from napari_shir.library import CaseSource
 
     mapping = {k.lower(): v for k, v in pairs("--column", columns, "label=Diagnosis").items()}

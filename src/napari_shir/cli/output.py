@@ -21,18 +21,30 @@ _QUERY_CHARACTERS = 300
 
 
 def show(text: str) -> None:
+    """Print a result on stdout."""
     print(_printable(text), flush=True)
 
 
 def say(text: str) -> None:
+    """Print a remark on stderr."""
     print(_printable(text), file=sys.stderr, flush=True)
 
 
 def show_json(result: Any) -> None:
+    """Print a result on stdout as JSON."""
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
+def show_result(as_json: bool, data: Any, text: str) -> None:
+    """Print a result's `data` if `--json` was given, and otherwise its `text`."""
+    if as_json:
+        show_json(data)
+    else:
+        show(text)
+
+
 def show_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    """Print rows on stdout in aligned columns."""
     cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -40,7 +52,14 @@ def show_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
         show(indent + "  ".join(padded).rstrip())
 
 
+def show_list(heading: str, lines: Sequence[object]) -> None:
+    """Print a heading, and beneath it one line for each item."""
+    listed = "".join(f"\n  {' '.join(str(line).split())}" for line in lines)
+    show(f"{heading}{':' if lines else '.'}{listed}")
+
+
 def show_recommendation(query: str, result: "Recommendation") -> None:
+    """Print one query's differential, matches and notes."""
     show(f"{shorten(query, _QUERY_CHARACTERS)}{'' if result.trained else ' (untrained)'}")
     if result.differential:
         likely = (f"{d.label} {d.amount(result.neighbours)}" for d in result.likely_diagnoses())
@@ -57,7 +76,7 @@ def show_recommendation(query: str, result: "Recommendation") -> None:
 
 
 def show_regions(result: "SimilarRegions", files: Sequence[str]) -> None:
-    """A line for each region, with its slide's file, and then the extent that was compared."""
+    """Print a line for each region, with its slide's file, and then the extent compared."""
     pairs = enumerate(zip(result.matches, files, strict=True), 1)
     show_table((rank, *_match_cells(match), file) for rank, (match, file) in pairs)
     if result.searched:
@@ -67,6 +86,7 @@ def show_regions(result: "SimilarRegions", files: Sequence[str]) -> None:
 
 
 def say_problems(problems: Sequence[str]) -> None:
+    """Say why slides were left out, for the first few of them."""
     for problem in problems[:_PROBLEMS_SHOWN]:
         say(f"Left out: {problem}")
     if len(problems) > _PROBLEMS_SHOWN:
@@ -75,7 +95,7 @@ def say_problems(problems: Sequence[str]) -> None:
 
 @contextmanager
 def progress_display(for_viewer: bool = False) -> Iterator[Progress]:
-    """A bar for each stage on a terminal, a few lines for each in a log, or JSON for a viewer."""
+    """Show progress as bars on a terminal, a few lines a stage in a log, or JSON for a viewer."""
     if for_viewer:
         yield report_to_viewer
         return
@@ -107,12 +127,12 @@ def progress_display(for_viewer: bool = False) -> Iterator[Progress]:
 
 
 def report_to_viewer(stage: str, done: int, total: int, **values: float) -> None:
-    """One line, which the viewer reads as an `Activity`."""
+    """Print one line of progress, which the viewer reads as an `Activity`."""
     say(json.dumps({"stage": stage, "done": done, "total": total, "values": values}))
 
 
 def _match_cells(match: "Match") -> tuple[str, ...]:
-    """Its region is written as `--like` and `--unlike` take it."""
+    """Format a match. Its region is written as `--like` and `--unlike` take it."""
     resemblance = "" if match.resemblance is None else f"resemblance {match.resemblance:.2f}"
     view = match.view if "image" in match.sides else None
     theirs = f"theirs {view.slide_id}:{_place(view)}" if view else ""
@@ -124,5 +144,5 @@ def _place(view: "View") -> str:
 
 
 def _printable(text: str) -> str:
-    """A user's text must not drive the terminal."""
+    """Replace control characters, so that a user's text cannot drive the terminal."""
     return _CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", text)

@@ -74,13 +74,12 @@ def export(
     With --dwell, --min-magnification or --overlap, views are derived again from the camera logs.
     """
     from napari_shir.exchange import ExportOptions, Rule, Selection, export_paths
-    from napari_shir.library import Library
 
     rule = Rule.given(dwell_s=dwell, min_magnification=min_magnification, repeat_overlap=overlap)
     selection = Selection(case or (), slide or (), proposed=proposed, rule=rule)
     how = ExportOptions(keep_identifiers, keep_text, table, per_slide, crop_size, overwrite)
     with output.progress_display() as progress:
-        outcome = export_paths(Library(library, create=False), out, selection, how, progress)
+        outcome = export_paths(options.open_library(library), out, selection, how, progress)
     _show(outcome, as_json)
 
 
@@ -153,9 +152,8 @@ def import_(
 def pseudonyms(library: options.LibraryFolder, as_json: options.AsJson = False) -> None:
     """List what each pseudonym in this library's exports stands for. Do not share the list."""
     from napari_shir.exchange.pseudonyms import pseudonym_table
-    from napari_shir.library import Library
 
-    table = pseudonym_table(Library(library, create=False))
+    table = pseudonym_table(options.open_library(library))
     if as_json:
         output.show_json(dict(table))
     else:
@@ -163,9 +161,6 @@ def pseudonyms(library: options.LibraryFolder, as_json: options.AsJson = False) 
 
 
 def _show(outcome: "ExchangeResult", as_json: bool) -> None:
-    if as_json:
-        output.show_json(asdict(outcome))
-    else:
-        output.show(outcome.summary)
+    output.show_result(as_json, asdict(outcome), outcome.summary)
     for note in outcome.notes:
         output.say(note)

@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from napari_shir.cli import options, output
-from napari_shir.cli.options import open_engine
 from napari_shir.errors import ShirError
 from napari_shir.options import KEPT_PATCHES, METHODS, SAMPLED_PATCHES, Order, SearchOptions
 
 if TYPE_CHECKING:
     from napari_shir.paths import View
     from napari_shir.slides import Rect
-
 
 SlideScale = Annotated[float | None, typer.Option(help="The slide's µm/px.")]
 Top = Annotated[int, typer.Option(min=1, help="How many matches to list.")]
@@ -95,7 +93,7 @@ def recommend(
     if not (cases or (slide and chosen.image) or (words and chosen.text)):
         raise ShirError(f"The {method} method compares {chosen.description}, and none was given.")
     with output.progress_display() as progress:
-        engine = open_engine(library, progress)
+        engine = options.open_engine(library, progress)
         if cases:
             source = options.case_source(cases, mpp, column, slides)
             results = engine.recommend_cases(source, top, search)
@@ -111,9 +109,8 @@ def recommend(
     output.say_problems(engine.status().problems)
     if as_json:
         bulky = {"tiles", "cell_attention"}
-        output.show_json(
-            [{"query": q} | r.model_dump(mode="json", exclude=bulky) for q, r in results]
-        )
+        dumped = [{"query": q} | r.model_dump(mode="json", exclude=bulky) for q, r in results]
+        output.show_json(dumped)
     else:
         for query, result in results:
             output.show_recommendation(query, result)
@@ -141,7 +138,7 @@ def regions(
     rect, corners = _parse_view(view) if view else None, _parse_polygon(polygon or "")
     liked, unliked = _parse_marks("--like", like), _parse_marks("--unlike", unlike)
     with output.progress_display() as progress:
-        engine = open_engine(library, progress)
+        engine = options.open_engine(library, progress)
         result = engine.similar_regions_of_slide(
             slide, rect, corners, mpp, top, like=liked, unlike=unliked
         )
@@ -170,7 +167,7 @@ def heatmap(
 
     check_map_target(out)
     with output.progress_display() as progress:
-        engine = open_engine(library, progress)
+        engine = options.open_engine(library, progress)
         evidence = engine.evidence_of_slide(slide, label, mpp)
     file = describe_slide(slide, mpp, engine.library.slides_with_sample)
     write_map(out, evidence.values, file, evidence.label)
@@ -186,13 +183,12 @@ def serve(
 ) -> None:
     """Run the model server, on this machine's loopback address only. The viewer starts its own."""
     import shir_server
-    from napari_shir.library import Library
 
     def announce(url: str, address_file: Path) -> None:
         output.show(url)
         output.say(f"Its address and token are in {address_file}. Stop the server with Ctrl-C.")
 
-    shir_server.serve(Library(library, create=False), port, for_viewers, announce)
+    shir_server.serve(options.open_library(library), port, for_viewers, announce)
 
 
 def _parse_view(text: str) -> "Rect":

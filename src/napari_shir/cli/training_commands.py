@@ -1,4 +1,4 @@
-"""Commands that learn from the archive: train, models, evaluate."""
+"""Commands that encode and learn from the archive: index, train, models, evaluate."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_shir.cli import options, output
-from napari_shir.cli.options import open_engine
 from napari_shir.options import KEPT_PATCHES, SAMPLED_PATCHES
+from napari_shir.wording import counted
 
 if TYPE_CHECKING:
     from napari_shir.evaluation.summary import Comparison
@@ -24,6 +24,24 @@ EncoderName = Annotated[
 _SHOWN_METRICS = ("P@5", "P@10", "P@30", "R@5", "MRR", "MAP", "GM-MAP", "bpref", "top-1", "ECE")
 
 
+def index(
+    library: options.LibraryFolder,
+    scheduler: options.Scheduler = None,
+    as_json: options.AsJson = False,
+    for_viewer: options.ForViewer = False,
+) -> None:
+    """Index all tissue of the diagnosed cases. A run that was stopped goes on where it was."""
+    with output.progress_display(for_viewer) as progress:
+        engine = options.open_engine(library, progress)
+        report = engine.index(scheduler)
+    searchable = engine.status().searchable_cases
+    output.say_problems(report.problems)
+    counts = {"encoded_tiles": report.encoded_tiles, "searchable_cases": searchable}
+    encoded = counted(report.encoded_tiles, "tile")
+    text = f"Encoded {encoded}; {counted(searchable, 'case')} can be recommended."
+    output.show_result(as_json, counts | {"problems": report.problems}, text)
+
+
 def train(
     library: options.LibraryFolder,
     recipe: Recipe = "default",
@@ -38,9 +56,7 @@ def train(
 ) -> None:
     """Learn the cases' labels from their slides and reports, and put the new model to use."""
     with output.progress_display(for_viewer) as progress:
-        from napari_shir.library import Library
-
-        opened = Library(library, create=False)  # a wrong folder is reported before torch loads
+        opened = options.open_library(library)  # a wrong folder is reported before torch loads
         opened.require_writable("it cannot keep a new model")
         from napari_shir.training import job
 
@@ -70,10 +86,7 @@ def train(
 
 def models(
     library: options.LibraryFolder,
-    use: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Switch to this model."),
-    ] = None,
+    use: Annotated[str | None, typer.Option(metavar="NAME", help="Switch to this model.")] = None,
     delete: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Delete a model, and what no other model needs."),
@@ -82,10 +95,9 @@ def models(
     for_viewer: options.ForViewer = False,
 ) -> None:
     """List the library's models, switch to one, or delete one that is not in use."""
-    from napari_shir.library import Library
     from napari_shir.library.models.store import HEADINGS, delete_model, stored_model, stored_models
 
-    opened = Library(library, create=False)
+    opened = options.open_library(library)
     if use is not None:
         chosen = stored_model(opened, use)
         opened.require_writable("its model cannot be changed")
@@ -130,7 +142,7 @@ def evaluate(
 ) -> None:
     """Cross-validate by patient, beside the baselines. The model in use stays as it is."""
     with output.progress_display() as progress:
-        engine = open_engine(library, progress)
+        engine = options.open_engine(library, progress)
         from napari_shir.engine import EvaluateOptions
 
         settings = (recipe, scale, encoder, exclude_same, out, keep_models, relevance)

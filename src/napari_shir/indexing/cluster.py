@@ -14,7 +14,7 @@ from cachetools.func import ttl_cache
 from safetensors import SafetensorError
 
 from napari_shir.errors import LibraryError, ModelError, ServerError
-from napari_shir.indexing.worker import Graph, TaskResult, Worker
+from napari_shir.indexing.worker import Graph, NextResult, TaskResult, Work, Worker
 from napari_shir.library.embeddings.features import FEATURE_VERSION
 from napari_shir.library.embeddings.tissue_packs import FORMAT_VERSION
 from napari_shir.model.encoders.encoder import Encoder
@@ -35,17 +35,16 @@ class Cluster:
         self.threads: Callable[[], int] = ttl_cache(ttl=_RECOUNT_S)(self._count_threads)
 
     @contextmanager
-    def computing(
-        self, graph: Graph, runtime: Runtime
-    ) -> Iterator[Callable[[float], tuple[str, TaskResult | None]]]:
-        """Gives a function that waits for the next task to end, or raises `queue.Empty`.
+    def computing(self, graph: Graph, runtime: Runtime) -> Iterator[NextResult]:
+        """Submit a graph, and give a function that waits for the next task's key and result.
 
-        A task has no outcome if every worker that tried it died, or tried one that it needs.
+        That function takes a timeout in seconds, and raises `queue.Empty` after it. A task has no
+        result if it, or one that it needs, killed every worker that tried it.
         """
         from distributed import KilledWorker
 
         self._shared = self._shared or self._share(runtime.encoder)
-        # Each is one object, or Dask would search every list in it for other tasks.
+        # Each task is wrapped in one object, or Dask would search every list in it for other tasks.
         nodes = {
             key: (partial(_run_on_worker, work, self._shared, _VERSIONS), *after)
             for key, (work, after) in graph.items()
@@ -58,7 +57,7 @@ class Cluster:
         for future in futures.values():
             future.add_done_callback(ended.put)
 
-        def next_outcome(timeout_s: float) -> tuple[str, TaskResult | None]:
+        def next_result(timeout_s: float) -> tuple[str, TaskResult | None]:
             with self._connected():
                 future = futures.pop(ended.get(timeout=timeout_s).key)
                 try:
@@ -68,7 +67,7 @@ class Cluster:
                 finally:
                     future.release()
 
-        yield next_outcome
+        yield next_result
 
     def _share(self, encoder: Encoder) -> Path:
         file = self._cache_folder / f"encoder-{encoder.digest}.safetensors"
@@ -124,10 +123,7 @@ def connect(address: str, cache_folder: Path) -> Iterator[Cluster]:
 
 
 def _run_on_worker(
-    work: Callable[..., TaskResult],
-    encoder_file: Path,
-    versions: tuple[int, ...],
-    *after: TaskResult,
+    work: Work, encoder_file: Path, versions: tuple[int, ...], *after: TaskResult
 ) -> TaskResult:
     if versions != _VERSIONS:
         raise ModelError("A worker has another version of napari-shir. Install the same on all.")
@@ -138,7 +134,7 @@ def _run_on_worker(
         )
     with _LOADING:
         runtime = _worker_runtime(encoder_file)
-    return work(Worker(runtime, threading.Event()), *after)
+    return work(Worker(runtime), *after)
 
 
 @lru_cache(1)

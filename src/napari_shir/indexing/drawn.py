@@ -1,4 +1,4 @@
-"""The look of the pixels that a reader drew, wherever they lie on the slide's grid."""
+"""Encodes exactly the pixels that a reader drew, wherever they lie on the slide's grid."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -97,7 +97,7 @@ class _Area:
         self._outline = self._filled(polygon) if polygon else None
 
     def candidates(self) -> list[Tile]:
-        """Those that may hold drawn tissue, so ordered that any first part is spread."""
+        """List the tiles that may hold drawn tissue, so that any first part is evenly spread."""
         rows, columns = len(self._tops), len(self._lefts)
         wanted: Mask = np.ones((rows, columns), bool)
         if wanted.size > MAX_VIEW_TILES:
@@ -109,7 +109,7 @@ class _Area:
         return TileGrid.spread(Tile(column, row) for row, column in np.argwhere(wanted).tolist())
 
     def read(self, tile: Tile) -> _DrawnTile | None:
-        """None where too little of what was drawn in it is tissue."""
+        """Read a tile. None if too little of what was drawn in it is tissue."""
         size = min(self.width_px, TILE_PX), min(self.height_px, TILE_PX)
         part = Rect(self._lefts[tile.column], self._tops[tile.row], *size)
         if not (drawn := self._drawn(part, size)).any():

@@ -1,4 +1,4 @@
-"""Encoding the tiles under views into the feature store, for training."""
+"""Encodes the tiles under views into the feature store, for training."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,14 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from napari_shir.indexing.graph import (
-    IndexReport,
-    IndexRun,
-    IndexTask,
-    grid_tiles,
-    grouped,
-    index_run,
-)
+from napari_shir.indexing import graph
+from napari_shir.indexing.graph import IndexReport, IndexRun, IndexTask, index_run
 from napari_shir.indexing.worker import TaskResult, Worker, in_reading_order
 from napari_shir.library.cases.archive import ArchivePath
 from napari_shir.library.embeddings.features import (
@@ -27,7 +21,6 @@ from napari_shir.library.scale import coarse_slides
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress, no_progress
 from napari_shir.slides import Region, SlideFile, Tile, TileGrid
-from napari_shir.slides.scale import supports, why_too_coarse
 
 
 def index_paths(
@@ -51,7 +44,7 @@ def index_paths(
 
 
 def coarse_by_key(slides: Mapping[str, Sequence[SlideFile]], scale: float) -> dict[str, str]:
-    """Of each case's slides, those that are too coarse, with what becomes of their case."""
+    """Say, by content key, which slides are too coarse and what becomes of their cases."""
     cases = (coarse_slides(case_id, own, scale) for case_id, own in slides.items())
     return {slide.content_key: problem for own in cases for slide, problem in own.items()}
 
@@ -68,16 +61,11 @@ def index_regions(
     `scheduler` is the address of a `dask.distributed` cluster that shares the storage.
     """
     with index_run(runtime, progress, scheduler, store.cache_folder) as run:
-        scale, missing = store.spec.scale, []
-        for region in store.missing(regions):
-            if supports((file := region.slide).mpp, scale):
-                missing.append(region)
-            else:
-                run.left_out[file.content_key] = why_too_coarse(file.path.name, file.mpp, scale)
-        if missing:
+        scale = store.spec.scale
+        if missing := [r for r in store.missing(regions) if run.accepts(r.slide, scale)]:
             with store.writing(missing):
                 # Another process may have done some of it while this one waited for its turn.
-                stage = _Stage(store, store.missing(missing), run)
+                stage = _FeatureStage(store, store.missing(missing), run)
                 run.stage("Indexing", list(stage.views), stage.plan, stage.keep)
         return run.report()
 
@@ -102,8 +90,8 @@ class _SlideViews:
     glass: set[Tile] = field(default_factory=set)
 
 
-class _Stage:
-    """Plans the tasks, and is the catalogue's one writer."""
+class _FeatureStage:
+    """Plans the tasks, and alone writes their results to the catalogue."""
 
     def __init__(self, store: FeatureStore, regions: Sequence[Region], run: IndexRun) -> None:
         self._store, self._run = store, run
@@ -113,12 +101,12 @@ class _Stage:
         self._awaited: dict[str, _SlideViews] = {}
 
     def plan(self, slides: Sequence[SlideFile]) -> list[IndexTask]:
-        """Small slides share a task, a large one is split, and no tile is in two."""
+        """Make the tasks. Small slides share one, a large slide is split, and no tile is in two."""
         spec, sizes = self._store.spec, {}
         for file in slides:
             grid = TileGrid(file, spec.scale)
             size = sum(grid.most_tiles(view.rect) for view in self.views[file])
-            sizes[file] = min(size, grid_tiles(file, spec.scale))
+            sizes[file] = min(size, graph.grid_tiles(file, spec.scale))
         if not sizes:
             return []
         limit = self._run.task_tiles(sum(sizes.values()))
@@ -135,12 +123,12 @@ class _Stage:
         encode = partial(_encode_views, self._store.folder, spec)
         return [
             IndexTask(partial(encode, group), [job.file for job in group], size)
-            for group, size in grouped(jobs(), limit)
+            for group, size in graph.grouped(jobs(), limit)
         ]
 
-    def keep(self, outcome: TaskResult) -> None:
-        """A view is catalogued with the last of its slide's shares, and so with all its tiles."""
-        pack, shares = outcome.written
+    def keep(self, result: TaskResult) -> None:
+        """Catalogue a pack. A slide's views wait for its last share, so that none lacks a tile."""
+        pack, shares = result.written
         regions = {}
         for key, share in shares:
             slide = self._awaited[key]
@@ -156,10 +144,10 @@ class _Stage:
 def _encode_views(
     folder: Path, spec: FeatureSpec, jobs: Sequence[_ViewsJob], worker: Worker
 ) -> TaskResult:
-    outcome, features, shares = TaskResult(), dict[SlideTile, Quadrants](), []
+    result, features, shares = TaskResult(), dict[SlideTile, Quadrants](), []
     for job in jobs:
         key, grid = job.file.content_key, TileGrid(job.file, spec.scale)
-        with outcome.reading(job.file):
+        with result.reading(job.file):
             slide = worker.slides.open(job.file)
             taken = {view.key: grid.tiles(slide, view.rect) for view in job.views}
             new = in_reading_order(set[Tile]().union(*taken.values()) - job.stored)
@@ -167,6 +155,6 @@ def _encode_views(
             found = worker.encode(slide, grid, own, spec.exact_windows)
             features |= {(key, tile): each.quadrants for tile, each in found.items()}
             shares.append((key, _SlideViews(1, {} if job.share else taken, set(own) - set(found))))
-    outcome.encoded_tiles = len(features)
-    outcome.written = write_pack(folder, spec, features, {}), shares
-    return outcome
+    result.encoded_tiles = len(features)
+    result.written = write_pack(folder, spec, features, {}), shares
+    return result

@@ -1,4 +1,8 @@
-"""The few fields of a wide area that a model reads: the most telling, and one of each kind."""
+"""Chooses the few fields that stand for a wide area, since a model cannot read all of it.
+
+A *telling* field is one that most suggests a label. A *covering* field is typical of one kind of
+tissue in the area.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,13 +14,12 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import vq
 
 from napari_shir.model.heads.tile_scorer import TileScorer
-from napari_shir.model.trained import TrainedModel
 from napari_shir.search.regions.projection import Floats, Projection, normalised
 from napari_shir.slides import Rect
 from napari_shir.slides.tissue_vectors import TissueVectors
 
 TELLING_FIELDS, COVERING_FIELDS = 6, 10
-_LEAST_TISSUE = 0.4  # of a tile that a field is chosen for; at an edge, the glass is what differs
+_LEAST_TISSUE = 0.4  # in a tile that may be chosen; an edge stands out only by its glass
 _MOST_CLUSTERED = 4096  # tiles
 _CLUSTERING_ROUNDS = 6
 _TILES_AT_ONCE = 512
@@ -26,34 +29,28 @@ Rows = NDArray[np.intp]  # positions in a `TissueVectors`
 
 @dataclass(frozen=True)
 class TissueField:
-    """Up to 2 × 2 tiles of the tissue index."""
+    """A small part of a wide area: up to 2 × 2 tiles of the tissue index."""
 
     rect: Rect
-    share: float  # of the area's tissue, that it stands for; an area's fields sum to 1
-    label: str | None = None  # that it tells most of; None if it was chosen for its kind
+    share: float  # how much of the area's tissue it stands for; an area's fields sum to 1
+    label: str | None = None  # the label that it suggests; None for a covering field
     score: float = 0  # of its best tile for that label: about 1 in a case that has the label
 
     @property
     def is_telling(self) -> bool:
-        """Whether a model's first fit chose it."""
+        """Whether it was chosen for suggesting a label, rather than for its kind of tissue."""
         return self.label is not None
 
 
-def choose_fields(
-    tissue: TissueVectors, area: Rect, projection: Projection, model: TrainedModel | None = None
-) -> list[TissueField]:
-    """The path that stands for a wide area. It is empty where no tissue has been encoded there.
-
-    The model's telling fields come first, and then the kinds of tissue, the commonest first.
-    No two fields share a tile, and the same vectors always give the same fields.
-    """
-    return scored_fields(tissue, area, projection, model.scorer if model else None)
-
-
 def scored_fields(
-    tissue: TissueVectors, area: Rect, projection: Projection, scorer: TileScorer | None
+    tissue: TissueVectors, area: Rect, projection: Projection, scorer: TileScorer | None = None
 ) -> list[TissueField]:
-    """`choose_fields`, for a first fit that is not yet part of a model."""
+    """Choose the fields of an area. There are none where no tissue has been encoded.
+
+    With a model's `scorer`, its telling fields come first. The covering fields follow, the
+    commonest kind first. No two fields share a tile, and the same vectors always give the same
+    fields.
+    """
     inside, rows = _tiles_in(tissue, area)
     if not len(rows):
         return []
@@ -79,12 +76,12 @@ def scored_fields(
 
 
 def scored_vectors(tissue: TissueVectors, area: Rect) -> Floats:
-    """tiles × width: the vectors among which the area's telling fields are chosen."""
+    """Return the vectors (tiles × width) among which the area's telling fields are chosen."""
     parts = _mean_vectors(tissue, _tiles_in(tissue, area)[1])
     return np.concatenate([np.empty((0, tissue.vectors.shape[-1]), np.float32), *parts])
 
 
-class _Taken(NamedTuple):
+class _Block(NamedTuple):
     rect: Rect
     value: float  # of its best tile
 
@@ -99,8 +96,8 @@ class _Blocks:
         self._row_at[*self._places[inside].T] = inside
         self._field = np.full(len(tissue.tiles), -1)
 
-    def take(self, rows: Rows, values: Floats) -> _Taken | None:
-        """The best block around the best of these tiles that is free, if any is."""
+    def take(self, rows: Rows, values: Floats) -> _Block | None:
+        """Take the best block around the best of these tiles that is still free, if any is."""
         if not (is_free := self._field[rows] < 0).any():
             return None
         best, value = rows[is_free][values[is_free].argmax()], float(values[is_free].max())
@@ -117,7 +114,7 @@ class _Blocks:
         self._field[block] = self._field.max() + 1
         corners = self._tissue.corners_px[block]
         edges = [*corners.min(0).tolist(), *(corners.max(0) + self._tissue.tile_px).tolist()]
-        return _Taken(Rect.from_edges(*edges).intersection(self._area) or self._area, value)
+        return _Block(Rect.from_edges(*edges).intersection(self._area) or self._area, value)
 
     def field_of(self, row: int) -> int:
         """The number of the block that holds this tile."""
@@ -135,7 +132,7 @@ def _tiles_in(tissue: TissueVectors, area: Rect) -> tuple[Rows, Rows]:
 
 
 def _mean_vectors(tissue: TissueVectors, rows: Rows) -> Iterator[Floats]:
-    """Those of these tiles' tissue, a few at a time."""
+    """Average each of these tiles' cells by their tissue, a batch at a time."""
     for start in range(0, len(rows), _TILES_AT_ONCE):
         own = rows[start : start + _TILES_AT_ONCE]
         weights = tissue.tissue[own].reshape(len(own), 1, -1).astype(np.float32)

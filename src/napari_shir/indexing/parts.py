@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from napari_shir.indexing.fields import choose_fields
+from napari_shir.indexing.fields import scored_fields
 from napari_shir.model.trained import TrainedModel
 from napari_shir.search.regions.looks import Look, look_at
 from napari_shir.search.regions.projection import Projection
@@ -19,16 +19,16 @@ class ViewPart:
 
     region: Region
     look: Look
-    tissue_um2: float  # that it counts for, where no model gives it a weight
+    tissue_um2: float  # its weight in a query, where no model gives it one
 
     @classmethod
     def of(cls, region: Region, look: Look) -> "ViewPart":
-        """One that stands for its own tissue."""
+        """Make a part whose weight is its own area of tissue."""
         return cls(region, look, min(look.tissue * look.width_um * look.height_um, _MOST_UM2))
 
 
 def is_wide(region: Region, scale: float) -> bool:
-    """Whether it holds too many of the tissue index's tiles to be read as one view."""
+    """Whether a region holds too many of the tissue index's tiles to be read as one view."""
     inside = region.rect.intersection(region.slide.bounds)
     side_px = TILE_PX * scale / region.slide.mpp
     return inside is not None and inside.area > MAX_VIEW_TILES * side_px**2
@@ -41,7 +41,10 @@ def view_parts(
     projection: Projection,
     model: TrainedModel | None = None,
 ) -> list[ViewPart]:
-    """None for glass. Only with a `model` do labels have a say, in a wide view's fields."""
+    """Return a view as one part, a wide view as its fields, and glass as no part.
+
+    Labels affect the result only with a `model`, which adds its telling fields to a wide view's.
+    """
     rect = region.rect.intersection(region.slide.bounds) or region.rect
     if (look := look_at(tissue, rect)) is None:
         return []
@@ -50,6 +53,6 @@ def view_parts(
         return [whole]
     return [
         ViewPart(Region(region.slide, field.rect), own, field.share * whole.tissue_um2)
-        for field in choose_fields(tissue, rect, projection, model)
+        for field in scored_fields(tissue, rect, projection, model.scorer if model else None)
         if (own := look_at(tissue, field.rect))
     ]

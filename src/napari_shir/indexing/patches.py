@@ -24,13 +24,15 @@ from napari_shir.slides.tissue.detection import blue_ratio
 
 
 def patch_scale(library: Library, slides: Iterable[SlideFile]) -> float:
-    """The finest that suits most of these slides of the library."""
+    """Choose the finest scale that suits most of these slides of the library."""
     mpps = [slide.mpp for slide in slides]
     return finest_scale(mpps, default_scale(mpps, library_scale(library)))
 
 
 @dataclass(frozen=True)
 class PatchCoder:
+    """Embeds slides by the `kept` bluest of `sampled` patches, and caches each on disk."""
+
     encoder: Encoder
     runtime: Callable[[], Runtime]
     scale: float
@@ -39,7 +41,7 @@ class PatchCoder:
     cache_folder: Path
 
     def vector(self, slides: Sequence[SlideFile]) -> Floats | None:
-        """The mean of a case's unit patch vectors; None without tissue on a fine enough slide."""
+        """Average a case's unit patch vectors. None if no fine enough slide has tissue."""
         parts = [self._cached(slide) for slide in slides if supports(slide.mpp, self.scale)]
         count = sum(count for count, _ in parts)
         return np.sum([total for _, total in parts], axis=0) / count if count else None

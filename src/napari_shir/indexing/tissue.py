@@ -1,4 +1,9 @@
-"""Building the tissue index: a sample for the projection, a sample of each slide, and the rest."""
+"""Builds the tissue index in three stages, each of which can be stopped and resumed.
+
+First the projection is fitted on a sample of the archive. Then a sample of each slide is indexed,
+which makes every case searchable. Then comes the rest of each slide. A *generation* is one
+projection with all the vectors that it made. An archive that outgrows it gets a new one.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +13,7 @@ from shutil import rmtree
 
 from napari_shir.atomic import scratch_folder
 from napari_shir.errors import SlideError
+from napari_shir.indexing import tissue_tasks
 from napari_shir.indexing.features import coarse_by_key
 from napari_shir.indexing.graph import IndexReport, IndexRun, IndexTask, index_run
 from napari_shir.indexing.tissue_fit import (
@@ -17,12 +23,7 @@ from napari_shir.indexing.tissue_fit import (
     is_outgrown,
     plan_fit,
 )
-from napari_shir.indexing.tissue_tasks import (
-    TissuePlan,
-    sample_size,
-    searchable_entry,
-    why_other_stain,
-)
+from napari_shir.indexing.tissue_tasks import TissuePlan, sample_size, searchable_entry
 from napari_shir.indexing.vectors import projected
 from napari_shir.indexing.worker import TaskResult
 from napari_shir.library import Library
@@ -36,7 +37,6 @@ from napari_shir.library.scale import tissue_scale
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress, no_progress
 from napari_shir.slides import SlideFile
-from napari_shir.slides.scale import supports, why_too_coarse
 
 _FIT, _SAMPLES, _REST = "Sampling the archive", "Indexing a sample of each slide", "Indexing"
 
@@ -47,9 +47,10 @@ def index_archive(
     progress: Progress = no_progress,
     scheduler: str | None = None,
 ) -> IndexReport:
-    """`index_tissue` for the searched slides of every diagnosed case in the store's library.
+    """Index the searched slides of every diagnosed case in the store's library.
 
-    What it leaves out is noted in the store, and another stain that it finds, in the catalogue.
+    It records in the store why slides were left out, and marks in the catalogue those that are not
+    H&E.
     """
     with postponing_erasure(library := store.library):
         remove_obsolete(library)
@@ -62,7 +63,8 @@ def index_archive(
         report.left_out.update(coarse_by_key(cases, scale))
         store.note_left_out(report.left_out)
         for slide in () if library.is_read_only else slides:
-            if (why := report.left_out.get(slide.content_key)) and why == why_other_stain(slide):
+            why = report.left_out.get(slide.content_key)
+            if why and why == tissue_tasks.why_other_stain(slide):
                 with library.catalogue.write() as db:
                     mark_other_stain(db, slide.id)
     return report
@@ -87,11 +89,11 @@ def index_tissue(
     with index_run(runtime, progress, scheduler, store.library.cache_folder) as run:
         if slides and most_tiles is not None:
             with store.staging() as staging:
-                _Builder(run, [store], staging).add_a_little(slides, most_tiles)
+                _IndexBuilder(run, [store], staging).add_a_little(slides, most_tiles)
         elif slides:
             waiting = partial(progress, "Waiting for another run of indexing", 0, 1)
             with store.writing(waiting), store.staging() as staging:
-                _Builder(run, [store], staging).complete(in_seeded_order(slides))
+                _IndexBuilder(run, [store], staging).complete(in_seeded_order(slides))
         return run.report()
 
 
@@ -103,17 +105,17 @@ def scratch_indexes(
     slides: Iterable[SlideFile],
     progress: Progress = no_progress,
 ) -> Iterator[tuple[list[Generation], IndexReport]]:
-    """Temporary indexes of all `slides`, one for each list of them that its projection may see.
+    """Build temporary indexes of all `slides`, one fitted on each list in `fitted_on`.
 
-    Every tile is encoded once, however many there are, and nothing is written to the library.
+    Every tile is encoded once, however many indexes there are, and nothing is written to the
+    library.
     """
     slides = _distinct(slides)
     with scratch_folder("shir-index-") as folder:
         with index_run(runtime, progress, None, library.cache_folder) as run:
-            stores = [
-                TissueStore(library, "scratch", folder / str(n)) for n in range(len(fitted_on))
-            ]
-            builder, scale = _Builder(run, stores, folder), tissue_scale(slides)
+            folders = [folder / str(n) for n in range(len(fitted_on))]
+            stores = [TissueStore(library, "scratch", own) for own in folders]
+            builder, scale = _IndexBuilder(run, stores, folder), tissue_scale(slides)
             slides = builder.fine_enough(slides, scale)
             fit = plan_fit(slides, scale, FIT_TILES)
             samples = [builder.fine_enough(_distinct(own), scale) for own in fitted_on]
@@ -128,8 +130,8 @@ def scratch_indexes(
         yield generations, run.report()
 
 
-class _Builder:
-    """One run's stages. Each begins with what is on disk, however that came to be."""
+class _IndexBuilder:
+    """Runs the stages. Each begins from whatever is on disk, and so can resume a stopped run."""
 
     def __init__(self, run: IndexRun, stores: Sequence[TissueStore], staging: Path) -> None:
         self._run, self._stores, self._staging = run, stores, staging
@@ -178,20 +180,13 @@ class _Builder:
             most_tiles -= sum(chosen.values())
 
     def fine_enough(self, slides: Iterable[SlideFile], scale: float) -> list[SlideFile]:
-        """The others are named in the report."""
-        usable = []
-        for slide in slides:
-            if supports(slide.mpp, scale):
-                usable.append(slide)
-            else:
-                why = why_too_coarse(slide.path.name, slide.mpp, scale)
-                self._run.left_out[slide.content_key] = why
-        return usable
+        """Keep the slides that suit this scale. The others are named in the report."""
+        return [slide for slide in slides if self._run.accepts(slide, scale)]
 
     def fit(
         self, fit: ProjectionFit, candidates: Sequence[Sequence[SlideFile]], features: PackSet
     ) -> list[Generation]:
-        """A generation in each store, from that store's candidates; none if any lack tissue."""
+        """Start a generation in each store, from its own candidates. None if any lack tissue."""
         samples = [self._sample(fit, in_seeded_order(own), features) for own in candidates]
         if not all(any(slide.tile_count for slide in sample) for sample in samples):
             return []
@@ -212,13 +207,13 @@ class _Builder:
     def add(
         self, generations: Sequence[Generation], slides: Sequence[SlideFile], whole: bool
     ) -> None:
-        """Give these slides their samples, or else make those that have one `whole`."""
+        """Index a sample of each slide or, with `whole`, the rest of those that have one."""
         self._stage(_REST if whole else _SAMPLES, generations[0].fit, generations, slides, whole)
 
     def _sample(
         self, fit: ProjectionFit, slides: Sequence[SlideFile], features: PackSet
     ) -> list[IndexedSlide]:
-        """The first slides, and more of them if many turn out to be unreadable or bare."""
+        """Encode samples of the first slides, and of more if many are unreadable or glass."""
         sample: list[IndexedSlide] = []
         left = {slide: sample_size(slide, fit) for slide in slides}
         while left and (found := sum(slide.tile_count for slide in sample)) < FIT_TILES // 2:
@@ -255,9 +250,8 @@ class _Builder:
         for slide in slides:
             own = destinations[0].slides.get(slide.content_key)
             if own and own.is_complete and not own.tile_count:
-                run.left_out[own.slide_key] = (
-                    f"{slide.path} shows no tissue, so it is not searched."
-                )
+                why = f"{slide.path} shows no tissue, so it is not searched."
+                run.left_out[own.slide_key] = why
 
 
 def _distinct(slides: Iterable[SlideFile]) -> list[SlideFile]:
@@ -265,7 +259,7 @@ def _distinct(slides: Iterable[SlideFile]) -> list[SlideFile]:
 
 
 def _within(sizes: dict[SlideFile, int], most_tiles: int) -> dict[SlideFile, int]:
-    """In their order, as many as fit."""
+    """Take, in order, as many slides as fit in `most_tiles`."""
     chosen = {}
     for slide, size in sizes.items():
         if size <= most_tiles:

@@ -25,14 +25,14 @@ _LEAST_TISSUE = 0.25  # of a cell that is fitted on
 
 
 def in_seeded_order(slides: Iterable[SlideFile]) -> list[SlideFile]:
-    """Shuffled by their content alone, and so not by their names or when they were imported."""
+    """Shuffle slides by their content alone, so that names and import order do not matter."""
     return sorted(slides, key=lambda slide: hashlib.sha256(slide.content_key.encode()).digest())
 
 
 def plan_fit(
     slides: Sequence[SlideFile], scale: float, most_tiles: int, known: Collection[str] = ()
 ) -> ProjectionFit:
-    """The fewer slides there are, the more tiles each gives to a sample of `most_tiles`."""
+    """Plan a sample of `most_tiles`. The fewer slides there are, the more tiles each gives."""
     tiles = max(most_tiles // max(1, len(slides)), LEAST_SAMPLE_TILES)
     tiles = min(tiles, _MOST_SAMPLE_TILES, most_tiles // 2)
     size = _archive_size(slides, scale, known)
@@ -49,7 +49,7 @@ def is_outgrown(generation: Generation, slides: Sequence[SlideFile]) -> bool:
 
 
 def fit_projection(sample: Iterable[IndexedSlide], groups: Sequence[range]) -> Projection:
-    """From full features, of which some must be of tissue. `groups` are the encoder's channels."""
+    """Fit to a sample's full features, some of them of tissue, and the encoder's channel groups."""
     parts = [slide.read() for slide in sample if slide.tile_count]
     least = min(_LEAST_TISSUE, float(np.median(np.concatenate([p.tissue for p in parts]))))
     cells = [part.vectors[(part.tissue >= least) & (part.tissue > 0)] for part in parts]
@@ -58,7 +58,7 @@ def fit_projection(sample: Iterable[IndexedSlide], groups: Sequence[range]) -> P
 
 
 def _archive_size(slides: Iterable[SlideFile], scale: float, known: Collection[str]) -> int:
-    """In tiles that could be sampled. Slides on a drive that is away count once it is back."""
+    """Count the tiles that could be sampled. A slide on an absent drive counts once it is back."""
     return sum(
         min(grid_tiles(slide, scale), LEAST_SAMPLE_TILES)
         for slide in slides

@@ -31,19 +31,19 @@ from napari_shir.search.regions.summaries import summarise
 from napari_shir.slides import Slide, SlideFile, Tile, TileGrid
 from napari_shir.slides.tissue_vectors import TissueVectors
 
-_SUMMARISED_FROM_TILES = 10_000  # search holds fewer in memory, so summaries would waste room
+_SUMMARISED_FROM_TILES = 10_000  # a smaller archive is searched in memory, and needs no summaries
 
 Copies = Sequence[IndexedSlide]  # one part of a slide, as each destination has it
 
 
 def sample_size(file: SlideFile, fit: ProjectionFit) -> int:
-    """How many of a slide's tiles are indexed before the rest: all, if there are few."""
+    """Count the tiles of a slide that are indexed before the rest: all, if there are few."""
     tile_count = grid_tiles(file, fit.scale)
     return tile_count if tile_count <= 2 * fit.sample_tiles else fit.sample_tiles
 
 
 def why_other_stain(file: SlideFile) -> str:
-    """What is reported of a slide that was taken for H&E, and does not look it."""
+    """Give the message for a slide that was listed as H&E, and does not look it."""
     return (
         f"{file.path} does not look like H&E, so it is not searched. If it is H&E, import a table "
         "that gives it that stain."
@@ -51,7 +51,7 @@ def why_other_stain(file: SlideFile) -> str:
 
 
 def searchable_entry(vectors: TissueVectors, span: TileSpan, fit: ProjectionFit) -> PackEntry:
-    """With the summary that search reads in its place, unless the archive is small."""
+    """Make a pack's entry, with the summary that search reads unless the archive is small."""
     tile_count = len(vectors.tiles)
     # The archive's tiles, if all of its slides were like this one.
     archive_tiles = fit.archive_size * max(1, tile_count / LEAST_SAMPLE_TILES)
@@ -80,7 +80,7 @@ class _Output:
 
 
 class TissuePlan:
-    """Divides what some sets of packs lack into tasks. They are filled alike, from one encoding."""
+    """Divides the tiles that are still missing into tasks. One encoding fills every destination."""
 
     def __init__(self, fit: ProjectionFit, destinations: Sequence[PackSet], staging: Path) -> None:
         self._fit, self._destinations = fit, destinations
@@ -88,7 +88,7 @@ class TissuePlan:
         self._output = _Output(fit, [each.folder for each in destinations], files, staging)
 
     def lacking(self, slides: Sequence[SlideFile], whole: bool) -> dict[SlideFile, int]:
-        """How many tiles each slide still needs: for its sample, or after it to be `whole`."""
+        """Count the tiles that each slide lacks: of its sample or, with `whole`, of the rest."""
         for each in self._destinations:
             each.refresh()
         stored = [(file, self._destinations[0].slides.get(file.content_key)) for file in slides]
@@ -97,11 +97,11 @@ class TissuePlan:
         return {f: s.span.total - s.span.stop for f, s in stored if s and not s.is_complete}
 
     def sample_tasks(self, lacking: dict[SlideFile, int], most_tiles: int) -> list[IndexTask]:
-        """Those that make slides searchable."""
+        """Make the tasks that index each slide's sample, and so make it searchable."""
         return self._tasks([_TilesJob(file, 0, size) for file, size in lacking.items()], most_tiles)
 
     def rest_tasks(self, lacking: dict[SlideFile, int], most_tiles: int) -> list[IndexTask]:
-        """Those that complete slides. A large one is encoded in pieces, which a last task joins."""
+        """Make the tasks that complete slides. A large one goes in pieces, which a task joins."""
         tasks, small = [], []
         for file in lacking:
             stored, gaps, total = self._stored_parts(file)
@@ -123,7 +123,7 @@ class TissuePlan:
         ]
 
     def _stored_parts(self, file: SlideFile) -> tuple[list[Copies], list[range], int]:
-        """The slide's sample and a stopped run's pieces; the gaps between them; and its end."""
+        """Return the slide's stored parts, the gaps between them, and its number of tiles."""
         key = file.content_key
         by_span = [{s.span: s for s in (d.slides[key], *d.pieces(key))} for d in self._destinations]
         stored, gaps, reached = list[Copies](), [], 0
@@ -142,15 +142,15 @@ def _split(places: range, most: int) -> Iterator[range]:
 
 
 def _index_tiles(output: _Output, jobs: Sequence[_TilesJob], worker: Worker) -> TaskResult:
-    outcome, entries = TaskResult(), []
+    result, entries = TaskResult(), []
     for job in jobs:
         # If what came before has been replaced meanwhile, another process has done this job.
-        with outcome.reading(job.file), suppress(IndexChangedError):
+        with result.reading(job.file), suppress(IndexChangedError):
             features, span = _encode(output.fit, job, worker)
-            outcome.encoded_tiles += len(features.tiles)
+            result.encoded_tiles += len(features.tiles)
             entries.append(list(_entries(output, job, features, span)))
-    outcome.written = _write(output, entries)
-    return outcome
+    result.written = _write(output, entries)
+    return result
 
 
 def _join_pieces(
@@ -159,12 +159,12 @@ def _join_pieces(
     if not all(piece.written for piece in pieces):
         return TaskResult()
     earlier = [*job.earlier, *(piece.written[0] for piece in pieces)]
-    outcome = _index_tiles(output, [replace(job, earlier=earlier)], worker)
-    if outcome.written:  # at once, or a run would need twice the index's room
+    result = _index_tiles(output, [replace(job, earlier=earlier)], worker)
+    if result.written:  # at once, or a run would need twice the index's room
         for piece in (own for copies in earlier for own in copies if own.span.start):
             if piece.pack.parent in output.folders:
                 rmtree(piece.pack, ignore_errors=True)
-    return outcome
+    return result
 
 
 def _encode(fit: ProjectionFit, job: _TilesJob, worker: Worker) -> tuple[TissueVectors, TileSpan]:
@@ -172,7 +172,7 @@ def _encode(fit: ProjectionFit, job: _TilesJob, worker: Worker) -> tuple[TissueV
     if job.start == job.stop:
         return tissue_vectors(file, grid, {}, None, False), TileSpan(job.start, job.stop, job.stop)
     slide = worker.slides.open(file)
-    # Import has judged the stain, unless an earlier version did it. A table's word is final.
+    # Earlier versions imported without checking the stain. One that a table states is trusted.
     if isinstance(file, SlideRecord) and file.stain == DEFAULT_STAIN and not slide.tissue.is_he:
         raise SlideError(why_other_stain(file))
     tiles = _candidates(file, fit, slide)
@@ -192,14 +192,12 @@ def _candidates(file: SlideFile, fit: ProjectionFit, slide: Slide) -> list[Tile]
 def _entries(
     output: _Output, job: _TilesJob, features: TissueVectors, span: TileSpan
 ) -> Iterator[PackEntry]:
-    """One for each destination."""
+    """Make one entry for each destination."""
     for number, file in enumerate(output.projection_files):
         vectors = projected(features, _projection(file)) if file else features
         if job.earlier:
-            parts = [copies[number].read() for copies in job.earlier]
-            yield searchable_entry(
-                joined([*parts, vectors], True), span._replace(start=0), output.fit
-            )
+            whole = joined([*(copies[number].read() for copies in job.earlier), vectors], True)
+            yield searchable_entry(whole, span._replace(start=0), output.fit)
         elif file and not span.start:
             yield searchable_entry(vectors, span, output.fit)
         else:
@@ -207,7 +205,10 @@ def _entries(
 
 
 def _write(output: _Output, entries: Sequence[Sequence[PackEntry]]) -> list[Copies]:
-    """Nothing once the run has ended, which a cluster's worker can outlive, or its generation."""
+    """Write a pack to each destination, unless the run has ended or its generation is gone.
+
+    A cluster's worker can outlive the run that gave it the task.
+    """
     written = []
     for folder, own in zip(output.folders, zip(*entries, strict=True), strict=False):
         with explaining_failure(folder), suppress(FileNotFoundError):
@@ -218,7 +219,7 @@ def _write(output: _Output, entries: Sequence[Sequence[PackEntry]]) -> list[Copi
 
 @lru_cache(16)
 def _projection(file: Path) -> Projection:
-    """A generation's name is a digest of its projection, so this cannot go stale."""
+    """Read a projection. Its generation is named by its digest, so the cache cannot go stale."""
     try:
         return Projection.from_arrays(read_projection(file)[1])
     except FileNotFoundError as error:

@@ -22,7 +22,7 @@ def tissue_vectors(
     projection: Projection | None,
     is_complete: bool,
 ) -> TissueVectors:
-    """These tiles of a slide, row by row. With no projection, the vectors are their features."""
+    """Arrange a slide's encoded tiles row by row, and project them if given a projection."""
     tiles = sorted(encoded, key=lambda tile: (tile.row, tile.column))
     cells = encoded[tiles[0]].quadrants.shape if tiles else (1, 1, 0)
     rects = map(grid.rect, tiles)
@@ -40,7 +40,7 @@ def tissue_vectors(
 
 
 def projected(features: TissueVectors, projection: Projection) -> TissueVectors:
-    """The same tiles, with compact vectors in place of their features."""
+    """Replace the tiles' features with compact vectors."""
     vectors = np.empty((*features.tissue.shape, projection.width), np.float16)
     # One at a time, so that a whole slide's features are never in single precision at once.
     for own, cells in zip(vectors, features.vectors, strict=True):
@@ -50,7 +50,7 @@ def projected(features: TissueVectors, projection: Projection) -> TissueVectors:
 
 
 def joined(parts: Sequence[TissueVectors], is_complete: bool) -> TissueVectors:
-    """Parts of one slide that share no tile, as one, row by row."""
+    """Join parts of one slide that share no tile, row by row."""
     parts = [part for part in parts if len(part.tiles)] or parts[:1]
     order = np.lexsort(np.concatenate([part.tiles for part in parts]).T)
     arrays: dict[str, Any] = {

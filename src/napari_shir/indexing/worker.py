@@ -27,29 +27,29 @@ class TaskResult:
 
     @contextmanager
     def reading(self, file: SlideFile) -> Iterator[None]:
-        """A slide that cannot be read is noted, and the task goes on with the next."""
+        """Note a slide that the block cannot read, so that the task goes on with the next."""
         try:
             yield
         except (SlideError, OSError) as error:
             self.left_out[file.content_key] = str(error)
 
 
-Graph = dict[
-    str, tuple[Callable[..., TaskResult], list[str]]
-]  # by key: the work, and what it needs
+Work = Callable[..., TaskResult]  # takes a `Worker`, and the results of the tasks that it needs
+Graph = dict[str, tuple[Work, list[str]]]  # by key: the work, and the keys of the tasks it needs
+NextResult = Callable[[float], tuple[str, TaskResult | None]]  # see `Cluster.computing`
 
 
 class Worker:
     """Opens slides and encodes their tiles for tasks, until it is `cancelled`."""
 
-    def __init__(self, runtime: Runtime, cancelled: threading.Event) -> None:
-        self._runtime, self.cancelled = runtime, cancelled
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self.cancelled = runtime, threading.Event()
         self.slides = OpenSlides(2)  # a large slide has many tasks
 
     def encode(
         self, slide: Slide, grid: TileGrid, tiles: Sequence[Tile], exact_windows: bool = False
     ) -> dict[Tile, EncodedTile]:
-        """Those of the tiles that hold tissue."""
+        """Encode those of the tiles that hold tissue."""
         found: dict[Tile, EncodedTile] = {}
         for start in range(0, len(tiles), _TILES_BETWEEN_CHECKS):
             if self.cancelled.is_set():
@@ -60,5 +60,5 @@ class Worker:
 
 
 def in_reading_order(tiles: Iterable[Tile]) -> list[Tile]:
-    """Along bands of rows, so that neighbours follow each other while their chunks are cached."""
+    """Sort tiles along bands of rows, so that neighbours are read while their chunks are cached."""
     return sorted(tiles, key=lambda tile: (tile.row // _BAND_ROWS, tile))
