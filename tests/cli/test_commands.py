@@ -24,7 +24,10 @@ def test_every_command_has_help(run, command):
 
 def test_command_line_and_package_load_neither_torch_nor_qt():
     code = "import sys, napari_shir.cli; print({'torch', 'qtpy', 'napari'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60).strip()
+        == "set()"
+    )
 
 
 @pytest.mark.parametrize("write", [write_dicom, write_zarr])
@@ -39,7 +42,9 @@ def test_piped_output_is_utf8_whatever_the_code_page(run, tmp_path, monkeypatch)
     table = write_table(tmp_path / "cases.csv", ("case_id", "label", "report"), rows)
     assert run("import", tmp_path / "library", table).code == 0
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
-    listed = subprocess.check_output(shir_command("cases", tmp_path / "library"), encoding="utf-8")
+    listed = subprocess.check_output(
+        shir_command("cases", tmp_path / "library"), encoding="utf-8", timeout=60
+    )
     assert "Łódź-1" in listed
     assert "β-catenin positive" in listed
 

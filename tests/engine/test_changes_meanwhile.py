@@ -1,6 +1,7 @@
 """A query is answered while another thread or process changes the archive."""
 
 import itertools
+import logging
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from napari_shir.library.erasure.removal import remove_case, remove_slide
 from napari_shir.library.paths import Conclusion
 from reporting import FILLER, write_table
 
+PATIENCE_S = 120
 TEXT = f"{FILLER}Invasive glands."
 QUERIES = {
     "regions": lambda engine, view: engine.similar_regions(view, top=20),
@@ -92,23 +94,30 @@ def test_case_may_be_removed_between_any_two_reads_of_a_query(
     assert reads > 2
 
 
-def test_indexing_waits_for_an_erasure_that_is_under_way(untrained_library, monkeypatch):
+def test_indexing_waits_for_an_erasure_that_is_under_way(untrained_library, monkeypatch, caplog):
     """Or a case that is removed next would lose its features while they are being read."""
-    events = []
+    events, is_waiting_or_done = [], threading.Event()
+
+    def note_waiting(record):  # filelock logs each attempt that it has to repeat
+        if record.thread == job.ident and "waiting" in record.getMessage():
+            is_waiting_or_done.set()
 
     def start_indexing():
         with schedule.postponing_erasure(untrained_library):
             events.append("indexing")
+            is_waiting_or_done.set()
 
     def erase_features(*_):
         job.start()
-        job.join(0.5)
+        assert is_waiting_or_done.wait(PATIENCE_S)
         events.append("erased")
 
     job = threading.Thread(target=start_indexing)
+    caplog.set_level(logging.DEBUG, "filelock")
+    monkeypatch.setattr(logging.getLogger("filelock"), "filters", [note_waiting])
     monkeypatch.setattr(schedule, "erase_features", erase_features)
     remove_case(untrained_library, "C3")
-    job.join()
+    job.join(PATIENCE_S)
     assert events == ["erased", "indexing"]
 
 
@@ -136,7 +145,7 @@ def test_queries_are_answered_through_a_run_of_changes(trained_library, cohort, 
         finally:
             done.set()
         for asker in askers:
-            asker.result()
+            asker.result(PATIENCE_S)
     followed, afresh = (
         {match.case_id: match.score for match in own.recommend([archive.view], 20).matches}
         for own in (engine, Engine(trained_library))

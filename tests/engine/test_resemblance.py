@@ -127,6 +127,7 @@ def test_whole_slide_is_answered_from_a_sample_and_then_from_all_of_it(engine, f
     slide = engine.library.add_slide(files / "wide.tiff", mpp=1)
     view, steps = View.of(slide.id, slide.bounds, 1.25), []
     while not steps or steps[-1].done < steps[-1].total:
+        assert len(steps) < 100
         steps.append(engine.recommend([view], 12, options=SearchOptions(most_tiles=40)))
     total = steps[0].total
     assert [step.done for step in steps] == [*range(40, total, 40), total]

@@ -144,7 +144,10 @@ def test_doc2vec_gives_the_same_answer_in_every_call_and_process():
         line
         for seed in "12"
         for line in subprocess.check_output(
-            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": seed}, text=True
+            [sys.executable, "-c", code],
+            env=os.environ | {"PYTHONHASHSEED": seed},
+            text=True,
+            timeout=120,
         ).splitlines()
     ]
     assert (len(lines), len(set(lines))) == (4, 1)

@@ -3,7 +3,6 @@
 import socket
 import subprocess
 import sys
-import time
 
 import pytest
 from distributed import LocalCluster, get_worker
@@ -21,6 +20,7 @@ from napari_shir.model.runtime.interface import fastest_runtime
 from napari_shir.slides import SlideFile
 
 LOOPBACK = "127.0.0.1"
+PATIENCE_S = 120
 
 
 def local_cluster(**workers):
@@ -43,14 +43,12 @@ def workers(cluster, tmp_path):
     command += ["--no-nanny", "--nthreads", "1", "--local-directory", str(tmp_path)]
     processes = {name: subprocess.Popen([*command, "--name", name]) for name in ("a", "b")}
     try:
-        while len(cluster.scheduler.workers) < len(processes):
-            assert all(process.poll() is None for process in processes.values())
-            time.sleep(0.1)
+        cluster.wait_for_workers(len(processes), timeout=PATIENCE_S)
         yield processes
     finally:
         for process in processes.values():
             process.kill()
-            process.wait()
+            process.wait(PATIENCE_S)
 
 
 @pytest.fixture(scope="module")

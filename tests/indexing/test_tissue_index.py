@@ -167,6 +167,7 @@ def test_a_little_at_a_time_waits_for_no_run_and_changes_no_outcome(unbroken, sl
     with new_store(store.library.root).writing():
         counts = []
         while not counts or counts[-1] < len(slides):
+            assert len(counts) < 100
             assert 0 < index_tissue(store, CornerRuntime, slides, most_tiles=48).encoded_tiles <= 48
             counts.append(len(store.current().slides))
     assert len(counts) > 1

@@ -3,7 +3,6 @@
 import json
 import shutil
 import stat
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -15,8 +14,8 @@ import tifffile
 from cohorts import SLIDE_PX, shir
 from napari_shir import Client, Engine, Library, View
 from napari_shir.api.discovery import ServerDiscovery
-from napari_shir.api.managed import shir_command
 from napari_shir.errors import ServerError
+from servers import server_process
 
 SPARE_BYTES = 1_000_000_000
 PATIENCE_S = 20
@@ -35,23 +34,15 @@ def log(root):
 
 @pytest.fixture(scope="module")
 def http(root, log):
-    with (
-        log.open("w") as stream,
-        subprocess.Popen(
-            shir_command("serve", root), stdout=subprocess.PIPE, stderr=stream, text=True
-        ) as server,
-    ):
-        try:
-            url, process = server.stdout.readline().strip(), psutil.Process(server.pid)
-            Client.for_library(root).recommend([View(**VIEW)])
-            if hasattr(process, "rlimit"):
-                process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + SPARE_BYTES,) * 2)
-            headers = {"Authorization": f"Bearer {ServerDiscovery(root).address().token}"}
-            options = {"headers": headers, "trust_env": False, "timeout": PATIENCE_S}
-            with httpx.Client(base_url=url, **options) as client:
-                yield client
-        finally:
-            server.terminate()
+    with log.open("w") as stream, server_process(root, stream) as (server, url):
+        process = psutil.Process(server.pid)
+        Client.for_library(root).recommend([View(**VIEW)])
+        if hasattr(process, "rlimit"):
+            process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + SPARE_BYTES,) * 2)
+        headers = {"Authorization": f"Bearer {ServerDiscovery(root).address().token}"}
+        options = {"headers": headers, "trust_env": False, "timeout": PATIENCE_S}
+        with httpx.Client(base_url=url, **options) as client:
+            yield client
 
 
 def test_server_is_on_loopback_and_only_its_user_can_read_the_token(http, root):

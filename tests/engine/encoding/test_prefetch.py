@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -22,13 +21,15 @@ class Watch:
         self.tiles, self.threads, self.niceness = [], [], {}
         self.holds = ""  # the threads with this in their names
         self.is_holding, self.may_go_on = threading.Event(), threading.Event()
-        self._encode = encode
+        self._encode, self._changed = encode, threading.Condition()
 
     def __call__(self, runtime, slide, grid, tiles, **options):
         name = threading.current_thread().name
         self.tiles += tiles
         self.threads += [name] * len(tiles)
         self.niceness[name] = os.nice(0) if sys.platform == "linux" else None
+        with self._changed:
+            self._changed.notify_all()
         if self.holds and self.holds in name:
             self.is_holding.set()
             assert self.may_go_on.wait(PATIENCE_S)
@@ -38,10 +39,8 @@ class Watch:
         return sum(kind in name for name in self.threads)
 
     def await_more_than(self, count):
-        deadline_s = time.monotonic() + PATIENCE_S
-        while len(self.tiles) <= count:
-            assert time.monotonic() < deadline_s
-            time.sleep(0.01)
+        with self._changed:
+            assert self._changed.wait_for(lambda: len(self.tiles) > count, PATIENCE_S)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +97,7 @@ def test_request_takes_over_and_encodes_no_tile_that_is_in_flight(engine, watch,
         answer = reader.submit(engine.recommend, rows[1:])
         watch.await_more_than(15)
         watch.may_go_on.set()
-        assert sum(map(len, answer.result().tiles)) > 8
+        assert sum(map(len, answer.result(PATIENCE_S).tiles)) > 8
     assert len(watch.tiles) == len(set(watch.tiles)) == 16
 
 
