@@ -354,7 +354,7 @@ class Engine:
             The models in use, the counts of cases, and any problems with slides.
         """
         served, mark = self._served, archive_mark(self.library)
-        loaded = served.loaded_index() if served else None
+        loaded = served.index_if_loaded() if served else None
         model = loaded.encoders.model if loaded else None
         return Status(
             device=self._device,
@@ -430,7 +430,11 @@ class Engine:
 
     def clear_caches(self) -> None:
         """Forget the tiles and views of earlier queries."""
-        if (served := self._served) and (loaded := served.loaded_index()) and loaded.query_encoder:
+        if (
+            (served := self._served)
+            and (loaded := served.index_if_loaded())
+            and loaded.query_encoder
+        ):
             loaded.query_encoder.clear()
 
     def _answer(self, query: Query, top: int, options: SearchOptions | None) -> Recommendation:

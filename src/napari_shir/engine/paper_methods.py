@@ -63,10 +63,10 @@ class PaperMethods:
         return side, [*left_out.values(), *problems[:1]]
 
     def by_hash_code(
-        self, view_codes: ViewCodeCache, code: Floats, shares: dict[str, float]
+        self, cache: ViewCodeCache, code: Floats, shares: dict[str, float]
     ) -> SideScores:
         """Score by the Hamming distance to the nearest of each case's paths, as DRA-Net does."""
-        scorer, _ = self._archive(view_codes.model.name, lambda: self._code_paths(view_codes))
+        scorer, _ = self._archive(cache.model.name, lambda: self._code_paths(cache))
         return self._snapshot.by_number(scorer.side(hash_vector(code), shares))
 
     def _archive(self, key: Hashable, code: Callable[[], _Coded]) -> _Archive:
@@ -92,10 +92,10 @@ class PaperMethods:
             self._progress("Encoding patches", done, len(cases))
         return coded, problems
 
-    def _code_paths(self, view_codes: ViewCodeCache) -> _Coded:
+    def _code_paths(self, cache: ViewCodeCache) -> _Coded:
         cases = {case.case_id: case for case in self._snapshot.case_order.cases}
         paths = [path for case in case_paths(self._library, cases) for path in case.paths]
-        file = self._library.cache_folder / f"search-{view_codes.model.name}-hashes-v1.sqlite"
+        file = self._library.cache_folder / f"search-{cache.model.name}-hashes-v1.sqlite"
         table = CacheTable(file, "hash_codes")
         keys = [
             hashlib.sha256("\n".join(r.key for r in path.regions).encode()).hexdigest()
@@ -105,10 +105,8 @@ class PaperMethods:
         for done, (path, key) in enumerate(zip(paths, keys, strict=True), 1):
             with suppress(SlideError):  # the engine's status says why
                 if key not in known:
-                    codes = self._codes_of(view_codes, path.regions)
-                    code = (
-                        view_codes.model.code_paths([codes])[0].hash_code if codes else np.empty(0)
-                    )
+                    codes = self._codes_of(cache, path.regions)
+                    code = cache.model.code_paths([codes])[0].hash_code if codes else np.empty(0)
                     known[key] = code.astype(np.float32).tobytes()
                     table.save([(key, known[key])])
                     self._progress("Coding the archive's paths", done, len(paths))
@@ -117,9 +115,9 @@ class PaperMethods:
                     coded.append((cases[path.case.case_id], vector))
         return coded, []
 
-    def _codes_of(self, view_codes: ViewCodeCache, regions: Sequence[Region]) -> list[ViewCode]:
+    def _codes_of(self, cache: ViewCodeCache, regions: Sequence[Region]) -> list[ViewCode]:
         """Code a path's views, from the features that training stored if it has them."""
         with suppress(LibraryError):
-            stored = FeatureStore(self._library, view_codes.model.feature_spec).read(regions)
-            return view_codes.model.code_views([view for view in stored if view.tiles])
-        return [view.code for view in view_codes.code(regions) if view.code]
+            stored = FeatureStore(self._library, cache.model.feature_spec).read(regions)
+            return cache.model.code_views([view for view in stored if view.tiles])
+        return [view.code for view in cache.code(regions) if view.code]

@@ -21,8 +21,8 @@ from napari_shir.library.labels.names import label_key, label_keys
 from napari_shir.library.models.learned_cases import sampled_cases
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
-from napari_shir.updater.numbering import CaseNumbering, Mask
-from napari_shir.updater.present_labels import PresentLabels
+from napari_shir.search.numbering import CaseNumbering, Mask
+from napari_shir.search.present_labels import PresentLabels
 
 _REMEMBERED_SLIDES, _REMEMBERED_READERS = 1_000, 8
 _SAMPLED_CASES_OF_A_LABEL = 100
@@ -87,7 +87,7 @@ class ServedLibrary:
         self.ready_at = mark
         return loaded
 
-    def loaded_index(self) -> LoadedIndex | None:
+    def index_if_loaded(self) -> LoadedIndex | None:
         """Return the index without waiting, or None if no query has loaded it yet."""
         if (updater := self._updater) is None or self.ready_at is None:
             return None
