@@ -79,6 +79,13 @@ def test_cases_with_one_side_rank_with_their_diagnosis_and_say_which_matched(eng
     assert found["C5"].passage == ""
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_filter_that_leaves_one_diagnosis_still_gives_it_a_share(engine, path):
+    result = engine.recommend(path, 99, "necrosis", SearchOptions(where={"label": CARCINOMA}))
+    assert len(result.matches) == 7
+    assert [(d.label, d.share > 0.5) for d in result.differential] == [(CARCINOMA, True)]
+
+
 def test_slider_moves_the_answer_from_the_image_to_the_text(engine, path):
     def leading(weight):
         options = SearchOptions(text_weight=weight)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -70,3 +72,12 @@ def test_weight_moves_only_for_a_clear_gain():
     queries = [case(f"q{n}", "x") for n in range(20)]
     assert choose_weight(fuse_ranks, 0.3, CASE_ORDER, [(q, wrong, right) for q in queries]) > 0.5
     assert choose_weight(fuse_ranks, 0.3, CASE_ORDER, [(q, right, right) for q in queries]) == 0.3
+
+
+@pytest.mark.filterwarnings("error")
+def test_side_whose_cases_all_have_one_label_keeps_that_label_in_the_lead():
+    image = side(3, NAN, 2, NAN, 1, NAN, shares={"x": 0.9, "y": 0.1})
+    assert image.shares == {"x": 1}
+    fused = fuse_scores(CASE_ORDER, replace(image, shares={"x": 0.9}), side(1, 1, 1, 1, 1, 1), 0.5)
+    assert fused.shares == {"x": 1}
+    assert order(fused)[:3] == "024"

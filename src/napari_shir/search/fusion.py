@@ -157,7 +157,7 @@ def _pooled(case_order: CaseOrder, sides: Sequence[tuple[SideScores, float]]) ->
             # A label that this side never learned fares like the rest of those that it passed over.
             lead = shares.argmax()
             rest = max(1 - shares[lead], _LEAST_SHARE) / (1 - prior[lead]) if known.sum() > 1 else 1
-            ratios = np.full(len(own), min(rest, 1.0))
+            ratios = np.full(len(own), min(rest, 1), np.float64)
             ratios[known] = shares / prior
             logits += power * np.log(ratios)
     if not frequencies.any():
