@@ -21,8 +21,9 @@ from napari_shir.library.labels.names import label_key, label_keys
 from napari_shir.library.models.learned_cases import sampled_cases
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
-from napari_shir.search.numbering import CaseNumbering, Mask
+from napari_shir.search.numbering import CaseNumbering
 from napari_shir.search.present_labels import PresentLabels
+from napari_shir.search.ranking import Mask
 
 _REMEMBERED_SLIDES, _REMEMBERED_READERS = 1_000, 8
 _SAMPLED_CASES_OF_A_LABEL = 100
