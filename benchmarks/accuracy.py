@@ -1,4 +1,4 @@
-"""The figures of docs/studies/accuracy.md: `shir evaluate` on a table, then what its folds' models can do.
+"""The figures of docs/studies/accuracy.md: `shir evaluate`, then tests of each fold's model.
 
     python benchmarks/accuracy.py TABLE FOLDER [RECIPE]
 

@@ -13,8 +13,7 @@ import numpy as np
 from napari_shir import Engine, Library
 from napari_shir.api.managed import shir_command
 from napari_shir.library.models.store import put_in_use, stored_model
-from napari_shir.metrics.bootstrap import interval, resample_patients
-from napari_shir.metrics.retrieval import average
+from napari_shir.metrics.retrieval import average, interval, resample_patients
 
 Row = dict[str, str]
 

@@ -9,8 +9,7 @@ from benchmarks.studies.methods import PATHS
 from benchmarks.studies.results import Result
 from benchmarks.studies.runner import Runner
 
-from napari_shir.metrics.bootstrap import interval, resample_patients
-from napari_shir.metrics.retrieval import average
+from napari_shir.metrics.retrieval import average, interval, resample_patients
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.trained import TrainedModel
 from napari_shir.search.fusion import CaseOrder
 from napari_shir.training.data.examples import ExampleSource
-from napari_shir.training.fitting import ModelBasis
+from napari_shir.training.fitting import FitContext, ModelBasis
 from napari_shir.training.recipes import Recipe
 from napari_shir.training.validation.rankings import code_cases, model_ranking
 
@@ -43,7 +43,7 @@ def by_product(
     with ExitStack() as stack:
         (index,) = stack.enter_context(fold_indexes(library, encoder, cases, [archived], source))
         source.problems.clear()  # a slide of glass is no fault; training meets an unreadable one
-        training = trained_fold(index, start, recipe, archive, queries, source)
+        training = trained_fold(start, archive, queries, FitContext(recipe, source, index))
         fitted, asked = stack.enter_context(training)
         require_whole(list(source.problems))
 

@@ -25,9 +25,8 @@ def table(runner: Runner, study: Study, rows: Sequence[Measured]) -> str:
     shown, left_out = {own.row for own in rows}, defaultdict(dict)
     for row in study.rows:
         if row not in shown:
-            left_out[runner.obstacle(row.variant) or "no results with these options"][row.name] = (
-                None
-            )
+            cause = runner.obstacle(row.variant) or "no results with these options"
+            left_out[cause][row.name] = None
     lines += [f"Not run ({cause}): {'; '.join(names)}." for cause, names in left_out.items()]
     return "\n".join([*lines, ""])
 

@@ -1,4 +1,4 @@
-"""A floor for accuracy on real tissue. docs/studies/accuracy.md has the figures of all five folds."""
+"""A floor for accuracy on real tissue. docs/studies/accuracy.md reports all five folds."""
 
 import csv
 

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_shir.errors import ModelError
-from napari_shir.metrics.bootstrap import interval, resample_patients
 from napari_shir.metrics.calibration import calibration_error, fit_temperature
-from napari_shir.metrics.retrieval import average, score_ranking
+from napari_shir.metrics.retrieval import average, interval, resample_patients, score_ranking
 from napari_shir.metrics.splits import assign_folds, hold_out
 from tensors import case
 

@@ -49,7 +49,7 @@ def test_a_view_stays_on_the_slide(evidence):
 def test_following_every_suggestion_ends_with_nothing_left(evidence):
     seen = []
     while found := next_view(evidence, BOUNDS, seen, 1600, 1200):
-        assert found.rect not in seen
+        assert found.rect not in seen and len(seen) < 1000
         seen.append(found.rect)
     assert len(seen) >= BOUNDS.area / (1600 * 1200)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from napari_shir.slides import blocks, open_slide
+from napari_shir.slides import open_slide, pyramid
 from napari_shir.slides.display import UNREADABLE_GREY, Display
 from napari_shir.slides.readers import tiff_levels
 from slide_files import difference, shrunk, smooth, spoil_tile, write_svs
@@ -53,8 +53,8 @@ def test_an_overview_outlasts_the_cache(tmp_path, decoded):
     tifffile.imwrite(tmp_path / "a.tif", smooth(4200, 64), tile=(64, 64), compression="zlib")
     overview = Display(open_slide(tmp_path / "a.tif"), pytest.fail).levels[-1]
     overview[:]
-    blocks.DECODED.clear()
-    blocks.SHRUNK.clear()
+    pyramid.DECODED.clear()
+    pyramid.SHRUNK.clear()
     decoded.clear()
     overview[:]
     assert not decoded

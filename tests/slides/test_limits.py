@@ -47,7 +47,9 @@ for path in sys.argv[1:]:
 def capped(script, *paths):
     command = [sys.executable, "-c", CAP + script, *paths]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # each thread reserves memory
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=environment, check=False, timeout=120
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from napari_shir.slides import Rect, blocks, open_slide
+from napari_shir.slides import Rect, open_slide
 from napari_shir.slides import slide as slide_module
 from slide_files import spoil_tile
 
@@ -65,7 +65,7 @@ def test_shrinking_averages_areas(noise):
 def test_a_read_in_blocks_equals_a_read_in_one_piece(noise, monkeypatch):
     in_one = noise.read(noise.bounds, 60, 53)
     monkeypatch.setattr(slide_module, "MAX_READ_PX", 50_000)
-    monkeypatch.setattr(blocks, "_PASS_SIDE_PX", 100)
+    monkeypatch.setattr("napari_shir.slides.pyramid._PASS_SIDE_PX", 100)
     assert np.array_equal(noise.read(noise.bounds, 60, 53), in_one)
 
 

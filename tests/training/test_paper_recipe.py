@@ -16,7 +16,7 @@ from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import no_progress
 from napari_shir.samples import write_sample_slide
 from napari_shir.slides import Rect, Tile, TileGrid
-from napari_shir.training import job
+from napari_shir.training import fitting
 from napari_shir.training.recipes import RECIPES
 from napari_shir.training.switching import switch_to
 
@@ -73,14 +73,14 @@ def test_paper_model_serves_exact_windows_and_ranks_by_hamming_distance(
 def test_equal_codes_are_a_collapse_even_where_the_differential_is_right(
     untrained_library, monkeypatch
 ):
-    fit_model = job.fit_model
+    fit_model = fitting.fit_model
 
     def collapsing(*arguments):
         fitted = fit_model(*arguments)
         fitted.model.networks.dranet.hash_layer.weight.data.zero_()
         return fitted
 
-    monkeypatch.setattr(job, "fit_model", collapsing)
+    monkeypatch.setattr(fitting, "fit_model", collapsing)
     report = Engine(untrained_library).train(TrainOptions("paper"))
     assert (report.activated, untrained_library.state().active_model) == (False, None)
     assert "collapsed" in report.reason

@@ -19,14 +19,14 @@ from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.models.learned_cases import model_cases
 from napari_shir.library.models.store import delete_model, stored_model
 from napari_shir.metrics.calibration import calibration_error, fit_temperature
-from napari_shir.metrics.precision import label_matrix
+from napari_shir.metrics.labels import label_matrix
 from napari_shir.model.encoders.pretrained import DEFAULT_ENCODER
 from napari_shir.model.trained import TrainedModel
 from napari_shir.options import ENCODER_LICENCES, RECIPE_NOTES
 from napari_shir.progress import no_progress
 from napari_shir.samples import write_sample_slide
 from napari_shir.search.archive_index import ArchiveIndex
-from napari_shir.training import job
+from napari_shir.training import fitting, job
 from napari_shir.training.data.examples import ExampleSource
 from napari_shir.training.fitting import ModelBasis, fit_model
 from napari_shir.training.recipes import RECIPES, Tuning
@@ -235,7 +235,7 @@ def test_collapsed_model_is_not_activated_unless_asked(untrained_library, monkey
         card = fitted.model.card.model_copy(update={"temperature": np.inf})
         return replace(fitted, model=replace(fitted.model, card=card))
 
-    monkeypatch.setattr(job, "fit_model", collapsing)
+    monkeypatch.setattr(fitting, "fit_model", collapsing)
     report = Engine(untrained_library).train(TrainOptions("quick"))
     assert (report.activated, untrained_library.state().active_model) == (False, None)
     assert "collapsed" in report.reason

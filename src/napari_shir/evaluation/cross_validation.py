@@ -1,6 +1,5 @@
 """Each fold's cases ask; the other folds train, choose every setting, and are the archive."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -11,11 +10,10 @@ import numpy as np
 
 from napari_shir.atomic import staged_outside
 from napari_shir.errors import ModelError, ShirError
-from napari_shir.evaluation import trec_files
+from napari_shir.evaluation import answers
+from napari_shir.evaluation.answers import CHANCE, FoldMethods, QueryResult
 from napari_shir.evaluation.dataset import groups_by_column, load_dataset
-from napari_shir.evaluation.methods import CHANCE, FoldMethods, answer_of, shuffled
-from napari_shir.evaluation.query_results import QueryResult, judge
-from napari_shir.evaluation.report_methods import ReportFold, fused_methods, report_contest
+from napari_shir.evaluation.report_methods import ReportFold, fused_methods, text_methods
 from napari_shir.evaluation.slide_methods import SlideFold, fit_slides, fold_indexes, patch_method
 from napari_shir.evaluation.summary import Evaluation, summarise
 from napari_shir.library import Case, Library
@@ -28,7 +26,7 @@ from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.search.fusion import CaseOrder
 from napari_shir.training.data.examples import ExampleSource
-from napari_shir.training.fitting import require_labels
+from napari_shir.training.fitting import FitContext, require_labels
 from napari_shir.training.job import TrainOptions, model_in_use, starting_basis
 from napari_shir.training.recipes import recipe_named
 from napari_shir.wording import counted
@@ -41,13 +39,13 @@ SLIDES, REPORTS, FUSED = "slides", "reports", "fused"
 @dataclass(frozen=True)
 class EvaluateOptions:
     recipe: str = "default"
-    scale: float | None = None  # by default, a probe chooses it in each fold
-    encoder: str | None = None  # by default, that of the model in use, as it was pretrained
-    exclude_same: str | None = None  # a column; a match may not share the query's value in it
-    folder: Path | None = None  # by default, a new one in the library
+    scale: float | None = None
+    encoder: str | None = None
+    exclude_same: str | None = None
+    folder: Path | None = None
     keep_models: bool = False
-    relevance: str | None = None  # a report category, in place of the labels
-    patches: bool = True  # the paper's slide ranking, which encodes the slides again in each fold
+    relevance: str | None = None
+    patches: bool = True
     sampled_patches: int = SAMPLED_PATCHES
     kept_patches: int = KEPT_PATCHES
 
@@ -71,6 +69,7 @@ def evaluate(library: Library, options: EvaluateOptions, progress: Progress) -> 
 
 class _EvaluationRun:
     def __init__(self, library: Library, options: EvaluateOptions, progress: Progress) -> None:
+        # Made only to check the two counts.
         SearchOptions(sampled_patches=options.sampled_patches, kept_patches=options.kept_patches)
         self._library, self._options, self._progress = library, options, progress
         self.dataset = dataset = load_dataset(library, options.relevance, progress)
@@ -87,13 +86,11 @@ class _EvaluationRun:
             )
         self.main = SLIDES if has_slides else REPORTS
         settings = TrainOptions(options.recipe, options.scale, options.encoder)
-        self._start = (
-            starting_basis(library, settings, model_in_use(library)) if has_slides else None
-        )
+        self._basis = None
+        if has_slides:
+            self._basis = starting_basis(library, settings, model_in_use(library))
         self._masked = dataset.corpus.masked() if has_reports else None
-        self.outcomes: dict[str, dict[str, list[QueryResult]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
+        self.outcomes: dict[str, dict[str, list[QueryResult]]] = {}  # by section, then by method
         self._scales: dict[str, float] = {}
         self._problems: dict[str, None] = {}
 
@@ -101,11 +98,9 @@ class _EvaluationRun:
         cases = self.dataset.cases
         indexes: Iterator[ArchiveIndex | None] = repeat(None)
         with ExitStack() as stack:
-            if self._start:
-                source, encoder = (
-                    ExampleSource(self._library, self._progress),
-                    self._start.pretrained,
-                )
+            if self._basis:
+                source = ExampleSource(self._library, self._progress)
+                encoder = self._basis.pretrained
                 archives = [_ids(self._archive(fold)) for fold in self.folds]
                 made = fold_indexes(self._library, encoder, cases, archives, source)
                 indexes = stack.enter_context(made)
@@ -125,15 +120,16 @@ class _EvaluationRun:
         queries = [case for case in cases if self._fold_of[case.case_id] == fold]
         taken = np.random.default_rng(0).permutation(len(queries))[:MAX_QUERIES_PER_FOLD]
         queries = [queries[position] for position in sorted(taken.tolist())]
-        contests, slides = {}, None
-        if self._start and index:
+        sections, slides = {}, None
+        if self._basis and index:
             training, asking = (
                 [path for path in self.dataset.paths if path.case.case_id in ids]
                 for ids in map(_ids, (case_order.cases, queries))
             )
-            recipe, source = recipe_named(options.recipe), ExampleSource(self._library, progress)
-            slides = fit_slides(index, self._start, recipe, case_order, training, asking, source)
-            contests[SLIDES], self._scales[fold] = slides.contest, slides.model.scale
+            source = ExampleSource(self._library, progress)
+            context = FitContext(recipe_named(options.recipe), source, index)
+            slides = fit_slides(self._basis, case_order, training, asking, context)
+            sections[SLIDES], self._scales[fold] = slides.compared, slides.model.scale
             self._problems |= slides.source.problems
             if options.keep_models:
                 replace(slides.model, name=f"fold-{number}").save(results / "models")
@@ -143,19 +139,21 @@ class _EvaluationRun:
                 for corpus in (self.dataset.corpus, self._masked)
             )
             asked = [case for case in queries if case.case_id in self._masked.reports]
-            contests[REPORTS] = report_contest(options.recipe, plain, masked, asked)
+            sections[REPORTS] = text_methods(options.recipe, plain, masked, asked)
             if slides:
-                contests[FUSED] = self._fused(slides, plain, masked, case_order, progress)
+                sections[FUSED] = self._fused(slides, plain, masked, case_order)
             if options.keep_models and plain.model:
                 replace(plain.model, name=f"fold-{number}-reports").save(results / "models")
-        for section, contest in contests.items():
+        for section, compared in sections.items():
             folder = results if section == self.main else results / section
-            for query in contest.queries:
-                for method, outcome in self._ask(query, fold, contest, case_order, folder).items():
-                    self.outcomes[section][method].append(outcome)
+            for query in compared.queries:
+                for method, outcome in self._score_query(
+                    query, fold, compared, case_order, folder
+                ).items():
+                    self.outcomes.setdefault(section, {}).setdefault(method, []).append(outcome)
 
     def summary(self, folder: Path) -> Evaluation:
-        if not self.outcomes[self.main]:
+        if self.main not in self.outcomes:
             raise ModelError("No case has tissue that could be encoded.")
         sections = {name: summarise(own) for name, own in self.outcomes.items()}
         main = sections.pop(self.main)
@@ -179,7 +177,7 @@ class _EvaluationRun:
             **dict(main.model_copy(update={"notes": notes})),
             recipe=self._options.recipe,
             compares=self.main,
-            encoder=self._start.pretrained.card.credit if self._start else None,
+            encoder=self._basis.pretrained.card.credit if self._basis else None,
             scales=self._scales,
             excluded_column=self._options.exclude_same,
             relevance=self._options.relevance or "label",
@@ -195,49 +193,42 @@ class _EvaluationRun:
         )
 
     def _fused(
-        self,
-        slides: SlideFold,
-        plain: ReportFold,
-        masked: ReportFold,
-        case_order: CaseOrder,
-        progress: Progress,
+        self, slides: SlideFold, plain: ReportFold, masked: ReportFold, case_order: CaseOrder
     ) -> FoldMethods:
-        """Among the cases that have both sides, so that every method ranks the same ones."""
+        """Among the cases that have both scorer, so that every method ranks the same ones."""
         options, patches = self._options, None
         queries, candidates = (
             [case for case in cases if case.case_id in self.dataset.corpus.reports]
-            for cases in (slides.contest.queries, slides.contest.candidates)
+            for cases in (slides.compared.queries, slides.compared.candidates)
         )
         if options.patches:
             library, counts = self._library, (options.sampled_patches, options.kept_patches)
-            patches = patch_method(
-                slides, case_order, queries, candidates, library, counts, progress
-            )
-        image = slides.contest.methods[options.recipe]
+            patches = patch_method(slides, case_order, queries, candidates, library, counts)
+        image = slides.compared.methods[options.recipe]
         methods = fused_methods(options.recipe, image, patches, plain, masked)
         return FoldMethods(methods, queries, candidates)
 
-    def _ask(
-        self, query: Case, fold: str, contest: FoldMethods, case_order: CaseOrder, folder: Path
+    def _score_query(
+        self, query: Case, fold: str, compared: FoldMethods, case_order: CaseOrder, folder: Path
     ) -> dict[str, QueryResult]:
         own = self._groups[query.case_id]
-        candidates = [c for c in contest.candidates if own.isdisjoint(self._groups[c.case_id])]
+        candidates = [c for c in compared.candidates if own.isdisjoint(self._groups[c.case_id])]
         allowed = _ids(candidates)
-        answers = {
-            name: answer_of(method(query), case_order, allowed)
-            for name, method in contest.methods.items()
+        given = {
+            name: answers.answer_of(method(query), case_order, allowed)
+            for name, method in compared.methods.items()
         }
         folder.mkdir(exist_ok=True)
-        trec_files.append_judgements(folder, query, candidates)
-        for name, answer in answers.items():
-            trec_files.append_run(folder, name, query, answer.hits)
+        answers.append_judgements(folder, query, candidates)
+        for name, answer in given.items():
+            answers.append_run(folder, name, query, answer.hits)
         random = np.random.default_rng(list(query.case_id.encode()))
-        hits = sorted(answers[self._options.recipe].hits, key=lambda hit: hit.case.case_id)
-        outcomes = {name: judge(query, fold, [answer]) for name, answer in answers.items()}
-        outcomes[CHANCE] = judge(
-            query, fold, [shuffled(hits, random) for _ in range(_CHANCE_DRAWS)]
-        )
-        return outcomes
+        hits = sorted(given[self._options.recipe].hits, key=lambda hit: hit.case.case_id)
+        outcomes = {
+            name: answers.score_query(query, fold, [answer]) for name, answer in given.items()
+        }
+        draws = [answers.shuffled(hits, random) for _ in range(_CHANCE_DRAWS)]
+        return outcomes | {CHANCE: answers.score_query(query, fold, draws)}
 
 
 def _ids(cases: Sequence[Case]) -> set[str]:

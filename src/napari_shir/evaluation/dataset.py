@@ -1,16 +1,47 @@
 """What an evaluation runs on: the cases with their paths and reports, and what counts as a hit."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from napari_shir.errors import ShirError
-from napari_shir.evaluation.report_methods import Corpus
 from napari_shir.library import Case, Library
 from napari_shir.library.cases.archive import ArchivePath, archive_paths
 from napari_shir.library.cases.columns import column_names, column_values
 from napari_shir.library.importing.case_table import header_key
+from napari_shir.metrics.labels import labels_of
 from napari_shir.progress import Progress
-from napari_shir.search.text.report_cache import load_reports
+from napari_shir.reports.analysis import analyse
+from napari_shir.reports.categories import Rules
+from napari_shir.search.text.report_cache import AnalysedReport, load_reports
+
+# Beginnings of the words that name an organ, as a noun or as an adjective.
+_ORGANS = (
+    "adrenal", "bladder", "brain", "breast", "bronch", "cervi", "colect", "colon", "colorect",
+    "cyst(?:ec|o)", "endometri", "gastr", "glossec", "hepat", "hysterec", "kidney", "laryn",
+    "liver", "lung", "mammar", "mastec", "mouth", "neck", "nephr", "o?esophag", "oral\\b", "ovar",
+    "pancrea", "(?:oro|hypo|naso)?pharyn", "prostat", "pulmonar", "rect(?:um|al)", "renal", "skin",
+    "stomach", "testi[sc]", "thyroid", "tongue", "tonsil", "uroth", "uter[iu]", "vesical",
+)  # fmt: skip
+_ORGAN_WORD = re.compile(rf"\b(?:{'|'.join(_ORGANS)})\w*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Every case's report, by its id."""
+
+    rules: Rules
+    texts: Mapping[str, str]
+    reports: dict[str, AnalysedReport]
+
+    def masked(self) -> "Corpus":
+        labels = labels_of(report.case for report in self.reports.values())
+        texts = {key: mask_answers(self.texts[key], self.rules, labels) for key in self.reports}
+        reports = {
+            key: replace(report, analysis=analyse(texts[key], self.rules))
+            for key, report in self.reports.items()
+        }
+        return Corpus(self.rules, texts, reports)
 
 
 @dataclass(frozen=True)
@@ -49,3 +80,12 @@ def groups_by_column(cases: Sequence[Case], column: str | None) -> dict[str, set
         names = ", ".join(column_names(cases)) or "none"
         raise ShirError(f"No case has a column {column}. The cases' own columns: {names}.")
     return {case.case_id: set(own) for case, own in zip(cases, values, strict=True)}
+
+
+def mask_answers(text: str, rules: Rules, labels: Collection[str]) -> str:
+    """Without statements of grade, names of organs, and the labels' own words."""
+    text = _ORGAN_WORD.sub(" ", rules.mask_grades(text))
+    for label in sorted(labels, key=len, reverse=True):
+        if parts := re.findall(r"\w+", label):
+            text = re.sub(rf"\b{'[^a-z0-9]{1,3}'.join(parts)}\b", " ", text, flags=re.IGNORECASE)
+    return text

@@ -5,38 +5,48 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 from PIL import Image
 
 from napari_shir.errors import SlideError
-from napari_shir.evaluation import plots
-from napari_shir.evaluation.methods import PROBE
-from napari_shir.evaluation.query_results import is_relevant
-from napari_shir.evaluation.summary import METRICS, Comparison, Evaluation, Outcomes
+from napari_shir.evaluation.answers import CHANCE, COSINE, PROBE, UNTRAINED, is_relevant
+from napari_shir.evaluation.summary import METRICS, Comparison, Evaluation, ResultsByMethod
 from napari_shir.library import Case
 from napari_shir.library.cases.archive import ArchivePath
+from napari_shir.metrics.calibration import confidence_bins
+from napari_shir.metrics.retrieval import RECALLS
 from napari_shir.slides import Region
 from napari_shir.wording import DISCLAIMER
 
 _WORST_QUERIES = 8
 _PICTURE_PX = 200
+_MODEL_STYLE = {"color": "#0b7285", "linewidth": 2.5}
+_OTHER_COLOURS = (
+    "#0b7285", "#2f9e44", "#c2255c", "#1c7ed6", "#f59f00",
+    "#5c4033", "#212529", "#94d82d", "#e599f7", "#66d9e8",
+)  # fmt: skip
+_STYLES: dict[str, dict[str, Any]] = {
+    UNTRAINED: {"color": "#a61e4d"},
+    COSINE: {"color": "#845ef7"},
+    PROBE: {"color": "#e8590c"},
+    CHANCE: {"color": "#868e96", "linestyle": ":"},
+}
 
 
 def write_report(
-    file: Path, evaluation: Evaluation, outcomes: Outcomes, paths: Sequence[ArchivePath]
+    file: Path, evaluation: Evaluation, outcomes: ResultsByMethod, paths: Sequence[ArchivePath]
 ) -> None:
     own = outcomes[evaluation.recipe]
     regions = {path.case.case_id: path.regions for path in reversed(paths)}  # each case's first
 
     def pictures(case: Case, count: int) -> list[str]:
-        return [
-            uri for region in regions.get(case.case_id, ())[:count] if (uri := _picture(region))
-        ]
-
-    def curve(comparison: Comparison) -> str:
-        return _data_uri("png", plots.precision_recall(comparison.precision_at_recall))
+        return list(filter(None, map(_picture, regions.get(case.case_id, ())[:count])))
 
     # A case with several labels stands in the row of each, unless one of them was the answer.
     confusion = Counter(
@@ -53,8 +63,8 @@ def write_report(
         result=evaluation,
         metrics=METRICS,
         disclaimer=DISCLAIMER,
-        curve=curve,
-        reliability=_data_uri("png", plots.reliability(compared)),
+        curve=_plot_precision_recall,
+        reliability=_plot_reliability(compared),
         labels=sorted({*evaluation.classes, *filter(None, (o.diagnosis for o in own))}),
         confusion=confusion,
         worst=sorted(missed, key=lambda o: (o.scores["P@5"], -o.confidence))[:_WORST_QUERIES],
@@ -76,3 +86,50 @@ def _picture(region: Region) -> str | None:
 
 def _data_uri(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _plot_precision_recall(comparison: Comparison) -> str:
+    figure, axes = _axes("Recall", "Interpolated precision")
+    colours = cycle(_OTHER_COLOURS)
+    for number, (method, curve) in enumerate(comparison.precision_at_recall.items()):
+        other = _STYLES.get(method) or {"color": next(colours), "linewidth": 1.2}
+        style = other | {"linestyle": "--"} if method.endswith("-masked") else other
+        axes.plot(RECALLS, curve, label=method, **(style if number else _MODEL_STYLE))
+    figure.legend(frameon=False, loc="outside lower center", ncols=4, fontsize=8)
+    return _png(figure)
+
+
+def _plot_reliability(outcomes: ResultsByMethod) -> str:
+    """A dot for each tenth of the range of shares, its area by how many queries fell there."""
+    figure, axes = _axes("Share of the leading diagnosis", "How often it was right")
+    axes.plot([0, 1], [0, 1], label="calibrated", **_STYLES[CHANCE])
+    for method, own in outcomes.items():
+        confidence = np.array([outcome.confidence for outcome in own])
+        correct = np.array([outcome.scores["top-1"] for outcome in own])
+        bins = confidence_bins(confidence)
+        members = [bins == number for number in np.unique(bins)]
+        axes.scatter(
+            [confidence[chosen].mean() for chosen in members],
+            [correct[chosen].mean() for chosen in members],
+            [15 + 500 * chosen.mean() for chosen in members],
+            color=_STYLES.get(method, _MODEL_STYLE)["color"],
+            alpha=0.7,
+            label=method,
+            clip_on=False,
+        )
+    axes.legend(frameon=False, loc="upper left")
+    return _png(figure)
+
+
+def _axes(x_label: str, y_label: str) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(4.8, 3.8), dpi=160, layout="constrained")
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label, xlim=(0, 1), ylim=(0, 1.02))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)
+    return figure, axes
+
+
+def _png(figure: Figure) -> str:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", metadata={"Software": None})
+    return _data_uri("png", stream.getvalue())

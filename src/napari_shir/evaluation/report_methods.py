@@ -1,50 +1,22 @@
 """One fold's methods for reports, and for reports fused with slides."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
 from scipy.special import softmax
 
-from napari_shir.evaluation.masking import mask_answers
-from napari_shir.evaluation.methods import COSINE, PROBE, UNTRAINED, FoldMethods
+from napari_shir.evaluation.answers import COSINE, PROBE, UNTRAINED, FoldMethods
+from napari_shir.evaluation.dataset import Corpus
 from napari_shir.library import Case
-from napari_shir.metrics.precision import labels_of
+from napari_shir.metrics.labels import labels_of
 from napari_shir.progress import Progress
-from napari_shir.reports.analysis import analyse
-from napari_shir.reports.categories import Rules
-from napari_shir.search.fusion import (
-    EVEN_TEXT_WEIGHT,
-    PAPER_TEXT_WEIGHT,
-    CaseOrder,
-    fuse_ranks,
-    fuse_scores,
-)
+from napari_shir.search import fusion
+from napari_shir.search.fusion import CaseOrder
 from napari_shir.search.scorers import ReportScorer
-from napari_shir.search.text.report_cache import AnalysedReport
 from napari_shir.search.text.text_model import TextModel
-from napari_shir.training.fitting import Trial
 from napari_shir.training.fusion_weights import Fuse, with_validated_weights
 from napari_shir.training.text_training import can_learn, fit_linear, fit_text_model
-from napari_shir.training.validation.baselines import posterior_method
-from napari_shir.training.validation.rankings import Method
-
-
-@dataclass(frozen=True)
-class Corpus:
-    """Every case's report, by its id."""
-
-    rules: Rules
-    texts: Mapping[str, str]
-    reports: dict[str, AnalysedReport]
-
-    def masked(self) -> "Corpus":
-        labels = labels_of(report.case for report in self.reports.values())
-        texts = {key: mask_answers(self.texts[key], self.rules, labels) for key in self.reports}
-        reports = {
-            key: replace(report, analysis=analyse(texts[key], self.rules))
-            for key, report in self.reports.items()
-        }
-        return Corpus(self.rules, texts, reports)
+from napari_shir.training.validation.rankings import Method, posterior_method
+from napari_shir.training.validation.trial import Trial
 
 
 class ReportFold:
@@ -54,22 +26,21 @@ class ReportFold:
         self, corpus: Corpus, case_order: CaseOrder, trial: Trial | None, progress: Progress
     ) -> None:
         self._corpus, self._case_order = corpus, case_order
-        self.archive = [
-            corpus.reports[c.case_id] for c in case_order.cases if c.case_id in corpus.reports
-        ]
+        ids = (case.case_id for case in case_order.cases)
+        self.archive = [corpus.reports[key] for key in ids if key in corpus.reports]
         self.model: TextModel | None = None
         if can_learn(self.archive):
             fitted = fit_text_model(self.archive, corpus.rules, progress).model
             self.model = with_validated_weights(fitted, trial, self.archive, corpus.rules)
-        self._sides = ReportScorer(
+        self._scorer = ReportScorer(
             case_order, self.archive, corpus.rules, self.model, lambda ids: dict(corpus.texts)
         )
 
     def method(self, name: str) -> Method:
         """`name` is a method of `ReportScorer`."""
         if name == "doc2vec":
-            return lambda case: self._sides.doc2vec(self._corpus.texts[case.case_id])
-        rank = getattr(self._sides, name)
+            return lambda case: self._scorer.doc2vec(self._corpus.texts[case.case_id])
+        rank = getattr(self._scorer, name)
         return lambda case: rank(self._corpus.reports[case.case_id].analysis)
 
     def probe(self, queries: Sequence[Case]) -> Method:
@@ -81,22 +52,22 @@ class ReportFold:
         return posterior_method(self._case_order, cases, queries, posteriors, model.card.labels)
 
     def fused(self, image: Method) -> Method:
-        weight = self.model.card.score_text_weight if self.model else EVEN_TEXT_WEIGHT
-        return self._fusing(fuse_scores, image, "default", weight)
+        weight = self.model.card.score_text_weight if self.model else fusion.EVEN_TEXT_WEIGHT
+        return self._fusing(fusion.fuse_scores, image, "default", weight)
 
     def fused_by_ranks(self, image: Method) -> Method:
-        weight = self.model.card.rank_text_weight if self.model else PAPER_TEXT_WEIGHT
-        return self._fusing(fuse_ranks, image, "default", weight)
+        weight = self.model.card.rank_text_weight if self.model else fusion.PAPER_TEXT_WEIGHT
+        return self._fusing(fusion.fuse_ranks, image, "default", weight)
 
     def as_in_the_paper(self, patches: Method) -> Method:
-        return self._fusing(fuse_ranks, patches, "doc2vec", PAPER_TEXT_WEIGHT)
+        return self._fusing(fusion.fuse_ranks, patches, "doc2vec", fusion.PAPER_TEXT_WEIGHT)
 
     def _fusing(self, fuse: Fuse, image: Method, name: str, weight: float) -> Method:
         text = self.method(name)
         return lambda case: fuse(self._case_order, image(case), text(case), weight)
 
 
-def report_contest(
+def text_methods(
     name: str, plain: ReportFold, masked: ReportFold, queries: list[Case]
 ) -> FoldMethods:
     methods = {

@@ -7,21 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from napari_shir.evaluation.methods import PROBE
-from napari_shir.evaluation.query_results import QueryResult
-from napari_shir.metrics.bootstrap import interval, resample_patients
+from napari_shir.evaluation.answers import PROBE, QueryResult
+from napari_shir.metrics import retrieval
 from napari_shir.metrics.calibration import calibration_error
-from napari_shir.metrics.precision import labels_of
-from napari_shir.metrics.retrieval import CURVE, RETRIEVAL_METRICS, average
+from napari_shir.metrics.labels import labels_of
 from napari_shir.wording import counted
 
-METRICS = (*RETRIEVAL_METRICS, "top-1", "top-3", "ECE")
+METRICS = (*retrieval.RETRIEVAL_METRICS, "top-1", "top-3", "ECE")
 
 Scores = dict[str, float]
 Intervals = dict[str, tuple[float, float]]
-Outcomes = Mapping[
+ResultsByMethod = Mapping[
     str, Sequence[QueryResult]
-]  # by method, the model first; the same queries in each
+]  # by method, the model first; same queries in each
 
 
 class QueryGroup(BaseModel, frozen=True):
@@ -60,11 +58,11 @@ class Evaluation(Comparison, frozen=True):
     folder: Path  # holds report.html, results.json and the TREC files
 
 
-def summarise(outcomes: Outcomes) -> Comparison:
+def summarise(outcomes: ResultsByMethod) -> Comparison:
     model = next(iter(outcomes))
     queries = outcomes[model]
     patients = [query.case.patient_key for query in queries]
-    everyone, draws = np.ones((1, len(queries))), resample_patients(patients)
+    everyone, draws = np.ones((1, len(queries))), retrieval.resample_patients(patients)
     resampled = {
         method: {metric: np.array(_measure(own, metric, draws)) for metric in METRICS}
         for method, own in outcomes.items()
@@ -90,15 +88,15 @@ def summarise(outcomes: Outcomes) -> Comparison:
         patients=len(set(patients)),
         methods=part([True] * len(queries)).methods,
         intervals={
-            method: {metric: interval(values.tolist()) for metric, values in own.items()}
+            method: {metric: retrieval.interval(values.tolist()) for metric, values in own.items()}
             for method, own in resampled.items()
         },
         gain_over_probe={
-            metric: interval((resampled[model][metric] - values).tolist())
+            metric: retrieval.interval((resampled[model][metric] - values).tolist())
             for metric, values in resampled.get(PROBE, {}).items()
         },
         precision_at_recall={
-            method: [_measure(own, point, everyone)[0] for point in CURVE]
+            method: [_measure(own, point, everyone)[0] for point in retrieval.CURVE]
             for method, own in outcomes.items()
         },
         classes={x: part([x in query.case.labels for query in queries]) for x in labels},
@@ -111,7 +109,9 @@ def _measure(
     outcomes: Sequence[QueryResult], metric: str, weights: NDArray[np.float64]
 ) -> list[float]:
     if metric != "ECE":
-        return average(metric, np.array([outcome.scores[metric] for outcome in outcomes]), weights)
+        return retrieval.average(
+            metric, np.array([outcome.scores[metric] for outcome in outcomes]), weights
+        )
     confidence = np.array([outcome.confidence for outcome in outcomes])
     correct = np.array([outcome.scores["top-1"] for outcome in outcomes])
     return [calibration_error(confidence, correct, row) for row in weights]

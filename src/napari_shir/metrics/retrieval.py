@@ -24,6 +24,7 @@ RETRIEVAL_METRICS = tuple(_TREC_NAMES)
 RECALLS = tuple(step / 10 for step in range(11))
 CURVE = tuple(f"iprec_at_recall_{recall:.2f}" for recall in RECALLS)
 _LEAST_AP = 1e-5  # trec_eval's floor, without which one miss would make GM-MAP zero
+RESAMPLES = 1000
 
 
 def score_ranking(relevant: Sequence[bool]) -> dict[str, float]:
@@ -40,3 +41,17 @@ def average(metric: str, values: NDArray[np.float64], weights: NDArray[np.float6
     """The metric over queries, once for each row of `weights` (rows × queries)."""
     means = weights @ values / weights.sum(1)
     return (np.exp(means) if metric == "GM-MAP" else means).tolist()
+
+
+def resample_patients(patients: Sequence[str]) -> NDArray[np.float64]:
+    """RESAMPLES × queries: how many times each query's patient is drawn."""
+    names, patient_of_query = np.unique(patients, return_inverse=True)
+    odds = np.full(len(names), 1 / len(names))
+    draws = np.random.default_rng(0).multinomial(len(names), odds, RESAMPLES)
+    return draws[:, patient_of_query].astype(np.float64)
+
+
+def interval(resampled: Sequence[float]) -> tuple[float, float]:
+    """The central 95%."""
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return float(low), float(high)

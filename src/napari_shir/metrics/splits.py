@@ -4,6 +4,9 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from napari_shir.errors import ModelError
 from napari_shir.library import Case
 
@@ -34,14 +37,17 @@ def assign_folds(cases: Sequence[Case]) -> dict[str, str]:
             f"has {len(names)}."
         )
     # Cases that were added without a fold are dealt among the same folds.
-    dealt = deal_folds([case for case in cases if case.patient_key not in stated], len(names))
-    return {c.case_id: stated.get(c.patient_key) or names[dealt[c.case_id]] for c in cases}
+    rest = [case for case in cases if case.patient_key not in stated]
+    dealt = zip(rest, fold_numbers(rest, len(names)), strict=True)
+    stated |= {case.patient_key: names[number] for case, number in dealt}
+    return {case.case_id: stated[case.patient_key] for case in cases}
 
 
-def deal_folds(cases: Sequence[Case], count: int) -> dict[str, int]:
-    """By case id. Patients are dealt in turn, label by label."""
+def fold_numbers(cases: Sequence[Case], count: int = FOLDS) -> NDArray[np.int_]:
+    """Split the cases by patient, with each label spread evenly, and return each case's fold."""
     patients = [patient for group in _patients_by_label(cases) for patient in group]
-    return {case.case_id: turn % count for turn, own in enumerate(patients) for case in own}
+    dealt = {case.case_id: turn % count for turn, own in enumerate(patients) for case in own}
+    return np.array([dealt[case.case_id] for case in cases])
 
 
 def hold_out(cases: Sequence[Case], never: Collection[str] = ()) -> set[str]:

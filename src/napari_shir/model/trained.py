@@ -19,12 +19,7 @@ from torch_geometric.utils import scatter
 from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 from napari_shir.library import FeatureSpec, Library, TileFeatures
-from napari_shir.library.models.files import (
-    FORMAT_VERSIONS,
-    SLIDES_CARD,
-    read_card,
-    require_unaltered,
-)
+from napari_shir.library.models import files
 from napari_shir.model.codes import PathCode, ViewCode
 from napari_shir.model.dranet.graph import view_graph
 from napari_shir.model.dranet.incremental import IncrementalDraNet
@@ -32,7 +27,7 @@ from napari_shir.model.dranet.network import Architecture, DraNet, PathOutput
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.model.heads.evidence import EvidenceHead
-from napari_shir.model.heads.readout import Readout, owners
+from napari_shir.model.heads.readout import Readout, group_indices
 from napari_shir.model.heads.tile_scorer import TileScorer
 
 _NETWORKS, _SCORER = "networks.safetensors", "tile-scorer.safetensors"
@@ -57,7 +52,7 @@ class Validation(BaseModel, frozen=True):
 class ModelCard(BaseModel, frozen=True):
     """A model's `model.json`: everything about it but its weights, and nothing about any case."""
 
-    format_version: int = FORMAT_VERSIONS[SLIDES_CARD]
+    format_version: int = files.FORMAT_VERSIONS[files.SLIDES_CARD]
     created: datetime
     scale: float
     scale_was_chosen: bool  # by the user or by a probe; later models then keep it
@@ -137,19 +132,18 @@ class TrainedModel:
 
     def code_growing_path(self, path: Sequence[ViewCode]) -> PathCode:
         """The same for one path, sooner if it was last given without its newest view."""
-        return self._code_paths([path], partial(self._growing_paths.embed, path))[0]
+        return self._code_paths([path], partial(self._incremental.embed, path))[0]
 
     @cached_property
-    def _growing_paths(self) -> IncrementalDraNet:
+    def _incremental(self) -> IncrementalDraNet:
         return IncrementalDraNet(self.networks.dranet)
 
     def _code_batch(self, views: Sequence[TileFeatures]) -> list[ViewCode]:
         readouts = self.networks.readouts
-        embedded = self.networks.dranet.embed_views(
-            [view_graph(view, self.exact_windows) for view in views]
-        )
+        graphs = [view_graph(view, self.exact_windows) for view in views]
+        embedded = self.networks.dranet.embed_views(graphs)
         cells = torch.from_numpy(np.concatenate([view.quadrants for view in views])).float()
-        tiles, view_of_tile = cells.mean((1, 2)), owners([view.tiles for view in views])
+        tiles, view_of_tile = cells.mean((1, 2)), group_indices([view.tiles for view in views])
         votes = torch.stack([readout.embed(tiles, view_of_tile) for readout in readouts], dim=1)
         weights = torch.stack([r.tile_weights(tiles, view_of_tile) for r in readouts]).mean(0)
         support = torch.stack([readout.logits(cells) for readout in readouts]).mean(0).softmax(-1)
@@ -171,11 +165,11 @@ class TrainedModel:
         views, dranet_vote = [view for path in paths for view in path], self.card.dranet_vote
         output = embed(torch.from_numpy(np.array([view.embedding for view in views])))
         votes = torch.from_numpy(np.array([view.votes for view in views]))
-        path_of_view = owners(paths)
+        path_of_view = group_indices(paths)
         merged = [Readout.merge(own, path_of_view) for own in votes.unbind(1)]
         logits, weights = (torch.stack(part).mean(0) for part in zip(*merged, strict=True))
         logits = logits.lerp(logsigmoid(output.logits) + self.networks.log_prior, dranet_vote)
-        # A view is shown to matter as far as it was weighted, and spoke for the leading label.
+        # A view's attention is its weight times its support for the leading label.
         leading = logits.argmax(1)
         support = votes.mean(1)[:, 1:].softmax(1).gather(1, leading[path_of_view, None])[:, 0]
         weights = weights.lerp(output.attention, dranet_vote) * (support + _LEAST_SUPPORT)
@@ -200,16 +194,14 @@ class TrainedModel:
                 self.pretrained.save(folder / _PRETRAINED)
             save_file(self.networks.state_dict(), folder / _NETWORKS)
             if self.scorer:
-                arrays = self.scorer.arrays()
-                save_file(
-                    {k: torch.tensor(v).contiguous() for k, v in arrays.items()}, folder / _SCORER
-                )
-            (folder / SLIDES_CARD).write_text(self.card.model_dump_json(indent=2), "utf-8")
+                tensors = {k: torch.tensor(v).contiguous() for k, v in self.scorer.arrays().items()}
+                save_file(tensors, folder / _SCORER)
+            (folder / files.SLIDES_CARD).write_text(self.card.model_dump_json(indent=2), "utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "TrainedModel":
         try:
-            card = ModelCard.model_validate(read_card(folder / SLIDES_CARD))
+            card = ModelCard.model_validate(files.read_card(folder / files.SLIDES_CARD))
             encoder = Encoder.load(folder / _ENCODER)
             pretrained = Encoder.load(folder / _PRETRAINED) if card.tuned else encoder
             networks = Networks(encoder, len(card.labels), card.architecture)
@@ -222,7 +214,7 @@ class TrainedModel:
             raise ModelError(
                 f"The model in {folder} is missing or damaged. Restore it, or train again."
             ) from error
-        require_unaltered(folder)  # last, so that a newer format is refused as that
+        files.require_unaltered(folder)  # last, so that a newer format is refused as that
         return cls(folder.name, card, encoder, pretrained, networks.eval(), scorer)
 
 

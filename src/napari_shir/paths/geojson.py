@@ -18,21 +18,9 @@ MAX_FILE_MB = 20
 MAX_RINGS, MAX_CORNERS = 500, 100_000  # napari's Shapes layer is slow with more
 _MAX_COORDINATE_PX = 2**31
 _EXPORT_LESS = "In QuPath, select only the annotations that you need, and export those."
-# The names of what is not an annotation: since QuPath 0.3, and before it.
-_DETECTIONS = (
-    "detection",
-    "cell",
-    "tile",
-    "PathDetectionObject",
-    "PathCellObject",
-    "PathTileObject",
-)
-_NO_AREA = {
-    "Point": "point",
-    "MultiPoint": "point",
-    "LineString": "line",
-    "MultiLineString": "line",
-}
+# QuPath's names for objects that are not annotations: since version 0.3, and before it.
+_DETECTIONS = ("detection", "cell", "tile")
+_OLD_DETECTIONS = ("PathDetectionObject", "PathCellObject", "PathTileObject")
 _DAMAGED = "damaged shape"
 
 
@@ -99,9 +87,8 @@ def _shapes(document: Any) -> Iterator[tuple[str, Any, dict[str, Any]]]:
                 waiting += [(part, properties) for part in reversed(parts)]
             case {"geometry": geometry}:
                 own = node["properties"] if isinstance(node.get("properties"), dict) else {}
-                if (
-                    own.get("objectType") or own.get("object_type") or node.get("id")
-                ) in _DETECTIONS:
+                kind = own.get("objectType") or own.get("object_type") or node.get("id")
+                if kind in _DETECTIONS + _OLD_DETECTIONS:
                     yield "detection", None, own
                 else:
                     waiting.append((geometry, own))
@@ -109,8 +96,10 @@ def _shapes(document: Any) -> Iterator[tuple[str, Any, dict[str, Any]]]:
                 yield "Polygon", rings, properties
             case {"type": "MultiPolygon", "coordinates": [*polygons]}:
                 yield from (("Polygon", rings, properties) for rings in polygons)
-            case {"type": str(kind)} if kind in _NO_AREA:
-                yield _NO_AREA[kind], None, properties
+            case {"type": "Point" | "MultiPoint"}:
+                yield "point", None, properties
+            case {"type": "LineString" | "MultiLineString"}:
+                yield "line", None, properties
             case _:
                 yield _DAMAGED, None, properties
 

@@ -63,12 +63,8 @@ def covering_views(file: SlideFile, width_um: float, height_um: float, count: in
         is_apart = np.abs(places - places[best]).max(1) >= _CELLS
         places, amounts = places[is_apart], amounts[:, is_apart]
     chosen.sort(key=lambda place: -stain[place])
-    return [
-        Rect(
-            int(column * file.width // shape[1]), int(row * file.height // shape[0]), width, height
-        )
-        for row, column in chosen
-    ]
+    corners = ((x * file.width // shape[1], y * file.height // shape[0]) for y, x in chosen)
+    return [Rect(int(x), int(y), width, height) for x, y in corners]
 
 
 def _kinds(tissue: SlideTissue, density: Plane, share: Plane) -> list[NDArray[np.bool_]]:

@@ -8,15 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_shir.errors import ShirError
-from napari_shir.reports.rule_files import (
-    CategoryTable,
-    CueTable,
-    RuleFile,
-    RuleTable,
-    expand,
-    read_rule_files,
-    rule_error,
-)
+from napari_shir.reports import rule_files
+from napari_shir.reports.rule_files import CategoryTable, CueTable, RuleFile, RuleTable
 
 # Raise this when the same rules would give other findings, so that stored ones are read again.
 _VERSION = 1
@@ -31,10 +24,8 @@ _ANSWERS = {
 class Category:
     key: str
     title: str
-    values: tuple[str, ...]
-    """In rising order."""
-    weight: float
-    """How much agreement counts in an untrained text search."""
+    values: tuple[str, ...]  # in rising order
+    weight: float  # how much agreement counts in an untrained text search
     in_paper_ranking: bool
 
 
@@ -97,14 +88,14 @@ class Rules:
             try:
                 self._add(file)
             except (ValueError, re.error) as error:
-                raise rule_error(path, error) from error
+                raise rule_files.rule_error(path, error) from error
         content = [str(_VERSION), *(file.model_dump_json() for file in files.values())]
         self.digest: str = hashlib.sha256("\n".join(content).encode()).hexdigest()[:16]
 
     @classmethod
     def load(cls, folder: Path | None = None) -> "Rules":
         """The built-in rules, and those of any `*.toml` in `folder`, which need not exist."""
-        return cls(read_rule_files(folder))
+        return cls(rule_files.read_rule_files(folder))
 
     def extract(self, text: str) -> dict[str, CategoryMatch]:
         """By key. A category that the text does not state is left out."""
@@ -135,10 +126,8 @@ class Rules:
 
     def find(self, name: str) -> Category | None:
         """By key or title, whatever the letter case, spaces and underscores."""
-        for category in self.categories.values():
-            if _folded(name) in (_folded(category.key), _folded(category.title)):
-                return category
-        return None
+        every, wanted = self.categories.values(), _folded(name)
+        return next((c for c in every if wanted in (_folded(c.key), _folded(c.title))), None)
 
     def parse_value(self, category: Category, text: str) -> str:
         """A user's typing ("pT3A", "yes", "4+3") as one of the category's values."""
@@ -214,7 +203,7 @@ class Rules:
 
     def _add(self, file: RuleFile) -> None:
         for name, pattern in file.terms.items():
-            self._terms[name] = expand(pattern, self._terms)
+            self._terms[name] = rule_files.expand(pattern, self._terms)
         for key, table in file.categories.items():
             self._add_category(key, table)
         for name, cues in file.cues.items():
@@ -276,7 +265,7 @@ class Rules:
             raise ValueError(f"'{value}' is not among the values of '{key}'")
 
     def _compile(self, pattern: str, suffix: str = "") -> re.Pattern[str]:
-        return re.compile(f"(?:{expand(pattern, self._terms)}){suffix}")
+        return re.compile(f"(?:{rule_files.expand(pattern, self._terms)}){suffix}")
 
     def _optional(self, pattern: str | None, suffix: str = "") -> re.Pattern[str] | None:
         return None if pattern is None else self._compile(pattern, suffix)

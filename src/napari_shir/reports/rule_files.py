@@ -1,4 +1,4 @@
-"""The TOML files that define report categories; docs/reference/report-categories.md describes the format."""
+"""Reading the TOML files of rules. docs/reference/report-categories.md describes their format."""
 
 import re
 import tomllib

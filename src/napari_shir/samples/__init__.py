@@ -1,7 +1,6 @@
 """A synthetic cohort of H&E colon slides, drawn from random numbers alone, for the demo."""
 
-from napari_shir.samples.cohort import SampleCohort, write_cohort
+from napari_shir.samples.cohort import SampleCohort, write_cohort, write_sample_slide
 from napari_shir.samples.patterns import LABELS
-from napari_shir.samples.slide_file import write_sample_slide
 
 __all__ = ["LABELS", "SampleCohort", "write_cohort", "write_sample_slide"]

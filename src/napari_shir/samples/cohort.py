@@ -6,32 +6,38 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import tifffile
+
 from napari_shir.atomic import staged
 from napari_shir.progress import Progress, no_progress
-from napari_shir.samples.patterns import LABELS
-from napari_shir.samples.slide_file import write_sample_slide
+from napari_shir.samples.fields import MPP
+from napari_shir.samples.patterns import LABELS, LESIONS
+from napari_shir.samples.render import render_slide
 
 STAGE = "Drawing synthetic slides"
-MAX_THREADS = 4  # Each holds about 300 MB of density maps.
+MAX_THREADS = 4  # each holds about 300 MB of density maps
+TILE_PX = 256
+JPEG_QUALITY = 88
+UM_PER_CM = 10_000
+DESCRIPTION = "Synthetic H&E slide drawn by napari-shir. Not patient tissue."
 
 
 @dataclass(frozen=True)
 class SampleCohort:
-    table: Path
-    """``cases.csv``: ``case_id``, ``slide`` (relative to the table) and ``label``."""
-    unseen_slide: Path
-    """A slide to browse, which the table does not list."""
+    table: Path  # `cases.csv`, with `case_id`, `slide` (relative to the table) and `label`
+    unseen_slide: Path  # a slide to browse, which the table does not list
     unseen_label: str
 
 
 @dataclass(frozen=True)
-class _Slide:
+class _PlannedSlide:
     name: str
     label: str
     seed: int
 
 
-_UNSEEN = _Slide("synthetic-unseen.tiff", "Synthetic carcinoma", seed=0)
+_UNSEEN = _PlannedSlide("synthetic-unseen.tiff", "Synthetic carcinoma", seed=0)
 
 
 def write_cohort(
@@ -42,7 +48,7 @@ def write_cohort(
         raise ValueError(f"cases_per_label must be at least 1, not {cases_per_label}.")
     # Labels take turns, so a file keeps its label when the cohort is written again at another size.
     cases = {
-        f"SYN-{number:03}": _Slide(f"slides/synthetic-{number:03}.tiff", label, seed=number)
+        f"SYN-{number:03}": _PlannedSlide(f"slides/synthetic-{number:03}.tiff", label, seed=number)
         for number, label in enumerate(LABELS * cases_per_label, start=1)
     }
     _write_missing(folder, [*cases.values(), _UNSEEN], progress)
@@ -61,7 +67,7 @@ def write_unseen_slide(folder: Path) -> Path:
     return folder / _UNSEEN.name
 
 
-def _write_missing(folder: Path, slides: list[_Slide], progress: Progress) -> None:
+def _write_missing(folder: Path, slides: list[_PlannedSlide], progress: Progress) -> None:
     missing = [slide for slide in slides if not (folder / slide.name).exists()]
     kept = len(slides) - len(missing)
     progress(STAGE, kept, len(slides))
@@ -77,3 +83,33 @@ def _write_missing(folder: Path, slides: list[_Slide], progress: Progress) -> No
     finally:
         # A progress callback cancels by raising, and should not then wait for the whole queue.
         pool.shutdown(cancel_futures=True)
+
+
+def write_sample_slide(
+    file: Path, label: str, seed: int, width_px: int = 3072, height_px: int = 2304
+) -> None:
+    """Draw a slide with one of ``LABELS`` at 1 µm/px. The same arguments give the same file."""
+    if label not in LESIONS:
+        raise ValueError(f"No synthetic slide has the label {label!r}. Choose from {LABELS}.")
+    if min(width_px, height_px) < TILE_PX:
+        raise ValueError(f"A slide needs at least {TILE_PX} px a side, not {width_px}x{height_px}.")
+    levels = [render_slide(LESIONS[label], seed, width_px, height_px)]
+    while max(levels[-1].size) > 2 * TILE_PX:
+        levels.append(levels[-1].reduce(2))
+
+    with staged(file) as partial, tifffile.TiffWriter(partial) as tiff:
+        for index, level in enumerate(levels):
+            px_per_cm = UM_PER_CM / (MPP * 2**index)
+            tiff.write(
+                np.asarray(level),
+                photometric="rgb",
+                tile=(TILE_PX, TILE_PX),
+                compression="jpeg",
+                compressionargs={"level": JPEG_QUALITY},
+                resolution=(px_per_cm, px_per_cm),
+                resolutionunit="CENTIMETER",
+                description=DESCRIPTION,
+                metadata=None,
+                subifds=None if index else len(levels) - 1,
+                subfiletype=1 if index else 0,
+            )

@@ -15,8 +15,7 @@ GRID_UM = 4
 
 Field = NDArray[np.float32]
 Mask = NDArray[np.bool_]
-Points = NDArray[np.float64]
-"""Shape (2, n): the y and x of each point in micrometres."""
+Points = NDArray[np.float64]  # 2 × n: the y and x of each point in micrometres
 
 
 def enlarge(field: Field) -> Field:
@@ -26,10 +25,8 @@ def enlarge(field: Field) -> Field:
 
 
 def blur(field: Field | Mask, sigma_um: float) -> Field:
-    blurred = scipy.ndimage.gaussian_filter(
-        field.astype(np.float32), sigma_um / GRID_UM, truncate=3
-    )
-    return np.asarray(blurred, np.float32)
+    values, sigma_cells = field.astype(np.float32), sigma_um / GRID_UM
+    return np.asarray(scipy.ndimage.gaussian_filter(values, sigma_cells, truncate=3), np.float32)
 
 
 def noise(rng: Generator, shape: tuple[int, ...], feature_um: float) -> Field:
@@ -57,7 +54,7 @@ def uphill_rad(field: Field) -> Field:
     return np.asarray(np.arctan2(rise_y, rise_x), np.float32)
 
 
-def at(field: Field, points: Points, *, interpolate: bool = False) -> Field:
+def values_at(field: Field, points: Points, *, interpolate: bool = False) -> Field:
     """Read a map at points. Angles wrap around, so they must not be interpolated."""
     on_grid = points / GRID_UM - 0.5
     values = scipy.ndimage.map_coordinates(field, on_grid, order=int(interpolate), mode="nearest")

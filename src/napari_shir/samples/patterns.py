@@ -2,8 +2,21 @@
 
 from dataclasses import dataclass
 
-from napari_shir.samples.sprites import Shape
 from napari_shir.samples.stain import Dye
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An oval, perhaps bent. ``chromatin``, ``rim`` and ``variation`` are relative amounts."""
+
+    length_um: float
+    width_um: float
+    dye: Dye
+    chromatin: float
+    rim: float = 0.0
+    bend: float = 0.0
+    variation: float = 0.14
+
 
 LYMPHOCYTE = Shape(5.6, 5.1, Dye(1.5, 0.4), chromatin=0.16, variation=0.1)
 PLASMA_CELL = Shape(7.5, 5.5, Dye(0.9, 0.38), chromatin=0.22, rim=0.3)
@@ -51,11 +64,9 @@ class Row:
 class GlandStyle:
     radius_um: tuple[float, float]
     spacing_um: float
-    length_um: tuple[float, float]
-    """Of the centre line, where the section runs across the glands and where it runs along them."""
+    length_um: tuple[float, float]  # of the centre line: cut across the glands, and along them
     wander_rad: float
-    gap_um: float
-    """Stroma left between neighbours. At zero they fuse."""
+    gap_um: float  # of stroma between neighbours; at zero they fuse
     raggedness_um: float
     epithelium_um: float
     cytoplasm: Dye
@@ -70,10 +81,8 @@ class Pattern:
     stroma: tuple[Scatter, ...]
     glands: GlandStyle | None = None
     invasive: bool = False
-    blend_um: float = 14
-    """How far its stromal cells stray into the tissue next to it."""
-    share: tuple[float, float] = (0.28, 0.42)
-    """The least and the most of a slide's tissue that it takes up, as a lesion."""
+    blend_um: float = 14  # how far its stromal cells stray into the tissue next to it
+    share: tuple[float, float] = (0.28, 0.42)  # the range of a slide's tissue that a lesion takes
 
 
 LAMINA_PROPRIA = (

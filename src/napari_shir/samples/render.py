@@ -2,48 +2,42 @@
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from napari_shir.samples.fields import (
-    GRID_UM,
-    Field,
-    Mask,
-    at,
-    blur,
-    enlarge,
-    noise,
-    ramp,
-    uphill_rad,
-)
-from napari_shir.samples.glands import Glands, grow_glands
-from napari_shir.samples.layout import TissueLayout, lay_out
-from napari_shir.samples.patterns import DEBRIS, SUBMUCOSA, Pattern
-from napari_shir.samples.placement import line_up, strew
-from napari_shir.samples.sprites import Shape, stamp
-from napari_shir.samples.stain import Dye, StainDensities, develop
-from napari_shir.samples.vessels import paint_vessels
+from napari_shir.samples import fields, patterns
+from napari_shir.samples.cells import directions_at, paint_cells, row_points, scatter_points
+from napari_shir.samples.fields import Field, Mask, Points, blur, enlarge, noise, ramp
+from napari_shir.samples.layout import Glands, TissueLayout, grow_glands, lay_out
+from napari_shir.samples.patterns import Pattern, Shape
+from napari_shir.samples.stain import Dye, StainDensities, to_image
 
 NECROSIS = Shape(9, 6, Dye(0.13, 0.42), chromatin=0.2, variation=0.3)
 MUCUS = Shape(14, 5, Dye(0.06, 0.06), chromatin=0.4, bend=1.5, variation=0.3)
 GRAIN_TILE_PX = 509
+PLASMA = Shape(10, 9, Dye(0.02, 0.1), chromatin=0.1)
+CAPILLARY_SPACING_UM = 150
+VEIN_SPACING_UM = 330
 
 
 def render_slide(lesion: Pattern | None, seed: int, width_px: int, height_px: int) -> Image.Image:
     # Streams of their own keep a seed's outline and stain the same whatever the label.
     layout_rng, stain_rng, rng = np.random.default_rng(seed).spawn(3)
-    layout = lay_out((-(-height_px // GRID_UM), -(-width_px // GRID_UM)), lesion, layout_rng)
+    layout = lay_out(
+        (-(-height_px // fields.GRID_UM), -(-width_px // fields.GRID_UM)), lesion, layout_rng
+    )
     glands = grow_glands(layout, rng)
     section = _paint_stroma(layout, glands, rng)
     _paint_epithelium(section, layout, glands, rng)
     _cut_section(section, layout, rng)
-    image = develop(section, stain_rng).crop((0, 0, width_px, height_px))
+    image = to_image(section, stain_rng).crop((0, 0, width_px, height_px))
     letter_px = max(min(image.size) // 48, 8)
     font = ImageFont.load_default(letter_px)
     ImageDraw.Draw(image).text((letter_px, letter_px // 2), "SYNTHETIC", (205, 205, 205), font)
     return image
 
 
-def _wash(areas: list[tuple[Dye, Mask]], rng: Generator) -> StainDensities:
+def _background(areas: list[tuple[Dye, Mask]], rng: Generator) -> StainDensities:
     """Mottled dye over each area, blending where areas meet."""
     shape = areas[0][1].shape
     densities = np.zeros((2, *shape), np.float32)
@@ -55,26 +49,29 @@ def _wash(areas: list[tuple[Dye, Mask]], rng: Generator) -> StainDensities:
 
 def _paint_stroma(layout: TissueLayout, glands: Glands, rng: Generator) -> StainDensities:
     shape = layout.tissue.shape
-    section = _wash([(pattern.matrix, zone) for pattern, zone in layout.zones.items()], rng)
+    section = _background([(pattern.matrix, zone) for pattern, zone in layout.zones.items()], rng)
     # Fibres wrap around nearby glands, and elsewhere run in waves along the surface.
-    around_glands_rad = uphill_rad(blur(glands.height_um, 6))
-    along_layers_rad = uphill_rad(blur(layout.below_surface_um, 40))
-    along_layers_rad += noise(rng, shape, 90) * (0.12 + 0.5 * blur(layout.zones[SUBMUCOSA], 30))
+    around_glands_rad = fields.uphill_rad(blur(glands.height_um, 6))
+    along_layers_rad = fields.uphill_rad(blur(layout.below_surface_um, 40))
+    along_layers_rad += noise(rng, shape, 90) * (
+        0.12 + 0.5 * blur(layout.zones[patterns.SUBMUCOSA], 30)
+    )
     grain_rad = np.where(glands.height_um > -45, around_glands_rad, along_layers_rad)
     grain_rad += np.pi / 2
 
     for pattern, zone in layout.zones.items():
-        presence = blur(zone, pattern.blend_um) / np.maximum(
-            blur(layout.tissue, pattern.blend_um), 0.1
-        )
+        nearby_tissue = np.maximum(blur(layout.tissue, pattern.blend_um), 0.1)
+        presence = blur(zone, pattern.blend_um) / nearby_tissue
         presence *= glands.height_um < 0
         for scatter in pattern.stroma:
             chance = presence * (0.9 + scatter.patchiness * noise(rng, shape, 120))
-            points = strew(np.asarray(chance, np.float32), scatter.spacing_um, rng)
-            angle_rad = _disorder(at(grain_rad, points), scatter.disorder_rad, rng)
-            stamp(section, scatter.shape, points, angle_rad, rng)
+            points = scatter_points(np.asarray(chance, np.float32), scatter.spacing_um, rng)
+            angle_rad = directions_at(grain_rad, points, scatter.disorder_rad, rng)
+            paint_cells(section, scatter.shape, points, angle_rad, rng)
     clearance_um = np.minimum(-glands.height_um, layout.above_cut_um)
-    paint_vessels(section, clearance_um, layout.zones[SUBMUCOSA].astype(np.float32), grain_rad, rng)
+    _paint_vessels(
+        section, clearance_um, layout.zones[patterns.SUBMUCOSA].astype(np.float32), grain_rad, rng
+    )
     return section
 
 
@@ -82,26 +79,26 @@ def _paint_epithelium(
     section: StainDensities, layout: TissueLayout, glands: Glands, rng: Generator
 ) -> None:
     shape = layout.tissue.shape
-    cytoplasm = _wash([(style.cytoplasm, area) for style, area in glands.territories.items()], rng)
+    cytoplasm = _background(
+        [(style.cytoplasm, area) for style, area in glands.territories.items()], rng
+    )
     section.cover(ramp(enlarge(glands.height_um), 2), cytoplasm.haematoxylin, cytoplasm.eosin)
-    upward_rad = uphill_rad(blur(glands.height_um, 3))
+    upward_rad = fields.uphill_rad(blur(glands.height_um, 3))
     for style, territory in glands.territories.items():
         solid = territory & (glands.lumen_um < -4) & (layout.above_cut_um > 0)
         for row in style.rows:
-            points = line_up(
-                glands.height_um, upward_rad, solid, row.height_um, row.spacing_um, rng
-            )
-            angle_rad = _disorder(at(upward_rad, points), row.disorder_rad, rng)
-            stamp(section, row.shape, points, angle_rad, rng)
+            points = row_points(row, glands.height_um, upward_rad, solid, rng)
+            angle_rad = directions_at(upward_rad, points, row.disorder_rad, rng)
+            paint_cells(section, row.shape, points, angle_rad, rng)
 
     section.cover(ramp(enlarge(glands.lumen_um), 2), 0, 0)
     lumens = (glands.lumen_um > 3) & (layout.below_surface_um > 40)
     for style, territory in glands.territories.items():
         chance = (lumens & territory) * ramp(noise(rng, shape, 110), 1)
-        contents = ((NECROSIS, 4.6), (DEBRIS, 11)) if style.necrotic else ((MUCUS, 8),)
+        contents = ((NECROSIS, 4.6), (patterns.DEBRIS, 11)) if style.necrotic else ((MUCUS, 8),)
         for content, spacing_um in contents:
-            points = strew(chance, spacing_um, rng)
-            stamp(section, content, points, _disorder(at(upward_rad, points), 2, rng), rng)
+            points = scatter_points(chance, spacing_um, rng)
+            paint_cells(section, content, points, directions_at(upward_rad, points, 2, rng), rng)
 
 
 def _cut_section(section: StainDensities, layout: TissueLayout, rng: Generator) -> None:
@@ -117,5 +114,64 @@ def _cut_section(section: StainDensities, layout: TissueLayout, rng: Generator) 
     section.eosin *= factor
 
 
-def _disorder(angle_rad: Field, spread_rad: float, rng: Generator) -> Field:
-    return angle_rad + spread_rad * rng.standard_normal(angle_rad.size, dtype=np.float32)
+def _paint_vessels(
+    section: StainDensities, clearance_um: Field, loose: Field, grain_rad: Field, rng: Generator
+) -> None:
+    """Put capillaries wherever there is stroma, and veins where it is ``loose``."""
+    capillaries = scatter_points((clearance_um > 6).astype(np.float32), CAPILLARY_SPACING_UM, rng)
+    veins = scatter_points(loose * (clearance_um > 90), VEIN_SPACING_UM, rng)
+    for centres, (smallest_um, largest_um), wall_um, wall in (
+        (capillaries, (1.5, 6), 1, patterns.FINE_FIBRE),
+        (veins, (9, 44), 13, patterns.COLLAGEN),
+    ):
+        radius_um = np.asarray(rng.uniform(smallest_um, largest_um, centres.shape[1]))
+        ovals = _Ovals(centres, radius_um, fields.values_at(grain_rad, centres), rng)
+        paint_cells(section, wall, *ovals.around(3, 3 + wall_um, 9 / wall_um, rng), rng)
+        paint_cells(section, PLASMA, *ovals.within(14, rng), rng)
+        paint_cells(section, patterns.RED_CELL, *ovals.within(20, rng), rng)
+        paint_cells(
+            section,
+            patterns.SPINDLE_NUCLEUS,
+            *ovals.around(4, 4 + wall_um, 36 / wall_um**0.5, rng),
+            rng,
+        )
+
+
+class _Ovals:
+    """Vessels cut fields.at a slant. Both methods return points and the wall's direction fields.at each."""
+
+    def __init__(
+        self, centres: Points, radius_um: NDArray[np.float64], angle_rad: Field, rng: Generator
+    ) -> None:
+        self._centres = centres[1] + 1j * centres[0]
+        self._radius_um = radius_um
+        self._rotation = np.exp(1j * angle_rad)
+        self._stretch = rng.uniform(1, 2.2, radius_um.size)
+
+    def within(self, area_each_um2: float, rng: Generator) -> tuple[Points, Field]:
+        counts = np.pi * self._radius_um**2 * self._stretch / area_each_um2
+        vessel = np.repeat(np.arange(counts.size), np.ceil(counts).astype(int))
+        return self._place(vessel, np.sqrt(rng.random(vessel.size)), 0, rng)
+
+    def around(
+        self, from_um: float, to_um: float, spacing_um: float, rng: Generator
+    ) -> tuple[Points, Field]:
+        counts = np.pi * self._radius_um * (1 + self._stretch) / spacing_um
+        vessel = np.repeat(np.arange(counts.size), np.ceil(counts).astype(int))
+        return self._place(vessel, 1, rng.uniform(from_um, to_um, vessel.size), rng)
+
+    def _place(
+        self,
+        vessel: NDArray[np.intp],
+        share: NDArray[np.float64] | float,
+        beyond_um: NDArray[np.float64] | float,
+        rng: Generator,
+    ) -> tuple[Points, Field]:
+        phase_rad = rng.uniform(0, 2 * np.pi, vessel.size)
+        cos, sin = np.cos(phase_rad), np.sin(phase_rad)
+        radius_um = self._radius_um[vessel] * share * (1 + 0.09 * np.sin(3 * phase_rad + vessel))
+        long_um, short_um = radius_um * self._stretch[vessel] + beyond_um, radius_um + beyond_um
+        rotation = self._rotation[vessel]
+        places = self._centres[vessel] + rotation * (long_um * cos + 1j * short_um * sin)
+        tangent_rad = np.angle(rotation * (1j * short_um * cos - long_um * sin))
+        return np.array([places.imag, places.real]), tangent_rad.astype(np.float32)

@@ -38,7 +38,7 @@ class StainDensities:
             density += change
 
 
-def develop(section: StainDensities, rng: Generator) -> Image.Image:
+def to_image(section: StainDensities, rng: Generator) -> Image.Image:
     """Colour a section with a staining run and a scanner of its own."""
     haematoxylin, eosin = (
         np.clip(density * LEVELS_PER_DENSITY, 0, 255).astype(np.uint16)

@@ -1,6 +1,6 @@
 """Any slide format as one lazy pyramid with a scale; tissue; the tile grid."""
 
-from napari_shir.slides.finding import SLIDE_SUFFIXES, VENDOR_SUFFIXES, find_slides, is_slide
+from napari_shir.slides.finding import SLIDE_SUFFIXES, find_slides, is_slide
 from napari_shir.slides.grid import TILE_PX, Tile, TileGrid
 from napari_shir.slides.identity import Region, SlideFile, describe_slide, fingerprint
 from napari_shir.slides.readers.formats import open_slide
@@ -11,7 +11,6 @@ from napari_shir.slides.source import Pixels
 __all__ = [
     "SLIDE_SUFFIXES",
     "TILE_PX",
-    "VENDOR_SUFFIXES",
     "Pixels",
     "Rect",
     "Region",

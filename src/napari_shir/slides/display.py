@@ -9,8 +9,7 @@ from functools import partial
 import numpy as np
 
 from napari_shir.errors import SlideError
-from napari_shir.slides.blocks import assemble
-from napari_shir.slides.pyramid import LevelArray, with_half_steps, with_overviews
+from napari_shir.slides.pyramid import LevelArray, assemble, with_half_steps, with_overviews
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.slide import Slide
 from napari_shir.slides.source import Level, Pixels
@@ -35,7 +34,7 @@ class Display:
     def __init__(self, slide: Slide, report: Callable[[str], None]) -> None:
         self._slide, self._report = slide, report
         self._reported: set[str] = set()
-        self._stored = [_Forgiving(level) for level in slide.quick_levels]
+        self._stored = [_GreyWhereDamaged(level) for level in slide.quick_levels]
         self.levels = [
             LevelArray(level.size, partial(self._read, level))
             for level in with_overviews(with_half_steps(self._stored))
@@ -59,7 +58,7 @@ class Display:
             self._report(message)
 
 
-class _Forgiving:
+class _GreyWhereDamaged:
     """Grey in the place of what cannot be decoded, which is not tried again."""
 
     def __init__(self, level: Level) -> None:

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from napari_shir.slides.readers.dicom_files import dicom_slides, is_dicom
+from napari_shir.slides.readers.dicom import dicom_slides, is_dicom
 
-VENDOR_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide")
-_FILE_SUFFIXES = (*VENDOR_SUFFIXES, ".tif", ".tiff", ".png", ".jpg", ".jpeg")
+_VENDOR_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide")
+_FILE_SUFFIXES = (*_VENDOR_SUFFIXES, ".tif", ".tiff", ".png", ".jpg", ".jpeg")
 SLIDE_SUFFIXES = (*_FILE_SUFFIXES, ".dcm", ".zarr")
 
 _ZARR_ATTRIBUTES = (".zattrs", "zarr.json")

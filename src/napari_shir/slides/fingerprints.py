@@ -11,7 +11,7 @@ from pathlib import Path
 # Libraries store fingerprints, so these numbers are part of their format.
 _SAMPLE_COUNT = 64
 _SAMPLE_BYTES = 65_536
-_SAMPLES_OF_A_PART = 2
+_SAMPLES_PER_FILE = 2
 _DIGITS = 32
 
 
@@ -36,7 +36,7 @@ def digest_every_byte(files: Sequence[Path]) -> str:
 def digest_files(files: Sequence[Path]) -> str:
     if len(files) == 1:
         return _digest(files[0], _SAMPLE_COUNT)
-    parts = "".join(_digest(file, _SAMPLES_OF_A_PART) for file in files)
+    parts = "".join(_digest(file, _SAMPLES_PER_FILE) for file in files)
     return hashlib.sha256(parts.encode()).hexdigest()[:_DIGITS]
 
 

@@ -36,6 +36,9 @@ class TileGrid:
         self.side_px = TILE_PX * scale / file.mpp
         self._lefts = self._starts(file.width)
         self._tops = self._starts(file.height)
+        # What a tile is resampled to: less than `TILE_PX` only if the slide is smaller than a tile.
+        first, zoom = self.rect(Tile(0, 0)), TILE_PX / round(self.side_px)
+        self.read_size_px = max(1, round(first.width * zoom)), max(1, round(first.height * zoom))
 
     def rect(self, tile: Tile) -> Rect:
         side = round(self.side_px)
@@ -48,10 +51,8 @@ class TileGrid:
 
     def read_tissue(self, slide: Slide, tile: Tile) -> TissuePixels:
         """The tile as `Slide.read_tissue` gives it, padded with white if the slide is smaller."""
-        rect = self.rect(tile)
-        zoom = TILE_PX / round(self.side_px)
-        width_px, height_px = (max(1, round(side * zoom)) for side in (rect.width, rect.height))
-        pixels, mask = found = slide.read_tissue(rect, width_px, height_px)
+        width_px, height_px = self.read_size_px
+        pixels, mask = found = slide.read_tissue(self.rect(tile), width_px, height_px)
         if mask.shape == (TILE_PX, TILE_PX):
             return found
         lacking = (0, TILE_PX - height_px), (0, TILE_PX - width_px)
@@ -62,11 +63,11 @@ class TileGrid:
     def spread(tiles: Iterable[Tile]) -> list[Tile]:
         """The tiles in blocks of 2 × 2, so ordered that any first part is spread over them all."""
 
-        def turn(tile: Tile) -> tuple[float, int, int]:
+        def order(tile: Tile) -> tuple[float, int, int]:
             column, row = _block(tile)
             return (column * _COLUMN_STEP + row * _ROW_STEP) % 1, tile.row, tile.column
 
-        return sorted(tiles, key=turn)
+        return sorted(tiles, key=order)
 
     def most_tiles(self, view: Rect) -> int:
         """An upper bound on `len(tiles(...))` that reads no pixels."""
@@ -90,14 +91,9 @@ class TileGrid:
     def tissue_under(self, slide: Slide, area: Rect) -> list[Tile]:
         """Every tile that the area overlaps, however many; in a wide area, only the tissue."""
         reach = round(self.side_px / 2)
-        columns, rows = self._cover(
-            Rect(
-                area.x - reach + 1,
-                area.y - reach + 1,
-                area.width + 2 * reach - 2,
-                area.height + 2 * reach - 2,
-            )
-        )
+        left, top = area.x - reach + 1, area.y - reach + 1
+        width, height = area.width + 2 * reach - 2, area.height + 2 * reach - 2
+        columns, rows = self._cover(Rect(left, top, width, height))
         if len(columns) * len(rows) <= MAX_VIEW_TILES:
             return [Tile(column, row) for row in rows for column in columns]
         return self._with_tissue(slide, columns, rows)

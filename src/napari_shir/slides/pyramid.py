@@ -1,19 +1,123 @@
 """Levels that a file lacks, made by averaging areas."""
 
-from collections.abc import Callable, Sequence
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
+from PIL import Image
 
-from napari_shir.slides.blocks import SHRUNK, BlockLevel, read_shrunk, shrunk_size
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Pixels, Size
 
+_PASS_SIDE_PX = 1024  # shrinking holds a square of this side at a time
+
+Mapper = Callable[[Any, Any], Iterable[Any]]  # `map`, or a thread pool's
+BlockCache = MutableMapping[tuple[object, int, int], Pixels]
 COARSEST_SIDE_PX = 2048
 _WIDEST_STEP = 3  # between two levels, a display decodes up to this many times its own side
 _KEPT_PX = 24_000_000  # a level this small stays in memory: making it again takes a whole pass
 _BLOCK_PX = 256
 _STRIP_ROWS = 32
+
+
+def _block_cache(most_bytes: int) -> BlockCache:
+    # A block larger than the cache is still kept, alone, or every read would decode it again.
+    return LRUCache(most_bytes, lambda block: min(block.nbytes, most_bytes))
+
+
+# Shared by all of a process's slides. Shrunk blocks have a cache of their own, because decoding
+# the blocks under one would otherwise evict the others.
+DECODED, SHRUNK = _block_cache(32 * 2**20), _block_cache(24 * 2**20)
+_cache_lock = threading.Lock()
+
+
+def assemble(
+    rect: Rect, block: Size, read: Callable[[Rect], Pixels], mapper: Mapper = map
+) -> Pixels:
+    """A rectangle's pixels, from one `read` for its part in each block of a grid."""
+    pixels = np.empty((rect.height, rect.width, 3), np.uint8)
+
+    def fill(part: Rect) -> None:
+        top, left = part.y - rect.y, part.x - rect.x
+        pixels[top : top + part.height, left : left + part.width] = read(part)
+
+    list(mapper(fill, _parts(rect, block)))
+    return pixels
+
+
+def block_under(rect: Rect, block: Size, level_size: Size) -> Rect:
+    """Return the block that holds a rectangle's top left corner, cut at the level's edge."""
+    x, y = rect.x - rect.x % block[0], rect.y - rect.y % block[1]
+    return Rect(x, y, min(block[0], level_size[0] - x), min(block[1], level_size[1] - y))
+
+
+def crop(pixels: Pixels, rect: Rect) -> Pixels:
+    return pixels[rect.y : rect.bottom, rect.x : rect.right]
+
+
+def shrunk_size(size: Size, factor: int) -> Size:
+    return math.ceil(size[0] / factor), math.ceil(size[1] / factor)
+
+
+def read_shrunk(level: Level, rect: Rect, factor: int) -> Pixels:
+    """The means of `factor` × `factor` pixels, with little more memory than the result takes."""
+    width, height = shrunk_size((rect.width, rect.height), factor)
+    side = max(1, _PASS_SIDE_PX // factor)
+    block = (width, max(1, side * side // width)) if level.in_strips else (side, side)
+
+    def shrink(part: Rect) -> Pixels:
+        fine = level.read(_enlarged(part, factor, rect))
+        return np.asarray(Image.fromarray(fine).reduce(factor))
+
+    return assemble(Rect(0, 0, width, height), block, shrink)
+
+
+class BlockLevel:
+    """A level that is decoded a block at a time. Neighbouring reads share the work.
+
+    `decode` gets the block's rectangle, cut at the level's edge, and may return more than that.
+    """
+
+    def __init__(
+        self, size: Size, block: Size, decode: Callable[[Rect], Pixels], cache: BlockCache = DECODED
+    ) -> None:
+        self.size = size
+        self.in_strips = block[0] >= size[0]
+        self._block, self._decode, self._cache = block, decode, cache
+        self._key = object()  # not the level itself, which the cache would keep alive
+
+    def read(self, rect: Rect) -> Pixels:
+        return assemble(rect, self._block, self._read_part)
+
+    def _read_part(self, part: Rect) -> Pixels:
+        block = block_under(part, self._block, self.size)
+        key = (self._key, block.x, block.y)
+        with _cache_lock:
+            pixels = self._cache.get(key)
+        if pixels is None:
+            pixels = self._decode(block)
+            with _cache_lock:
+                self._cache[key] = pixels
+        return crop(pixels, Rect(part.x - block.x, part.y - block.y, part.width, part.height))
+
+
+def _enlarged(part: Rect, factor: int, whole: Rect) -> Rect:
+    """Return the pixels of `whole` that shrink to this part of its shrunk picture."""
+    x, y = whole.x + part.x * factor, whole.y + part.y * factor
+    right = min(whole.right, x + part.width * factor)
+    return Rect.from_edges(x, y, right, min(whole.bottom, y + part.height * factor))
+
+
+def _parts(rect: Rect, block: Size) -> Iterator[Rect]:
+    width, height = block
+    for top in range(rect.y - rect.y % height, rect.bottom, height):
+        y, bottom = max(top, rect.y), min(top + height, rect.bottom)
+        for left in range(rect.x - rect.x % width, rect.right, width):
+            x = max(left, rect.x)
+            yield Rect(x, y, min(left + width, rect.right) - x, bottom - y)
 
 
 def with_overviews(levels: Sequence[Level], side_px: int = COARSEST_SIDE_PX) -> list[Level]:
@@ -41,10 +145,7 @@ def with_half_steps(levels: Sequence[Level]) -> list[Level]:
 
 def _shrunk(base: Level, factor: int, is_kept: bool) -> Level:
     def decode(block: Rect) -> Pixels:
-        right = min(base.size[0], block.right * factor)
-        bottom = min(base.size[1], block.bottom * factor)
-        under = Rect.from_edges(block.x * factor, block.y * factor, right, bottom)
-        return read_shrunk(base, under, factor)
+        return read_shrunk(base, _enlarged(block, factor, Rect(0, 0, *base.size)), factor)
 
     size = shrunk_size(base.size, factor)
     block = (size[0], _STRIP_ROWS) if base.in_strips else (_BLOCK_PX, _BLOCK_PX)

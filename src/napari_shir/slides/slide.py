@@ -10,9 +10,8 @@ import numpy as np
 from PIL import Image
 
 from napari_shir.errors import SlideError
-from napari_shir.slides.blocks import read_shrunk
 from napari_shir.slides.fingerprints import digest_files
-from napari_shir.slides.pyramid import COARSEST_SIDE_PX, LevelArray, with_overviews
+from napari_shir.slides.pyramid import COARSEST_SIDE_PX, LevelArray, read_shrunk, with_overviews
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Pixels, Source, UnsuitableError
 from napari_shir.slides.tissue.detection import SlideTissue, TissuePixels, find_tissue
@@ -41,7 +40,7 @@ class Slide:
         self._stamp = self._read_stamp()
         self._fingerprint: str | None = None
         self._tissue: SlideTissue | None = None
-        self._surveying = threading.Lock()
+        self._tissue_lock = threading.Lock()
 
     @property
     def bounds(self) -> Rect:
@@ -73,7 +72,7 @@ class Slide:
     @property
     def tissue(self) -> SlideTissue:
         """Where the tissue is, and whether it looks like H&E. The first use reads the overview."""
-        with self._surveying:
+        with self._tissue_lock:
             if self._tissue is None:
                 key = self.path.resolve(), self.fingerprint, self.mpp
                 self._tissue = find_tissue(key, self.read, self.bounds, self.mpp)
@@ -86,10 +85,10 @@ class Slide:
         level = [finest, *(each for each in others if self.width / each.size[0] <= wanted)][-1]
         x, width = _span(rect.x, rect.width, self.width, level.size[0])
         y, height = _span(rect.y, rect.height, self.height, level.size[1])
-        factor = min(width // width_px, height // height_px, _MAX_FACTOR)
-        pixels = self._read_level(
-            level, Rect(x, y, width, height), factor if width * height > MAX_READ_PX else 1
-        )
+        factor = 1
+        if width * height > MAX_READ_PX:
+            factor = min(width // width_px, height // height_px, _MAX_FACTOR)
+        pixels = self._read_level(level, Rect(x, y, width, height), factor)
         return _resample(pixels, width_px, height_px)
 
     def read_tissue(self, rect: Rect, width_px: int, height_px: int) -> TissuePixels:

@@ -32,7 +32,7 @@ _MATCHED_SHARE = 0.02  # of a case's tiles
 _OTHERS_WEIGHT = 0.5  # of the best matches in cases without the label, which a guess moves from
 _LEAST_SHRINKAGE = 0.05  # of the mean variance, in whitening
 _GUESSES, _GUESSES_AT_ONCE = 1024, 128
-_HEATS = ((1, 128), (3, 16), (6, 1))  # rounds of matching, and how many guesses then go on
+_SEARCH_STAGES = ((1, 128), (3, 16), (6, 1))  # rounds of matching, and how many guesses then go on
 # Among a few cases, some guess always has a tiny gap with no spread. The prior moderates its t.
 _PRIOR_CASES, _PRIOR_SPREAD = 10, 0.1
 _SHUFFLES_A_LABEL, _MOST_SHUFFLES = 19, 99  # p ≤ 0.05, for the best of the labels
@@ -47,7 +47,7 @@ class FirstFit(NamedTuple):
     beats_chance: Callable[[], bool]
 
 
-class _Guesses(NamedTuple):
+class _Directions(NamedTuple):
     directions: Tensor  # guesses × width
     t_values: Tensor  # how well each parts the cases with the label from the others
     highs: Tensor  # the mean score of the best matches in the cases with the label
@@ -87,22 +87,8 @@ def fit_scorer(
 
     counts = Counter(label for case in cases for label in case.labels)
     labels = sorted(x for x, n in counts.items() if min(n, len(cases) - n) >= _FEWEST_A_SIDE)
-    found = {}
-    for done, label in enumerate(labels, 1):
-        if (guess := _best_guess(*sides(label), seed)).t_values > 0:
-            found[label] = guess
-        progress("Finding the telling tissue", done, len(labels))
-    if not found:
+    if not (found := _marked_labels(labels, sides, seed, progress)):
         return None
-    least = min(_CLEAR_T, _NEAR_BEST * max(float(guess.t_values) for guess in found.values()))
-    found = {label: guess for label, guess in found.items() if guess.t_values >= least}
-    if len(found) > 1:  # among a thousand guesses, a coincidence can have as high a t as a lesion
-        gains = {}
-        for done, label in enumerate(found, 1):
-            gains[label] = max(0, _held_out_auc(*sides(label), seed) - 0.5)
-            progress("Checking the telling tissue", done, len(found))
-        least = _NEAR_BEST_GAIN * max(gains.values())
-        found = {label: guess for label, guess in found.items() if gains[label] >= least}
     best_t, best = max((float(guess.t_values), label) for label, guess in found.items())
     directions, _, highs, lows = (torch.cat(x).numpy() for x in zip(*found.values(), strict=True))
     axes = projection.axes @ whitening
@@ -114,6 +100,29 @@ def fit_scorer(
         TileScorer(tuple(found), axes, offset, weight, bias),
         partial(_beats_shuffles, *sides(best), best_t, shuffles, seed, progress),
     )
+
+
+def _marked_labels(
+    labels: list[str], sides: Callable[[str], tuple[Tensor, int]], seed: int, progress: Progress
+) -> dict[str, _Directions]:
+    """Return the best guess for each label that some tissue clearly marks."""
+    found = {}
+    for done, label in enumerate(labels, 1):
+        if (guess := _best_guess(*sides(label), seed)).t_values > 0:
+            found[label] = guess
+        progress("Finding the telling tissue", done, len(labels))
+    if not found:
+        return {}
+    least = min(_CLEAR_T, _NEAR_BEST * max(float(guess.t_values) for guess in found.values()))
+    found = {label: guess for label, guess in found.items() if guess.t_values >= least}
+    if len(found) > 1:  # among a thousand guesses, a coincidence can have as high a t as a lesion
+        gains = {}
+        for done, label in enumerate(found, 1):
+            gains[label] = max(0, _held_out_auc(*sides(label), seed) - 0.5)
+            progress("Checking the telling tissue", done, len(found))
+        least = _NEAR_BEST_GAIN * max(gains.values())
+        found = {label: guess for label, guess in found.items() if gains[label] >= least}
+    return found
 
 
 def _held_out_auc(tiles: Tensor, own: int, seed: int) -> float:
@@ -157,21 +166,21 @@ def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
     return vectors.mean(0), whitening.astype(np.float32)
 
 
-def _best_guess(tiles: Tensor, own: int, seed: int) -> _Guesses:
+def _best_guess(tiles: Tensor, own: int, seed: int) -> _Directions:
     """`tiles` is cases × tiles × width, and its first `own` cases have the label."""
     candidates = tiles[:own].flatten(0, 1)
     drawn = np.random.default_rng(seed).permutation(len(candidates))[:_GUESSES]
     difference = candidates.mean(0) - tiles[own:].mean((0, 1))  # for a label that shows everywhere
     directions = torch.cat([difference[None], candidates[drawn]])
-    for rounds, kept in _HEATS:
+    for rounds, kept in _SEARCH_STAGES:
         parts = [_refined(tiles, own, some, rounds) for some in directions.split(_GUESSES_AT_ONCE)]
-        every = _Guesses(*map(torch.cat, zip(*parts, strict=True)))
+        every = _Directions(*map(torch.cat, zip(*parts, strict=True)))
         best = every.t_values.argsort(descending=True, stable=True)[:kept]
         directions = every.directions[best]
-    return _Guesses(*(part[best] for part in every))
+    return _Directions(*(part[best] for part in every))
 
 
-def _refined(tiles: Tensor, own: int, directions: Tensor, rounds: int) -> _Guesses:
+def _refined(tiles: Tensor, own: int, directions: Tensor, rounds: int) -> _Directions:
     others, count = len(tiles) - own, _matched(tiles)
     weights = torch.tensor([1 / own] * own + [-_OTHERS_WEIGHT / others] * others)[:, None, None]
     each_case = torch.arange(len(tiles))[:, None, None]
@@ -184,4 +193,4 @@ def _refined(tiles: Tensor, own: int, directions: Tensor, rounds: int) -> _Guess
     squares = (own - 1) * high.var(0) + (others - 1) * low.var(0)
     variance = (squares + _PRIOR_CASES * _PRIOR_SPREAD**2) / (len(tiles) - 2 + _PRIOR_CASES)
     t_values = (high.mean(0) - low.mean(0)) / (variance * (1 / own + 1 / others)).sqrt()
-    return _Guesses(normalize(directions), t_values, high.mean(0), low.mean(0))
+    return _Directions(normalize(directions), t_values, high.mean(0), low.mean(0))

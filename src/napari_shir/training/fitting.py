@@ -3,54 +3,33 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from itertools import compress
 
-import numpy as np
 import torch
-from scipy.special import softmax
 
 from napari_shir.api.training import FINAL_FIT, TRIAL
 from napari_shir.errors import ModelError
 from napari_shir.library import Case
-from napari_shir.library.cases.archive import ArchivePath, are_taught
+from napari_shir.library.cases.archive import ArchivePath
 from napari_shir.library.models.files import dated_name
 from napari_shir.library.models.learned_cases import LearnedCase
 from napari_shir.library.records import have_two_diagnoses
-from napari_shir.metrics.calibration import calibration_error
-from napari_shir.metrics.precision import label_matrix, labels_of
+from napari_shir.metrics.labels import label_matrix, labels_of
 from napari_shir.metrics.splits import hold_out
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.heads.evidence import first_guess, stain_density
-from napari_shir.model.trained import ModelCard, TrainedModel, TuningData, Validation
-from napari_shir.progress import Progress
+from napari_shir.model.trained import ModelCard, TrainedModel, TuningData
 from napari_shir.search.archive_index import ArchiveIndex
-from napari_shir.search.fusion import CaseOrder
 from napari_shir.slides.scale import supports
-from napari_shir.training.curves import Chart, Curve
 from napari_shir.training.data.batches import balanced_weights
-from napari_shir.training.data.examples import (
-    SUSPECTS_A_LABEL,
-    Example,
-    ExampleSource,
-    by_case,
-    suspects,
-)
-from napari_shir.training.data.sampling import CaseRegions, TileSampler, slide_mpps
+from napari_shir.training.data.examples import Example, ExampleSource, by_case
+from napari_shir.training.data.sampling import CaseRegions, TileSampler, case_regions, slide_mpps
 from napari_shir.training.data.whole_slides import first_fit, with_fields
 from napari_shir.training.first_fit import FirstFit
-from napari_shir.training.loop import fit_networks
+from napari_shir.training.loop import Chart, Curve, fit_networks
 from napari_shir.training.recipes import Recipe
 from napari_shir.training.scale_probe import choose_scale
 from napari_shir.training.tuning import fine_tune
-from napari_shir.training.validation.chance import Guesses
-from napari_shir.training.validation.rankings import (
-    CaseRanking,
-    Scores,
-    code_cases,
-    model_ranking,
-    shares_of,
-)
-from napari_shir.training.vote import choose_mixing, cross_fitted_mixings
+from napari_shir.training.validation.trial import Trial, score_trial
 
 _FEWEST_HELD_OUT = 4
 _CAUTIOUS_TEMPERATURE = 2.0  # with nobody to calibrate on; a small archive makes a model too sure
@@ -73,16 +52,17 @@ class ModelBasis:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """How the trial model ranked the other cases for the held-out ones."""
+class FitContext:
+    """The settings and services that every step of fitting a model of slides needs."""
 
-    ranking: CaseRanking
-    scores: Scores
-    guesses: Guesses
+    recipe: Recipe
+    source: ExampleSource  # it also holds the progress callback
+    index: ArchiveIndex
+    chart: Chart | None = None
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedModel:
     model: TrainedModel
     examples: list[Example]
     held_out: set[str]  # case ids
@@ -100,40 +80,30 @@ class Fitted:
         }
 
 
-def settle_basis(
-    basis: ModelBasis,
-    paths: Sequence[ArchivePath],
-    recipe: Recipe,
-    source: ExampleSource,
-    index: ArchiveIndex,
-    progress: Progress,
-    chart: Chart | None = None,
+def prepare_basis(
+    basis: ModelBasis, paths: Sequence[ArchivePath], context: FitContext
 ) -> tuple[ModelBasis, list[ArchivePath]]:
     """Make the first fit, choose the scale and fine-tune. Held-out patients take no part.
 
     It also returns the paths to train on, in which fields stand for whole slides.
     """
+    index, progress = context.index, context.source.progress
     cases = [own[0].case for own in by_case(paths)]
     held_out = hold_out(cases, never={case.patient_key for case in basis.tuned_on})
     taught = [path for path in paths if path.case.case_id not in held_out]
-    if found := first_fit(taught, index, recipe.seed, progress):
+    if found := first_fit(taught, index, context.recipe.seed, progress):
         seen = [case for case in cases if case.case_id not in held_out]
         basis = replace(basis, first_fit=found, first_fit_on=seen)
     paths = with_fields(paths, index, found.scorer if found else None, progress)
-    return _with_encoder(basis, paths, held_out, recipe, source, progress, chart), paths
+    return _with_encoder(basis, paths, held_out, context), paths
 
 
 def _with_encoder(
-    basis: ModelBasis,
-    paths: Sequence[ArchivePath],
-    held_out: set[str],
-    recipe: Recipe,
-    source: ExampleSource,
-    progress: Progress,
-    chart: Chart | None,
+    basis: ModelBasis, paths: Sequence[ArchivePath], held_out: set[str], context: FitContext
 ) -> ModelBasis:
     """Choose the scale and fine-tune, where that is still to do."""
-    every = _case_regions(paths)
+    recipe, source, progress = context.recipe, context.source, context.source.progress
+    every = case_regions(paths)
     cases = [item for item in every if item.case.case_id not in held_out]
     scale, pretrained, seen = basis.scale, basis.pretrained, [item.case for item in cases]
     usual = source.usual_scale(slide_mpps(every))
@@ -147,32 +117,24 @@ def _with_encoder(
         return basis
     trunk = source.runtime(pretrained, "trunk")
     tuning, seed = recipe.tuning, recipe.seed
-    encoder = fine_tune(pretrained, trunk, cases, scale, tuning, seed, progress, chart)
+    encoder = fine_tune(pretrained, trunk, cases, scale, tuning, seed, progress, context.chart)
     tuned = TuningData(labels=labels_of(item.case for item in every), archive_cases=len(every))
     return replace(basis, encoder=encoder, tuned=tuned, tuned_on=seen) if encoder else basis
 
 
-def fit_model(
-    basis: ModelBasis,
-    paths: Sequence[ArchivePath],
-    recipe: Recipe,
-    source: ExampleSource,
-    index: ArchiveIndex,
-    progress: Progress,
-    chart: Chart | None = None,
-) -> Fitted:
+def fit_model(basis: ModelBasis, paths: Sequence[ArchivePath], context: FitContext) -> FittedModel:
     """A trial without the held-out patients calibrates and validates; then all cases train."""
     assert basis.scale
+    recipe, source, progress = context.recipe, context.source, context.source.progress
     examples = source.examples(basis.encoder, basis.scale, paths, recipe.architecture.exact_windows)
     cases = [example.case for example in examples]
     labels = require_labels(cases, list(source.problems))
-    regions = _case_regions(paths)
+    regions = case_regions(paths)
     usual = source.usual_scale([mpp for mpp in slide_mpps(regions) if supports(mpp, basis.scale)])
     scorer = basis.first_fit.scorer if basis.first_fit else None
-    created = datetime.now(UTC)
     name = dated_name(recipe.name)
     card = ModelCard(
-        created=created,
+        created=datetime.now(UTC),
         scale=basis.scale,
         scale_was_chosen=basis.scale_was_chosen,
         evidence_scale=_EVIDENCE_SCALE if usual <= _EVIDENCE_SCALE else basis.scale,
@@ -186,7 +148,7 @@ def fit_model(
     )
 
     def fit(chosen: Sequence[Example], stage: str, asked: Sequence[Example] = ()) -> TrainedModel:
-        curve = Curve(stage, progress, chart)
+        curve = Curve(stage, progress, context.chart)
         networks = fit_networks(chosen, basis.encoder, labels, recipe, curve, asked)
         return TrainedModel(name, card, basis.encoder, basis.pretrained, networks, scorer)
 
@@ -196,13 +158,14 @@ def fit_model(
     if len(held_out) >= _FEWEST_HELD_OUT and len(patients) > 1:
         kept = [example for example in examples if example.case.case_id not in held_out]
         asked = [example for example in examples if example.case.case_id in held_out]
-        card, trial = _validated(fit(kept, TRIAL, asked), asked, kept, recipe, index, progress)
+        model = fit(kept, TRIAL, asked)
+        card, trial = score_trial(model, asked, kept, recipe, context.index, progress)
     else:
         card, trial = card.model_copy(update={"temperature": _CAUTIOUS_TEMPERATURE}), None
     model = fit(examples, FINAL_FIT)
     ids = {case.case_id for case in cases}
-    _fit_evidence(model, [c for c in regions if c.case.case_id in ids], recipe, source, progress)
-    return Fitted(model, examples, held_out, trial, basis.first_fit)
+    _fit_evidence(model, [c for c in regions if c.case.case_id in ids], context)
+    return FittedModel(model, examples, held_out, trial, basis.first_fit)
 
 
 def require_labels(cases: Sequence[Case], problems: Sequence[str] = ()) -> tuple[str, ...]:
@@ -216,63 +179,14 @@ def require_labels(cases: Sequence[Case], problems: Sequence[str] = ()) -> tuple
     return labels
 
 
-def _case_regions(paths: Sequence[ArchivePath]) -> list[CaseRegions]:
-    found = []
-    for first, *rest in (compress(own, are_taught(own)) for own in by_case(paths)):
-        added, own = [region for path in rest for region in path.regions], suspects(first)
-        # In a case with no suspects, the most telling fields are what the others must differ from.
-        telling = own or [r for r in first.regions if r.key in first.tells_of][:SUSPECTS_A_LABEL]
-        found.append(CaseRegions(first.case, list(first.regions), added, telling, bool(own)))
-    return found
-
-
-def _validated(
-    trial: TrainedModel,
-    asked: list[Example],
-    archive: list[Example],
-    recipe: Recipe,
-    index: ArchiveIndex,
-    progress: Progress,
-) -> tuple[ModelCard, Trial]:
-    """The card with what the held-out cases chose. Each is scored with the others' choice."""
-    cases, coded = [example.case for example in asked], {}
-    for vote in recipe.dranet_votes:
-        voting = replace(trial, card=trial.card.model_copy(update={"dranet_vote": vote}))
-        coded[vote] = code_cases(voting, asked, "Scoring the trial", progress)
-    truth = label_matrix(cases, trial.labels)
-    by_vote = {v: np.log(np.nan_to_num(shares_of(own)).clip(1e-12)) for v, own in coded.items()}
-    mixings = cross_fitted_mixings(by_vote, truth, cases)
-    logits = np.array([by_vote[mixing.dranet_vote][n] for n, mixing in enumerate(mixings)])
-    shares = softmax(logits / [[mixing.temperature] for mixing in mixings], axis=1)
-    queries = [coded[mixing.dranet_vote][n] for n, mixing in enumerate(mixings)]
-    queries = [
-        replace(query, code=replace(query.code, shares=dict(zip(trial.labels, own, strict=True))))
-        for query, own in zip(queries, shares.tolist(), strict=True)
-    ]
-    case_order = CaseOrder([example.case for example in archive])
-    ranking = model_ranking(trial, index, case_order, queries, archive, progress)
-    scores, correct = ranking.scores(), truth[np.arange(len(truth)), shares.argmax(1)]
-    metrics = {m: float(np.mean([s[m] for s in scores.values()])) for m in ("P@5", "MAP")}
-    metrics |= {"top-1": float(correct.mean()), "ECE": calibration_error(shares.max(1), correct)}
-    chosen = choose_mixing(by_vote, truth, cases)._asdict()
-    card = trial.card.model_copy(update=chosen | {"validation": Validation(metrics=metrics)})
-    return card, Trial(ranking, scores, Guesses(cases, trial.labels, logits))
-
-
-def _fit_evidence(
-    model: TrainedModel,
-    cases: Sequence[CaseRegions],
-    recipe: Recipe,
-    source: ExampleSource,
-    progress: Progress,
-) -> None:
-    runtime = source.runtime(model.pretrained, "cells")
+def _fit_evidence(model: TrainedModel, cases: Sequence[CaseRegions], context: FitContext) -> None:
+    recipe, runtime = context.recipe, context.source.runtime(model.pretrained, "cells")
     scale, budget = model.card.evidence_scale, recipe.evidence_tiles
     sample = TileSampler(scale, budget, _EVIDENCE_TILES_A_CASE, recipe.seed, runtime.threads).take(
         cases,
         lambda tiles, _: (torch.from_numpy(runtime(tiles)), stain_density(tiles)),
         "Learning the evidence map",
-        progress,
+        context.source.progress,
     )
     if not sample:
         raise ModelError("No slide of the archive can be read. Check that its drive is connected.")

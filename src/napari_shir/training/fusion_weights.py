@@ -12,9 +12,9 @@ from napari_shir.search.fusion import CaseOrder, SideScores, fuse_ranks, fuse_sc
 from napari_shir.search.scorers import ReportScorer
 from napari_shir.search.text.report_cache import AnalysedReport
 from napari_shir.search.text.text_model import TextModel
-from napari_shir.training.fitting import Trial
 from napari_shir.training.text_training import can_learn, fit_text_model
-from napari_shir.training.validation.rankings import average_precision, shortfall
+from napari_shir.training.validation.rankings import average_precision, why_worse
+from napari_shir.training.validation.trial import Trial
 
 FEWEST_CASES = 20  # held out, with both a slide and a report
 _WEIGHTS = [step / 10 for step in range(1, 10)]
@@ -29,10 +29,8 @@ def with_validated_weights(
     if trial is None:
         return model
     images, report_of = trial.ranking, {report.case.case_id: report for report in reports}
-    asked, case_order = (
-        [case for case in images.queries if case.case_id in report_of],
-        images.case_order,
-    )
+    asked = [case for case in images.queries if case.case_id in report_of]
+    case_order = images.case_order
     archived = {case.case_id for case in case_order.cases}
     kept = [report for report in reports if report.case.case_id in archived]
     if len(asked) < FEWEST_CASES or not can_learn(kept):
@@ -43,12 +41,9 @@ def with_validated_weights(
         (case, images.side(case), texts.default(report_of[case.case_id].analysis)) for case in asked
     ]
     card = model.card
-    weights = {
-        "score_text_weight": choose_weight(
-            fuse_scores, card.score_text_weight, case_order, queries
-        ),
-        "rank_text_weight": choose_weight(fuse_ranks, card.rank_text_weight, case_order, queries),
-    }
+    by_score = choose_weight(fuse_scores, card.score_text_weight, case_order, queries)
+    by_rank = choose_weight(fuse_ranks, card.rank_text_weight, case_order, queries)
+    weights = {"score_text_weight": by_score, "rank_text_weight": by_rank}
     return replace(model, card=card.model_copy(update=weights))
 
 
@@ -67,4 +62,4 @@ def choose_weight(
         for weight in (usual, *_WEIGHTS)
     }
     best = max(precisions, key=lambda weight: np.mean(list(precisions[weight].values())))
-    return best if shortfall(precisions[usual], precisions[best], "the best") else usual
+    return best if why_worse(precisions[usual], precisions[best], "the best") else usual

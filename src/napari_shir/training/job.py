@@ -14,18 +14,11 @@ from napari_shir.library import Library
 from napari_shir.library.cases.archive import ArchivePath, archive_paths
 from napari_shir.library.cases.label_counts import count_labels
 from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.models import store
 from napari_shir.library.models.learned_cases import LearnedCase, ModelCases
-from napari_shir.library.models.store import (
-    EncoderUse,
-    ModelSummary,
-    keep_model,
-    put_in_use,
-    release_weights,
-    reserved,
-    stored_model,
-)
+from napari_shir.library.models.store import EncoderUse, ModelSummary, put_in_use
 from napari_shir.library.records import have_two_diagnoses
-from napari_shir.metrics.precision import labels_of, nearest_agreement
+from napari_shir.metrics.labels import labels_of, nearest_agreement
 from napari_shir.model.codes import unit
 from napari_shir.model.encoders.pretrained import fetch_encoder
 from napari_shir.model.trained import TrainedModel, frozen_encoder, load_model
@@ -35,22 +28,17 @@ from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.search.text.report_cache import AnalysedReport, load_reports
 from napari_shir.search.text.text_model import TextModel
 from napari_shir.slides.scale import check_model_scale
-from napari_shir.training.curves import Chart
+from napari_shir.training import fitting
 from napari_shir.training.data.batches import draw_cases
 from napari_shir.training.data.examples import ExampleSource, by_case
-from napari_shir.training.fitting import (
-    Fitted,
-    ModelBasis,
-    Trial,
-    fit_model,
-    require_labels,
-    settle_basis,
-)
+from napari_shir.training.fitting import FitContext, FittedModel, ModelBasis
 from napari_shir.training.fusion_weights import with_validated_weights
+from napari_shir.training.loop import Chart
 from napari_shir.training.recipes import Recipe, recipe_named
 from napari_shir.training.text_training import can_learn, fit_text_model
 from napari_shir.training.validation.acceptance import EarlierModel, compare_reports, compare_slides
 from napari_shir.training.validation.rankings import code_cases, shares_of
+from napari_shir.training.validation.trial import Trial
 
 _CHECKED_CASES, _CHECKED_TILES = 500, 25_000
 _MIN_GAIN_OVER_CHANCE = 0.25  # of the way from chance to perfect, on the training cases
@@ -60,28 +48,29 @@ _GROWTH_BEFORE_RETUNING = 2
 @dataclass(frozen=True)
 class TrainOptions:
     recipe: str = "default"
-    scale: float | None = None  # by default, that of the model in use, or else a probe's choice
-    encoder: str | None = None  # by default, that of the model in use
-    activate: bool = False  # even a model that fails its checks
-    scheduler: str | None = None  # the address of a `dask.distributed` cluster to encode on
+    scale: float | None = None
+    encoder: str | None = None
+    activate: bool = False
+    scheduler: str | None = None
 
 
 def train(
     library: Library, options: TrainOptions, progress: Progress, chart: Chart | None = None
 ) -> TrainReport:
     """Trains on what the cases have: slides, reports or both. A model that is held back is kept."""
-    with postponing_erasure(library), ExitStack() as reservations:
-        run = _TrainingRun(library, options, progress, chart, reservations)
+    with postponing_erasure(library), ExitStack() as stack:
+        run = _TrainingRun(library, options, progress, chart)
+        stack.enter_context(run.reservations)
         paths, rules = archive_paths(library), library.reports.rules()
         reports = load_reports(library, [c for c in library.cases() if c.labels], rules, progress)
         report = trial = text = None
         if have_two_diagnoses(path.case for path in paths) or not can_learn(reports):
-            require_labels([path.case for path in paths] or [r.case for r in reports])
+            fitting.require_labels([path.case for path in paths] or [r.case for r in reports])
             report, trial = run.on_slides(paths)
         if can_learn(reports):
             text = run.on_reports(reports, rules, trial)
         if names := [part.model for part in (report, text) if part and part.activated]:
-            put_in_use(library, *(stored_model(library, name) for name in names))
+            put_in_use(library, *(store.stored_model(library, name) for name in names))
     if report:
         return report.model_copy(update={"reports": text})
     assert text
@@ -93,19 +82,14 @@ class _TrainingRun:
     """Each model is saved; one that passes is then ready to be switched to."""
 
     def __init__(
-        self,
-        library: Library,
-        options: TrainOptions,
-        progress: Progress,
-        chart: Chart | None,
-        reservations: ExitStack,
+        self, library: Library, options: TrainOptions, progress: Progress, chart: Chart | None
     ) -> None:
         self._library, self._options, self._progress = library, options, progress
         self._recipe, self._chart = recipe_named(options.recipe), chart
-        self._reservations = reservations
-        # Before any case is read, so that no renaming can fall between the two unseen.
+        self.reservations = ExitStack()  # keeps the new models from being deleted meanwhile
+        # Read before any case is, so that a label that is renamed meanwhile is noticed later.
         self._label_revision = {"label_revision": library.label_list.revision()}
-        self._census = count_labels(library)
+        self._counts = count_labels(library)
 
     def on_slides(self, paths: Sequence[ArchivePath]) -> tuple[TrainReport, Trial | None]:
         library, options, recipe = self._library, self._options, self._recipe
@@ -114,16 +98,16 @@ class _TrainingRun:
         start = starting_basis(library, options, in_use)
         if in_use and not options.encoder:
             start = _keeping_encoder(start, recipe, in_use, earlier.cases, paths, library)
-        progress, chart = self._progress, self._chart
-        source = ExampleSource(library, progress, options.scheduler)
+        source = ExampleSource(library, self._progress, options.scheduler)
         index = ArchiveIndex(library, source.index_tissue(start.pretrained))
         index.sync()
-        basis, taught = settle_basis(start, paths, recipe, source, index, progress, chart)
+        context = FitContext(recipe, source, index, self._chart)
+        basis, taught = fitting.prepare_basis(start, paths, context)
         encoder = _encoder_use(basis)
         try:
-            fitted = fit_model(basis, taught, recipe, source, index, progress, chart)
-            verdict = compare_slides(fitted, in_use, earlier, paths, source, index)
-            reason = _collapse(fitted, progress) or verdict.shortfall
+            fitted = fitting.fit_model(basis, taught, context)
+            acceptance = compare_slides(fitted, in_use, earlier, paths, context)
+            reason = _why_collapsed(fitted, self._progress) or acceptance.reason
             card = fitted.model.card.model_copy(update=self._label_revision)
             model, validation = replace(fitted.model, card=card), card.validation
             summary = self._keep(
@@ -138,7 +122,7 @@ class _TrainingRun:
             )
         except BaseException:
             if encoder.is_fine_tuned:  # no later run would use its features
-                release_weights(library, encoder, [encoder.digest])
+                store.release_weights(library, encoder, [encoder.digest])
             raise
         report = TrainReport(
             activated=options.activate or reason is None,
@@ -154,7 +138,7 @@ class _TrainingRun:
             held_out=summary.validated_on,
             validation=summary.validation,
             dranet_vote=card.dranet_vote,
-            standings=verdict.standings,
+            standings=acceptance.standings,
             problems=list(source.problems),
         )
         return report, fitted.trial
@@ -170,7 +154,7 @@ class _TrainingRun:
         fitted = fit_text_model(reports, rules, self._progress)
         model = with_validated_weights(fitted.model, trial, reports, rules)
         model = replace(model, card=model.card.model_copy(update=self._label_revision))
-        verdict = compare_reports(fitted, in_use, earlier)
+        acceptance = compare_reports(fitted, in_use, earlier)
         precisions = list(fitted.precisions.values())
         summary = self._keep(
             model,
@@ -178,17 +162,17 @@ class _TrainingRun:
             cases=len(fitted.reports),
             validated_on=len(precisions),
             validation={"MAP": float(np.mean(precisions))} if precisions else {},
-            held_back=verdict.shortfall,
+            held_back=acceptance.reason,
         )
         return ReportTraining(
-            activated=self._options.activate or verdict.shortfall is None,
-            reason=verdict.shortfall,
+            activated=self._options.activate or acceptance.reason is None,
+            reason=acceptance.reason,
             model=model.name,
             labels=model.card.labels,
             cases=summary.cases,
             validation=summary.validation,
             text_weight=model.card.score_text_weight,
-            standings=verdict.standings,
+            standings=acceptance.standings,
         )
 
     def _keep(
@@ -196,12 +180,12 @@ class _TrainingRun:
     ) -> ModelSummary:
         summary = ModelSummary(
             created=datetime.now(UTC),
-            library_cases=self._census.cases,
-            library_readings=self._census.readings,
+            library_cases=self._counts.cases,
+            library_readings=self._counts.readings,
             **facts,
         )
-        self._reservations.enter_context(reserved(self._library, model.name))
-        keep_model(self._library, model.name, model.save, summary, ModelCases(learned, True))
+        self.reservations.enter_context(store.reserved(self._library, model.name))
+        store.keep_model(self._library, model.name, model.save, summary, ModelCases(learned, True))
         return summary
 
 
@@ -216,10 +200,8 @@ def starting_basis(
 ) -> ModelBasis:
     """Pretrained weights and the user's own scale: nothing that was fitted on any case."""
     scale = None if options.scale is None else check_model_scale(options.scale)
-    if options.encoder:
-        pretrained = fetch_encoder(options.encoder)
-    else:
-        pretrained = frozen_encoder(library, in_use)
+    name = options.encoder
+    pretrained = fetch_encoder(name) if name else frozen_encoder(library, in_use)
     return ModelBasis(pretrained, pretrained, scale)
 
 
@@ -241,9 +223,8 @@ def _keeping_encoder(
         if set(labels_of(path.case for path in paths)) <= set(known) and not has_grown:
             tuned = tuned.model_copy(update={"labels": known})
             unlisted = LearnedCase(is_tuned_on=not learned.is_complete)
-            seen = [
-                c for c in library.cases() if learned.by_id.get(c.case_id, unlisted).is_tuned_on
-            ]
+            cases = library.cases()
+            seen = [case for case in cases if learned.by_id.get(case.case_id, unlisted).is_tuned_on]
             return ModelBasis(start.pretrained, in_use.encoder, scale, tuned=tuned, tuned_on=seen)
     return ModelBasis(start.pretrained, start.pretrained, scale)
 
@@ -259,7 +240,7 @@ def _encoder_use(basis: ModelBasis) -> EncoderUse:
     )
 
 
-def _collapse(fitted: Fitted, progress: Progress) -> str | None:
+def _why_collapsed(fitted: FittedModel, progress: Progress) -> str | None:
     """Why the network has learned nothing, if so: what it ranks by does not part its own cases."""
     order = draw_cases([example.case for example in fitted.examples], seed=0)[:_CHECKED_CASES]
     drawn = [fitted.examples[position] for position in order.tolist()]

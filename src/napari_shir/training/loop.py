@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -9,22 +11,64 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler, MultiStepLR, OneCycleLR
 
-from napari_shir.metrics.precision import label_matrix
+from napari_shir.api.training import HELD_OUT_LOSS, LOSS
+from napari_shir.library import Case
+from napari_shir.metrics.calibration import calibrated_losses
+from napari_shir.metrics.labels import label_matrix
+from napari_shir.metrics.splits import fold_numbers
 from napari_shir.model.dranet.losses import label_loss, triplet_likelihood
 from napari_shir.model.dranet.network import PathOutput
 from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.heads.readout import Readout, TileBags, group_indices
 from napari_shir.model.runtime.interface import training_device
 from napari_shir.model.trained import Networks
-from napari_shir.training.curves import Curve
-from napari_shir.training.data.batches import GraphCache, balanced_weights, draw_cases, draw_parts
+from napari_shir.progress import Progress
+from napari_shir.training.data.batches import GraphCache, balanced_weights, draw_cases, draw_crops
 from napari_shir.training.data.examples import Example
-from napari_shir.training.readouts import CaseTiles, fit_readouts
 from napari_shir.training.recipes import Recipe
 
+_POINTS = 40
+_HELD_OUT_POINTS = 5  # after the first step's
 GRADIENT_CLIP = 2.0
 _SAMPLED_ROWS = 20_000  # of tiles or windows, for the fits that take all their data at once
 _FEWEST_ROWS_A_CASE = 4
-_WATCHED_BATCHES = 2  # of held-out cases, for the curve
+_HELD_OUT_BATCHES = 2  # of held-out cases, for the curve
+_FOLDS = 4
+_MOST_LABELS_TO_VARY = 4  # each costs a cross-validation
+_SUSPECTS_PENALTY_FACTOR = 10  # a few fields a case are soon learned by heart
+
+
+class Chart(Protocol):
+    """Like `Progress`, with a point of each named curve."""
+
+    def __call__(self, stage: str, done: int, total: int, **values: float) -> None: ...
+
+
+@dataclass
+class Curve:
+    stage: str
+    progress: Progress
+    chart: Chart | None = None
+    _losses: list[Tensor] = field(default_factory=list)  # since the last point
+
+    def add(
+        self, done: int, total: int, loss: Tensor, held_out: Callable[[], float] | None = None
+    ) -> None:
+        """Called after each step."""
+
+        def is_one_of(points: int) -> bool:
+            return done == 1 or done * points // total > (done - 1) * points // total
+
+        self.progress(self.stage, done, total)
+        if self.chart is None:
+            return
+        self._losses.append(loss.detach())
+        if is_one_of(_POINTS):
+            values = {LOSS: float(torch.stack(self._losses).mean())}
+            self._losses.clear()
+            if held_out and is_one_of(_HELD_OUT_POINTS):
+                values[HELD_OUT_LOSS] = held_out()
+            self.chart(self.stage, done, total, **values)
 
 
 def fit_networks(
@@ -52,8 +96,10 @@ def fit_networks(
             networks.dranet.window_scaler.fit(torch.cat(tiles)[:, :channels])
             networks.dranet.mean_scaler.fit(torch.cat(means)[:, :channels])
         del tiles, means, own
-        watch = _watcher(networks, held_out, labels, recipe) if held_out and curve.chart else None
-        _fit_dranet(networks, examples, truth, recipe, curve, watch)
+        held_out_loss = (
+            _held_out_loss(networks, held_out, labels, recipe) if held_out and curve.chart else None
+        )
+        _fit_dranet(networks, examples, truth, recipe, curve, held_out_loss)
     return networks.cpu().eval()
 
 
@@ -69,8 +115,7 @@ def _sample_rows(
     for example, own_tiles, own_views in zip(examples, tile_draws, view_draws, strict=True):
         views = [
             torch.from_numpy(view.quadrants).float().flatten(1, 2).mean(1).half()  # as in a graph
-            for some in example.read(example.views)
-            for view in some
+            for view in example.read(example.views)
         ]
         tiles.append(torch.cat(views)[own_tiles].float())
         means.append(torch.stack([views[n].float().mean(0) for n in own_views.tolist()]))
@@ -93,7 +138,7 @@ def _fit_dranet(
     truth: Tensor,
     recipe: Recipe,
     curve: Curve,
-    watch: Callable[[], float] | None,
+    held_out_loss: Callable[[], float] | None,
 ) -> None:
     random = np.random.default_rng(recipe.seed)
     weights, cache = balanced_weights(truth.numpy()), GraphCache()
@@ -102,19 +147,14 @@ def _fit_dranet(
     device = training_device()
     network = networks.dranet.to(device).train()
     schedule = schedule_for(network, recipe, steps)
-    optimiser = schedule.optimizer
     for step in range(steps):
         cases = random.choice(len(examples), recipe.batch_size, p=weights)
         batch = [examples[case] for case in cases]
         paths = [example.draw_path(random) for example in batch]
-        output = network(list(map(cache.graphs, batch, draw_parts(paths, recipe, random))))
+        output = network(list(map(cache.graphs, batch, draw_crops(paths, recipe, random))))
         loss, drawn = _losses(output, truth[cases].to(device), recipe)
-        optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), GRADIENT_CLIP)
-        optimiser.step()
-        schedule.step()
-        curve.add(step + 1, steps, drawn, watch)
+        take_step(loss, schedule, network)
+        curve.add(step + 1, steps, drawn, held_out_loss)
 
 
 def schedule_for(network: nn.Module, recipe: Recipe, steps: int) -> LRScheduler:
@@ -127,6 +167,15 @@ def schedule_for(network: nn.Module, recipe: Recipe, steps: int) -> LRScheduler:
     return MultiStepLR(sgd, [steps // 2, steps * 3 // 4])
 
 
+def take_step(loss: Tensor, schedule: LRScheduler, clipped: nn.Module) -> None:
+    """Take one step of the schedule's optimiser, with the gradient of `clipped` bounded."""
+    schedule.optimizer.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(clipped.parameters(), GRADIENT_CLIP)
+    schedule.optimizer.step()
+    schedule.step()
+
+
 def _losses(output: PathOutput, labels: Tensor, recipe: Recipe) -> tuple[Tensor, Tensor]:
     """The whole loss, and its leading term, which the curve shows."""
     by_label = recipe.label_weight * label_loss(output.logits, labels, recipe.label_smoothing)
@@ -135,17 +184,17 @@ def _losses(output: PathOutput, labels: Tensor, recipe: Recipe) -> tuple[Tensor,
     return loss, by_label if recipe.label_weight else loss
 
 
-def _watcher(
+def _held_out_loss(
     networks: Networks, held_out: Sequence[Example], labels: Sequence[str], recipe: Recipe
 ) -> Callable[[], float]:
     """The loss on fixed batches of held-out cases, which are drawn as training's are."""
     random = np.random.default_rng([recipe.seed, 1])
     truth = label_matrix([example.case for example in held_out], labels)
-    count = min(len(held_out), _WATCHED_BATCHES * recipe.batch_size)
+    count = min(len(held_out), _HELD_OUT_BATCHES * recipe.batch_size)
     cases = random.choice(len(held_out), count, p=balanced_weights(truth))
     batch = [held_out[case] for case in cases]
-    cuts = draw_parts([example.joined for example in batch], recipe, random)
-    parts = list(map(GraphCache().graphs, batch, cuts))
+    crops = draw_crops([example.query_views for example in batch], recipe, random)
+    parts = list(map(GraphCache().graphs, batch, crops))
 
     @torch.no_grad()
     def loss() -> float:
@@ -154,3 +203,83 @@ def _watcher(
         return float(_losses(output, torch.from_numpy(truth[cases]).to(output.code), recipe)[1])
 
     return loss
+
+
+@dataclass(frozen=True)
+class CaseTiles:
+    """A sample of each training case's tiles."""
+
+    cases: Sequence[Case]
+    tiles: Sequence[Tensor]  # tiles × channels
+    suspects: Sequence[int]  # how many of each case's first tiles are from its suspect fields
+    truth: Tensor  # cases × labels
+
+    def bags(self, positions: Sequence[int], only_suspects: bool = False) -> TileBags:
+        """Of these cases. With `only_suspects`, only those speak for a case that has any."""
+        counts = self.suspects if only_suspects else [0] * len(self.cases)
+        tiles = [self.tiles[n][: counts[n] or None] for n in positions]
+        truth = self.truth[list(positions)]
+        if all(counts):  # no case then shows ordinary tissue, which must speak for no label
+            rests = [rest for n in positions if len(rest := self.tiles[n][counts[n] :])]
+            tiles, truth = tiles + rests, torch.cat([truth, torch.ones(len(rests), truth.shape[1])])
+        return TileBags.of(tiles, truth)
+
+    def suspect_variants(self) -> list["CaseTiles"]:
+        """Itself, if it has suspects. If every case has, one label's may be a coincidence."""
+        ways = [self] if any(self.suspects) else []
+        if all(self.suspects) and self.truth.shape[1] <= _MOST_LABELS_TO_VARY:
+            for has_label in self.truth.T.tolist():
+                kept = [0 if own else n for n, own in zip(self.suspects, has_label, strict=True)]
+                ways.append(replace(self, suspects=kept))
+        return ways
+
+
+def fit_readouts(readouts: Sequence[Readout], sample: CaseTiles) -> None:
+    """Labels may show in all of a case's tiles, in some, or only in its suspect fields.
+
+    The last read-out decides among those, since fine-tuning leaves its channels be.
+    """
+    folds, bags = fold_numbers(sample.cases, _FOLDS), sample.bags(range(len(sample.cases)))
+
+    def loss(logits: Tensor) -> float:
+        return float(calibrated_losses(logits.numpy(), sample.truth.numpy()).mean())
+
+    losses = {False: 0.0}  # by whether the labels are focal
+    if len(set(folds)) == _FOLDS:
+        losses = {x: loss(_plain_logits(readouts[-1], sample, folds, x)) for x in (False, True)}
+        ways = sample.suspect_variants()
+        by_way = [loss(_fit_to_suspects(readouts[-1].untrained(), way, folds)) for way in ways]
+        if ways and min(by_way) < min(losses.values()):
+            for readout in readouts:
+                _fit_to_suspects(readout, ways[int(np.argmin(by_way))], folds)
+            return
+    for readout in readouts:
+        readout.fit(bags, is_focal=min(losses, key=losses.__getitem__))
+
+
+def _plain_logits(like: Readout, sample: CaseTiles, folds: np.ndarray, is_focal: bool) -> Tensor:
+    """cases × labels, each from a read-out that was fitted on the other folds."""
+    logits = torch.zeros_like(sample.truth)
+    for fold in range(_FOLDS):
+        fitted, asked = np.flatnonzero(folds != fold).tolist(), np.flatnonzero(folds == fold)
+        (readout := like.untrained()).fit(sample.bags(fitted), is_focal)
+        tiles = [sample.tiles[n] for n in asked.tolist()]
+        logits[asked] = readout.embed(torch.cat(tiles), group_indices(tiles))[:, 1:].detach()
+    return logits
+
+
+def _fit_to_suspects(readout: Readout, sample: CaseTiles, folds: np.ndarray) -> Tensor:
+    """Returns cross-validated logits, cases × labels.
+
+    The weights learn from the suspect fields. Those then score higher than a new patient's lesion
+    will, so the pooling learns from each case's tiles as scored by the other folds' weights.
+    """
+    bags = sample.bags(every := range(len(sample.cases)))
+    logits = torch.zeros(len(bags.tiles), sample.truth.shape[1])
+    for fold in range(_FOLDS):
+        fitted = sample.bags(np.flatnonzero(folds != fold).tolist(), only_suspects=True)
+        (others := readout.untrained()).fit(fitted, False, _SUSPECTS_PENALTY_FACTOR)
+        asked = torch.from_numpy(folds == fold)[bags.case_of_tile]
+        logits[asked] = others.logits(bags.tiles[asked]).detach()
+    readout.fit(sample.bags(every, only_suspects=True), False, _SUSPECTS_PENALTY_FACTOR)
+    return readout.fit_pooling(logits, bags)

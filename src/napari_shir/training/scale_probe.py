@@ -9,12 +9,12 @@ from sklearn.preprocessing import StandardScaler
 
 from napari_shir.library import Case
 from napari_shir.metrics.calibration import calibrated_losses
-from napari_shir.metrics.precision import label_matrix, labels_of
-from napari_shir.metrics.splits import FOLDS, deal_folds
+from napari_shir.metrics.labels import label_matrix, labels_of
+from napari_shir.metrics.splits import FOLDS, fold_numbers
 from napari_shir.model.codes import Floats
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress
-from napari_shir.slides import TILE_PX
+from napari_shir.slides import TILE_PX, Pixels
 from napari_shir.slides.scale import MODEL_SCALES, default_scale, finest_scale
 from napari_shir.training.data.sampling import CaseRegions, TileSampler, slide_mpps
 from napari_shir.training.recipes import Recipe
@@ -60,17 +60,14 @@ def choose_scale(
         return scales[0]
     if len({item.case.patient_key for item in cases}) < _FEWEST_PATIENTS:
         return None
-    means = {}
+
+    def mean_features(tiles: Pixels, _: np.random.Generator) -> Floats:
+        return runtime(tiles).mean((0, 1, 2), np.float32)
+
+    means, budget = {}, recipe.probe_tiles
     for scale in scales:
-        sampler = TileSampler(
-            scale, recipe.probe_tiles, _MOST_TILES_A_CASE, recipe.seed, runtime.threads
-        )
-        sample = sampler.take(
-            cases,
-            lambda tiles, _: runtime(tiles).mean((0, 1, 2), np.float32),
-            f"Trying {scale:g} µm/px",
-            progress,
-        )
+        sampler = TileSampler(scale, budget, _MOST_TILES_A_CASE, recipe.seed, runtime.threads)
+        sample = sampler.take(cases, mean_features, f"Trying {scale:g} µm/px", progress)
         means[scale] = {own.case.case_id: own.kept for own in sample}
     common = [c.case for c in cases if all(c.case.case_id in found for found in means.values())]
     if len({case.patient_key for case in common}) < _FEWEST_PATIENTS:
@@ -92,13 +89,11 @@ def _candidates(cases: Sequence[CaseRegions], usual: float) -> list[float]:
 
 
 def _losses(means: Floats, cases: Sequence[Case]) -> Floats:
-    labels, dealt = labels_of(cases), deal_folds(cases, FOLDS)
-    folds = np.array([dealt[case.case_id] for case in cases])
+    labels, folds = labels_of(cases), fold_numbers(cases)
     posteriors = np.zeros((len(cases), len(labels)), np.float32)
     for fold in range(FOLDS):
         fitted = [cases[n] for n in np.flatnonzero(folds != fold).tolist()]
         asked = folds == fold
         posteriors[asked] = probe_posteriors(means[~asked], fitted, means[asked], labels)
-    return calibrated_losses(np.log(posteriors + 1e-4), label_matrix(cases, labels)).astype(
-        np.float32
-    )
+    losses = calibrated_losses(np.log(posteriors + 1e-4), label_matrix(cases, labels))
+    return losses.astype(np.float32)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,8 @@ from napari_shir.library.models.files import dated_name
 from napari_shir.library.models.learned_cases import LearnedCase
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.calibration import Values, calibrated_losses, fit_temperature
-from napari_shir.metrics.precision import label_matrix, labels_of
-from napari_shir.metrics.splits import FOLDS, deal_folds
+from napari_shir.metrics.labels import label_matrix, labels_of
+from napari_shir.metrics.splits import FOLDS, fold_numbers
 from napari_shir.progress import Progress
 from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import CaseOrder, diagnosed_side
@@ -22,7 +23,7 @@ from napari_shir.search.text.report_cache import AnalysedReport
 from napari_shir.search.text.report_index import Vocabulary
 from napari_shir.search.text.text_model import TextCard, TextModel, text_features
 from napari_shir.training.data.batches import draw_cases
-from napari_shir.training.validation.chance import Guesses, at_chance
+from napari_shir.training.validation.chance import Predictions, at_chance
 from napari_shir.training.validation.rankings import average_precision
 
 MAX_TRAINING_REPORTS = 4000
@@ -46,7 +47,7 @@ _CATEGORY_SIZES: dict[str, Callable[[float], float]] = {
 class FittedText:
     model: TextModel
     reports: Sequence[AnalysedReport]  # that it learned from
-    guesses: Guesses | None = None  # cross-validated; None with too few patients
+    predictions: Predictions | None = None  # cross-validated; None with too few patients
     # Average precisions by case id: its own, cross-validated, and those to set against them.
     precisions: dict[str, float] = field(default_factory=dict)
     untrained: dict[str, float] = field(default_factory=dict)
@@ -62,11 +63,10 @@ class FittedText:
 
         def features(positions: list[int]) -> Values:
             analyses = [self.reports[position].analysis for position in positions]
-            return text_features(
-                self.model.vocabulary, self.model.card.findings, analyses
-            ).toarray()
+            model = self.model
+            return text_features(model.vocabulary, model.card.findings, analyses).toarray()
 
-        return at_chance(self.guesses, [report.case for report in self.reports], features)
+        return at_chance(self.predictions, [report.case for report in self.reports], features)
 
 
 def can_learn(reports: Sequence[AnalysedReport]) -> bool:
@@ -79,33 +79,21 @@ def fit_text_model(
     taken = draw_cases([report.case for report in reports], seed=0)[:MAX_TRAINING_REPORTS]
     reports = [reports[position] for position in sorted(taken.tolist())]
     cases = [report.case for report in reports]
-    labels, dealt = labels_of(cases), deal_folds(cases, FOLDS)
+    labels, dealt = labels_of(cases), fold_numbers(cases)
     if len({case.patient_key for case in cases}) < _FEWEST_TO_VALIDATE:
         return FittedText(_fit(reports, labels, rules, "by weight"), reports)
 
-    splits = [
-        (
-            [report for report in reports if dealt[report.case.case_id] == fold],
-            [report for report in reports if dealt[report.case.case_id] != fold],
-        )
-        for fold in range(FOLDS)
-    ]
-    trials: dict[str, list[TextModel]] = {sizing: [] for sizing in _CATEGORY_SIZES}
-    for fold, (_, kept) in enumerate(splits):
+    in_fold = (dealt == fold for fold in range(FOLDS))
+    splits = [([*compress(reports, own)], [*compress(reports, ~own)]) for own in in_fold]
+    trials, logits_by_fold = defaultdict(list), defaultdict(list)  # both by sizing
+    for fold, (asked, kept) in enumerate(splits):
         progress("Learning from reports", fold, FOLDS + 1)
-        for sizing, models in trials.items():
-            models.append(_fit(kept, labels, rules, sizing))
+        for sizing in _CATEGORY_SIZES:
+            trials[sizing].append(trial := _fit(kept, labels, rules, sizing))
+            logits_by_fold[sizing].append(trial.logits([report.analysis for report in asked]))
     in_turn = [report.case for asked, _ in splits for report in asked]
-    truth, folds = label_matrix(in_turn, labels), np.array([dealt[c.case_id] for c in in_turn])
-    logits = {
-        sizing: np.concatenate(
-            [
-                m.logits([r.analysis for r in asked])
-                for m, (asked, _) in zip(models, splits, strict=True)
-            ]
-        )
-        for sizing, models in trials.items()
-    }
+    truth, folds = label_matrix(in_turn, labels), np.sort(dealt)
+    logits = {sizing: np.concatenate(parts) for sizing, parts in logits_by_fold.items()}
 
     def settings(among: NDArray[np.bool_]) -> tuple[str, float]:
         """The sizing and the temperature that suit these cases."""
@@ -118,17 +106,17 @@ def fit_text_model(
         trial = _with_temperature(trials[sizing][fold], temperature)
         guessed.append(logits[sizing][folds == fold])
         case_order = CaseOrder([report.case for report in kept])
-        sides = ReportScorer(case_order, kept, rules, None, lambda ids: {})
+        scorer = ReportScorer(case_order, kept, rules, None, lambda ids: {})
         for report in asked[:_VALIDATED_QUERIES]:
-            plain, key = sides.untrained(report.analysis), report.case.case_id
+            plain, key = scorer.untrained(report.analysis), report.case.case_id
             learned = diagnosed_side(case_order, plain.likeness, trial.shares(report.analysis))
             trained[key] = average_precision(report.case, case_order, learned)
             untrained[key] = average_precision(report.case, case_order, plain)
     sizing, temperature = settings(np.ones(len(truth), bool))
     model = _with_temperature(_fit(reports, labels, rules, sizing), temperature)
     progress("Learning from reports", FOLDS + 1, FOLDS + 1)
-    guesses = Guesses(in_turn, labels, np.concatenate(guessed))
-    return FittedText(model, reports, guesses, trained, untrained)
+    predictions = Predictions(in_turn, labels, np.concatenate(guessed))
+    return FittedText(model, reports, predictions, trained, untrained)
 
 
 def _with_temperature(model: TextModel, temperature: float) -> TextModel:
@@ -141,10 +129,8 @@ def _shared_terms(reports: Sequence[AnalysedReport]) -> NDArray[np.intp]:
     by_patient = defaultdict(list)
     for report in reports:
         by_patient[report.case.patient_key].append(report.analysis.terms)
-    terms, counts = np.unique(
-        np.concatenate([np.unique(np.concatenate(own)) for own in by_patient.values()]),
-        return_counts=True,
-    )
+    of_patients = [np.unique(np.concatenate(own)) for own in by_patient.values()]
+    terms, counts = np.unique(np.concatenate(of_patients), return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:_VOCABULARY]
     return np.sort(terms[commonest[counts[commonest] >= _FEWEST_PATIENTS_A_TERM]])
 
@@ -177,6 +163,5 @@ def fit_linear(
         # With two labels, only the second has coefficients.
         own = seen[-len(fitted.intercept_) :]
         weight[:, own], bias[own] = fitted.coef_.T, fitted.intercept_
-    name = dated_name("reports")
     card = TextCard(labels=labels, findings=findings, temperature=_CAUTIOUS_TEMPERATURE)
-    return TextModel(name, card, vocabulary, weight, bias)
+    return TextModel(dated_name("reports"), card, vocabulary, weight, bias)

@@ -1,7 +1,7 @@
 import torch
 
 from napari_shir.model.heads.evidence import EvidenceHead
-from napari_shir.model.heads.readout import Readout, TileBags, owners
+from napari_shir.model.heads.readout import Readout, TileBags, group_indices
 
 
 def focal_bags(count):
@@ -19,7 +19,7 @@ def test_one_tile_of_lesion_outweighs_nine_without():
     readout.fit(TileBags.of(*focal_bags(60)), is_focal=True)
     tiles, truth = focal_bags(40)
     views = readout.embed(torch.cat(tiles), torch.arange(400))
-    logits, weights = Readout.merge(views, owners(tiles))
+    logits, weights = Readout.merge(views, group_indices(tiles))
     assert (logits.argmax(1) == truth.argmax(1)).float().mean() >= 0.95
     assert weights[10:20].argmax() == 0
 

@@ -9,12 +9,12 @@ from napari_shir.model.dranet.graph import view_graph
 from napari_shir.progress import no_progress
 from napari_shir.slides import Rect, Region, SlideFile, describe_slide
 from napari_shir.training.data import batches
-from napari_shir.training.data.augment import variants
-from napari_shir.training.data.batches import Cut, GraphCache, balanced_weights, draw_parts
+from napari_shir.training.data.batches import GraphCache, ViewCrop, balanced_weights, draw_crops
 from napari_shir.training.data.examples import Example, StoredView
 from napari_shir.training.data.sampling import CaseRegions, TileSampler
 from napari_shir.training.recipes import RECIPES
 from napari_shir.training.scale_probe import choose_scale
+from napari_shir.training.tuning import variants
 from tensors import case, random_view
 
 RECIPE = RECIPES["default"]
@@ -92,7 +92,7 @@ def stored_example(library, views):
 
 def test_steps_see_prefixes_shuffles_and_whole_paths():
     path = [StoredView(None, 1, 1) for _ in range(3)]
-    parts = draw_parts([path] * 200, RECIPE, np.random.default_rng(0))
+    parts = draw_crops([path] * 200, RECIPE, np.random.default_rng(0))
     seen = {tuple(path.index(cut.view) for cut in part) for part in parts}
     assert seen >= {(0,), (0, 1), (0, 1, 2), (2,), (2, 0)}
 
@@ -100,7 +100,7 @@ def test_steps_see_prefixes_shuffles_and_whole_paths():
 def test_step_is_bounded_however_long_the_path(tmp_path):
     random, cache = np.random.default_rng(0), GraphCache()
     example = stored_example(Library(tmp_path), [random_view(random, 8, 8)])
-    parts = (draw_parts([example.views * 500], RECIPE, random)[0] for _ in range(30))
+    parts = (draw_crops([example.views * 500], RECIPE, random)[0] for _ in range(30))
     sizes = [sum(len(graph.windows) for graph in cache.graphs(example, part)) for part in parts]
     assert 0 < min(sizes) <= max(sizes) <= RECIPE.nodes_per_path
 
@@ -110,14 +110,14 @@ def test_graphs_that_outgrow_the_cache_are_read_again_and_are_the_same(tmp_path,
     views = [random_view(random, 3, 2) for _ in range(4)]
     example, graphs = stored_example(Library(tmp_path), views), list(map(view_graph, views))
     monkeypatch.setattr(batches, "GRAPH_CACHE_BYTES", 2 * graphs[0].windows.nbytes)
-    cache, cuts = GraphCache(), [Cut(view, None, 8) for view in example.views]
+    cache, crops = GraphCache(), [ViewCrop(view, None, 8) for view in example.views]
     for _ in range(2):
-        found = cache.graphs(example, cuts)
+        found = cache.graphs(example, crops)
         assert [g.windows.tolist() for g in found] == [g.windows.tolist() for g in graphs]
     example.store.clear()
-    assert len(cache.graphs(example, cuts[:2])) == 2  # the last two that were read
+    assert len(cache.graphs(example, crops[:2])) == 2  # the last two that were read
     with pytest.raises(LibraryError):
-        cache.graphs(example, cuts[2:])
+        cache.graphs(example, crops[2:])
 
 
 def test_variants_are_the_eight_orientations_and_keep_glass_white():

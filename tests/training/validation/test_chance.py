@@ -5,7 +5,7 @@ from cohorts import shir
 from napari_shir import Engine, Library
 from napari_shir.engine import TrainOptions
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.training.validation.chance import Guesses, at_chance
+from napari_shir.training.validation.chance import Predictions, at_chance
 from reporting import write_table
 from tensors import case
 
@@ -21,7 +21,7 @@ def is_held_back(seed, patients, signal, cases_each=1):
     if patients >= 20:
         means = np.stack([features[~held & (owners % 2 == n)].mean(0) for n in range(2)])
         logits = -np.square(features[held, None] - means).sum(2)
-        trial = Guesses(cases[: held.sum()], "ab", logits)
+        trial = Predictions(cases[: held.sum()], "ab", logits)
     return at_chance(trial, cases, features.__getitem__) is not None
 
 
@@ -33,7 +33,7 @@ def test_noise_is_held_back_and_a_good_model_is_not_even_in_a_small_archive(pati
 
 def test_a_trial_that_always_says_the_same_is_at_chance_whatever_could_be_learned():
     cases = [case(str(n), "ab"[n < 2]) for n in range(20)]
-    trial = Guesses(cases, "ab", np.tile([3.0, 0], (20, 1)))
+    trial = Predictions(cases, "ab", np.tile([3.0, 0], (20, 1)))
     reason = at_chance(trial, cases, lambda own: np.array([[n < 2] for n in own], float))
     assert "18 of 20 test cases, and always naming the commonest gets 18" in reason
 

@@ -6,7 +6,7 @@ import pytest
 from napari_shir.metrics.retrieval import score_ranking
 from napari_shir.search.fusion import CaseOrder, SideScores
 from napari_shir.training.validation.acceptance import chance_scores
-from napari_shir.training.validation.rankings import CaseRanking, shortfall
+from napari_shir.training.validation.rankings import CaseRanking, why_worse
 from tensors import case
 
 
@@ -34,6 +34,6 @@ def test_chance_is_the_mean_over_every_order():
 
 def test_only_a_clear_shortfall_holds_a_model_back():
     rival = dict.fromkeys("abcdef", 0.9)
-    assert shortfall(rival | {"a": 0.1}, rival, "it") is None
-    assert "MAP 0.50 against 0.90" in shortfall(dict.fromkeys("abcdef", 0.5), rival, "it")
-    assert shortfall({"new": 0.0, "newer": 0.0}, rival, "it") is None
+    assert why_worse(rival | {"a": 0.1}, rival, "it") is None
+    assert "MAP 0.50 against 0.90" in why_worse(dict.fromkeys("abcdef", 0.5), rival, "it")
+    assert why_worse({"new": 0.0, "newer": 0.0}, rival, "it") is None

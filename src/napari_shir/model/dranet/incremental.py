@@ -36,9 +36,8 @@ class IncrementalDraNet:
         with self._lock:
             summary, before_last = self._summaries.get(path), self._summaries.get(path[:-1])
         if summary is None:
-            summary = self._network.gru(views if before_last is None else views[-1:], before_last)[
-                1
-            ]
+            unread = views if before_last is None else views[-1:]
+            _, summary = self._network.gru(unread, before_last)
             with self._lock:
                 self._summaries[path] = summary
         return summary

@@ -31,7 +31,7 @@ class PathOutput:
 
 
 class Standardiser(nn.Module):
-    """Fitted once on the training cases. Unlike batch normalisation, it ignores the batch."""
+    """FittedModel once on the training cases. Unlike batch normalisation, it ignores the batch."""
 
     centre: Tensor
     spread: Tensor
@@ -44,7 +44,7 @@ class Standardiser(nn.Module):
     def fit(self, samples: Tensor, floor: float = 0.1) -> None:
         spread = samples.std(0, correction=0)
         self.centre.copy_(samples.mean(0))
-        # The floor keeps a channel that is silent in training from shouting on other tissue.
+        # The floor keeps a channel that is silent in training from dominating on other tissue.
         self.spread.copy_(spread.clamp(min=max(floor * float(spread.mean()), 1e-6)))
 
     def forward(self, values: Tensor) -> Tensor:

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_shir.library.embeddings.features import Quadrants
-from napari_shir.model.encoders.windows import encode_windows, read_windows
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.slides import Pixels, Slide, Tile, TileGrid
-
-Mapper = Callable[[Any, Any], Iterable[Any]]  # `map`, or a thread pool's
+from napari_shir.slides.pyramid import Mapper
 
 _MOST_DECODED = 512  # tiles that may wait for the device: 77 MB
 _LEAST_DECODED = 32  # decoding a run of tiles is cheaper: the encoder empties the core's cache
@@ -83,3 +82,28 @@ def _cell_shares(mask: NDArray[np.bool_], side: int) -> NDArray[np.float16]:
 @cache
 def _decoders(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "shir-decode")
+
+
+def read_windows(slide: Slide, grid: TileGrid, tile: Tile, pixels: Pixels) -> Pixels:
+    """The tile's own pixels → 2 × 2 × 224 × 224 × RGB. A window lies halfway to the next tile."""
+    rect, bounds = grid.rect(tile), slide.bounds
+    across_px = min(rect.width, bounds.right - rect.right) // 2
+    down_px = min(rect.height, bounds.bottom - rect.bottom) // 2
+    width_px, height_px = grid.read_size_px
+    windows = np.tile(pixels, (2, 2, 1, 1, 1))
+    for down, right in ((0, 1), (1, 0), (1, 1)):
+        if (across_px or not right) and (down_px or not down):
+            moved = replace(rect, x=rect.x + right * across_px, y=rect.y + down * down_px)
+            found = slide.read_tissue(moved, width_px, height_px)
+            windows[down, right, :height_px, :width_px] = found.pixels
+    return windows
+
+
+def encode_windows(network: Callable[[Pixels], Quadrants], windows: Pixels) -> Quadrants:
+    """A batch of `read_windows` → batch × 2 × 2 × channels."""
+    # At the slide's edge, a window repeats its tile and is in no graph.
+    is_new = (windows != windows[:, :1, :1]).any(axis=(3, 4, 5))
+    is_new[:, 0, 0] = True
+    encoded = network(windows[is_new]).mean((1, 2), np.float32).astype(np.float16)
+    numbers = is_new.cumsum().reshape(is_new.shape) - 1
+    return encoded[np.where(is_new, numbers, numbers[:, :1, :1])]

@@ -32,12 +32,11 @@ class TileBags:
 
     @classmethod
     def of(cls, tiles: Sequence[Tensor], truth: Tensor) -> "TileBags":
-        return cls(
-            torch.cat(list(tiles)).float(), owners(tiles), truth / truth.sum(1, keepdim=True)
-        )
+        shares = truth / truth.sum(1, keepdim=True)
+        return cls(torch.cat(list(tiles)).float(), group_indices(tiles), shares)
 
 
-def owners(groups: Sequence[Sized]) -> Tensor:
+def group_indices(groups: Sequence[Sized]) -> Tensor:
     """For the groups' members, end to end, the position of each one's group."""
     return torch.repeat_interleave(torch.tensor(list(map(len, groups))))
 
@@ -82,16 +81,16 @@ class Readout(nn.Module):
         weights = softmax(rows[:, 0], path_of_view)
         return scatter(weights[:, None] * rows[:, 1:], path_of_view), weights
 
-    def fit(self, bags: TileBags, is_focal: bool, caution: float = 1) -> None:
+    def fit(self, bags: TileBags, is_focal: bool, penalty_factor: float = 1) -> None:
         """Focal labels show in some of a case's tiles. Others, such as an organ, show in all.
 
-        `caution` multiplies the penalty on the weights.
+        `penalty_factor` multiplies the penalty on the weights.
         """
         tiles, owner = bags.tiles[:, self._channels], bags.case_of_tile
         self.scaler.fit(tiles)
         tiles = self.scaler(tiles)
         tile_weights = 1 / torch.bincount(owner)[owner] / len(bags.truth)
-        penalty = caution * _WEIGHT_PENALTY * tiles.shape[1] / 544
+        penalty = penalty_factor * _WEIGHT_PENALTY * tiles.shape[1] / 544
 
         def loss() -> Tensor:
             logits = tiles @ self.weight + self.bias
@@ -137,6 +136,5 @@ class Readout(nn.Module):
         optimiser.step(evaluate)
 
     def _pool(self, logits: Tensor, bag_of_tile: Tensor) -> Tensor:
-        return scatter(
-            softmax(tile_scores(logits, self.salience), bag_of_tile)[:, None] * logits, bag_of_tile
-        )
+        weights = softmax(tile_scores(logits, self.salience), bag_of_tile)
+        return scatter(weights[:, None] * logits, bag_of_tile)

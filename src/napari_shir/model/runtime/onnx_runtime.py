@@ -37,9 +37,8 @@ class OnnxRuntime:
         try:
             self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no other base
-            raise ModelError(
-                f"{file} is damaged. Run `shir check`, which makes it anew."
-            ) from error
+            message = f"{file} is damaged. Run `shir check`, which makes it anew."
+            raise ModelError(message) from error
 
     def __call__(self, tiles: Pixels) -> Quadrants:
         outputs = [self._session.run(None, {"tile": tile[None]})[0] for tile in tiles]

@@ -30,27 +30,27 @@ class TorchRuntime:
         self, encoder: Encoder, device: str, dtype: torch.dtype, output: Output = "forward"
     ) -> None:
         self.encoder, self.device, self.batch_size = encoder, device, _DEVICE_BATCH
-        self._output, self._turn = output, threading.Lock()
+        self._output, self._lock = output, threading.Lock()
         self._load(dtype)
-        self._staged = blank_tiles(self.batch_size)
+        self._host_batch = blank_tiles(self.batch_size)
         if device != "cpu":
-            self._staged = self._staged.pin_memory()
+            self._host_batch = self._host_batch.pin_memory()
 
     def __call__(self, tiles: Pixels) -> Quadrants:
         parts, done = [], 0
-        with self._turn:
+        with self._lock:
             while done < len(tiles):
-                if (part := self._attempt(tiles[done : done + self.batch_size])) is not None:
+                if (part := self._try_batch(tiles[done : done + self.batch_size])) is not None:
                     parts.append(part)
                     done += len(part)
         return np.concatenate(parts)
 
-    def _attempt(self, tiles: Pixels) -> Quadrants | None:
+    def _try_batch(self, tiles: Pixels) -> Quadrants | None:
         """None if it failed, and has changed what made it fail."""
-        self._staged.numpy()[: len(tiles)] = tiles
+        self._host_batch.numpy()[: len(tiles)] = tiles
         # cuDNN plans anew for each size of batch, so there are only a few sizes.
         step = 1 if self.device == "cpu" else _BATCH_STEP
-        batch = self._staged[: min(len(tiles) + -len(tiles) % step, self.batch_size)]
+        batch = self._host_batch[: min(len(tiles) + -len(tiles) % step, self.batch_size)]
         try:
             with torch.inference_mode():
                 found = self._network(batch.to(self.device, non_blocking=True))[: len(tiles)].half()

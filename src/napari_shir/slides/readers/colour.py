@@ -38,12 +38,11 @@ def to_rgb(
             band = np.minimum(band >> (bits - 8), 255)
         colour = _colours(band)
         if channels in (2, 4) and band[..., -1].min() < 255:
-            # Left alone, unscanned areas are black.
+            # Without a background, unscanned areas would be black.
             alpha = band[..., -1:] / np.float32(255)
             behind = np.array(background, np.float32) * (1 - alpha)
-            colour = (
-                ((colour if is_premultiplied else colour * alpha) + behind).round().clip(0, 255)
-            )
+            in_front = colour if is_premultiplied else colour * alpha
+            colour = (in_front + behind).round().clip(0, 255)
         pixels[top : top + rows] = colour
     return pixels
 

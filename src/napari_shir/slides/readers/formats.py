@@ -17,15 +17,15 @@ from napari_shir.slides.scale import check_mpp, is_plausible
 from napari_shir.slides.slide import Slide, missing
 from napari_shir.slides.source import Source, UnsuitableError, check_pyramid
 
-# Asked in this order; each gives None for another's format. Most vendor formats are TIFFs too.
+# Each returns None for a format that is not its own. The order matters: most vendor formats are
+# TIFFs too.
 _FILE_READERS = (open_dicom, open_vendor, open_tiff, open_image)
 _FOLDER_READERS = (open_zarr, open_dicom)
+_CUT_SHORT = "it is damaged or cut short. Restore it from its source"
 # Without OpenSlide these would open as their preview or their label, and pass for the slide.
 _VENDOR_ONLY = {
     ".mrxs": "it lacks its data. Put the folder of the same name beside it",
-    **dict.fromkeys(
-        (".ndpi", ".scn", ".bif"), "it is damaged or cut short. Restore it from its source"
-    ),
+    **dict.fromkeys((".ndpi", ".scn", ".bif"), _CUT_SHORT),
 }
 
 
@@ -36,11 +36,9 @@ def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
     with as_slide_error(path):
         call = caller_named_after(path)
         source = call(_open_source, path)
-        source = replace(
-            source,
-            levels=[NamedLevel(level, call) for level in source.levels],
-            quick_levels=[NamedLevel(level, call) for level in source.quick_levels],
-        )
+        levels = [NamedLevel(level, call) for level in source.levels]
+        quick_levels = [NamedLevel(level, call) for level in source.quick_levels]
+        source = replace(source, levels=levels, quick_levels=quick_levels)
         stated = source.mpp if source.mpp and is_plausible(source.mpp) else None
         return Slide(path, source, given or stated)
 

@@ -9,8 +9,7 @@ import imagecodecs
 import numpy as np
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
-from napari_shir.slides.blocks import crop, shrunk_size
-from napari_shir.slides.pyramid import COARSEST_SIDE_PX
+from napari_shir.slides.pyramid import COARSEST_SIDE_PX, crop, shrunk_size
 from napari_shir.slides.readers.colour import bits_in_use, to_rgb
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Pixels, Size, Source, check_piece
@@ -51,10 +50,10 @@ class _WholeLevel:
         self.size = size
         self._decode = decode
         self._pixels: Pixels | None = None
-        self._decoding = threading.Lock()
+        self._lock = threading.Lock()
 
     def read(self, rect: Rect) -> Pixels:
-        with self._decoding:
+        with self._lock:
             if self._pixels is None:
                 self._pixels = self._decode()
         return crop(self._pixels, rect)

@@ -1,26 +1,22 @@
 """OME-Zarr up to 0.5, plain or in bioformats2raw's layout."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_shir.slides.blocks import BlockLevel
+from napari_shir.slides import source
 from napari_shir.slides.finding import is_ome_zarr
+from napari_shir.slides.pyramid import BlockLevel
 from napari_shir.slides.readers.colour import Samples, bits_in_use, to_rgb
 from napari_shir.slides.rect import Rect
-from napari_shir.slides.source import (
-    Level,
-    Source,
-    UnsuitableError,
-    check_one_image,
-    check_piece,
-    is_label_name,
-)
+from napari_shir.slides.source import Level, Source, UnsuitableError
 
 _UM_PER_UNIT = {"nanometer": 1e-3, "micrometer": 1.0, "millimeter": 1e3, "centimeter": 1e4}
 _EARLY_AXES = "tczyx"  # before 0.3, axes were fixed and unnamed
+_ARRAY_DESCRIPTIONS = {2: ".zarray", 3: "zarr.json"}  # by the version of Zarr
 _SAMPLED_CHUNKS = 32
 _LEAST_BLOCK_PX = 256
 
@@ -32,37 +28,34 @@ def open_zarr(path: Path) -> Source | None:
 
     root = zarr.open_group(path, mode="r")
     groups = [root] if "multiscales" in _ome(root) else [g for _, g in sorted(root.groups())]
-    images = [_Image(group) for group in groups if "multiscales" in _ome(group)]
+    images = [_ZarrImage(group) for group in groups if "multiscales" in _ome(group)]
     if not images:
         raise UnsuitableError("it holds no image at its top. Give the folder of one image in it")
     # The label and the macro are further images, at times before the slide.
-    image = max(images, key=lambda each: (not is_label_name(each.name), math.prod(each.size(0))))
+    image = max(
+        images, key=lambda each: (not source.is_label_name(each.name), math.prod(each.size(0)))
+    )
     finest, last = image.arrays[0], len(image.arrays) - 1
-    check_one_image(dict(zip(image.axes, finest.shape, strict=True)), finest.dtype)
+    source.check_one_image(dict(zip(image.axes, finest.shape, strict=True)), finest.dtype)
     for index in range(last + 1):
-        check_piece(image.chunk(index))
+        source.check_piece(image.chunk(index))
     bits = 8
     if finest.dtype.itemsize == 2:
-        bits = bits_in_use(image.size(last), lambda spot: image.samples(last, spot))
+        bits = bits_in_use(image.size(last), partial(image.samples, last))
 
     def level(index: int) -> Level:
         # Each call on Zarr costs a millisecond, so tiny chunks are read several at a time.
         width, height = (side * math.ceil(_LEAST_BLOCK_PX / side) for side in image.chunk(index))
-        return BlockLevel(
-            image.size(index),
-            (width, height),
-            lambda block: to_rgb(image.samples(index, block), bits),
-        )
+        read = partial(image.samples, index)
+        return BlockLevel(image.size(index), (width, height), lambda at: to_rgb(read(at), bits))
 
-    description = (
-        path / finest.path / (".zarray" if finest.metadata.zarr_format == 2 else "zarr.json")
-    )
+    description = path / finest.path / _ARRAY_DESCRIPTIONS[finest.metadata.zarr_format]
     # Every chunk of the coarsest level covers much of the slide, so few tell two slides apart.
     files = [description, *_sampled_chunks(path, image.arrays[-1]), *_sampled_chunks(path, finest)]
     return Source("ome-zarr", image.mpp, [level(index) for index in range(last + 1)], files)
 
 
-class _Image:
+class _ZarrImage:
     def __init__(self, group: Any) -> None:
         self._stated = stated = _ome(group)["multiscales"][0]
         self.name = stated.get("name") or ""

@@ -21,11 +21,11 @@ class OpenSlideError(Exception):
     """OpenSlide refused a file, or a part of one."""
 
 
-class _EndedError(Exception):
+class _ProcessEndedError(Exception):
     """The process ended before it replied."""
 
 
-class _Process:
+class _OpenSlideProcess:
     """Any number of threads may call it at once."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class _Process:
         reply: Future[Any] = Future()
         with self._lock:
             if self.has_ended:
-                raise _EndedError
+                raise _ProcessEndedError
             self._waiting[number := next(self._numbers)] = reply
         self._requests.put((number, name, arguments))
         return reply.result()
@@ -79,27 +79,29 @@ class _Process:
             self.has_ended = True
         unstarted = "OpenSlide, which reads it, does not start. Install napari-shir again"
         for reply in self._waiting.values():
-            reply.set_exception(_EndedError() if self._is_ready else UnsuitableError(unstarted))
+            reply.set_exception(
+                _ProcessEndedError() if self._is_ready else UnsuitableError(unstarted)
+            )
         self.close()
         self._child.wait()
 
 
 # One for each priority of calling thread, which a process inherits: prefetching has a low one.
 # The process id keeps a forked child from using its parent's.
-_shared: dict[tuple[int, int], _Process] = {}
-_starting = threading.Lock()
+_shared: dict[tuple[int, int], _OpenSlideProcess] = {}
+_start_lock = threading.Lock()
 
 
 def call_openslide(name: str, *arguments: object) -> Any:
     """Call a function of `openslide_program.py`. A crash is raised for the call that causes it."""
     owner = (os.getpid(), os.nice(0) if sys.platform == "linux" else 0)
-    with _starting:
+    with _start_lock:
         if (process := _shared.get(owner)) is None or process.has_ended:
-            process = _shared[owner] = _Process()
-    with suppress(_EndedError):
+            process = _shared[owner] = _OpenSlideProcess()
+    with suppress(_ProcessEndedError):
         return process.call(name, *arguments)
     # Another thread's slide may have been the cause, so this call is made again, alone.
-    with suppress(_EndedError), closing(_Process()) as own:
+    with suppress(_ProcessEndedError), closing(_OpenSlideProcess()) as own:
         return own.call(name, *arguments)
     raise UnsuitableError(
         "it crashes OpenSlide, which reads this format. Export it from the scanner's software "

@@ -5,19 +5,9 @@ from xml.etree import ElementTree
 
 import tifffile
 
-from napari_shir.slides.readers.tiff_levels import (
-    Segments,
-    UncompressedRows,
-    check_complete,
-    tiff_levels,
-)
-from napari_shir.slides.source import (
-    Source,
-    UnsuitableError,
-    check_one_image,
-    check_pyramid,
-    is_label_name,
-)
+from napari_shir.slides import source
+from napari_shir.slides.readers import tiff_levels
+from napari_shir.slides.source import Source, UnsuitableError
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _UM_PER_UNIT = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "micron": 1.0, "\\u00B5m": 1.0, "mm": 1e3}
@@ -36,30 +26,27 @@ def open_tiff(path: Path) -> Source | None:
         if file.read(4) not in _SIGNATURES:
             return None
     with tifffile.TiffFile(path) as tiff:
-        check_complete(tiff)
+        tiff_levels.check_complete(tiff)
         # Converters keep the label and the macro as further images, at times before the slide.
         index, series = max(enumerate(tiff.series), key=lambda each: _rank(each[1]))
-        check_one_image(dict(zip(series.axes, series.shape, strict=True)), series.dtype)
+        source.check_one_image(dict(zip(series.axes, series.shape, strict=True)), series.dtype)
         _check_colours(series.keyframe)
         pages = [level.keyframe for level in series.levels]
-        check_pyramid([(page.imagewidth, page.imagelength) for page in pages])
-        return Source(
-            "ome-tiff" if tiff.is_ome else "tiff",
-            _stated_mpp(tiff, series.keyframe, index),
-            tiff_levels([_pieces(level) for level in series.levels]),
-            [path],
-        )
+        source.check_pyramid([(page.imagewidth, page.imagelength) for page in pages])
+        mpp = _stated_mpp(tiff, series.keyframe, index)
+        levels = tiff_levels.as_levels([_pieces(level) for level in series.levels])
+        return Source("ome-tiff" if tiff.is_ome else "tiff", mpp, levels, [path])
 
 
 def _rank(series: tifffile.TiffPageSeries) -> tuple[bool, int]:
     page = series.keyframe
-    return not is_label_name(series.name), page.imagewidth * page.imagelength
+    return not source.is_label_name(series.name), page.imagewidth * page.imagelength
 
 
-def _pieces(level: tifffile.TiffPageSeries) -> Segments | UncompressedRows:
+def _pieces(level: tifffile.TiffPageSeries) -> tiff_levels.Pieces:
     if level.dataoffset is not None and not level.keyframe.is_tiled:
-        return UncompressedRows(level, level.dataoffset)
-    return Segments(list(level.pages))
+        return tiff_levels.UncompressedRows(level, level.dataoffset)
+    return tiff_levels.Segments(list(level.pages))
 
 
 def _check_colours(page: tifffile.TiffPage) -> None:

@@ -14,7 +14,7 @@ import simplejpeg
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from napari_shir.slides.blocks import BlockLevel, crop
+from napari_shir.slides.pyramid import BlockLevel, block_under, crop
 from napari_shir.slides.readers.colour import WHITE, Samples, bits_in_use, to_rgb
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Pixels, check_piece
@@ -116,9 +116,10 @@ class UncompressedRows:
         return np.concatenate(planes, axis=2)
 
 
-def tiff_levels(
-    stored: Sequence[Segments | UncompressedRows], background: tuple[int, ...] = WHITE
-) -> list[Level]:
+Pieces = Segments | UncompressedRows
+
+
+def as_levels(stored: Sequence[Pieces], background: tuple[int, ...] = WHITE) -> list[Level]:
     page, coarsest = stored[0].page, stored[-1]
     palette = np.asarray(page.colormap).T if page.photometric == PHOTOMETRIC.PALETTE else None
     if palette is not None:
@@ -129,7 +130,7 @@ def tiff_levels(
         bits = page.bitspersample
     is_premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
 
-    def level(pieces: Segments | UncompressedRows) -> Level:
+    def level(pieces: Pieces) -> Level:
         def decode(block: Rect) -> Pixels:
             if (samples := pieces.samples(block)) is None:
                 return np.full((block.height, block.width, 3), background, np.uint8)
@@ -154,13 +155,10 @@ def check_complete(tiff: tifffile.TiffFile) -> None:
     _check_end(int.from_bytes(link, order) + 1, tiff.pages.first)
 
 
-def _samples_at(pieces: Segments | UncompressedRows, spot: Rect) -> Samples:
+def _samples_at(pieces: Pieces, spot: Rect) -> Samples:
     """The whole block under a spot's corner, without its padding."""
-    (width, height), (block_width, block_height) = pieces.size, pieces.block
-    x, y = spot.x - spot.x % block_width, spot.y - spot.y % block_height
-    block = Rect(x, y, min(block_width, width - x), min(block_height, height - y))
-    samples = pieces.samples(block)
-    if samples is None:
+    block = block_under(spot, pieces.block, pieces.size)
+    if (samples := pieces.samples(block)) is None:
         return np.zeros((0, 0, 1), np.uint16)
     return crop(samples, Rect(0, 0, block.width, block.height))
 

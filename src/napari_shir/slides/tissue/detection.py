@@ -4,31 +4,33 @@ import threading
 from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Pixels
 from napari_shir.slides.tissue.ink import STROKE_UM, featureless_marks, whole_marks
+from napari_shir.slides.tissue.masks import Mask, closed, dilated, eroded, opened, sample
 from napari_shir.slides.tissue.overview import (
-    Mask,
-    Overview,
-    Reader,
-    closed,
-    dilated,
-    eroded,
-    opened,
+    Plane,
+    ReadRect,
+    TissueOverview,
+    hue_of,
+    optical_density,
 )
-from napari_shir.slides.tissue.stain import looks_like_he
 
 MIN_TISSUE_SHARE = 0.05  # of a tile; low, because a biopsy's surface lies at its edge
 
 _ASSUMED_MPP = 1.0  # where the slide states none
 _WIDEST_GAP_UM = 70  # between stained pixels, that still counts as tissue: fat cells, glands
 _CLEAR = 0.93  # glass lets through more of the light than this
+_RECENT: LRUCache[Hashable, Any] = LRUCache(64 * 2**20, lambda found: 5 * found.mask.size)
+_LEAST_STAINED_PX = 200  # with less tissue than this, nothing speaks against H&E
+_SMALL_FIELD_MM2 = 1.0
+_LEAST_HE_SHARE, _LEAST_HE_SHARE_OF_SMALL_FIELD = 0.3, 0.1
 
 
 class TissuePixels(NamedTuple):
@@ -43,7 +45,7 @@ class TissuePixels(NamedTuple):
         return bool(np.count_nonzero(self.mask) >= MIN_TISSUE_SHARE * self.mask.size)
 
 
-class _Kind(IntEnum):
+class _PixelKind(IntEnum):
     GLASS = 0
     INK = 1
     EDGE = 2  # too fine for the overview: the pixels that are read decide
@@ -65,18 +67,18 @@ class SlideTissue:
     @property
     def ink(self) -> Mask:
         """The overview's pen marks and canvas."""
-        return np.asarray(self._kinds == _Kind.INK.value)
+        return np.asarray(self._kinds == _PixelKind.INK.value)
 
     def mark(self, rect: Rect, pixels: Pixels) -> TissuePixels:
         """The rectangle's pixels, at any resolution, with ink painted out and tissue marked."""
         rows, columns = self._under(rect, *pixels.shape[:2])
         kinds = self._kinds[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        if kinds.min() == _Kind.TISSUE:
+        if kinds.min() == _PixelKind.TISSUE:
             return TissuePixels(pixels, np.ones(pixels.shape[:2], bool))
         kinds = kinds.take(columns - columns[0], 1).take(rows - rows[0], 0)
         is_stained = pixels[..., 1] < int(_CLEAR * self.glass[1])
-        mask = (kinds == _Kind.TISSUE.value) | ((kinds == _Kind.EDGE.value) & is_stained)
-        if (is_ink := kinds == _Kind.INK.value).any():
+        mask = (kinds == _PixelKind.TISSUE.value) | ((kinds == _PixelKind.EDGE.value) & is_stained)
+        if (is_ink := kinds == _PixelKind.INK.value).any():
             pixels = pixels.copy()
             for channel, level in enumerate(self.glass):
                 np.copyto(pixels[..., channel], level, where=is_ink)
@@ -84,7 +86,7 @@ class SlideTissue:
 
     def may_hold_tissue(self, lefts: NDArray[np.int64], tops: NDArray[np.int64], side: int) -> Mask:
         """tops × lefts: False for each square in which `mark` could not find enough tissue."""
-        shares = (self._kinds >= _Kind.EDGE.value).astype(np.float32)
+        shares = (self._kinds >= _PixelKind.EDGE.value).astype(np.float32)
         for starts, size in ((tops, self._bounds.height), (lefts, self._bounds.width)):
             edges = np.linspace(0, size, len(shares) + 1, dtype=np.float32)
             ends = np.minimum(edges[1:], starts[:, None] + side)
@@ -106,23 +108,10 @@ class SlideTissue:
         ]
 
 
-_SURVEYS: LRUCache[Hashable, SlideTissue] = LRUCache(64 * 2**20, lambda found: 5 * found.mask.size)
-_storing = threading.Lock()
-
-
-def find_tissue(key: Hashable, read: Reader, bounds: Rect, mpp: float | None) -> SlideTissue:
-    """Survey a slide, unless this process has lately done so under the same key."""
-    with _storing:
-        found = _SURVEYS.get(key)
-    if found is None:
-        found = _survey(read, bounds, mpp)
-        with _storing:
-            _SURVEYS[key] = found
-    return found
-
-
-def _survey(read: Reader, bounds: Rect, mpp: float | None) -> SlideTissue:
-    overview = Overview(read, bounds, mpp or _ASSUMED_MPP)
+@cached(_RECENT, key=lambda key, *_: key, lock=threading.Lock())
+def find_tissue(key: Hashable, read: ReadRect, bounds: Rect, mpp: float | None) -> SlideTissue:
+    """Find a slide's tissue, ink and stain. Recent results are cached under `key`."""
+    overview = TissueOverview(read, bounds, mpp or _ASSUMED_MPP)
     density, green = overview.density, overview.density[1]
     # Shadows, bubbles and dust are grey, whatever the tint of the glass.
     is_coloured = (density.max(0) - density.min(0) > 0.035 + 0.2 * green) & (green > 0.04)
@@ -143,10 +132,10 @@ def _survey(read: Reader, bounds: Rect, mpp: float | None) -> SlideTissue:
         ink |= stained & ~opened(stained, stroke_px + 4) & dilated(ink, 2 * stroke_px + 5)
     mask = closed(stained & ~ink, max(5, overview.px(_WIDEST_GAP_UM))) & ~ink
 
-    kinds = np.full(mask.shape, _Kind.GLASS, np.uint8)
-    kinds[dilated(mask, 3)] = _Kind.EDGE
-    kinds[eroded(mask, 5)] = _Kind.TISSUE
-    kinds[ink] = _Kind.INK
+    kinds = np.full(mask.shape, _PixelKind.GLASS, np.uint8)
+    kinds[dilated(mask, 3)] = _PixelKind.EDGE
+    kinds[eroded(mask, 5)] = _PixelKind.TISSUE
+    kinds[ink] = _PixelKind.INK
     mask = eroded(mask, 3)  # the blur of the density has spread it
     area_mm2 = mpp and float(mask.mean()) * bounds.area * (mpp / 1000) ** 2
     return SlideTissue(is_he, area_mm2, overview.pixels, mask, overview.glass, bounds, kinds)
@@ -156,3 +145,23 @@ def blue_ratio(pixels: Pixels) -> NDArray[np.float32]:
     """High where nuclei are dense."""
     red, green, blue = np.moveaxis(pixels.astype(np.float32), -1, 0)
     return blue / (1 + red + green) / (1 + red + green + blue)
+
+
+def _has_he_colour(hue: Plane) -> Mask:
+    """Eosin absorbs green above all. Haematoxylin alone, DAB and Giemsa's blue do not."""
+    blueness, pinkness = hue
+    # Mixtures of haematoxylin and DAB reach a pinkness of about 0.063 + 0.14 × blueness.
+    return np.asarray(pinkness > np.maximum(0.078 + 0.14 * blueness, 0.03 + 0.3 * blueness))
+
+
+def looks_like_he(overview: TissueOverview, is_tissue: Mask) -> bool:
+    """Whether enough of the tissue has the colours of H&E. In doubt, it has."""
+    if np.count_nonzero(is_tissue) < _LEAST_STAINED_PX:
+        return True
+    share = _has_he_colour(sample(overview.hue, is_tissue)).mean()
+    if is_tissue.size * (overview.mpp / 1000) ** 2 > _SMALL_FIELD_MM2:
+        return bool(share >= _LEAST_HE_SHARE)
+    # A camera's field may show one kind of tissue, in a tinted light and with no glass to tell by.
+    brightest = np.percentile(overview.pixels, 99, axis=(0, 1)).astype(np.uint8)
+    balanced = hue_of(optical_density(overview.pixels[is_tissue], brightest))
+    return bool(max(share, _has_he_colour(balanced).mean()) >= _LEAST_HE_SHARE_OF_SMALL_FIELD)

@@ -10,22 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_shir.slides.source import Pixels
-from napari_shir.slides.tissue.overview import (
-    Mask,
-    Overview,
-    Plane,
-    closed,
-    contrast,
-    dilated,
-    eroded,
-    opened,
-    optical_density,
-    sample,
-)
+from napari_shir.slides.tissue.masks import Mask, closed, dilated, eroded, opened, sample
+from napari_shir.slides.tissue.overview import Plane, TissueOverview, contrast, optical_density
 
 STROKE_UM = 70  # no marker is finer
 _STREAK_LEVELS = 14  # the roughness that a felt tip leaves
-_MOST_PARTS = 48  # of each search, the largest are inspected
+_MOST_PIECES = 48  # of the pieces that one search finds, only the largest are inspected
 _FAINT, _SHADE, _PALE, _OPAQUE = 0.12, 0.3, 0.45, 1.5  # densities
 
 
@@ -36,7 +26,7 @@ class _MaskPiece(NamedTuple):
     mask: Mask
 
 
-def featureless_marks(overview: Overview) -> Mask:
+def featureless_marks(overview: TissueOverview) -> Mask:
     """The smooth cores of pen marks and of canvas."""
     density, hue = overview.density, overview.hue
     is_mucin = _is_pink_or_lilac(hue, density[1]) & (density[1] < _PALE)
@@ -45,13 +35,15 @@ def featureless_marks(overview: Overview) -> Mask:
     is_streaked = (overview.roughness <= _STREAK_LEVELS) & (density.max(0) > _PALE)
     marks = np.zeros_like(is_smooth)
     for suspect in (is_smooth, is_streaked) if overview.has_detail else (is_smooth,):
-        for part in _parts(overview, opened(suspect & ~marks, 3)):
-            if _mostly(overview, part, _lacks_detail, 2) and not _could_be_tissue(overview, part):
-                marks[part.box] |= part.mask
+        for piece in _pieces(overview, opened(suspect & ~marks, 3)):
+            if _holds_at_high_power(overview, piece, _lacks_detail, 2) and not _could_be_tissue(
+                overview, piece
+            ):
+                marks[piece.box] |= piece.mask
     return marks
 
 
-def whole_marks(overview: Overview, cores: Mask, is_tissue: Mask, is_he: bool) -> Mask:
+def whole_marks(overview: TissueOverview, cores: Mask, is_tissue: Mask, is_he: bool) -> Mask:
     """The cores with their soft edges and their run across tissue, and pen that lies on H&E."""
     marks, stroke_px = cores.copy(), overview.px(STROKE_UM)
     usual_hue = np.array([0, 0.15], np.float32)
@@ -69,15 +61,15 @@ def whole_marks(overview: Overview, cores: Mask, is_tissue: Mask, is_he: bool) -
         # Ink over tissue moves its hue part of the way to the ink's own.
         way = np.tensordot(ink[:2] / max(float(ink[:2] @ ink[:2]), 0.1**2), shift, 1)
         is_covered = opened((way > 0.4) & (strength > 0.7 * min(1, ink[2])), stroke_px)
-        for part in _parts(overview, is_covered & ~cores):
-            if (beside_cores[part.box] & part.mask).any() and _is_veiled(overview, part):
-                marks[part.box] |= part.mask
+        for piece in _pieces(overview, is_covered & ~cores):
+            if (beside_cores[piece.box] & piece.mask).any() and _lacks_clear_gaps(overview, piece):
+                marks[piece.box] |= piece.mask
         is_tinted |= opened(is_dark & (way > 0.5), stroke_px)
     marks |= is_tinted & dilated(marks, 3 * stroke_px)  # their soft edges
     return dilated(closed(marks, stroke_px), stroke_px)
 
 
-def _marks_on_tissue(overview: Overview, shift: Plane, is_tissue: Mask) -> Mask:
+def _marks_on_tissue(overview: TissueOverview, shift: Plane, is_tissue: Mask) -> Mask:
     """`shift` is the hue less that of most tissue. Brown is let be, as it may be melanin."""
     density, (blueness, pinkness) = overview.density, overview.hue
     usual = np.median(sample(density, is_tissue), 1)
@@ -92,13 +84,13 @@ def _marks_on_tissue(overview: Overview, shift: Plane, is_tissue: Mask) -> Mask:
         (is_dense & (shift[0] > 0.08), True),  # bluer than the tissue
         (is_dense & (shift[0] < -0.12) & is_red, True),
     ):
-        for part in _parts(overview, opened(suspect, overview.px(STROKE_UM))):
-            if (not could_be_stain or _is_stroke(part)) and _is_veiled(overview, part):
-                marks[part.box] |= part.mask
+        for piece in _pieces(overview, opened(suspect, overview.px(STROKE_UM))):
+            if (not could_be_stain or _is_stroke(piece)) and _lacks_clear_gaps(overview, piece):
+                marks[piece.box] |= piece.mask
     return marks
 
 
-def _parts(overview: Overview, mask: Mask) -> Iterator[_MaskPiece]:
+def _pieces(overview: TissueOverview, mask: Mask) -> Iterator[_MaskPiece]:
     if not mask.any():
         return
     from scipy import ndimage  # slow to import, and most commands need none
@@ -106,23 +98,23 @@ def _parts(overview: Overview, mask: Mask) -> Iterator[_MaskPiece]:
     numbers, _ = ndimage.label(mask)
     boxes, sizes = ndimage.find_objects(numbers), np.bincount(numbers[mask] - 1)
     margin = 2 * overview.px(STROKE_UM)
-    for index in np.argsort(-sizes, kind="stable")[:_MOST_PARTS]:
+    for index in np.argsort(-sizes, kind="stable")[:_MOST_PIECES]:
         if sizes[index] >= overview.px(STROKE_UM) ** 2:
             rows, columns = (slice(max(0, s.start - margin), s.stop + margin) for s in boxes[index])
             yield _MaskPiece((rows, columns), numbers[rows, columns] == index + 1)
 
 
-def _mostly(
-    overview: Overview, part: _MaskPiece, holds: Callable[[Pixels], bool], misses: int
+def _holds_at_high_power(
+    overview: TissueOverview, piece: _MaskPiece, holds: Callable[[Pixels], bool], misses: int
 ) -> bool:
     """Whether it holds at all but `misses` of five places at high power, if the slide has that."""
     if not overview.has_detail:
         return True
-    insides = (eroded(part.mask, side_px) for side_px in (9, 7, 5, 3))
-    least = np.count_nonzero(part.mask) / 10
-    rows, columns = np.nonzero(next((m for m in insides if m.sum() >= least), part.mask))
+    insides = (eroded(piece.mask, side_px) for side_px in (9, 7, 5, 3))
+    least = np.count_nonzero(piece.mask) / 10
+    rows, columns = np.nonzero(next((m for m in insides if m.sum() >= least), piece.mask))
     places = [len(rows) * tenth // 10 for tenth in (5, 1, 9, 3, 7)]
-    top, left = (at.start for at in part.box)
+    top, left = (at.start for at in piece.box)
     for place in places:
         misses -= not holds(overview.read_detail(top + rows[place], left + columns[place]))
         if misses < 0:
@@ -134,27 +126,27 @@ def _lacks_detail(pixels: Pixels) -> bool:
     return bool(contrast(pixels) < 0.025 * (pixels[..., 1].mean() + 60))
 
 
-def _is_veiled(overview: Overview, part: _MaskPiece) -> bool:
+def _lacks_clear_gaps(overview: TissueOverview, piece: _MaskPiece) -> bool:
     """Even its clearest spots are dark."""
 
     def lacks_gaps(pixels: Pixels) -> bool:
         clearest, typical = np.percentile(optical_density(pixels, overview.glass).sum(0), [3, 50])
         return bool(clearest > 0.5 * typical)
 
-    return _mostly(overview, part, lacks_gaps, 1)
+    return _holds_at_high_power(overview, piece, lacks_gaps, 1)
 
 
-def _is_stroke(part: _MaskPiece) -> bool:
+def _is_stroke(piece: _MaskPiece) -> bool:
     """Many times as long as it is wide, and of an even width but for a blot or two."""
     from scipy.ndimage import distance_transform_edt
 
-    padded = np.pad(closed(part.mask, 7), 1)
+    padded = np.pad(closed(piece.mask, 7), 1)
     depths = distance_transform_edt(padded)[padded]
     typical, deep = np.percentile(depths, [50, 90])
     return bool(len(depths) > 5 * (2.2 * deep) ** 2 and typical > 0.45 * deep)
 
 
-def _is_shade(overview: Overview) -> Mask:
+def _is_shade(overview: TissueOverview) -> Mask:
     """Glass in an uneven light, which is neither tissue nor ink."""
     return np.asarray((np.abs(overview.hue).max(0) < 0.05) & (overview.density[1] < _SHADE))
 
@@ -166,18 +158,18 @@ def _is_pink_or_lilac(hue: Plane, green: Plane | np.float32) -> Mask:
     return np.asarray((pinkness > 0.04) & ~is_red & (blueness < 0.15 + 1.5 * pinkness))
 
 
-def _could_be_tissue(overview: Overview, part: _MaskPiece) -> bool:
+def _could_be_tissue(overview: TissueOverview, piece: _MaskPiece) -> bool:
     """Colloid and laked blood show no detail either, but they have eosin's colour, in tissue."""
-    rows, columns = part.box
-    hue = np.median(sample(overview.hue[:, rows, columns], part.mask), 1)
+    rows, columns = piece.box
+    hue = np.median(sample(overview.hue[:, rows, columns], piece.mask), 1)
     green, stroke_px = overview.density[1, rows, columns], overview.px(STROKE_UM)
     if not (overview.has_detail and overview.is_textured.any()):  # only its colour can tell
-        return bool(_is_pink_or_lilac(hue, np.median(green[part.mask])))
-    if hue[0] > 0.1 or hue[1] < 0.06 or np.median(green[part.mask]) > _OPAQUE:
+        return bool(_is_pink_or_lilac(hue, np.median(green[piece.mask])))
+    if hue[0] > 0.1 or hue[1] < 0.06 or np.median(green[piece.mask]) > _OPAQUE:
         return False
-    around = dilated(part.mask, 4 * stroke_px + 1) & ~dilated(part.mask, 2 * stroke_px + 1)
+    around = dilated(piece.mask, 4 * stroke_px + 1) & ~dilated(piece.mask, 2 * stroke_px + 1)
     enclosed = np.count_nonzero(green[around] > _FAINT) / max(1, int(around.sum()))
-    return bool(enclosed > 0.7 or (enclosed > 0.45 and not _is_stroke(part)))
+    return bool(enclosed > 0.7 or (enclosed > 0.45 and not _is_stroke(piece)))
 
 
 def _main_inks(colours: Plane) -> list[Plane]:

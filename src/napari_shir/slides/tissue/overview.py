@@ -9,10 +9,11 @@ from PIL import Image, ImageFilter
 
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Pixels
+from napari_shir.slides.tissue import masks
+from napari_shir.slides.tissue.masks import Mask
 
-Mask = NDArray[np.bool_]
 Plane = NDArray[np.float32]
-Reader = Callable[[Rect, int, int], Pixels]  # `Slide.read`
+ReadRect = Callable[[Rect, int, int], Pixels]  # `Slide.read`
 
 _MPP, _MOST_PX = 8, 1_500_000
 _DETAIL_MPP, _DETAIL_PX = 2, 24
@@ -22,14 +23,14 @@ _SMOOTH_LEVELS = 8  # the most that grey levels differ between neighbours on gla
 _TEXTURE_PX = 7  # wider than the trace that an edge or a thin line leaves
 
 
-class Overview:
+class TissueOverview:
     """The whole slide at 8 µm/px, or coarser if it is large, and what is measured at each pixel.
 
     Glass, canvas and ink are smooth, and so is some tissue. Texture is roughness over an area,
     which an edge or the rim of a bubble lacks.
     """
 
-    def __init__(self, read: Reader, bounds: Rect, slide_mpp: float) -> None:
+    def __init__(self, read: ReadRect, bounds: Rect, slide_mpp: float) -> None:
         self._read, self._bounds, self._slide_mpp = read, bounds, slide_mpp
         shrink = max(1, _MPP / slide_mpp, math.sqrt(bounds.area / _MOST_PX))
         self.mpp = slide_mpp * shrink
@@ -38,7 +39,7 @@ class Overview:
         self.pixels = read(bounds, width_px, height_px)
         self.roughness = roughness(self.pixels)
         self.is_smooth: Mask = self.roughness <= _SMOOTH_LEVELS
-        self.is_textured = opened(~self.is_smooth, _TEXTURE_PX)
+        self.is_textured = masks.opened(~self.is_smooth, _TEXTURE_PX)
         self.glass = self._find_glass()
         blurred = Image.fromarray(self.pixels).filter(ImageFilter.BoxBlur(1))
         self.density = optical_density(np.asarray(blurred), self.glass)
@@ -58,10 +59,10 @@ class Overview:
 
     def _find_glass(self) -> NDArray[np.uint8]:
         """The colour of the bright, smooth background beside the tissue."""
-        is_flat = eroded(self.is_smooth, 3)
+        is_flat = masks.eroded(self.is_smooth, 3)
         # Beyond the glass there may be a canvas, whiter or darker.
-        beside = is_flat & dilated(self.is_textured, 2 * _TEXTURE_PX + 1)
-        rows, columns = _some_places(beside if np.count_nonzero(beside) >= 20 else is_flat)
+        beside = is_flat & masks.dilated(self.is_textured, 2 * _TEXTURE_PX + 1)
+        rows, columns = masks.sample_places(beside if np.count_nonzero(beside) >= 20 else is_flat)
         if len(rows):
             chosen = np.argsort(self.pixels[rows, columns, 1], kind="stable")[len(rows) * 4 // 5]
             row, column = rows[chosen], columns[chosen]
@@ -78,7 +79,7 @@ class Overview:
         if pink > 0.02 and self.has_detail and contrast(self.read_detail(row, column)) > 2:
             return False  # faded tissue
         if self.is_textured.any():
-            tissue = sample(np.moveaxis(self.pixels, -1, 0), self.is_textured)
+            tissue = masks.sample(np.moveaxis(self.pixels, -1, 0), self.is_textured)
             return bool((colour >= 0.97 * np.percentile(tissue, 60, axis=1)).all())
         return bool(green < 0.6 and np.ptp([red, green, blue]) < 0.2)
 
@@ -86,7 +87,8 @@ class Overview:
 def roughness(pixels: Pixels) -> NDArray[np.uint8]:
     """The range of green, which every stain absorbs, over 3 × 3 pixels."""
     green = np.ascontiguousarray(pixels[..., 1])
-    return np.asarray(_extreme(np.maximum, green, 3) - _extreme(np.minimum, green, 3))
+    highest, lowest = (masks.window_extreme(way, green, 3) for way in (np.maximum, np.minimum))
+    return np.asarray(highest - lowest)
 
 
 def contrast(detail: Pixels) -> float:
@@ -110,46 +112,3 @@ def hue_of(density: Plane) -> Plane:
     red, green, blue = density
     total = np.maximum(red + green + blue, 0.15)
     return np.stack([(red - blue) / total, (2 * green - red - blue) / (3 * total)])
-
-
-def dilated(mask: Mask, side_px: int) -> Mask:
-    """Grown by a square of an odd side."""
-    return _extreme(np.maximum, mask, side_px)
-
-
-def eroded(mask: Mask, side_px: int) -> Mask:
-    """Shrunk by a square of an odd side, but not from the image's edge."""
-    return _extreme(np.minimum, mask, side_px)
-
-
-def opened(mask: Mask, side_px: int) -> Mask:
-    """Without the parts that are thinner than the square."""
-    return dilated(eroded(mask, side_px), side_px)
-
-
-def closed(mask: Mask, side_px: int) -> Mask:
-    """With the gaps filled that are thinner than the square."""
-    inside = slice(side_px, -side_px)  # or a gap to the image's edge would be filled too
-    return eroded(dilated(np.pad(mask, side_px), side_px), side_px)[inside, inside]
-
-
-def sample(planes: np.ndarray, mask: Mask) -> np.ndarray:
-    """n × y × x → n × a few thousand of the marked pixels, evenly taken."""
-    rows, columns = _some_places(mask)
-    return planes[:, rows, columns]
-
-
-def _some_places(mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    places = np.flatnonzero(mask)
-    return np.divmod(places[:: 1 + len(places) // 5000], mask.shape[1])
-
-
-def _extreme(choose: np.ufunc, values: np.ndarray, side_px: int) -> np.ndarray:
-    # Ten times as quick as scipy's filters for such small squares.
-    found = values.copy()
-    for lines in (found, found.T):
-        for _ in range(side_px // 2):
-            pairs = choose(lines[1:], lines[:-1])
-            lines[1:] = pairs
-            choose(lines[:-1], pairs, out=lines[:-1])
-    return found

@@ -2,25 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from napari_shir.library import Case
-from napari_shir.metrics.precision import label_matrix, labels_of
+from napari_shir.metrics.labels import label_matrix, labels_of
 from napari_shir.model.dranet.graph import ViewGraph, view_graph
 from napari_shir.training.data.examples import Example, StoredView
 from napari_shir.training.recipes import Recipe
 
-# Each step cuts its views to a square of one of these sides, in tiles. 8 is a whole view.
+# Each step crops its views to a square of one of these sides, in tiles. 8 is a whole view.
 _SIDES, _SIDE_ODDS = (2, 4, 8), (0.3, 0.5, 0.2)
 GRAPH_CACHE_BYTES = 2**30
 
 
 @dataclass(frozen=True)
-class Cut:
+class ViewCrop:
     """A view, or the square of it around one window."""
 
     view: StoredView
@@ -36,16 +35,15 @@ class GraphCache:
             GRAPH_CACHE_BYTES, lambda graph: graph.windows.nbytes
         )
 
-    def graphs(self, example: Example, cuts: Sequence[Cut]) -> list[ViewGraph]:
-        whole = {cut.view: self._graphs[cut.view] for cut in cuts if cut.view in self._graphs}
-        lacking = [cut.view for cut in cuts if cut.view not in whole]
-        for view, features in zip(lacking, chain(*example.read(lacking)), strict=True):
-            whole[view] = self._graphs[view] = view_graph(
-                features, example.store.spec.exact_windows
-            )
+    def graphs(self, example: Example, crops: Sequence[ViewCrop]) -> list[ViewGraph]:
+        whole = {crop.view: self._graphs[crop.view] for crop in crops if crop.view in self._graphs}
+        lacking = [crop.view for crop in crops if crop.view not in whole]
+        exact_windows = example.store.spec.exact_windows
+        for view, features in zip(lacking, example.read(lacking), strict=True):
+            whole[view] = self._graphs[view] = view_graph(features, exact_windows)
         return [
             whole[c.view] if c.window is None else whole[c.view].around(c.window, c.side_tiles)
-            for c in cuts
+            for c in crops
         ]
 
 
@@ -63,9 +61,9 @@ def draw_cases(cases: Sequence[Case], seed: int) -> NDArray[np.int64]:
     return np.random.default_rng(seed).choice(len(cases), len(cases), replace=False, p=weights)
 
 
-def draw_parts(
+def draw_crops(
     paths: Sequence[Sequence[StoredView]], recipe: Recipe, random: np.random.Generator
-) -> list[list[Cut]]:
+) -> list[list[ViewCrop]]:
     """Paths whole, as prefixes or as shuffled subsets: a reading must rank well before it ends.
 
     A path's share of a step is bounded, however long it is and however wide its views.
@@ -81,10 +79,10 @@ def draw_parts(
         else:
             length = random.integers(1, limit + 1)
             kept = np.arange(length) if random.random() < 0.5 else kept[:length]
-        parts.append([_cut(path[position], side, random) for position in kept])
+        parts.append([_crop(path[position], side, random) for position in kept])
     return parts
 
 
-def _cut(view: StoredView, side: int, random: np.random.Generator) -> Cut:
+def _crop(view: StoredView, side: int, random: np.random.Generator) -> ViewCrop:
     is_small = view.window_count <= (2 * side - 1) ** 2
-    return Cut(view, None if is_small else int(random.integers(view.window_count)), side)
+    return ViewCrop(view, None if is_small else int(random.integers(view.window_count)), side)

@@ -49,17 +49,17 @@ class Example:
     store: FeatureStore
     path_shares: Sequence[float] = (1,)  # of the case's training
     repeated: Collection[StoredView] = ()  # the views that add no tile to those before them
-    untaught: Collection[StoredView] = ()  # those that add none to what is trained on
+    not_trained_on: Collection[StoredView] = ()  # those that add none to what is trained on
 
     @property
-    def joined(self) -> list[StoredView]:
+    def query_views(self) -> list[StoredView]:
         """All its tissue as one path, with which it asks. No diagnosis has a say in this."""
         return [view for path in self.paths for view in path if view not in self.repeated]
 
     @property
     def views(self) -> list[StoredView]:
         """Those that are trained on."""
-        return [view for path in self.paths for view in path if view not in self.untaught]
+        return [view for path in self.paths for view in path if view not in self.not_trained_on]
 
     @property
     def tile_count(self) -> int:
@@ -71,7 +71,11 @@ class Example:
             return self.paths[0]
         return self.paths[random.choice(len(self.paths), p=self.path_shares)]
 
-    def read(self, views: Sequence[StoredView]) -> Iterator[list[TileFeatures]]:
+    def read(self, views: Sequence[StoredView]) -> Iterator[TileFeatures]:
+        """Yield these views' features one by one, without holding them all in memory."""
+        return chain.from_iterable(self.read_in_batches(views))
+
+    def read_in_batches(self, views: Sequence[StoredView]) -> Iterator[list[TileFeatures]]:
         """Their features, a few views at a time: a path may be of any length."""
         return _read(self.store, [view.region for view in views])
 
@@ -143,10 +147,8 @@ def _tissue(path: ArchivePath, features: Iterable[TileFeatures]) -> _Tissue:
     tissue, suspected = {}, suspects(path)
     for region, view in zip(path.regions, features, strict=True):
         if view.tiles:
-            key = region.slide.content_key
-            stored = StoredView(
-                region, len(view.tiles), _window_count(view.tiles), region in suspected
-            )
+            key, windows = region.slide.content_key, _window_count(view.tiles)
+            stored = StoredView(region, len(view.tiles), windows, region in suspected)
             tissue[stored] = {(key, tile) for tile in view.tiles}
     return tissue
 
@@ -157,9 +159,13 @@ def _example(paths: list[ArchivePath], tissue: list[_Tissue], store: FeatureStor
         return Example(case, views, store)
     taught = are_taught(paths)
     sizes = np.array([len(set().union(*own.values())) for own in tissue]) * taught
-    untaught = _repeated(list(compress(tissue, taught)))
-    untaught.update(*(own for own, is_taught in zip(views, taught, strict=True) if not is_taught))
-    return Example(case, views, store, (sizes / sizes.sum()).tolist(), _repeated(tissue), untaught)
+    not_trained_on = _repeated(list(compress(tissue, taught)))
+    not_trained_on.update(
+        *(own for own, is_taught in zip(views, taught, strict=True) if not is_taught)
+    )
+    return Example(
+        case, views, store, (sizes / sizes.sum()).tolist(), _repeated(tissue), not_trained_on
+    )
 
 
 def _repeated(paths: Sequence[_Tissue]) -> set[StoredView]:

@@ -4,16 +4,19 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from napari_shir.errors import SlideError
 from napari_shir.library import Case
+from napari_shir.library.cases.archive import ArchivePath, are_taught
 from napari_shir.progress import Progress
 from napari_shir.slides import Pixels, Region, Slide, Tile, TileGrid
 from napari_shir.slides.open_slides import OpenSlides
 from napari_shir.training.data.batches import draw_cases
+from napari_shir.training.data.examples import SUSPECTS_A_LABEL, by_case, suspects
 
 Kept = TypeVar("Kept")
 
@@ -38,6 +41,17 @@ class TileSample(Generic[Kept]):
     case: Case
     kept: Kept
     suspect_tiles: int  # how many of the first are from fields that tell of the case's labels
+
+
+def case_regions(paths: Sequence[ArchivePath]) -> list[CaseRegions]:
+    """Return where to sample each case, from those of its paths that are trained on."""
+    found = []
+    for first, *rest in (compress(own, are_taught(own)) for own in by_case(paths)):
+        added, own = [region for path in rest for region in path.regions], suspects(first)
+        # In a case with no suspects, the most telling fields are what the others must differ from.
+        telling = own or [r for r in first.regions if r.key in first.tells_of][:SUSPECTS_A_LABEL]
+        found.append(CaseRegions(first.case, list(first.regions), added, telling, bool(own)))
+    return found
 
 
 def slide_mpps(cases: Sequence[CaseRegions]) -> list[float]:
@@ -68,28 +82,26 @@ class TileSampler:
         order = np.sort(order[: self.budget // _FEWEST_TILES_A_CASE])
         count = min(self.most_a_case, self.budget // max(1, len(order)))
 
-        def work(position: int) -> list[TileSample[Kept]]:
+        def work(position: int) -> TileSample[Kept] | None:
             random = np.random.default_rng([self.seed, position])
             own = cases[position]
             telling = self._read([own.telling], count // 2, random) if own.telling else []
             rest = [region for region in own.regions if region not in own.telling]
             tiles = telling + self._read([rest, own.added], count - len(telling), random)
+            if not tiles:
+                return None
             suspect_tiles = len(telling) * own.are_suspects
-            return (
-                [TileSample(own.case, keep(np.stack(tiles), random), suspect_tiles)]
-                if tiles
-                else []
-            )
+            return TileSample(own.case, keep(np.stack(tiles), random), suspect_tiles)
 
         kept = []
         with ThreadPoolExecutor(self.threads) as pool:
             try:
                 for done, found in enumerate(pool.map(work, order.tolist()), 1):
-                    kept += found
+                    kept.append(found)
                     progress(stage, done, len(order))
             finally:
                 pool.shutdown(cancel_futures=True)
-        return kept
+        return list(filter(None, kept))
 
     def _read(
         self, parts: Sequence[Sequence[Region]], count: int, random: np.random.Generator

@@ -7,13 +7,7 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from napari_shir.indexing.fields import (
-    COVERING_FIELDS,
-    TELLING_FIELDS,
-    TissueField,
-    scored_fields,
-    scored_vectors,
-)
+from napari_shir.indexing import fields
 from napari_shir.indexing.parts import is_wide
 from napari_shir.library import Case
 from napari_shir.library.cases.archive import ArchivePath
@@ -27,12 +21,13 @@ from napari_shir.slides.tissue_vectors import TissueVectors
 from napari_shir.training.first_fit import TILES_A_CASE, FirstFit, fit_scorer
 
 _SLIDES_WORTH_OF_FIELDS = 3  # in one case, however many slides it has
+_SlideField = tuple[SlideFile, fields.TissueField]
 
 
 def first_fit(
     paths: Sequence[ArchivePath], index: ArchiveIndex, seed: int, progress: Progress
 ) -> FirstFit | None:
-    """Fitted on these paths' cases. None where none of their slides needs fields."""
+    """FittedModel on these paths' cases. None where none of their slides needs fields."""
     slides: defaultdict[str, dict[SlideFile, None]] = defaultdict(dict)
     for path in paths:
         slides[path.case.case_id] |= dict.fromkeys(region.slide for region in path.regions)
@@ -41,15 +36,16 @@ def first_fit(
         return None
 
     def tiles_of(case: Case) -> Floats:
-        """An even sample of all its tissue: the tiles that draw the lowest lots."""
-        random, lots = np.random.default_rng(seed), np.empty(0)
+        """An even sample of all its tissue: the tiles that draw the lowest priorities."""
+        random, priorities = np.random.default_rng(seed), np.empty(0)
         vectors = np.empty((0, projection.width), np.float32)
         for slide in slides[case.case_id]:
             if tissue := _read(slide, index):
-                vectors = np.concatenate([vectors, new := scored_vectors(tissue, slide.bounds)])
-                lots = np.concatenate([lots, random.random(len(new))])
-                kept = lots.argsort()[:TILES_A_CASE]
-                vectors, lots = vectors[kept], lots[kept]
+                new = fields.scored_vectors(tissue, slide.bounds)
+                vectors = np.concatenate([vectors, new])
+                priorities = np.concatenate([priorities, random.random(len(new))])
+                kept = priorities.argsort()[:TILES_A_CASE]
+                vectors, priorities = vectors[kept], priorities[kept]
         return vectors
 
     cases = list({path.case.case_id: path.case for path in paths}.values())
@@ -75,21 +71,21 @@ def with_fields(
 
 def _with_fields(path: ArchivePath, index: ArchiveIndex, scorer: TileScorer | None) -> ArchivePath:
     ids = {r.slide: view.slide_id for r, view in zip(path.regions, path.views, strict=True)}
-    fields, whole = list[list[tuple[SlideFile, TissueField]]](), list[Region]()
+    by_slide, whole = list[list[_SlideField]](), list[Region]()
     for slide in ids:
         if not _is_wide(slide, index):
             whole.append(Region(slide, slide.bounds))
         elif index.projection and (tissue := _read(slide, index)):
-            own = scored_fields(tissue, slide.bounds, index.projection, scorer)
-            fields.append([(slide, field) for field in own])
+            own = fields.scored_fields(tissue, slide.bounds, index.projection, scorer)
+            by_slide.append([(slide, field) for field in own])
         else:  # encoding them will say why the slide is left out
             whole += [region for region in path.regions if region.slide == slide]
-    telling = _in_turn([(s, f) for s, f in own if f.is_telling] for own in fields)
-    if len(fields) > 1:
+    telling = _in_turn([(s, f) for s, f in own if f.is_telling] for own in by_slide)
+    if len(by_slide) > 1:
         telling.sort(key=lambda each: -each[1].score)
-    covering = _in_turn([(s, f) for s, f in own if not f.is_telling] for own in fields)
-    telling = telling[: _SLIDES_WORTH_OF_FIELDS * TELLING_FIELDS]
-    chosen = telling + covering[: _SLIDES_WORTH_OF_FIELDS * COVERING_FIELDS]
+    covering = _in_turn([(s, f) for s, f in own if not f.is_telling] for own in by_slide)
+    telling = telling[: _SLIDES_WORTH_OF_FIELDS * fields.TELLING_FIELDS]
+    chosen = telling + covering[: _SLIDES_WORTH_OF_FIELDS * fields.COVERING_FIELDS]
     regions = (*(Region(slide, field.rect) for slide, field in chosen), *whole)
     if regions == path.regions:
         return path
@@ -98,9 +94,7 @@ def _with_fields(path: ArchivePath, index: ArchiveIndex, scorer: TileScorer | No
     return replace(path, views=views, regions=regions, tells_of=tells_of)
 
 
-def _in_turn(
-    slides: Iterable[list[tuple[SlideFile, TissueField]]],
-) -> list[tuple[SlideFile, TissueField]]:
+def _in_turn(slides: Iterable[list[_SlideField]]) -> list[_SlideField]:
     """Every slide's first field, then every slide's second, and so on."""
     return list(filter(None, chain(*zip_longest(*slides))))
 

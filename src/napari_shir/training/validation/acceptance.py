@@ -12,25 +12,18 @@ from napari_shir.library import Case, Library
 from napari_shir.library.cases.archive import ArchivePath
 from napari_shir.library.labels.names import label_key
 from napari_shir.library.models.learned_cases import ModelCases, model_cases
-from napari_shir.metrics.precision import shares_label
+from napari_shir.metrics.labels import shares_label
 from napari_shir.model.codes import Floats, tile_vectors
 from napari_shir.model.trained import TrainedModel
-from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.search.fusion import CaseOrder
 from napari_shir.search.text.text_model import TextModel
-from napari_shir.training.data.examples import Example, ExampleSource
+from napari_shir.training.data.examples import Example
 from napari_shir.training.data.whole_slides import with_fields
-from napari_shir.training.fitting import Fitted
+from napari_shir.training.fitting import FitContext, FittedModel
 from napari_shir.training.text_training import FittedText
-from napari_shir.training.validation.baselines import baseline_rankings
+from napari_shir.training.validation import rankings
 from napari_shir.training.validation.chance import at_chance
-from napari_shir.training.validation.rankings import (
-    Scores,
-    code_cases,
-    model_ranking,
-    shortfall,
-    untrained_ranking,
-)
+from napari_shir.training.validation.rankings import Scores, why_worse
 from napari_shir.wording import counted
 
 NEW, IN_USE, UNTRAINED = "New model", "Model in use before", "Untrained"
@@ -40,7 +33,7 @@ COSINE, PROBE, CHANCE = "Cosine (untrained)", "Linear probe", "Chance"
 @dataclass(frozen=True)
 class Acceptance:
     standings: MethodTable
-    shortfall: str | None = None  # why the new model should not serve
+    reason: str | None = None  # why the new model should not serve
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ class EarlierModel:
             names[new].append(old)
         return cls(model_cases(library.catalogue, model.name), dict(names))
 
-    def as_it_was(self, case: Case) -> Case:
+    def with_earlier_labels(self, case: Case) -> Case:
         """A label that is new to the model gets a name that cannot be one of its own."""
         names = (old for new in case.labels for old in self.names.get(new, [f";{new}"]))
         return replace(case, labels=tuple(sorted(names, key=label_key)))
@@ -80,14 +73,11 @@ class EarlierModel:
 
     def unseen(self, cases: Collection[Case]) -> set[str]:
         """The ids of those that it is known not to have learned with these labels."""
+        learned, is_complete = self.cases.by_id, self.cases.is_complete
         return {
             key
             for key, labels in self._comparable(cases).items()
-            if (
-                own.labels != labels
-                if (own := self.cases.by_id.get(key))
-                else self.cases.is_complete
-            )
+            if (learned[key].labels != labels if key in learned else is_complete)
         }
 
     def _comparable(self, cases: Collection[Case]) -> dict[str, tuple[str, ...]]:
@@ -98,52 +88,53 @@ class EarlierModel:
         return {
             case.case_id: labels
             for case in cases
-            if len(labels := self.as_it_was(case).labels) == len(case.labels)
+            if len(labels := self.with_earlier_labels(case).labels) == len(case.labels)
         }
 
 
 def compare_slides(
-    fitted: Fitted,
+    fitted: FittedModel,
     in_use: TrainedModel | None,
     earlier: EarlierModel,
     paths: Sequence[ArchivePath],
-    source: ExampleSource,
-    index: ArchiveIndex,
+    context: FitContext,
 ) -> Acceptance:
-    """The standings of a model of slides, and whether it falls short of chance or of a rival."""
-    model, trial = fitted.model, fitted.trial
+    """The standings of a model of slides, and whether it falls short of chance or of a other."""
+    model, trial, source, index = fitted.model, fitted.trial, context.source, context.index
     cases = {example.case.case_id: example.case for example in fitted.examples}
     paths = [path for path in paths if path.case.case_id in cases]
     plain = with_fields(paths, index, None, source.progress)
     examples = source.examples(model.pretrained, model.scale, plain, exact_windows=False)
     features = partial(_mean_features, examples)
-    guesses = trial.guesses if trial else None
-    reason = at_chance(guesses, [e.case for e in examples], features, fitted.first_fit)
+    predictions = trial.predictions if trial else None
+    reason = at_chance(predictions, [e.case for e in examples], features, fitted.first_fit)
     if trial is None:
         return Acceptance(MethodTable(), reason)
     new, case_order, held = trial.scores, trial.ranking.case_order, trial.ranking.queries
     queries = [example for example in examples if example.case.case_id in fitted.held_out]
     archive = [example for example in examples if example.case.case_id not in fitted.held_out]
     source.progress("Scoring the baselines", 0, 1)
-    untrained = untrained_ranking(index, case_order, queries).scores()
-    cosine, probe = baseline_rankings(model.pretrained, case_order, queries, archive)
+    untrained = rankings.untrained_ranking(index, case_order, queries).scores()
+    cosine, probe = rankings.baseline_rankings(model.pretrained, case_order, queries, archive)
     baselines = [
-        _standing(UNTRAINED, untrained),
-        _standing(COSINE, cosine.scores()),
-        _standing(PROBE, probe.scores()),
-        _standing(CHANCE, chance_scores(held, case_order.cases)),
+        _table_row(UNTRAINED, untrained),
+        _table_row(COSINE, cosine.scores()),
+        _table_row(PROBE, probe.scores()),
+        _table_row(CHANCE, chance_scores(held, case_order.cases)),
     ]
     source.progress("Scoring the baselines", 1, 1)
-    reason = reason or shortfall(_precisions(new), _precisions(untrained), "the untrained ranking")
-    rows, notes = [_standing(NEW, new)], []
+    reason = reason or why_worse(_precisions(new), _precisions(untrained), "the untrained ranking")
+    rows, notes = [_table_row(NEW, new)], []
     if in_use:
-        # Asked about a case that it was trained on, it would only recite. Its trial speaks for it.
+        # It would score too well on cases that it learned from, so those take its trial's scores.
         if in_use.pretrained.digest != model.pretrained.digest:
             in_use = replace(in_use, scorer=None)  # which reads another encoder's tissue index
-        asked = _ask_again(in_use, earlier, earlier.unseen(held), case_order, paths, source, index)
+        asked = _score_earlier_model(
+            in_use, earlier, earlier.unseen(held), case_order, paths, context
+        )
         old = earlier.trial_scores(held) | asked
-        reason = reason or shortfall(_precisions(new), _precisions(old), "the model in use")
-        baselines += _beside_in_use(new, old)
+        reason = reason or why_worse(_precisions(new), _precisions(old), "the model in use")
+        baselines += _rows_for_model_in_use(new, old)
         if recalled := len(old) - len(asked):
             notes.append(
                 f"The earlier model learned from {recalled:,} of these cases, so there it has the "
@@ -164,13 +155,13 @@ def compare_reports(
     reason = fitted.at_chance()
     if not (new := fitted.precisions):
         return Acceptance(MethodTable(), reason)
-    rows = [_standing(NEW, _as_scores(new)), _standing(UNTRAINED, _as_scores(fitted.untrained))]
-    reason = reason or shortfall(new, fitted.untrained, "the untrained ranking of reports")
+    rows = [_table_row(NEW, _as_scores(new)), _table_row(UNTRAINED, _as_scores(fitted.untrained))]
+    reason = reason or why_worse(new, fitted.untrained, "the untrained ranking of reports")
     notes = []
     if in_use:
         old = earlier.trial_scores([r.case for r in fitted.reports if r.case.case_id in new])
-        reason = reason or shortfall(new, _precisions(old), "the model of reports in use")
-        rows += _beside_in_use(_as_scores(new), old)
+        reason = reason or why_worse(new, _precisions(old), "the model of reports in use")
+        rows += _rows_for_model_in_use(_as_scores(new), old)
         notes.append("By reports, the earlier model's score is that of its own cross-validation.")
     return Acceptance(MethodTable(rows=rows, notes=notes), reason)
 
@@ -179,10 +170,8 @@ def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:
     """The exact means over every order of the archive."""
     size = len(archive)
     harmonic = float((1 / np.arange(1, size + 1)).sum())
-    scores = {}
-    for query, relevant in zip(
-        queries, shares_label(queries, archive).sum(1).tolist(), strict=True
-    ):
+    counts, scores = shares_label(queries, archive).sum(1).tolist(), {}
+    for query, relevant in zip(queries, counts, strict=True):
         others = (relevant - 1) / max(1, size - 1)  # the odds that a case above a hit is one too
         scores[query.case_id] = {
             "P@5": relevant / max(size, 5),
@@ -194,44 +183,44 @@ def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:
 def _mean_features(examples: Sequence[Example], positions: list[int]) -> Floats:
     """Of these cases' tiles, with every channel on a like scale."""
     own = (examples[position] for position in positions)
-    tiles = ([tile_vectors(v) for views in e.read(e.joined) for v in views] for e in own)
-    means = np.stack([np.concatenate(views).mean(0) for views in tiles])
+    means = np.stack(
+        [np.concatenate([*map(tile_vectors, e.read(e.query_views))]).mean(0) for e in own]
+    )
     return means / means.std(0).clip(1e-6)
 
 
-def _ask_again(
+def _score_earlier_model(
     model: TrainedModel,
     earlier: EarlierModel,
     wanted: Collection[str],
     case_order: CaseOrder,
     paths: Sequence[ArchivePath],
-    source: ExampleSource,
-    index: ArchiveIndex,
+    context: FitContext,
 ) -> Scores:
     """An older model's scores, for the cases with these ids."""
+    source, index = context.source, context.index
 
     def examples(ids: Collection[str]) -> Iterator[Example]:
         own = with_fields([p for p in paths if p.case.case_id in ids], index, model.scorer)
         yield from source.examples(model.encoder, model.scale, own, model.exact_windows)
 
     # At the older model's scale, none of these slides may be fine enough to encode.
-    coded = code_cases(model, [*examples(wanted)], "Scoring the model in use", source.progress)
-    if not coded:
+    stage, progress = "Scoring the model in use", source.progress
+    if not (coded := rankings.code_cases(model, [*examples(wanted)], stage, progress)):
         return {}
-    codes = (replace(own.code, shares=earlier.present_shares(own.code.shares)) for own in coded)
-    asked = [replace(own, code=code) for own, code in zip(coded, codes, strict=True)]
+    asked = [own.with_shares(earlier.present_shares(own.code.shares)) for own in coded]
     archive = examples({case.case_id for case in case_order.cases})
-    return model_ranking(model, index, case_order, asked, archive, source.progress).scores()
+    return rankings.model_ranking(model, index, case_order, asked, archive, progress).scores()
 
 
-def _beside_in_use(new: Scores, old: Scores) -> list[MethodScores]:
-    rows = [_standing(IN_USE, old)]
+def _rows_for_model_in_use(new: Scores, old: Scores) -> list[MethodScores]:
+    rows = [_table_row(IN_USE, old)]
     if 0 < len(old) < len(new):
-        rows.append(_standing(f"{NEW}, on those cases", {key: new[key] for key in old}))
+        rows.append(_table_row(f"{NEW}, on those cases", {key: new[key] for key in old}))
     return rows
 
 
-def _standing(method: str, scores: Scores) -> MethodScores:
+def _table_row(method: str, scores: Scores) -> MethodScores:
     metrics = {
         metric: float(np.mean(values))
         for metric in ("P@5", "MAP")

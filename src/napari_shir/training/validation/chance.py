@@ -16,7 +16,7 @@ from scipy.stats import rankdata
 
 from napari_shir.library import Case
 from napari_shir.metrics.calibration import Values
-from napari_shir.metrics.precision import label_matrix, labels_of
+from napari_shir.metrics.labels import label_matrix, labels_of
 from napari_shir.metrics.splits import patient_order
 from napari_shir.training.first_fit import FirstFit
 
@@ -30,7 +30,7 @@ Rows = Callable[[list[int]], Values]  # for the cases at these positions, a row 
 
 
 @dataclass(frozen=True)
-class Guesses:
+class Predictions:
     """What a trial model made of cases that it had not learned from."""
 
     cases: Sequence[Case]
@@ -39,7 +39,10 @@ class Guesses:
 
 
 def at_chance(
-    trial: Guesses | None, cases: Sequence[Case], features: Rows, first_fit: FirstFit | None = None
+    trial: Predictions | None,
+    cases: Sequence[Case],
+    features: Rows,
+    first_fit: FirstFit | None = None,
 ) -> str | None:
     """Why the model is no better than chance, if so. `features` are its cases', before training."""
     p_value = 1.0
@@ -60,7 +63,7 @@ def at_chance(
     return None if is_learnable else _reason(trial)
 
 
-def _test_trial(trial: Guesses) -> tuple[float, float]:
+def _test_trial(trial: Predictions) -> tuple[float, float]:
     """How much higher than by chance each label's own patients rank for it, and the p-value."""
     cases, logits = _by_patient(trial.cases, lambda own: log_softmax(trial.logits[own], axis=1))
     ranks = rankdata(logits, axis=0)
@@ -100,7 +103,7 @@ def _by_patient(cases: Sequence[Case], rows: Rows) -> tuple[list[Case], Values]:
     return [cases[positions[0]] for positions in taken], means
 
 
-def _reason(trial: Guesses | None) -> str:
+def _reason(trial: Predictions | None) -> str:
     result = "it has too few cases for a trial, and finds nothing that tells their diagnoses apart"
     if trial:
         truth = label_matrix(trial.cases, trial.labels)

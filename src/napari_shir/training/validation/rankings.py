@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_shir.indexing.parts import ViewPart, view_parts
 from napari_shir.library import Case
-from napari_shir.metrics.precision import shares_label
+from napari_shir.metrics.labels import labels_of, shares_label
 from napari_shir.metrics.retrieval import score_ranking
-from napari_shir.model.codes import Floats, PathCode, ViewCode
+from napari_shir.model.codes import Floats, PathCode, ViewCode, tile_vectors, unit
+from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import ArchiveIndex, ModelGuess, TissueQuery
@@ -19,6 +21,7 @@ from napari_shir.search.ranking import CaseIndex
 from napari_shir.search.scorers import PathScorer, hash_vector
 from napari_shir.slides import Region
 from napari_shir.training.data.examples import Example, StoredView
+from napari_shir.training.scale_probe import probe_posteriors
 
 _TOLERANCE = 0.01  # of MAP, beyond the standard error; one unlucky case then never decides
 
@@ -34,6 +37,10 @@ class CodedCase:
     regions: list[Region]
     code: PathCode
     weights: list[float]  # of the regions, in its likeness to another case
+
+    def with_shares(self, shares: dict[str, float]) -> "CodedCase":
+        """Return the same query with another differential."""
+        return replace(self, code=replace(self.code, shares=shares))
 
 
 @dataclass(frozen=True)
@@ -67,13 +74,12 @@ def code_cases(
     """The examples must hold the features that this model reads."""
     coded = []
     for done, example in enumerate(examples, 1):
-        [code] = model.code_paths([_code_views(model, example, views := example.joined)])
+        [code] = model.code_paths([_code_views(model, example, views := example.query_views)])
         # The fields that stand for a whole slide together count as one view, as in the engine.
         proposed = example.paths[0]
         fields = Counter(view.region.slide for view in proposed)
-        counts = [fields[view.region.slide] for view in proposed] + [1] * len(
-            views[len(proposed) :]
-        )
+        counts = [fields[view.region.slide] for view in proposed]
+        counts += [1] * len(views[len(proposed) :])
         weights = (code.attention / counts).tolist()
         coded.append(CodedCase(example.case, [view.region for view in views], code, weights))
         progress(stage, done, len(examples))
@@ -91,9 +97,8 @@ def model_ranking(
     """As the engine ranks with this model. Only one that ranks by hash codes reads `archive`."""
     search = _TissueSearch(index, case_order)
     coded = {own.case.case_id: own for own in asked}
-    by_hash = (
-        _hash_sides(model, case_order, [*archive], progress) if model.card.ranks_by_hash else None
-    )
+    is_hashed = model.card.ranks_by_hash
+    by_hash = _hash_scorer(model, case_order, [*archive], progress) if is_hashed else None
 
     def side(case: Case) -> SideScores:
         own = coded[case.case_id]
@@ -109,10 +114,9 @@ def untrained_ranking(
 ) -> CaseRanking:
     """As the engine ranks with no model: by resemblance alone."""
     search = _TissueSearch(index, case_order)
-    regions = {own.case.case_id: [view.region for view in own.joined] for own in asked}
-    return CaseRanking(
-        case_order, [own.case for own in asked], lambda case: search.side(regions[case.case_id])
-    )
+    regions = {own.case.case_id: [view.region for view in own.query_views] for own in asked}
+    queries = [own.case for own in asked]
+    return CaseRanking(case_order, queries, lambda case: search.side(regions[case.case_id]))
 
 
 def average_precision(query: Case, case_order: CaseOrder, side: SideScores) -> float:
@@ -126,11 +130,11 @@ def shares_of(coded: Sequence[CodedCase]) -> Floats:
     return np.array([list(item.code.shares.values()) for item in coded], np.float32)
 
 
-def shortfall(new: Mapping[str, float], rival: Mapping[str, float], name: str) -> str | None:
+def why_worse(new: Mapping[str, float], other: Mapping[str, float], name: str) -> str | None:
     """Says so if the new model's average precisions, case by case, are clearly the worse."""
-    if len(common := sorted(new.keys() & rival.keys())) < 2:
+    if len(common := sorted(new.keys() & other.keys())) < 2:
         return None
-    ours, theirs = (np.array([scores[key] for key in common]) for scores in (new, rival))
+    ours, theirs = (np.array([scores[key] for key in common]) for scores in (new, other))
     loss = theirs - ours
     if loss.mean() <= loss.std(ddof=1) / len(loss) ** 0.5 + _TOLERANCE:
         return None
@@ -187,7 +191,7 @@ class _TissueSearch:
         return self._parts[region.key]
 
 
-def _hash_sides(
+def _hash_scorer(
     model: TrainedModel, case_order: CaseOrder, archive: Sequence[Example], progress: Progress
 ) -> PathScorer:
     """The paper's ranking: by the Hamming distance to the nearest of a case's paths."""
@@ -203,4 +207,54 @@ def _hash_sides(
 def _code_views(
     model: TrainedModel, example: Example, views: Sequence[StoredView]
 ) -> list[ViewCode]:
-    return [code for some in example.read(views) for code in model.code_views(some)]
+    return [code for some in example.read_in_batches(views) for code in model.code_views(some)]
+
+
+class Baselines(NamedTuple):
+    """Both start from the mean of a case's unit tile vectors."""
+
+    cosine: CaseRanking
+    probe: CaseRanking
+
+
+def baseline_rankings(
+    encoder: Encoder, case_order: CaseOrder, asked: Sequence[Example], archive: Sequence[Example]
+) -> Baselines:
+    """The examples must hold this `encoder`'s features."""
+
+    def mean(example: Example, views: Sequence[StoredView]) -> Floats:
+        tiles = map(tile_vectors, example.read(views))
+        sums = [unit(own[:, : encoder.network_channels]).sum(0) for own in tiles]
+        return unit(np.sum(sums, axis=0))
+
+    queries, cases = ([example.case for example in own] for own in (asked, archive))
+    means = np.stack([mean(example, example.query_views) for example in (*archive, *asked)])
+    owners, by_path = [], []
+    for example, whole in zip(archive, means, strict=False):
+        owners += [example.case] * len(example.paths)
+        by_path += [mean(example, path) for path in example.paths] if example.paths[1:] else [whole]
+    scorer = PathScorer(case_order, CaseIndex(owners, np.stack(by_path)))
+    mean_of = dict(zip((case.case_id for case in queries), means[len(cases) :], strict=True))
+    labels = labels_of(cases)
+    posteriors = probe_posteriors(means[: len(cases)], cases, means, labels)
+    probe = posterior_method(case_order, cases, queries, posteriors, labels)
+    cosine = CaseRanking(case_order, queries, lambda case: scorer.side(mean_of[case.case_id]))
+    return Baselines(cosine, CaseRanking(case_order, queries, probe))
+
+
+def posterior_method(
+    case_order: CaseOrder,
+    archive: Sequence[Case],
+    queries: Sequence[Case],
+    posteriors: Floats,
+    labels: Sequence[str],
+) -> Method:
+    """Ranks by the dot product of posteriors: the archive's rows, then the queries'."""
+    scorer = PathScorer(case_order, CaseIndex(archive, posteriors[: len(archive)]))
+    asked = dict(zip((case.case_id for case in queries), posteriors[len(archive) :], strict=True))
+
+    def side(case: Case) -> SideScores:
+        own = asked[case.case_id]
+        return scorer.side(own, dict(zip(labels, own.tolist(), strict=True)))
+
+    return side

@@ -82,6 +82,11 @@ class Code:
         self.builder = ir.IRBuilder(self._function.append_basic_block())
         self.arguments = [Value(self, argument) for argument in self._function.args]
 
+    @classmethod
+    def program(cls, processor: Processor, pointers: int) -> "Code":
+        """Start the function that Python will call, with this many addresses as its arguments."""
+        return cls(ir.Module(), processor, "program", pointers)
+
     def raw(self, operand: Operand, kind: Any) -> Any:
         if isinstance(operand, Value):
             return operand.raw
@@ -185,13 +190,6 @@ class Code:
         arguments = [self.raw(operand, self._vector) for operand in operands]
         return Value(self, self.builder.call(self.module.get_global(name), arguments))
 
-
-class Program(Code):
-    """The function that Python calls, with addresses. Other threads run while it does."""
-
-    def __init__(self, processor: Processor, pointers: int) -> None:
-        super().__init__(ir.Module(), processor, "program", pointers)
-
     def compile(self) -> Callable[..., None]:
         self.builder.ret_void()
         with _COMPILING:
@@ -199,9 +197,8 @@ class Program(Code):
             binding.initialize_native_asmprinter()
             target = binding.Target.from_triple(binding.get_process_triple())
             machine = target.create_target_machine(self.processor.name, opt=2, jit=True)
-            engine = binding.create_mcjit_compiler(
-                binding.parse_assembly(str(self.module)), machine
-            )
+            parsed = binding.parse_assembly(str(self.module))
+            engine = binding.create_mcjit_compiler(parsed, machine)
             engine.finalize_object()
         kind = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(self.arguments))
         function: Any = kind(engine.get_function_address("program"))

@@ -17,14 +17,13 @@ import torch
 from numpy.typing import NDArray
 
 from napari_shir.library.embeddings.features import Quadrants
+from napari_shir.model.codes import Floats
 from napari_shir.model.encoders.encoder import CELLS, Encoder, Output, pooling_shares
 from napari_shir.model.encoders.stages import TRUNK_STAGES, folded
 from napari_shir.model.runtime.fused import kernels
-from napari_shir.model.runtime.fused.jit import Processor, Program, Value
+from napari_shir.model.runtime.fused.jit import Code, Processor, Value
 from napari_shir.model.runtime.torch_runtime import THREADS
 from napari_shir.slides import TILE_PX, Pixels
-
-Floats = NDArray[np.float32]
 
 _PANEL_VECTORS = 3  # a panel is the channels that are computed together
 _PLACES_AT_ONCE = 49  # divides the area of every map
@@ -42,18 +41,8 @@ class FusedRuntime:
 
     def __init__(self, encoder: Encoder, processor: Processor, output: Output = "forward") -> None:
         self.encoder = encoder
-        self._network = FusedNetwork(encoder, processor, output)
-
-    def __call__(self, tiles: Pixels) -> Quadrants:
-        return np.array(list(map(self._network, tiles)), np.float16)
-
-
-class FusedNetwork:
-    """Any number of threads may call it at once."""
-
-    def __init__(self, encoder: Encoder, processor: Processor, output: Output) -> None:
         with torch.no_grad():
-            writer = _Writer(encoder, processor)
+            writer = _ProgramWriter(encoder, processor)
             self._result = writer.write(output)
         self._run = writer.code.compile()
         self._weights = _aligned_zeros(sum(map(len, writer.weights)))
@@ -61,12 +50,15 @@ class FusedNetwork:
         self._weights[np.abs(self._weights) < _NEGLIGIBLE] = 0
         self._scratch_size = writer.scratch_size
         self._mean_row = np.tile(encoder.mean.numpy().ravel(), TILE_PX)
-        self._own = threading.local()
+        self._per_thread = threading.local()
 
-    def __call__(self, tile: Pixels) -> Floats:
+    def __call__(self, tiles: Pixels) -> Quadrants:
+        return np.array(list(map(self._encode, tiles)), np.float16)
+
+    def _encode(self, tile: Pixels) -> Floats:
         """224 × 224 × RGB → rows × columns × channels."""
-        if (scratch := getattr(self._own, "scratch", None)) is None:
-            scratch = self._own.scratch = _aligned_zeros(self._scratch_size)
+        if (scratch := getattr(self._per_thread, "scratch", None)) is None:
+            scratch = self._per_thread.scratch = _aligned_zeros(self._scratch_size)
         image = scratch[: (TILE_PX + 2) * _IMAGE_STRIDE].reshape(-1, _IMAGE_STRIDE)
         np.subtract(tile.reshape(TILE_PX, -1), self._mean_row, out=image[1:-1, 3:-3])
         self._run(self._weights.ctypes.data, scratch.ctypes.data)
@@ -100,11 +92,11 @@ class _Matrix:
     stride: int | None = None  # between rows, if it is an ordinary matrix and not in panels
 
 
-class _Writer:
+class _ProgramWriter:
     """Lays out the weights and the scratch memory while it writes the program."""
 
     def __init__(self, encoder: Encoder, processor: Processor) -> None:
-        self.code = Program(processor, pointers=2)
+        self.code = Code.program(processor, pointers=2)
         self.weights: list[Floats] = []
         self.scratch_size = 0
         self._encoder, self._lanes = encoder, processor.lanes
@@ -152,7 +144,7 @@ class _Writer:
         layers = (block.conv_pwl, block.bn3) if widens else (block.conv_pw, block.bn2)
         narrow = self._matrix(*folded(*layers), "skip" if block.has_skip else "plain")
         # A skip is added in place. Otherwise the source has been used up, and is overwritten.
-        out = self._map(wide.side, layers[0].out_channels, "narrow")
+        out = self._new_map(wide.side, layers[0].out_channels, "narrow")
 
         def narrow_places(turn: Value) -> None:
             first = turn * _PLACES_AT_ONCE
@@ -172,33 +164,29 @@ class _Writer:
         code, lanes = self.code, self._lanes
         size, stride, pad = conv.kernel_size[0], conv.stride[0], conv.padding[0]
         if source is None:
-            side, inputs, column_stride, row_stride = (
-                TILE_PX // 2,
-                self._image,
-                6,
-                2 * _IMAGE_STRIDE,
-            )
+            side, inputs = TILE_PX // 2, self._image
+            column_stride, row_stride = 2 * 3, 2 * _IMAGE_STRIDE  # the stem steps by two pixels
         else:
             side, inputs, column_stride = source.side, self._scratch + source.start, source.stride
             row_stride = side * column_stride
-        out = self._map(side // stride, conv.out_channels, "wide")
+        out = self._new_map(side // stride, conv.out_channels, "wide")
         weight, bias = folded(conv, norm)
-        filters = self._keep(self._in_panels(torch.cat([weight.flatten(1), bias[:, None]], 1)))
+        filters = self._add_weights(
+            self._in_panels(torch.cat([weight.flatten(1), bias[:, None]], 1))
+        )
         sums = self._scratch + self._reserve(out.stride)
         code.call(kernels.clear, (), [sums], [out.stride // lanes])
 
-        def filter_panel(channel: Value, vectors: int) -> None:
-            # The last `size` widened rows, in turn, then one of zeros. Padding is never written.
-            width = vectors * lanes
+        def filter_panel(vector: Value, vectors: int) -> None:
+            # A ring of the last `size` widened rows, then a row of zeros. Padding stays zero.
+            channel, width = vector * lanes, vectors * lanes
             line = (side + 2 * pad) * width
             ring = self._scratch + self._reserve((size + 1) * line)
 
             def take_row(turn: Value) -> None:
                 with code.when_within(turn, side):
-                    row, target = (
-                        inputs + turn * row_stride,
-                        ring + turn % size * line + pad * width,
-                    )
+                    row = inputs + turn * row_stride
+                    target = ring + turn % size * line + pad * width
                     self._panel(widen, channel, vectors, row, column_stride, target, width, side)
                 middle = turn - pad
                 with code.when_within(middle, side), code.when_within(middle % stride, 1):
@@ -213,9 +201,7 @@ class _Writer:
 
             code.repeat(side + pad, take_row)
 
-        self._each_part(
-            out.stride // lanes, _PANEL_VECTORS, lambda n, v: filter_panel(n * lanes, v)
-        )
+        self._each_part(out.stride // lanes, _PANEL_VECTORS, filter_panel)
         return out, sums
 
     def _gate(self, layers: Any, values: Value, area: int) -> Value:
@@ -232,16 +218,19 @@ class _Writer:
     def _head(self, source: _FeatureMap) -> _FeatureMap:
         backbone, area = self._encoder.backbone, source.side**2
         head = self._matrix(*folded(backbone.conv_head, backbone.bn2), "silu")
-        top = self._scratch + self._map(source.side, head.width, "wide").start
+        top = self._scratch + self._new_map(source.side, head.width, "wide").start
         self._product(head, self._scratch + source.start, source.stride, top, area)
-        out, zeros = self._map(2, backbone.num_features), self._keep(np.zeros(head.width))
+        out, zeros = (
+            self._new_map(2, backbone.num_features),
+            self._add_weights(np.zeros(head.width)),
+        )
         pooled = _Matrix(top, zeros, area, head.width, "plain", stride=head.width)
-        shares = self._keep(pooling_shares(source.side, 2))
+        shares = self._add_weights(pooling_shares(source.side, 2))
         self._product(pooled, shares, area, self._scratch + out.start, rows=4)
         return out
 
     def _texture(self, source: _FeatureMap, side: int) -> list[_FeatureMap]:
-        outs, cell = [self._map(side, source.channels) for _ in range(2)], source.side // side
+        outs, cell = [self._new_map(side, source.channels) for _ in range(2)], source.side // side
         vectors = source.stride // self._lanes
 
         def measure(turn: Value) -> None:
@@ -295,7 +284,9 @@ class _Writer:
         self, weight: torch.Tensor, bias: torch.Tensor, finish: kernels.Finish, runs: int = 1
     ) -> _Matrix:
         weight = weight.flatten(1)
-        weights, biases = (self._keep(self._in_panels(part)) for part in (weight, bias[:, None]))
+        weights, biases = (
+            self._add_weights(self._in_panels(part)) for part in (weight, bias[:, None])
+        )
         return _Matrix(weights, biases, weight.shape[1], self._padded(len(bias)), finish, runs)
 
     def _in_panels(self, weight: torch.Tensor) -> Floats:
@@ -305,15 +296,13 @@ class _Writer:
         edges = np.cumsum(_parts(len(padded) // self._lanes, _PANEL_VECTORS))[:-1] * self._lanes
         return np.concatenate([panel.T.ravel() for panel in np.split(padded, edges)])
 
-    def _keep(self, values: NDArray[Any]) -> Value:
+    def _add_weights(self, values: NDArray[Any]) -> Value:
         start = sum(map(len, self.weights))
-        self.weights += [
-            values.astype(np.float32).ravel(),
-            np.zeros(-values.size % _ALIGNMENT, "f4"),
-        ]
+        padding = np.zeros(-values.size % _ALIGNMENT, np.float32)
+        self.weights += [values.astype(np.float32).ravel(), padding]
         return self._weights + start
 
-    def _map(
+    def _new_map(
         self, side: int, channels: int, shared: Literal["wide", "narrow", ""] = ""
     ) -> _FeatureMap:
         stride = self._padded(channels)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from napari_shir.training.vote import choose_mixing, cross_fitted_mixings
+from napari_shir.training.validation.trial import choose_mixing, cross_fitted_mixings
 from tensors import case
 
 

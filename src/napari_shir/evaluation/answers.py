@@ -1,0 +1,106 @@
+"""What is compared in one fold, and how a method's scores become an answer."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from napari_shir.library import Case
+from napari_shir.metrics.retrieval import score_ranking
+from napari_shir.search.fusion import CaseOrder, SideScores
+from napari_shir.search.ranking import NEIGHBOURS, Hit
+from napari_shir.training.validation.rankings import Method
+
+UNTRAINED, COSINE, PROBE, CHANCE = "untrained", "cosine", "probe", "chance"
+_SHOWN_MATCHES = 5
+QRELS = "qrels.txt"
+
+
+@dataclass(frozen=True)
+class FoldMethods:
+    """Methods that answer the same queries from the same candidates. The model comes first."""
+
+    methods: dict[str, Method]
+    queries: list[Case]
+    candidates: list[Case]
+
+
+@dataclass(frozen=True)
+class MethodAnswer:
+    hits: list[Hit]  # every candidate, best first
+    shares: dict[str, float]  # the differential, best first
+
+
+def answer_of(side: SideScores, case_order: CaseOrder, allowed: Collection[str]) -> MethodAnswer:
+    """Every allowed case is ranked, but of reports only those that really match have a vote."""
+    is_allowed = np.array([case.case_id in allowed for case in case_order.cases], bool)
+    votes = side.overlap.matches(is_allowed) if side.overlap else is_allowed
+    hits = [hit for hit in case_order.rank(side.scores).best(len(votes)) if is_allowed[hit.path]]
+    return MethodAnswer(hits, _differential([hit for hit in hits if votes[hit.path]], side.shares))
+
+
+def shuffled(hits: Sequence[Hit], random: np.random.Generator) -> MethodAnswer:
+    """One draw of chance."""
+    drawn = [hits[position] for position in random.permutation(len(hits))]
+    return MethodAnswer(drawn, _differential(drawn, None))
+
+
+def _differential(hits: list[Hit], shares: dict[str, float] | None) -> dict[str, float]:
+    """A method with no shares of its own takes those of its nearest cases, as the dock does."""
+    if shares is None:
+        counts = Counter(label for hit in hits[:NEIGHBOURS] for label in hit.case.labels)
+        shares = {label: count / counts.total() for label, count in counts.items()}
+    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    case: Case
+    fold: str
+    scores: dict[str, float]
+    diagnosis: str | None  # the head of the differential
+    confidence: float  # its share
+    best: list[Hit]
+    is_answerable: bool  # whether any candidate shares a label
+
+
+def is_relevant(query: Case, match: Case) -> bool:
+    return not set(query.labels).isdisjoint(match.labels)
+
+
+def score_query(case: Case, fold: str, answers: Sequence[MethodAnswer]) -> QueryResult:
+    """Several answers, such as draws of chance, are averaged."""
+    rows = []
+    for answer in answers:
+        relevant = [is_relevant(case, hit.case) for hit in answer.hits]
+        right = [label in case.labels for label in answer.shares]
+        rows.append(score_ranking(relevant) | {"top-1": any(right[:1]), "top-3": any(right[:3])})
+    scores = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+    confidence = float(np.mean([max(answer.shares.values(), default=0) for answer in answers]))
+    first = answers[0]
+    diagnosis, best = next(iter(first.shares), None), first.hits[:_SHOWN_MATCHES]
+    return QueryResult(case, fold, scores, diagnosis, confidence, best, any(relevant))
+
+
+def append_run(folder: Path, method: str, query: Case, hits: Sequence[Hit]) -> None:
+    """The score counts down from the top: trec_eval would order equal scores by their ids."""
+    with (folder / f"{method}.run").open("a", encoding="ascii") as file:
+        file.writelines(
+            f"{_token(query)} Q0 {_token(hit.case)} {rank} {len(hits) - rank + 1} {method}\n"
+            for rank, hit in enumerate(hits, 1)
+        )
+
+
+def append_judgements(folder: Path, query: Case, candidates: Sequence[Case]) -> None:
+    with (folder / QRELS).open("a", encoding="ascii") as file:
+        file.writelines(
+            f"{_token(query)} 0 {_token(case)} {is_relevant(query, case):d}\n"
+            for case in candidates
+        )
+
+
+def _token(case: Case) -> str:
+    return quote(case.case_id, safe="")  # fields are divided by spaces

@@ -1,0 +1,114 @@
+"""Choosing DRA-Net's part in the vote, and the temperature, on held-out patients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+from scipy.stats import ttest_1samp
+
+from napari_shir.library import Case
+from napari_shir.metrics import calibration
+from napari_shir.metrics.calibration import Values
+from napari_shir.metrics.labels import label_matrix
+from napari_shir.metrics.splits import fold_numbers
+from napari_shir.model.trained import ModelCard, TrainedModel, Validation
+from napari_shir.progress import Progress
+from napari_shir.search.archive_index import ArchiveIndex
+from napari_shir.search.fusion import CaseOrder
+from napari_shir.training.data.examples import Example
+from napari_shir.training.recipes import Recipe
+from napari_shir.training.validation import rankings
+from napari_shir.training.validation.chance import Predictions
+
+_FEWEST_PATIENTS = 8
+_LEAST_GAIN = 0.02  # in log loss
+_MOST_P = 0.01
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How the trial model ranked the other cases for the held-out ones."""
+
+    ranking: rankings.CaseRanking
+    scores: rankings.Scores
+    predictions: Predictions
+
+
+class Mixing(NamedTuple):
+    """How a model's parts become shares."""
+
+    dranet_vote: float
+    temperature: float
+
+
+def score_trial(
+    trial: TrainedModel,
+    asked: list[Example],
+    archive: list[Example],
+    recipe: Recipe,
+    index: ArchiveIndex,
+    progress: Progress,
+) -> tuple[ModelCard, Trial]:
+    """The card with what the held-out cases chose. Each is scored with the others' choice."""
+    cases, coded = [example.case for example in asked], {}
+    for vote in recipe.dranet_votes:
+        voting = replace(trial, card=trial.card.model_copy(update={"dranet_vote": vote}))
+        coded[vote] = rankings.code_cases(voting, asked, "Scoring the trial", progress)
+    truth = label_matrix(cases, trial.labels)
+    uncalibrated = {vote: np.nan_to_num(rankings.shares_of(own)) for vote, own in coded.items()}
+    by_vote = {vote: np.log(own.clip(1e-12)) for vote, own in uncalibrated.items()}
+    mixings = cross_fitted_mixings(by_vote, truth, cases)
+    logits = np.array([by_vote[mixing.dranet_vote][n] for n, mixing in enumerate(mixings)])
+    shares = softmax(logits / [[mixing.temperature] for mixing in mixings], axis=1)
+    queries = [
+        coded[mixing.dranet_vote][n].with_shares(dict(zip(trial.labels, own, strict=True)))
+        for n, (mixing, own) in enumerate(zip(mixings, shares.tolist(), strict=True))
+    ]
+    case_order = CaseOrder([example.case for example in archive])
+    ranking = rankings.model_ranking(trial, index, case_order, queries, archive, progress)
+    scores, correct = ranking.scores(), truth[np.arange(len(truth)), shares.argmax(1)]
+    metrics = {m: float(np.mean([s[m] for s in scores.values()])) for m in ("P@5", "MAP")}
+    metrics |= {
+        "top-1": float(correct.mean()),
+        "ECE": calibration.calibration_error(shares.max(1), correct),
+    }
+    chosen = choose_mixing(by_vote, truth, cases)._asdict()
+    card = trial.card.model_copy(update=chosen | {"validation": Validation(metrics=metrics)})
+    return card, Trial(ranking, scores, Predictions(cases, trial.labels, logits))
+
+
+def choose_mixing(logits: Mapping[float, Values], truth: Values, cases: Sequence[Case]) -> Mixing:
+    """`logits` (cases × labels) are by vote. The first vote holds unless another is clearly better.
+
+    On a dozen patients the best of several is mostly the luckiest, so the gain must pass a paired
+    t-test over patients.
+    """
+    _, patients = np.unique([case.patient_key for case in cases], return_inverse=True)
+    counts, (cautious, *others) = np.bincount(patients), logits
+    losses = {
+        v: np.bincount(patients, calibration.calibrated_losses(logits[v], truth)) / counts
+        for v in logits
+    }
+
+    def is_clearly_better(vote: float) -> bool:
+        gains = losses[cautious] - losses[vote]
+        if len(gains) < _FEWEST_PATIENTS or not gains.mean() >= _LEAST_GAIN:
+            return False
+        return bool(ttest_1samp(gains, 0, alternative="greater").pvalue <= _MOST_P)
+
+    vote = min(filter(is_clearly_better, others), key=lambda v: losses[v].mean(), default=cautious)
+    return Mixing(vote, calibration.fit_temperature(logits[vote], truth))
+
+
+def cross_fitted_mixings(
+    logits: Mapping[float, Values], truth: Values, cases: Sequence[Case]
+) -> list[Mixing]:
+    """For each case, what the other patients choose, so that none judges a choice of its own."""
+    folds, by_fold = fold_numbers(cases), {}
+    for fold in set(folds):
+        rest = np.flatnonzero(folds != fold)
+        own = {vote: values[rest] for vote, values in logits.items()}
+        by_fold[fold] = choose_mixing(own, truth[rest], [cases[n] for n in rest.tolist()])
+    return [by_fold[fold] for fold in folds]
