@@ -1,4 +1,9 @@
-"""Cross-validation by patient, beside the baselines, with its run files and its report."""
+"""Cross-validates by patient, beside the baselines, and writes run files and a report.
+
+Start with `evaluate` in `cross_validation.py`. In each fold, `slide_methods.py` and
+`report_methods.py` make the methods to compare, and `answers.py` scores each query. `summary.py`
+adds the intervals, and `report.py` writes the HTML.
+"""
 
 from napari_shir.evaluation.cross_validation import EvaluateOptions, evaluate
 from napari_shir.evaluation.summary import Evaluation

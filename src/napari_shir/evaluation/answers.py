@@ -1,4 +1,7 @@
-"""What is compared in one fold, and how a method's scores become an answer."""
+"""Turning a method's scores for one query into an answer, scoring it, and writing it out.
+
+Runs and judgements are in TREC's text formats, so that trec_eval can check the figures.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -30,12 +33,14 @@ class FoldMethods:
 
 @dataclass(frozen=True)
 class MethodAnswer:
+    """One method's ranking and differential for one query."""
+
     hits: list[Hit]  # every candidate, best first
     shares: dict[str, float]  # the differential, best first
 
 
 def answer_of(side: SideScores, case_order: CaseOrder, allowed: Collection[str]) -> MethodAnswer:
-    """Every allowed case is ranked, but of reports only those that really match have a vote."""
+    """Rank every allowed case. Among reports, only real matches count towards the differential."""
     is_allowed = np.array([case.case_id in allowed for case in case_order.cases], bool)
     votes = side.overlap.matches(is_allowed) if side.overlap else is_allowed
     hits = [hit for hit in case_order.rank(side.scores).best(len(votes)) if is_allowed[hit.path]]
@@ -43,13 +48,13 @@ def answer_of(side: SideScores, case_order: CaseOrder, allowed: Collection[str])
 
 
 def shuffled(hits: Sequence[Hit], random: np.random.Generator) -> MethodAnswer:
-    """One draw of chance."""
+    """Make one random answer, for the baseline of chance."""
     drawn = [hits[position] for position in random.permutation(len(hits))]
     return MethodAnswer(drawn, _differential(drawn, None))
 
 
 def _differential(hits: list[Hit], shares: dict[str, float] | None) -> dict[str, float]:
-    """A method with no shares of its own takes those of its nearest cases, as the dock does."""
+    """Sort the shares. A method that has none counts its nearest cases, as the dock does."""
     if shares is None:
         counts = Counter(label for hit in hits[:NEIGHBOURS] for label in hit.case.labels)
         shares = {label: count / counts.total() for label, count in counts.items()}
@@ -58,6 +63,8 @@ def _differential(hits: list[Hit], shares: dict[str, float] | None) -> dict[str,
 
 @dataclass(frozen=True)
 class QueryResult:
+    """How one method did on one query."""
+
     case: Case
     fold: str
     scores: dict[str, float]
@@ -68,11 +75,12 @@ class QueryResult:
 
 
 def is_relevant(query: Case, match: Case) -> bool:
+    """Say whether a match counts as a hit, which it does if it shares a label with the query."""
     return not set(query.labels).isdisjoint(match.labels)
 
 
 def score_query(case: Case, fold: str, answers: Sequence[MethodAnswer]) -> QueryResult:
-    """Several answers, such as draws of chance, are averaged."""
+    """Score a query's answer, or average the scores of several, such as draws of chance."""
     rows = []
     for answer in answers:
         relevant = [is_relevant(case, hit.case) for hit in answer.hits]
@@ -86,7 +94,10 @@ def score_query(case: Case, fold: str, answers: Sequence[MethodAnswer]) -> Query
 
 
 def append_run(folder: Path, method: str, query: Case, hits: Sequence[Hit]) -> None:
-    """The score counts down from the top: trec_eval would order equal scores by their ids."""
+    """Add a query's ranking to a method's run file.
+
+    The scores count down from the top, because trec_eval would order equal scores by their ids.
+    """
     with (folder / f"{method}.run").open("a", encoding="ascii") as file:
         file.writelines(
             f"{_token(query)} Q0 {_token(hit.case)} {rank} {len(hits) - rank + 1} {method}\n"
@@ -95,6 +106,7 @@ def append_run(folder: Path, method: str, query: Case, hits: Sequence[Hit]) -> N
 
 
 def append_judgements(folder: Path, query: Case, candidates: Sequence[Case]) -> None:
+    """Add each candidate's relevance to a query to the file of judgements."""
     with (folder / QRELS).open("a", encoding="ascii") as file:
         file.writelines(
             f"{_token(query)} 0 {_token(case)} {is_relevant(query, case):d}\n"

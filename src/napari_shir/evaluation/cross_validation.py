@@ -1,4 +1,4 @@
-"""Each fold's cases ask; the other folds train, choose every setting, and are the archive."""
+"""Running the folds. Each fold's cases are queries, and the others train and are the archive."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -38,6 +38,25 @@ SLIDES, REPORTS, FUSED = "slides", "reports", "fused"
 
 @dataclass(frozen=True)
 class EvaluateOptions:
+    """The settings of `Engine.evaluate`, which are those of `shir evaluate`.
+
+    The evaluation checks them, and raises `ShirError` for one that it cannot use.
+
+    Args:
+        recipe: "default", "frozen", "quick" or "paper".
+        scale: The models' µm/px: 0.25, 0.5, 1 or 2. By default each fold chooses its own.
+        encoder: A timm name, a Hugging Face id, or a weights file or folder. By default it is that
+            of the model in use, as it was pretrained.
+        exclude_same: A column, such as "site". A match may not share the query's value in it.
+        folder: A new or empty folder for the results. By default one is made in the library.
+        keep_models: Whether to save each fold's models with the results.
+        relevance: A report category, such as "pT", to judge matches by in place of the labels.
+        patches: Whether to run the paper's ranking by patches for cases that have both slides and
+            reports. It encodes the slides again in each fold.
+        sampled_patches: How many patches that ranking samples.
+        kept_patches: How many of those it keeps.
+    """
+
     recipe: str = "default"
     scale: float | None = None
     encoder: str | None = None
@@ -51,6 +70,7 @@ class EvaluateOptions:
 
 
 def evaluate(library: Library, options: EvaluateOptions, progress: Progress) -> Evaluation:
+    """Cross-validate a library, write the results' folder, and return the figures."""
     name = dated_name(recipe_named(options.recipe).name)
     folder = (options.folder or library.root / "evaluations" / name).absolute()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
@@ -195,7 +215,7 @@ class _EvaluationRun:
     def _fused(
         self, slides: SlideFold, plain: ReportFold, masked: ReportFold, case_order: CaseOrder
     ) -> FoldMethods:
-        """Among the cases that have both scorer, so that every method ranks the same ones."""
+        """Make the fused methods, among the cases that have both a slide and a report."""
         options, patches = self._options, None
         queries, candidates = (
             [case for case in cases if case.case_id in self.dataset.corpus.reports]

@@ -1,4 +1,4 @@
-"""What an evaluation runs on: the cases with their paths and reports, and what counts as a hit."""
+"""The cases, paths and reports that an evaluation runs on."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -28,13 +28,14 @@ _ORGAN_WORD = re.compile(rf"\b(?:{'|'.join(_ORGANS)})\w*", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Corpus:
-    """Every case's report, by its id."""
+    """Every case's report, as text and as analysed, by the case's id."""
 
     rules: Rules
     texts: Mapping[str, str]
     reports: dict[str, AnalysedReport]
 
     def masked(self) -> "Corpus":
+        """Return the same reports with their answers removed by `mask_answers`."""
         labels = labels_of(report.case for report in self.reports.values())
         texts = {key: mask_answers(self.texts[key], self.rules, labels) for key in self.reports}
         reports = {
@@ -46,13 +47,15 @@ class Corpus:
 
 @dataclass(frozen=True)
 class EvaluationDataset:
+    """The diagnosed cases that have a slide or a report, with those paths and reports."""
+
     cases: list[Case]
     paths: list[ArchivePath]
     corpus: Corpus
 
 
 def load_dataset(library: Library, relevance: str | None, progress: Progress) -> EvaluationDataset:
-    """With a category as the `relevance`, its value stands in for each case's labels."""
+    """Load a library's cases. If `relevance` names a category, its value replaces their labels."""
     rules, paths = library.reports.rules(), archive_paths(library)
     cases = {case.case_id: case for case in library.cases() if case.labels}
     reports = load_reports(library, list(cases.values()), rules, progress)
@@ -73,7 +76,7 @@ def load_dataset(library: Library, relevance: str | None, progress: Progress) ->
 
 
 def groups_by_column(cases: Sequence[Case], column: str | None) -> dict[str, set[str]]:
-    """By case id, its values in that column. A case with none shares none."""
+    """Return each case's values in a column, by its id. With no column, every set is empty."""
     if column is None:
         return {case.case_id: set() for case in cases}
     if not any(values := column_values(cases, column) or []):
@@ -83,7 +86,7 @@ def groups_by_column(cases: Sequence[Case], column: str | None) -> dict[str, set
 
 
 def mask_answers(text: str, rules: Rules, labels: Collection[str]) -> str:
-    """Without statements of grade, names of organs, and the labels' own words."""
+    """Remove grades, organs and the labels' own words, to test predicting rather than reading."""
     text = _ORGAN_WORD.sub(" ", rules.mask_grades(text))
     for label in sorted(labels, key=len, reverse=True):
         if parts := re.findall(r"\w+", label):

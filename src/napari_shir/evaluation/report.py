@@ -1,4 +1,4 @@
-"""One HTML file that needs no other, and no network."""
+"""Writing an evaluation as one HTML file that needs no other file and no network."""
 
 import base64
 import io
@@ -42,6 +42,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 def write_report(
     file: Path, evaluation: Evaluation, outcomes: ResultsByMethod, paths: Sequence[ArchivePath]
 ) -> None:
+    """Write the tables, the plots and pictures of the worst queries into `file`."""
     own = outcomes[evaluation.recipe]
     regions = {path.case.case_id: path.regions for path in reversed(paths)}  # each case's first
 
@@ -100,7 +101,7 @@ def _plot_precision_recall(comparison: Comparison) -> str:
 
 
 def _plot_reliability(outcomes: ResultsByMethod) -> str:
-    """A dot for each tenth of the range of shares, its area by how many queries fell there."""
+    """Plot a dot for each tenth of the range of shares, sized by how many queries fell there."""
     figure, axes = _axes("Share of the leading diagnosis", "How often it was right")
     axes.plot([0, 1], [0, 1], label="calibrated", **_STYLES[CHANCE])
     for method, own in outcomes.items():

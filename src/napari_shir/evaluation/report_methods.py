@@ -20,7 +20,7 @@ from napari_shir.training.validation.trial import Trial
 
 
 class ReportFold:
-    """The `CaseOrder`'s reports are the archive, and all that is learned from."""
+    """Fits a model to one fold's archive of reports, and makes the methods that search it."""
 
     def __init__(
         self, corpus: Corpus, case_order: CaseOrder, trial: Trial | None, progress: Progress
@@ -37,14 +37,14 @@ class ReportFold:
         )
 
     def method(self, name: str) -> Method:
-        """`name` is a method of `ReportScorer`."""
+        """Rank by the method of `ReportScorer` that has this name."""
         if name == "doc2vec":
             return lambda case: self._scorer.doc2vec(self._corpus.texts[case.case_id])
         rank = getattr(self._scorer, name)
         return lambda case: rank(self._corpus.reports[case.case_id].analysis)
 
     def probe(self, queries: Sequence[Case]) -> Method:
-        """Logistic regression on tf-idf alone."""
+        """Rank by a logistic regression on tf-idf alone."""
         cases = [report.case for report in self.archive]
         model = fit_linear(self.archive, labels_of(cases), findings={})
         analyses = [self._corpus.reports[case.case_id].analysis for case in (*cases, *queries)]
@@ -52,14 +52,17 @@ class ReportFold:
         return posterior_method(self._case_order, cases, queries, posteriors, model.card.labels)
 
     def fused(self, image: Method) -> Method:
+        """Fuse the scores of slides and reports, as the engine does by default."""
         weight = self.model.card.score_text_weight if self.model else fusion.EVEN_TEXT_WEIGHT
         return self._fusing(fusion.fuse_scores, image, "default", weight)
 
     def fused_by_ranks(self, image: Method) -> Method:
+        """Fuse the same two sides by their ranks."""
         weight = self.model.card.rank_text_weight if self.model else fusion.PAPER_TEXT_WEIGHT
         return self._fusing(fusion.fuse_ranks, image, "default", weight)
 
     def as_in_the_paper(self, patches: Method) -> Method:
+        """Fuse patches and doc2vec by their ranks, with the paper's weight."""
         return self._fusing(fusion.fuse_ranks, patches, "doc2vec", fusion.PAPER_TEXT_WEIGHT)
 
     def _fusing(self, fuse: Fuse, image: Method, name: str, weight: float) -> Method:
@@ -70,6 +73,7 @@ class ReportFold:
 def text_methods(
     name: str, plain: ReportFold, masked: ReportFold, queries: list[Case]
 ) -> FoldMethods:
+    """Gather the methods that rank by report alone. The model's is called `name`."""
     methods = {
         name: plain.method("default"),
         f"{name}-masked": masked.method("default"),
@@ -82,6 +86,7 @@ def text_methods(
 def fused_methods(
     name: str, image: Method, patches: Method | None, plain: ReportFold, masked: ReportFold
 ) -> dict[str, Method]:
+    """Gather the methods that rank by slide and report together, and each side alone."""
     methods = {
         name: plain.fused(image),
         "image": image,

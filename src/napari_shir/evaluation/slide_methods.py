@@ -54,9 +54,9 @@ def fold_indexes(
     archives: Sequence[Collection[str]],
     source: ExampleSource,
 ) -> Iterator[Iterator[ArchiveIndex]]:
-    """For each archive's case ids, a temporary index of all `cases` that only those have shaped.
+    """Yield a temporary index of all `cases` for each fold, fitted only on that fold's archive.
 
-    They come one at a time, so that one fold's vectors are in memory at once.
+    `archives` holds each fold's case ids. The indexes come one at a time, to bound memory.
     """
     slides = case_slides(library)
     numbering = CaseNumbering(library, {case.case_id: case.labels for case in cases})
@@ -79,9 +79,9 @@ def fold_indexes(
 def trained_fold(
     start: ModelBasis, training: Paths, asking: Paths, context: FitContext
 ) -> Iterator[tuple[FittedModel, list[Example]]]:
-    """A model, fitted as `shir train` fits it, and the `asking` paths' cases as it reads them.
+    """Fit a model as `shir train` does, and yield it with the `asking` paths' examples.
 
-    The examples' features can be read until this ends.
+    The examples' features can be read only inside the `with` block.
     """
     source = context.source
     basis, taught = prepare_basis(start, training, context)
@@ -105,7 +105,7 @@ def fit_slides(
         trained = rankings.model_ranking(model, index, case_order, coded, fitted.examples, progress)
 
     def untrained(paths: Paths, among: Sequence[Case]) -> list[Example]:
-        """Only the cases that every method can rank."""
+        """Make examples with the pretrained encoder, of the cases that every method can rank."""
         ids = {case.case_id for case in among}
         plain = with_fields([path for path in paths if path.case.case_id in ids], index)
         return [
@@ -135,7 +135,10 @@ def patch_method(
     library: Library,
     counts: tuple[int, int],
 ) -> rankings.Method:
-    """`counts` are the patches sampled and kept. A case without any scores 0."""
+    """Rank by the paper's patches. `counts` are how many are sampled and how many kept.
+
+    A case without any patches scores 0.
+    """
     cases, encoder = [*candidates, *queries], fold.model.encoder
     slides = case_slides(library)
     scale = patch_scale(library, (slide for case in cases for slide in slides[case.case_id]))

@@ -30,7 +30,7 @@ class QueryGroup(BaseModel, frozen=True):
 
 
 class Comparison(BaseModel, frozen=True):
-    """Methods on the same queries and candidates. The model comes first."""
+    """The figures of several methods on the same queries and candidates. The model comes first."""
 
     queries: int
     patients: int
@@ -44,7 +44,7 @@ class Comparison(BaseModel, frozen=True):
 
 
 class Evaluation(Comparison, frozen=True):
-    """It compares slides alone, or reports where the library has too few slides."""
+    """The content of `results.json`. It compares slides, or reports if slides are too few."""
 
     format_version: int = 1
     recipe: str
@@ -59,6 +59,7 @@ class Evaluation(Comparison, frozen=True):
 
 
 def summarise(outcomes: ResultsByMethod) -> Comparison:
+    """Average each method's results, overall, by label and by fold, with intervals by patient."""
     model = next(iter(outcomes))
     queries = outcomes[model]
     patients = [query.case.patient_key for query in queries]

@@ -11,20 +11,20 @@ _TEMPERATURES = np.geomspace(0.25, 8, 81)
 
 
 def fit_temperature(logits: Values, truth: Values) -> float:
-    """The divisor of `logits` (cases × labels) that best predicts `truth` (of 0 and 1)."""
+    """Find the divisor of `logits` (cases × labels) that best predicts `truth` (of 0 and 1)."""
     return float(min(_TEMPERATURES, key=lambda t: log_losses(logits / t, truth).sum()))
 
 
 def calibrated_losses(logits: Values, truth: Values) -> Values:
-    """A steadier way to compare two classifiers than their accuracy."""
+    """Return log losses at the best temperature, which compare classifiers better than accuracy."""
     return log_losses(logits / fit_temperature(logits, truth), truth)
 
 
 def log_losses(logits: Values, truth: Values) -> Values:
-    """One for each case.
+    """Return each case's log loss.
 
-    As in Platt scaling, the targets stop short of certainty, so that a few cases that all came
-    out right cannot justify 100%.
+    As in Platt scaling, the targets stop short of certainty, so that a few cases that all came out
+    right cannot justify 100%.
     """
     doubt = 1 / (len(truth) + 2)
     targets = (1 - doubt) * truth / truth.sum(1, keepdims=True) + doubt / truth.shape[1]
@@ -32,11 +32,12 @@ def log_losses(logits: Values, truth: Values) -> Values:
 
 
 def confidence_bins(confidence: Values) -> NDArray[np.intp]:
+    """Return which of `BINS` equal ranges each share falls in."""
     return np.minimum((confidence * BINS).astype(np.intp), BINS - 1)
 
 
 def calibration_error(confidence: Values, correct: Values, weights: Values | None = None) -> float:
-    """The expected gap between the leading diagnosis' share and how often it is right."""
+    """Measure the expected gap between the leading diagnosis' share and how often it is right."""
     weights = np.ones(len(confidence)) if weights is None else weights
     gaps = np.bincount(confidence_bins(confidence), weights * (confidence - correct))
     return float(np.abs(gaps).sum() / weights.sum())

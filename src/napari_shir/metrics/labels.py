@@ -1,4 +1,4 @@
-"""Precision of a ranking among cases, where a match is relevant if it shares a label."""
+"""Cases' labels as matrices. One case is relevant to another if they share a label."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,21 +9,21 @@ from napari_shir.library import Case
 
 
 def label_matrix(cases: Sequence[Case], labels: Sequence[str]) -> NDArray[np.float32]:
-    """cases × labels, of 0 and 1."""
+    """Return cases × labels, with 1 where a case has the label and 0 elsewhere."""
     return np.array([[label in case.labels for label in labels] for case in cases], np.float32)
 
 
 def shares_label(queries: Sequence[Case], archive: Sequence[Case]) -> NDArray[np.bool_]:
-    """queries × archive."""
+    """Mark the pairs of cases that share a label: queries × archive."""
     labels = labels_of(queries)
     return label_matrix(queries, labels) @ label_matrix(archive, labels).T > 0
 
 
 def nearest_agreement(cases: Sequence[Case], vectors: NDArray[np.float32]) -> tuple[float, float]:
-    """How often a case's nearest other case shares a label, and how often one at random does.
+    """Return how often a case's nearest other case shares a label, and how often a random one does.
 
     Tied cases count in equal parts, so identical vectors score exactly chance. A case with no
-    possible partner is left out; with none left, both figures are NaN.
+    possible partner is left out. With none left, both figures are NaN.
     """
     others = ~np.eye(len(cases), dtype=bool)
     relevant = shares_label(cases, cases) & others
@@ -37,4 +37,5 @@ def nearest_agreement(cases: Sequence[Case], vectors: NDArray[np.float32]) -> tu
 
 
 def labels_of(cases: Iterable[Case]) -> tuple[str, ...]:
+    """List every label that these cases have, sorted."""
     return tuple(sorted({label for case in cases for label in case.labels}))

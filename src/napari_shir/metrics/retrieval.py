@@ -1,4 +1,7 @@
-"""trec_eval's measures for one ranking, under the names that the DRA-Net paper uses."""
+"""trec_eval's measures, under the DRA-Net paper's names, and their intervals.
+
+Intervals come from resampling patients, because one patient's cases are not independent.
+"""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +31,7 @@ RESAMPLES = 1000
 
 
 def score_ranking(relevant: Sequence[bool]) -> dict[str, float]:
-    """`relevant` tells of every candidate, best first. With none relevant, every measure is 0."""
+    """Score one ranking, given whether each candidate is relevant, best first."""
     if not any(relevant):
         return dict.fromkeys([*RETRIEVAL_METRICS, *CURVE], 0.0) | {"GM-MAP": math.log(_LEAST_AP)}
     judgements = {str(rank): int(hit) for rank, hit in enumerate(relevant)}
@@ -38,13 +41,13 @@ def score_ranking(relevant: Sequence[bool]) -> dict[str, float]:
 
 
 def average(metric: str, values: NDArray[np.float64], weights: NDArray[np.float64]) -> list[float]:
-    """The metric over queries, once for each row of `weights` (rows × queries)."""
+    """Average a metric over queries, once for each row of `weights` (rows × queries)."""
     means = weights @ values / weights.sum(1)
     return (np.exp(means) if metric == "GM-MAP" else means).tolist()
 
 
 def resample_patients(patients: Sequence[str]) -> NDArray[np.float64]:
-    """RESAMPLES × queries: how many times each query's patient is drawn."""
+    """Draw bootstrap weights, RESAMPLES × queries: how often each query's patient is drawn."""
     names, patient_of_query = np.unique(patients, return_inverse=True)
     odds = np.full(len(names), 1 / len(names))
     draws = np.random.default_rng(0).multinomial(len(names), odds, RESAMPLES)
@@ -52,6 +55,6 @@ def resample_patients(patients: Sequence[str]) -> NDArray[np.float64]:
 
 
 def interval(resampled: Sequence[float]) -> tuple[float, float]:
-    """The central 95%."""
+    """Return the range of the central 95% of the values."""
     low, high = np.percentile(resampled, [2.5, 97.5])
     return float(low), float(high)

@@ -17,12 +17,12 @@ _MAX_STATED_FOLDS = 20
 
 
 def patient_order(case: Case) -> str:
-    """Orders patients as if at random, in a way that new ones leave be."""
+    """Return a key that sorts patients as if at random, and that other patients do not affect."""
     return hashlib.sha256(case.patient_key.encode()).hexdigest()[:16]
 
 
 def assign_folds(cases: Sequence[Case]) -> dict[str, str]:
-    """By case id: the table's fold, or else one of five that spread each label evenly."""
+    """Give each case id the table's fold, or else one of five that spread each label evenly."""
     stated: dict[str, str] = {}
     for case in cases:
         if case.fold and stated.setdefault(case.patient_key, case.fold) != case.fold:
@@ -51,9 +51,10 @@ def fold_numbers(cases: Sequence[Case], count: int = FOLDS) -> NDArray[np.int_]:
 
 
 def hold_out(cases: Sequence[Case], never: Collection[str] = ()) -> set[str]:
-    """The case ids of about a fifth of each label's patients. `never` holds patients' keys.
+    """Choose the case ids of about a fifth of each label's patients, but none in `never`.
 
-    A label's last two patients always stay, so that a rare one is still learned.
+    `never` holds patients' keys. A label's last two patients always stay, so that a rare one is
+    still learned.
     """
     groups = _patients_by_label(cases)
     share = min(HELD_OUT_SHARE, _MAX_HELD_OUT_PATIENTS / max(1, sum(map(len, groups))))
@@ -66,7 +67,7 @@ def hold_out(cases: Sequence[Case], never: Collection[str] = ()) -> set[str]:
 
 
 def _patients_by_label(cases: Sequence[Case]) -> list[list[list[Case]]]:
-    """Each patient's cases, grouped under the patient's rarest label."""
+    """Group each patient's cases under the patient's rarest label."""
     patients = defaultdict(list)
     for case in cases:
         patients[patient_order(case)].append(case)

@@ -1,4 +1,11 @@
-"""The networks: the encoder, patch graphs, DRA-Net and its losses."""
+"""The networks that turn tiles into features, and a path's features into a diagnosis.
+
+Start with `trained.py`, where `TrainedModel` puts the parts together. `encoders/` turns tiles into
+features, and `runtime/` runs an encoder quickly. `dranet/` is the paper's network, and `heads/` has
+the small linear models beside it.
+
+Import this package before torch, because the settings below must come first.
+"""
 
 import os
 import warnings

@@ -1,4 +1,4 @@
-"""What a model makes of views and paths."""
+"""A model's outputs for views and paths, as NumPy arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class ViewCode:
-    """All that a path needs of one view. It depends on that view alone, so it can be cached."""
+    """A model's outputs for one view. They depend on that view alone, so they can be cached."""
 
     embedding: Floats  # DRA-Net's
     votes: Floats  # read-outs × (1 + labels), as `Readout.embed` gives them
@@ -22,7 +22,7 @@ class ViewCode:
 
 @dataclass(frozen=True)
 class PathCode:
-    """What a model reads in a path."""
+    """A model's outputs for a path: the diagnoses' shares, the attention and the hash code."""
 
     shares: dict[str, float]  # by label; they sum to 1
     attention: Floats  # one a view; they sum to 1
@@ -33,10 +33,10 @@ class PathCode:
 
 
 def unit(vectors: Floats) -> Floats:
-    """The same directions, with a length of 1."""
+    """Scale vectors to a length of 1."""
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
 
 
 def tile_vectors(view: TileFeatures) -> Floats:
-    """tiles × channels."""
+    """Average each tile's quadrants: tiles × channels."""
     return view.quadrants.mean((1, 2), np.float32)

@@ -44,7 +44,7 @@ class TuningData(BaseModel, frozen=True):
 
 
 class Validation(BaseModel, frozen=True):
-    """How a trial model, fitted without some patients, ranked the rest of the archive for them."""
+    """The metrics of a trial model on patients who were held out of its training."""
 
     metrics: dict[str, float]
 
@@ -93,7 +93,10 @@ class Networks(nn.Module):
 
 @dataclass(frozen=True, eq=False)
 class TrainedModel:
-    """Reads a path: what it is likely to be, and which places say so."""
+    """Predicts a path's diagnosis, and says which of its views and places support it.
+
+    `code_views` does the work that can be cached for each view, and `code_paths` combines views.
+    """
 
     name: str
     card: ModelCard
@@ -104,34 +107,37 @@ class TrainedModel:
 
     @property
     def scale(self) -> float:
+        """The µm/px at which it reads tiles."""
         return self.card.scale
 
     @property
     def exact_windows(self) -> bool:
+        """Whether it reads the paper's exact windows in place of quadrants."""
         return self.card.architecture.exact_windows
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The diagnoses that it can give, in the order of its outputs."""
         return self.card.labels
 
     @property
     def feature_spec(self) -> FeatureSpec:
-        """Of the features that it reads."""
+        """The key of the stored features that it reads."""
         return FeatureSpec(self.encoder.digest, self.scale, self.exact_windows)
 
     @torch.inference_mode()
     def code_views(self, views: Sequence[TileFeatures]) -> list[ViewCode]:
-        """Each view must hold tissue."""
+        """Run the networks on each view by itself. Every view must hold tissue."""
         starts = range(0, len(views), _VIEWS_PER_BATCH)
         return [c for at in starts for c in self._code_batch(views[at : at + _VIEWS_PER_BATCH])]
 
     def code_paths(self, paths: Sequence[Sequence[ViewCode]]) -> list[PathCode]:
-        """Each path must hold a view."""
+        """Combine each path's views into a diagnosis. Every path must hold a view."""
         embed = partial(self.networks.dranet.embed_paths, lengths=list(map(len, paths)))
         return self._code_paths(paths, embed) if paths else []
 
     def code_growing_path(self, path: Sequence[ViewCode]) -> PathCode:
-        """The same for one path, sooner if it was last given without its newest view."""
+        """Code one path, faster if it was recently coded without its newest view."""
         return self._code_paths([path], partial(self._incremental.embed, path))[0]
 
     @cached_property
@@ -187,6 +193,7 @@ class TrainedModel:
         ]
 
     def save(self, models_folder: Path) -> None:
+        """Write the model's folder, which appears whole or not at all."""
         with staged(models_folder / self.name) as folder:
             folder.mkdir()
             self.encoder.save(folder / _ENCODER)
@@ -200,6 +207,7 @@ class TrainedModel:
 
     @classmethod
     def load(cls, folder: Path) -> "TrainedModel":
+        """Read a model's folder, or raise `ModelError` if it is missing, damaged or too new."""
         try:
             card = ModelCard.model_validate(files.read_card(folder / files.SLIDES_CARD))
             encoder = Encoder.load(folder / _ENCODER)
@@ -219,10 +227,10 @@ class TrainedModel:
 
 
 def load_model(library: Library, name: str | None) -> TrainedModel | None:
-    """One of the library's models of slides. An untrained library's has no name, and is None."""
+    """Load one of a library's models of slides. With no name, as when untrained, return None."""
     return TrainedModel.load(library.models_folder / name) if name else None
 
 
 def frozen_encoder(library: Library, model: TrainedModel | None) -> Encoder:
-    """The tissue index's encoder: this model's before any fine-tuning, or else the default."""
+    """Return the tissue index's encoder: the model's before fine-tuning, or else the default."""
     return model.pretrained if model else default_encoder(library.cache_folder)

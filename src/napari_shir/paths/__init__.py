@@ -1,4 +1,9 @@
-"""Views, paths, the rule that turns camera samples into views, and proposed paths."""
+"""Views, the paths that they make, and the rules that make and compare them.
+
+Start with `view.py`. `dwell.py` turns camera samples into views, and `proposal.py` proposes views
+for a slide that nobody has read. `journal.py` has what is recorded beside a path. `outline.py`,
+`geojson.py` and `outline_labels.py` deal with drawn outlines.
+"""
 
 from napari_shir.paths.dwell import CameraSample, DwellRule, derive_views
 from napari_shir.paths.journal import Journal, Showing, Verdict

@@ -15,7 +15,7 @@ LIKE_ZOOM_RATIO = 1.5
 
 @dataclass(frozen=True)
 class CameraSample:
-    """In a log, a sample holds until the next."""
+    """What was on the screen at one moment. In a log, a sample holds until the next."""
 
     time_s: float  # by the reading's own clock, which stands while the window is frozen
     view: View | None  # None when no slide is on the screen, or recording is paused
@@ -27,7 +27,16 @@ class CameraSample:
 
 
 class DwellRule:
-    """A view is made where the camera rests on a loaded picture that is new to the path."""
+    """Makes a view where the camera rests on a loaded picture that is new to the path.
+
+    A rule remembers the rest in progress, so use a new one for each reading or log.
+
+    Args:
+        dwell_s: How many seconds the camera must rest.
+        min_magnification: The lowest magnification that counts as a view.
+        repeat_overlap: A view is skipped if an earlier one at a similar zoom covers this share of
+            it, from 0 to 1.
+    """
 
     def __init__(
         self,
@@ -42,7 +51,18 @@ class DwellRule:
         self._spent = False
 
     def observe(self, sample: CameraSample, earlier: Sequence[View]) -> View | None:
-        """Return a view at most once a rest, so that an undone view does not come straight back."""
+        """Take the next camera sample, and return a view if it completes a rest.
+
+        Each rest gives at most one view, so that a view that was undone does not come straight
+        back.
+
+        Args:
+            sample: The camera now. Samples must come in order of time.
+            earlier: The views that the path already has.
+
+        Returns:
+            The new view, or None.
+        """
         view = sample.view
         if view != self._resting_on:
             self._resting_on, self._since_s, self._spent = view, sample.time_s, False
@@ -56,7 +76,7 @@ class DwellRule:
         return view if self.would_take(view, earlier) else None
 
     def would_take(self, view: View, earlier: Sequence[View]) -> bool:
-        """Whether a rest here makes a view."""
+        """Say whether a rest here would make a view: it is neither too wide nor a repeat."""
         return not (
             is_too_wide(view, self._min_magnification)
             or any(_repeats(view, other, self._repeat_overlap) for other in earlier)
@@ -64,7 +84,16 @@ class DwellRule:
 
 
 def derive_views(log: Sequence[CameraSample], rule: DwellRule) -> list[View]:
-    """The views that a fresh rule makes of a camera log. The last sample ends the log."""
+    """Replay a camera log through a rule, to get the views that the rule would have recorded.
+
+    Args:
+        log: The samples in order, such as `library.journal.of(path_id).camera`. The last one ends
+            the log.
+        rule: A rule that has not been used yet.
+
+    Returns:
+        The views in order. Each has a `seen_at` if its sample has a date.
+    """
     views: list[View] = []
     for sample, following in pairwise([*log, *log[-1:]]):
         for time_s in (sample.time_s, following.time_s):
@@ -75,6 +104,7 @@ def derive_views(log: Sequence[CameraSample], rule: DwellRule) -> list[View]:
 
 
 def is_too_wide(view: View, min_magnification: float = MIN_MAGNIFICATION) -> bool:
+    """Say whether a view's magnification is known, and too low for it to be recorded."""
     return view.magnification is not None and view.magnification < min_magnification
 
 

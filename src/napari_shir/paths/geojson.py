@@ -1,4 +1,4 @@
-"""Outlines from GeoJSON as QuPath writes it, in full-resolution pixels."""
+"""Reading outlines from GeoJSON as QuPath writes it, in full-resolution pixels."""
 
 import json
 import os
@@ -26,17 +26,20 @@ _DAMAGED = "damaged shape"
 
 @dataclass(frozen=True)
 class FoundOutlines:
+    """The outlines in a file, and counts of the shapes that were skipped."""
+
     outlines: tuple[Outline, ...]
     skipped: Mapping[str, int]  # by kind, such as "point"
 
     @property
     def skipped_text(self) -> str:
+        """A sentence that lists what was skipped, or "" if nothing was."""
         kinds = ", ".join(counted(count, kind) for kind, count in self.skipped.items() if count)
         return f"Skipped: {kinds}." if kinds else ""
 
 
 def read_outlines(file: str | os.PathLike[str]) -> FoundOutlines:
-    """From a feature, a geometry, or a collection or list of them. The class is the label."""
+    """Read a feature, a geometry, or a collection or list of them. Classes become labels."""
     file = Path(file)
     outlines: list[Outline] = []
     skipped: Counter[str] = Counter()
@@ -78,7 +81,7 @@ def _load(file: Path) -> Any:
 
 
 def _shapes(document: Any) -> Iterator[tuple[str, Any, dict[str, Any]]]:
-    """Each "Polygon" with its coordinates and properties, and the kind of everything else."""
+    """Yield each "Polygon" with its coordinates and properties, and the kind of all else."""
     waiting: list[tuple[Any, dict[str, Any]]] = [(document, {})]
     while waiting:
         node, properties = waiting.pop()

@@ -9,6 +9,8 @@ from napari_shir.paths.view import View
 
 
 class ShowingKind(StrEnum):
+    """Which kind of recommendation was on the screen."""
+
     MATCHES = "matches"  # of the path, the notes or both
     REGIONS = "regions"  # of a region search
     OPENED = "opened"  # one match, beside the reader's slide
@@ -16,12 +18,16 @@ class ShowingKind(StrEnum):
 
 @dataclass(frozen=True)
 class ShownMatch:
+    """A case that was recommended, with its score at the time."""
+
     case_id: str
     score: float
 
 
 @dataclass(frozen=True)
 class ShownDiagnosis:
+    """One row of a differential that was shown."""
+
     label: str
     share: float | None  # None where neighbours were only counted
     count: int
@@ -29,7 +35,7 @@ class ShownDiagnosis:
 
 @dataclass(frozen=True)
 class Showing:
-    """Recommendations, as they came on the screen."""
+    """A record of recommendations as they came on the screen."""
 
     at: datetime
     kind: ShowingKind
@@ -41,7 +47,7 @@ class Showing:
 
 @dataclass(frozen=True)
 class Verdict:
-    """A reader's word on one match."""
+    """Whether a reader pinned a match, and whether they found it useful."""
 
     case_id: str
     pinned: bool = False
@@ -52,6 +58,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Journal:
+    """All that was recorded during one reading, apart from its views."""
+
     camera: tuple[CameraSample, ...] = ()
     showings: tuple[Showing, ...] = ()
     verdicts: tuple[Verdict, ...] = ()

@@ -15,6 +15,8 @@ _LEAST_TISSUE_SHARE = 0.05  # of the focus: slivers between earlier views are no
 
 @dataclass(frozen=True)
 class NextView:
+    """A suggestion of where to look next, and how strong its evidence is."""
+
     rect: Rect
     evidence: float  # from 0 to 1: a mean over its unseen middle that leans to the strong parts
 
@@ -22,7 +24,7 @@ class NextView:
 def next_view(
     evidence: NDArray[np.float32], bounds: Rect, seen: Iterable[Rect], width_px: int, height_px: int
 ) -> NextView | None:
-    """A view of this size, or None when no tissue is left.
+    """Suggest a view of this size on the strongest unseen evidence. None if no tissue is left.
 
     `evidence` is rows × columns, spans `bounds`, and is 0 on glass.
     """
@@ -51,7 +53,7 @@ def next_view(
 
 
 def _window_sums(values: np.ndarray, rows: int, columns: int) -> NDArray[np.float64]:
-    """For each top left corner at which the window fits."""
+    """Sum the values in a window, for each top left corner at which the window fits."""
     totals = np.pad(values.cumsum(0, np.float64).cumsum(1), ((1, 0), (1, 0)))
     bands = totals[rows:] - totals[:-rows]
     return bands[:, columns:] - bands[:, :-columns]

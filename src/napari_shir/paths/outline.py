@@ -10,20 +10,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Outline:
+    """An area that somebody drew on a slide, with its label and name if it has them."""
+
     polygon: "Polygon"  # x and y in full-resolution pixels; it may have holes
     label: str | None = None
     name: str = ""
 
 
 def as_label(class_name: str) -> str | None:
-    """Another program's name for a class, without the signs that divide our labels."""
+    """Turn another program's class name into a label, without the signs that separate labels."""
     return " ".join(class_name.replace(";", ",").replace("|", ",").split()) or None
 
 
 def enclosed(rings: Sequence[Any]) -> list["Polygon"]:
-    """The areas inside the first ring of x and y, and outside the others.
+    """Return the areas inside the first ring of x and y, and outside the others.
 
-    A ring that crosses itself, as a freehand one often does, encloses several; a line, none.
+    A ring that crosses itself, as a freehand one often does, encloses several areas. A line
+    encloses none.
     """
     import shapely  # slow to import, and most commands meet no outline
 

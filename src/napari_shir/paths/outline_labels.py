@@ -10,6 +10,8 @@ from napari_shir.paths.view import View
 
 @dataclass(frozen=True)
 class OutlineLabels:
+    """The labels that outlines give to a path's views, and to the path as a whole."""
+
     views: Mapping[View, str]  # of those that a labelled outline reaches
     path: tuple[str, ...]  # empty while any label is `unranked`
     unranked: tuple[str, ...]  # their severity would decide, and has not been set
@@ -20,7 +22,7 @@ def label_by_outlines(
     outlines_by_slide: Mapping[int, Sequence[Outline]],
     severity: Mapping[str, int],
 ) -> OutlineLabels:
-    """A view takes the label that covers most of it; the path, the most severe under any view.
+    """Label each view by what covers most of it, and the path by the most severe label seen.
 
     Equally severe labels all go to the path, as the paper's three carcinomas do.
     """
@@ -36,7 +38,7 @@ def label_by_outlines(
 
 
 def _areas(view: View, outlines: Sequence[Outline]) -> dict[str, float]:
-    """Of each label that reaches the view. A focus outlined inside a lesion lies on top of it."""
+    """Measure each label's area in a view. Where outlines overlap, the smaller lies on top."""
     from shapely import box  # slow to import, and most commands meet no outline
 
     field = uncovered = box(view.x, view.y, view.rect.right, view.rect.bottom)

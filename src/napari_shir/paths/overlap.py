@@ -12,6 +12,8 @@ Rings = tuple[tuple[tuple[float, float], ...], ...]  # outlines and their holes,
 
 @dataclass(frozen=True)
 class SlideCoverage:
+    """The outlines of what each path covered on one slide, and of what both did."""
+
     first: Rings
     second: Rings
     shared: Rings
@@ -19,7 +21,7 @@ class SlideCoverage:
 
 @dataclass(frozen=True)
 class Overlap:
-    """Areas are of the views, glass included. What was seen twice counts once."""
+    """The areas that two paths covered, glass included. What a path saw twice counts once."""
 
     first_mm2: float
     second_mm2: float
@@ -28,6 +30,7 @@ class Overlap:
 
     @property
     def over_union(self) -> float:
+        """The shared area as a part of all that either path saw, from 0 to 1."""
         return self._part_of(self.first_mm2 + self.second_mm2 - self.shared_mm2)
 
     @property
@@ -37,6 +40,7 @@ class Overlap:
 
     @property
     def of_second(self) -> float:
+        """The part of the second path's area that the first saw too."""
         return self._part_of(self.second_mm2)
 
     def _part_of(self, area_mm2: float) -> float:
@@ -44,7 +48,19 @@ class Overlap:
 
 
 def overlap(first: Sequence[View], second: Sequence[View], mpps: Mapping[int, float]) -> Overlap:
-    """`mpps` gives each slide's scale by its id, so that slides count by their physical area."""
+    """Measure how much of the same slides two paths covered.
+
+    Args:
+        first: One path's views.
+        second: The other path's views.
+        mpps: Each slide's µm/px by its id, so that slides count by their physical area.
+
+    Returns:
+        The areas in mm², their ratios, and each slide's outlines.
+
+    Raises:
+        KeyError: A view is on a slide that `mpps` lacks.
+    """
     first_mm2 = second_mm2 = shared_mm2 = 0.0
     slides = {}
     for slide_id in dict.fromkeys(view.slide_id for view in (*first, *second)):
@@ -63,5 +79,5 @@ def _covered(views: Sequence[View], slide_id: int) -> shapely.Geometry:
 
 
 def _rings(area: shapely.Geometry) -> Rings:
-    """Views that only touch share a line or a point, which has no ring."""
+    """List an area's rings. Views that only touch share a line or a point, which has none."""
     return tuple(tuple(ring.coords) for ring in shapely.get_rings(shapely.get_parts(area)))

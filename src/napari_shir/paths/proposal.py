@@ -1,4 +1,4 @@
-"""A few views that stand for a slide that nobody has read."""
+"""Proposing a few views to stand for a slide that nobody has read."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,16 +19,17 @@ _LEAST_OF_FULLEST, _LEAST_OF_FULLEST_NEARBY = 0.2, 0.6  # of the tissue in anoth
 
 
 def propose_views(file: SlideFile) -> list[Rect]:
-    """A small field whole, or else views that cover the slide's kinds and pieces of tissue."""
+    """Propose a small field whole, or else views of a slide's kinds and pieces of tissue."""
     if file.bounds.area * file.mpp**2 <= _FIELD_AREA_UM2:
         return [file.bounds]
     return covering_views(file, VIEW_WIDTH_UM, VIEW_HEIGHT_UM, MAX_VIEWS)
 
 
 def covering_views(file: SlideFile, width_um: float, height_um: float, count: int) -> list[Rect]:
-    """From one to `count` views that do not overlap and keep off ink, the most stained first.
+    """Place up to `count` views that do not overlap and avoid ink, the most stained first.
 
-    Each is placed where it shows most of the kinds and pieces of tissue that the others lack.
+    Each goes where it shows most of the kinds and pieces of tissue that the others lack. There is
+    always at least one.
     """
     from scipy.ndimage import label, maximum_filter  # slow to import, and seldom needed
 
@@ -68,7 +69,7 @@ def covering_views(file: SlideFile, width_um: float, height_um: float, count: in
 
 
 def _kinds(tissue: SlideTissue, density: Plane, share: Plane) -> list[NDArray[np.bool_]]:
-    """The cells of each kind of tissue, by its depth of stain, colour and texture."""
+    """Group the cells into kinds of tissue, by depth of stain, colour and texture."""
     planes = *density, roughness(tissue.overview)
     means = np.array([_cell_means(plane * tissue.mask, share.shape) for plane in planes])
     means /= np.maximum(share, 1e-6)
@@ -89,7 +90,7 @@ def _cell_means(values: np.ndarray, shape: tuple[int, ...]) -> Plane:
 
 
 def _view_sums(cells: Plane) -> Plane:
-    """For each top left cell at which a view fits."""
+    """Sum the cells under a view, for each top left cell at which a view fits."""
     for axis in (0, 1):
         cells = sliding_window_view(cells, _CELLS, axis).sum(-1)
     return cells

@@ -14,7 +14,22 @@ _MAX_COORDINATE_PX = 2**31
 
 @dataclass(frozen=True)
 class View:
-    """A rectangle on a library's slide, in full-resolution pixels from the slide's bounds."""
+    """A rectangle on a library's slide, in full-resolution pixels from the slide's bounds.
+
+    The id and the coordinates are rounded to whole numbers.
+
+    Args:
+        slide_id: The slide's `id` in the library.
+        x: The left edge.
+        y: The top edge.
+        width: The number of columns.
+        height: The number of rows.
+        magnification: The magnification at which it was seen, if that is known.
+        seen_at: When it was seen, if that is known.
+
+    Raises:
+        ShirError: A number is out of range or not finite, or the view is smaller than 1 × 1 px.
+    """
 
     slide_id: int
     x: int
@@ -41,20 +56,27 @@ class View:
         magnification: float | None = None,
         seen_at: datetime | None = None,
     ) -> "View":
+        """Make a view from a slide's id and a `Rect`."""
         return cls(slide_id, rect.x, rect.y, rect.width, rect.height, magnification, seen_at)
 
     @property
     def rect(self) -> Rect:
+        """The view's rectangle, without its slide."""
         return Rect(self.x, self.y, self.width, self.height)
 
 
 def is_among(views: Iterable[View], others: Iterable[View]) -> bool:
-    """Whatever their magnifications, which change when a slide's scale is corrected."""
+    """Say whether every view is among the others.
+
+    Magnifications are ignored, because they change when a slide's scale is corrected.
+    """
     known = {(view.slide_id, view.rect, view.seen_at) for view in others}
     return all((view.slide_id, view.rect, view.seen_at) in known for view in views)
 
 
 class Origin(StrEnum):
+    """Whether a path was recorded here, imported from elsewhere, or proposed by the program."""
+
     RECORDED = "recorded"
     IMPORTED = "imported"
     PROPOSED = "proposed"
@@ -70,7 +92,7 @@ class Purpose(StrEnum):
 
 @dataclass(frozen=True)
 class Mark:
-    """What a reader has said of one view."""
+    """A reader's star, label and note on one view."""
 
     starred: bool = False
     label: str | None = None
@@ -98,4 +120,5 @@ class BrowsingPath:
 
     @property
     def finished(self) -> bool:
+        """Whether the reader has finished this reading."""
         return self.finished_at is not None

@@ -1,4 +1,9 @@
-"""Report text, its terms and its categories."""
+"""Reads pathology reports, and turns them into what a search compares.
+
+`text.py` reads a report's file. `analysis.py` then combines its search terms (`terms.py`) with its
+categories, such as pT (`categories.py`). The rules for categories are the TOML files in `rules/`,
+which `rule_files.py` reads.
+"""
 
 from napari_shir.reports.text import checked_report, decode_text, read_report
 

@@ -22,6 +22,8 @@ _ANSWERS = {
 
 @dataclass(frozen=True)
 class Category:
+    """A fact that reports state, such as pT, and the values that it can have."""
+
     key: str
     title: str
     values: tuple[str, ...]  # in rising order
@@ -31,7 +33,7 @@ class Category:
 
 @dataclass(frozen=True)
 class CategoryMatch:
-    """`text[start:end]` are the words that the value came from."""
+    """A category's value in a report. `text[start:end]` are the words that it came from."""
 
     value: str
     start: int
@@ -45,7 +47,7 @@ class _Cue:
     after: re.Pattern[str] | None
 
     def span(self, text: str, start: int, end: int) -> tuple[int, int] | None:
-        """The match widened by this cue's words, if they stand around it."""
+        """Widen a match by this cue's words, or return None if they are not next to it."""
         if self.after:
             if not (found := self.after.match(text, end, end + _CUE_REACH_CHARS)):
                 return None
@@ -94,11 +96,11 @@ class Rules:
 
     @classmethod
     def load(cls, folder: Path | None = None) -> "Rules":
-        """The built-in rules, and those of any `*.toml` in `folder`, which need not exist."""
+        """Load the built-in rules, and any `*.toml` in `folder`, which need not exist."""
         return cls(rule_files.read_rule_files(folder))
 
     def extract(self, text: str) -> dict[str, CategoryMatch]:
-        """By key. A category that the text does not state is left out."""
+        """Find the value of each category that a text states, by the category's key."""
         statements = list(self._statements(_lowered(text)))
         chosen = {key: self._choose((key,), statements) for key in self.categories}
         for key, table in self._tables.items():
@@ -109,7 +111,7 @@ class Rules:
         return {key: CategoryMatch(s.values[key], s.start, s.end) for key, s in chosen.items() if s}
 
     def mask_grades(self, text: str) -> str:
-        """The text with spaces in place of every statement of a grade; offsets still hold."""
+        """Replace every statement of a grade with spaces, so that offsets stay the same."""
         lowered = _lowered(text)
         spans = sorted(
             match.span()
@@ -125,12 +127,12 @@ class Rules:
         return "".join([*pieces, text[done:]])
 
     def find(self, name: str) -> Category | None:
-        """By key or title, whatever the letter case, spaces and underscores."""
+        """Find a category by its key or title, ignoring letter case, spaces and underscores."""
         every, wanted = self.categories.values(), _folded(name)
         return next((c for c in every if wanted in (_folded(c.key), _folded(c.title))), None)
 
     def parse_value(self, category: Category, text: str) -> str:
-        """A user's typing ("pT3A", "yes", "4+3") as one of the category's values."""
+        """Turn what a user typed ("pT3A", "yes", "4+3") into one of the category's values."""
         spellings = self._spellings[category.key]
         typed = _folded(text)
         if value := spellings.get(typed) or spellings.get(typed.removesuffix(".0")):
@@ -184,7 +186,7 @@ class Rules:
         return spellings.get(folded)
 
     def _choose(self, keys: Sequence[str], statements: list[_Statement]) -> _Statement | None:
-        """Of the statements of the best rank, one with the commonest value, then the highest."""
+        """Choose among statements by rank, then by the commonest value, then by the highest."""
         stating = [s for s in statements if all(key in s.values for key in keys)]
         if not stating:
             return None

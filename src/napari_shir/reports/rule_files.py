@@ -20,6 +20,8 @@ class _Table(BaseModel):
 
 
 class CategoryTable(_Table):
+    """A `[categories.KEY]` table, which defines a category and its values."""
+
     title: str = Field(min_length=1)
     values: tuple[str, ...] = Field(min_length=1)
     weight: float = Field(0.02, ge=0, allow_inf_nan=False)
@@ -31,6 +33,8 @@ class CategoryTable(_Table):
 
 
 class CueTable(_Table):
+    """A `[[cues.NAME]]` table: words before or after a match that change its meaning."""
+
     before: str | None = None
     after: str | None = None
     value: str | None = None
@@ -39,6 +43,8 @@ class CueTable(_Table):
 
 
 class RuleTable(_Table):
+    """A `[[rules]]` table: a pattern that states the value of one or more categories."""
+
     pattern: str = Field(min_length=1)
     category: str | None = None
     sets: dict[str, str] = {}
@@ -48,11 +54,15 @@ class RuleTable(_Table):
 
 
 class MaskTable(_Table):
+    """A `[[masks]]` table: a pattern that `Rules.mask_grades` blanks out."""
+
     pattern: str = Field(min_length=1)
     needs: str | None = None
 
 
 class RuleFile(_Table):
+    """The content of one file of rules."""
+
     terms: dict[str, str] = {}
     categories: dict[str, CategoryTable] = {}
     cues: dict[str, tuple[CueTable, ...]] = {}
@@ -61,11 +71,12 @@ class RuleFile(_Table):
 
 
 def rule_error(path: Path, cause: object) -> ShirError:
+    """Make the error for a file of rules that cannot be used."""
     return ShirError(f"the rules in {path} cannot be used: {cause}. Correct or remove the file.")
 
 
 def read_rule_files(folder: Path | None) -> dict[Path, RuleFile]:
-    """The built-in files, then the folder's, each lot in order of name."""
+    """Read the built-in files and then the folder's, each in order of name."""
     paths = sorted(BUILT_IN.glob("*.toml"))
     if folder is not None:
         # macOS leaves hidden "._name.toml" files on shared drives.
@@ -87,7 +98,10 @@ def _read(path: Path) -> RuleFile:
 
 
 def expand(pattern: str, terms: Mapping[str, str]) -> str:
-    """A plain regular expression: terms put in, line breaks dropped and spaces made optional."""
+    """Turn a rule's pattern into a plain regular expression, and check it.
+
+    Terms are put in, line breaks are dropped, and spaces become optional.
+    """
 
     def replace(piece: re.Match[str]) -> str:
         name, line_break, spaces = piece.groups()

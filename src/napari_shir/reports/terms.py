@@ -1,4 +1,4 @@
-"""A report as the terms by which it is searched. A negated word is a term of its own."""
+"""Splitting a report into the terms by which it is searched. A negated word is a separate term."""
 
 import re
 import zlib
@@ -20,15 +20,17 @@ _STOP_WORDS = {"a", "an", "and", "are", "by", "for", "in", "is", "of", "or", "th
 
 
 def clauses(text: str) -> Iterator[re.Match[str]]:
+    """Split a text at full stops, semicolons and line breaks, but not within decimals."""
     return _CLAUSE.finditer(text)
 
 
 def words(text: str) -> list[str]:
+    """Split a text into lower-case words. A sum such as "3 + 4" is one word."""
     return _WORD.findall(_SUM.sub("+", text.casefold()))
 
 
 def clause_terms(clause: str) -> list[str]:
-    """Its words, and each pair of neighbours."""
+    """List a clause's words and each pair of neighbours. Negated words start with "-"."""
     is_all_denied = bool(_DENIES_ITS_CLAUSE.search(clause[-40:].casefold()))
     found, is_denied = [], False
     for word in words(clause):
@@ -39,16 +41,16 @@ def clause_terms(clause: str) -> list[str]:
 
 
 def term_ids(text: str) -> list[int]:
-    """Those of a whole text, each as often as it occurs."""
+    """List the ids of a text's terms, each as often as it occurs."""
     return [term_id(term) for clause in clauses(text) for term in clause_terms(clause[0])]
 
 
 def term_id(term: str) -> int:
-    """The same in every process, so that a report's terms can be kept."""
+    """Hash a term to an id that is the same in every process, so that ids can be stored."""
     return zlib.crc32(term.encode(errors="replace")) % 2**HASH_BITS
 
 
 def _stem(word: str) -> str:
-    """Joins plurals and the British spellings, and no more: endings carry meaning here."""
+    """Merge plurals and British spellings, and no more: other endings carry meaning here."""
     word = word.replace("tumour", "tumor").replace("haem", "hem").replace("oesoph", "esoph")
     return word[:-1] if len(word) > 3 and word[-1] == "s" and word[-2] not in "siu" else word

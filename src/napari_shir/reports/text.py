@@ -1,4 +1,4 @@
-"""Users' text files, as their editors and spreadsheets save them."""
+"""Reading users' text files and PDFs, in the forms that their programs save."""
 
 import logging
 from pathlib import Path
@@ -16,6 +16,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 
 
 def decode_text(path: Path) -> str:
+    """Read a text file in UTF-8, UTF-16 or Windows' Western encoding, whichever fits."""
     fits = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1)
     # Valid UTF-8 is no accident, however odd its few foreign letters look to the guesser.
     best = next((f for f in fits if f.encoding == "utf_8" and f.multi_byte_usage), fits.best())
@@ -25,6 +26,7 @@ def decode_text(path: Path) -> str:
 
 
 def read_report(path: Path) -> str:
+    """Read a report from a text file or a PDF, or raise a `TableError` that says why not."""
     if not path.is_file():
         raise TableError(f"the report {path} does not exist.")
     if path.stat().st_size > MAX_REPORT_BYTES:
@@ -34,6 +36,7 @@ def read_report(path: Path) -> str:
 
 
 def checked_report(text: str, name: str = "The text") -> str:
+    """Tidy a report's line ends and outer spaces, and refuse one that is too long."""
     if len(text) > MAX_REPORT_CHARACTERS:
         raise TableError(f"{name} is over {MAX_REPORT_CHARACTERS:,} characters. Give one report.")
     return text.replace("\r\n", "\n").strip()

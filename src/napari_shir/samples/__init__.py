@@ -1,4 +1,9 @@
-"""A synthetic cohort of H&E colon slides, drawn from random numbers alone, for the demo."""
+"""Draws a synthetic cohort of H&E colon slides from random numbers, for the demo and the tests.
+
+`cohort.py` writes the files, and `library.py` imports them. To see how a slide is drawn, start with
+`render_slide` in `render.py`. What each kind of tissue is made of is data, in `patterns.py`. Any
+change to the order of random draws changes every slide.
+"""
 
 from napari_shir.samples.cohort import SampleCohort, write_cohort, write_sample_slide
 from napari_shir.samples.patterns import LABELS

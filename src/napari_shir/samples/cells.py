@@ -1,4 +1,4 @@
-"""Choose where cells lie: strewn over an area, or standing in a row on a membrane."""
+"""Choosing where nuclei, vacuoles and fibres lie, and painting thousands of them at a time."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -19,7 +19,7 @@ EDGE_UM = 1.5
 
 
 def scatter_points(chance: Field, spacing_um: float, rng: Generator) -> Points:
-    """Points of a jittered hexagonal lattice, each kept with the chance at its place."""
+    """Return the points of a jittered hexagonal lattice, each kept with the chance at its place."""
     height_um, width_um = np.multiply(chance.shape, GRID_UM)
     lattice = np.mgrid[0 : height_um : spacing_um * 0.87, 0:width_um:spacing_um].astype(float)
     lattice[1, ::2] += spacing_um / 2
@@ -33,7 +33,7 @@ def scatter_points(chance: Field, spacing_um: float, rng: Generator) -> Points:
 def row_points(
     row: Row, height_um: Field, upward_rad: Field, territory: Mask, rng: Generator
 ) -> Points:
-    """Points within a band of heights, no two of them closer than the spacing."""
+    """Return points within a row's band of heights, no two of them closer than its spacing."""
     (low_um, high_um), spacing_um = row.height_um, row.spacing_um
     slack_um = GRID_UM / 2
     is_in_band = (height_um > low_um - slack_um) & (height_um < high_um + slack_um)
@@ -72,7 +72,7 @@ def _thin(points: Points, spacing_um: float) -> Points:
 
 @dataclass(frozen=True)
 class _Sprites:
-    """Each array has shape (ANGLES * VARIANTS, pixels): only the pixels that a sprite covers."""
+    """A shape's small pictures. Each array is (ANGLES × VARIANTS) × the pixels that they cover."""
 
     offset_y: NDArray[np.intp]
     offset_x: NDArray[np.intp]

@@ -1,4 +1,4 @@
-"""Write the demo's archive of slides, its case table and one slide kept out of it."""
+"""Writing synthetic slides as pyramidal TIFFs, and the demo's cohort with its case table."""
 
 import csv
 import os
@@ -25,6 +25,8 @@ DESCRIPTION = "Synthetic H&E slide drawn by napari-shir. Not patient tissue."
 
 @dataclass(frozen=True)
 class SampleCohort:
+    """The files of a cohort that has been written."""
+
     table: Path  # `cases.csv`, with `case_id`, `slide` (relative to the table) and `label`
     unseen_slide: Path  # a slide to browse, which the table does not list
     unseen_label: str
@@ -62,7 +64,7 @@ def write_cohort(
 
 
 def write_unseen_slide(folder: Path) -> Path:
-    """That slide alone, for when the others can wait."""
+    """Write only the slide to browse, so that the viewer need not wait for the others."""
     _write_missing(folder, [_UNSEEN], no_progress)
     return folder / _UNSEEN.name
 

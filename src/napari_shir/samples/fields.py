@@ -25,31 +25,32 @@ def enlarge(field: Field) -> Field:
 
 
 def blur(field: Field | Mask, sigma_um: float) -> Field:
+    """Smooth a map with a Gaussian of this size."""
     values, sigma_cells = field.astype(np.float32), sigma_um / GRID_UM
     return np.asarray(scipy.ndimage.gaussian_filter(values, sigma_cells, truncate=3), np.float32)
 
 
 def noise(rng: Generator, shape: tuple[int, ...], feature_um: float) -> Field:
-    """Smooth noise of about unit variance, with features of the given size."""
+    """Draw smooth noise of about unit variance, with features of the given size."""
     knots = [int(side * GRID_UM / feature_um) + 2 for side in shape]
     values = Image.fromarray(rng.standard_normal(knots, dtype=np.float32))
     return np.array(values.resize((shape[1], shape[0]), Image.Resampling.BICUBIC))
 
 
 def depth_inside(mask: Mask) -> Field:
-    """Distance in micrometres to the nearest place outside the mask."""
+    """Measure the distance in micrometres to the nearest place outside the mask."""
     return np.asarray(scipy.ndimage.distance_transform_edt(mask) * GRID_UM, np.float32)
 
 
 def ramp(field: Field, width: float) -> Field:
-    """A soft step from 0 to 1 where the field crosses zero."""
+    """Turn a map into a soft step from 0 to 1 where it crosses zero."""
     step = field * np.float32(1 / width)
     step += 0.5
     return np.clip(step, 0, 1, out=step)
 
 
 def uphill_rad(field: Field) -> Field:
-    """The direction in which the field rises, from the x axis towards the y axis."""
+    """Return the direction in which a map rises, from the x axis towards the y axis."""
     rise_y, rise_x = np.gradient(field)
     return np.asarray(np.arctan2(rise_y, rise_x), np.float32)
 

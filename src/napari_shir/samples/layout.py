@@ -1,4 +1,4 @@
-"""The fragment's outline, its layers and where the lesion lies."""
+"""A slide's architecture: the fragment's outline, its layers, the lesion and the glands."""
 
 import math
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ class TissueLayout:
 
 
 def lay_out(shape: tuple[int, int], lesion: Pattern | None, rng: Generator) -> TissueLayout:
+    """Draw a fragment's outline on a grid of this shape, and divide it into zones of tissue."""
     size_um = min(shape) * GRID_UM
     body, above_cut_um = _outline(shape, size_um, rng)
     below_surface_um = blur(depth_inside(body), 10)
@@ -78,12 +79,15 @@ def _lesion(tissue: Mask, mucosa: Mask, lesion: Pattern, rng: Generator) -> Mask
 
 @dataclass(frozen=True)
 class Glands:
+    """Maps of the epithelium and the lumens, and the area that each style of gland takes."""
+
     height_um: Field  # above the basement membrane; negative in the stroma
     lumen_um: Field  # depth into a lumen, negative outside; the glass counts as lumen
     territories: dict[GlandStyle, Mask]
 
 
 def grow_glands(layout: TissueLayout, rng: Generator) -> Glands:
+    """Grow glands around centre lines, each giving way to its neighbours as real ones do."""
     shape = layout.tissue.shape
     centre_lines, styles = _centre_lines(layout, rng)
     distance, nearest = scipy.ndimage.distance_transform_edt(centre_lines == 0, return_indices=True)

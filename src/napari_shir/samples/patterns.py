@@ -7,7 +7,7 @@ from napari_shir.samples.stain import Dye
 
 @dataclass(frozen=True)
 class Shape:
-    """An oval, perhaps bent. ``chromatin``, ``rim`` and ``variation`` are relative amounts."""
+    """An oval cell or fibre. `chromatin`, `rim` and `variation` are relative amounts."""
 
     length_um: float
     width_um: float
@@ -42,7 +42,7 @@ DEBRIS = Shape(3.5, 2.8, Dye(1.3, 0.7), chromatin=0.3, variation=0.35)
 
 @dataclass(frozen=True)
 class Scatter:
-    """Cells or fibres strewn through stroma."""
+    """Cells or fibres scattered through stroma."""
 
     shape: Shape
     spacing_um: float
@@ -62,6 +62,8 @@ class Row:
 
 @dataclass(frozen=True)
 class GlandStyle:
+    """The size, spacing and epithelium of one kind of gland."""
+
     radius_um: tuple[float, float]
     spacing_um: float
     length_um: tuple[float, float]  # of the centre line: cut across the glands, and along them
@@ -77,6 +79,8 @@ class GlandStyle:
 
 @dataclass(frozen=True)
 class Pattern:
+    """One kind of tissue: its background dye, its stromal cells and any glands."""
+
     matrix: Dye
     stroma: tuple[Scatter, ...]
     glands: GlandStyle | None = None

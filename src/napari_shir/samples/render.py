@@ -21,6 +21,7 @@ VEIN_SPACING_UM = 330
 
 
 def render_slide(lesion: Pattern | None, seed: int, width_px: int, height_px: int) -> Image.Image:
+    """Draw a slide with this lesion, or a normal one. The same arguments give the same image."""
     # Streams of their own keep a seed's outline and stain the same whatever the label.
     layout_rng, stain_rng, rng = np.random.default_rng(seed).spawn(3)
     layout = lay_out(
@@ -38,7 +39,7 @@ def render_slide(lesion: Pattern | None, seed: int, width_px: int, height_px: in
 
 
 def _background(areas: list[tuple[Dye, Mask]], rng: Generator) -> StainDensities:
-    """Mottled dye over each area, blending where areas meet."""
+    """Paint mottled dye over each area, blending where areas meet."""
     shape = areas[0][1].shape
     densities = np.zeros((2, *shape), np.float32)
     for dye, area in areas:
@@ -138,7 +139,7 @@ def _paint_vessels(
 
 
 class _Ovals:
-    """Vessels cut fields.at a slant. Both methods return points and the wall's direction fields.at each."""
+    """Vessels cut at a slant. Both methods return points and the wall's direction at each."""
 
     def __init__(
         self, centres: Points, radius_um: NDArray[np.float64], angle_rad: Field, rng: Generator

@@ -32,6 +32,7 @@ class StainDensities:
     eosin: Field
 
     def cover(self, opacity: Field, haematoxylin: Field | float, eosin: Field | float) -> None:
+        """Paint over the section in place, by an opacity from 0 to 1 at each pixel."""
         for density, paint in ((self.haematoxylin, haematoxylin), (self.eosin, eosin)):
             change = paint - density
             change *= opacity
@@ -39,7 +40,7 @@ class StainDensities:
 
 
 def to_image(section: StainDensities, rng: Generator) -> Image.Image:
-    """Colour a section with a staining run and a scanner of its own."""
+    """Colour a section, with random differences of staining and scanner."""
     haematoxylin, eosin = (
         np.clip(density * LEVELS_PER_DENSITY, 0, 255).astype(np.uint16)
         for density in (section.haematoxylin, section.eosin)

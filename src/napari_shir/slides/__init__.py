@@ -1,4 +1,9 @@
-"""Any slide format as one lazy pyramid with a scale; tissue; the tile grid."""
+"""Opens a slide of any format as one lazy pyramid, finds its tissue, and cuts it into tiles.
+
+Start with `slide.py`, which has the `Slide` that `open_slide` returns. `readers/` has one reader
+for each format, and `tissue/` finds tissue, ink and stain. `grid.py` says which tiles a view takes,
+`scale.py` has the rules for µm/px, and `identity.py` recognises a slide by its content.
+"""
 
 from napari_shir.slides.finding import SLIDE_SUFFIXES, find_slides, is_slide
 from napari_shir.slides.grid import TILE_PX, Tile, TileGrid

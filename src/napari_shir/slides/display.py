@@ -1,4 +1,4 @@
-"""A slide as a screen needs it: a level at every zoom, read on all cores, and never an error."""
+"""Reading a slide for the screen: a level at every zoom, decoded on all cores."""
 
 import os
 from collections.abc import Callable
@@ -29,7 +29,10 @@ _decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "slide-decoder")
 
 
 class Display:
-    """`report` hears of each kind of fault once, on the thread that asked for the pixels."""
+    """Gives the viewer a slide's `levels`, in which what cannot be read is grey, not an error.
+
+    `report` is called once for each kind of fault, on the thread that asked for the pixels.
+    """
 
     def __init__(self, slide: Slide, report: Callable[[str], None]) -> None:
         self._slide, self._report = slide, report
@@ -59,7 +62,7 @@ class Display:
 
 
 class _GreyWhereDamaged:
-    """Grey in the place of what cannot be decoded, which is not tried again."""
+    """A level that returns grey for each patch that fails to decode, and does not retry it."""
 
     def __init__(self, level: Level) -> None:
         self.size, self.in_strips = level.size, level.in_strips

@@ -14,10 +14,10 @@ _OME_KEYS = (b'"multiscales"', b'"bioformats2raw.layout"')
 
 
 def is_slide(path: str | os.PathLike[str]) -> bool:
-    """Whether a path is meant as one slide. It may still be damaged.
+    """Say whether a path is meant as one slide, even a damaged one.
 
-    That is a file of a slide format, an OME-Zarr folder, or a folder with one DICOM slide and
-    no other slide in it.
+    That is a file of a slide format, an OME-Zarr folder, or a folder with one DICOM slide and no
+    other slide in it.
     """
     path = Path(path)
     if path.is_dir():
@@ -26,15 +26,16 @@ def is_slide(path: str | os.PathLike[str]) -> bool:
 
 
 def find_slides(folder: str | os.PathLike[str]) -> list[Path]:
-    """One path for each slide in or under a folder, sorted, without hidden ones.
+    """List the slides in or under a folder, sorted, without hidden ones.
 
-    A DICOM slide is given as its folder if it is alone there, and else as its finest level's
-    file. A folder that is itself a slide gives itself.
+    A DICOM slide is listed as its folder if it is alone there, and otherwise as the file of its
+    finest level. A folder that is itself a slide is listed alone.
     """
     return sorted(_find(Path(folder), frozenset()))
 
 
 def is_ome_zarr(folder: Path) -> bool:
+    """Say whether a folder's Zarr attributes describe an OME image."""
     files = [folder / name for name in _ZARR_ATTRIBUTES]
     return any(key in file.read_bytes() for file in files if file.is_file() for key in _OME_KEYS)
 

@@ -1,7 +1,7 @@
 """Digests of a slide's content.
 
-A fingerprint is a digest of samples, which is quick at any size. Where a library already has
-another slide with the same samples, a digest of every byte is put in front of it.
+A fingerprint is a digest of samples of the file, which is quick at any size. If a library already
+has another slide with the same samples, a digest of every byte is put in front of it.
 """
 
 import hashlib
@@ -16,16 +16,17 @@ _DIGITS = 32
 
 
 def sample_of(fingerprint: str) -> str:
-    """The part of a fingerprint that comes from the samples."""
+    """Return the part of a fingerprint that comes from the samples."""
     return fingerprint[-_DIGITS:]
 
 
 def long_fingerprints(fingerprints: Iterable[str]) -> set[str]:
-    """Those that the samples alone do not settle."""
+    """Pick out the fingerprints that also have a digest of every byte."""
     return {each for each in fingerprints if len(each) > _DIGITS}
 
 
 def digest_every_byte(files: Sequence[Path]) -> str:
+    """Digest the files in full, to tell apart two slides whose samples are the same."""
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:
@@ -34,6 +35,7 @@ def digest_every_byte(files: Sequence[Path]) -> str:
 
 
 def digest_files(files: Sequence[Path]) -> str:
+    """Digest samples of a slide's files, which gives its usual fingerprint."""
     if len(files) == 1:
         return _digest(files[0], _SAMPLE_COUNT)
     parts = "".join(_digest(file, _SAMPLES_PER_FILE) for file in files)
@@ -41,7 +43,7 @@ def digest_files(files: Sequence[Path]) -> str:
 
 
 def _digest(path: Path, sample_count: int) -> str:
-    """Of a small file, or of the size and evenly spread samples of a large one."""
+    """Digest all of a small file, or the size and evenly spread samples of a large one."""
     size = path.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:

@@ -24,11 +24,18 @@ _COLUMN_STEP, _ROW_STEP = 0.7548776662, 0.5698402910
 
 
 class Tile(NamedTuple):
+    """A tile's position in its slide's grid."""
+
     column: int
     row: int
 
 
 class TileGrid:
+    """Cuts a slide into tiles of `TILE_PX` pixels at a scale, in µm/px.
+
+    Every view of a slide uses the same grid, so overlapping views share their tiles' features.
+    """
+
     def __init__(self, file: SlideFile, scale: float) -> None:
         if not supports(file.mpp, scale):
             raise SlideError(why_too_coarse(file.path.name, file.mpp, scale))
@@ -41,16 +48,17 @@ class TileGrid:
         self.read_size_px = max(1, round(first.width * zoom)), max(1, round(first.height * zoom))
 
     def rect(self, tile: Tile) -> Rect:
+        """Return where a tile lies on the slide, in full-resolution pixels."""
         side = round(self.side_px)
         left, top = int(self._lefts[tile.column]), int(self._tops[tile.row])
         return Rect(left, top, min(side, self._bounds.width), min(side, self._bounds.height))
 
     def read(self, slide: Slide, tile: Tile) -> Pixels:
-        """The pixels of `read_tissue`."""
+        """Read a tile's pixels as the encoder sees them, without the tissue mask."""
         return self.read_tissue(slide, tile).pixels
 
     def read_tissue(self, slide: Slide, tile: Tile) -> TissuePixels:
-        """The tile as `Slide.read_tissue` gives it, padded with white if the slide is smaller."""
+        """Read a tile and its tissue mask, padded with white if the slide is smaller."""
         width_px, height_px = self.read_size_px
         pixels, mask = found = slide.read_tissue(self.rect(tile), width_px, height_px)
         if mask.shape == (TILE_PX, TILE_PX):
@@ -61,7 +69,7 @@ class TileGrid:
 
     @staticmethod
     def spread(tiles: Iterable[Tile]) -> list[Tile]:
-        """The tiles in blocks of 2 × 2, so ordered that any first part is spread over them all."""
+        """Order tiles in blocks of 2 × 2, so that any prefix is spread evenly over them all."""
 
         def order(tile: Tile) -> tuple[float, int, int]:
             column, row = _block(tile)
@@ -70,14 +78,14 @@ class TileGrid:
         return sorted(tiles, key=order)
 
     def most_tiles(self, view: Rect) -> int:
-        """An upper bound on `len(tiles(...))` that reads no pixels."""
+        """Return an upper bound on how many `tiles` a view has, without reading any pixels."""
         columns, rows = self._cover(view)
         return min(MAX_VIEW_TILES, len(columns) * len(rows))
 
     def tiles(self, slide: Slide, view: Rect) -> list[Tile]:
-        """The tiles whose centres the view holds, or else the one that it overlaps most.
+        """List the tiles whose centres are in a view, or else the one that it overlaps most.
 
-        A view of more than `MAX_VIEW_TILES` takes 2 × 2 blocks of its tissue, the same each time.
+        A view of more than `MAX_VIEW_TILES` gets a fixed sample of 2 × 2 blocks of its tissue.
         """
         columns, rows = self._cover(view)
         if len(columns) * len(rows) <= MAX_VIEW_TILES:
@@ -89,7 +97,7 @@ class TileGrid:
         return sorted(found, key=lambda tile: (tile.row, tile.column))
 
     def tissue_under(self, slide: Slide, area: Rect) -> list[Tile]:
-        """Every tile that the area overlaps, however many; in a wide area, only the tissue."""
+        """List every tile that an area overlaps. In a wide area, glass and ink are left out."""
         reach = round(self.side_px / 2)
         left, top = area.x - reach + 1, area.y - reach + 1
         width, height = area.width + 2 * reach - 2, area.height + 2 * reach - 2
@@ -119,7 +127,7 @@ class TileGrid:
         return range(column, column + 1), range(row, row + 1)
 
     def _with_tissue(self, slide: Slide, columns: range, rows: range) -> list[Tile]:
-        """Those of these tiles that the overview does not show to be glass or ink."""
+        """List those of these tiles that the overview does not show to be glass or ink."""
         lefts, tops = self._lefts[columns], self._tops[rows]
         found = np.argwhere(slide.tissue.may_hold_tissue(lefts, tops, round(self.side_px)))
         return [Tile(columns[column], rows[row]) for row, column in found.tolist()]

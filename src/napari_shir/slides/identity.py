@@ -1,4 +1,4 @@
-"""What a slide is known by: its content, not its name."""
+"""Recognising a slide by its content, so that it can be renamed or moved and found again."""
 
 import os
 from collections import defaultdict
@@ -20,13 +20,13 @@ _UNCOMPRESSED_BYTES_PER_PX = 0.5
 
 
 def content_key(slide_fingerprint: str, mpp: float) -> str:
-    """The name under which a slide's features are stored."""
+    """Return the name under which a slide's features are stored."""
     return f"{slide_fingerprint}@{mpp!r}"
 
 
 @dataclass(frozen=True)
 class SlideFile:
-    """A slide with a known scale, described without holding it open."""
+    """Describes a slide of known scale without holding it open."""
 
     path: Path
     fingerprint: str
@@ -36,14 +36,16 @@ class SlideFile:
 
     @property
     def bounds(self) -> Rect:
+        """The whole slide as a rectangle."""
         return Rect(0, 0, self.width, self.height)
 
     @property
     def content_key(self) -> str:
-        """All that decides the slide's tiles."""
+        """The name under which its features are stored: its fingerprint and its scale."""
         return content_key(self.fingerprint, self.mpp)
 
     def open(self) -> Slide:
+        """Open the slide, and refuse it if its content has changed since it was described."""
         slide = open_slide(self.path, self.mpp)
         if slide.fingerprint != sample_of(self.fingerprint):
             raise SlideError(
@@ -54,13 +56,14 @@ class SlideFile:
 
 @dataclass(frozen=True)
 class Region:
-    """A view's rectangle together with its slide: all that decides the view's features."""
+    """A rectangle together with its slide, which is all that decides a view's features."""
 
     slide: SlideFile
     rect: Rect
 
     @property
     def key(self) -> str:
+        """A name for the region in caches and stores."""
         rect = self.rect
         return f"{self.slide.content_key}:{rect.x},{rect.y},{rect.width},{rect.height}"
 
@@ -69,6 +72,7 @@ KnownSlides = Callable[[str], Sequence[SlideFile]]  # those that have these samp
 
 
 def by_sample(slides: Iterable[SlideFile]) -> KnownSlides:
+    """Index slides by their samples, for the `known` argument of `describe_slide`."""
     grouped = defaultdict(list)
     for slide in slides:
         grouped[sample_of(slide.fingerprint)].append(slide)
@@ -81,7 +85,11 @@ def describe_slide(
     known: KnownSlides = lambda sample: (),
     fallback_mpp: float | None = None,
 ) -> SlideFile:
-    """The scale is `mpp`, else that of the slide as already `known`, the file's, the fallback."""
+    """Open a slide to find its fingerprint, size and scale.
+
+    The scale is the first that exists of: `mpp`, that of the same slide among the `known` ones, the
+    file's own, and `fallback_mpp`. With none of them, this raises `UnknownScaleError`.
+    """
     slide = open_slide(path, mpp)
     alike = known(slide.fingerprint)
     own = fingerprint_among(slide.path, slide.fingerprint, alike)
@@ -95,7 +103,7 @@ def describe_slide(
 
 
 def fingerprint(path: Path) -> str:
-    """Of its samples. The same wherever a slide lies, and whichever of its files is given."""
+    """Digest samples of a slide. The result does not depend on its name or its place."""
     with as_slide_error(path):
         if is_ome_zarr(path):
             return open_slide(path).fingerprint
@@ -103,9 +111,10 @@ def fingerprint(path: Path) -> str:
 
 
 def fingerprint_among(path: Path, sample: str, alike: Sequence[SlideFile]) -> str:
-    """That of the slide, of those with its samples, which this file is; or else a new one.
+    """Return a file's fingerprint, given the known slides that have the same samples.
 
-    Only a file that shares its samples with a known slide in another place is read whole.
+    If the file is one of them it gets that slide's fingerprint, and otherwise a new one. Only a
+    file that shares its samples with a known slide in another place is read whole.
     """
     if here := [slide for slide in alike if slide.path == path.resolve()]:
         return here[0].fingerprint
@@ -121,7 +130,10 @@ def fingerprint_among(path: Path, sample: str, alike: Sequence[SlideFile]) -> st
 
 
 def identify(path: Path, long_ones: Collection[str]) -> str:
-    """The fingerprint under which a file that is sought was listed; empty if it cannot be read."""
+    """Return the fingerprint that a library would list this file under, or "" if it is unreadable.
+
+    `long_ones` are the library's `long_fingerprints`.
+    """
     with suppress(SlideError, OSError):
         sample = fingerprint(path)
         is_shared = sample in map(sample_of, long_ones)
@@ -130,7 +142,7 @@ def identify(path: Path, long_ones: Collection[str]) -> str:
 
 
 def holds_slide(path: Path, slide_fingerprint: str) -> bool:
-    """Whether a file is there, and has that slide's samples."""
+    """Say whether a file exists and has this slide's samples."""
     with suppress(SlideError):
         return fingerprint(path) == sample_of(slide_fingerprint)
     return False

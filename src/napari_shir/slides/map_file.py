@@ -1,4 +1,4 @@
-"""A map over a slide, as a one-channel TIFF."""
+"""Writing a map over a slide, such as the evidence for a label, as a one-channel TIFF."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +17,7 @@ _UM_PER_CM = 10_000
 
 
 def check_map_target(file: Path) -> None:
-    """Only an earlier map may be replaced: a slip of the arguments must not cost a slide."""
+    """Refuse to overwrite anything but an earlier map, so that a typo cannot destroy a slide."""
     if file.suffix.lower() not in (".tif", ".tiff"):
         raise ShirError(f"A map is written as a TIFF. End {file} in .tif.")
     if file.exists() and (file.is_dir() or file.stat().st_size):
@@ -28,7 +28,7 @@ def check_map_target(file: Path) -> None:
 
 
 def write_map(file: Path, values: NDArray[np.float32], slide: SlideFile, label: str) -> None:
-    """`values` spans the slide. The file states its own µm/px, so it lines up when opened."""
+    """Write `values`, which span the slide, with a scale that lines them up with it."""
     rows, columns = values.shape
     mpps = (slide.width * slide.mpp / columns, slide.height * slide.mpp / rows)
     with staged_outside(file) as path:

@@ -1,4 +1,4 @@
-"""The cache of open slides, for whatever reads the same few again and again."""
+"""A cache of open slides, for code that reads the same few many times."""
 
 from functools import lru_cache
 

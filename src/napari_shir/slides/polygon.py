@@ -1,4 +1,4 @@
-"""Outlines that a user has drawn."""
+"""Polygons that a user draws to search with."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ _MAX_COORDINATE_PX = 2**30
 
 
 def bounding_rect(polygon: Polygon) -> Rect:
+    """Return the rectangle around a polygon, after checking that its corners are sensible."""
     corners = np.array(polygon, float)
     if not (3 <= len(corners) <= MAX_CORNERS and (abs(corners) < _MAX_COORDINATE_PX).all()):
         raise ShirError(f"A polygon needs 3 to {MAX_CORNERS:,} corners, in the slide's pixels.")

@@ -1,4 +1,4 @@
-"""Levels that a file lacks, made by averaging areas."""
+"""A slide's levels: reading them in cached blocks, and making those that a file lacks."""
 
 import math
 import threading
@@ -37,7 +37,7 @@ _cache_lock = threading.Lock()
 def assemble(
     rect: Rect, block: Size, read: Callable[[Rect], Pixels], mapper: Mapper = map
 ) -> Pixels:
-    """A rectangle's pixels, from one `read` for its part in each block of a grid."""
+    """Read a rectangle in pieces, with one call of `read` for each block that it touches."""
     pixels = np.empty((rect.height, rect.width, 3), np.uint8)
 
     def fill(part: Rect) -> None:
@@ -55,15 +55,17 @@ def block_under(rect: Rect, block: Size, level_size: Size) -> Rect:
 
 
 def crop(pixels: Pixels, rect: Rect) -> Pixels:
+    """Return a rectangle of the pixels, without copying them."""
     return pixels[rect.y : rect.bottom, rect.x : rect.right]
 
 
 def shrunk_size(size: Size, factor: int) -> Size:
+    """Divide a size by `factor`, rounding up."""
     return math.ceil(size[0] / factor), math.ceil(size[1] / factor)
 
 
 def read_shrunk(level: Level, rect: Rect, factor: int) -> Pixels:
-    """The means of `factor` × `factor` pixels, with little more memory than the result takes."""
+    """Read a rectangle `factor` times smaller, using little more memory than the result takes."""
     width, height = shrunk_size((rect.width, rect.height), factor)
     side = max(1, _PASS_SIDE_PX // factor)
     block = (width, max(1, side * side // width)) if level.in_strips else (side, side)
@@ -76,7 +78,7 @@ def read_shrunk(level: Level, rect: Rect, factor: int) -> Pixels:
 
 
 class BlockLevel:
-    """A level that is decoded a block at a time. Neighbouring reads share the work.
+    """A level that is decoded a block at a time, with a cache that neighbouring reads share.
 
     `decode` gets the block's rectangle, cut at the level's edge, and may return more than that.
     """
@@ -90,6 +92,7 @@ class BlockLevel:
         self._key = object()  # not the level itself, which the cache would keep alive
 
     def read(self, rect: Rect) -> Pixels:
+        """Read a rectangle, decoding only those of its blocks that are not cached."""
         return assemble(rect, self._block, self._read_part)
 
     def _read_part(self, part: Rect) -> Pixels:
@@ -121,7 +124,7 @@ def _parts(rect: Rect, block: Size) -> Iterator[Rect]:
 
 
 def with_overviews(levels: Sequence[Level], side_px: int = COARSEST_SIDE_PX) -> list[Level]:
-    """Go on halving the coarsest level, if it is longer than `side_px`."""
+    """Add levels, each half of the last, until the coarsest is no longer than `side_px`."""
     pyramid, base, factor = list(levels), levels[-1], 2
     while max(pyramid[-1].size) > side_px:
         width, height = shrunk_size(base.size, factor)
@@ -132,7 +135,7 @@ def with_overviews(levels: Sequence[Level], side_px: int = COARSEST_SIDE_PX) -> 
 
 
 def with_half_steps(levels: Sequence[Level]) -> list[Level]:
-    """Put levels 2× apart between a scanner's, which are often 4× apart."""
+    """Add levels 2× apart between a scanner's own, which are often 4× apart."""
     pyramid = []
     for level, following in zip(levels, [*levels[1:], levels[-1]], strict=True):
         pyramid.append(level)
@@ -153,7 +156,7 @@ def _shrunk(base: Level, factor: int, is_kept: bool) -> Level:
 
 
 class LevelArray:
-    """y × x × RGB. Indexing, by integers and slices, reads just that part."""
+    """Presents a level as an array of y × x × RGB. Indexing it reads only the part asked for."""
 
     dtype = np.dtype(np.uint8)
     ndim = 3

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Rect:
-    """A rectangle in full-resolution pixels, counted from the slide's bounds."""
+    """A rectangle in full-resolution pixels, counted from the slide's bounds.
+
+    Args:
+        x: The left edge.
+        y: The top edge.
+        width: The number of columns.
+        height: The number of rows.
+    """
 
     x: int
     y: int
@@ -14,22 +21,27 @@ class Rect:
 
     @classmethod
     def from_edges(cls, left: float, top: float, right: float, bottom: float) -> "Rect":
+        """Make a rectangle from its edges, rounded to whole pixels and at least 1 × 1."""
         x, y = round(left), round(top)
         return cls(x, y, max(1, round(right) - x), max(1, round(bottom) - y))
 
     @property
     def right(self) -> int:
+        """The first column beyond the rectangle."""
         return self.x + self.width
 
     @property
     def bottom(self) -> int:
+        """The first row beyond the rectangle."""
         return self.y + self.height
 
     @property
     def area(self) -> int:
+        """The number of pixels in the rectangle."""
         return self.width * self.height
 
     def intersection(self, other: "Rect") -> "Rect | None":
+        """Return the part that two rectangles share, or None if they share no pixel."""
         x, y = max(self.x, other.x), max(self.y, other.y)
         width, height = min(self.right, other.right) - x, min(self.bottom, other.bottom) - y
         return Rect(x, y, width, height) if width > 0 and height > 0 else None

@@ -15,11 +15,12 @@ _LEFT_OUT, _LEFT_OUT_TO_STAY, _LEFT_OUT_TO_REFINE, _LEFT_OUT_AT_FINEST = 1 / 3, 
 
 
 def is_plausible(mpp: float) -> bool:
+    """Say whether a light microscope could have this scale."""
     return MIN_MPP <= mpp <= MAX_MPP
 
 
 def check_mpp(mpp: float) -> float:
-    """Return a scale that a user gave, unless no light microscope could."""
+    """Return a scale that a user gave, or raise `SlideError` if it is not plausible."""
     if not is_plausible(mpp):
         raise SlideError(
             f"{mpp:g} µm/px is not a microscope's scale. Give one from {MIN_MPP:g} to "
@@ -29,6 +30,7 @@ def check_mpp(mpp: float) -> float:
 
 
 def parse_mpp(text: str) -> float:
+    """Read a scale that a user typed, with a decimal point or a decimal comma."""
     try:
         return check_mpp(float(text.replace(",", ".")))
     except ValueError:
@@ -36,6 +38,7 @@ def parse_mpp(text: str) -> float:
 
 
 def check_model_scale(scale: float) -> float:
+    """Return a scale if a model can work at it, or raise `ModelError`."""
     if scale not in MODEL_SCALES:
         choices = ", ".join(f"{choice:g}" for choice in MODEL_SCALES)
         raise ModelError(f"A model cannot work at {scale:g} µm/px. Choose one of: {choices}.")
@@ -43,12 +46,12 @@ def check_model_scale(scale: float) -> float:
 
 
 def supports(mpp: float, scale: float) -> bool:
-    """Whether a slide scanned at `mpp` has enough detail to be encoded at `scale`."""
+    """Say whether a slide scanned at `mpp` has enough detail to be encoded at `scale`."""
     return mpp <= scale * MAX_UPSAMPLING
 
 
 def why_too_coarse(name: str, mpp: float, scale: float) -> str:
-    """What to tell the user of a slide that does not support `scale`."""
+    """Word the message for a slide that does not support `scale`."""
     return (
         f"{name} is too coarse to encode: it has {mpp:g} µm/px, and a model at {scale:g} µm/px "
         f"needs {scale * MAX_UPSAMPLING:g} or finer."
@@ -56,7 +59,7 @@ def why_too_coarse(name: str, mpp: float, scale: float) -> str:
 
 
 def default_scale(slide_mpps: Iterable[float], current: float | None = None) -> float:
-    """The paper's scale, or else the finest for which only a few of these slides are too coarse.
+    """Choose the paper's scale, or else the finest that most of these slides support.
 
     The `current` one stays until it is clearly wrong, since a change encodes every slide again.
     """
@@ -72,7 +75,7 @@ def default_scale(slide_mpps: Iterable[float], current: float | None = None) -> 
 
 
 def finest_scale(slide_mpps: Iterable[float], usual: float) -> float:
-    """The `usual` scale, or one finer than the paper's if nearly all of these slides support it."""
+    """Return the finest model scale if nearly all these slides support it, or else `usual`."""
     finest = MODEL_SCALES[0]
     return finest if _suits(_encodable(slide_mpps), finest, _LEFT_OUT_AT_FINEST) else usual
 
@@ -88,4 +91,5 @@ def _suits(mpps: Counter[float], scale: float, share_left_out: float) -> bool:
 
 
 def magnification(um_per_screen_px: float) -> float:
+    """Convert µm per logical screen pixel to the magnification that a pathologist would say."""
     return 10 / um_per_screen_px

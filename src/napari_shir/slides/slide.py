@@ -26,7 +26,16 @@ _MAX_FACTOR = 64  # keeps the rows that are averaged at once few
 
 
 class Slide:
-    """An open slide. Nothing is decoded until it is read, from any number of threads."""
+    """An open slide, as `open_slide` returns it. Any thread may read it, and only reads decode.
+
+    Attributes:
+        path: The path that it was opened with.
+        width: The number of columns at full resolution.
+        height: The number of rows at full resolution.
+        mpp: The scale in µm/px, or None if it is unknown.
+        format: The format or the scanner's maker, such as "ome-tiff" or "aperio".
+        level_sizes: The width and height of each of its `levels`.
+    """
 
     def __init__(self, path: Path, source: Source, mpp: float | None) -> None:
         self.path = path
@@ -44,10 +53,12 @@ class Slide:
 
     @property
     def bounds(self) -> Rect:
+        """The whole slide as a rectangle."""
         return Rect(0, 0, self.width, self.height)
 
     @property
     def fingerprint(self) -> str:
+        """A digest of samples of the slide's content, computed on first use."""
         if self._fingerprint is None:
             self.check_unchanged()
             self._fingerprint = self._digest()
@@ -55,7 +66,7 @@ class Slide:
 
     @cached_property
     def levels(self) -> list["dask.array.Array"]:
-        """The pyramid, finest first, as Dask arrays of y × x × RGB."""
+        """The pyramid, finest first, as Dask arrays of y × x × RGB in `uint8`."""
         import dask.array  # slow to import, and only scripts need it
 
         return [
@@ -71,7 +82,11 @@ class Slide:
 
     @property
     def tissue(self) -> SlideTissue:
-        """Where the tissue is, and whether it looks like H&E. The first use reads the overview."""
+        """The slide's tissue, with its `area_mm2` and `is_he`. The first use reads an overview.
+
+        Raises:
+            SlideError: The file is damaged, or has changed or gone since it was opened.
+        """
         with self._tissue_lock:
             if self._tissue is None:
                 key = self.path.resolve(), self.fingerprint, self.mpp
@@ -79,7 +94,19 @@ class Slide:
             return self._tissue
 
     def read(self, rect: Rect, width_px: int, height_px: int) -> Pixels:
-        """Resample a rectangle inside the slide from the coarsest level that has the detail."""
+        """Read a rectangle at a given size, from the coarsest level that has enough detail.
+
+        Args:
+            rect: A rectangle inside the slide, in full-resolution pixels.
+            width_px: The width of the result.
+            height_px: The height of the result.
+
+        Returns:
+            An array of `height_px` × `width_px` × RGB in `uint8`.
+
+        Raises:
+            SlideError: The file is damaged, or has changed or gone since it was opened.
+        """
         wanted = min(rect.width / width_px, rect.height / height_px) * LEVEL_TOLERANCE
         finest, *others = self._source.levels
         level = [finest, *(each for each in others if self.width / each.size[0] <= wanted)][-1]
@@ -92,10 +119,23 @@ class Slide:
         return _resample(pixels, width_px, height_px)
 
     def read_tissue(self, rect: Rect, width_px: int, height_px: int) -> TissuePixels:
-        """As `read`, for an encoder: ink and canvas are painted as glass, and tissue is marked."""
+        """Read a rectangle as the encoder sees it, with ink and canvas painted as glass.
+
+        Args:
+            rect: A rectangle inside the slide, in full-resolution pixels.
+            width_px: The width of the result.
+            height_px: The height of the result.
+
+        Returns:
+            A named pair: the `pixels`, as from `read`, and a `mask` that is true on tissue.
+
+        Raises:
+            SlideError: The file is damaged, or has changed or gone since it was opened.
+        """
         return self.tissue.mark(rect, self.read(rect, width_px, height_px))
 
     def thumbnail(self, rect: Rect, longest_side_px: int) -> Pixels:
+        """Read a rectangle in its own proportions, with its longer side this many pixels."""
         shrink = longest_side_px / max(rect.width, rect.height)
         width_px, height_px = (max(1, round(side * shrink)) for side in (rect.width, rect.height))
         return self.read(rect, width_px, height_px)
@@ -105,7 +145,11 @@ class Slide:
         return self._read_level(self._pyramid[level], Rect(x, y, width, height))
 
     def check_unchanged(self) -> None:
-        """Another file's bytes would be decoded as this slide, and absent Zarr chunks as black."""
+        """Raise `SlideError` if the file has changed or gone since it was opened.
+
+        Otherwise another file's bytes would be decoded as this slide, and missing Zarr chunks as
+        black.
+        """
         stamp = self._read_stamp()
         # A backup can touch a file without changing it.
         if stamp != self._stamp and (not self._fingerprint or self._fingerprint != self._digest()):
@@ -138,11 +182,12 @@ class Slide:
 
 
 def missing(path: Path) -> SlideError:
+    """Make the error for a slide whose file is not there."""
     return SlideError(f"{path} does not exist. Check the path, and that its drive is connected.")
 
 
 def _span(start: int, length: int, full_size: int, level_size: int) -> tuple[int, int]:
-    """A span in a level's pixels, by the level's real ratio so that tiles do not drift."""
+    """Convert a span to a level's pixels, by the level's real ratio so that tiles do not drift."""
     shrink = level_size / full_size
     level_length = min(level_size, max(1, round(length * shrink)))
     return min(round(start * shrink), level_size - level_length), level_length

@@ -1,4 +1,4 @@
-"""What every format's reader gives, and the limits that all of them keep."""
+"""What every format's reader returns, and the limits that all readers check."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,17 +19,19 @@ MAX_COARSEST_PX = 10_000_000_000  # an overview takes one pass over the coarsest
 
 
 class Level(Protocol):
-    """One resolution of a slide. `read` may be called from several threads."""
+    """One resolution of a slide. Several threads may call `read` at once."""
 
     size: Size
     in_strips: bool  # any read decodes whole rows
 
     def read(self, rect: Rect) -> Pixels:
-        """A rectangle inside the level, in the level's own pixels."""
+        """Read a rectangle inside the level, in the level's own pixels."""
 
 
 @dataclass(frozen=True)
 class Source:
+    """A slide as a reader found it: its levels, its files and the scale that it states."""
+
     format: str
     mpp: float | None
     levels: Sequence[Level]  # finest first
@@ -38,10 +40,11 @@ class Source:
 
 
 class UnsuitableError(Exception):
-    """A sound file that is no slide for us. Says why and what to do, without the file's name."""
+    """A file cannot be used as a slide. The message says why and what to do, but names no file."""
 
 
 def check_piece(size: Size) -> None:
+    """Refuse an image, tile or strip that is too large to decode at once."""
     if size[0] * size[1] > MAX_PIECE_PX:
         raise UnsuitableError(
             f"it stores {size[0]:,} × {size[1]:,} px in one piece, and the limit is "
@@ -50,6 +53,7 @@ def check_piece(size: Size) -> None:
 
 
 def check_pyramid(sizes: Sequence[Size]) -> None:
+    """Refuse a slide that is too large, or that has no level small enough for an overview."""
     (width, height), (last_width, last_height) = sizes[0], sizes[-1]
     if min(map(min, sizes)) < 1 or max(width, height) > MAX_SIDE_PX:
         raise UnsuitableError(
@@ -64,7 +68,10 @@ def check_pyramid(sizes: Sequence[Size]) -> None:
 
 
 def check_one_image(sizes: dict[str, int], dtype: np.dtype[np.generic]) -> None:
-    """`sizes` is by axis: Y, X, S (samples), C (channels) and others."""
+    """Refuse anything but one RGB or grey image of 8 or 16 bits.
+
+    `sizes` is by axis: Y, X, S (samples), C (channels) and any others.
+    """
     extra = {axis: size for axis, size in sizes.items() if axis not in "YX" and size > 1}
     allowed = [{}, {"C": 3}, {"S": 2}, {"S": 3}, {"S": 4}]
     if dtype.kind != "u" or dtype.itemsize > 2 or extra not in allowed:
@@ -75,5 +82,5 @@ def check_one_image(sizes: dict[str, int], dtype: np.dtype[np.generic]) -> None:
 
 
 def is_label_name(name: str) -> bool:
-    """Whether an image in a slide's file is a photograph of the glass, with its label."""
+    """Say whether an image's name marks it as a photograph of the glass, which shows the label."""
     return name.lower().removesuffix(" image") in ("label", "macro", "overview")

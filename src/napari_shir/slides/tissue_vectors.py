@@ -10,10 +10,10 @@ from napari_shir.slides.rect import Rect
 
 @dataclass(frozen=True, eq=False)
 class TissueVectors:
-    """Some or all of a slide's tissue tiles.
+    """The tissue index's vectors for some or all of one slide's tiles.
 
-    A tile has 2 × 2 cells, its quadrants, or one cell where its features have no parts. Vectors
-    are linear in the features, so the mean of some cells is the vector of their region.
+    A tile has 2 × 2 cells, its quadrants, or one cell if its features have no parts. Vectors are
+    linear in the features, so the mean of some cells is the vector of their region.
     """
 
     slide_key: str  # the slide's `content_key`
@@ -31,7 +31,7 @@ class TissueVectors:
         return self.tile_px / int(self.vectors.shape[1])
 
     def shares_in(self, rect: Rect) -> NDArray[np.float32]:
-        """tiles × cells down × cells across: how much of each cell lies in the rectangle."""
+        """Return how much of each cell lies in a rectangle: tiles × cells down × cells across."""
         offsets = np.arange(self.vectors.shape[1]) * self.cell_px
 
         def covered(corners: NDArray[np.int32], start: int, end: int) -> NDArray[np.float32]:

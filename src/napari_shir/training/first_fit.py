@@ -1,10 +1,10 @@
-"""The first fit: which tissue of a whole slide goes with each label, from case labels alone.
+"""The first fit: finding which tissue of a whole slide goes with each label, from case labels.
 
 A small lesion hardly moves its slide's mean, so gradient descent from zero never finds it. This
-tries many tiles as the lesion instead. Each guess takes every case's best matches to it, and
-becomes what those have in common in the cases with the label. A case is always matched with a
-guess made from the other cases, so that no guess can confirm itself. The guesses that part the
-cases best go on.
+tries many tiles as guesses at the lesion instead. Each round finds every case's best matches to a
+guess, and moves the guess towards those of the cases that have the label. A case is always matched
+with a guess made from the other cases, so that no guess can confirm itself. The guesses that
+separate the cases best go on to the next stage.
 """
 
 from collections import Counter
@@ -61,9 +61,10 @@ def fit_scorer(
     seed: int,
     progress: Progress,
 ) -> FirstFit | None:
-    """`tiles_of` gives up to `TILES_A_CASE` of a case's vectors. None if there are too few cases.
+    """Fit a scorer of tiles, or return None if there are too few cases.
 
-    A label that no tissue marks, such as "normal", is left out.
+    `tiles_of` gives up to `TILES_A_CASE` of a case's vectors. A label that no tissue marks, such as
+    "normal", is left out.
     """
     drawn = {(c.patient_key, c.labels): c for c in (cases[n] for n in draw_cases(cases, seed))}
     read, taken = [], list(drawn.values())[:_MOST_CASES]
@@ -80,7 +81,7 @@ def fit_scorer(
     centre, whitening = _whitening(bags.reshape(-1, projection.width))
 
     def sides(label: str) -> tuple[Tensor, int]:
-        """The tiles of some cases with the label and then of some without, and how many have it."""
+        """Return the tiles of cases with the label, then without it, and how many have it."""
         has_label = np.array([label in case.labels for case in cases])
         own, others = (np.flatnonzero(side)[:_MOST_A_SIDE] for side in (has_label, ~has_label))
         return torch.from_numpy(unit((bags[[*own, *others]] - centre) @ whitening)), len(own)
@@ -126,7 +127,7 @@ def _marked_labels(
 
 
 def _held_out_auc(tiles: Tensor, own: int, seed: int) -> float:
-    """How well the best guess parts cases that it was not chosen on."""
+    """Measure how well the best guess separates cases that it was not chosen on."""
     positions, areas = np.arange(len(tiles)), []
     for fold in range(_FEWEST_A_SIDE):  # so that each has a case of either side
         is_asked = positions % _FEWEST_A_SIDE == fold
@@ -144,7 +145,7 @@ def _matched(tiles: Tensor) -> int:
 def _beats_shuffles(
     tiles: Tensor, own: int, t_value: float, shuffles: int, seed: int, progress: Progress
 ) -> bool:
-    """Whether no shuffle of the label among the cases lets the search part them as well."""
+    """Say whether the search does worse with every shuffle of the label among the cases."""
     random = np.random.default_rng(seed)
     for done in range(1, shuffles + 1):
         order = random.permutation(len(tiles))
@@ -156,7 +157,7 @@ def _beats_shuffles(
 
 
 def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
-    """Their mean, and the matrix after which no common kind of tissue outweighs the others."""
+    """Return the mean, and a matrix after which no common kind of tissue outweighs the others."""
     covariance = np.cov(vectors[:: 1 + len(vectors) // 50_000], rowvar=False)
     spread = np.sqrt(covariance.diagonal().clip(1e-12))
     variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
@@ -167,7 +168,7 @@ def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
 
 
 def _best_guess(tiles: Tensor, own: int, seed: int) -> _Directions:
-    """`tiles` is cases × tiles × width, and its first `own` cases have the label."""
+    """Search cases × tiles × width, in which the first `own` cases have the label."""
     candidates = tiles[:own].flatten(0, 1)
     drawn = np.random.default_rng(seed).permutation(len(candidates))[:_GUESSES]
     difference = candidates.mean(0) - tiles[own:].mean((0, 1))  # for a label that shows everywhere

@@ -1,4 +1,4 @@
-"""From diagnosed paths to a model. Training and cross-validation both come through here."""
+"""Fitting a model of slides: `prepare_basis`, then `fit_model`. Evaluation calls these too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -39,7 +39,10 @@ _EVIDENCE_TILES_A_CASE = 16
 
 @dataclass(frozen=True)
 class ModelBasis:
-    """What a run starts from, and then what its networks stand on."""
+    """The encoder, scale and first fit that a model's networks are trained on top of.
+
+    A run starts with some of these unset, and `prepare_basis` fills them in.
+    """
 
     pretrained: Encoder
     encoder: Encoder
@@ -63,6 +66,8 @@ class FitContext:
 
 @dataclass(frozen=True)
 class FittedModel:
+    """A model fitted on all the cases, with its examples and the results of its trial."""
+
     model: TrainedModel
     examples: list[Example]
     held_out: set[str]  # case ids
@@ -70,7 +75,7 @@ class FittedModel:
     first_fit: FirstFit | None = None
 
     def learned_cases(self, basis: ModelBasis) -> dict[str, LearnedCase]:
-        """By id, for the catalogue."""
+        """Describe how each case was used, by its id, for the catalogue."""
         scores = self.trial.scores if self.trial else {}
         labels = {example.case.case_id: example.case.labels for example in self.examples}
         tuned_on = {case.case_id for case in basis.tuned_on}
@@ -83,7 +88,7 @@ class FittedModel:
 def prepare_basis(
     basis: ModelBasis, paths: Sequence[ArchivePath], context: FitContext
 ) -> tuple[ModelBasis, list[ArchivePath]]:
-    """Make the first fit, choose the scale and fine-tune. Held-out patients take no part.
+    """Make the first fit, choose the scale and fine-tune, all without the held-out patients.
 
     It also returns the paths to train on, in which fields stand for whole slides.
     """
@@ -123,7 +128,7 @@ def _with_encoder(
 
 
 def fit_model(basis: ModelBasis, paths: Sequence[ArchivePath], context: FitContext) -> FittedModel:
-    """A trial without the held-out patients calibrates and validates; then all cases train."""
+    """Fit and score a trial without the held-out patients, and then fit a model on all cases."""
     assert basis.scale
     recipe, source, progress = context.recipe, context.source, context.source.progress
     examples = source.examples(basis.encoder, basis.scale, paths, recipe.architecture.exact_windows)
@@ -169,6 +174,7 @@ def fit_model(basis: ModelBasis, paths: Sequence[ArchivePath], context: FitConte
 
 
 def require_labels(cases: Sequence[Case], problems: Sequence[str] = ()) -> tuple[str, ...]:
+    """Return the cases' labels, or raise `ModelError` if there are not two diagnoses to learn."""
     labels = labels_of(cases)
     if not have_two_diagnoses(cases):
         cause = f" {len(problems)} slides were left out: {problems[0]}" if problems else ""

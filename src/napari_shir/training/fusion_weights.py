@@ -25,7 +25,7 @@ Fuse = Callable[[CaseOrder, SideScores, SideScores, float], SideScores]
 def with_validated_weights(
     model: TextModel, trial: Trial | None, reports: Sequence[AnalysedReport], rules: Rules
 ) -> TextModel:
-    """The model with the weights that rank best in the trial of slides, if that is large enough."""
+    """Give a model the text weights that rank best in the trial of slides, if that is large."""
     if trial is None:
         return model
     images, report_of = trial.ranking, {report.case.case_id: report for report in reports}
@@ -53,7 +53,7 @@ def choose_weight(
     case_order: CaseOrder,
     queries: Sequence[tuple[Case, SideScores, SideScores]],
 ) -> float:
-    """The best weight, if it is clearly better than the usual one."""
+    """Return the best weight if it is clearly better than the usual one, or else the usual one."""
     precisions = {
         weight: {
             case.case_id: average_precision(case, case_order, fuse(case_order, image, text, weight))

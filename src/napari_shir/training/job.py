@@ -47,6 +47,20 @@ _GROWTH_BEFORE_RETUNING = 2
 
 @dataclass(frozen=True)
 class TrainOptions:
+    """The settings of `Engine.train`, which are those of `shir train`.
+
+    Training checks them, and raises `ModelError` for an unknown recipe, scale or encoder.
+
+    Args:
+        recipe: "default", "frozen", "quick" or "paper".
+        scale: The model's µm/px: 0.25, 0.5, 1 or 2. By default a scale that was chosen for the
+            model in use is kept, and otherwise training chooses one.
+        encoder: A timm name, a Hugging Face id, or a weights file or folder. By default it is that
+            of the model in use.
+        activate: Whether to put the model to use even if it fails its checks.
+        scheduler: The address of a `dask.distributed` cluster to encode on.
+    """
+
     recipe: str = "default"
     scale: float | None = None
     encoder: str | None = None
@@ -57,7 +71,10 @@ class TrainOptions:
 def train(
     library: Library, options: TrainOptions, progress: Progress, chart: Chart | None = None
 ) -> TrainReport:
-    """Trains on what the cases have: slides, reports or both. A model that is held back is kept."""
+    """Train on the cases' slides, reports or both, and put each model that passes to use.
+
+    A model that fails its checks is still saved.
+    """
     with postponing_erasure(library), ExitStack() as stack:
         run = _TrainingRun(library, options, progress, chart)
         stack.enter_context(run.reservations)
@@ -79,7 +96,7 @@ def train(
 
 
 class _TrainingRun:
-    """Each model is saved; one that passes is then ready to be switched to."""
+    """Fits, checks and saves each kind of model. `train` then switches to those that pass."""
 
     def __init__(
         self, library: Library, options: TrainOptions, progress: Progress, chart: Chart | None
@@ -190,6 +207,7 @@ class _TrainingRun:
 
 
 def model_in_use(library: Library) -> TrainedModel | None:
+    """Load the library's model of slides, or return None if it has none or it is damaged."""
     with suppress(ModelError):  # training is how a damaged model is replaced
         return load_model(library, library.state().active_model)
     return None
@@ -198,7 +216,7 @@ def model_in_use(library: Library) -> TrainedModel | None:
 def starting_basis(
     library: Library, options: TrainOptions, in_use: TrainedModel | None
 ) -> ModelBasis:
-    """Pretrained weights and the user's own scale: nothing that was fitted on any case."""
+    """Return the pretrained encoder and the user's scale, with nothing fitted on any case."""
     scale = None if options.scale is None else check_model_scale(options.scale)
     name = options.encoder
     pretrained = fetch_encoder(name) if name else frozen_encoder(library, in_use)
@@ -213,7 +231,7 @@ def _keeping_encoder(
     paths: Sequence[ArchivePath],
     library: Library,
 ) -> ModelBasis:
-    """Routine retraining keeps the scale and the fine-tuned encoder, and so encodes nothing."""
+    """Keep the scale and the fine-tuned encoder if they still suit, so that nothing is encoded."""
     scale = start.scale or (in_use.scale if in_use.card.scale_was_chosen else None)
     # With an encoder from another library, no patient would be safe to hold out.
     is_ours = any(own.is_tuned_on for own in learned.by_id.values())
@@ -241,7 +259,7 @@ def _encoder_use(basis: ModelBasis) -> EncoderUse:
 
 
 def _why_collapsed(fitted: FittedModel, progress: Progress) -> str | None:
-    """Why the network has learned nothing, if so: what it ranks by does not part its own cases."""
+    """Say why, if the model's outputs do not even separate the cases that it learned from."""
     order = draw_cases([example.case for example in fitted.examples], seed=0)[:_CHECKED_CASES]
     drawn = [fitted.examples[position] for position in order.tolist()]
     count = np.searchsorted(np.cumsum([example.tile_count for example in drawn]), _CHECKED_TILES)

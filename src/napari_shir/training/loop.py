@@ -39,13 +39,15 @@ _SUSPECTS_PENALTY_FACTOR = 10  # a few fields a case are soon learned by heart
 
 
 class Chart(Protocol):
-    """Like `Progress`, with a point of each named curve."""
+    """A callback like `Progress` that also takes a point of each named curve."""
 
     def __call__(self, stage: str, done: int, total: int, **values: float) -> None: ...
 
 
 @dataclass
 class Curve:
+    """Reports a fit's progress and, if there is a chart, points of its loss."""
+
     stage: str
     progress: Progress
     chart: Chart | None = None
@@ -54,7 +56,7 @@ class Curve:
     def add(
         self, done: int, total: int, loss: Tensor, held_out: Callable[[], float] | None = None
     ) -> None:
-        """Called after each step."""
+        """Record one step. `held_out` measures the held-out loss, and is seldom called."""
 
         def is_one_of(points: int) -> bool:
             return done == 1 or done * points // total > (done - 1) * points // total
@@ -79,7 +81,7 @@ def fit_networks(
     curve: Curve,
     held_out: Sequence[Example] = (),
 ) -> Networks:
-    """The held-out cases are only watched, for the curve: they change nothing that is fitted."""
+    """Fit the read-outs, and then DRA-Net. The `held_out` cases serve only to draw a curve."""
     curve.progress(curve.stage, 0, 1)
     cases = [example.case for example in examples]
     truth = torch.from_numpy(label_matrix(cases, labels))
@@ -106,7 +108,7 @@ def fit_networks(
 def _sample_rows(
     examples: Sequence[Example], seed: int
 ) -> tuple[list[Tensor], list[int], list[Tensor]]:
-    """Some of each case's tile vectors, how many of those lead as suspects, and views' means."""
+    """Sample each case's tile vectors (suspects first), its count of suspects, and view means."""
     random = np.random.default_rng(seed)
     count = _SAMPLED_ROWS // len(examples)
     tile_draws, suspects = zip(*(_draw_tiles(own, count, random) for own in examples), strict=True)
@@ -125,7 +127,7 @@ def _sample_rows(
 def _draw_tiles(
     example: Example, count: int, random: np.random.Generator
 ) -> tuple[NDArray[np.intp], int]:
-    """Positions among its views' tiles, and how many of the first, at most half, are suspects."""
+    """Draw positions among a case's tiles, and count the suspects, which fill up to half."""
     order, views = random.permutation(example.tile_count), example.views
     is_suspect = np.repeat([v.is_suspect for v in views], [v.tile_count for v in views])[order]
     suspects = order[is_suspect][: count // 2]
@@ -158,7 +160,7 @@ def _fit_dranet(
 
 
 def schedule_for(network: nn.Module, recipe: Recipe, steps: int) -> LRScheduler:
-    """AdamW in one cycle, or the paper's SGD, whose rate drops tenfold twice."""
+    """Make the recipe's optimiser and schedule: one cycle of AdamW, or the paper's stepped SGD."""
     parameters, rate, decay = network.parameters(), recipe.learning_rate, recipe.weight_decay
     if recipe.optimiser == "adamw":
         adamw = torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
@@ -177,7 +179,7 @@ def take_step(loss: Tensor, schedule: LRScheduler, clipped: nn.Module) -> None:
 
 
 def _losses(output: PathOutput, labels: Tensor, recipe: Recipe) -> tuple[Tensor, Tensor]:
-    """The whole loss, and its leading term, which the curve shows."""
+    """Return the whole loss, and its leading term, which the curve shows."""
     by_label = recipe.label_weight * label_loss(output.logits, labels, recipe.label_smoothing)
     triplets = triplet_likelihood(output.code, labels, recipe.quantisation_weight)
     loss = by_label + recipe.triplet_weight * triplets
@@ -187,7 +189,7 @@ def _losses(output: PathOutput, labels: Tensor, recipe: Recipe) -> tuple[Tensor,
 def _held_out_loss(
     networks: Networks, held_out: Sequence[Example], labels: Sequence[str], recipe: Recipe
 ) -> Callable[[], float]:
-    """The loss on fixed batches of held-out cases, which are drawn as training's are."""
+    """Return a function that measures the loss on one fixed batch of held-out cases."""
     random = np.random.default_rng([recipe.seed, 1])
     truth = label_matrix([example.case for example in held_out], labels)
     count = min(len(held_out), _HELD_OUT_BATCHES * recipe.batch_size)
@@ -215,7 +217,7 @@ class CaseTiles:
     truth: Tensor  # cases × labels
 
     def bags(self, positions: Sequence[int], only_suspects: bool = False) -> TileBags:
-        """Of these cases. With `only_suspects`, only those speak for a case that has any."""
+        """Return these cases' bags. With `only_suspects`, a case that has any gives only those."""
         counts = self.suspects if only_suspects else [0] * len(self.cases)
         tiles = [self.tiles[n][: counts[n] or None] for n in positions]
         truth = self.truth[list(positions)]
@@ -225,7 +227,10 @@ class CaseTiles:
         return TileBags.of(tiles, truth)
 
     def suspect_variants(self) -> list["CaseTiles"]:
-        """Itself, if it has suspects. If every case has, one label's may be a coincidence."""
+        """List the sets of suspects to try: all of them, and all but those of each label.
+
+        The others are tried only if every case has suspects, since one label's may then be chance.
+        """
         ways = [self] if any(self.suspects) else []
         if all(self.suspects) and self.truth.shape[1] <= _MOST_LABELS_TO_VARY:
             for has_label in self.truth.T.tolist():
@@ -235,9 +240,9 @@ class CaseTiles:
 
 
 def fit_readouts(readouts: Sequence[Readout], sample: CaseTiles) -> None:
-    """Labels may show in all of a case's tiles, in some, or only in its suspect fields.
+    """Fit the read-outs to all tiles, to focal tiles or to suspects, whichever validates best.
 
-    The last read-out decides among those, since fine-tuning leaves its channels be.
+    The last read-out makes the choice, because fine-tuning does not change its channels.
     """
     folds, bags = fold_numbers(sample.cases, _FOLDS), sample.bags(range(len(sample.cases)))
 
@@ -258,7 +263,7 @@ def fit_readouts(readouts: Sequence[Readout], sample: CaseTiles) -> None:
 
 
 def _plain_logits(like: Readout, sample: CaseTiles, folds: np.ndarray, is_focal: bool) -> Tensor:
-    """cases × labels, each from a read-out that was fitted on the other folds."""
+    """Return cross-validated logits, cases × labels, from read-outs that ignore suspects."""
     logits = torch.zeros_like(sample.truth)
     for fold in range(_FOLDS):
         fitted, asked = np.flatnonzero(folds != fold).tolist(), np.flatnonzero(folds == fold)
@@ -269,10 +274,10 @@ def _plain_logits(like: Readout, sample: CaseTiles, folds: np.ndarray, is_focal:
 
 
 def _fit_to_suspects(readout: Readout, sample: CaseTiles, folds: np.ndarray) -> Tensor:
-    """Returns cross-validated logits, cases × labels.
+    """Fit a read-out to the suspect fields, and return cross-validated logits, cases × labels.
 
-    The weights learn from the suspect fields. Those then score higher than a new patient's lesion
-    will, so the pooling learns from each case's tiles as scored by the other folds' weights.
+    The fields that the weights learned from score higher than a new patient's lesion will. So the
+    pooling learns from each case's tiles as scored by the other folds' weights.
     """
     bags = sample.bags(every := range(len(sample.cases)))
     logits = torch.zeros(len(bags.tiles), sample.truth.shape[1])

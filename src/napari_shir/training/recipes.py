@@ -10,7 +10,7 @@ from napari_shir.model.dranet.network import Architecture
 
 
 class Tuning(BaseModel, frozen=True):
-    """Weak fine-tuning of the encoder's last stages."""
+    """The settings for fine-tuning the encoder's last stages on case labels."""
 
     tile_budget: int = 1200
     tiles_per_case: int = 24
@@ -23,6 +23,8 @@ class Tuning(BaseModel, frozen=True):
 
 
 class Recipe(BaseModel, frozen=True):
+    """All the settings of one way to train. The defaults are those of the `default` recipe."""
+
     name: str
     architecture: Architecture = Architecture()
     # DRA-Net's part in the shares. The first holds unless held-out patients clearly favour another.
@@ -94,6 +96,7 @@ RECIPES = {
 
 
 def recipe_named(name: str) -> Recipe:
+    """Look up a recipe, or raise a `ModelError` that lists the known ones."""
     if name not in RECIPES:
         raise ModelError(f"There is no recipe {name}. Choose one of: {', '.join(RECIPES)}.")
     return RECIPES[name]

@@ -30,7 +30,7 @@ _TIE = 0.01  # in log loss
 def probe_posteriors(
     means: Floats, cases: Sequence[Case], asked: Floats, labels: Sequence[str]
 ) -> Floats:
-    """Logistic regression on standardised means: asked × labels. It is also a baseline."""
+    """Fit a logistic regression to the cases' `means`, and predict for `asked`: asked × labels."""
     truth = label_matrix(cases, labels)
     rows, classes = np.nonzero(truth)  # a case with several labels is shared between them
     posteriors = np.zeros((len(asked), len(labels)), np.float32)
@@ -50,10 +50,10 @@ def choose_scale(
     progress: Progress,
     usual: float | None = None,
 ) -> float | None:
-    """Of the scales that are within a standard error of the best, the nearest to 1 µm/px.
+    """Of the scales within a standard error of the best, choose the nearest to 1 µm/px.
 
     On a few cases most gaps are noise, and the middle of the range is then the safest choice.
-    None if there are too few patients to tell. `usual` is the library's own scale.
+    Returns None if there are too few patients to tell. `usual` is the library's own scale.
     """
     scales = _candidates(cases, usual or default_scale(slide_mpps(cases)))
     if len(scales) == 1:

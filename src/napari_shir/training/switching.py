@@ -13,7 +13,11 @@ from napari_shir.training.data.examples import ExampleSource
 
 
 def switch_to(library: Library, chosen: StoredModel, progress: Progress) -> list[str]:
-    """Returns why slides were left out, if it had to index any. A damaged model is refused."""
+    """Put a stored model to use, and refuse a damaged one.
+
+    If its encoder needs another tissue index, that is built first. Returns why any slides were left
+    out of it.
+    """
     source = ExampleSource(library, progress)
     with postponing_erasure(library), reserved(library, chosen.name):
         require_kept(library, chosen)
@@ -29,7 +33,7 @@ def switch_to(library: Library, chosen: StoredModel, progress: Progress) -> list
 
 
 def _frozen_digest(library: Library) -> str | None:
-    """Of the encoder whose tissue index serves now; None if the model in use is damaged."""
+    """Name the encoder whose tissue index serves now. None if the model in use is damaged."""
     with suppress(ModelError):
         return frozen_encoder(library, load_model(library, library.state().active_model)).digest
     return None

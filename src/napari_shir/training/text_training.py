@@ -1,4 +1,4 @@
-"""Fitting the model of reports. It is quick, so every case validates it in turn."""
+"""Fitting the model of reports. That is quick, so it is cross-validated on all the cases."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -45,6 +45,8 @@ _CATEGORY_SIZES: dict[str, Callable[[float], float]] = {
 
 @dataclass(frozen=True)
 class FittedText:
+    """A model of reports, with its cross-validated results if there were enough patients."""
+
     model: TextModel
     reports: Sequence[AnalysedReport]  # that it learned from
     predictions: Predictions | None = None  # cross-validated; None with too few patients
@@ -53,13 +55,13 @@ class FittedText:
     untrained: dict[str, float] = field(default_factory=dict)
 
     def learned_cases(self) -> dict[str, LearnedCase]:
-        """By id, for the catalogue."""
+        """Describe how each case was used, by its id, for the catalogue."""
         scores = {key: {"MAP": value} for key, value in self.precisions.items()}
         cases = (report.case for report in self.reports)
         return {c.case_id: LearnedCase(c.labels, scores=scores.get(c.case_id, {})) for c in cases}
 
     def at_chance(self) -> str | None:
-        """Why it is no better than chance, if so."""
+        """Say why the model is no better than chance, or return None if it is better."""
 
         def features(positions: list[int]) -> Values:
             analyses = [self.reports[position].analysis for position in positions]
@@ -70,12 +72,14 @@ class FittedText:
 
 
 def can_learn(reports: Sequence[AnalysedReport]) -> bool:
+    """Say whether these reports have at least two different diagnoses to learn."""
     return have_two_diagnoses(report.case for report in reports)
 
 
 def fit_text_model(
     reports: Sequence[AnalysedReport], rules: Rules, progress: Progress
 ) -> FittedText:
+    """Fit a model of reports, with a category size and temperature chosen by cross-validation."""
     taken = draw_cases([report.case for report in reports], seed=0)[:MAX_TRAINING_REPORTS]
     reports = [reports[position] for position in sorted(taken.tolist())]
     cases = [report.case for report in reports]
@@ -96,7 +100,7 @@ def fit_text_model(
     logits = {sizing: np.concatenate(parts) for sizing, parts in logits_by_fold.items()}
 
     def settings(among: NDArray[np.bool_]) -> tuple[str, float]:
-        """The sizing and the temperature that suit these cases."""
+        """Choose the sizing and the temperature that suit these cases."""
         sizing = min(logits, key=lambda s: calibrated_losses(logits[s][among], truth[among]).mean())
         return sizing, fit_temperature(logits[sizing][among], truth[among])
 
@@ -125,7 +129,7 @@ def _with_temperature(model: TextModel, temperature: float) -> TextModel:
 
 
 def _shared_terms(reports: Sequence[AnalysedReport]) -> NDArray[np.intp]:
-    """The terms of the most patients. Hashing hides no word, so a model must keep no rare one."""
+    """Choose the terms of the most patients. Hashing hides no word, so rare ones are dropped."""
     by_patient = defaultdict(list)
     for report in reports:
         by_patient[report.case.patient_key].append(report.analysis.terms)
@@ -149,6 +153,7 @@ def _fit(
 def fit_linear(
     reports: Sequence[AnalysedReport], labels: tuple[str, ...], findings: dict[str, float]
 ) -> TextModel:
+    """Fit a logistic regression on tf-idf, and on category values with the sizes in `findings`."""
     analyses = [report.analysis for report in reports]
     vocabulary = Vocabulary.of(analyses, _shared_terms(reports))
     features = text_features(vocabulary, findings, analyses)

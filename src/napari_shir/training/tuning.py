@@ -1,4 +1,4 @@
-"""Weak fine-tuning: the encoder's last stages learn from case labels, on cached trunk outputs."""
+"""Fine-tuning the encoder's last stages on case labels, from cached outputs of its trunk."""
 
 import copy
 import math
@@ -45,7 +45,7 @@ def fine_tune(
     progress: Progress,
     chart: Chart | None = None,
 ) -> Encoder | None:
-    """A fine-tuned copy; None if the cases with tissue do not differ in their labels."""
+    """Return a fine-tuned copy of an encoder. None if the sampled cases have only one diagnosis."""
 
     def trunk_maps(tiles: Pixels, random: np.random.Generator) -> Tensor:
         return torch.from_numpy(np.concatenate([*map(trunk, variants(tiles, random))]))
@@ -69,7 +69,7 @@ def fine_tune(
 def _fit(
     tail: TrainableTail, maps: list[Tensor], truth: Tensor, tuning: Tuning, seed: int, curve: Curve
 ) -> None:
-    """`maps` holds each case's trunk outputs; each row of `truth` sums to 1."""
+    """Train the tail. `maps` holds each case's trunk outputs, and each row of `truth` sums to 1."""
     random, device = np.random.default_rng(seed), training_device()
     per_step = min(tuning.cases_per_step, len(maps))
     tile_count = sum(map(len, maps)) / VARIANTS
@@ -77,7 +77,7 @@ def _fit(
     steps = min(max(steps, tuning.min_steps), tuning.max_steps)
 
     def features(cases: Sequence[int]) -> Tensor:
-        """cases × tiles × channels. Every tile has eight variants, so a case always has enough."""
+        """Encode some tiles of each case: cases × tiles × channels. Variants ensure enough."""
         count = tuning.tiles_per_step
         tiles = [maps[case][random.permutation(len(maps[case]))[:count]] for case in cases]
         return tail(torch.cat(tiles).to(device, torch.float32)).unflatten(0, (len(cases), count))
@@ -106,7 +106,7 @@ def _fit(
 
 
 def variants(tiles: Pixels, random: np.random.Generator) -> list[Pixels]:
-    """The tiles in all eight orientations, the last four also stained a little differently."""
+    """Return the tiles in all eight orientations, the last four also with their stain varied."""
     found = []
     for number, is_mirrored in enumerate(_MIRRORED):
         turned = np.rot90(tiles, number, axes=(1, 2))[:, :, :: -1 if is_mirrored else 1]

@@ -17,7 +17,7 @@ MAX_CLUSTERS = (60, 12)
 
 
 class Gcn(nn.Module):
-    """Eqs. 1 and 2. The steps' outputs are L2-normalised and concatenated."""
+    """Embeds a graph's nodes (Eqs. 1 and 2). The steps' outputs are L2-normalised and joined."""
 
     def __init__(self, in_channels: int) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class Gcn(nn.Module):
         self.steps = nn.ModuleList(map(DenseGCNConv, inputs, STEP_CHANNELS))
 
     def forward(self, graph: GraphBatch) -> Tensor:
-        """→ graphs × nodes × GCN_CHANNELS, zero for padding and nowhere negative."""
+        """Return graphs × nodes × GCN_CHANNELS, which is zero for padding and never negative."""
         # Adding E ourselves keeps a pooled graph's own diagonal, which the layer would overwrite.
         with_loops = graph.adjacency + torch.diag_embed(graph.mask.to(graph.adjacency.dtype))
         outputs = [graph.nodes]
@@ -36,7 +36,7 @@ class Gcn(nn.Module):
 
 
 class DiffPool(nn.Module):
-    """Eqs. 3 and 4. A graph gets a fifth as many clusters as it has nodes of its own."""
+    """Pools a graph's nodes into a fifth as many clusters (Eqs. 3 and 4)."""
 
     def __init__(self, in_channels: int, max_clusters: int) -> None:
         super().__init__()
@@ -44,6 +44,7 @@ class DiffPool(nn.Module):
         self.assign = nn.Linear(GCN_CHANNELS, max_clusters)
 
     def forward(self, graph: GraphBatch, embedded: Tensor) -> GraphBatch:
+        """Return the graph of clusters, whose nodes are mixtures of the `embedded` ones."""
         logits = self.assign(self.gcn(graph))
         logits = logits[..., : math.ceil(graph.mask.shape[1] / NODES_PER_CLUSTER)]
         slots = torch.arange(logits.shape[-1], device=logits.device)
@@ -54,7 +55,7 @@ class DiffPool(nn.Module):
 
 
 class ViewNetwork(nn.Module):
-    """Eq. 5, taken after each of the three GCNs."""
+    """Turns a view's graph into a vector: the nodes' maximum (Eq. 5) after each of three GCNs."""
 
     def __init__(self, in_channels: int) -> None:
         super().__init__()
@@ -63,7 +64,7 @@ class ViewNetwork(nn.Module):
         self.pools = nn.ModuleList(map(DiffPool, inputs, MAX_CLUSTERS))
 
     def forward(self, graph: GraphBatch) -> Tensor:
-        """→ graphs × VIEW_CHANNELS."""
+        """Return graphs × VIEW_CHANNELS."""
         maxima = []
         for stage, gcn in enumerate(self.gcns):
             embedded = gcn(graph)

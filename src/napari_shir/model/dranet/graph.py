@@ -14,20 +14,23 @@ _CORNERS = ((0, 0), (1, 0), (0, 1), (1, 1))  # column and row, in the order of a
 
 @dataclass(frozen=True)
 class ViewGraph:
+    """A view as a graph whose nodes are half-overlapping windows, each the size of a tile."""
+
     windows: Tensor  # nodes × channels, half precision
     positions: Tensor  # nodes × 2: column and row, in half tiles
 
     @property
     def tiles(self) -> Tensor:
-        """tiles × channels: the windows that lie on the grid."""
+        """The features of the windows that lie exactly on tiles: tiles × channels."""
         return self.windows[(self.positions % 2 == 0).all(1)]
 
     @property
     def mean(self) -> Tensor:
+        """The mean of the tiles' features."""
         return self.tiles.float().mean(0)
 
     def around(self, window: int, side_tiles: int) -> "ViewGraph":
-        """The part in a square of tiles that holds this window's first tile."""
+        """Crop the graph to a square of tiles that holds this window's first tile."""
         span = 2 * (side_tiles - 1)
         corner = self.positions[window] // 2 * 2 - span // 4 * 2
         corner = corner.clamp(max=self.positions.amax(0) - span).clamp(min=self.positions.amin(0))
@@ -36,9 +39,9 @@ class ViewGraph:
 
 
 def view_graph(view: TileFeatures, exact_windows: bool = False) -> ViewGraph:
-    """A node for each half-overlapping window: the mean of its 2 × 2 quadrants.
+    """Make a view's graph. Each window's features are the mean of its 2 × 2 quadrants.
 
-    An exact window's features are stored in the place of its first quadrant.
+    With `exact_windows`, the window was encoded itself, and is stored as its first quadrant.
     """
     quadrants = torch.from_numpy(view.quadrants).float().flatten(1, 2)
     index = {
@@ -66,6 +69,7 @@ class GraphBatch:
 
 
 def batch_graphs(graphs: Sequence[ViewGraph], device: torch.device) -> GraphBatch:
+    """Pad graphs to one size, and join each window to its four neighbours."""
     nodes = pad_sequence([graph.windows for graph in graphs], batch_first=True).to(device)
     positions = pad_sequence([graph.positions for graph in graphs], batch_first=True)
     positions = positions.to(device, torch.float32)

@@ -15,13 +15,14 @@ _REMEMBERED_PATHS = 64
 
 
 class IncrementalDraNet:
-    """Gives what `DraNet.embed_paths` does for one path. Any thread may call it."""
+    """Caches the GRU's state for recent paths, so that a new view costs one step. Thread-safe."""
 
     def __init__(self, network: DraNet) -> None:
         self._network, self._lock = network, threading.Lock()
         self._summaries: LRUCache[tuple[ViewCode, ...], Tensor] = LRUCache(_REMEMBERED_PATHS)
 
     def embed(self, path: Sequence[ViewCode], rows: Tensor) -> PathOutput:
+        """Return what `DraNet.embed_paths` would for one path, whose embeddings are `rows`."""
         network, views, means = self._network, rows[:, :VIEW_CHANNELS], rows[:, VIEW_CHANNELS:]
         summary = self._summary(tuple(path), views)
         # Eqs. 7 and 8 are linear in the views, so only one vector is projected each way.

@@ -6,21 +6,22 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 
 def relevance(labels: Tensor) -> Tensor:
-    """paths × labels of 0 and 1 → paths × paths: true where two share any label."""
+    """Mark the pairs of paths that share a label: paths × labels of 0 and 1 → paths × paths."""
     return labels @ labels.T > 0
 
 
 def label_loss(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """One term a label, since a case can have several. It is not in the paper."""
+    """Return the classification loss, which the paper lacks. A case may have several labels."""
     label_count = labels.shape[1]
     smooth = labels * (1 - smoothing) + smoothing / label_count
     return binary_cross_entropy_with_logits(logits, smooth) * label_count
 
 
 def triplet_likelihood(code: Tensor, labels: Tensor, quantisation_weight: float) -> Tensor:
-    """Eq. 11 with batch-hard triplets, and a margin of half the bits. `code` is paths × bits.
+    """Return Eq. 11's loss, with batch-hard triplets and a margin of half the bits.
 
-    A path with no positive or no negative in the batch is nobody's anchor.
+    `code` is paths × bits. A path with no positive or no negative in the batch is not used as an
+    anchor.
     """
     similarity = code @ code.T / 2
     relevant = relevance(labels)

@@ -15,6 +15,8 @@ from napari_shir.model.dranet.graph import ViewGraph, batch_graphs
 
 
 class Architecture(BaseModel, frozen=True):
+    """The settings that decide a DRA-Net's layers and inputs."""
+
     width: int = 128
     hash_bits: int = 32
     dropout: float = 0.3
@@ -25,13 +27,15 @@ class Architecture(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class PathOutput:
+    """DRA-Net's outputs for a batch of paths."""
+
     code: Tensor  # paths × bits, from -1 to 1; its sign is the hash code
     logits: Tensor  # paths × labels
     attention: Tensor  # every path's views, end to end; each path's sum to 1
 
 
 class Standardiser(nn.Module):
-    """FittedModel once on the training cases. Unlike batch normalisation, it ignores the batch."""
+    """Standardises each channel by fixed statistics, which do not depend on the batch."""
 
     centre: Tensor
     spread: Tensor
@@ -42,17 +46,19 @@ class Standardiser(nn.Module):
         self.register_buffer("spread", torch.ones(channels))
 
     def fit(self, samples: Tensor, floor: float = 0.1) -> None:
+        """Take statistics from samples × channels. No spread is below `floor` times the mean."""
         spread = samples.std(0, correction=0)
         self.centre.copy_(samples.mean(0))
         # The floor keeps a channel that is silent in training from dominating on other tissue.
         self.spread.copy_(spread.clamp(min=max(floor * float(spread.mean()), 1e-6)))
 
     def forward(self, values: Tensor) -> Tensor:
+        """Standardise … × channels."""
         return (values - self.centre) / self.spread
 
 
 class Attention(nn.Module):
-    """Eqs. 7 and 8: the path's summary asks each view how much it matters."""
+    """Weights a path's views by how well each matches the path's summary (Eqs. 7 and 8)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -60,7 +66,7 @@ class Attention(nn.Module):
         self.value = nn.Linear(VIEW_CHANNELS, width, bias=False)
 
     def forward(self, query: Tensor, views: Tensor, path_of_view: Tensor) -> tuple[Tensor, Tensor]:
-        """→ the weighted values (paths × width) and the weights (views)."""
+        """Return the weighted values (paths × width) and the weights (one a view)."""
         scores = (self.key(views) * query[path_of_view]).sum(-1) / math.sqrt(query.shape[-1])
         weights = softmax(scores, path_of_view)
         return scatter(weights[:, None] * self.value(views), path_of_view), weights
@@ -87,11 +93,12 @@ class DraNet(nn.Module):
         self.classifier = nn.Linear(width, label_count)
 
     def forward(self, paths: Sequence[Sequence[ViewGraph]]) -> PathOutput:
+        """Run the whole network on paths, each a sequence of its views' graphs."""
         views = self.embed_views([view for path in paths for view in path])
         return self.embed_paths(views, [len(path) for path in paths])
 
     def embed_views(self, graphs: Sequence[ViewGraph]) -> Tensor:
-        """→ views × (VIEW_CHANNELS + channels): the graph's vector, then the mean feature."""
+        """Return views × (VIEW_CHANNELS + channels): each graph's vector, then its mean feature."""
         channels = len(self.window_scaler.centre)
         graphs = [replace(graph, windows=graph.windows[:, :channels]) for graph in graphs]
         batch = batch_graphs(graphs, self.hash_layer.weight.device)
@@ -102,7 +109,7 @@ class DraNet(nn.Module):
         return torch.cat([self.view_network(replace(batch, nodes=nodes)), means], dim=-1)
 
     def embed_paths(self, rows: Tensor, lengths: Sequence[int]) -> PathOutput:
-        """`rows` are from `embed_views`: each path's views in order, end to end, unpadded."""
+        """Run the GRU and attention on the `rows` from `embed_views`, path after path, unpadded."""
         views, means = rows[:, :VIEW_CHANNELS], rows[:, VIEW_CHANNELS:]
         counts = torch.tensor(lengths, device=rows.device)
         path_of_view = torch.repeat_interleave(counts)

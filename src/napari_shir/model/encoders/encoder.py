@@ -54,10 +54,13 @@ class EncoderCard(BaseModel, frozen=True):
 
     @property
     def credit(self) -> str:
+        """The encoder's name and licence, as reports show them."""
         return f"{self.name} (licence: {self.licence})"
 
 
 class Encoder(nn.Module):
+    """Wraps a timm network to give a tile's features. Runtimes must reproduce its results."""
+
     mean: Tensor
     std: Tensor
 
@@ -72,9 +75,9 @@ class Encoder(nn.Module):
         self.eval()
 
     def forward(self, tiles: Tensor) -> Tensor:
-        """batch × 224 × 224 × RGB, uint8 → batch × 2 × 2 × channels.
+        """Encode tiles: batch × 224 × 224 × RGB in `uint8` → batch × 2 × 2 × channels.
 
-        The network's own features come first, then the trunk's texture where there is a trunk.
+        The network's own features come first, then the trunk's texture if there is a trunk.
         """
         if not self.is_tunable:
             return self.pool(self.backbone.forward_features(self.normalise(tiles)), 2)
@@ -83,16 +86,17 @@ class Encoder(nn.Module):
         return torch.cat([top, stages.texture(maps, 2)], dim=-1)
 
     def cells(self, tiles: Tensor) -> Tensor:
-        """→ batch × CELLS × CELLS × channels, each of which sees little beyond its cell."""
+        """Return local features for an evidence map: batch × CELLS × CELLS × channels."""
         if not self.is_tunable:
             return self.pool(self.backbone.forward_features(self.normalise(tiles)), CELLS)
         return stages.texture(stages.run_trunk(self.backbone, self.normalise(tiles))[1:], CELLS)
 
     def trunk(self, tiles: Tensor) -> Tensor:
-        """→ batch × 14 × 14 × channels: what fine-tuning starts from."""
+        """Return the maps that fine-tuning starts from: batch × 14 × 14 × channels."""
         return stages.run_trunk(self.backbone, self.normalise(tiles))[-1].permute(0, 2, 3, 1)
 
     def normalise(self, tiles: Tensor) -> Tensor:
+        """Convert `uint8` tiles to the network's input: batch × RGB × 224 × 224, standardised."""
         return (tiles.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) / self.std
 
     def pool(self, features: Tensor, side: int) -> Tensor:
@@ -108,11 +112,13 @@ class Encoder(nn.Module):
 
     @cached_property
     def channels(self) -> int:
+        """How many channels `forward` returns."""
         with torch.inference_mode():
             return int(self(blank_tiles(1)).shape[-1])
 
     @cached_property
     def cell_channels(self) -> int:
+        """How many channels `cells` returns."""
         with torch.inference_mode():
             return int(self.cells(blank_tiles(1)).shape[-1])
 
@@ -123,13 +129,13 @@ class Encoder(nn.Module):
 
     @property
     def channel_groups(self) -> list[range]:
-        """The network's own features; then the texture, if there is any."""
+        """The channels of the network's own features, then those of the texture if it has any."""
         groups = (range(self.network_channels), range(self.network_channels, self.channels))
         return list(filter(None, groups))
 
     @cached_property
     def digest(self) -> str:
-        """Names these exact weights. Read it only once they have stopped changing."""
+        """A name for these exact weights. It is cached, so read it only after any training."""
         digest = hashlib.sha256(self.card.model_dump_json(exclude={"name", "licence"}).encode())
         for name, tensor in sorted(self.backbone.state_dict().items()):
             digest.update(name.encode())
@@ -137,18 +143,21 @@ class Encoder(nn.Module):
         return digest.hexdigest()[:16]
 
     def save(self, file: Path) -> None:
+        """Write the weights and the card to one safetensors file."""
         weights = {name: t.contiguous() for name, t in self.backbone.state_dict().items()}
         with staged(file) as path:
             save_file(weights, path, {_METADATA_KEY: self.card.model_dump_json()})
 
     @staticmethod
     def is_saved_in(file: Path) -> bool:
+        """Say whether a file was written by `save`."""
         with suppress(SafetensorError), safe_open(file, "pt") as stored:
             return _METADATA_KEY in (stored.metadata() or {})
         return False
 
     @classmethod
     def load(cls, file: Path) -> "Encoder":
+        """Read a file that `save` wrote, or raise `ModelError`."""
         try:
             with safe_open(file, "pt") as stored:
                 stated = json.loads((stored.metadata() or {})[_METADATA_KEY])
@@ -168,10 +177,11 @@ class Encoder(nn.Module):
 
 
 def pooling_shares(own_side: int, side: int) -> NDArray[Any]:
-    """side² × own_side²: how much of each pooled cell comes from each cell of a map."""
+    """Return how much of each pooled cell comes from each cell of a map: side² × own_side²."""
     shares = np.eye(own_side).repeat(side, axis=0).reshape(side, own_side, own_side).mean(1)
     return np.kron(shares, shares)
 
 
 def blank_tiles(count: int) -> Tensor:
+    """Make a batch of black tiles, to trace a network or find its output's shape."""
     return torch.zeros(count, TILE_PX, TILE_PX, 3, dtype=torch.uint8)

@@ -1,4 +1,4 @@
-"""Pretrained encoders: from timm, the Hugging Face hub or a file. Never random weights."""
+"""Loading pretrained encoders from timm, the Hugging Face hub or a file, never random weights."""
 
 import json
 import os
@@ -31,7 +31,7 @@ _RECOGNISED = (
 
 
 def default_encoder(cache_folder: Path) -> Encoder:
-    """The library keeps a copy, so it needs the network once at most."""
+    """Load the default encoder. A copy is kept in the folder, so it is downloaded at most once."""
     kept = cache_folder / f"{DEFAULT_ENCODER}.safetensors"
     if kept.exists():
         return Encoder.load(kept)
@@ -44,7 +44,7 @@ def default_encoder(cache_folder: Path) -> Encoder:
 
 
 def fetch_encoder(name: str) -> Encoder:
-    """`name` is a weights file or its folder, a timm model, or a Hugging Face id."""
+    """Load an encoder from a weights file or its folder, a timm name, or a Hugging Face id."""
     if Path(name).exists():
         return _from_disk(Path(name).absolute())
     name = name.removeprefix("hf-hub:").removeprefix("hf_hub:").removeprefix("timm/")

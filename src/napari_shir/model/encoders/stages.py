@@ -10,11 +10,12 @@ TRUNK_STAGES = 5  # down to a sixteenth of the tile's side
 
 
 def has_stages(backbone: Any) -> bool:
+    """Say whether a network is an EfficientNet that can be split into a trunk and a tail."""
     return backbone.pretrained_cfg["architecture"] in {f"efficientnet_b{size}" for size in range(5)}
 
 
 def run_trunk(backbone: Any, images: Tensor) -> list[Tensor]:
-    """Each stage's map, batch × channels × rows × columns."""
+    """Run the early stages, and return each one's map: batch × channels × rows × columns."""
     maps = [backbone.bn1(backbone.conv_stem(images))]
     for stage in backbone.blocks[:TRUNK_STAGES]:
         maps.append(stage(maps[-1]))
@@ -22,13 +23,14 @@ def run_trunk(backbone: Any, images: Tensor) -> list[Tensor]:
 
 
 def run_tail(backbone: Any, trunk: Tensor) -> Tensor:
+    """Run the late stages and the head on the trunk's last map."""
     for stage in backbone.blocks[TRUNK_STAGES:]:
         trunk = stage(trunk)
     return backbone.bn2(backbone.conv_head(trunk))
 
 
 def texture(maps: list[Tensor], side: int) -> Tensor:
-    """Each channel's mean and deviation in side × side cells: batch × side × side × channels.
+    """Measure each channel's mean and deviation in each cell: batch × side × side × channels.
 
     The early stages see nuclei and stain, which ImageNet's last stage has learned to ignore.
     """
@@ -54,7 +56,7 @@ class TrainableTail(nn.Module):
         self.head, self.head_norm = backbone.conv_head, backbone.bn2
 
     def forward(self, values: Tensor) -> Tensor:
-        """batch × rows × columns × channels → batch × channels."""
+        """Turn trunk maps (batch × rows × columns × channels) into batch × channels."""
         for block in self.blocks:
             wide = silu(_pointwise(values, block.conv_pw, block.bn1))
             wide = silu(_depthwise(wide, block.conv_dw, block.bn2))
@@ -67,6 +69,7 @@ class TrainableTail(nn.Module):
 
 
 def folded(conv: Any, norm: Any) -> tuple[Tensor, Tensor]:
+    """Fold a batch normalisation into the convolution before it, and return its weight and bias."""
     gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
     return conv.weight * gain[:, None, None, None], norm.bias - norm.running_mean * gain
 

@@ -1,4 +1,8 @@
-"""From a slide's tiles to their features, with glass skipped."""
+"""Reading a slide's tiles and encoding them, with glass skipped.
+
+`--recipe paper` uses the paper's exact windows, which cost four times as much. In place of its
+quadrants, a tile then has the features of the four windows that start in them.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -42,9 +46,10 @@ def encode_tiles(
     network: Callable[[Pixels], Quadrants] | None = None,
     exact_windows: bool = False,
 ) -> dict[Tile, EncodedTile]:
-    """Encode those tiles that hold tissue, in their order. With a pool's `map`, on its threads.
+    """Encode those tiles that hold tissue, in their order.
 
-    `network` stands in for the runtime's own call, to do more with each batch.
+    Pass a pool's `map` as the `mapper` to work on its threads. `network` is called in place of the
+    runtime, by callers that do more with each batch.
     """
     network = network or (partial(encode_windows, runtime) if exact_windows else runtime)
 
@@ -85,7 +90,10 @@ def _decoders(threads: int) -> ThreadPoolExecutor:
 
 
 def read_windows(slide: Slide, grid: TileGrid, tile: Tile, pixels: Pixels) -> Pixels:
-    """The tile's own pixels → 2 × 2 × 224 × 224 × RGB. A window lies halfway to the next tile."""
+    """Read a tile's four windows, given its own pixels: 2 × 2 × 224 × 224 × RGB.
+
+    The first is the tile itself, and the others lie halfway to the next tiles.
+    """
     rect, bounds = grid.rect(tile), slide.bounds
     across_px = min(rect.width, bounds.right - rect.right) // 2
     down_px = min(rect.height, bounds.bottom - rect.bottom) // 2
@@ -100,7 +108,7 @@ def read_windows(slide: Slide, grid: TileGrid, tile: Tile, pixels: Pixels) -> Pi
 
 
 def encode_windows(network: Callable[[Pixels], Quadrants], windows: Pixels) -> Quadrants:
-    """A batch of `read_windows` → batch × 2 × 2 × channels."""
+    """Encode a batch of results from `read_windows`: batch × 2 × 2 × channels."""
     # At the slide's edge, a window repeats its tile and is in no graph.
     is_new = (windows != windows[:, :1, :1]).any(axis=(3, 4, 5))
     is_new[:, 0, 0] = True

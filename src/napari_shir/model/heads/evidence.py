@@ -19,16 +19,16 @@ _STEEPNESS = 2.0  # the log-odds of a label's own strong cells, and minus those 
 
 
 def stain_density(tiles: Pixels) -> Tensor:
-    """tiles × CELLS × CELLS, high where nuclei are dense: haematoxylin absorbs red."""
+    """Measure absorbed red, which is high where nuclei are dense: tiles × CELLS × CELLS."""
     cell_px = TILE_PX // CELLS
     red = tiles[..., 0].reshape(-1, CELLS, cell_px, CELLS, cell_px).mean((2, 4), np.float32)
     return 255 - torch.from_numpy(red)
 
 
 def first_guess(density: Tensor, suspect_tiles: int) -> Tensor:
-    """Higher where one case's labels are likelier to lie, in the units of `stain_density`.
+    """Guess which of a case's cells show its labels, in the units of `stain_density`.
 
-    Those are its first tiles, if a fit on whole slides suspects any, or else its densest cells.
+    The guess is its first `suspect_tiles` tiles if it has any, and otherwise its densest cells.
     """
     if not suspect_tiles:
         return density
@@ -38,11 +38,11 @@ def first_guess(density: Tensor, suspect_tiles: int) -> Tensor:
 
 
 class EvidenceHead(nn.Module):
-    """A linear read-out of each cell's texture.
+    """Scores each cell of a tile for each label, as a linear function of its texture.
 
-    A case's label says that a lesion is somewhere in it, not where. From a first guess at its
-    cells, each round refits, and guesses again from the fit. Cells of cases without the label
-    never count for it, however they were guessed.
+    A case's label says that a lesion is somewhere in it, but not where. So fitting starts from a
+    guess at the cells, and each round guesses again from the last fit. Cells of cases without the
+    label are always negatives.
     """
 
     centre: Tensor
@@ -57,7 +57,7 @@ class EvidenceHead(nn.Module):
         self.register_buffer("bias", torch.zeros(label_count))
 
     def read(self, cells: NDArray[np.float16], tissue: NDArray[np.float16]) -> NDArray[np.float16]:
-        """→ … × CELLS × CELLS × labels, from 0 to 1. Cells with too little `tissue` have none."""
+        """Score cells from 0 to 1: … × CELLS × CELLS × labels. Those without `tissue` get 0."""
         is_tissue = torch.from_numpy(tissue >= MIN_TISSUE_SHARE)
         logits = (torch.from_numpy(cells) - self.centre) @ self.weight + self.bias
         return (logits.sigmoid().clamp(min=1e-3) * is_tissue[..., None]).half().numpy()
@@ -70,7 +70,7 @@ class EvidenceHead(nn.Module):
         weights: Tensor,
         has_suspects: bool = False,
     ) -> None:
-        """For each case, its cells and a `first_guess` at them; `truth` is cases × labels."""
+        """Fit to each case's cells and its `first_guess`. `truth` is cases × labels."""
         sizes = torch.tensor([part.numel() for part in guesses])
         features = torch.cat(list(cells)).float()
         self.centre.copy_(features.mean(0))
@@ -109,5 +109,5 @@ def _standardised(values: Tensor) -> Tensor:
 
 
 def _ranks(values: Tensor) -> Tensor:
-    """Each column's values as their ranks, from 0 to 1."""
+    """Replace each column's values with their ranks, from 0 to 1."""
     return (values.argsort(0).argsort(0) + 0.5) / len(values)

@@ -1,7 +1,7 @@
-"""Linear read-outs of a path's tiles, which vote beside DRA-Net.
+"""Linear classifiers of a path's tiles, called read-outs, which vote beside DRA-Net.
 
 A few hundred cases cannot teach a recurrent network that one field of carcinoma outweighs ten of
-normal tissue. Here that takes one number a label: its salience.
+normal tissue. A read-out learns that as one number for each label: its salience.
 """
 
 from collections.abc import Callable, Sequence, Sized
@@ -24,7 +24,7 @@ _ITERATIONS = 40
 
 @dataclass(frozen=True)
 class TileBags:
-    """Cases' tiles, end to end."""
+    """Several cases' tiles in one tensor, with each tile's case and each case's labels."""
 
     tiles: Tensor  # tiles × channels
     case_of_tile: Tensor
@@ -32,17 +32,18 @@ class TileBags:
 
     @classmethod
     def of(cls, tiles: Sequence[Tensor], truth: Tensor) -> "TileBags":
+        """Join each case's tiles. `truth` is cases × labels, of 0 and 1."""
         shares = truth / truth.sum(1, keepdim=True)
         return cls(torch.cat(list(tiles)).float(), group_indices(tiles), shares)
 
 
 def group_indices(groups: Sequence[Sized]) -> Tensor:
-    """For the groups' members, end to end, the position of each one's group."""
+    """Return the index of each member's group, for all the groups' members in order."""
     return torch.repeat_interleave(torch.tensor(list(map(len, groups))))
 
 
 def tile_scores(logits: Tensor, salience: Tensor) -> Tensor:
-    """… × labels → the log of each tile's weight."""
+    """Return the log of each tile's weight in pooling, from its logits (… × labels)."""
     return logits.softmax(-1) @ salience * _SALIENCE_STEP
 
 
@@ -58,32 +59,33 @@ class Readout(nn.Module):
         self.salience = nn.Parameter(torch.zeros(label_count))
 
     def untrained(self) -> "Readout":
-        """A new one for the same channels and labels."""
+        """Make a new read-out for the same channels and labels."""
         return Readout(range(self._channels.start, self._channels.stop), len(self.bias))
 
     def logits(self, features: Tensor) -> Tensor:
-        """… × channels → … × labels."""
+        """Classify each tile or cell on its own: … × channels → … × labels."""
         return self.scaler(features[..., self._channels]) @ self.weight + self.bias
 
     def tile_weights(self, tiles: Tensor, bag_of_tile: Tensor) -> Tensor:
-        """Each tile's part in its bag's logits."""
+        """Return each tile's weight in its bag's logits."""
         return softmax(tile_scores(self.logits(tiles), self.salience), bag_of_tile)
 
     def embed(self, tiles: Tensor, bag_of_tile: Tensor) -> Tensor:
-        """Tiles → bags × (1 + labels): the log of a bag's mean weight, then its logits."""
+        """Pool tiles into bags × (1 + labels): the log of a bag's mean weight, then its logits."""
         logits = self.logits(tiles)
         mass = scatter(tile_scores(logits, self.salience).exp(), bag_of_tile, reduce="mean")
         return torch.cat([mass.log()[:, None], self._pool(logits, bag_of_tile)], dim=1)
 
     @staticmethod
     def merge(rows: Tensor, path_of_view: Tensor) -> tuple[Tensor, Tensor]:
-        """Views' rows from `embed` → each path's logits, and each view's weight."""
+        """Pool views' rows from `embed`, and return each path's logits and each view's weight."""
         weights = softmax(rows[:, 0], path_of_view)
         return scatter(weights[:, None] * rows[:, 1:], path_of_view), weights
 
     def fit(self, bags: TileBags, is_focal: bool, penalty_factor: float = 1) -> None:
-        """Focal labels show in some of a case's tiles. Others, such as an organ, show in all.
+        """Fit the weights, and also the saliences if the labels are focal.
 
+        Focal labels show in only some of a case's tiles. Others, such as an organ, show in all.
         `penalty_factor` multiplies the penalty on the weights.
         """
         tiles, owner = bags.tiles[:, self._channels], bags.case_of_tile
@@ -103,9 +105,10 @@ class Readout(nn.Module):
         self._minimise(loss, [self.weight, self.bias, *([self.salience] if is_focal else [])])
 
     def fit_pooling(self, logits: Tensor, bags: TileBags) -> Tensor:
-        """Fit the saliences, and scale and shift the weights' logits, to suit these of the tiles.
+        """Fit the saliences, a gain and a shift to these tile logits.
 
-        Returns what they then pool to: cases × labels.
+        The gain and the shift are folded into the weights. Returns the pooled logits, cases ×
+        labels.
         """
         log_gain = torch.zeros(1, requires_grad=True)
         shift = torch.zeros(len(self.bias), requires_grad=True)

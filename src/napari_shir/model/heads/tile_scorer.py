@@ -1,4 +1,4 @@
-"""A first fit, which says how much each tile of the tissue index tells of each label."""
+"""Scoring each tile of the tissue index for each label. `training/first_fit.py` fits this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,9 +12,10 @@ _RIDGE = 1e-6  # of the axes' mean squared length; an index's axes need not be i
 
 @dataclass(frozen=True, eq=False)
 class TileScorer:
-    """A tile's scores are `unit(features @ axes + offset) @ weight + bias`.
+    """Scores tiles for each label, as `unit(features @ axes + offset) @ weight + bias`.
 
-    The features are the frozen encoder's own, so it outlives any one projection of them.
+    It is defined on the frozen encoder's own features, so it still works after the tissue index has
+    been given a new projection.
     """
 
     labels: tuple[str, ...]
@@ -24,11 +25,14 @@ class TileScorer:
     bias: Floats  # labels
 
     def arrays(self) -> dict[str, Floats]:
-        """All that has to be stored, but for the labels."""
+        """Return the arrays to store, by name."""
         return {name: value for name, value in vars(self).items() if name != "labels"}
 
     def for_projection(self, centre: Floats, axes: Floats) -> Callable[[Floats], Floats]:
-        """What scores vectors `(features - centre) @ axes`: tiles × width → tiles × labels."""
+        """Return a function that scores projected vectors: tiles × width → tiles × labels.
+
+        The vectors are `(features - centre) @ axes`.
+        """
         # By least squares, in which each channel counts by the spread that its axes divide out.
         lengths = np.linalg.norm(axes, axis=1, keepdims=True).clip(1e-12)
         given = (axes / lengths).astype(np.float64)

@@ -15,7 +15,7 @@ from napari_shir.slides import Pixels
 
 
 class Runtime(Protocol):
-    """Fastest when `threads` threads each hand it `batch_size` tiles at a time."""
+    """Runs an encoder. It is fastest when `threads` threads each give it `batch_size` tiles."""
 
     encoder: Encoder
     device: str
@@ -27,14 +27,17 @@ class Runtime(Protocol):
 
 
 def device_name() -> str:
+    """Name the device that encodes, for messages."""
     return f"CUDA ({torch.cuda.get_device_name()})" if torch.cuda.is_available() else "CPU"
 
 
 def training_device() -> torch.device:
+    """Return the GPU if there is one, and otherwise the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def fastest_runtime(encoder: Encoder, cache_folder: Path, output: Output = "forward") -> Runtime:
+    """Choose torch on a GPU, or else the fused kernels if they apply, or else ONNX Runtime."""
     if torch.cuda.is_available():
         return TorchRuntime(encoder, "cuda", torch.float16, output)
     # Arguments can change an EfficientNet's layers to ones that have no kernel here.

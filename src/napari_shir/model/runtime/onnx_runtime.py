@@ -17,7 +17,7 @@ _MOST_ERROR = 0.01  # of the features' norm; half precision alone gives under a 
 
 
 class OnnxRuntime:
-    """One tile on each core: a tile's activations then stay in that core's cache."""
+    """Runs an exported encoder, one tile on each core, so that it stays in that core's cache."""
 
     device = "cpu"
     batch_size = 1
@@ -53,6 +53,7 @@ def _export(network: OneOutput, file: Path) -> None:
 
 
 def is_faithful(encoder: Encoder, cache_folder: Path, output: Output) -> bool:
+    """Say whether the cached export loads, and agrees with torch on a random tile."""
     tile = np.random.default_rng(0).integers(0, 256, (1, TILE_PX, TILE_PX, 3), np.uint8)
     expected = TorchRuntime(encoder, "cpu", torch.float32, output)(tile).astype(np.float32)
     try:

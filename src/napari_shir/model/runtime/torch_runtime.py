@@ -22,7 +22,7 @@ _NO_MEMORY = (
 
 
 class TorchRuntime:
-    """One batch at a time is on the device, while other threads decode the next."""
+    """Runs an encoder in torch, one batch at a time, while other threads decode the next."""
 
     threads = THREADS
 
@@ -46,7 +46,7 @@ class TorchRuntime:
         return np.concatenate(parts)
 
     def _try_batch(self, tiles: Pixels) -> Quadrants | None:
-        """None if it failed, and has changed what made it fail."""
+        """Encode a batch. On failure, shrink the batch or raise the precision, and return None."""
         self._host_batch.numpy()[: len(tiles)] = tiles
         # cuDNN plans anew for each size of batch, so there are only a few sizes.
         step = 1 if self.device == "cpu" else _BATCH_STEP
@@ -85,4 +85,5 @@ class OneOutput(torch.nn.Module):
         self.eval()
 
     def forward(self, tiles: torch.Tensor) -> torch.Tensor:
+        """Call the chosen method of the encoder."""
         return getattr(self.encoder, self._output)(tiles)

@@ -1,4 +1,4 @@
-"""Samples of any depth and channel count as 8-bit RGB."""
+"""Converting samples of any depth and channel count to 8-bit RGB."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -25,7 +25,7 @@ def to_rgb(
     background: tuple[int, ...] = WHITE,
     is_premultiplied: bool = False,
 ) -> Pixels:
-    """`bits` is how many of a sample's bits are in use."""
+    """Convert samples that use `bits` bits to RGB, blending any alpha with the background."""
     samples = np.atleast_3d(samples)
     height, width, channels = samples.shape
     if channels == 3 and samples.itemsize == 1:
@@ -48,7 +48,10 @@ def to_rgb(
 
 
 def bits_in_use(size: Size, read: Callable[[Rect], Samples]) -> int:
-    """Cameras store 10 to 14 bits in 16 and seldom say so. In brightfield, glass shows how many."""
+    """Estimate how many of a 16-bit image's bits are used, from its brightest spot.
+
+    Cameras store 10 to 14 bits in 16 and seldom say so. In brightfield, glass is nearly white.
+    """
     brightest = 0
     for spot in _spots(size):
         with suppress(Exception):  # a corrupt tile is reported when it is read for its own sake

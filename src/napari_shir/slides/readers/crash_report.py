@@ -24,7 +24,7 @@ _IN_CRASHED_THREAD = re.compile(
 
 
 def caller_named_after(path: Path) -> Callable[..., Any]:
-    """A function that calls its first argument with the others."""
+    """Return a function that calls its first argument, and has the path in its own name."""
     if sys.__stderr__ and not faulthandler.is_enabled():
         with suppress(OSError, ValueError):  # it has been closed
             faulthandler.enable(sys.__stderr__)
@@ -36,18 +36,19 @@ def _call(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 class NamedLevel:
-    """A level whose reads name their slide."""
+    """Wraps a level so that its slide's path is on the stack during every read."""
 
     def __init__(self, level: Level, call: Callable[..., Any]) -> None:
         self.size, self.in_strips = level.size, level.in_strips
         self._level, self._call = level, call
 
     def read(self, rect: Rect) -> Pixels:
+        """Read from the wrapped level, inside the function that is named after the slide."""
         return self._call(self._level.read, rect)
 
 
 def slide_crash(printed: str) -> SlideError | None:
-    """The error to show, if what a dead process printed says that a slide crashed it."""
+    """Return the error to show if a dead process's output says that a slide crashed it."""
     if not (found := _IN_CRASHED_THREAD.search(printed)):
         return None
     return SlideError(f"{found[1]} crashes its decoder. Restore it from its source, or remove it.")

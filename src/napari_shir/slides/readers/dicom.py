@@ -1,4 +1,7 @@
-"""DICOM slides: through OpenSlide, or through wsidicom where OpenSlide refuses them."""
+"""DICOM slides, read through OpenSlide or, where OpenSlide refuses them, through wsidicom.
+
+The files of one series in one folder make one slide.
+"""
 
 import logging
 import warnings
@@ -31,6 +34,7 @@ _LAST_NEEDED_TAG = 0x0048_0007  # the per-frame tables that follow can take seco
 
 
 def open_dicom(path: Path) -> Source | None:
+    """Open a DICOM slide from its folder or from any of its files. None for another format."""
     if (files := dicom_members(path)) is None:
         return None
     source = None
@@ -41,7 +45,7 @@ def open_dicom(path: Path) -> Source | None:
 
 
 def dicom_members(path: Path) -> list[Path] | None:
-    """The levels' files of the slide that a folder or any one file stands for, finest first."""
+    """List the files of the slide that a folder or file belongs to, finest level first."""
     if not path.is_dir():
         if not is_dicom(path):
             return None
@@ -95,7 +99,7 @@ class _DicomHeader:
 
 
 def is_dicom(path: Path) -> bool:
-    """Archives often name their files by number, with no suffix."""
+    """Say whether a file is DICOM. Files that have no suffix are judged by their content."""
     suffix = path.suffix.lower()
     if suffix == ".dcm" or suffix[1:].isalpha():
         return suffix == ".dcm"
@@ -109,10 +113,10 @@ def is_dicom(path: Path) -> bool:
 
 
 def dicom_slides(folder: Path) -> list[list[Path]]:
-    """The files of each slide that lies directly in a folder, finest level first.
+    """List the files of each slide that lies directly in a folder, finest level first.
 
-    Labels, overviews and other kinds of DICOM are left out. A damaged file stands alone, so that
-    opening it reports the damage.
+    Labels, overviews and other kinds of DICOM are left out. A damaged file is listed as a slide of
+    its own, so that opening it reports the damage.
     """
     series = defaultdict(list)
     for path in sorted(folder.iterdir()):
@@ -124,7 +128,7 @@ def dicom_slides(folder: Path) -> list[list[Path]]:
 
 
 def slide_of(member: Path) -> list[Path]:
-    """The files of the slide that any one file belongs to, be it the label; or none."""
+    """List the levels of the slide that a file belongs to, even if that file is its label."""
     series = _header(member).series
     found = (files for files in dicom_slides(member.parent) if _header(files[0]).series == series)
     return next(found, [])

@@ -30,7 +30,19 @@ _VENDOR_ONLY = {
 
 
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
-    """Open a slide without decoding it. `mpp` overrides the scale that the file states."""
+    """Open a slide without decoding it.
+
+    Args:
+        path: A slide file, an OME-Zarr folder, or a DICOM slide's folder or one of its files.
+        mpp: The scale in µm/px, in place of the one that the file states.
+
+    Returns:
+        The slide. Its `mpp` is None if none is given and the file states no plausible one.
+
+    Raises:
+        SlideError: The path is missing, unreadable, damaged or not a slide, or `mpp` is not a
+            microscope's scale.
+    """
     path = Path(path)
     given = None if mpp is None else check_mpp(mpp)
     with as_slide_error(path):
@@ -61,6 +73,7 @@ def _open_source(path: Path) -> Source:
 
 @contextmanager
 def as_slide_error(path: Path) -> Iterator[None]:
+    """Turn any failure to open `path` into a `SlideError` that says what to do."""
     try:
         if not path.exists():
             raise missing(path)

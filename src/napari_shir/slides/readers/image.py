@@ -20,6 +20,7 @@ _PNG_DEPTH_BYTE = 24
 
 
 def open_image(path: Path) -> Source | None:
+    """Open a PNG or a JPEG, which is decoded whole on its first read. None for another format."""
     with path.open("rb") as file:
         start = file.read(_PNG_DEPTH_BYTE + 1)
     if (kind := _KINDS.get(start[:3])) is None:

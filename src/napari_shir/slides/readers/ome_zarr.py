@@ -22,6 +22,7 @@ _LEAST_BLOCK_PX = 256
 
 
 def open_zarr(path: Path) -> Source | None:
+    """Open the largest image in an OME-Zarr folder. None for another format."""
     if not is_ome_zarr(path):
         return None
     import zarr  # slow to import, and other formats do without
@@ -69,7 +70,7 @@ class _ZarrImage:
 
     @property
     def mpp(self) -> float | None:
-        """Of the finest level alone: converters misstate the others, whose shapes are used."""
+        """The finest level's scale. Converters misstate the others', so their shapes are used."""
         um_per_unit = _UM_PER_UNIT.get(self._axes[self._x].get("unit", ""))
         scales = [
             step["scale"][self._x]
@@ -96,7 +97,7 @@ def _ome(group: Any) -> Any:
 
 
 def _sampled_chunks(root: Path, array: Any) -> list[Path]:
-    """Chunk files spread evenly over an array, found without listing its folders."""
+    """Pick chunk files spread evenly over an array, without listing its folders."""
     stored = array.shards or array.chunks
     grid = [math.ceil(side / chunk) for side, chunk in zip(array.shape, stored, strict=True)]
     numbers = np.unique(np.linspace(0, math.prod(grid) - 1, _SAMPLED_CHUNKS, dtype=np.int64))

@@ -26,7 +26,7 @@ class _ProcessEndedError(Exception):
 
 
 class _OpenSlideProcess:
-    """Any number of threads may call it at once."""
+    """Runs `openslide_program.py` and matches its replies to calls. It is thread-safe."""
 
     def __init__(self) -> None:
         self._child = subprocess.Popen(
@@ -110,6 +110,6 @@ def call_openslide(name: str, *arguments: object) -> Any:
 
 
 def close_slide(key: int) -> None:
-    """Let go of a slide's file."""
+    """Tell every OpenSlide process to release a slide's file."""
     for process in list(_shared.values()):
         process.close_slide(key)

@@ -1,7 +1,7 @@
-"""The program in which OpenSlide runs. `openslide_process.py` starts it and says why.
+"""The program in which OpenSlide runs, so that a crash cannot take the product down with it.
 
-It imports nothing of the product, so that it starts quickly. Requests and replies are pickles on
-its standard input and output, and it ends when its input does.
+`openslide_process.py` starts it. It imports nothing of the product, so that it starts quickly.
+Requests and replies are pickles on its standard input and output, and it ends when its input does.
 """
 
 import os
@@ -18,7 +18,7 @@ _handles: dict[int, openslide.OpenSlide] = {}
 
 
 def describe(key: int, path: str) -> dict[str, Any] | None:
-    """None for a file that is not OpenSlide's to read."""
+    """Return a slide's properties and levels, or None if OpenSlide should not read it."""
     # tifffile knows more codecs than OpenSlide's generic reader.
     if openslide.OpenSlide.detect_format(path) in (None, "generic-tiff"):
         return None
@@ -31,7 +31,7 @@ def describe(key: int, path: str) -> dict[str, Any] | None:
 
 
 def read(key: int, path: str, corner: tuple[int, int], level: int, size: tuple[int, int]) -> bytes:
-    """RGBA."""
+    """Read a region of a level as RGBA bytes."""
     try:
         return _handle(key, path).read_region(corner, level, size).tobytes()
     except openslide.OpenSlideError:
@@ -41,6 +41,7 @@ def read(key: int, path: str, corner: tuple[int, int], level: int, size: tuple[i
 
 
 def close(key: int) -> None:
+    """Forget the slide that is open under this key."""
     _handles.pop(key, None)  # it closes once no thread is reading from it
 
 
@@ -49,6 +50,7 @@ def _handle(key: int, path: str) -> openslide.OpenSlide:
 
 
 def main() -> None:
+    """Answer requests on a pool of threads until the standard input closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for its parent
     replies, writing = os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)  # what a codec prints must not mix with the replies

@@ -22,6 +22,7 @@ _PRINT_DPI = (600, 1200)
 
 
 def open_tiff(path: Path) -> Source | None:
+    """Open the largest image in a TIFF. None for another format."""
     with path.open("rb") as file:
         if file.read(4) not in _SIGNATURES:
             return None

@@ -1,6 +1,6 @@
-"""A TIFF's pixels, decoded straight from its tiles or strips.
+"""Decoding a TIFF's pixels straight from its tiles or strips.
 
-Each read opens the file anew: threads share no position, and no handle outlives its drive.
+Each read opens the file again, so threads share no position and no handle outlives its drive.
 """
 
 import logging
@@ -29,7 +29,7 @@ _RAW_BLOCK = (1024, 128)
 
 
 class Segments:
-    """The tiles or strips of one level. It has one page, or a page for each colour."""
+    """Decodes the tiles or strips of one level, which has one page or a page for each colour."""
 
     def __init__(self, pages: Sequence[Any]) -> None:
         self.page = page = pages[0].keyframe
@@ -52,7 +52,7 @@ class Segments:
         self._decode = self._jpeg_decoder() or self._other_decoder()
 
     def samples(self, block: Rect) -> Samples | None:
-        """None where the scanner stored nothing."""
+        """Decode one tile or strip, or return None where the scanner stored nothing."""
         index = block.y // self.block[1] * self._across + block.x // self.block[0]
         planes = []
         for path, spans in self._planes:
@@ -65,7 +65,7 @@ class Segments:
         return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
 
     def _jpeg_decoder(self) -> Callable[[bytes, int], Samples] | None:
-        """Unlike tifffile's decoder, this one raises on corrupt data and does not draw noise."""
+        """Use simplejpeg if it can. It raises on corrupt data, where tifffile draws noise."""
         page = self.page
         if (
             page.compression != COMPRESSION.JPEG
@@ -92,7 +92,7 @@ class Segments:
 
 
 class UncompressedRows:
-    """Uncompressed pixels that lie in one run, however the file divides it into strips."""
+    """Reads uncompressed pixels that lie in one run, whatever strips the file declares."""
 
     block = _RAW_BLOCK
 
@@ -106,6 +106,7 @@ class UncompressedRows:
         _check_end(offset + series.nbytes, page)
 
     def samples(self, block: Rect) -> Samples:
+        """Read one block, row by row."""
         width, height = self.size
         planes = np.empty((self._planes, block.height, block.width, self._channels), self._dtype)
         with self._path.open("rb", buffering=0) as file:
@@ -120,6 +121,7 @@ Pieces = Segments | UncompressedRows
 
 
 def as_levels(stored: Sequence[Pieces], background: tuple[int, ...] = WHITE) -> list[Level]:
+    """Turn a TIFF's stored levels into cached levels of 8-bit RGB."""
     page, coarsest = stored[0].page, stored[-1]
     palette = np.asarray(page.colormap).T if page.photometric == PHOTOMETRIC.PALETTE else None
     if palette is not None:
@@ -148,7 +150,7 @@ def as_levels(stored: Sequence[Pieces], background: tuple[int, ...] = WHITE) -> 
 
 
 def check_complete(tiff: tifffile.TiffFile) -> None:
-    """tifffile stops quietly at a page that lies past the end of the file."""
+    """Refuse a file that is cut short. tifffile would quietly stop at the missing page."""
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     link = tiff.filehandle.read(tiff.tiff.offsetsize)
     order: Any = "little" if tiff.byteorder == "<" else "big"
@@ -156,7 +158,7 @@ def check_complete(tiff: tifffile.TiffFile) -> None:
 
 
 def _samples_at(pieces: Pieces, spot: Rect) -> Samples:
-    """The whole block under a spot's corner, without its padding."""
+    """Decode the whole block under a spot's corner, without its padding."""
     block = block_under(spot, pieces.block, pieces.size)
     if (samples := pieces.samples(block)) is None:
         return np.zeros((0, 0, 1), np.uint16)
@@ -164,7 +166,7 @@ def _samples_at(pieces: Pieces, spot: Rect) -> Samples:
 
 
 def _spans(page: Any) -> np.ndarray[Any, np.dtype[np.int64]]:
-    """Each segment's offset and length."""
+    """Return each segment's offset and length."""
     spans = np.array([page.dataoffsets, page.databytecounts], np.int64).T
     _check_end(int(spans.sum(axis=1).max()), page)
     return spans

@@ -21,6 +21,7 @@ _slide_keys = itertools.count()
 
 
 def open_vendor(path: Path) -> Source | None:
+    """Open a scanner's file through OpenSlide. None for a format that it should not read."""
     if path.suffix.lower() in _PLAIN_IMAGES:
         return None
     # tifffile and OpenSlide are both slow to read a large slide's tile offsets, so they overlap.
@@ -99,7 +100,7 @@ def _stored_levels(path: Path) -> dict[Size, Segments]:
 
 
 def _direct_levels(stored: dict[Size, Segments], levels: list[_OpenSlideLevel]) -> list[Level]:
-    """An SVS is a plain TIFF, and its JPEG tiles decode several times faster without OpenSlide."""
+    """Read an SVS's JPEG tiles as a plain TIFF's, which is several times faster than OpenSlide."""
 
     def direct(level: Level) -> Level:
         tiles = stored.get(level.size)

@@ -1,1 +1,5 @@
-"""Finding a slide's tissue, its ink and its stain from a low-power overview."""
+"""Finds a slide's tissue, ink and stain from a low-power overview.
+
+Start with `find_tissue` in `detection.py`. It takes the measurements of `overview.py`, and asks
+`ink.py` for the pen marks. `masks.py` has the morphology that they all use.
+"""

@@ -1,4 +1,4 @@
-"""Where a slide's tissue is. One survey of its overview answers for every part of it."""
+"""Finding a slide's tissue, once, and telling H&E from other stains by colour."""
 
 import threading
 from collections.abc import Hashable
@@ -66,11 +66,11 @@ class SlideTissue:
 
     @property
     def ink(self) -> Mask:
-        """The overview's pen marks and canvas."""
+        """A mask of the overview's pen marks and canvas."""
         return np.asarray(self._kinds == _PixelKind.INK.value)
 
     def mark(self, rect: Rect, pixels: Pixels) -> TissuePixels:
-        """The rectangle's pixels, at any resolution, with ink painted out and tissue marked."""
+        """Paint out the ink in a rectangle's pixels, at any resolution, and mark their tissue."""
         rows, columns = self._under(rect, *pixels.shape[:2])
         kinds = self._kinds[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
         if kinds.min() == _PixelKind.TISSUE:
@@ -85,7 +85,7 @@ class SlideTissue:
         return TissuePixels(pixels, mask)
 
     def may_hold_tissue(self, lefts: NDArray[np.int64], tops: NDArray[np.int64], side: int) -> Mask:
-        """tops × lefts: False for each square in which `mark` could not find enough tissue."""
+        """Rule out the squares in which `mark` could not find enough tissue: tops × lefts."""
         shares = (self._kinds >= _PixelKind.EDGE.value).astype(np.float32)
         for starts, size in ((tops, self._bounds.height), (lefts, self._bounds.width)):
             edges = np.linspace(0, size, len(shares) + 1, dtype=np.float32)
@@ -95,7 +95,7 @@ class SlideTissue:
         return np.asarray(shares >= 0.8 * MIN_TISSUE_SHARE)
 
     def _under(self, rect: Rect, height_px: int, width_px: int) -> list[NDArray[np.intp]]:
-        """The overview's row under each row of pixels, and its column under each column."""
+        """Return the overview's row under each row of pixels, and its column under each column."""
         spans = (
             (rect.y, rect.height, height_px, self._bounds.height),
             (rect.x, rect.width, width_px, self._bounds.width),
@@ -142,20 +142,20 @@ def find_tissue(key: Hashable, read: ReadRect, bounds: Rect, mpp: float | None) 
 
 
 def blue_ratio(pixels: Pixels) -> NDArray[np.float32]:
-    """High where nuclei are dense."""
+    """Measure each pixel's blue ratio, which is high where nuclei are dense."""
     red, green, blue = np.moveaxis(pixels.astype(np.float32), -1, 0)
     return blue / (1 + red + green) / (1 + red + green + blue)
 
 
 def _has_he_colour(hue: Plane) -> Mask:
-    """Eosin absorbs green above all. Haematoxylin alone, DAB and Giemsa's blue do not."""
+    """Mark hues that absorb mostly green, as eosin does. Haematoxylin, DAB and Giemsa do not."""
     blueness, pinkness = hue
     # Mixtures of haematoxylin and DAB reach a pinkness of about 0.063 + 0.14 × blueness.
     return np.asarray(pinkness > np.maximum(0.078 + 0.14 * blueness, 0.03 + 0.3 * blueness))
 
 
 def looks_like_he(overview: TissueOverview, is_tissue: Mask) -> bool:
-    """Whether enough of the tissue has the colours of H&E. In doubt, it has."""
+    """Say whether enough of the tissue has the colours of H&E. Doubtful slides pass."""
     if np.count_nonzero(is_tissue) < _LEAST_STAINED_PX:
         return True
     share = _has_he_colour(sample(overview.hue, is_tissue)).mean()

@@ -1,7 +1,8 @@
-"""Finding what darkens a slide and is not tissue: pen, canvas, the coverslip's edge.
+"""Finding what darkens a slide and is not tissue: pen, canvas and the coverslip's edge.
 
-Colour only says where to look, since blood is as red as a pen and nuclei as blue. High power
-decides. Ink on glass shows no detail there, and ink over tissue leaves no clear gap between cells.
+Colour only says where to look, since blood is as red as a pen and nuclei are as blue. A few spots
+read at high power then decide: ink on glass shows no detail, and ink over tissue leaves no clear
+gap between cells.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +28,7 @@ class _MaskPiece(NamedTuple):
 
 
 def featureless_marks(overview: TissueOverview) -> Mask:
-    """The smooth cores of pen marks and of canvas."""
+    """Find the smooth cores of pen marks and of canvas."""
     density, hue = overview.density, overview.hue
     is_mucin = _is_pink_or_lilac(hue, density[1]) & (density[1] < _PALE)
     is_smooth = overview.is_smooth & (density.max(0) > _FAINT) & ~is_mucin & ~_is_shade(overview)
@@ -44,7 +45,7 @@ def featureless_marks(overview: TissueOverview) -> Mask:
 
 
 def whole_marks(overview: TissueOverview, cores: Mask, is_tissue: Mask, is_he: bool) -> Mask:
-    """The cores with their soft edges and their run across tissue, and pen that lies on H&E."""
+    """Extend the cores over their soft edges and across tissue, and add pen that lies on H&E."""
     marks, stroke_px = cores.copy(), overview.px(STROKE_UM)
     usual_hue = np.array([0, 0.15], np.float32)
     if is_tissue.any():
@@ -70,7 +71,7 @@ def whole_marks(overview: TissueOverview, cores: Mask, is_tissue: Mask, is_he: b
 
 
 def _marks_on_tissue(overview: TissueOverview, shift: Plane, is_tissue: Mask) -> Mask:
-    """`shift` is the hue less that of most tissue. Brown is let be, as it may be melanin."""
+    """Find pen by its `shift` from the tissue's usual hue. Brown may be melanin, so it is kept."""
     density, (blueness, pinkness) = overview.density, overview.hue
     usual = np.median(sample(density, is_tissue), 1)
     is_dense = density.max(0) > usual.max() + 0.2
@@ -107,7 +108,7 @@ def _pieces(overview: TissueOverview, mask: Mask) -> Iterator[_MaskPiece]:
 def _holds_at_high_power(
     overview: TissueOverview, piece: _MaskPiece, holds: Callable[[Pixels], bool], misses: int
 ) -> bool:
-    """Whether it holds at all but `misses` of five places at high power, if the slide has that."""
+    """Test five spots of a piece, allowing some `misses`. A coarse slide always passes."""
     if not overview.has_detail:
         return True
     insides = (eroded(piece.mask, side_px) for side_px in (9, 7, 5, 3))
@@ -127,7 +128,7 @@ def _lacks_detail(pixels: Pixels) -> bool:
 
 
 def _lacks_clear_gaps(overview: TissueOverview, piece: _MaskPiece) -> bool:
-    """Even its clearest spots are dark."""
+    """Say whether even the clearest pixels of a piece are dark, as they are under ink."""
 
     def lacks_gaps(pixels: Pixels) -> bool:
         clearest, typical = np.percentile(optical_density(pixels, overview.glass).sum(0), [3, 50])
@@ -137,7 +138,7 @@ def _lacks_clear_gaps(overview: TissueOverview, piece: _MaskPiece) -> bool:
 
 
 def _is_stroke(piece: _MaskPiece) -> bool:
-    """Many times as long as it is wide, and of an even width but for a blot or two."""
+    """Say whether a piece is long, thin and of a nearly even width."""
     from scipy.ndimage import distance_transform_edt
 
     padded = np.pad(closed(piece.mask, 7), 1)
@@ -147,7 +148,7 @@ def _is_stroke(piece: _MaskPiece) -> bool:
 
 
 def _is_shade(overview: TissueOverview) -> Mask:
-    """Glass in an uneven light, which is neither tissue nor ink."""
+    """Mark glass in an uneven light, which is neither tissue nor ink."""
     return np.asarray((np.abs(overview.hue).max(0) < 0.05) & (overview.density[1] < _SHADE))
 
 
@@ -159,7 +160,7 @@ def _is_pink_or_lilac(hue: Plane, green: Plane | np.float32) -> Mask:
 
 
 def _could_be_tissue(overview: TissueOverview, piece: _MaskPiece) -> bool:
-    """Colloid and laked blood show no detail either, but they have eosin's colour, in tissue."""
+    """Spare colloid and laked blood, which show no detail but are pink and lie within tissue."""
     rows, columns = piece.box
     hue = np.median(sample(overview.hue[:, rows, columns], piece.mask), 1)
     green, stroke_px = overview.density[1, rows, columns], overview.px(STROKE_UM)
@@ -173,7 +174,7 @@ def _could_be_tissue(overview: TissueOverview, piece: _MaskPiece) -> bool:
 
 
 def _main_inks(colours: Plane) -> list[Plane]:
-    """(hue, strength) × n → the median of each of the few commonest hues."""
+    """Return the median colour of each of the commonest hues, from (hue, strength) × n."""
     rounded = (colours[:2] * 6).round()
     _, groups, sizes = np.unique(rounded, axis=1, return_inverse=True, return_counts=True)
     commonest = np.argsort(-sizes, kind="stable")[:6]

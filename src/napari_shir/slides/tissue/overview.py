@@ -1,4 +1,4 @@
-"""A slide at low power, measured against its own glass. Tissue, ink and stain are told from it."""
+"""Reading a slide at low power, and measuring its colour and texture against its own glass."""
 
 import math
 from collections.abc import Callable
@@ -46,11 +46,11 @@ class TissueOverview:
         self.hue = hue_of(self.density)
 
     def px(self, length_um: float) -> int:
-        """A length as an odd number of pixels, at least 3."""
+        """Convert a length to an odd number of the overview's pixels, at least 3."""
         return max(3, 2 * math.floor(length_um / self.mpp / 2) + 1)
 
     def read_detail(self, row: int, column: int) -> Pixels:
-        """The few cells under a pixel, at high power if the slide `has_detail`."""
+        """Read the few cells under one pixel, at high power if the slide `has_detail`."""
         bounds, (height_px, width_px) = self._bounds, self.is_smooth.shape
         x, y = (column + 0.5) * bounds.width / width_px, (row + 0.5) * bounds.height / height_px
         half = _DETAIL_PX / 2 * max(1, _DETAIL_MPP / self._slide_mpp)
@@ -58,7 +58,7 @@ class TissueOverview:
         return self._read(rect or bounds, _DETAIL_PX, _DETAIL_PX)
 
     def _find_glass(self) -> NDArray[np.uint8]:
-        """The colour of the bright, smooth background beside the tissue."""
+        """Find the colour of the bright, smooth background beside the tissue."""
         is_flat = masks.eroded(self.is_smooth, 3)
         # Beyond the glass there may be a canvas, whiter or darker.
         beside = is_flat & masks.dilated(self.is_textured, 2 * _TEXTURE_PX + 1)
@@ -85,29 +85,30 @@ class TissueOverview:
 
 
 def roughness(pixels: Pixels) -> NDArray[np.uint8]:
-    """The range of green, which every stain absorbs, over 3 × 3 pixels."""
+    """Measure the range of green, which every stain absorbs, over 3 × 3 pixels."""
     green = np.ascontiguousarray(pixels[..., 1])
     highest, lowest = (masks.window_extreme(way, green, 3) for way in (np.maximum, np.minimum))
     return np.asarray(highest - lowest)
 
 
 def contrast(detail: Pixels) -> float:
-    """The typical difference, in grey levels, between pixels that are a nucleus's radius apart."""
+    """Measure the typical difference in grey levels between pixels a nucleus's radius apart."""
     green = detail[..., 1].astype(np.float32)
     return float(np.median([np.abs(lines[2:] - lines[:-2]) for lines in (green, green.T)]))
 
 
 def optical_density(pixels: NDArray[np.uint8], white: NDArray[np.uint8]) -> Plane:
-    """… × RGB → RGB × …, in natural logarithms. Stains and ink add up in it."""
+    """Convert … × RGB pixels to RGB × … densities (natural logs), in which stains add up."""
     levels = np.moveaxis(pixels, -1, 0).astype(np.float32, order="C") + _BLACK_LEVEL
     whites = white.astype(np.float32).reshape(3, *[1] * (pixels.ndim - 1)) + _BLACK_LEVEL
     return np.log(whites / levels)
 
 
 def hue_of(density: Plane) -> Plane:
-    """RGB × … → blueness and pinkness × …: a colour whatever its strength. Grey is (0, 0).
+    """Convert RGB × … densities to blueness and pinkness, which ignore a colour's strength.
 
-    H&E has a pinkness of 0.1 to 0.3, and a blueness from -0.35 (blood) to 0.3 (nuclei).
+    Grey is (0, 0). H&E has a pinkness of 0.1 to 0.3, and a blueness from -0.35 (blood) to 0.3
+    (nuclei).
     """
     red, green, blue = density
     total = np.maximum(red + green + blue, 0.15)

@@ -1,1 +1,6 @@
-"""What a model is fitted on: examples, samples of tiles, batches and augmentation."""
+"""What a model is fitted on.
+
+Start with `examples.py`, which gives each case's stored features. `batches.py` draws training steps
+from those. `sampling.py` reads tiles straight from slides, for the steps that need pixels, and
+`whole_slides.py` chooses the fields that stand for a whole slide.
+"""

@@ -20,7 +20,7 @@ GRAPH_CACHE_BYTES = 2**30
 
 @dataclass(frozen=True)
 class ViewCrop:
-    """A view, or the square of it around one window."""
+    """A whole view or, if `window` is set, the square of it around that window."""
 
     view: StoredView
     window: int | None
@@ -28,7 +28,7 @@ class ViewCrop:
 
 
 class GraphCache:
-    """Holds a small cohort's graphs whole. A large one's are read again as steps draw them."""
+    """Keeps recent views' graphs. A small cohort fits whole, and a large one is read again."""
 
     def __init__(self) -> None:
         self._graphs: LRUCache[StoredView, ViewGraph] = LRUCache(
@@ -36,6 +36,7 @@ class GraphCache:
         )
 
     def graphs(self, example: Example, crops: Sequence[ViewCrop]) -> list[ViewGraph]:
+        """Return the graph of each of an example's crops, reading the views that are not cached."""
         whole = {crop.view: self._graphs[crop.view] for crop in crops if crop.view in self._graphs}
         lacking = [crop.view for crop in crops if crop.view not in whole]
         exact_windows = example.store.spec.exact_windows
@@ -48,13 +49,13 @@ class GraphCache:
 
 
 def balanced_weights(targets: NDArray[np.float32]) -> NDArray[np.float64]:
-    """A probability for each case (cases × labels) by which every label is drawn equally often."""
+    """Turn cases × labels into a probability for each case that draws labels equally often."""
     weights = (targets.astype(np.float64) / targets.sum(0).clip(1)).sum(1)
     return weights / weights.sum()
 
 
 def draw_cases(cases: Sequence[Case], seed: int) -> NDArray[np.int64]:
-    """Every case's position, in a random order that favours rare labels."""
+    """Return every case's position, in a random order that favours rare labels."""
     if not cases:
         return np.empty(0, np.int64)
     weights = balanced_weights(label_matrix(cases, labels_of(cases)))
@@ -64,9 +65,10 @@ def draw_cases(cases: Sequence[Case], seed: int) -> NDArray[np.int64]:
 def draw_crops(
     paths: Sequence[Sequence[StoredView]], recipe: Recipe, random: np.random.Generator
 ) -> list[list[ViewCrop]]:
-    """Paths whole, as prefixes or as shuffled subsets: a reading must rank well before it ends.
+    """Draw the part of each path that one step sees: all of it, a prefix or a shuffled subset.
 
-    A path's share of a step is bounded, however long it is and however wide its views.
+    Parts teach the model to rank well before a reading ends. A path's share of a step is bounded,
+    however long it is and however wide its views.
     """
     side = int(random.choice(_SIDES, p=_SIDE_ODDS)) if recipe.crops_views else _SIDES[-1]
     parts = []

@@ -29,7 +29,7 @@ _VIEWS_AT_ONCE = 32
 
 @dataclass(frozen=True, eq=False, slots=True)
 class StoredView:
-    """All that planning a batch needs to know of a view."""
+    """A view whose features are in the store, with the sizes that planning a batch needs."""
 
     region: Region
     tile_count: int
@@ -42,7 +42,7 @@ _Tissue = dict[StoredView, set[SlideTile]]  # a path's views that hold tissue, w
 
 @dataclass(frozen=True)
 class Example:
-    """A case with all its paths. Each counts for as much tissue as it shows."""
+    """A case with all its paths. Each path is trained on in proportion to its tissue."""
 
     case: Case
     paths: list[list[StoredView]]  # their views that hold tissue; any proposed path is the first
@@ -53,20 +53,21 @@ class Example:
 
     @property
     def query_views(self) -> list[StoredView]:
-        """All its tissue as one path, with which it asks. No diagnosis has a say in this."""
+        """All its tissue as one path, for use as a query. No diagnosis affects this choice."""
         return [view for path in self.paths for view in path if view not in self.repeated]
 
     @property
     def views(self) -> list[StoredView]:
-        """Those that are trained on."""
+        """The views that are trained on."""
         return [view for path in self.paths for view in path if view not in self.not_trained_on]
 
     @property
     def tile_count(self) -> int:
+        """How many tiles are trained on."""
         return sum(view.tile_count for view in self.views)
 
     def draw_path(self, random: np.random.Generator) -> list[StoredView]:
-        """The path that one step of training sees."""
+        """Draw the path that one step of training sees."""
         if len(self.paths) == 1:
             return self.paths[0]
         return self.paths[random.choice(len(self.paths), p=self.path_shares)]
@@ -76,12 +77,12 @@ class Example:
         return chain.from_iterable(self.read_in_batches(views))
 
     def read_in_batches(self, views: Sequence[StoredView]) -> Iterator[list[TileFeatures]]:
-        """Their features, a few views at a time: a path may be of any length."""
+        """Yield these views' features a few views at a time, since a path may be very long."""
         return _read(self.store, [view.region for view in views])
 
 
 class ExampleSource:
-    """Indexes what is missing into a library's feature store, and reads it back."""
+    """Makes `Example`s, first encoding whatever the library's feature store lacks."""
 
     def __init__(self, library: Library, progress: Progress, scheduler: str | None = None) -> None:
         self.problems: dict[str, None] = {}  # why slides were left out, in order
@@ -89,12 +90,13 @@ class ExampleSource:
         self._runtimes: dict[tuple[str, Output], Runtime] = {}
 
     def storing_in(self, library: Library) -> "ExampleSource":
-        """One that shares this one's runtimes and problems, but writes to another library."""
+        """Return a source that shares these runtimes and problems, but uses another library."""
         other = copy.copy(self)
         other._library = library
         return other
 
     def runtime(self, encoder: Encoder, output: Output = "forward") -> Runtime:
+        """Return the fastest runtime for an encoder. Each is built only once."""
         if (key := (encoder.digest, output)) not in self._runtimes:
             self._runtimes[key] = fastest_runtime(encoder, self._library.cache_folder, output)
         return self._runtimes[key]
@@ -107,13 +109,13 @@ class ExampleSource:
         return store.current()
 
     def usual_scale(self, slide_mpps: Iterable[float]) -> float:
-        """The scale that suits most of these slides: the library's own, if it does."""
+        """Choose the scale that suits most of these slides, preferring the library's own."""
         return default_scale(slide_mpps, library_scale(self._library, keep=True))
 
     def examples(
         self, encoder: Encoder, scale: float, paths: Sequence[ArchivePath], exact_windows: bool
     ) -> list[Example]:
-        """Those of these paths' cases that have tissue."""
+        """Make an example of each of these paths' cases that has tissue."""
         features = FeatureStore(self._library, FeatureSpec(encoder.digest, scale, exact_windows))
         runtime = partial(self.runtime, encoder)
         paths, report = index_paths(features, runtime, paths, self.progress, self._scheduler)
@@ -130,13 +132,17 @@ class ExampleSource:
 
 
 def suspects(path: ArchivePath) -> list[Region]:
-    """The fields in which a first fit sees the case's own labels most. Only training may ask."""
+    """List the fields that the first fit scores highest for the case's own labels.
+
+    This uses the case's diagnosis, so it must never shape a query.
+    """
     telling = [region for region in path.regions if region.key in path.tells_of]
     by_label = ([r for r in telling if path.tells_of[r.key] == x] for x in path.case.labels)
     return [region for own in by_label for region in own[:SUSPECTS_A_LABEL]]
 
 
 def by_case(paths: Iterable[ArchivePath]) -> list[list[ArchivePath]]:
+    """Group paths by their case, keeping their order."""
     groups = defaultdict(list)
     for path in paths:
         groups[path.case.case_id].append(path)
@@ -169,7 +175,7 @@ def _example(paths: list[ArchivePath], tissue: list[_Tissue], store: FeatureStor
 
 
 def _repeated(paths: Sequence[_Tissue]) -> set[StoredView]:
-    """The views, after the first path, whose tiles have all been shown before."""
+    """Find the views, after the first path, whose tiles have all been shown before."""
     seen, repeated = set[SlideTile]().union(*paths[0].values()), set()
     for path in paths[1:]:
         for view, tiles in path.items():
@@ -186,6 +192,6 @@ def _read(store: FeatureStore, regions: Sequence[Region]) -> Iterator[list[TileF
 
 @lru_cache(256)
 def _window_count(tiles: tuple[Tile, ...]) -> int:
-    """A graph's shape depends on its tiles alone, so this one has no channels."""
+    """Count a view's windows by building its graph with no channels."""
     bare = TileFeatures(tiles, np.empty((len(tiles), 2, 2, 0), np.float16))
     return len(view_graph(bare).windows) if tiles else 0

@@ -55,7 +55,7 @@ def case_regions(paths: Sequence[ArchivePath]) -> list[CaseRegions]:
 
 
 def slide_mpps(cases: Sequence[CaseRegions]) -> list[float]:
-    """The scale of each slide of these cases, however many views it has."""
+    """List the scale of each of these cases' slides, once for each slide."""
     regions = (region for item in cases for region in (*item.regions, *item.added))
     return list({region.slide.fingerprint: region.slide.mpp for region in regions}.values())
 
@@ -77,7 +77,10 @@ class TileSampler:
         stage: str,
         progress: Progress,
     ) -> list[TileSample[Kept]]:
-        """What `keep` makes of each case's tiles (tiles × y × x × RGB), for cases with tissue."""
+        """Sample each case that has tissue, and keep what `keep` makes of its tiles.
+
+        `keep` is called on several threads, with tiles × y × x × RGB and the case's own generator.
+        """
         order = draw_cases([item.case for item in cases], self.seed)
         order = np.sort(order[: self.budget // _FEWEST_TILES_A_CASE])
         count = min(self.most_a_case, self.budget // max(1, len(order)))

@@ -27,7 +27,7 @@ _SlideField = tuple[SlideFile, fields.TissueField]
 def first_fit(
     paths: Sequence[ArchivePath], index: ArchiveIndex, seed: int, progress: Progress
 ) -> FirstFit | None:
-    """FittedModel on these paths' cases. None where none of their slides needs fields."""
+    """Make the first fit on these paths' cases. None if no slide is wide enough to need it."""
     slides: defaultdict[str, dict[SlideFile, None]] = defaultdict(dict)
     for path in paths:
         slides[path.case.case_id] |= dict.fromkeys(region.slide for region in path.regions)
@@ -36,7 +36,7 @@ def first_fit(
         return None
 
     def tiles_of(case: Case) -> Floats:
-        """An even sample of all its tissue: the tiles that draw the lowest priorities."""
+        """Sample a case's tissue evenly, by keeping the tiles with the lowest random priority."""
         random, priorities = np.random.default_rng(seed), np.empty(0)
         vectors = np.empty((0, projection.width), np.float32)
         for slide in slides[case.case_id]:
@@ -58,9 +58,9 @@ def with_fields(
     scorer: TileScorer | None = None,
     progress: Progress = no_progress,
 ) -> list[ArchivePath]:
-    """The same paths, with each slide's proposed views replaced by what a query would read.
+    """Replace each slide's proposed views with the fields that a query of it would read.
 
-    No label has a say. The `scorer` must be of the encoder that made the index.
+    No case's label affects the choice. The `scorer` must be of the encoder that made the index.
     """
     found = []
     for done, path in enumerate(paths, 1):
@@ -95,7 +95,7 @@ def _with_fields(path: ArchivePath, index: ArchiveIndex, scorer: TileScorer | No
 
 
 def _in_turn(slides: Iterable[list[_SlideField]]) -> list[_SlideField]:
-    """Every slide's first field, then every slide's second, and so on."""
+    """List every slide's first field, then every slide's second, and so on."""
     return list(filter(None, chain(*zip_longest(*slides))))
 
 

@@ -1,4 +1,4 @@
-"""A new model beside the baselines and the model in use, on the same held-out cases."""
+"""Comparing a new model with the baselines and the model in use, on the same held-out cases."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -32,20 +32,22 @@ COSINE, PROBE, CHANCE = "Cosine (untrained)", "Linear probe", "Chance"
 
 @dataclass(frozen=True)
 class Acceptance:
+    """The table that compares a new model with others, and any reason to hold the model back."""
+
     standings: MethodTable
     reason: str | None = None  # why the new model should not serve
 
 
 @dataclass(frozen=True)
 class EarlierModel:
-    """What the model in use learned from, and what it calls the labels of today."""
+    """The cases that the model in use learned from, and its own names for today's labels."""
 
     cases: ModelCases
     names: Mapping[str, Sequence[str]]  # after a merge, a label has several earlier names
 
     @classmethod
     def of(cls, library: Library, model: TrainedModel | TextModel | None) -> "EarlierModel":
-        """Empty where no model is in use."""
+        """Describe the model in use. The result is empty if there is none."""
         if model is None:
             return cls(ModelCases(), {})
         card, names = model.card, defaultdict(list)
@@ -55,16 +57,16 @@ class EarlierModel:
         return cls(model_cases(library.catalogue, model.name), dict(names))
 
     def with_earlier_labels(self, case: Case) -> Case:
-        """A label that is new to the model gets a name that cannot be one of its own."""
+        """Rename a case's labels to the model's. A new label gets a name that it cannot have."""
         names = (old for new in case.labels for old in self.names.get(new, [f";{new}"]))
         return replace(case, labels=tuple(sorted(names, key=label_key)))
 
     def present_shares(self, shares: Mapping[str, float]) -> dict[str, float]:
-        """Its differential under the labels of today."""
+        """Rename the model's differential to today's labels, adding up those that were merged."""
         return {new: sum(shares[old] for old in olds) for new, olds in self.names.items()}
 
     def trial_scores(self, cases: Collection[Case]) -> Scores:
-        """For those that its own trial held out, with the labels that they have now."""
+        """Return its trial's scores for those cases that it held out with their present labels."""
         return {
             key: own.scores
             for key, labels in self._comparable(cases).items()
@@ -72,7 +74,7 @@ class EarlierModel:
         }
 
     def unseen(self, cases: Collection[Case]) -> set[str]:
-        """The ids of those that it is known not to have learned with these labels."""
+        """Return the ids of the cases that it is known not to have learned with these labels."""
         learned, is_complete = self.cases.by_id, self.cases.is_complete
         return {
             key
@@ -81,7 +83,7 @@ class EarlierModel:
         }
 
     def _comparable(self, cases: Collection[Case]) -> dict[str, tuple[str, ...]]:
-        """Their labels under its names, by id. A case with a merged label is left out.
+        """Return the cases' labels under its names, by id, without cases that have a merged label.
 
         The model was scored on telling those labels apart, which is no longer asked.
         """
@@ -99,7 +101,7 @@ def compare_slides(
     paths: Sequence[ArchivePath],
     context: FitContext,
 ) -> Acceptance:
-    """The standings of a model of slides, and whether it falls short of chance or of a other."""
+    """Compare a model of slides with chance, the baselines and the model in use."""
     model, trial, source, index = fitted.model, fitted.trial, context.source, context.index
     cases = {example.case.case_id: example.case for example in fitted.examples}
     paths = [path for path in paths if path.case.case_id in cases]
@@ -151,7 +153,7 @@ def compare_slides(
 def compare_reports(
     fitted: FittedText, in_use: TextModel | None, earlier: EarlierModel
 ) -> Acceptance:
-    """Likewise for a model of reports."""
+    """Compare a model of reports with chance, the untrained ranking and the model in use."""
     reason = fitted.at_chance()
     if not (new := fitted.precisions):
         return Acceptance(MethodTable(), reason)
@@ -167,7 +169,7 @@ def compare_reports(
 
 
 def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:
-    """The exact means over every order of the archive."""
+    """Compute the exact mean scores over every possible order of the archive."""
     size = len(archive)
     harmonic = float((1 / np.arange(1, size + 1)).sum())
     counts, scores = shares_label(queries, archive).sum(1).tolist(), {}
@@ -181,7 +183,7 @@ def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:
 
 
 def _mean_features(examples: Sequence[Example], positions: list[int]) -> Floats:
-    """Of these cases' tiles, with every channel on a like scale."""
+    """Average each of these cases' tiles, and put every channel on a like scale."""
     own = (examples[position] for position in positions)
     means = np.stack(
         [np.concatenate([*map(tile_vectors, e.read(e.query_views))]).mean(0) for e in own]
@@ -197,7 +199,7 @@ def _score_earlier_model(
     paths: Sequence[ArchivePath],
     context: FitContext,
 ) -> Scores:
-    """An older model's scores, for the cases with these ids."""
+    """Score the model in use on the cases with the `wanted` ids."""
     source, index = context.source, context.index
 
     def examples(ids: Collection[str]) -> Iterator[Example]:

@@ -31,7 +31,7 @@ Rows = Callable[[list[int]], Values]  # for the cases at these positions, a row 
 
 @dataclass(frozen=True)
 class Predictions:
-    """What a trial model made of cases that it had not learned from."""
+    """A trial model's logits for cases that it did not learn from."""
 
     cases: Sequence[Case]
     labels: Sequence[str]
@@ -44,7 +44,10 @@ def at_chance(
     features: Rows,
     first_fit: FirstFit | None = None,
 ) -> str | None:
-    """Why the model is no better than chance, if so. `features` are its cases', before training."""
+    """Say why a model is no better than chance, or return None if it is better.
+
+    `features` gives the cases' features from before any training.
+    """
     p_value = 1.0
     if trial and len({case.labels for case in trial.cases}) > 1:
         gain, p_value = _test_trial(trial)
@@ -64,7 +67,7 @@ def at_chance(
 
 
 def _test_trial(trial: Predictions) -> tuple[float, float]:
-    """How much higher than by chance each label's own patients rank for it, and the p-value."""
+    """Return how far above chance each label's own patients rank for it, and the p-value."""
     cases, logits = _by_patient(trial.cases, lambda own: log_softmax(trial.logits[own], axis=1))
     ranks = rankdata(logits, axis=0)
     ranks -= ranks.mean(0)
@@ -73,7 +76,7 @@ def _test_trial(trial: Predictions) -> tuple[float, float]:
 
 
 def _test_features(cases: Sequence[Case], features: Values) -> float:
-    """How often a ridge regression predicts shuffled labels better than the true ones."""
+    """Return how often a ridge regression predicts shuffled labels better than the true ones."""
     features = features - features.mean(0)
     kernel = features @ features.T
     ridge = max(_RIDGE * float(kernel.trace()) / len(kernel), _ROUNDING)
@@ -93,7 +96,7 @@ def _with_shuffles(
 
 
 def _by_patient(cases: Sequence[Case], rows: Rows) -> tuple[list[Case], Values]:
-    """A patient's cases with the same labels are one observation: the first, with their mean."""
+    """Average each patient's cases that have the same labels, as they are one observation."""
     groups = defaultdict(list)
     for position, case in enumerate(cases):
         groups[patient_order(case), case.labels].append(position)

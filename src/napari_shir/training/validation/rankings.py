@@ -1,4 +1,4 @@
-"""Ranking an archive for patients who are not in it, as the engine would, and scoring that."""
+"""Ranking an archive for held-out patients, as the engine or a baseline would, and scoring it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -31,7 +31,7 @@ Method = Callable[[Case], SideScores]  # a query's score for every case of a `Ca
 
 @dataclass(frozen=True)
 class CodedCase:
-    """A case as a query: all its tissue as one path, and what a model reads in that."""
+    """A case as a query: all its tissue as one path, and a model's outputs for that path."""
 
     case: Case
     regions: list[Region]
@@ -52,7 +52,7 @@ class CaseRanking:
     side: Method
 
     def scores(self) -> Scores:
-        """P@5 and average precision. trec_eval gives the same, but is slow on a large archive."""
+        """Compute each query's P@5 and average precision, as trec_eval does but faster."""
         is_relevant, scores = shares_label(self.queries, self.case_order.cases), {}
         for query, relevant in zip(self.queries, is_relevant, strict=True):
             order = self.case_order.rank(self.side(query).scores, [query.patient_id]).order
@@ -71,7 +71,7 @@ def code_cases(
     stage: str = "",
     progress: Progress = no_progress,
 ) -> list[CodedCase]:
-    """The examples must hold the features that this model reads."""
+    """Run a model on each case as a query. The examples must hold the features that it reads."""
     coded = []
     for done, example in enumerate(examples, 1):
         [code] = model.code_paths([_code_views(model, example, views := example.query_views)])
@@ -94,7 +94,7 @@ def model_ranking(
     archive: Iterable[Example],
     progress: Progress = no_progress,
 ) -> CaseRanking:
-    """As the engine ranks with this model. Only one that ranks by hash codes reads `archive`."""
+    """Rank as the engine does with this model. `archive` is read only if it ranks by hash codes."""
     search = _TissueSearch(index, case_order)
     coded = {own.case.case_id: own for own in asked}
     is_hashed = model.card.ranks_by_hash
@@ -112,7 +112,7 @@ def model_ranking(
 def untrained_ranking(
     index: ArchiveIndex, case_order: CaseOrder, asked: Sequence[Example]
 ) -> CaseRanking:
-    """As the engine ranks with no model: by resemblance alone."""
+    """Rank as the engine does with no model, by resemblance alone."""
     search = _TissueSearch(index, case_order)
     regions = {own.case.case_id: [view.region for view in own.query_views] for own in asked}
     queries = [own.case for own in asked]
@@ -120,18 +120,18 @@ def untrained_ranking(
 
 
 def average_precision(query: Case, case_order: CaseOrder, side: SideScores) -> float:
-    """Of one query, without its own patient's cases."""
+    """Compute one query's average precision, leaving out its own patient's cases."""
     hits = case_order.rank(side.scores, [query.patient_id]).best(len(case_order.cases))
     return score_ranking(shares_label([query], [hit.case for hit in hits])[0].tolist())["MAP"]
 
 
 def shares_of(coded: Sequence[CodedCase]) -> Floats:
-    """cases × labels."""
+    """Gather the cases' differentials: cases × labels."""
     return np.array([list(item.code.shares.values()) for item in coded], np.float32)
 
 
 def why_worse(new: Mapping[str, float], other: Mapping[str, float], name: str) -> str | None:
-    """Says so if the new model's average precisions, case by case, are clearly the worse."""
+    """Say so if the new model's average precisions, paired by case, are clearly the worse."""
     if len(common := sorted(new.keys() & other.keys())) < 2:
         return None
     ours, theirs = (np.array([scores[key] for key in common]) for scores in (new, other))
@@ -145,7 +145,7 @@ def why_worse(new: Mapping[str, float], other: Mapping[str, float], name: str) -
 
 
 class _TissueSearch:
-    """Asks an index with tissue that it holds, for a `CaseOrder`'s cases alone."""
+    """Searches the tissue index with tissue that it holds, among a `CaseOrder`'s cases alone."""
 
     def __init__(self, index: ArchiveIndex, case_order: CaseOrder) -> None:
         ids = [case.case_id for case in case_order.cases]
@@ -154,14 +154,14 @@ class _TissueSearch:
         self._parts: dict[str, list[ViewPart]] = {}  # the index does not search twice for one look
 
     def side(self, regions: Sequence[Region], guess: ModelGuess | None = None) -> SideScores:
-        """For these regions' slides. Unfamiliar tissue is ranked by look, and gets no diagnosis."""
+        """Score the cases for these regions' slides. Unfamiliar tissue gets no diagnosis."""
         query, is_unfamiliar = self._whole_slides(regions), self.is_unfamiliar(regions)
         ranked = self._index.rank(query, self._allowed, None if is_unfamiliar else guess)
         side = ranked.side.take(self._numbers)
         return replace(side, shares={}) if is_unfamiliar else side
 
     def guess(self, coded: CodedCase) -> ModelGuess:
-        """A reader's wide view has several parts, which divide its weight by their tissue."""
+        """Turn a model's outputs into a query. A wide view's parts share its weight by tissue."""
         parts = [self._parts_of(region) for region in coded.regions]
         weights = [
             weight * part.tissue_um2 / sum(each.tissue_um2 for each in own)
@@ -176,7 +176,7 @@ class _TissueSearch:
         return self._index.is_unfamiliar(self._whole_slides(regions), self._allowed)
 
     def _whole_slides(self, regions: Sequence[Region]) -> TissueQuery:
-        """No label has a say in this query, as one may have had in the choice of the regions."""
+        """Query with the whole slides, since a label may have affected the choice of regions."""
         slides = dict.fromkeys(region.slide for region in regions)
         parts = [part for slide in slides for part in self._parts_of(Region(slide, slide.bounds))]
         return TissueQuery.of([part.look for part in parts], [part.tissue_um2 for part in parts])
@@ -194,7 +194,7 @@ class _TissueSearch:
 def _hash_scorer(
     model: TrainedModel, case_order: CaseOrder, archive: Sequence[Example], progress: Progress
 ) -> PathScorer:
-    """The paper's ranking: by the Hamming distance to the nearest of a case's paths."""
+    """Score as the paper does, by the Hamming distance to the nearest of a case's paths."""
     owners, vectors = [], []
     for done, example in enumerate(archive, 1):
         for code in model.code_paths([_code_views(model, example, p) for p in example.paths]):
@@ -211,7 +211,7 @@ def _code_views(
 
 
 class Baselines(NamedTuple):
-    """Both start from the mean of a case's unit tile vectors."""
+    """The two plain rankings that a model is measured against. Both use a case's mean features."""
 
     cosine: CaseRanking
     probe: CaseRanking
@@ -220,7 +220,7 @@ class Baselines(NamedTuple):
 def baseline_rankings(
     encoder: Encoder, case_order: CaseOrder, asked: Sequence[Example], archive: Sequence[Example]
 ) -> Baselines:
-    """The examples must hold this `encoder`'s features."""
+    """Rank by cosine and by a linear probe. The examples must hold this `encoder`'s features."""
 
     def mean(example: Example, views: Sequence[StoredView]) -> Floats:
         tiles = map(tile_vectors, example.read(views))
@@ -249,7 +249,7 @@ def posterior_method(
     posteriors: Floats,
     labels: Sequence[str],
 ) -> Method:
-    """Ranks by the dot product of posteriors: the archive's rows, then the queries'."""
+    """Rank by the dot product of `posteriors`: the archive's rows, then the queries'."""
     scorer = PathScorer(case_order, CaseIndex(archive, posteriors[: len(archive)]))
     asked = dict(zip((case.case_id for case in queries), posteriors[len(archive) :], strict=True))
 

@@ -1,4 +1,4 @@
-"""Choosing DRA-Net's part in the vote, and the temperature, on held-out patients."""
+"""Scoring the trial model on held-out patients, who also choose its vote and temperature."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ class Trial:
 
 
 class Mixing(NamedTuple):
-    """How a model's parts become shares."""
+    """DRA-Net's part in the logits, and the temperature that turns them into shares."""
 
     dranet_vote: float
     temperature: float
@@ -51,7 +51,10 @@ def score_trial(
     index: ArchiveIndex,
     progress: Progress,
 ) -> tuple[ModelCard, Trial]:
-    """The card with what the held-out cases chose. Each is scored with the others' choice."""
+    """Score a trial model, and return its card with the mixing that the held-out cases chose.
+
+    Each case is scored with the mixing that the other patients chose.
+    """
     cases, coded = [example.case for example in asked], {}
     for vote in recipe.dranet_votes:
         voting = replace(trial, card=trial.card.model_copy(update={"dranet_vote": vote}))
@@ -80,10 +83,10 @@ def score_trial(
 
 
 def choose_mixing(logits: Mapping[float, Values], truth: Values, cases: Sequence[Case]) -> Mixing:
-    """`logits` (cases × labels) are by vote. The first vote holds unless another is clearly better.
+    """Keep the first vote unless another is clearly better, and fit its temperature.
 
-    On a dozen patients the best of several is mostly the luckiest, so the gain must pass a paired
-    t-test over patients.
+    `logits` (cases × labels) are by vote. On a dozen patients the best of several is mostly the
+    luckiest, so the gain must pass a paired t-test over patients.
     """
     _, patients = np.unique([case.patient_key for case in cases], return_inverse=True)
     counts, (cautious, *others) = np.bincount(patients), logits
@@ -105,7 +108,7 @@ def choose_mixing(logits: Mapping[float, Values], truth: Values, cases: Sequence
 def cross_fitted_mixings(
     logits: Mapping[float, Values], truth: Values, cases: Sequence[Case]
 ) -> list[Mixing]:
-    """For each case, what the other patients choose, so that none judges a choice of its own."""
+    """Choose a mixing for each case from the other patients alone, so that its score is fair."""
     folds, by_fold = fold_numbers(cases), {}
     for fold in set(folds):
         rest = np.flatnonzero(folds != fold)

@@ -1,1 +1,5 @@
-"""An EfficientNet compiled into CPU kernels. Only `model.runtime` imports this."""
+"""An EfficientNet compiled into CPU kernels. Only `model.runtime` imports this.
+
+Read docs/contributing/fused-kernels.md first. `network.py` writes the program out of the loops in
+`kernels.py`, and `jit.py` compiles it.
+"""

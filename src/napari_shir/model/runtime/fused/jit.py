@@ -15,6 +15,8 @@ _COMPILING = threading.Lock()
 
 @dataclass(frozen=True)
 class Processor:
+    """An instruction set that the kernels can be compiled for."""
+
     name: str  # LLVM's
     features: tuple[str, ...]
     lanes: int  # floats in a vector register
@@ -27,7 +29,7 @@ _PROCESSORS = (Processor("x86-64-v4", _LEVEL_4, 16, 7), Processor("x86-64-v3", _
 
 
 def usable_processors() -> list[Processor]:
-    """The instruction sets that this machine runs, fastest first."""
+    """List the instruction sets that this machine runs, fastest first."""
     if not binding.get_process_triple().startswith("x86_64"):
         return []
     present = binding.get_host_cpu_features()
@@ -36,7 +38,7 @@ def usable_processors() -> list[Processor]:
 
 @dataclass(frozen=True)
 class Value:
-    """An index, a pointer to floats or a vector of floats. Arithmetic on it writes code."""
+    """An index, a pointer to floats or a vector of floats. Arithmetic on it emits instructions."""
 
     code: "Code"
     raw: Any
@@ -68,7 +70,10 @@ Operand = Value | float
 
 
 class Code:
-    """One function while it is being written. Its arguments are pointers, then indices."""
+    """Builds one LLVM function, whose arguments are pointers and then indices.
+
+    Its methods compute nothing. Each emits instructions that run when the program is called.
+    """
 
     def __init__(
         self, module: Any, processor: Processor, name: str, pointers: int, indices: int = 0
@@ -88,6 +93,7 @@ class Code:
         return cls(ir.Module(), processor, "program", pointers)
 
     def raw(self, operand: Operand, kind: Any) -> Any:
+        """Return an operand's LLVM value. A Python number becomes a constant of this kind."""
         if isinstance(operand, Value):
             return operand.raw
         if isinstance(kind, ir.VectorType):
@@ -95,45 +101,50 @@ class Code:
         return kind(operand)
 
     def constant(self, number: float) -> Value:
+        """Make a vector with this number in every lane."""
         return Value(self, self.raw(number, self._vector))
 
     def load(self, pointer: Value) -> Value:
+        """Load a vector of floats, which need not be aligned."""
         return Value(self, self.builder.load(pointer.raw, typ=self._vector, align=_FLOAT_BYTES))
 
     def broadcast(self, pointer: Value) -> Value:
-        """The one float at `pointer`, in every lane."""
+        """Load the one float at `pointer` into every lane."""
         number, unset = self.builder.load(pointer.raw, typ=_FLOAT), self._vector(ir.Undefined)
         first = self.builder.insert_element(unset, number, _INDEX(0))
         return Value(self, self.builder.shuffle_vector(first, unset, self._integers(None)))
 
     def store(self, pointer: Value, vector: Value) -> None:
+        """Store a vector of floats, which need not be aligned."""
         self.builder.store(vector.raw, pointer.raw, align=_FLOAT_BYTES)
 
     def fma(self, left: Operand, right: Operand, added: Operand) -> Value:
+        """Compute `left * right + added` with a single rounding."""
         return self._intrinsic("fma", left, right, added)
 
     def sqrt(self, vector: Value) -> Value:
+        """Take each lane's square root."""
         return self._intrinsic("sqrt", vector)
 
     def limit(self, vector: Value, sign: str, bound: float) -> Value:
-        """`vector` where it is on that side (< or >) of the bound, and the bound elsewhere."""
+        """Keep the lanes on that side ("<" or ">") of the bound, and set the rest to it."""
         edge = self.raw(bound, self._vector)
         is_within = self.builder.fcmp_ordered(sign, vector.raw, edge)
         return Value(self, self.builder.select(is_within, vector.raw, edge))
 
     def add_to_exponent(self, vector: Value, low_bits: Value) -> Value:
-        """`vector` × 2ⁿ, where n is the integer in the last nine bits of `low_bits`."""
+        """Multiply `vector` by 2ⁿ, where n is the integer in the last nine bits of `low_bits`."""
         bits, power = (self.builder.bitcast(v.raw, self._integers) for v in (vector, low_bits))
         shifted = self.builder.shl(power, self.raw(23, self._integers))
         return Value(self, self.builder.bitcast(self.builder.add(bits, shifted), self._vector))
 
     def choose(self, index: Value, count: int, inside: Value, outside: Value) -> Value:
-        """`inside` if 0 ≤ index < count."""
+        """Select `inside` if 0 ≤ index < count, and otherwise `outside`."""
         is_inside = self.builder.icmp_unsigned("<", index.raw, _INDEX(count))
         return Value(self, self.builder.select(is_inside, inside.raw, outside.raw))
 
     def when_within(self, index: Value, count: int) -> Any:
-        """A `with` block that runs if 0 ≤ index < count."""
+        """Open a `with` block whose instructions run only if 0 ≤ index < count."""
         return self.builder.if_then(self.builder.icmp_unsigned("<", index.raw, _INDEX(count)))
 
     def fold(
@@ -142,7 +153,7 @@ class Code:
         start: Sequence[Value],
         step: Callable[[Value, list[Value]], Sequence[Value]],
     ) -> list[Value]:
-        """A loop of one turn or more, which carries values in registers from turn to turn."""
+        """Emit a loop that carries values in registers from turn to turn. It runs at least once."""
         builder = self.builder
         before, body = builder.block, builder.append_basic_block()
         builder.branch(body)
@@ -160,6 +171,8 @@ class Code:
         return following[1:]
 
     def repeat(self, count: Operand, body: Callable[[Value], None]) -> None:
+        """Emit a loop that runs `body` with each index below `count`. It runs at least once."""
+
         def step(turn: Value, _carried: list[Value]) -> list[Value]:
             body(turn)
             return []
@@ -191,6 +204,7 @@ class Code:
         return Value(self, self.builder.call(self.module.get_global(name), arguments))
 
     def compile(self) -> Callable[..., None]:
+        """Finish a `program` and compile it. The function that this returns releases the GIL."""
         self.builder.ret_void()
         with _COMPILING:
             binding.initialize_native_target()

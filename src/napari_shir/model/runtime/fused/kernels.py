@@ -17,7 +17,7 @@ _MOST_POWER = 30  # so that no result is subnormal, which some processors are ve
 
 
 def product(code: Code, rows: int, vectors: int, finish: Finish, runs: int) -> None:
-    """A block of `finish(bias + inputs @ weights)`, summed in registers.
+    """Compute a block of `finish(bias + inputs @ weights)`, summed in registers.
 
     A row's inputs are `runs` stretches of `depth` floats: one, or the stem's three image rows.
     """
@@ -51,7 +51,7 @@ def product(code: Code, rows: int, vectors: int, finish: Finish, runs: int) -> N
 
 
 def depthwise(code: Code, size: int, stride: int, vectors: int) -> None:
-    """One row of a depthwise convolution and its SiLU, which is also added to `sums`.
+    """Compute one row of a depthwise convolution and its SiLU, and add it to `sums` too.
 
     `lines` are the padded input rows. The filters are size × size × channels, then the bias.
     """
@@ -92,12 +92,13 @@ def multiply_rows(code: Code) -> None:
 
 
 def clear(code: Code) -> None:
+    """Set a run of vectors to zero."""
     values, vectors = code.arguments
     code.repeat(vectors, lambda vector: code.store(values + vector * code.lanes, code.constant(0)))
 
 
 def moments(code: Code, cell: int) -> None:
-    """The mean and deviation of one vector of channels in cell × cell places."""
+    """Compute the mean and deviation of one vector of channels over cell × cell places."""
     values, mean_out, deviation_out, column_stride, row_stride = code.arguments
     origin = code.load(values)  # sums of differences from it lose less to rounding
 

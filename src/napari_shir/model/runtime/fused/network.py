@@ -33,7 +33,7 @@ _IMAGE_STRIDE = (TILE_PX + 2) * 3  # a row of the tile with its padding
 
 
 class FusedRuntime:
-    """One tile on each core, through this project's own kernels."""
+    """Runs an EfficientNet through compiled kernels, one tile on each core. It is thread-safe."""
 
     device = "cpu"
     batch_size = 1
@@ -56,7 +56,7 @@ class FusedRuntime:
         return np.array(list(map(self._encode, tiles)), np.float16)
 
     def _encode(self, tile: Pixels) -> Floats:
-        """224 × 224 × RGB → rows × columns × channels."""
+        """Encode one tile, 224 × 224 × RGB, as rows × columns × channels."""
         if (scratch := getattr(self._per_thread, "scratch", None)) is None:
             scratch = self._per_thread.scratch = _aligned_zeros(self._scratch_size)
         image = scratch[: (TILE_PX + 2) * _IMAGE_STRIDE].reshape(-1, _IMAGE_STRIDE)
@@ -81,7 +81,7 @@ class _FeatureMap:
 
 @dataclass(frozen=True)
 class _Matrix:
-    """Weights, panel after panel, each depth × its channels."""
+    """A layer's weights, stored panel after panel. Each panel is depth × its channels."""
 
     weights: Value
     bias: Value
@@ -110,7 +110,7 @@ class _ProgramWriter:
         self._largest_map = (TILE_PX // 2) ** 2 * widest
 
     def write(self, output: Output) -> NDArray[np.intp]:
-        """→ where each value of the result will be in the scratch memory."""
+        """Write the whole network, and return where each result will be in the scratch memory."""
         backbone = self._encoder.backbone
         current, textures = None, []
         for number, stage in enumerate(backbone.blocks):
@@ -129,7 +129,7 @@ class _ProgramWriter:
         return np.concatenate([part.places for part in textures or [current]], axis=-1)
 
     def _block(self, block: Any, source: _FeatureMap | None) -> _FeatureMap:
-        """The stem stands in for the widening that the first block lacks."""
+        """Write one block. The first has no widening layer, so the stem takes that place."""
         code, widens = self.code, hasattr(block, "conv_pwl")
         if source is None:
             weight, bias = folded(self._encoder.backbone.conv_stem, self._encoder.backbone.bn1)
@@ -160,7 +160,7 @@ class _ProgramWriter:
     def _filter(
         self, source: _FeatureMap | None, widen: _Matrix, conv: Any, norm: Any
     ) -> tuple[_FeatureMap, Value]:
-        """Widen, then filter depthwise. → the map, and each channel's sum."""
+        """Write the widening and the depthwise filter. Return the map and each channel's sum."""
         code, lanes = self.code, self._lanes
         size, stride, pad = conv.kernel_size[0], conv.stride[0], conv.padding[0]
         if source is None:
@@ -205,7 +205,7 @@ class _ProgramWriter:
         return out, sums
 
     def _gate(self, layers: Any, values: Value, area: int) -> Value:
-        """Squeeze and excite, from each channel's sum."""
+        """Write the squeeze-and-excitation, which starts from each channel's sum."""
         squeeze, excite = layers.conv_reduce, layers.conv_expand
         for matrix in (
             self._matrix(squeeze.weight / area, squeeze.bias, "silu"),
@@ -274,7 +274,7 @@ class _ProgramWriter:
         self._each_part(rows, self.code.processor.block_rows, write_block)
 
     def _each_part(self, total: int, most: int, write: Callable[[Value, int], None]) -> None:
-        """Loop over `_parts`, with each one's start and size."""
+        """Write loops over `_parts`, which call `write` with each part's start and size."""
         parts, start = _parts(total, most), 0
         for size in dict.fromkeys(parts):
             self.code.repeat(parts.count(size), lambda turn: write(turn * size + start, size))  # noqa: B023
@@ -290,7 +290,7 @@ class _ProgramWriter:
         return _Matrix(weights, biases, weight.shape[1], self._padded(len(bias)), finish, runs)
 
     def _in_panels(self, weight: torch.Tensor) -> Floats:
-        """channels × depth → each panel's depth × channels, end to end."""
+        """Rearrange channels × depth as each panel's depth × channels, end to end."""
         padded = np.zeros((self._padded(len(weight)), weight.shape[1]), np.float32)
         padded[: len(weight)] = weight.detach().numpy()
         edges = np.cumsum(_parts(len(padded) // self._lanes, _PANEL_VECTORS))[:-1] * self._lanes
@@ -323,7 +323,7 @@ class _ProgramWriter:
 
 
 def _parts(total: int, most: int) -> list[int]:
-    """Sizes that add up to `total`, as even as can be: a very small block would be slow."""
+    """Split `total` into sizes that are as even as can be, because a very small block is slow."""
     count = math.ceil(total / most)
     return [total // count + (number < total % count) for number in range(count)]
 
