@@ -28,7 +28,7 @@ from napari_shir.samples import write_sample_slide
 from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.training import fitting, job
 from napari_shir.training.data.examples import ExampleSource
-from napari_shir.training.fitting import ModelBasis, fit_model
+from napari_shir.training.fitting import FitContext, ModelBasis, fit_model
 from napari_shir.training.recipes import RECIPES, Tuning
 from napari_shir.training.switching import switch_to
 from napari_shir.training.validation.acceptance import CHANCE, COSINE, IN_USE, NEW, PROBE, UNTRAINED
@@ -129,13 +129,11 @@ def test_after_a_removal_the_kept_encoder_is_validated_on_none_of_its_patients(t
 
 def test_calibration_error_is_scored_with_other_patients_temperatures(tuned):
     library, model = tuned[0], in_use(tuned[0])
-    basis, source = (
-        ModelBasis(model.pretrained, model.encoder, 1),
-        ExampleSource(library, no_progress),
-    )
+    basis = ModelBasis(model.pretrained, model.encoder, 1)
+    source = ExampleSource(library, no_progress)
     (index := ArchiveIndex(library, source.index_tissue(model.pretrained))).sync()
-    fitted = fit_model(basis, archive_paths(library), RECIPES["quick"], source, index, no_progress)
-    logits, cases = fitted.trial.guesses.logits, fitted.trial.guesses.cases
+    fitted = fit_model(basis, archive_paths(library), FitContext(RECIPES["quick"], source, index))
+    logits, cases = fitted.trial.predictions.logits, fitted.trial.predictions.cases
     truth = label_matrix(cases, model.labels)
     others = [fit_temperature(np.delete(logits, n, 0), np.delete(truth, n, 0)) for n in range(4)]
 

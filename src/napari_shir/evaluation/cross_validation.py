@@ -131,15 +131,17 @@ class _EvaluationRun:
     def _archive(self, fold: str) -> list[Case]:
         return [case for case in self.dataset.cases if self._fold_of[case.case_id] != fold]
 
+    def _queries(self, fold: str) -> list[Case]:
+        cases = [case for case in self.dataset.cases if self._fold_of[case.case_id] == fold]
+        taken = np.random.default_rng(0).permutation(len(cases))[:MAX_QUERIES_PER_FOLD]
+        return [cases[position] for position in sorted(taken.tolist())]
+
     def _do_fold(self, number: int, fold: str, index: ArchiveIndex | None, results: Path) -> None:
         def progress(stage: str, done: int, total: int) -> None:
             self._progress(f"Fold {number} of {len(self.folds)}: {stage}", done, total)
 
-        options, cases = self._options, self.dataset.cases
+        options, queries = self._options, self._queries(fold)
         case_order = CaseOrder(self._archive(fold))
-        queries = [case for case in cases if self._fold_of[case.case_id] == fold]
-        taken = np.random.default_rng(0).permutation(len(queries))[:MAX_QUERIES_PER_FOLD]
-        queries = [queries[position] for position in sorted(taken.tolist())]
         sections, slides = {}, None
         if self._basis and index:
             training, asking = (
@@ -167,9 +169,8 @@ class _EvaluationRun:
         for section, compared in sections.items():
             folder = results if section == self.main else results / section
             for query in compared.queries:
-                for method, outcome in self._score_query(
-                    query, fold, compared, case_order, folder
-                ).items():
+                scored = self._score_query(query, fold, compared, case_order, folder)
+                for method, outcome in scored.items():
                     self.outcomes.setdefault(section, {}).setdefault(method, []).append(outcome)
 
     def summary(self, folder: Path) -> Evaluation:
@@ -190,9 +191,8 @@ class _EvaluationRun:
                 "archive resembles. That counts as a miss in top-1 and top-3."
             )
         if problems := list(self._problems):
-            notes.append(
-                f"{counted(len(problems), 'slide')} could not be used, such as: {problems[0]}"
-            )
+            slides = counted(len(problems), "slide")
+            notes.append(f"{slides} could not be used, such as: {problems[0]}")
         return Evaluation(
             **dict(main.model_copy(update={"notes": notes})),
             recipe=self._options.recipe,
@@ -244,11 +244,9 @@ class _EvaluationRun:
             answers.append_run(folder, name, query, answer.hits)
         random = np.random.default_rng(list(query.case_id.encode()))
         hits = sorted(given[self._options.recipe].hits, key=lambda hit: hit.case.case_id)
-        outcomes = {
-            name: answers.score_query(query, fold, [answer]) for name, answer in given.items()
-        }
-        draws = [answers.shuffled(hits, random) for _ in range(_CHANCE_DRAWS)]
-        return outcomes | {CHANCE: answers.score_query(query, fold, draws)}
+        draws = {name: [answer] for name, answer in given.items()}
+        draws[CHANCE] = [answers.shuffled(hits, random) for _ in range(_CHANCE_DRAWS)]
+        return {name: answers.score_query(query, fold, own) for name, own in draws.items()}
 
 
 def _ids(cases: Sequence[Case]) -> set[str]:

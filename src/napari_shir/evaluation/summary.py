@@ -17,9 +17,7 @@ METRICS = (*retrieval.RETRIEVAL_METRICS, "top-1", "top-3", "ECE")
 
 Scores = dict[str, float]
 Intervals = dict[str, tuple[float, float]]
-ResultsByMethod = Mapping[
-    str, Sequence[QueryResult]
-]  # by method, the model first; same queries in each
+ResultsByMethod = Mapping[str, Sequence[QueryResult]]  # the model first; the same queries in each
 
 
 class QueryGroup(BaseModel, frozen=True):
@@ -110,9 +108,8 @@ def _measure(
     outcomes: Sequence[QueryResult], metric: str, weights: NDArray[np.float64]
 ) -> list[float]:
     if metric != "ECE":
-        return retrieval.average(
-            metric, np.array([outcome.scores[metric] for outcome in outcomes]), weights
-        )
+        values = np.array([outcome.scores[metric] for outcome in outcomes])
+        return retrieval.average(metric, values, weights)
     confidence = np.array([outcome.confidence for outcome in outcomes])
     correct = np.array([outcome.scores["top-1"] for outcome in outcomes])
     return [calibration_error(confidence, correct, row) for row in weights]

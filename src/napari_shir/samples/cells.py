@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from napari_shir.samples.fields import GRID_UM, Field, Mask, Points, values_at
-from napari_shir.samples.patterns import Row, Shape
+from napari_shir.samples.patterns import CellRow, Shape
 from napari_shir.samples.stain import StainDensities
 
 CANDIDATES_PER_CELL = 2.5
@@ -31,7 +31,7 @@ def scatter_points(chance: Field, spacing_um: float, rng: Generator) -> Points:
 
 
 def row_points(
-    row: Row, height_um: Field, upward_rad: Field, territory: Mask, rng: Generator
+    row: CellRow, height_um: Field, upward_rad: Field, territory: Mask, rng: Generator
 ) -> Points:
     """Return points within a row's band of heights, no two of them closer than its spacing."""
     (low_um, high_um), spacing_um = row.height_um, row.spacing_um
@@ -51,9 +51,8 @@ def row_points(
 
 def directions_at(field_rad: Field, points: Points, spread_rad: float, rng: Generator) -> Field:
     """Return the direction of a cell at each point: the field's, turned a little at random."""
-    return values_at(field_rad, points) + spread_rad * rng.standard_normal(
-        points.shape[1], np.float32
-    )
+    turns = rng.standard_normal(points.shape[1], np.float32)
+    return values_at(field_rad, points) + spread_rad * turns
 
 
 def _thin(points: Points, spacing_um: float) -> Points:
@@ -109,7 +108,7 @@ def paint_cells(
 
 @cache
 def _sprites(shape: Shape) -> _Sprites:
-    # The sprites has its own seed, so a slide does not depend on which slide was drawn first.
+    # Sprites have their own seed, so a slide does not depend on which slide was drawn first.
     rng = np.random.default_rng(0)
     count = ANGLES * VARIANTS
     reach_px = int(shape.length_um * (0.5 + shape.variation)) + 2

@@ -45,7 +45,7 @@ _UNSEEN = _PlannedSlide("synthetic-unseen.tiff", "Synthetic carcinoma", seed=0)
 def write_cohort(
     folder: Path, progress: Progress = no_progress, cases_per_label: int = 6
 ) -> SampleCohort:
-    """Write the cohort into ``folder``, keeping any of its slides that are already there."""
+    """Write the cohort into `folder`, keeping any of its slides that are already there."""
     if cases_per_label < 1:
         raise ValueError(f"cases_per_label must be at least 1, not {cases_per_label}.")
     # Labels take turns, so a file keeps its label when the cohort is written again at another size.
@@ -90,7 +90,7 @@ def _write_missing(folder: Path, slides: list[_PlannedSlide], progress: Progress
 def write_sample_slide(
     file: Path, label: str, seed: int, width_px: int = 3072, height_px: int = 2304
 ) -> None:
-    """Draw a slide with one of ``LABELS`` at 1 µm/px. The same arguments give the same file."""
+    """Draw a slide with one of `LABELS` at 1 µm/px. The same arguments give the same file."""
     if label not in LESIONS:
         raise ValueError(f"No synthetic slide has the label {label!r}. Choose from {LABELS}.")
     if min(width_px, height_px) < TILE_PX:

@@ -1,4 +1,4 @@
-"""What each kind of tissue is made of. A new lesion is one more entry in ``LESIONS``."""
+"""What each kind of tissue is made of. A new lesion is one more entry in `LESIONS`."""
 
 from dataclasses import dataclass
 
@@ -51,7 +51,7 @@ class Scatter:
 
 
 @dataclass(frozen=True)
-class Row:
+class CellRow:
     """Cells standing on the basement membrane, at a range of heights above it."""
 
     shape: Shape
@@ -72,7 +72,7 @@ class GlandStyle:
     raggedness_um: float
     epithelium_um: float
     cytoplasm: Dye
-    rows: tuple[Row, ...]
+    rows: tuple[CellRow, ...]
     cribriform: bool = False
     necrotic: bool = False
 
@@ -106,9 +106,9 @@ CRYPTS = GlandStyle(
     epithelium_um=35,
     cytoplasm=Dye(0.3, 0.45),
     rows=(
-        Row(COLUMNAR_CELL, 7, (16, 19)),
-        Row(GOBLET, 9, (19, 28)),
-        Row(CRYPT_NUCLEUS, 4.4, (4.5, 7), 0.2),
+        CellRow(COLUMNAR_CELL, 7, (16, 19)),
+        CellRow(GOBLET, 9, (19, 28)),
+        CellRow(CRYPT_NUCLEUS, 4.4, (4.5, 7), 0.2),
     ),
 )
 MUCOSA = Pattern(Dye(0.11, 0.29), LAMINA_PROPRIA, CRYPTS)
@@ -140,10 +140,10 @@ ADENOMA = Pattern(
         epithelium_um=42,
         cytoplasm=Dye(0.34, 0.5),
         rows=(
-            Row(COLUMNAR_CELL, 6, (28, 32)),
-            Row(SMALL_GOBLET, 36, (30, 36)),
-            Row(PENCIL_NUCLEUS, 4.6, (8, 12)),
-            Row(PENCIL_NUCLEUS, 6.5, (14, 25)),
+            CellRow(COLUMNAR_CELL, 6, (28, 32)),
+            CellRow(SMALL_GOBLET, 36, (30, 36)),
+            CellRow(PENCIL_NUCLEUS, 4.6, (8, 12)),
+            CellRow(PENCIL_NUCLEUS, 6.5, (14, 25)),
         ),
     ),
 )
@@ -165,10 +165,10 @@ CARCINOMA = Pattern(
         epithelium_um=88,
         cytoplasm=Dye(0.3, 0.48),
         rows=(
-            Row(COLUMNAR_CELL, 9, (14, 84), 0.4),
-            Row(VESICULAR_NUCLEUS, 7, (7, 10), 0.3),
-            Row(VESICULAR_NUCLEUS, 8.4, (16, 84), 0.5),
-            Row(DARK_NUCLEUS, 22, (8, 80), 0.7),
+            CellRow(COLUMNAR_CELL, 9, (14, 84), 0.4),
+            CellRow(VESICULAR_NUCLEUS, 7, (7, 10), 0.3),
+            CellRow(VESICULAR_NUCLEUS, 8.4, (16, 84), 0.5),
+            CellRow(DARK_NUCLEUS, 22, (8, 80), 0.7),
         ),
         cribriform=True,
         necrotic=True,

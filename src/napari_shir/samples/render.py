@@ -1,5 +1,7 @@
 """Paint a slide in layers: stroma, vessels, epithelium, lumens, then the stain."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -24,9 +26,8 @@ def render_slide(lesion: Pattern | None, seed: int, width_px: int, height_px: in
     """Draw a slide with this lesion, or a normal one. The same arguments give the same image."""
     # Streams of their own keep a seed's outline and stain the same whatever the label.
     layout_rng, stain_rng, rng = np.random.default_rng(seed).spawn(3)
-    layout = lay_out(
-        (-(-height_px // fields.GRID_UM), -(-width_px // fields.GRID_UM)), lesion, layout_rng
-    )
+    shape = math.ceil(height_px / fields.GRID_UM), math.ceil(width_px / fields.GRID_UM)
+    layout = lay_out(shape, lesion, layout_rng)
     glands = grow_glands(layout, rng)
     section = _paint_stroma(layout, glands, rng)
     _paint_epithelium(section, layout, glands, rng)
@@ -54,9 +55,8 @@ def _paint_stroma(layout: TissueLayout, glands: Glands, rng: Generator) -> Stain
     # Fibres wrap around nearby glands, and elsewhere run in waves along the surface.
     around_glands_rad = fields.uphill_rad(blur(glands.height_um, 6))
     along_layers_rad = fields.uphill_rad(blur(layout.below_surface_um, 40))
-    along_layers_rad += noise(rng, shape, 90) * (
-        0.12 + 0.5 * blur(layout.zones[patterns.SUBMUCOSA], 30)
-    )
+    submucosa = layout.zones[patterns.SUBMUCOSA]
+    along_layers_rad += noise(rng, shape, 90) * (0.12 + 0.5 * blur(submucosa, 30))
     grain_rad = np.where(glands.height_um > -45, around_glands_rad, along_layers_rad)
     grain_rad += np.pi / 2
 
@@ -70,9 +70,7 @@ def _paint_stroma(layout: TissueLayout, glands: Glands, rng: Generator) -> Stain
             angle_rad = directions_at(grain_rad, points, scatter.disorder_rad, rng)
             paint_cells(section, scatter.shape, points, angle_rad, rng)
     clearance_um = np.minimum(-glands.height_um, layout.above_cut_um)
-    _paint_vessels(
-        section, clearance_um, layout.zones[patterns.SUBMUCOSA].astype(np.float32), grain_rad, rng
-    )
+    _paint_vessels(section, clearance_um, submucosa.astype(np.float32), grain_rad, rng)
     return section
 
 
@@ -80,9 +78,8 @@ def _paint_epithelium(
     section: StainDensities, layout: TissueLayout, glands: Glands, rng: Generator
 ) -> None:
     shape = layout.tissue.shape
-    cytoplasm = _background(
-        [(style.cytoplasm, area) for style, area in glands.territories.items()], rng
-    )
+    areas = [(style.cytoplasm, area) for style, area in glands.territories.items()]
+    cytoplasm = _background(areas, rng)
     section.cover(ramp(enlarge(glands.height_um), 2), cytoplasm.haematoxylin, cytoplasm.eosin)
     upward_rad = fields.uphill_rad(blur(glands.height_um, 3))
     for style, territory in glands.territories.items():
@@ -118,7 +115,7 @@ def _cut_section(section: StainDensities, layout: TissueLayout, rng: Generator) 
 def _paint_vessels(
     section: StainDensities, clearance_um: Field, loose: Field, grain_rad: Field, rng: Generator
 ) -> None:
-    """Put capillaries wherever there is stroma, and veins where it is ``loose``."""
+    """Put capillaries wherever there is stroma, and veins where it is `loose`."""
     capillaries = scatter_points((clearance_um > 6).astype(np.float32), CAPILLARY_SPACING_UM, rng)
     veins = scatter_points(loose * (clearance_um > 90), VEIN_SPACING_UM, rng)
     for centres, (smallest_um, largest_um), wall_um, wall in (
@@ -127,15 +124,11 @@ def _paint_vessels(
     ):
         radius_um = np.asarray(rng.uniform(smallest_um, largest_um, centres.shape[1]))
         ovals = _Ovals(centres, radius_um, fields.values_at(grain_rad, centres), rng)
-        paint_cells(section, wall, *ovals.around(3, 3 + wall_um, 9 / wall_um, rng), rng)
-        paint_cells(section, PLASMA, *ovals.within(14, rng), rng)
-        paint_cells(section, patterns.RED_CELL, *ovals.within(20, rng), rng)
-        paint_cells(
-            section,
-            patterns.SPINDLE_NUCLEUS,
-            *ovals.around(4, 4 + wall_um, 36 / wall_um**0.5, rng),
-            rng,
-        )
+        paint_cells(section, wall, *ovals.around(3, 3 + wall_um, 9 / wall_um), rng)
+        paint_cells(section, PLASMA, *ovals.within(14), rng)
+        paint_cells(section, patterns.RED_CELL, *ovals.within(20), rng)
+        nuclei = ovals.around(4, 4 + wall_um, 36 / wall_um**0.5)
+        paint_cells(section, patterns.SPINDLE_NUCLEUS, *nuclei, rng)
 
 
 class _Ovals:
@@ -145,30 +138,24 @@ class _Ovals:
         self, centres: Points, radius_um: NDArray[np.float64], angle_rad: Field, rng: Generator
     ) -> None:
         self._centres = centres[1] + 1j * centres[0]
-        self._radius_um = radius_um
+        self._radius_um, self._rng = radius_um, rng
         self._rotation = np.exp(1j * angle_rad)
         self._stretch = rng.uniform(1, 2.2, radius_um.size)
 
-    def within(self, area_each_um2: float, rng: Generator) -> tuple[Points, Field]:
+    def within(self, area_each_um2: float) -> tuple[Points, Field]:
         counts = np.pi * self._radius_um**2 * self._stretch / area_each_um2
         vessel = np.repeat(np.arange(counts.size), np.ceil(counts).astype(int))
-        return self._place(vessel, np.sqrt(rng.random(vessel.size)), 0, rng)
+        return self._place(vessel, np.sqrt(self._rng.random(vessel.size)), 0)
 
-    def around(
-        self, from_um: float, to_um: float, spacing_um: float, rng: Generator
-    ) -> tuple[Points, Field]:
+    def around(self, from_um: float, to_um: float, spacing_um: float) -> tuple[Points, Field]:
         counts = np.pi * self._radius_um * (1 + self._stretch) / spacing_um
         vessel = np.repeat(np.arange(counts.size), np.ceil(counts).astype(int))
-        return self._place(vessel, 1, rng.uniform(from_um, to_um, vessel.size), rng)
+        return self._place(vessel, 1, self._rng.uniform(from_um, to_um, vessel.size))
 
     def _place(
-        self,
-        vessel: NDArray[np.intp],
-        share: NDArray[np.float64] | float,
-        beyond_um: NDArray[np.float64] | float,
-        rng: Generator,
+        self, vessel: NDArray[np.intp], share: np.ndarray | float, beyond_um: np.ndarray | float
     ) -> tuple[Points, Field]:
-        phase_rad = rng.uniform(0, 2 * np.pi, vessel.size)
+        phase_rad = self._rng.uniform(0, 2 * np.pi, vessel.size)
         cos, sin = np.cos(phase_rad), np.sin(phase_rad)
         radius_um = self._radius_um[vessel] * share * (1 + 0.09 * np.sin(3 * phase_rad + vessel))
         long_um, short_um = radius_um * self._stretch[vessel] + beyond_um, radius_um + beyond_um

@@ -12,11 +12,11 @@ from PIL import Image
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Pixels, Size
 
-_PASS_SIDE_PX = 1024  # shrinking holds a square of this side at a time
-
 Mapper = Callable[[Any, Any], Iterable[Any]]  # `map`, or a thread pool's
 BlockCache = MutableMapping[tuple[object, int, int], Pixels]
+
 COARSEST_SIDE_PX = 2048
+_PASS_SIDE_PX = 1024  # shrinking holds a square of this side at a time
 _WIDEST_STEP = 3  # between two levels, a display decodes up to this many times its own side
 _KEPT_PX = 24_000_000  # a level this small stays in memory: making it again takes a whole pass
 _BLOCK_PX = 256
@@ -29,7 +29,7 @@ def _block_cache(most_bytes: int) -> BlockCache:
 
 
 # Shared by all of a process's slides. Shrunk blocks have a cache of their own, because decoding
-# the blocks under one would otherwise evict the others.
+# the many blocks that make one picture would otherwise evict that picture.
 DECODED, SHRUNK = _block_cache(32 * 2**20), _block_cache(24 * 2**20)
 _cache_lock = threading.Lock()
 

@@ -9,9 +9,11 @@ MIN_MPP, MAX_MPP = 0.05, 50.0
 MODEL_SCALES = (0.25, 0.5, 1.0, 2.0)
 PAPER_SCALE = 0.5
 MAX_UPSAMPLING = 1.6
-# The share of slides that may be too coarse for a scale: when it is first chosen; for a library to
-# stay at it; for a library to move to it from a coarser one; and for the finest scale to be used.
-_LEFT_OUT, _LEFT_OUT_TO_STAY, _LEFT_OUT_TO_REFINE, _LEFT_OUT_AT_FINEST = 1 / 3, 1 / 2, 1 / 4, 1 / 10
+# The share of slides that may be too coarse for a scale:
+_LEFT_OUT = 1 / 3  # when it is first chosen
+_LEFT_OUT_TO_STAY = 1 / 2  # for a library to stay at it
+_LEFT_OUT_TO_REFINE = 1 / 4  # for a library to move to it from a coarser one
+_LEFT_OUT_AT_FINEST = 1 / 10  # for the finest scale to be used
 
 
 def is_plausible(mpp: float) -> bool:

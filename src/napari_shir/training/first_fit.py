@@ -49,7 +49,7 @@ class FirstFit(NamedTuple):
 
 class _Directions(NamedTuple):
     directions: Tensor  # guesses × width
-    t_values: Tensor  # how well each parts the cases with the label from the others
+    t_values: Tensor  # how well each separates the cases with the label from the others
     highs: Tensor  # the mean score of the best matches in the cases with the label
     lows: Tensor  # and in the others
 

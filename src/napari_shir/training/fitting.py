@@ -23,7 +23,7 @@ from napari_shir.slides.scale import supports
 from napari_shir.training.data.batches import balanced_weights
 from napari_shir.training.data.examples import Example, ExampleSource, by_case
 from napari_shir.training.data.sampling import CaseRegions, TileSampler, case_regions, slide_mpps
-from napari_shir.training.data.whole_slides import first_fit, with_fields
+from napari_shir.training.data.whole_slides import make_first_fit, with_fields
 from napari_shir.training.first_fit import FirstFit
 from napari_shir.training.loop import Chart, Curve, fit_networks
 from napari_shir.training.recipes import Recipe
@@ -49,9 +49,9 @@ class ModelBasis:
     scale: float | None = None
     scale_was_chosen: bool = False
     tuned: TuningData | None = None
-    tuned_on: Sequence[Case] = ()  # chose the scale or tuned the encoder, so cannot validate
+    tuned_on: Sequence[Case] = ()  # these chose the scale or tuned the encoder: never held out
     first_fit: FirstFit | None = None
-    first_fit_on: Sequence[Case] = ()  # so these cannot validate either
+    first_fit_on: Sequence[Case] = ()  # nor are these
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def prepare_basis(
     cases = [own[0].case for own in by_case(paths)]
     held_out = hold_out(cases, never={case.patient_key for case in basis.tuned_on})
     taught = [path for path in paths if path.case.case_id not in held_out]
-    if found := first_fit(taught, index, context.recipe.seed, progress):
+    if found := make_first_fit(taught, index, context.recipe.seed, progress):
         seen = [case for case in cases if case.case_id not in held_out]
         basis = replace(basis, first_fit=found, first_fit_on=seen)
     paths = with_fields(paths, index, found.scorer if found else None, progress)

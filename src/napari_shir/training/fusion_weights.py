@@ -25,7 +25,7 @@ Fuse = Callable[[CaseOrder, SideScores, SideScores, float], SideScores]
 def with_validated_weights(
     model: TextModel, trial: Trial | None, reports: Sequence[AnalysedReport], rules: Rules
 ) -> TextModel:
-    """Give a model the text weights that rank best in the trial of slides, if that is large."""
+    """Give a model the text weights that rank best in a large enough trial of slides."""
     if trial is None:
         return model
     images, report_of = trial.ranking, {report.case.case_id: report for report in reports}

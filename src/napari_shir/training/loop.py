@@ -27,15 +27,14 @@ from napari_shir.training.data.batches import GraphCache, balanced_weights, draw
 from napari_shir.training.data.examples import Example
 from napari_shir.training.recipes import Recipe
 
-_POINTS = 40
-_HELD_OUT_POINTS = 5  # after the first step's
 GRADIENT_CLIP = 2.0
+_POINTS, _HELD_OUT_POINTS = 40, 5  # on the loss curves, after that of the first step
 _SAMPLED_ROWS = 20_000  # of tiles or windows, for the fits that take all their data at once
 _FEWEST_ROWS_A_CASE = 4
-_HELD_OUT_BATCHES = 2  # of held-out cases, for the curve
-_FOLDS = 4
+_HELD_OUT_BATCHES = 2  # for the curve
+_FOLDS = 4  # in which the read-outs are cross-validated
 _MOST_LABELS_TO_VARY = 4  # each costs a cross-validation
-_SUSPECTS_PENALTY_FACTOR = 10  # a few fields a case are soon learned by heart
+_SUSPECTS_PENALTY_FACTOR = 10  # a few fields a case are soon overfitted
 
 
 class Chart(Protocol):
@@ -51,12 +50,11 @@ class Curve:
     stage: str
     progress: Progress
     chart: Chart | None = None
+    held_out_loss: Callable[[], float] | None = None  # slow, so it is measured at few points
     _losses: list[Tensor] = field(default_factory=list)  # since the last point
 
-    def add(
-        self, done: int, total: int, loss: Tensor, held_out: Callable[[], float] | None = None
-    ) -> None:
-        """Record one step. `held_out` measures the held-out loss, and is seldom called."""
+    def add(self, done: int, total: int, loss: Tensor) -> None:
+        """Record one step."""
 
         def is_one_of(points: int) -> bool:
             return done == 1 or done * points // total > (done - 1) * points // total
@@ -68,8 +66,8 @@ class Curve:
         if is_one_of(_POINTS):
             values = {LOSS: float(torch.stack(self._losses).mean())}
             self._losses.clear()
-            if held_out and is_one_of(_HELD_OUT_POINTS):
-                values[HELD_OUT_LOSS] = held_out()
+            if self.held_out_loss and is_one_of(_HELD_OUT_POINTS):
+                values[HELD_OUT_LOSS] = self.held_out_loss()
             self.chart(self.stage, done, total, **values)
 
 
@@ -98,10 +96,9 @@ def fit_networks(
             networks.dranet.window_scaler.fit(torch.cat(tiles)[:, :channels])
             networks.dranet.mean_scaler.fit(torch.cat(means)[:, :channels])
         del tiles, means, own
-        held_out_loss = (
-            _held_out_loss(networks, held_out, labels, recipe) if held_out and curve.chart else None
-        )
-        _fit_dranet(networks, examples, truth, recipe, curve, held_out_loss)
+        if held_out and curve.chart:
+            curve = replace(curve, held_out_loss=_held_out_loss(networks, held_out, labels, recipe))
+        _fit_dranet(networks, examples, truth, recipe, curve)
     return networks.cpu().eval()
 
 
@@ -135,12 +132,7 @@ def _draw_tiles(
 
 
 def _fit_dranet(
-    networks: Networks,
-    examples: Sequence[Example],
-    truth: Tensor,
-    recipe: Recipe,
-    curve: Curve,
-    held_out_loss: Callable[[], float] | None,
+    networks: Networks, examples: Sequence[Example], truth: Tensor, recipe: Recipe, curve: Curve
 ) -> None:
     random = np.random.default_rng(recipe.seed)
     weights, cache = balanced_weights(truth.numpy()), GraphCache()
@@ -156,7 +148,7 @@ def _fit_dranet(
         output = network(list(map(cache.graphs, batch, draw_crops(paths, recipe, random))))
         loss, drawn = _losses(output, truth[cases].to(device), recipe)
         take_step(loss, schedule, network)
-        curve.add(step + 1, steps, drawn, held_out_loss)
+        curve.add(step + 1, steps, drawn)
 
 
 def schedule_for(network: nn.Module, recipe: Recipe, steps: int) -> LRScheduler:
@@ -195,7 +187,7 @@ def _held_out_loss(
     count = min(len(held_out), _HELD_OUT_BATCHES * recipe.batch_size)
     cases = random.choice(len(held_out), count, p=balanced_weights(truth))
     batch = [held_out[case] for case in cases]
-    crops = draw_crops([example.query_views for example in batch], recipe, random)
+    crops = draw_crops([example.joined for example in batch], recipe, random)
     parts = list(map(GraphCache().graphs, batch, crops))
 
     @torch.no_grad()
@@ -221,7 +213,7 @@ class CaseTiles:
         counts = self.suspects if only_suspects else [0] * len(self.cases)
         tiles = [self.tiles[n][: counts[n] or None] for n in positions]
         truth = self.truth[list(positions)]
-        if all(counts):  # no case then shows ordinary tissue, which must speak for no label
+        if all(counts):  # no case then shows ordinary tissue, which must favour no label
             rests = [rest for n in positions if len(rest := self.tiles[n][counts[n] :])]
             tiles, truth = tiles + rests, torch.cat([truth, torch.ones(len(rests), truth.shape[1])])
         return TileBags.of(tiles, truth)

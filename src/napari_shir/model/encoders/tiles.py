@@ -60,7 +60,7 @@ def encode_tiles(
         return _Decoded(tile, pixels, found.mask[::_MASK_STEP_PX, ::_MASK_STEP_PX])
 
     def encode(decoded: Iterable[_Decoded | None], batch_size: int) -> dict[Tile, EncodedTile]:
-        """In full batches, however much glass lies between the tiles."""
+        """Encode in full batches, however much glass lies between the tiles."""
         tissue, encoded = filter(None, decoded), {}
         while batch := list(islice(tissue, batch_size)):
             features = network(np.stack([each.pixels for each in batch]))

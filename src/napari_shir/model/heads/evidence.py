@@ -11,7 +11,7 @@ from napari_shir.model.encoders.encoder import CELLS
 from napari_shir.slides import TILE_PX, Pixels
 from napari_shir.slides.tissue.detection import MIN_TISSUE_SHARE
 
-_RIDGE, _SUSPECTS_RIDGE = 1.0, 0.1  # a better first guess bears a closer fit
+_RIDGE, _SUSPECTS_RIDGE = 1.0, 0.1  # a better first guess allows a closer fit
 _LESION_AMONG_SUSPECTS = 0.4  # of a case's cells, when half of its tiles are suspects
 _ROUNDS = 3
 _FIRST_GUESS_WEIGHT = 0.5

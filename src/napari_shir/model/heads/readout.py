@@ -18,7 +18,7 @@ _WEIGHT_PENALTY = 0.02  # for 544 channels; it grows with their number
 _SALIENCE_PENALTY = 3e-4
 _SALIENCE_STEP = 3.0  # so that one optimiser suits both the weights and the saliences
 _TILE_LOSS_SHARE = 0.3
-_POOLING_SMOOTHING = 0.05  # of the labels, so that cases that part cleanly leave the gain finite
+_POOLING_SMOOTHING = 0.05  # of the labels, so that separable cases leave the gain finite
 _ITERATIONS = 40
 
 

@@ -33,9 +33,7 @@ def open_zarr(path: Path) -> Source | None:
     if not images:
         raise UnsuitableError("it holds no image at its top. Give the folder of one image in it")
     # The label and the macro are further images, at times before the slide.
-    image = max(
-        images, key=lambda each: (not source.is_label_name(each.name), math.prod(each.size(0)))
-    )
+    image = max(images, key=_ZarrImage.rank)
     finest, last = image.arrays[0], len(image.arrays) - 1
     source.check_one_image(dict(zip(image.axes, finest.shape, strict=True)), finest.dtype)
     for index in range(last + 1):
@@ -79,6 +77,9 @@ class _ZarrImage:
             if "scale" in step
         ]
         return um_per_unit * math.prod(scales) if um_per_unit and scales else None
+
+    def rank(self) -> tuple[bool, int]:
+        return not source.is_label_name(self.name), math.prod(self.size(0))
 
     def size(self, index: int) -> tuple[int, int]:
         return self.arrays[index].shape[self._x], self.arrays[index].shape[self._y]

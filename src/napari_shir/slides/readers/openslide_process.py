@@ -21,8 +21,8 @@ class OpenSlideError(Exception):
     """OpenSlide refused a file, or a part of one."""
 
 
-class _ProcessEndedError(Exception):
-    """The process ended before it replied."""
+class _EndedError(Exception):
+    """The OpenSlide process ended before it replied."""
 
 
 class _OpenSlideProcess:
@@ -47,7 +47,7 @@ class _OpenSlideProcess:
         reply: Future[Any] = Future()
         with self._lock:
             if self.has_ended:
-                raise _ProcessEndedError
+                raise _EndedError
             self._waiting[number := next(self._numbers)] = reply
         self._requests.put((number, name, arguments))
         return reply.result()
@@ -79,9 +79,7 @@ class _OpenSlideProcess:
             self.has_ended = True
         unstarted = "OpenSlide, which reads it, does not start. Install napari-shir again"
         for reply in self._waiting.values():
-            reply.set_exception(
-                _ProcessEndedError() if self._is_ready else UnsuitableError(unstarted)
-            )
+            reply.set_exception(_EndedError() if self._is_ready else UnsuitableError(unstarted))
         self.close()
         self._child.wait()
 
@@ -98,10 +96,10 @@ def call_openslide(name: str, *arguments: object) -> Any:
     with _start_lock:
         if (process := _shared.get(owner)) is None or process.has_ended:
             process = _shared[owner] = _OpenSlideProcess()
-    with suppress(_ProcessEndedError):
+    with suppress(_EndedError):
         return process.call(name, *arguments)
     # Another thread's slide may have been the cause, so this call is made again, alone.
-    with suppress(_ProcessEndedError), closing(_OpenSlideProcess()) as own:
+    with suppress(_EndedError), closing(_OpenSlideProcess()) as own:
         return own.call(name, *arguments)
     raise UnsuitableError(
         "it crashes OpenSlide, which reads this format. Export it from the scanner's software "

@@ -34,11 +34,8 @@ class Segments:
     def __init__(self, pages: Sequence[Any]) -> None:
         self.page = page = pages[0].keyframe
         self.size = (page.imagewidth, page.imagelength)
-        self.block = (
-            (page.tilewidth, page.tilelength)
-            if page.is_tiled
-            else (page.imagewidth, min(page.rowsperstrip, page.imagelength))
-        )
+        strip = (page.imagewidth, min(page.rowsperstrip, page.imagelength))
+        self.block = (page.tilewidth, page.tilelength) if page.is_tiled else strip
         check_piece(self.block)
         self._across = math.ceil(self.size[0] / self.block[0])
         count = self._across * math.ceil(self.size[1] / self.block[1])

@@ -28,7 +28,7 @@ _ASSUMED_MPP = 1.0  # where the slide states none
 _WIDEST_GAP_UM = 70  # between stained pixels, that still counts as tissue: fat cells, glands
 _CLEAR = 0.93  # glass lets through more of the light than this
 _RECENT: LRUCache[Hashable, Any] = LRUCache(64 * 2**20, lambda found: 5 * found.mask.size)
-_LEAST_STAINED_PX = 200  # with less tissue than this, nothing speaks against H&E
+_LEAST_STAINED_PX = 200  # with less tissue than this, a slide is taken to be H&E
 _SMALL_FIELD_MM2 = 1.0
 _LEAST_HE_SHARE, _LEAST_HE_SHARE_OF_SMALL_FIELD = 0.3, 0.1
 

@@ -26,6 +26,10 @@ class ViewCrop:
     window: int | None
     side_tiles: int
 
+    def of(self, graph: ViewGraph) -> ViewGraph:
+        """Crop the view's whole graph."""
+        return graph if self.window is None else graph.around(self.window, self.side_tiles)
+
 
 class GraphCache:
     """Keeps recent views' graphs. A small cohort fits whole, and a large one is read again."""
@@ -42,10 +46,7 @@ class GraphCache:
         exact_windows = example.store.spec.exact_windows
         for view, features in zip(lacking, example.read(lacking), strict=True):
             whole[view] = self._graphs[view] = view_graph(features, exact_windows)
-        return [
-            whole[c.view] if c.window is None else whole[c.view].around(c.window, c.side_tiles)
-            for c in crops
-        ]
+        return [crop.of(whole[crop.view]) for crop in crops]
 
 
 def balanced_weights(targets: NDArray[np.float32]) -> NDArray[np.float64]:

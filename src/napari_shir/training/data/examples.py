@@ -52,7 +52,7 @@ class Example:
     not_trained_on: Collection[StoredView] = ()  # those that add none to what is trained on
 
     @property
-    def query_views(self) -> list[StoredView]:
+    def joined(self) -> list[StoredView]:
         """All its tissue as one path, for use as a query. No diagnosis affects this choice."""
         return [view for path in self.paths for view in path if view not in self.repeated]
 
@@ -166,12 +166,9 @@ def _example(paths: list[ArchivePath], tissue: list[_Tissue], store: FeatureStor
     taught = are_taught(paths)
     sizes = np.array([len(set().union(*own.values())) for own in tissue]) * taught
     not_trained_on = _repeated(list(compress(tissue, taught)))
-    not_trained_on.update(
-        *(own for own, is_taught in zip(views, taught, strict=True) if not is_taught)
-    )
-    return Example(
-        case, views, store, (sizes / sizes.sum()).tolist(), _repeated(tissue), not_trained_on
-    )
+    not_trained_on.update(*compress(views, np.logical_not(taught)))
+    shares = (sizes / sizes.sum()).tolist()
+    return Example(case, views, store, shares, _repeated(tissue), not_trained_on)
 
 
 def _repeated(paths: Sequence[_Tissue]) -> set[StoredView]:

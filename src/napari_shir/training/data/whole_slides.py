@@ -24,7 +24,7 @@ _SLIDES_WORTH_OF_FIELDS = 3  # in one case, however many slides it has
 _SlideField = tuple[SlideFile, fields.TissueField]
 
 
-def first_fit(
+def make_first_fit(
     paths: Sequence[ArchivePath], index: ArchiveIndex, seed: int, progress: Progress
 ) -> FirstFit | None:
     """Make the first fit on these paths' cases. None if no slide is wide enough to need it."""

@@ -15,7 +15,6 @@ from napari_shir.library.models.learned_cases import ModelCases, model_cases
 from napari_shir.metrics.labels import shares_label
 from napari_shir.model.codes import Floats, tile_vectors
 from napari_shir.model.trained import TrainedModel
-from napari_shir.search.fusion import CaseOrder
 from napari_shir.search.text.text_model import TextModel
 from napari_shir.training.data.examples import Example
 from napari_shir.training.data.whole_slides import with_fields
@@ -24,6 +23,7 @@ from napari_shir.training.text_training import FittedText
 from napari_shir.training.validation import rankings
 from napari_shir.training.validation.chance import at_chance
 from napari_shir.training.validation.rankings import Scores, why_worse
+from napari_shir.training.validation.trial import Trial
 from napari_shir.wording import counted
 
 NEW, IN_USE, UNTRAINED = "New model", "Model in use before", "Untrained"
@@ -131,9 +131,7 @@ def compare_slides(
         # It would score too well on cases that it learned from, so those take its trial's scores.
         if in_use.pretrained.digest != model.pretrained.digest:
             in_use = replace(in_use, scorer=None)  # which reads another encoder's tissue index
-        asked = _score_earlier_model(
-            in_use, earlier, earlier.unseen(held), case_order, paths, context
-        )
+        asked = _score_earlier_model(in_use, earlier, trial, paths, context)
         old = earlier.trial_scores(held) | asked
         reason = reason or why_worse(_precisions(new), _precisions(old), "the model in use")
         baselines += _rows_for_model_in_use(new, old)
@@ -185,29 +183,28 @@ def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:
 def _mean_features(examples: Sequence[Example], positions: list[int]) -> Floats:
     """Average each of these cases' tiles, and put every channel on a like scale."""
     own = (examples[position] for position in positions)
-    means = np.stack(
-        [np.concatenate([*map(tile_vectors, e.read(e.query_views))]).mean(0) for e in own]
-    )
+    tiles = ([*map(tile_vectors, example.read(example.joined))] for example in own)
+    means = np.stack([np.concatenate(views).mean(0) for views in tiles])
     return means / means.std(0).clip(1e-6)
 
 
 def _score_earlier_model(
     model: TrainedModel,
     earlier: EarlierModel,
-    wanted: Collection[str],
-    case_order: CaseOrder,
+    trial: Trial,
     paths: Sequence[ArchivePath],
     context: FitContext,
 ) -> Scores:
-    """Score the model in use on the cases with the `wanted` ids."""
-    source, index = context.source, context.index
+    """Score the model in use on those of the trial's held-out cases that it has not learned."""
+    source, index, case_order = context.source, context.index, trial.ranking.case_order
+    wanted = earlier.unseen(trial.ranking.queries)
 
     def examples(ids: Collection[str]) -> Iterator[Example]:
         own = with_fields([p for p in paths if p.case.case_id in ids], index, model.scorer)
         yield from source.examples(model.encoder, model.scale, own, model.exact_windows)
 
-    # At the older model's scale, none of these slides may be fine enough to encode.
     stage, progress = "Scoring the model in use", source.progress
+    # At the older model's scale, none of these slides may be fine enough to encode.
     if not (coded := rankings.code_cases(model, [*examples(wanted)], stage, progress)):
         return {}
     asked = [own.with_shares(earlier.present_shares(own.code.shares)) for own in coded]

@@ -171,9 +171,8 @@ class _ProgramWriter:
             row_stride = side * column_stride
         out = self._new_map(side // stride, conv.out_channels, "wide")
         weight, bias = folded(conv, norm)
-        filters = self._add_weights(
-            self._in_panels(torch.cat([weight.flatten(1), bias[:, None]], 1))
-        )
+        taps_and_bias = torch.cat([weight.flatten(1), bias[:, None]], 1)
+        filters = self._add_weights(self._in_panels(taps_and_bias))
         sums = self._scratch + self._reserve(out.stride)
         code.call(kernels.clear, (), [sums], [out.stride // lanes])
 
@@ -220,10 +219,8 @@ class _ProgramWriter:
         head = self._matrix(*folded(backbone.conv_head, backbone.bn2), "silu")
         top = self._scratch + self._new_map(source.side, head.width, "wide").start
         self._product(head, self._scratch + source.start, source.stride, top, area)
-        out, zeros = (
-            self._new_map(2, backbone.num_features),
-            self._add_weights(np.zeros(head.width)),
-        )
+        out = self._new_map(2, backbone.num_features)
+        zeros = self._add_weights(np.zeros(head.width))
         pooled = _Matrix(top, zeros, area, head.width, "plain", stride=head.width)
         shares = self._add_weights(pooling_shares(source.side, 2))
         self._product(pooled, shares, area, self._scratch + out.start, rows=4)
@@ -284,9 +281,8 @@ class _ProgramWriter:
         self, weight: torch.Tensor, bias: torch.Tensor, finish: kernels.Finish, runs: int = 1
     ) -> _Matrix:
         weight = weight.flatten(1)
-        weights, biases = (
-            self._add_weights(self._in_panels(part)) for part in (weight, bias[:, None])
-        )
+        weights = self._add_weights(self._in_panels(weight))
+        biases = self._add_weights(self._in_panels(bias[:, None]))
         return _Matrix(weights, biases, weight.shape[1], self._padded(len(bias)), finish, runs)
 
     def _in_panels(self, weight: torch.Tensor) -> Floats:
