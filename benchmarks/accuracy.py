@@ -32,6 +32,7 @@ ORDERS = {"by the model": SearchOptions(), "by resemblance": SearchOptions(order
 
 
 def through_the_command(fold: Fold, scores: Scores) -> None:
+    """Score the fold's queries through `shir recommend --cases`."""
     root, cases = fold.engine.library.root, {row["case_id"]: row for row in fold.queries}
     for result in json.loads(shir("recommend", root, "--cases", fold.query_table, "--json")):
         case = cases[result["query"]]
@@ -41,7 +42,7 @@ def through_the_command(fold: Fold, scores: Scores) -> None:
 
 
 def without_own_site(rows: list[Row], evaluation: Path, scores: Scores) -> None:
-    """What `--exclude-same site` gives, read from the run files so as not to train again."""
+    """Score as `--exclude-same site` would, from the run files so as not to train again."""
     cases = {row["case_id"]: row for row in rows}
     for run in sorted(evaluation.glob("*.run")):
         relevant = defaultdict(list)
@@ -56,6 +57,7 @@ def without_own_site(rows: list[Row], evaluation: Path, scores: Scores) -> None:
 
 
 def region_search(fold: Fold, field_labels: dict[str, str], scores: Scores) -> None:
+    """Score region search by whether the matches have the query field's label."""
     library = fold.engine.library
     label_of = {
         slide.id: field_labels[slide.path.name] for slide in library.slides() if slide.case_id
@@ -111,6 +113,8 @@ def first_views_and_halves(fold: Fold, scores: Scores) -> None:
 
 
 def cancer_map(fold: Fold, masks: Path, scores: Scores) -> None:
+    """Score evidence maps against the cancer masks, beside the darkness of the stain."""
+
     def cells(values: np.ndarray) -> np.ndarray:
         image = Image.fromarray(values.astype(np.float32))
         return np.asarray(image.resize((GRID, GRID), Image.Resampling.BOX))
@@ -132,6 +136,7 @@ def cancer_map(fold: Fold, masks: Path, scores: Scores) -> None:
 
 
 def main(table: Path, folder: Path, recipe: str) -> None:
+    """Evaluate a table, run the further tests that its files allow, and print the figures."""
     result, rows = evaluated(table, folder, recipe), read_rows(table)
     print(f"{table.name}, at {result['scales']} µm/px")
     for method, figures in result["methods"].items():

@@ -20,6 +20,8 @@ Row = dict[str, str]
 
 @dataclass(frozen=True)
 class Fold:
+    """An engine over one fold's archive, with the table's rows for that archive and its queries."""
+
     engine: Engine
     archive: list[Row]
     queries: list[Row]
@@ -27,21 +29,23 @@ class Fold:
 
 
 def shir(*arguments: object) -> str:
+    """Run the `shir` command, and return what it prints."""
     return subprocess.check_output(shir_command(*arguments), text=True)
 
 
 def read_rows(table: Path) -> list[Row]:
-    """With each slide's path made absolute."""
+    """Read a case table, with each slide's path made absolute."""
     with table.open(newline="", encoding="utf-8") as file:
         return [row | {"slide": str(table.parent / row["slide"])} for row in csv.DictReader(file)]
 
 
 def patient(row: Row) -> str:
+    """Return a row's patient, which is its case if the table names none."""
     return row.get("patient_id") or row["case_id"]
 
 
 def evaluated(table: Path, folder: Path, recipe: str) -> dict:
-    """Runs `shir evaluate`, unless the folder holds its results already."""
+    """Return the results of `shir evaluate`, running it unless the folder holds them already."""
     results = folder / "evaluation"
     if not results.exists():
         shir("import", folder / "library", table)
@@ -51,6 +55,7 @@ def evaluated(table: Path, folder: Path, recipe: str) -> dict:
 
 
 def folds(table: Path, folder: Path) -> Iterator[Fold]:
+    """Build a library for each fold in turn, with that fold's model in use."""
     rows = read_rows(table)
     for number, name in enumerate(sorted({row["fold"] for row in rows}), 1):
         root = folder / f"fold-{number}"
@@ -65,7 +70,7 @@ def folds(table: Path, folder: Path) -> Iterator[Fold]:
 
 
 def show(name: str, values: Sequence[tuple[str, float]]) -> None:
-    """`values` pairs each query's patient with its score."""
+    """Print a mean with its interval. `values` pairs each query's patient with its score."""
     patients, scores = zip(*values, strict=True)
     low, high = interval(average(name, np.array(scores, float), resample_patients(patients)))
     print(

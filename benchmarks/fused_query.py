@@ -24,6 +24,7 @@ ROUNDS, TARGET_S, REPORT_LINES = 15, 0.2, 100
 
 
 def report_lines(random: np.random.Generator) -> list[str]:
+    """Return lines to make reports of: real ones if there is test data, or else random words."""
     if data := os.environ.get("SHIR_TEST_DATA"):
         with (Path(data) / "prostate" / "cases.csv").open(encoding="utf-8", newline="") as file:
             return [x for row in csv.DictReader(file) for x in row["report"].splitlines() if x]
@@ -31,6 +32,7 @@ def report_lines(random: np.random.Generator) -> list[str]:
 
 
 def main(count: int) -> int:
+    """Time fused queries among `count` cases, and return how many targets were missed."""
     random = np.random.default_rng(0)
     lines = report_lines(random)
 

@@ -43,6 +43,8 @@ NOISE_TILES = 4096
 
 @dataclass(frozen=True)
 class Size:
+    """The dimensions of a synthetic archive."""
+
     name: str
     cases: int
     views: int  # in all
@@ -52,6 +54,8 @@ class Size:
 
 @dataclass(frozen=True)
 class Cost:
+    """The time and memory that one training run took."""
+
     seconds: float
     cpu_seconds: float
     peak_gb: float
@@ -64,7 +68,7 @@ PAPER = Size("The paper's size", 1000, 10_000, 8, 6)  # 15 × 11 = 165 windows
 
 
 def write_library(root: Path, size: Size) -> None:
-    """A case is one slide of flat colour, and a reading with its views one below the other."""
+    """Write a library in which a case is one slide of flat colour, read from top to bottom."""
     from napari_shir.model.encoders.pretrained import default_encoder
 
     library, random = Library(root), np.random.default_rng(0)
@@ -105,7 +109,7 @@ def write_library(root: Path, size: Size) -> None:
 
 
 def write_tissue_index(library: Library, encoder, slides: list[SlideFile], pools) -> None:
-    """Every tile of every slide, drawn from its label's pool of features."""
+    """Index every tile of every slide, with features drawn from its label's pool."""
     random, fit = np.random.default_rng(1), ProjectionFit(SCALE, 16, 16 * len(slides))
     sample = np.concatenate([pool[:256, 0, 0] for pool in pools], dtype=np.float32)
     projection = Projection.fit(sample, encoder.channel_groups)
@@ -124,6 +128,7 @@ def write_tissue_index(library: Library, encoder, slides: list[SlideFile], pools
 
 
 def train(root: Path, size: Size, epochs: int) -> Cost:
+    """Train on the library, and measure what that costs."""
     from napari_shir.training import job
     from napari_shir.training.recipes import RECIPES
 
@@ -149,6 +154,7 @@ def train(root: Path, size: Size, epochs: int) -> Cost:
 
 
 def measure(size: Size, epochs: int, figures: Figures) -> Cost:
+    """Write a library of this size, train on it in a new process, and print the cost."""
     fresh = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory(prefix="shir-training-") as folder:
         write_library(Path(folder), size)
@@ -164,6 +170,7 @@ def measure(size: Size, epochs: int, figures: Figures) -> Cost:
 
 
 def main() -> int:
+    """Measure three sizes, and return how many targets were missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=1, help="the default recipe has 20")
     parser.add_argument("--shrink", type=int, default=1, help="divide every size, to try it out")

@@ -22,6 +22,7 @@ TIME = "time"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the studies that the command line names, and print their tables."""
     parser = argparse.ArgumentParser("python -m benchmarks.studies", description=__doc__)
     parser.add_argument("library", type=Path)
     parser.add_argument("studies", nargs="+", choices=[*STUDIES, TIME])

@@ -22,6 +22,7 @@ Annotations = Callable[[Case, SlideFile, Sequence[Rect]], list[Labels]]
 
 
 def read_annotations(source: Path) -> Annotations:
+    """Read a folder of masks or a table of labels, as a function that labels rectangles."""
     if not source.exists():
         raise ShirError(f"{source} does not exist. Give a folder of masks, or a table of labels.")
     return _masks(source) if source.is_dir() else _table(source)

@@ -25,6 +25,8 @@ DEFAULT = Variant(method="default")
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a table: the variant to run, and which of its rankings to score."""
+
     name: str
     variant: Variant
     in_paper: tuple[float, ...] = ()  # P@5, MAP, then as many of the study's columns as it gives
@@ -33,6 +35,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Study:
+    """One of the paper's tables or figures."""
+
     title: str
     rows: list[Row]  # the others are compared with the first
     columns: tuple[str, ...] = ("MRR",)  # beside P@5 and MAP

@@ -36,11 +36,14 @@ class Annotated:
 
     @property
     def labels(self) -> Labels:
+        """The commonest labels among the view's tiles."""
         return Counter(labels for _, labels in self.tiles).most_common(1)[0][0]
 
 
 @dataclass(frozen=True)
-class Cohort:
+class GraphCohort:
+    """Holds every view's graph in memory. Cases and views are known by their numbers."""
+
     cases: list[Case]
     paths: list[Numbers]  # one a case: its views, as numbers of `graphs`
     graphs: list[ViewGraph]
@@ -49,24 +52,29 @@ class Cohort:
     annotated: list[Annotated] = field(default_factory=list)  # one a view
 
     def views_of(self, cases: Numbers) -> Numbers:
+        """Return the numbers of these cases' views."""
         return np.concatenate([self.paths[case] for case in cases])
 
     def graphs_of(self, views: Numbers) -> list[ViewGraph]:
+        """Return the graphs of these views."""
         return [self.graphs[view] for view in views]
 
     def sample_windows(self, cases: Numbers) -> Tensor:
-        """All of these cases' windows or, in a large archive, some from each view."""
+        """Return all of these cases' windows or, in a large archive, some from each view."""
         graphs = self.graphs_of(self.views_of(cases))
         stride = math.ceil(sum(len(graph.windows) for graph in graphs) / _SAMPLED_WINDOWS)
         return torch.cat([graph.windows[::stride] for graph in graphs]).float()
 
     def case_truth(self) -> NDArray[np.float32]:
+        """Return cases × labels, of 0 and 1."""
         return _truth([case.labels for case in self.cases])
 
     def view_truth(self) -> NDArray[np.float32]:
+        """Return views × labels, of 0 and 1, from the annotations."""
         return _truth([view.labels for view in self.annotated])
 
-    def with_annotations(self, annotations: Annotations) -> "Cohort":
+    def with_annotations(self, annotations: Annotations) -> "GraphCohort":
+        """Return the cohort with a label for each tile."""
         annotated = []
         for case, path in zip(self.cases, self.paths, strict=True):
             for tiles in (self.tiles[view] for view in path):
@@ -77,8 +85,8 @@ class Cohort:
             raise ShirError(f"The annotations call every view {only}. They need two labels.")
         return replace(self, annotated=annotated)
 
-    def disturbed(self, variant: Variant) -> "Cohort":
-        """With views erased or shuffled, once, for training and for asking alike."""
+    def disturbed(self, variant: Variant) -> "GraphCohort":
+        """Erase or shuffle views as the variant asks, alike for training and for queries."""
         random, paths = np.random.default_rng(0), []
         for path in self.paths:
             kept = random.permutation(path)[: max(1, round(len(path) * (1 - variant.erased)))]
@@ -93,8 +101,8 @@ def load_cohort(
     encoder: Encoder,
     scale: float,
     windows: str,
-) -> Cohort:
-    """Encodes what the library's store lacks. Only the network's own features are kept."""
+) -> GraphCohort:
+    """Load every view's graph of the network's own features, encoding what the store lacks."""
     store = FeatureStore(library, FeatureSpec(encoder.digest, scale, windows == "exact"))
     runtime = partial(source.runtime, encoder)
     with progress_display() as progress:
@@ -119,11 +127,11 @@ def load_cohort(
             numbers.append(np.arange(first, len(graphs)))
     if not cases:
         raise ShirError("No case has tissue that could be encoded.")
-    return Cohort(cases, numbers, graphs, tiles, float(np.mean(encoded)))
+    return GraphCohort(cases, numbers, graphs, tiles, float(np.mean(encoded)))
 
 
 def require_whole(problems: Sequence[str]) -> None:
-    """Scores from a part of the cohort would be kept, and later shown beside those of all."""
+    """Stop if a slide was left out, or partial scores would be stored as the whole cohort's."""
     if problems:
         raise ShirError(
             f"{problems[0]} The studies need every slide: restore it, or remove its case."

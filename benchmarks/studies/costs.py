@@ -24,7 +24,7 @@ _REPEATS = 20
 
 
 def view_gflop(encoder: Encoder, encoded: float, windows: float) -> float:
-    """The encoder and the GCNs. A multiplication with its addition counts once."""
+    """Count a view's GFLOP in the encoder and the GCNs. A multiply-add counts once."""
     channels = encoder.network_channels
     batch = batch_graphs([_graph(round(windows), channels)], torch.device("cpu"))
     with FlopCounterMode(display=False) as counter:
@@ -34,7 +34,7 @@ def view_gflop(encoder: Encoder, encoded: float, windows: float) -> float:
 
 @torch.no_grad()
 def stage_times_ms(runner: Runner) -> dict[str, float]:
-    """CPU time on made-up input, since no stage's work depends on the values."""
+    """Time each stage on made-up input, since no stage's work depends on the values."""
     encoder, channels = runner.encoder, runner.encoder.network_channels
     runtime = fastest_runtime(encoder, runner.library.cache_folder)
     tiles = np.random.default_rng(0).integers(256, size=(4, TILE_PX, TILE_PX, 3), dtype=np.uint8)

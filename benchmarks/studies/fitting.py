@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 import torch
-from benchmarks.studies.cohort import Cohort, Numbers
+from benchmarks.studies.cohort import GraphCohort, Numbers
 from benchmarks.studies.networks import Codes, Network
 from benchmarks.studies.variants import PUBLISHED, Variant
 from torch import Tensor
@@ -18,7 +18,8 @@ from napari_shir.training.loop import GRADIENT_CLIP, schedule_for
 Curves = dict[str, list[float]]  # one value an epoch
 
 
-def fit(variant: Variant, cohort: Cohort, training: Numbers) -> tuple[Network, Curves]:
+def fit(variant: Variant, cohort: GraphCohort, training: Numbers) -> tuple[Network, Curves]:
+    """Train a variant on these cases, and return the network with its curves."""
     truth = torch.from_numpy(cohort.case_truth())
     view_truth = torch.from_numpy(cohort.view_truth()) if variant.view_labels else torch.empty(0, 0)
     if variant.path_labels:

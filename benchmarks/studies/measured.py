@@ -14,25 +14,31 @@ from napari_shir.metrics.retrieval import average, interval, resample_patients
 
 @dataclass(frozen=True)
 class Measured:
+    """A row with its stored result for each fold."""
+
     row: Row
     results: list[Result]  # one a fold
 
     @property
     def patients(self) -> list[str]:
+        """Each query's patient, over all the folds."""
         return [name for result in self.results for name in result.scores[self.row.asked].patients]
 
     def values(self, metric: str) -> np.ndarray:
+        """Return each query's score, over all the folds."""
         return np.concatenate([own.scores[self.row.asked].metrics[metric] for own in self.results])
 
     def curve(self, name: str) -> np.ndarray:
+        """Average a training curve over the folds."""
         return np.mean([result.curves[name] for result in self.results], 0)
 
     def range_of(self, values: np.ndarray) -> tuple[float, float]:
+        """Return the 95% interval of the mean of these per-query values, by patient."""
         return interval(average("", values, resample_patients(self.patients)))
 
 
 def measured(runner: Runner, rows: Sequence[Row], folds: Sequence[str]) -> list[Measured]:
-    """The rows that have run, on those folds that all of them have."""
+    """Load the rows that have run, on those folds that all of them have."""
     stored = {
         row: own
         for row in rows
@@ -44,7 +50,7 @@ def measured(runner: Runner, rows: Sequence[Row], folds: Sequence[str]) -> list[
 
 
 def other_rows(runner: Runner, shown: Sequence[Row], folds: Sequence[str]) -> list[Measured]:
-    """Every other ranking of whole paths that has run on all these folds, the best MAP first."""
+    """Load every other ranking of whole paths that has run on all these folds, best MAP first."""
     seen, found = {runner.settled(row.variant) for row in shown}, []
     for name, study in STUDIES.items():
         for row in study.rows:

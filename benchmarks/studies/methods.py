@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from benchmarks.studies.cohort import Cohort, Numbers
+from benchmarks.studies.cohort import GraphCohort, Numbers
 from benchmarks.studies.fitting import Curves, fit
 from benchmarks.studies.networks import Codes
 from benchmarks.studies.variants import Variant
@@ -18,25 +18,29 @@ _VIEWS_AT_ONCE = 128
 
 
 def first(count: int) -> str:
+    """Name the ranking that uses only a path's first `count` views."""
     return f"first {count}"
 
 
 @dataclass(frozen=True)
 class Split:
-    """Numbers of a cohort's cases."""
+    """The cases of one fold's archive and queries, as numbers in the cohort."""
 
     archive: Numbers
     queries: Numbers
 
 
 @dataclass(frozen=True)
-class Comparison:
+class MethodOutput:
+    """A method's similarities in one fold, by the name of each ranking."""
+
     similarities: dict[str, Tensor]  # queries × archive, of views for REGIONS and else of cases
     curves: Curves = field(default_factory=dict)
     distinct_codes: int | None = None  # in the archive
 
 
-def by_network(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
+def by_network(variant: Variant, cohort: GraphCohort, split: Split) -> MethodOutput:
+    """Train the variant's network, and compare paths and views by its codes."""
     network, curves = fit(variant, cohort, split.archive)
     network.requires_grad_(False)
     every = np.arange(len(cohort.graphs))
@@ -47,7 +51,7 @@ def by_network(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
     regions = looks[cohort.views_of(split.queries)] @ looks[cohort.views_of(split.archive)].T
     if not variant.path_labels:
         sizes = [[len(cohort.paths[n]) for n in own] for own in (split.queries, split.archive)]
-        return Comparison({PATHS: _mean_of_best(regions, *sizes), REGIONS: regions}, curves)
+        return MethodOutput({PATHS: _mean_of_best(regions, *sizes), REGIONS: regions}, curves)
 
     def codes(cases: Numbers, length: int | None = None) -> Codes:
         paths = [cohort.paths[case][:length] for case in cases]
@@ -59,18 +63,18 @@ def by_network(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
         REAL: normalize(queries.real) @ normalize(archive.real).T,
         REGIONS: regions,
     } | {first(n): codes(split.queries, n).binary @ archive.binary.T for n in PATH_LENGTHS}
-    return Comparison(similarities, curves, len(archive.binary.unique(dim=0)))
+    return MethodOutput(similarities, curves, len(archive.binary.unique(dim=0)))
 
 
-def by_mean_cosine(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
-    """Jimenez-del-Toro and others. The mean over all pairs is the product of two means."""
+def by_mean_cosine(variant: Variant, cohort: GraphCohort, split: Split) -> MethodOutput:
+    """Compare paths by the mean cosine of their windows, as Jimenez-del-Toro and others do."""
     windows = (torch.cat([g.windows for g in cohort.graphs_of(path)]) for path in cohort.paths)
     means = torch.stack([normalize(own.float()).mean(0) for own in windows])
-    return Comparison({PATHS: means[split.queries] @ means[split.archive].T})
+    return MethodOutput({PATHS: means[split.queries] @ means[split.archive].T})
 
 
-def by_binary_codes(variant: Variant, cohort: Cohort, split: Split) -> Comparison:
-    """A code for each patch, without labels: the signs of a random turn of its principal axes."""
+def by_binary_codes(variant: Variant, cohort: GraphCohort, split: Split) -> MethodOutput:
+    """Compare views by unsupervised patch codes: the signs of randomly rotated principal axes."""
     patches = cohort.sample_windows(split.archive)
     torch.manual_seed(variant.seed)
     axes = torch.pca_lowrank(patches, min(variant.bits, *patches.shape))[2]
@@ -83,7 +87,7 @@ def by_binary_codes(variant: Variant, cohort: Cohort, split: Split) -> Compariso
         _mean_of_best(codes[view] @ every.T, [len(codes[view])], sizes)
         for view in cohort.views_of(split.queries)
     ]
-    return Comparison({REGIONS: torch.cat(rows)})
+    return MethodOutput({REGIONS: torch.cat(rows)})
 
 
 def _mean_of_best(similarity: Tensor, rows: Sequence[int], columns: Sequence[int]) -> Tensor:

@@ -21,7 +21,7 @@ _BILSTM_WIDTH, _BILSTM_LAYERS = 64, 4
 
 @dataclass(frozen=True)
 class Codes:
-    """Rows are paths, or views."""
+    """A network's outputs, with a row for each path or each view."""
 
     real: Tensor  # what the loss sees
     binary: Tensor  # what ranks, by its dot product
@@ -30,6 +30,8 @@ class Codes:
 
 
 class Network(nn.Module):
+    """DRA-Net with the parts that a variant exchanges, and heads for single views."""
+
     def __init__(
         self, variant: Variant, channels: int, labels: int, view_labels: int, longest_path: int
     ) -> None:
@@ -55,6 +57,7 @@ class Network(nn.Module):
                 nn.init.kaiming_uniform_(weights, nonlinearity="relu")
 
     def embed(self, graphs: Sequence[ViewGraph]) -> Tensor:
+        """Turn each view's graph into a vector."""
         batch = batch_graphs(graphs, torch.device("cpu"))
         if self._variant.view == "no-edges":
             batch = replace(batch, adjacency=torch.zeros_like(batch.adjacency))
@@ -62,10 +65,12 @@ class Network(nn.Module):
         return self.dranet.view_network(replace(batch, nodes=nodes))
 
     def view_codes(self, views: Tensor) -> Codes:
+        """Give each view a code of its own."""
         code = self.view_hash(views).tanh()
         return Codes(code, code.sign(), self.view_classifier(views))
 
     def path_codes(self, views: Tensor, lengths: Sequence[int]) -> Codes:
+        """Combine views' vectors into a code for each path, in the variant's way."""
         summary = self._variant.summary
         if summary not in ("nearest", "linear", "collection"):
             output = self.dranet.embed_paths(views, lengths)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 
 def loss_curves(rows: Sequence[Measured], file: Path) -> None:
+    """Plot each row's training loss (Fig. 5)."""
     axes = _axes(xlabel="Epoch", ylabel="Loss on paths")
     for own in rows:
         losses = own.curve("loss")
@@ -21,6 +22,7 @@ def loss_curves(rows: Sequence[Measured], file: Path) -> None:
 
 
 def accuracy_by_length(rows: Sequence[Measured], file: Path) -> None:
+    """Plot P@5 against the number of views seen (Fig. 6)."""
     axes = _axes(xlabel="Views seen, at most", ylabel="P@5", xscale="log")
     for name, group in groupby(rows, lambda own: own.row.name.strip("`")):
         points = [(own.values("P@5").mean(), *own.range_of(own.values("P@5"))) for own in group]
@@ -34,6 +36,7 @@ def accuracy_by_length(rows: Sequence[Measured], file: Path) -> None:
 
 
 def stage_times(times_ms: Mapping[str, float], file: Path) -> None:
+    """Plot the time of each stage (Fig. 7)."""
     axes = _axes(xlabel="CPU time, ms")
     names = [",\n".join(name.rsplit(", ", 1)) for name in times_ms]
     bars = axes.barh(names, list(times_ms.values()))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from benchmarks.studies.cohort import require_whole
-from benchmarks.studies.methods import PATH_LENGTHS, PATHS, Comparison, first
+from benchmarks.studies.methods import PATH_LENGTHS, PATHS, MethodOutput, first
 from torch import Tensor
 
 from napari_shir.evaluation.slide_methods import fold_indexes, trained_fold
@@ -35,7 +35,8 @@ def by_product(
     encoder: Encoder,
     archive: Sequence[ArchivePath],
     queries: Sequence[ArchivePath],
-) -> Comparison:
+) -> MethodOutput:
+    """Train a recipe of the product on the archive, and score the queries as the engine does."""
     recipe = recipe.model_copy(update={"evidence_tiles": _FEWEST_EVIDENCE_TILES})
     start = ModelBasis(encoder, encoder, scale)
     case_order, asking = CaseOrder([path.case for path in archive]), [path.case for path in queries]
@@ -58,7 +59,7 @@ def by_product(
             return torch.from_numpy(rows).nan_to_num(_NO_MATCH)
 
         model = fitted.model
-        return Comparison(
+        return MethodOutput(
             {PATHS: similarity(model)}
             | {first(count): similarity(model, count) for count in PATH_LENGTHS}
             | {name: similarity(_voting(model, vote)) for name, vote in _DRANET_VOTES.items()}

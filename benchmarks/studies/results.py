@@ -16,6 +16,8 @@ RESULTS_VERSION = 3  # raise it when a change of code would give a stored row ot
 
 
 class Result(BaseModel, frozen=True):
+    """The stored scores and costs of one variant on one fold."""
+
     scores: dict[str, Scores]  # by what was asked
     curves: Curves
     distinct_codes: int | None
@@ -25,6 +27,8 @@ class Result(BaseModel, frozen=True):
 
 
 class ResultFiles:
+    """Keeps results in a folder that is named after the cases, their views and their folds."""
+
     def __init__(
         self,
         folder: Path,
@@ -40,10 +44,12 @@ class ResultFiles:
         self._annotations = annotations and _digest_of_files(annotations)
 
     def read(self, variant: Variant, fold: int) -> Result | None:
+        """Return a stored result, or None if this variant has not run on this fold."""
         file = self._file(variant, fold)
         return Result.model_validate_json(file.read_bytes()) if file.exists() else None
 
     def write(self, variant: Variant, fold: int, result: Result) -> None:
+        """Store a result, whole or not at all."""
         with staged(self._file(variant, fold)) as unfinished:
             unfinished.write_text(result.model_dump_json(), "utf-8")
 

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 import numpy as np
 from benchmarks.studies.annotations import read_annotations
-from benchmarks.studies.cohort import Cohort, Numbers, load_cohort, require_whole
+from benchmarks.studies.cohort import GraphCohort, Numbers, load_cohort, require_whole
 from benchmarks.studies.methods import (
     REGIONS,
-    Comparison,
+    MethodOutput,
     Split,
     by_binary_codes,
     by_mean_cosine,
@@ -44,6 +44,8 @@ Settings = TypeVar("Settings", Recipe, Tuning)
 
 
 class Runner:
+    """Runs variants on a library's folds, and stores and finds their results."""
+
     def __init__(
         self,
         library: Library,
@@ -74,27 +76,31 @@ class Runner:
 
     @cached_property
     def encoder(self) -> Encoder:
+        """The default encoder, loaded on first use."""
         return default_encoder(self.library.cache_folder)
 
     def obstacle(self, variant: Variant) -> str | None:
-        """Why this cannot be run on this library."""
+        """Say why a variant cannot run on this library, or return None if it can."""
         if variant.needs_annotations and not self._annotations:
             return "needs --annotations"
         return self._too_coarse(variant.scale or self.scale)
 
     def settled(self, variant: Variant) -> Variant:
-        """With the scale and the epochs that this run gives it."""
+        """Return the variant with the scale and the epochs that this run gives it."""
         epochs = min(variant.epochs, self.most_epochs or variant.epochs)
         scale = variant.scale if variant.is_product else variant.scale or self.scale
         return replace(variant, scale=scale, epochs=epochs)
 
     def stored(self, variant: Variant, fold: str) -> Result | None:
+        """Return the stored result of a variant on a fold, if there is one."""
         return self._files.read(self.settled(variant), self.folds.index(fold))
 
     def keep(self, variant: Variant, fold: str, result: Result) -> None:
+        """Store the result of a variant on a fold."""
         self._files.write(self.settled(variant), self.folds.index(fold), result)
 
     def run(self, variant: Variant, fold: str) -> Result:
+        """Train and score a variant on a fold, without storing the result."""
         variant = self.settled(variant)
         if variant.pixel_labels:
             cohort = self._tuned_cohort(variant.scale, fold)
@@ -136,7 +142,7 @@ class Runner:
             return settings
         return settings.model_copy(update={"epochs": self.most_epochs, "min_steps": 1})
 
-    def _split(self, cohort: Cohort, fold: str, validates: bool = False) -> Split:
+    def _split(self, cohort: GraphCohort, fold: str, validates: bool = False) -> Split:
         def numbers(ids: set[str]) -> Numbers:
             return np.flatnonzero([case.case_id in ids for case in cohort.cases])
 
@@ -145,11 +151,11 @@ class Runner:
         asking = hold_out(others) if validates else own
         return Split(numbers({case.case_id for case in others} - asking), numbers(asking))
 
-    def _cohort(self, scale: float, windows: str) -> Cohort:
+    def _cohort(self, scale: float, windows: str) -> GraphCohort:
         return load_cohort(self.library, self._source, self.paths, self.encoder, scale, windows)
 
-    def _tuned(self, scale: float, fold: str) -> Cohort:
-        """Through an encoder that has learned the labels of the archive's tiles."""
+    def _tuned(self, scale: float, fold: str) -> GraphCohort:
+        """Encode the cohort with an encoder that has learned the labels of the archive's tiles."""
         cohort = self.cohort(scale, "quadrants").with_annotations(self._annotations)
         groups = defaultdict(list)
         for number in self._split(cohort, fold).archive:
@@ -174,7 +180,7 @@ class Runner:
                 "quadrants",
             )
 
-    def _by_product(self, variant: Variant, cohort: Cohort, split: Split) -> Comparison:
+    def _by_product(self, variant: Variant, cohort: GraphCohort, split: Split) -> MethodOutput:
         # Its samples of tiles would pass over a missing slide, even one whose features are stored.
         files = {region.slide.path for path in self.paths for region in path.regions}
         require_whole([f"{file} is missing." for file in sorted(files) if not file.exists()])
@@ -212,7 +218,7 @@ def _joined(paths: list[ArchivePath]) -> ArchivePath:
     return replace(paths[0], views=tuple(views), regions=tuple(regions))
 
 
-def _scores(cohort: Cohort, split: Split, similarity: np.ndarray, of_views: bool) -> Scores:
+def _scores(cohort: GraphCohort, split: Split, similarity: np.ndarray, of_views: bool) -> Scores:
     patients = [cohort.cases[number].patient_key for number in split.queries]
     if not of_views:
         truth = cohort.case_truth()

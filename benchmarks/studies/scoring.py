@@ -11,6 +11,8 @@ _TIE_DRAWS = 10
 
 
 class Scores(BaseModel, frozen=True):
+    """Each query's patient, and its value of each metric."""
+
     patients: list[str]  # one a query
     metrics: dict[str, list[float]]  # likewise
 
@@ -21,9 +23,9 @@ def score(
     archived: NDArray[np.float32],
     patients: Sequence[str],
 ) -> Scores:
-    """`similarity` is queries × archive; `asked` and `archived` are their labels, of 0 and 1.
+    """Score each query's ranking, averaging over random orders of tied candidates.
 
-    Tied candidates are put in random orders, and the scores of those orders are averaged.
+    `similarity` is queries × archive. `asked` and `archived` are their labels, of 0 and 1.
     """
     random, draws = np.random.default_rng(0), []
     relevant, ranks = asked @ archived.T > 0, np.arange(1, len(archived) + 1)

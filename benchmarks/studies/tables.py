@@ -13,6 +13,7 @@ _METRICS = ("P@5", "MAP")
 
 
 def table(runner: Runner, study: Study, rows: Sequence[Measured]) -> str:
+    """Write a study's table in Markdown, with notes on the rows that did not run."""
     lines = [f"### {study.title}", ""]
     if rows:
         columns = _by_length(rows) if study.is_by_length else _by_row(runner, study, rows)

@@ -12,6 +12,8 @@ _ADAMW = {"optimiser": "adamw", "learning_rate": 1e-3, "weight_decay": 0.05}
 
 @dataclass(frozen=True)
 class Variant:
+    """The settings of one run: its method, its input, its network, its labels and its training."""
+
     method: Literal["network", "cosine", "binary-codes", "default", "frozen"] = "network"
 
     scale: float | None = None  # by default the command's, or the product's own choice
@@ -42,17 +44,19 @@ class Variant:
 
     @property
     def key(self) -> str:
-        """Equal variants share it, and so their results."""
+        """The name of its stored results, made of the fields that differ from the defaults."""
         values = {field: getattr(self, field.name) for field in fields(self)}
         changes = [f"{f.name}={value}" for f, value in values.items() if value != f.default]
         return ",".join(changes)
 
     @property
     def needs_annotations(self) -> bool:
+        """Whether it trains or scores with labels finer than a case's."""
         return self.pixel_labels or self.view_labels or self.scores_regions
 
     @property
     def is_product(self) -> bool:
+        """Whether it runs one of the product's own recipes."""
         return self.method in RECIPES
 
     @property

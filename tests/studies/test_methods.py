@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from benchmarks.studies.catalogue import base
-from benchmarks.studies.cohort import Cohort
+from benchmarks.studies.cohort import GraphCohort
 from benchmarks.studies.methods import (
     PATHS,
     REGIONS,
@@ -33,7 +33,7 @@ def made_up():
         for n in range(CASES)
         for _ in range(VIEWS)
     ]
-    return Cohort(cases, list(np.arange(len(graphs)).reshape(CASES, VIEWS)), graphs, [], 2)
+    return GraphCohort(cases, list(np.arange(len(graphs)).reshape(CASES, VIEWS)), graphs, [], 2)
 
 
 def test_the_base_learns_labels_that_are_easy_to_tell_apart(made_up):
