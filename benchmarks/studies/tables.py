@@ -13,6 +13,7 @@ _METRICS = ("P@5", "MAP")
 
 
 def table(runner: Runner, study: Study, rows: Sequence[Measured]) -> str:
+    """Write a study's table in Markdown, with notes on the rows that did not run."""
     lines = [f"### {study.title}", ""]
     if rows:
         columns = _by_length(rows) if study.is_by_length else _by_row(runner, study, rows)
@@ -25,9 +26,8 @@ def table(runner: Runner, study: Study, rows: Sequence[Measured]) -> str:
     shown, left_out = {own.row for own in rows}, defaultdict(dict)
     for row in study.rows:
         if row not in shown:
-            left_out[runner.obstacle(row.variant) or "no results with these options"][row.name] = (
-                None
-            )
+            cause = runner.obstacle(row.variant) or "no results with these options"
+            left_out[cause][row.name] = None
     lines += [f"Not run ({cause}): {'; '.join(names)}." for cause, names in left_out.items()]
     return "\n".join([*lines, ""])
 

@@ -19,12 +19,7 @@ from torch_geometric.utils import scatter
 from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 from napari_shir.library import FeatureSpec, Library, TileFeatures
-from napari_shir.library.models.files import (
-    FORMAT_VERSIONS,
-    SLIDES_CARD,
-    read_card,
-    require_unaltered,
-)
+from napari_shir.library.models import files
 from napari_shir.model.codes import PathCode, ViewCode
 from napari_shir.model.dranet.graph import view_graph
 from napari_shir.model.dranet.incremental import IncrementalDraNet
@@ -32,7 +27,7 @@ from napari_shir.model.dranet.network import Architecture, DraNet, PathOutput
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.model.heads.evidence import EvidenceHead
-from napari_shir.model.heads.readout import Readout, owners
+from napari_shir.model.heads.readout import Readout, group_indices
 from napari_shir.model.heads.tile_scorer import TileScorer
 
 _NETWORKS, _SCORER = "networks.safetensors", "tile-scorer.safetensors"
@@ -49,7 +44,7 @@ class TuningData(BaseModel, frozen=True):
 
 
 class Validation(BaseModel, frozen=True):
-    """How a trial model, fitted without some patients, ranked the rest of the archive for them."""
+    """The metrics of a trial model on patients who were held out of its training."""
 
     metrics: dict[str, float]
 
@@ -57,7 +52,7 @@ class Validation(BaseModel, frozen=True):
 class ModelCard(BaseModel, frozen=True):
     """A model's `model.json`: everything about it but its weights, and nothing about any case."""
 
-    format_version: int = FORMAT_VERSIONS[SLIDES_CARD]
+    format_version: int = files.FORMAT_VERSIONS[files.SLIDES_CARD]
     created: datetime
     scale: float
     scale_was_chosen: bool  # by the user or by a probe; later models then keep it
@@ -98,7 +93,10 @@ class Networks(nn.Module):
 
 @dataclass(frozen=True, eq=False)
 class TrainedModel:
-    """Reads a path: what it is likely to be, and which places say so."""
+    """Predicts a path's diagnosis, and says which of its views and places support it.
+
+    `code_views` does the work that can be cached for each view, and `code_paths` combines views.
+    """
 
     name: str
     card: ModelCard
@@ -109,47 +107,49 @@ class TrainedModel:
 
     @property
     def scale(self) -> float:
+        """The µm/px at which it reads tiles."""
         return self.card.scale
 
     @property
     def exact_windows(self) -> bool:
+        """Whether it reads the paper's exact windows in place of quadrants."""
         return self.card.architecture.exact_windows
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The diagnoses that it can give, in the order of its outputs."""
         return self.card.labels
 
     @property
     def feature_spec(self) -> FeatureSpec:
-        """Of the features that it reads."""
+        """The key of the stored features that it reads."""
         return FeatureSpec(self.encoder.digest, self.scale, self.exact_windows)
 
     @torch.inference_mode()
     def code_views(self, views: Sequence[TileFeatures]) -> list[ViewCode]:
-        """Each view must hold tissue."""
+        """Run the networks on each view by itself. Every view must hold tissue."""
         starts = range(0, len(views), _VIEWS_PER_BATCH)
         return [c for at in starts for c in self._code_batch(views[at : at + _VIEWS_PER_BATCH])]
 
     def code_paths(self, paths: Sequence[Sequence[ViewCode]]) -> list[PathCode]:
-        """Each path must hold a view."""
+        """Combine each path's views into a diagnosis. Every path must hold a view."""
         embed = partial(self.networks.dranet.embed_paths, lengths=list(map(len, paths)))
         return self._code_paths(paths, embed) if paths else []
 
     def code_growing_path(self, path: Sequence[ViewCode]) -> PathCode:
-        """The same for one path, sooner if it was last given without its newest view."""
-        return self._code_paths([path], partial(self._growing_paths.embed, path))[0]
+        """Code one path, faster if it was recently coded without its newest view."""
+        return self._code_paths([path], partial(self._incremental.embed, path))[0]
 
     @cached_property
-    def _growing_paths(self) -> IncrementalDraNet:
+    def _incremental(self) -> IncrementalDraNet:
         return IncrementalDraNet(self.networks.dranet)
 
     def _code_batch(self, views: Sequence[TileFeatures]) -> list[ViewCode]:
         readouts = self.networks.readouts
-        embedded = self.networks.dranet.embed_views(
-            [view_graph(view, self.exact_windows) for view in views]
-        )
+        graphs = [view_graph(view, self.exact_windows) for view in views]
+        embedded = self.networks.dranet.embed_views(graphs)
         cells = torch.from_numpy(np.concatenate([view.quadrants for view in views])).float()
-        tiles, view_of_tile = cells.mean((1, 2)), owners([view.tiles for view in views])
+        tiles, view_of_tile = cells.mean((1, 2)), group_indices([view.tiles for view in views])
         votes = torch.stack([readout.embed(tiles, view_of_tile) for readout in readouts], dim=1)
         weights = torch.stack([r.tile_weights(tiles, view_of_tile) for r in readouts]).mean(0)
         support = torch.stack([readout.logits(cells) for readout in readouts]).mean(0).softmax(-1)
@@ -171,11 +171,11 @@ class TrainedModel:
         views, dranet_vote = [view for path in paths for view in path], self.card.dranet_vote
         output = embed(torch.from_numpy(np.array([view.embedding for view in views])))
         votes = torch.from_numpy(np.array([view.votes for view in views]))
-        path_of_view = owners(paths)
+        path_of_view = group_indices(paths)
         merged = [Readout.merge(own, path_of_view) for own in votes.unbind(1)]
         logits, weights = (torch.stack(part).mean(0) for part in zip(*merged, strict=True))
         logits = logits.lerp(logsigmoid(output.logits) + self.networks.log_prior, dranet_vote)
-        # A view is shown to matter as far as it was weighted, and spoke for the leading label.
+        # A view's attention is its weight times its support for the leading label.
         leading = logits.argmax(1)
         support = votes.mean(1)[:, 1:].softmax(1).gather(1, leading[path_of_view, None])[:, 0]
         weights = weights.lerp(output.attention, dranet_vote) * (support + _LEAST_SUPPORT)
@@ -193,6 +193,7 @@ class TrainedModel:
         ]
 
     def save(self, models_folder: Path) -> None:
+        """Write the model's folder, which appears whole or not at all."""
         with staged(models_folder / self.name) as folder:
             folder.mkdir()
             self.encoder.save(folder / _ENCODER)
@@ -200,16 +201,15 @@ class TrainedModel:
                 self.pretrained.save(folder / _PRETRAINED)
             save_file(self.networks.state_dict(), folder / _NETWORKS)
             if self.scorer:
-                arrays = self.scorer.arrays()
-                save_file(
-                    {k: torch.tensor(v).contiguous() for k, v in arrays.items()}, folder / _SCORER
-                )
-            (folder / SLIDES_CARD).write_text(self.card.model_dump_json(indent=2), "utf-8")
+                tensors = {k: torch.tensor(v).contiguous() for k, v in self.scorer.arrays().items()}
+                save_file(tensors, folder / _SCORER)
+            (folder / files.SLIDES_CARD).write_text(self.card.model_dump_json(indent=2), "utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "TrainedModel":
+        """Read a model's folder, or raise `ModelError` if it is missing, damaged or too new."""
         try:
-            card = ModelCard.model_validate(read_card(folder / SLIDES_CARD))
+            card = ModelCard.model_validate(files.read_card(folder / files.SLIDES_CARD))
             encoder = Encoder.load(folder / _ENCODER)
             pretrained = Encoder.load(folder / _PRETRAINED) if card.tuned else encoder
             networks = Networks(encoder, len(card.labels), card.architecture)
@@ -222,15 +222,15 @@ class TrainedModel:
             raise ModelError(
                 f"The model in {folder} is missing or damaged. Restore it, or train again."
             ) from error
-        require_unaltered(folder)  # last, so that a newer format is refused as that
+        files.require_unaltered(folder)  # last, so that a newer format is refused as that
         return cls(folder.name, card, encoder, pretrained, networks.eval(), scorer)
 
 
 def load_model(library: Library, name: str | None) -> TrainedModel | None:
-    """One of the library's models of slides. An untrained library's has no name, and is None."""
+    """Load one of a library's models of slides. With no name, as when untrained, return None."""
     return TrainedModel.load(library.models_folder / name) if name else None
 
 
 def frozen_encoder(library: Library, model: TrainedModel | None) -> Encoder:
-    """The tissue index's encoder: this model's before any fine-tuning, or else the default."""
+    """Return the tissue index's encoder: the model's before fine-tuning, or else the default."""
     return model.pretrained if model else default_encoder(library.cache_folder)

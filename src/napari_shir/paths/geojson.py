@@ -1,4 +1,4 @@
-"""Outlines from GeoJSON as QuPath writes it, in full-resolution pixels."""
+"""Reading outlines from GeoJSON as QuPath writes it, in full-resolution pixels."""
 
 import json
 import os
@@ -18,37 +18,28 @@ MAX_FILE_MB = 20
 MAX_RINGS, MAX_CORNERS = 500, 100_000  # napari's Shapes layer is slow with more
 _MAX_COORDINATE_PX = 2**31
 _EXPORT_LESS = "In QuPath, select only the annotations that you need, and export those."
-# The names of what is not an annotation: since QuPath 0.3, and before it.
-_DETECTIONS = (
-    "detection",
-    "cell",
-    "tile",
-    "PathDetectionObject",
-    "PathCellObject",
-    "PathTileObject",
-)
-_NO_AREA = {
-    "Point": "point",
-    "MultiPoint": "point",
-    "LineString": "line",
-    "MultiLineString": "line",
-}
+# QuPath's names for objects that are not annotations: since version 0.3, and before it.
+_DETECTIONS = ("detection", "cell", "tile")
+_OLD_DETECTIONS = ("PathDetectionObject", "PathCellObject", "PathTileObject")
 _DAMAGED = "damaged shape"
 
 
 @dataclass(frozen=True)
 class FoundOutlines:
+    """The outlines in a file, and counts of the shapes that were skipped."""
+
     outlines: tuple[Outline, ...]
     skipped: Mapping[str, int]  # by kind, such as "point"
 
     @property
     def skipped_text(self) -> str:
+        """A sentence that lists what was skipped, or "" if nothing was."""
         kinds = ", ".join(counted(count, kind) for kind, count in self.skipped.items() if count)
         return f"Skipped: {kinds}." if kinds else ""
 
 
 def read_outlines(file: str | os.PathLike[str]) -> FoundOutlines:
-    """From a feature, a geometry, or a collection or list of them. The class is the label."""
+    """Read a feature, a geometry, or a collection or list of them. Classes become labels."""
     file = Path(file)
     outlines: list[Outline] = []
     skipped: Counter[str] = Counter()
@@ -90,7 +81,7 @@ def _load(file: Path) -> Any:
 
 
 def _shapes(document: Any) -> Iterator[tuple[str, Any, dict[str, Any]]]:
-    """Each "Polygon" with its coordinates and properties, and the kind of everything else."""
+    """Yield each "Polygon" with its coordinates and properties, and the kind of all else."""
     waiting: list[tuple[Any, dict[str, Any]]] = [(document, {})]
     while waiting:
         node, properties = waiting.pop()
@@ -99,9 +90,8 @@ def _shapes(document: Any) -> Iterator[tuple[str, Any, dict[str, Any]]]:
                 waiting += [(part, properties) for part in reversed(parts)]
             case {"geometry": geometry}:
                 own = node["properties"] if isinstance(node.get("properties"), dict) else {}
-                if (
-                    own.get("objectType") or own.get("object_type") or node.get("id")
-                ) in _DETECTIONS:
+                kind = own.get("objectType") or own.get("object_type") or node.get("id")
+                if kind in _DETECTIONS + _OLD_DETECTIONS:
                     yield "detection", None, own
                 else:
                     waiting.append((geometry, own))
@@ -109,8 +99,10 @@ def _shapes(document: Any) -> Iterator[tuple[str, Any, dict[str, Any]]]:
                 yield "Polygon", rings, properties
             case {"type": "MultiPolygon", "coordinates": [*polygons]}:
                 yield from (("Polygon", rings, properties) for rings in polygons)
-            case {"type": str(kind)} if kind in _NO_AREA:
-                yield _NO_AREA[kind], None, properties
+            case {"type": "Point" | "MultiPoint"}:
+                yield "point", None, properties
+            case {"type": "LineString" | "MultiLineString"}:
+                yield "line", None, properties
             case _:
                 yield _DAMAGED, None, properties
 

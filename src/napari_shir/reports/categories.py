@@ -8,15 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_shir.errors import ShirError
-from napari_shir.reports.rule_files import (
-    CategoryTable,
-    CueTable,
-    RuleFile,
-    RuleTable,
-    expand,
-    read_rule_files,
-    rule_error,
-)
+from napari_shir.reports import rule_files
+from napari_shir.reports.rule_files import CategoryTable, CueTable, RuleFile, RuleTable
 
 # Raise this when the same rules would give other findings, so that stored ones are read again.
 _VERSION = 1
@@ -29,18 +22,18 @@ _ANSWERS = {
 
 @dataclass(frozen=True)
 class Category:
+    """A fact that reports state, such as pT, and the values that it can have."""
+
     key: str
     title: str
-    values: tuple[str, ...]
-    """In rising order."""
-    weight: float
-    """How much agreement counts in an untrained text search."""
+    values: tuple[str, ...]  # in rising order
+    weight: float  # how much agreement counts in an untrained text search
     in_paper_ranking: bool
 
 
 @dataclass(frozen=True)
 class CategoryMatch:
-    """`text[start:end]` are the words that the value came from."""
+    """A category's value in a report. `text[start:end]` are the words that it came from."""
 
     value: str
     start: int
@@ -54,7 +47,7 @@ class _Cue:
     after: re.Pattern[str] | None
 
     def span(self, text: str, start: int, end: int) -> tuple[int, int] | None:
-        """The match widened by this cue's words, if they stand around it."""
+        """Widen a match by this cue's words, or return None if they are not next to it."""
         if self.after:
             if not (found := self.after.match(text, end, end + _CUE_REACH_CHARS)):
                 return None
@@ -97,17 +90,17 @@ class Rules:
             try:
                 self._add(file)
             except (ValueError, re.error) as error:
-                raise rule_error(path, error) from error
+                raise rule_files.rule_error(path, error) from error
         content = [str(_VERSION), *(file.model_dump_json() for file in files.values())]
         self.digest: str = hashlib.sha256("\n".join(content).encode()).hexdigest()[:16]
 
     @classmethod
     def load(cls, folder: Path | None = None) -> "Rules":
-        """The built-in rules, and those of any `*.toml` in `folder`, which need not exist."""
-        return cls(read_rule_files(folder))
+        """Load the built-in rules, and any `*.toml` in `folder`, which need not exist."""
+        return cls(rule_files.read_rule_files(folder))
 
     def extract(self, text: str) -> dict[str, CategoryMatch]:
-        """By key. A category that the text does not state is left out."""
+        """Find the value of each category that a text states, by the category's key."""
         statements = list(self._statements(_lowered(text)))
         chosen = {key: self._choose((key,), statements) for key in self.categories}
         for key, table in self._tables.items():
@@ -118,7 +111,7 @@ class Rules:
         return {key: CategoryMatch(s.values[key], s.start, s.end) for key, s in chosen.items() if s}
 
     def mask_grades(self, text: str) -> str:
-        """The text with spaces in place of every statement of a grade; offsets still hold."""
+        """Replace every statement of a grade with spaces, so that offsets stay the same."""
         lowered = _lowered(text)
         spans = sorted(
             match.span()
@@ -134,14 +127,12 @@ class Rules:
         return "".join([*pieces, text[done:]])
 
     def find(self, name: str) -> Category | None:
-        """By key or title, whatever the letter case, spaces and underscores."""
-        for category in self.categories.values():
-            if _folded(name) in (_folded(category.key), _folded(category.title)):
-                return category
-        return None
+        """Find a category by its key or title, ignoring letter case, spaces and underscores."""
+        every, wanted = self.categories.values(), _folded(name)
+        return next((c for c in every if wanted in (_folded(c.key), _folded(c.title))), None)
 
     def parse_value(self, category: Category, text: str) -> str:
-        """A user's typing ("pT3A", "yes", "4+3") as one of the category's values."""
+        """Turn what a user typed ("pT3A", "yes", "4+3") into one of the category's values."""
         spellings = self._spellings[category.key]
         typed = _folded(text)
         if value := spellings.get(typed) or spellings.get(typed.removesuffix(".0")):
@@ -195,7 +186,7 @@ class Rules:
         return spellings.get(folded)
 
     def _choose(self, keys: Sequence[str], statements: list[_Statement]) -> _Statement | None:
-        """Of the statements of the best rank, one with the commonest value, then the highest."""
+        """Choose among statements by rank, then by the commonest value, then by the highest."""
         stating = [s for s in statements if all(key in s.values for key in keys)]
         if not stating:
             return None
@@ -214,7 +205,7 @@ class Rules:
 
     def _add(self, file: RuleFile) -> None:
         for name, pattern in file.terms.items():
-            self._terms[name] = expand(pattern, self._terms)
+            self._terms[name] = rule_files.expand(pattern, self._terms)
         for key, table in file.categories.items():
             self._add_category(key, table)
         for name, cues in file.cues.items():
@@ -276,7 +267,7 @@ class Rules:
             raise ValueError(f"'{value}' is not among the values of '{key}'")
 
     def _compile(self, pattern: str, suffix: str = "") -> re.Pattern[str]:
-        return re.compile(f"(?:{expand(pattern, self._terms)}){suffix}")
+        return re.compile(f"(?:{rule_files.expand(pattern, self._terms)}){suffix}")
 
     def _optional(self, pattern: str | None, suffix: str = "") -> re.Pattern[str] | None:
         return None if pattern is None else self._compile(pattern, suffix)

@@ -15,8 +15,7 @@ GRID_UM = 4
 
 Field = NDArray[np.float32]
 Mask = NDArray[np.bool_]
-Points = NDArray[np.float64]
-"""Shape (2, n): the y and x of each point in micrometres."""
+Points = NDArray[np.float64]  # 2 × n: the y and x of each point in micrometres
 
 
 def enlarge(field: Field) -> Field:
@@ -26,38 +25,37 @@ def enlarge(field: Field) -> Field:
 
 
 def blur(field: Field | Mask, sigma_um: float) -> Field:
-    blurred = scipy.ndimage.gaussian_filter(
-        field.astype(np.float32), sigma_um / GRID_UM, truncate=3
-    )
-    return np.asarray(blurred, np.float32)
+    """Smooth a map with a Gaussian of this size."""
+    values, sigma_cells = field.astype(np.float32), sigma_um / GRID_UM
+    return np.asarray(scipy.ndimage.gaussian_filter(values, sigma_cells, truncate=3), np.float32)
 
 
 def noise(rng: Generator, shape: tuple[int, ...], feature_um: float) -> Field:
-    """Smooth noise of about unit variance, with features of the given size."""
+    """Draw smooth noise of about unit variance, with features of the given size."""
     knots = [int(side * GRID_UM / feature_um) + 2 for side in shape]
     values = Image.fromarray(rng.standard_normal(knots, dtype=np.float32))
     return np.array(values.resize((shape[1], shape[0]), Image.Resampling.BICUBIC))
 
 
 def depth_inside(mask: Mask) -> Field:
-    """Distance in micrometres to the nearest place outside the mask."""
+    """Measure the distance in micrometres to the nearest place outside the mask."""
     return np.asarray(scipy.ndimage.distance_transform_edt(mask) * GRID_UM, np.float32)
 
 
 def ramp(field: Field, width: float) -> Field:
-    """A soft step from 0 to 1 where the field crosses zero."""
+    """Turn a map into a soft step from 0 to 1 where it crosses zero."""
     step = field * np.float32(1 / width)
     step += 0.5
     return np.clip(step, 0, 1, out=step)
 
 
 def uphill_rad(field: Field) -> Field:
-    """The direction in which the field rises, from the x axis towards the y axis."""
+    """Return the direction in which a map rises, from the x axis towards the y axis."""
     rise_y, rise_x = np.gradient(field)
     return np.asarray(np.arctan2(rise_y, rise_x), np.float32)
 
 
-def at(field: Field, points: Points, *, interpolate: bool = False) -> Field:
+def values_at(field: Field, points: Points, *, interpolate: bool = False) -> Field:
     """Read a map at points. Angles wrap around, so they must not be interpolated."""
     on_grid = points / GRID_UM - 0.5
     values = scipy.ndimage.map_coordinates(field, on_grid, order=int(interpolate), mode="nearest")

@@ -1,9 +1,22 @@
-"""What each kind of tissue is made of. A new lesion is one more entry in ``LESIONS``."""
+"""What each kind of tissue is made of. A new lesion is one more entry in `LESIONS`."""
 
 from dataclasses import dataclass
 
-from napari_shir.samples.sprites import Shape
 from napari_shir.samples.stain import Dye
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An oval cell or fibre. `chromatin`, `rim` and `variation` are relative amounts."""
+
+    length_um: float
+    width_um: float
+    dye: Dye
+    chromatin: float
+    rim: float = 0.0
+    bend: float = 0.0
+    variation: float = 0.14
+
 
 LYMPHOCYTE = Shape(5.6, 5.1, Dye(1.5, 0.4), chromatin=0.16, variation=0.1)
 PLASMA_CELL = Shape(7.5, 5.5, Dye(0.9, 0.38), chromatin=0.22, rim=0.3)
@@ -29,7 +42,7 @@ DEBRIS = Shape(3.5, 2.8, Dye(1.3, 0.7), chromatin=0.3, variation=0.35)
 
 @dataclass(frozen=True)
 class Scatter:
-    """Cells or fibres strewn through stroma."""
+    """Cells or fibres scattered through stroma."""
 
     shape: Shape
     spacing_um: float
@@ -38,7 +51,7 @@ class Scatter:
 
 
 @dataclass(frozen=True)
-class Row:
+class CellRow:
     """Cells standing on the basement membrane, at a range of heights above it."""
 
     shape: Shape
@@ -49,31 +62,31 @@ class Row:
 
 @dataclass(frozen=True)
 class GlandStyle:
+    """The size, spacing and epithelium of one kind of gland."""
+
     radius_um: tuple[float, float]
     spacing_um: float
-    length_um: tuple[float, float]
-    """Of the centre line, where the section runs across the glands and where it runs along them."""
+    length_um: tuple[float, float]  # of the centre line: cut across the glands, and along them
     wander_rad: float
-    gap_um: float
-    """Stroma left between neighbours. At zero they fuse."""
+    gap_um: float  # of stroma between neighbours; at zero they fuse
     raggedness_um: float
     epithelium_um: float
     cytoplasm: Dye
-    rows: tuple[Row, ...]
+    rows: tuple[CellRow, ...]
     cribriform: bool = False
     necrotic: bool = False
 
 
 @dataclass(frozen=True)
 class Pattern:
+    """One kind of tissue: its background dye, its stromal cells and any glands."""
+
     matrix: Dye
     stroma: tuple[Scatter, ...]
     glands: GlandStyle | None = None
     invasive: bool = False
-    blend_um: float = 14
-    """How far its stromal cells stray into the tissue next to it."""
-    share: tuple[float, float] = (0.28, 0.42)
-    """The least and the most of a slide's tissue that it takes up, as a lesion."""
+    blend_um: float = 14  # how far its stromal cells stray into the tissue next to it
+    share: tuple[float, float] = (0.28, 0.42)  # the range of a slide's tissue that a lesion takes
 
 
 LAMINA_PROPRIA = (
@@ -93,9 +106,9 @@ CRYPTS = GlandStyle(
     epithelium_um=35,
     cytoplasm=Dye(0.3, 0.45),
     rows=(
-        Row(COLUMNAR_CELL, 7, (16, 19)),
-        Row(GOBLET, 9, (19, 28)),
-        Row(CRYPT_NUCLEUS, 4.4, (4.5, 7), 0.2),
+        CellRow(COLUMNAR_CELL, 7, (16, 19)),
+        CellRow(GOBLET, 9, (19, 28)),
+        CellRow(CRYPT_NUCLEUS, 4.4, (4.5, 7), 0.2),
     ),
 )
 MUCOSA = Pattern(Dye(0.11, 0.29), LAMINA_PROPRIA, CRYPTS)
@@ -127,10 +140,10 @@ ADENOMA = Pattern(
         epithelium_um=42,
         cytoplasm=Dye(0.34, 0.5),
         rows=(
-            Row(COLUMNAR_CELL, 6, (28, 32)),
-            Row(SMALL_GOBLET, 36, (30, 36)),
-            Row(PENCIL_NUCLEUS, 4.6, (8, 12)),
-            Row(PENCIL_NUCLEUS, 6.5, (14, 25)),
+            CellRow(COLUMNAR_CELL, 6, (28, 32)),
+            CellRow(SMALL_GOBLET, 36, (30, 36)),
+            CellRow(PENCIL_NUCLEUS, 4.6, (8, 12)),
+            CellRow(PENCIL_NUCLEUS, 6.5, (14, 25)),
         ),
     ),
 )
@@ -152,10 +165,10 @@ CARCINOMA = Pattern(
         epithelium_um=88,
         cytoplasm=Dye(0.3, 0.48),
         rows=(
-            Row(COLUMNAR_CELL, 9, (14, 84), 0.4),
-            Row(VESICULAR_NUCLEUS, 7, (7, 10), 0.3),
-            Row(VESICULAR_NUCLEUS, 8.4, (16, 84), 0.5),
-            Row(DARK_NUCLEUS, 22, (8, 80), 0.7),
+            CellRow(COLUMNAR_CELL, 9, (14, 84), 0.4),
+            CellRow(VESICULAR_NUCLEUS, 7, (7, 10), 0.3),
+            CellRow(VESICULAR_NUCLEUS, 8.4, (16, 84), 0.5),
+            CellRow(DARK_NUCLEUS, 22, (8, 80), 0.7),
         ),
         cribriform=True,
         necrotic=True,

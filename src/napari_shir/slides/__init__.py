@@ -1,6 +1,11 @@
-"""Any slide format as one lazy pyramid with a scale; tissue; the tile grid."""
+"""Opens a slide of any format as one lazy pyramid, finds its tissue, and cuts it into tiles.
 
-from napari_shir.slides.finding import SLIDE_SUFFIXES, VENDOR_SUFFIXES, find_slides, is_slide
+Start with `slide.py`, which has the `Slide` that `open_slide` returns. `readers/` has one reader
+for each format, and `tissue/` finds tissue, ink and stain. `grid.py` says which tiles a view takes,
+`scale.py` has the rules for µm/px, and `identity.py` recognises a slide by its content.
+"""
+
+from napari_shir.slides.finding import SLIDE_SUFFIXES, find_slides, is_slide
 from napari_shir.slides.grid import TILE_PX, Tile, TileGrid
 from napari_shir.slides.identity import Region, SlideFile, describe_slide, fingerprint
 from napari_shir.slides.readers.formats import open_slide
@@ -11,7 +16,6 @@ from napari_shir.slides.source import Pixels
 __all__ = [
     "SLIDE_SUFFIXES",
     "TILE_PX",
-    "VENDOR_SUFFIXES",
     "Pixels",
     "Rect",
     "Region",

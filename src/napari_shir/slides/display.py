@@ -1,4 +1,4 @@
-"""A slide as a screen needs it: a level at every zoom, read on all cores, and never an error."""
+"""Reading a slide for the screen: a level at every zoom, decoded on all cores."""
 
 import os
 from collections.abc import Callable
@@ -9,8 +9,7 @@ from functools import partial
 import numpy as np
 
 from napari_shir.errors import SlideError
-from napari_shir.slides.blocks import assemble
-from napari_shir.slides.pyramid import LevelArray, with_half_steps, with_overviews
+from napari_shir.slides.pyramid import LevelArray, assemble, with_half_steps, with_overviews
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.slide import Slide
 from napari_shir.slides.source import Level, Pixels
@@ -30,12 +29,15 @@ _decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "slide-decoder")
 
 
 class Display:
-    """`report` hears of each kind of fault once, on the thread that asked for the pixels."""
+    """Gives the viewer a slide's `levels`, in which what cannot be read is grey, not an error.
+
+    `report` is called once for each kind of fault, on the thread that asked for the pixels.
+    """
 
     def __init__(self, slide: Slide, report: Callable[[str], None]) -> None:
         self._slide, self._report = slide, report
         self._reported: set[str] = set()
-        self._stored = [_Forgiving(level) for level in slide.quick_levels]
+        self._stored = [_GreyWhereDamaged(level) for level in slide.quick_levels]
         self.levels = [
             LevelArray(level.size, partial(self._read, level))
             for level in with_overviews(with_half_steps(self._stored))
@@ -59,8 +61,8 @@ class Display:
             self._report(message)
 
 
-class _Forgiving:
-    """Grey in the place of what cannot be decoded, which is not tried again."""
+class _GreyWhereDamaged:
+    """A level that returns grey for each patch that fails to decode, and does not retry it."""
 
     def __init__(self, level: Level) -> None:
         self.size, self.in_strips = level.size, level.in_strips

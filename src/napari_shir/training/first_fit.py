@@ -1,10 +1,10 @@
-"""The first fit: which tissue of a whole slide goes with each label, from case labels alone.
+"""The first fit: finding which tissue of a whole slide goes with each label, from case labels.
 
 A small lesion hardly moves its slide's mean, so gradient descent from zero never finds it. This
-tries many tiles as the lesion instead. Each guess takes every case's best matches to it, and
-becomes what those have in common in the cases with the label. A case is always matched with a
-guess made from the other cases, so that no guess can confirm itself. The guesses that part the
-cases best go on.
+tries many tiles as guesses at the lesion instead. Each round finds every case's best matches to a
+guess, and moves the guess towards those of the cases that have the label. A case is always matched
+with a guess made from the other cases, so that no guess can confirm itself. The guesses that
+separate the cases best go on to the next stage.
 """
 
 from collections import Counter
@@ -32,7 +32,7 @@ _MATCHED_SHARE = 0.02  # of a case's tiles
 _OTHERS_WEIGHT = 0.5  # of the best matches in cases without the label, which a guess moves from
 _LEAST_SHRINKAGE = 0.05  # of the mean variance, in whitening
 _GUESSES, _GUESSES_AT_ONCE = 1024, 128
-_HEATS = ((1, 128), (3, 16), (6, 1))  # rounds of matching, and how many guesses then go on
+_SEARCH_STAGES = ((1, 128), (3, 16), (6, 1))  # rounds of matching, and how many guesses then go on
 # Among a few cases, some guess always has a tiny gap with no spread. The prior moderates its t.
 _PRIOR_CASES, _PRIOR_SPREAD = 10, 0.1
 _SHUFFLES_A_LABEL, _MOST_SHUFFLES = 19, 99  # p ≤ 0.05, for the best of the labels
@@ -47,9 +47,9 @@ class FirstFit(NamedTuple):
     beats_chance: Callable[[], bool]
 
 
-class _Guesses(NamedTuple):
+class _Directions(NamedTuple):
     directions: Tensor  # guesses × width
-    t_values: Tensor  # how well each parts the cases with the label from the others
+    t_values: Tensor  # how well each separates the cases with the label from the others
     highs: Tensor  # the mean score of the best matches in the cases with the label
     lows: Tensor  # and in the others
 
@@ -61,9 +61,10 @@ def fit_scorer(
     seed: int,
     progress: Progress,
 ) -> FirstFit | None:
-    """`tiles_of` gives up to `TILES_A_CASE` of a case's vectors. None if there are too few cases.
+    """Fit a scorer of tiles, or return None if there are too few cases.
 
-    A label that no tissue marks, such as "normal", is left out.
+    `tiles_of` gives up to `TILES_A_CASE` of a case's vectors. A label that no tissue marks, such as
+    "normal", is left out.
     """
     drawn = {(c.patient_key, c.labels): c for c in (cases[n] for n in draw_cases(cases, seed))}
     read, taken = [], list(drawn.values())[:_MOST_CASES]
@@ -80,29 +81,15 @@ def fit_scorer(
     centre, whitening = _whitening(bags.reshape(-1, projection.width))
 
     def sides(label: str) -> tuple[Tensor, int]:
-        """The tiles of some cases with the label and then of some without, and how many have it."""
+        """Return the tiles of cases with the label, then without it, and how many have it."""
         has_label = np.array([label in case.labels for case in cases])
         own, others = (np.flatnonzero(side)[:_MOST_A_SIDE] for side in (has_label, ~has_label))
         return torch.from_numpy(unit((bags[[*own, *others]] - centre) @ whitening)), len(own)
 
     counts = Counter(label for case in cases for label in case.labels)
     labels = sorted(x for x, n in counts.items() if min(n, len(cases) - n) >= _FEWEST_A_SIDE)
-    found = {}
-    for done, label in enumerate(labels, 1):
-        if (guess := _best_guess(*sides(label), seed)).t_values > 0:
-            found[label] = guess
-        progress("Finding the telling tissue", done, len(labels))
-    if not found:
+    if not (found := _marked_labels(labels, sides, seed, progress)):
         return None
-    least = min(_CLEAR_T, _NEAR_BEST * max(float(guess.t_values) for guess in found.values()))
-    found = {label: guess for label, guess in found.items() if guess.t_values >= least}
-    if len(found) > 1:  # among a thousand guesses, a coincidence can have as high a t as a lesion
-        gains = {}
-        for done, label in enumerate(found, 1):
-            gains[label] = max(0, _held_out_auc(*sides(label), seed) - 0.5)
-            progress("Checking the telling tissue", done, len(found))
-        least = _NEAR_BEST_GAIN * max(gains.values())
-        found = {label: guess for label, guess in found.items() if gains[label] >= least}
     best_t, best = max((float(guess.t_values), label) for label, guess in found.items())
     directions, _, highs, lows = (torch.cat(x).numpy() for x in zip(*found.values(), strict=True))
     axes = projection.axes @ whitening
@@ -116,8 +103,31 @@ def fit_scorer(
     )
 
 
+def _marked_labels(
+    labels: list[str], sides: Callable[[str], tuple[Tensor, int]], seed: int, progress: Progress
+) -> dict[str, _Directions]:
+    """Return the best guess for each label that some tissue clearly marks."""
+    found = {}
+    for done, label in enumerate(labels, 1):
+        if (guess := _best_guess(*sides(label), seed)).t_values > 0:
+            found[label] = guess
+        progress("Finding the telling tissue", done, len(labels))
+    if not found:
+        return {}
+    least = min(_CLEAR_T, _NEAR_BEST * max(float(guess.t_values) for guess in found.values()))
+    found = {label: guess for label, guess in found.items() if guess.t_values >= least}
+    if len(found) > 1:  # among a thousand guesses, a coincidence can have as high a t as a lesion
+        gains = {}
+        for done, label in enumerate(found, 1):
+            gains[label] = max(0, _held_out_auc(*sides(label), seed) - 0.5)
+            progress("Checking the telling tissue", done, len(found))
+        least = _NEAR_BEST_GAIN * max(gains.values())
+        found = {label: guess for label, guess in found.items() if gains[label] >= least}
+    return found
+
+
 def _held_out_auc(tiles: Tensor, own: int, seed: int) -> float:
-    """How well the best guess parts cases that it was not chosen on."""
+    """Measure how well the best guess separates cases that it was not chosen on."""
     positions, areas = np.arange(len(tiles)), []
     for fold in range(_FEWEST_A_SIDE):  # so that each has a case of either side
         is_asked = positions % _FEWEST_A_SIDE == fold
@@ -135,7 +145,7 @@ def _matched(tiles: Tensor) -> int:
 def _beats_shuffles(
     tiles: Tensor, own: int, t_value: float, shuffles: int, seed: int, progress: Progress
 ) -> bool:
-    """Whether no shuffle of the label among the cases lets the search part them as well."""
+    """Say whether the search does worse with every shuffle of the label among the cases."""
     random = np.random.default_rng(seed)
     for done in range(1, shuffles + 1):
         order = random.permutation(len(tiles))
@@ -147,7 +157,7 @@ def _beats_shuffles(
 
 
 def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
-    """Their mean, and the matrix after which no common kind of tissue outweighs the others."""
+    """Return the mean, and a matrix after which no common kind of tissue outweighs the others."""
     covariance = np.cov(vectors[:: 1 + len(vectors) // 50_000], rowvar=False)
     spread = np.sqrt(covariance.diagonal().clip(1e-12))
     variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
@@ -157,21 +167,21 @@ def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
     return vectors.mean(0), whitening.astype(np.float32)
 
 
-def _best_guess(tiles: Tensor, own: int, seed: int) -> _Guesses:
-    """`tiles` is cases × tiles × width, and its first `own` cases have the label."""
+def _best_guess(tiles: Tensor, own: int, seed: int) -> _Directions:
+    """Search cases × tiles × width, in which the first `own` cases have the label."""
     candidates = tiles[:own].flatten(0, 1)
     drawn = np.random.default_rng(seed).permutation(len(candidates))[:_GUESSES]
     difference = candidates.mean(0) - tiles[own:].mean((0, 1))  # for a label that shows everywhere
     directions = torch.cat([difference[None], candidates[drawn]])
-    for rounds, kept in _HEATS:
+    for rounds, kept in _SEARCH_STAGES:
         parts = [_refined(tiles, own, some, rounds) for some in directions.split(_GUESSES_AT_ONCE)]
-        every = _Guesses(*map(torch.cat, zip(*parts, strict=True)))
+        every = _Directions(*map(torch.cat, zip(*parts, strict=True)))
         best = every.t_values.argsort(descending=True, stable=True)[:kept]
         directions = every.directions[best]
-    return _Guesses(*(part[best] for part in every))
+    return _Directions(*(part[best] for part in every))
 
 
-def _refined(tiles: Tensor, own: int, directions: Tensor, rounds: int) -> _Guesses:
+def _refined(tiles: Tensor, own: int, directions: Tensor, rounds: int) -> _Directions:
     others, count = len(tiles) - own, _matched(tiles)
     weights = torch.tensor([1 / own] * own + [-_OTHERS_WEIGHT / others] * others)[:, None, None]
     each_case = torch.arange(len(tiles))[:, None, None]
@@ -184,4 +194,4 @@ def _refined(tiles: Tensor, own: int, directions: Tensor, rounds: int) -> _Guess
     squares = (own - 1) * high.var(0) + (others - 1) * low.var(0)
     variance = (squares + _PRIOR_CASES * _PRIOR_SPREAD**2) / (len(tiles) - 2 + _PRIOR_CASES)
     t_values = (high.mean(0) - low.mean(0)) / (variance * (1 / own + 1 / others)).sqrt()
-    return _Guesses(normalize(directions), t_values, high.mean(0), low.mean(0))
+    return _Directions(normalize(directions), t_values, high.mean(0), low.mean(0))

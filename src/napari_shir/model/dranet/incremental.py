@@ -15,13 +15,14 @@ _REMEMBERED_PATHS = 64
 
 
 class IncrementalDraNet:
-    """Gives what `DraNet.embed_paths` does for one path. Any thread may call it."""
+    """Caches the GRU's state for recent paths, so that a new view costs one step. Thread-safe."""
 
     def __init__(self, network: DraNet) -> None:
         self._network, self._lock = network, threading.Lock()
         self._summaries: LRUCache[tuple[ViewCode, ...], Tensor] = LRUCache(_REMEMBERED_PATHS)
 
     def embed(self, path: Sequence[ViewCode], rows: Tensor) -> PathOutput:
+        """Return what `DraNet.embed_paths` would for one path, whose embeddings are `rows`."""
         network, views, means = self._network, rows[:, :VIEW_CHANNELS], rows[:, VIEW_CHANNELS:]
         summary = self._summary(tuple(path), views)
         # Eqs. 7 and 8 are linear in the views, so only one vector is projected each way.
@@ -36,9 +37,8 @@ class IncrementalDraNet:
         with self._lock:
             summary, before_last = self._summaries.get(path), self._summaries.get(path[:-1])
         if summary is None:
-            summary = self._network.gru(views if before_last is None else views[-1:], before_last)[
-                1
-            ]
+            unread = views if before_last is None else views[-1:]
+            _, summary = self._network.gru(unread, before_last)
             with self._lock:
                 self._summaries[path] = summary
         return summary

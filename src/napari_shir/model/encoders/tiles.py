@@ -1,20 +1,23 @@
-"""From a slide's tiles to their features, with glass skipped."""
+"""Reading a slide's tiles and encoding them, with glass skipped.
+
+`--recipe paper` uses the paper's exact windows, which cost four times as much. In place of its
+quadrants, a tile then has the features of the four windows that start in them.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_shir.library.embeddings.features import Quadrants
-from napari_shir.model.encoders.windows import encode_windows, read_windows
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.slides import Pixels, Slide, Tile, TileGrid
-
-Mapper = Callable[[Any, Any], Iterable[Any]]  # `map`, or a thread pool's
+from napari_shir.slides.pyramid import Mapper
 
 _MOST_DECODED = 512  # tiles that may wait for the device: 77 MB
 _LEAST_DECODED = 32  # decoding a run of tiles is cheaper: the encoder empties the core's cache
@@ -43,9 +46,10 @@ def encode_tiles(
     network: Callable[[Pixels], Quadrants] | None = None,
     exact_windows: bool = False,
 ) -> dict[Tile, EncodedTile]:
-    """Encode those tiles that hold tissue, in their order. With a pool's `map`, on its threads.
+    """Encode those tiles that hold tissue, in their order.
 
-    `network` stands in for the runtime's own call, to do more with each batch.
+    Pass a pool's `map` as the `mapper` to work on its threads. `network` is called in place of the
+    runtime, by callers that do more with each batch.
     """
     network = network or (partial(encode_windows, runtime) if exact_windows else runtime)
 
@@ -56,7 +60,7 @@ def encode_tiles(
         return _Decoded(tile, pixels, found.mask[::_MASK_STEP_PX, ::_MASK_STEP_PX])
 
     def encode(decoded: Iterable[_Decoded | None], batch_size: int) -> dict[Tile, EncodedTile]:
-        """In full batches, however much glass lies between the tiles."""
+        """Encode in full batches, however much glass lies between the tiles."""
         tissue, encoded = filter(None, decoded), {}
         while batch := list(islice(tissue, batch_size)):
             features = network(np.stack([each.pixels for each in batch]))
@@ -83,3 +87,31 @@ def _cell_shares(mask: NDArray[np.bool_], side: int) -> NDArray[np.float16]:
 @cache
 def _decoders(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "shir-decode")
+
+
+def read_windows(slide: Slide, grid: TileGrid, tile: Tile, pixels: Pixels) -> Pixels:
+    """Read a tile's four windows, given its own pixels: 2 × 2 × 224 × 224 × RGB.
+
+    The first is the tile itself, and the others lie halfway to the next tiles.
+    """
+    rect, bounds = grid.rect(tile), slide.bounds
+    across_px = min(rect.width, bounds.right - rect.right) // 2
+    down_px = min(rect.height, bounds.bottom - rect.bottom) // 2
+    width_px, height_px = grid.read_size_px
+    windows = np.tile(pixels, (2, 2, 1, 1, 1))
+    for down, right in ((0, 1), (1, 0), (1, 1)):
+        if (across_px or not right) and (down_px or not down):
+            moved = replace(rect, x=rect.x + right * across_px, y=rect.y + down * down_px)
+            found = slide.read_tissue(moved, width_px, height_px)
+            windows[down, right, :height_px, :width_px] = found.pixels
+    return windows
+
+
+def encode_windows(network: Callable[[Pixels], Quadrants], windows: Pixels) -> Quadrants:
+    """Encode a batch of results from `read_windows`: batch × 2 × 2 × channels."""
+    # At the slide's edge, a window repeats its tile and is in no graph.
+    is_new = (windows != windows[:, :1, :1]).any(axis=(3, 4, 5))
+    is_new[:, 0, 0] = True
+    encoded = network(windows[is_new]).mean((1, 2), np.float32).astype(np.float16)
+    numbers = is_new.cumsum().reshape(is_new.shape) - 1
+    return encoded[np.where(is_new, numbers, numbers[:, :1, :1])]

@@ -22,11 +22,11 @@ class OpenSlideError(Exception):
 
 
 class _EndedError(Exception):
-    """The process ended before it replied."""
+    """The OpenSlide process ended before it replied."""
 
 
-class _Process:
-    """Any number of threads may call it at once."""
+class _OpenSlideProcess:
+    """Runs `openslide_program.py` and matches its replies to calls. It is thread-safe."""
 
     def __init__(self) -> None:
         self._child = subprocess.Popen(
@@ -86,20 +86,20 @@ class _Process:
 
 # One for each priority of calling thread, which a process inherits: prefetching has a low one.
 # The process id keeps a forked child from using its parent's.
-_shared: dict[tuple[int, int], _Process] = {}
-_starting = threading.Lock()
+_shared: dict[tuple[int, int], _OpenSlideProcess] = {}
+_start_lock = threading.Lock()
 
 
 def call_openslide(name: str, *arguments: object) -> Any:
     """Call a function of `openslide_program.py`. A crash is raised for the call that causes it."""
     owner = (os.getpid(), os.nice(0) if sys.platform == "linux" else 0)
-    with _starting:
+    with _start_lock:
         if (process := _shared.get(owner)) is None or process.has_ended:
-            process = _shared[owner] = _Process()
+            process = _shared[owner] = _OpenSlideProcess()
     with suppress(_EndedError):
         return process.call(name, *arguments)
     # Another thread's slide may have been the cause, so this call is made again, alone.
-    with suppress(_EndedError), closing(_Process()) as own:
+    with suppress(_EndedError), closing(_OpenSlideProcess()) as own:
         return own.call(name, *arguments)
     raise UnsuitableError(
         "it crashes OpenSlide, which reads this format. Export it from the scanner's software "
@@ -108,6 +108,6 @@ def call_openslide(name: str, *arguments: object) -> Any:
 
 
 def close_slide(key: int) -> None:
-    """Let go of a slide's file."""
+    """Tell every OpenSlide process to release a slide's file."""
     for process in list(_shared.values()):
         process.close_slide(key)

@@ -1,6 +1,6 @@
-"""A TIFF's pixels, decoded straight from its tiles or strips.
+"""Decoding a TIFF's pixels straight from its tiles or strips.
 
-Each read opens the file anew: threads share no position, and no handle outlives its drive.
+Each read opens the file again, so threads share no position and no handle outlives its drive.
 """
 
 import logging
@@ -14,7 +14,7 @@ import simplejpeg
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from napari_shir.slides.blocks import BlockLevel, crop
+from napari_shir.slides.pyramid import BlockLevel, block_under, crop
 from napari_shir.slides.readers.colour import WHITE, Samples, bits_in_use, to_rgb
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Pixels, check_piece
@@ -29,16 +29,13 @@ _RAW_BLOCK = (1024, 128)
 
 
 class Segments:
-    """The tiles or strips of one level. It has one page, or a page for each colour."""
+    """Decodes the tiles or strips of one level, which has one page or a page for each colour."""
 
     def __init__(self, pages: Sequence[Any]) -> None:
         self.page = page = pages[0].keyframe
         self.size = (page.imagewidth, page.imagelength)
-        self.block = (
-            (page.tilewidth, page.tilelength)
-            if page.is_tiled
-            else (page.imagewidth, min(page.rowsperstrip, page.imagelength))
-        )
+        strip = (page.imagewidth, min(page.rowsperstrip, page.imagelength))
+        self.block = (page.tilewidth, page.tilelength) if page.is_tiled else strip
         check_piece(self.block)
         self._across = math.ceil(self.size[0] / self.block[0])
         count = self._across * math.ceil(self.size[1] / self.block[1])
@@ -52,7 +49,7 @@ class Segments:
         self._decode = self._jpeg_decoder() or self._other_decoder()
 
     def samples(self, block: Rect) -> Samples | None:
-        """None where the scanner stored nothing."""
+        """Decode one tile or strip, or return None where the scanner stored nothing."""
         index = block.y // self.block[1] * self._across + block.x // self.block[0]
         planes = []
         for path, spans in self._planes:
@@ -65,7 +62,7 @@ class Segments:
         return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
 
     def _jpeg_decoder(self) -> Callable[[bytes, int], Samples] | None:
-        """Unlike tifffile's decoder, this one raises on corrupt data and does not draw noise."""
+        """Use simplejpeg if it can. It raises on corrupt data, where tifffile draws noise."""
         page = self.page
         if (
             page.compression != COMPRESSION.JPEG
@@ -92,7 +89,7 @@ class Segments:
 
 
 class UncompressedRows:
-    """Uncompressed pixels that lie in one run, however the file divides it into strips."""
+    """Reads uncompressed pixels that lie in one run, whatever strips the file declares."""
 
     block = _RAW_BLOCK
 
@@ -106,6 +103,7 @@ class UncompressedRows:
         _check_end(offset + series.nbytes, page)
 
     def samples(self, block: Rect) -> Samples:
+        """Read one block, row by row."""
         width, height = self.size
         planes = np.empty((self._planes, block.height, block.width, self._channels), self._dtype)
         with self._path.open("rb", buffering=0) as file:
@@ -116,9 +114,11 @@ class UncompressedRows:
         return np.concatenate(planes, axis=2)
 
 
-def tiff_levels(
-    stored: Sequence[Segments | UncompressedRows], background: tuple[int, ...] = WHITE
-) -> list[Level]:
+Pieces = Segments | UncompressedRows
+
+
+def as_levels(stored: Sequence[Pieces], background: tuple[int, ...] = WHITE) -> list[Level]:
+    """Turn a TIFF's stored levels into cached levels of 8-bit RGB."""
     page, coarsest = stored[0].page, stored[-1]
     palette = np.asarray(page.colormap).T if page.photometric == PHOTOMETRIC.PALETTE else None
     if palette is not None:
@@ -129,7 +129,7 @@ def tiff_levels(
         bits = page.bitspersample
     is_premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
 
-    def level(pieces: Segments | UncompressedRows) -> Level:
+    def level(pieces: Pieces) -> Level:
         def decode(block: Rect) -> Pixels:
             if (samples := pieces.samples(block)) is None:
                 return np.full((block.height, block.width, 3), background, np.uint8)
@@ -147,26 +147,23 @@ def tiff_levels(
 
 
 def check_complete(tiff: tifffile.TiffFile) -> None:
-    """tifffile stops quietly at a page that lies past the end of the file."""
+    """Refuse a file that is cut short. tifffile would quietly stop at the missing page."""
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     link = tiff.filehandle.read(tiff.tiff.offsetsize)
     order: Any = "little" if tiff.byteorder == "<" else "big"
     _check_end(int.from_bytes(link, order) + 1, tiff.pages.first)
 
 
-def _samples_at(pieces: Segments | UncompressedRows, spot: Rect) -> Samples:
-    """The whole block under a spot's corner, without its padding."""
-    (width, height), (block_width, block_height) = pieces.size, pieces.block
-    x, y = spot.x - spot.x % block_width, spot.y - spot.y % block_height
-    block = Rect(x, y, min(block_width, width - x), min(block_height, height - y))
-    samples = pieces.samples(block)
-    if samples is None:
+def _samples_at(pieces: Pieces, spot: Rect) -> Samples:
+    """Decode the whole block under a spot's corner, without its padding."""
+    block = block_under(spot, pieces.block, pieces.size)
+    if (samples := pieces.samples(block)) is None:
         return np.zeros((0, 0, 1), np.uint16)
     return crop(samples, Rect(0, 0, block.width, block.height))
 
 
 def _spans(page: Any) -> np.ndarray[Any, np.dtype[np.int64]]:
-    """Each segment's offset and length."""
+    """Return each segment's offset and length."""
     spans = np.array([page.dataoffsets, page.databytecounts], np.int64).T
     _check_end(int(spans.sum(axis=1).max()), page)
     return spans

@@ -1,16 +1,18 @@
-"""Ranking an archive for patients who are not in it, as the engine would, and scoring that."""
+"""Ranking an archive for held-out patients, as the engine or a baseline would, and scoring it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_shir.indexing.parts import ViewPart, view_parts
 from napari_shir.library import Case
-from napari_shir.metrics.precision import shares_label
+from napari_shir.metrics.labels import labels_of, shares_label
 from napari_shir.metrics.retrieval import score_ranking
-from napari_shir.model.codes import Floats, PathCode, ViewCode
+from napari_shir.model.codes import Floats, PathCode, ViewCode, tile_vectors, unit
+from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import ArchiveIndex, ModelGuess, TissueQuery
@@ -19,6 +21,7 @@ from napari_shir.search.ranking import CaseIndex
 from napari_shir.search.scorers import PathScorer, hash_vector
 from napari_shir.slides import Region
 from napari_shir.training.data.examples import Example, StoredView
+from napari_shir.training.scale_probe import probe_posteriors
 
 _TOLERANCE = 0.01  # of MAP, beyond the standard error; one unlucky case then never decides
 
@@ -28,12 +31,16 @@ Method = Callable[[Case], SideScores]  # a query's score for every case of a `Ca
 
 @dataclass(frozen=True)
 class CodedCase:
-    """A case as a query: all its tissue as one path, and what a model reads in that."""
+    """A case as a query: all its tissue as one path, and a model's outputs for that path."""
 
     case: Case
     regions: list[Region]
     code: PathCode
     weights: list[float]  # of the regions, in its likeness to another case
+
+    def with_shares(self, shares: dict[str, float]) -> "CodedCase":
+        """Return the same query with another differential."""
+        return replace(self, code=replace(self.code, shares=shares))
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class CaseRanking:
     side: Method
 
     def scores(self) -> Scores:
-        """P@5 and average precision. trec_eval gives the same, but is slow on a large archive."""
+        """Compute each query's P@5 and average precision, as trec_eval does but faster."""
         is_relevant, scores = shares_label(self.queries, self.case_order.cases), {}
         for query, relevant in zip(self.queries, is_relevant, strict=True):
             order = self.case_order.rank(self.side(query).scores, [query.patient_id]).order
@@ -64,16 +71,15 @@ def code_cases(
     stage: str = "",
     progress: Progress = no_progress,
 ) -> list[CodedCase]:
-    """The examples must hold the features that this model reads."""
+    """Run a model on each case as a query. The examples must hold the features that it reads."""
     coded = []
     for done, example in enumerate(examples, 1):
         [code] = model.code_paths([_code_views(model, example, views := example.joined)])
         # The fields that stand for a whole slide together count as one view, as in the engine.
         proposed = example.paths[0]
         fields = Counter(view.region.slide for view in proposed)
-        counts = [fields[view.region.slide] for view in proposed] + [1] * len(
-            views[len(proposed) :]
-        )
+        counts = [fields[view.region.slide] for view in proposed]
+        counts += [1] * len(views[len(proposed) :])
         weights = (code.attention / counts).tolist()
         coded.append(CodedCase(example.case, [view.region for view in views], code, weights))
         progress(stage, done, len(examples))
@@ -88,12 +94,11 @@ def model_ranking(
     archive: Iterable[Example],
     progress: Progress = no_progress,
 ) -> CaseRanking:
-    """As the engine ranks with this model. Only one that ranks by hash codes reads `archive`."""
+    """Rank as the engine does with this model. `archive` is read only if it ranks by hash codes."""
     search = _TissueSearch(index, case_order)
     coded = {own.case.case_id: own for own in asked}
-    by_hash = (
-        _hash_sides(model, case_order, [*archive], progress) if model.card.ranks_by_hash else None
-    )
+    is_hashed = model.card.ranks_by_hash
+    by_hash = _hash_scorer(model, case_order, [*archive], progress) if is_hashed else None
 
     def side(case: Case) -> SideScores:
         own = coded[case.case_id]
@@ -107,30 +112,29 @@ def model_ranking(
 def untrained_ranking(
     index: ArchiveIndex, case_order: CaseOrder, asked: Sequence[Example]
 ) -> CaseRanking:
-    """As the engine ranks with no model: by resemblance alone."""
+    """Rank as the engine does with no model, by resemblance alone."""
     search = _TissueSearch(index, case_order)
     regions = {own.case.case_id: [view.region for view in own.joined] for own in asked}
-    return CaseRanking(
-        case_order, [own.case for own in asked], lambda case: search.side(regions[case.case_id])
-    )
+    queries = [own.case for own in asked]
+    return CaseRanking(case_order, queries, lambda case: search.side(regions[case.case_id]))
 
 
 def average_precision(query: Case, case_order: CaseOrder, side: SideScores) -> float:
-    """Of one query, without its own patient's cases."""
+    """Compute one query's average precision, leaving out its own patient's cases."""
     hits = case_order.rank(side.scores, [query.patient_id]).best(len(case_order.cases))
     return score_ranking(shares_label([query], [hit.case for hit in hits])[0].tolist())["MAP"]
 
 
 def shares_of(coded: Sequence[CodedCase]) -> Floats:
-    """cases × labels."""
+    """Gather the cases' differentials: cases × labels."""
     return np.array([list(item.code.shares.values()) for item in coded], np.float32)
 
 
-def shortfall(new: Mapping[str, float], rival: Mapping[str, float], name: str) -> str | None:
-    """Says so if the new model's average precisions, case by case, are clearly the worse."""
-    if len(common := sorted(new.keys() & rival.keys())) < 2:
+def why_worse(new: Mapping[str, float], other: Mapping[str, float], name: str) -> str | None:
+    """Say so if the new model's average precisions, paired by case, are clearly the worse."""
+    if len(common := sorted(new.keys() & other.keys())) < 2:
         return None
-    ours, theirs = (np.array([scores[key] for key in common]) for scores in (new, rival))
+    ours, theirs = (np.array([scores[key] for key in common]) for scores in (new, other))
     loss = theirs - ours
     if loss.mean() <= loss.std(ddof=1) / len(loss) ** 0.5 + _TOLERANCE:
         return None
@@ -141,7 +145,7 @@ def shortfall(new: Mapping[str, float], rival: Mapping[str, float], name: str) -
 
 
 class _TissueSearch:
-    """Asks an index with tissue that it holds, for a `CaseOrder`'s cases alone."""
+    """Searches the tissue index with tissue that it holds, among a `CaseOrder`'s cases alone."""
 
     def __init__(self, index: ArchiveIndex, case_order: CaseOrder) -> None:
         ids = [case.case_id for case in case_order.cases]
@@ -150,14 +154,14 @@ class _TissueSearch:
         self._parts: dict[str, list[ViewPart]] = {}  # the index does not search twice for one look
 
     def side(self, regions: Sequence[Region], guess: ModelGuess | None = None) -> SideScores:
-        """For these regions' slides. Unfamiliar tissue is ranked by look, and gets no diagnosis."""
+        """Score the cases for these regions' slides. Unfamiliar tissue gets no diagnosis."""
         query, is_unfamiliar = self._whole_slides(regions), self.is_unfamiliar(regions)
         ranked = self._index.rank(query, self._allowed, None if is_unfamiliar else guess)
         side = ranked.side.take(self._numbers)
         return replace(side, shares={}) if is_unfamiliar else side
 
     def guess(self, coded: CodedCase) -> ModelGuess:
-        """A reader's wide view has several parts, which divide its weight by their tissue."""
+        """Turn a model's outputs into a query. A wide view's parts share its weight by tissue."""
         parts = [self._parts_of(region) for region in coded.regions]
         weights = [
             weight * part.tissue_um2 / sum(each.tissue_um2 for each in own)
@@ -172,7 +176,7 @@ class _TissueSearch:
         return self._index.is_unfamiliar(self._whole_slides(regions), self._allowed)
 
     def _whole_slides(self, regions: Sequence[Region]) -> TissueQuery:
-        """No label has a say in this query, as one may have had in the choice of the regions."""
+        """Query with the whole slides, since a label may have affected the choice of regions."""
         slides = dict.fromkeys(region.slide for region in regions)
         parts = [part for slide in slides for part in self._parts_of(Region(slide, slide.bounds))]
         return TissueQuery.of([part.look for part in parts], [part.tissue_um2 for part in parts])
@@ -187,10 +191,10 @@ class _TissueSearch:
         return self._parts[region.key]
 
 
-def _hash_sides(
+def _hash_scorer(
     model: TrainedModel, case_order: CaseOrder, archive: Sequence[Example], progress: Progress
 ) -> PathScorer:
-    """The paper's ranking: by the Hamming distance to the nearest of a case's paths."""
+    """Score as the paper does, by the Hamming distance to the nearest of a case's paths."""
     owners, vectors = [], []
     for done, example in enumerate(archive, 1):
         for code in model.code_paths([_code_views(model, example, p) for p in example.paths]):
@@ -203,4 +207,54 @@ def _hash_sides(
 def _code_views(
     model: TrainedModel, example: Example, views: Sequence[StoredView]
 ) -> list[ViewCode]:
-    return [code for some in example.read(views) for code in model.code_views(some)]
+    return [code for some in example.read_in_batches(views) for code in model.code_views(some)]
+
+
+class Baselines(NamedTuple):
+    """The two plain rankings that a model is measured against. Both use a case's mean features."""
+
+    cosine: CaseRanking
+    probe: CaseRanking
+
+
+def baseline_rankings(
+    encoder: Encoder, case_order: CaseOrder, asked: Sequence[Example], archive: Sequence[Example]
+) -> Baselines:
+    """Rank by cosine and by a linear probe. The examples must hold this `encoder`'s features."""
+
+    def mean(example: Example, views: Sequence[StoredView]) -> Floats:
+        tiles = map(tile_vectors, example.read(views))
+        sums = [unit(own[:, : encoder.network_channels]).sum(0) for own in tiles]
+        return unit(np.sum(sums, axis=0))
+
+    queries, cases = ([example.case for example in own] for own in (asked, archive))
+    means = np.stack([mean(example, example.joined) for example in (*archive, *asked)])
+    owners, by_path = [], []
+    for example, whole in zip(archive, means, strict=False):
+        owners += [example.case] * len(example.paths)
+        by_path += [mean(example, path) for path in example.paths] if example.paths[1:] else [whole]
+    scorer = PathScorer(case_order, CaseIndex(owners, np.stack(by_path)))
+    mean_of = dict(zip((case.case_id for case in queries), means[len(cases) :], strict=True))
+    labels = labels_of(cases)
+    posteriors = probe_posteriors(means[: len(cases)], cases, means, labels)
+    probe = posterior_method(case_order, cases, queries, posteriors, labels)
+    cosine = CaseRanking(case_order, queries, lambda case: scorer.side(mean_of[case.case_id]))
+    return Baselines(cosine, CaseRanking(case_order, queries, probe))
+
+
+def posterior_method(
+    case_order: CaseOrder,
+    archive: Sequence[Case],
+    queries: Sequence[Case],
+    posteriors: Floats,
+    labels: Sequence[str],
+) -> Method:
+    """Rank by the dot product of `posteriors`: the archive's rows, then the queries'."""
+    scorer = PathScorer(case_order, CaseIndex(archive, posteriors[: len(archive)]))
+    asked = dict(zip((case.case_id for case in queries), posteriors[len(archive) :], strict=True))
+
+    def side(case: Case) -> SideScores:
+        own = asked[case.case_id]
+        return scorer.side(own, dict(zip(labels, own.tolist(), strict=True)))
+
+    return side
