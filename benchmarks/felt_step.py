@@ -21,8 +21,8 @@ from large_slide import HEIGHT_PX, MPP, WIDTH_PX, large_slide
 from napari_shir import Library
 from napari_shir.api.managed import shir_command
 from napari_shir.viewer.background.events import EventLoop
-from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.launch import open_viewer
+from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.tour import pause, wait
 
 VIEWS, REST_S, FRAMES, FRAME_S = 30, 2.0, 8, 0.04

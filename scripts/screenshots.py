@@ -12,26 +12,31 @@ from napari.settings import get_settings
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QWidget
 
-from napari_shir.viewer.panels.path import PathPage
-from napari_shir.viewer.panels.cases.worklist import Worklist
-from napari_shir.viewer.panels.cases.page import CasesPage
-from napari_shir.viewer.panels.compare.match_panel import MatchPanel
-from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
-from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.paths import Mark
 from napari_shir.paths.proposal import covering_views
 from napari_shir.samples import write_cohort
 from napari_shir.viewer.launch import open_viewer
+from napari_shir.viewer.panels.cases.page import CasesPage
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.compare.match_panel import MatchPanel
+from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
+from napari_shir.viewer.panels.exchange.export_window import ExportWindow
+from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.first_run.import_window import CaseImportWindow
+from napari_shir.viewer.panels.first_run.welcome import Welcome
+from napari_shir.viewer.panels.path import PathPage
+from napari_shir.viewer.panels.training.state import TrainingState
+from napari_shir.viewer.panels.training.window import TrainingWindow
 from napari_shir.viewer.tour import pause, wait
 
 _QUALITY = 80
 _CASE = "SYN-003"
 
 
-class Camera:
+class Screenshots:
     def __init__(self, folder: Path, theme: str) -> None:
         self.folder, self.dock = folder, open_viewer(remember=False)
-        self.models = self.dock.models
+        self.models, self.host = self.dock.models, self.dock.host
         self.dock.viewer.theme = theme
 
     def wait(self, condition: Any) -> None:
@@ -54,7 +59,7 @@ class Camera:
             self.wait(lambda: not self.models.loop.is_busy)
 
     def finish(self, diagnosis: str) -> None:
-        dialog = camera.dock.host.host.open(FinishDialog)
+        dialog = self.host.open(FinishDialog)
         dialog.diagnosis.typed.setText(diagnosis)
         dialog.submit()
         self.wait(lambda: self.models.reading.reading.is_finished)
@@ -63,90 +68,92 @@ class Camera:
         self.models.reading.close_slide()
         self.models.slide.open_listed(self.models.library.library.case(case_id).slide_ids[0])
         self.wait(lambda: self.models.reading.reading)
-        self.models.show_whole_slide()
+        self.show_whole_slide()
+
+    def show_whole_slide(self) -> None:
+        self.models.camera.show_whole_slide()
+        self.models.camera.mark_passive()
 
 
-def researcher(camera: Camera, table: Path, root: Path) -> None:
-    dock = camera.dock
-    dock.first_run.welcome.reader.setText("reader-1")
-    camera.models.reading.set_reader("reader-1", blinded=False)
-    camera.take("welcome")
-    form = dock.first_run.import_cases()
+def researcher(shots: Screenshots, table: Path, root: Path) -> None:
+    shots.host.get(Welcome).reader.setText("reader-1")
+    shots.models.reading.set_reader("reader-1", blinded=False)
+    shots.take("welcome")
+    form = shots.host.open(CaseImportWindow)
     form.library.line.setText(str(root))
     form.source.line.setText(str(table))
     for field in (form.library, form.source):
         field.line.editingFinished.emit()
-    camera.wait(form.start.isEnabled)
+    shots.wait(form.start.isEnabled)
     with QSignalBlocker(form.source.line), QSignalBlocker(form.library.line):
         form.source.line.setText(table.name)  # this machine's folders are no part of the picture
         form.library.line.setText(root.name)
-        camera.take("import", form)
+        shots.take("import", form)
         form.source.line.setText(str(table))
         form.library.line.setText(str(root))
     form.start.click()
-    camera.wait(lambda: camera.models.workspace)
-    window = dock.training.open()
+    shots.wait(lambda: shots.models.library.library)
+    window = shots.host.open(TrainingWindow)
     window.train.form.recipe.value = "quick"
-    camera.wait(window.train.start.isEnabled)
+    shots.wait(window.train.start.isEnabled)
     window.train.start.click()
-    camera.wait(lambda: dock.training.coach.report and not camera.models.jobs.job)
-    camera.take("training", window)
+    shots.wait(lambda: shots.host.get(TrainingState).report and not shots.models.jobs.current)
+    shots.take("training", window)
     window.close()
 
 
-def pathologist(camera: Camera, slide: Path) -> None:
-    dock, models = camera.dock, camera.models
+def pathologist(shots: Screenshots, slide: Path) -> None:
+    models = shots.models
     models.slide.open(slide)
-    camera.wait(lambda: models.reading.reading)
-    models.show_whole_slide()
-    camera.read(768, slice(4))
-    models.show_whole_slide()
-    camera.take("demo")
+    shots.wait(lambda: models.reading.reading)
+    shots.show_whole_slide()
+    shots.read(768, slice(4))
+    shots.show_whole_slide()
+    shots.take("demo")
     first = models.reading.reading.views[0]
     models.reading.go_to(first)
     models.overlays.set_shown(False)
     models.open_match.open(match := models.recommendations.answer.result.matches[0])
     models.reading.judge(match, pinned=True, useful=True)
-    camera.wait(lambda: camera.dock.host.get(MatchPanel) and camera.dock.host.get(MatchPanel).pane.feed.detail)
-    camera.take("compare")
+    shots.wait(lambda: shots.host.get(MatchPanel).pane.pixels.detail)
+    shots.take("compare")
     models.open_match.close()
     models.overlays.set_shown(True)
-    camera.dock.host.host.open(PathPage)
-    camera.dock.host.get(PathPage).list.setCurrentRow(0)
+    shots.host.open(PathPage)
+    shots.host.get(PathPage).list.setCurrentRow(0)
     models.reading.mark_views({first: Mark(True, match.labels[0], "Fused glands")})
-    camera.take("path")
-    camera.finish(match.labels[0])
+    shots.take("path")
+    shots.finish(match.labels[0])
 
 
-def trainee(camera: Camera) -> None:
-    dock, models = camera.dock, camera.models
+def trainee(shots: Screenshots) -> None:
+    models = shots.models
     (truth,) = models.library.library.case(_CASE).labels
     models.reading.set_reader("teacher", blinded=False)
-    camera.open_case(_CASE)
-    camera.read(768, slice(3))
-    camera.finish(truth)
-    camera.dock.host.get(Worklist).set_search("SYN-00")  # the study; the matches come from the other cases
+    shots.open_case(_CASE)
+    shots.read(768, slice(3))
+    shots.finish(truth)
+    shots.host.get(Worklist).set_search("SYN-00")  # the study; the other cases are its archive
     models.reading.set_reader("trainee", blinded=True)
-    camera.open_case(_CASE)
-    camera.read(620, slice(None, None, -1))
-    dock.show_page(camera.dock.host.get(CasesPage))
-    camera.take("blinded")
-    camera.finish(truth)
-    models.show_whole_slide()
-    camera.take("answer")
-    camera.dock.host.host.open(ReplayWindow)
-    camera.wait(lambda: camera.dock.host.get(ReplayWindow) and not models.loop.is_busy)
-    window = camera.dock.host.get(ReplayWindow)
+    shots.open_case(_CASE)
+    shots.read(620, slice(None, None, -1))
+    shots.host.open(CasesPage)
+    shots.take("blinded")
+    shots.finish(truth)
+    shots.show_whole_slide()
+    shots.take("answer")
+    window = shots.host.open(ReplayWindow)
+    shots.wait(lambda: window.isVisible() and not models.loop.is_busy)
     window.player.slider.setValue(window.player.slider.maximum() * 2 // 3)
-    camera.take("replay", window)
+    shots.take("replay", window)
     window.second.setCurrentIndex(window.second.count() - 2)
     window.second.activated.emit(window.second.currentIndex())
-    camera.take("two-readers", window)
+    shots.take("two-readers", window)
     window.close()
     models.reading.set_reader("trainee", blinded=False)
-    dock.exchange.export_paths()
-    dock.exchange.export_window.target.line_edit.value = "paths.json"
-    camera.take("export", dock.exchange.export_window)
+    window = shots.host.open(ExportWindow)
+    window.target.line_edit.value = "paths.json"
+    shots.take("export", window)
 
 
 def main() -> None:
@@ -159,14 +166,14 @@ def main() -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="shir-", ignore_cleanup_errors=True) as name:
         cohort = write_cohort(Path(name) / "slides")
-        camera = Camera(options.out, options.theme)
+        shots = Screenshots(options.out, options.theme)
         try:
-            researcher(camera, cohort.table, Path(name) / "synthetic-library")
-            pathologist(camera, cohort.unseen_slide)
-            trainee(camera)
+            researcher(shots, cohort.table, Path(name) / "synthetic-library")
+            pathologist(shots, cohort.unseen_slide)
+            trainee(shots)
         finally:
-            camera.dock.shut_down()
-            camera.dock.viewer.close()
+            shots.dock.shut_down()
+            shots.dock.viewer.close()
 
 
 if __name__ == "__main__":

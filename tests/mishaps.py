@@ -182,12 +182,12 @@ def switch(root, name):
 
 def save_model_again(root):
     from napari_shir.library import Library
-    from napari_shir.library.models.store import keep_model, stored_models
+    from napari_shir.library.models.store import save_model, stored_models
     from napari_shir.model.trained import TrainedModel
 
     stored = stored_models(library := Library(root))[0]
     model = TrainedModel.load(library.models_folder / stored.name)
-    keep_model(library, stored.name, model.save, stored.summary)
+    save_model(library, stored.name, model.save, stored.summary)
 
 
 def back_up(root, folder):

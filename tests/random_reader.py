@@ -7,25 +7,25 @@ import numpy as np
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QMenu
 
-from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.path import PathPage
-from napari_shir.viewer.panels.record_bar import RecordBar
-from napari_shir.viewer.panels.library_bar import LibraryBar
-from napari_shir.viewer.panels.cases.worklist import Worklist
-from napari_shir.viewer.panels.cases.page import CasesPage
-from napari_shir.viewer.panels.outlines.panel import OutlinePanel
-from napari_shir.viewer.panels.compare.match_panel import MatchPanel
-from napari_shir.viewer.panels.compare.overview import SlideMap
-from napari_shir.viewer.panels.notes.panel import NotesPanel
-from napari_shir.viewer.panels.notes.footer import Footer
-from napari_shir.viewer.panels.reader import ReaderDialog
 from napari_shir.library.cases.case_list import key_of
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.slides import Rect
 from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP, NUMBERS, OUTLINE, TRAIL
+from napari_shir.viewer.panels.cases.page import CasesPage
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.compare.match_panel import MatchPanel
+from napari_shir.viewer.panels.compare.overview import SlideMap
 from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.cards import MatchCard
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.notes.footer import Footer
+from napari_shir.viewer.panels.notes.panel import NotesPanel
 from napari_shir.viewer.panels.notes.report_window import ReportWindow
+from napari_shir.viewer.panels.outlines.panel import OutlinePanel
+from napari_shir.viewer.panels.path import PathPage
+from napari_shir.viewer.panels.reader import ReaderDialog
+from napari_shir.viewer.panels.record_bar import RecordBar
 from napari_shir.viewer.widgets.basics import Clickable
 from windows import LEFT
 
@@ -128,7 +128,9 @@ class RandomReader:
     def usable(self, kinds):
         modal = QApplication.activeModalWidget()
         owners = (
-            [modal] if modal else [self.dock, self.window.get(MatchPanel), self.window.get(SlideMap)]
+            [modal]
+            if modal
+            else [self.dock, self.window.get(MatchPanel), self.window.get(SlideMap)]
         )
         found = [x for owner in owners if owner for x in owner.findChildren(kinds)]
         return [x for x in found if x.isVisible() and x.isEnabled()]
@@ -168,7 +170,9 @@ class RandomReader:
     def open_case(self):
         worklist = self.window.get(Worklist)
         if self.random.random() < 0.3:
-            self.window.get(CasesPage).search.setText(self.pick(["", "site=A", "carcinoma", "nothing"]))
+            self.window.get(CasesPage).search.setText(
+                self.pick(["", "site=A", "carcinoma", "nothing"])
+            )
         elif worklist.rows:
             worklist.open(self.random.randrange(len(worklist.rows)))
 
@@ -286,7 +290,11 @@ class RandomReader:
         words += [self._stamp(x.view.slide_id) for x in page.overlay.thumbnails if x.isVisible()]
         if self.window.get(MatchPanel).isVisible():
             words.append(models.open_match.match.passage)
-        words += self.window.get(NotesPanel).box.toPlainText().splitlines() if self.window.get(NotesPanel).isVisible() else []
+        words += (
+            self.window.get(NotesPanel).box.toPlainText().splitlines()
+            if self.window.get(NotesPanel).isVisible()
+            else []
+        )
         assert {word.partition(">")[0] + ">" for word in words if word} <= own
         reports = [x for x in dock.findChildren(ReportWindow) if x.isVisible()]
         assert not (models.visible.is_blind and (words or reports))
@@ -337,7 +345,9 @@ class RandomReader:
 
     def _trigger(self, menu):
         menu.hide()
-        actions = [x for x in menu.actions() if x.isEnabled() and x.text() and "sample" not in x.text()]  # that one trains
+        actions = [
+            x for x in menu.actions() if x.isEnabled() and x.text() and "sample" not in x.text()
+        ]  # that one trains
         if action := self.pick(actions):
             self.done.append(action.text())
             action.trigger()

@@ -6,7 +6,7 @@ import pytest
 from cohorts import CARCINOMA, NORMAL
 from napari_shir import Client, Engine, Library, SearchOptions, View
 from napari_shir.engine import EvaluateOptions, TrainOptions
-from napari_shir.indexing.patches import PatchCoder
+from napari_shir.indexing.patches import PatchEmbedder
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.paths import Conclusion
 from napari_shir.model.codes import unit
@@ -129,7 +129,9 @@ def test_patch_score_is_the_mean_cosine_of_all_pairs_of_the_bluest(library, coho
 
     def patches(file, kept):
         seen.clear()
-        vector = PatchCoder(encoder, Colour, 1, 16, kept, tmp_path).vector([describe_slide(file)])
+        vector = PatchEmbedder(encoder, Colour, 1, 16, kept, tmp_path).vector(
+            [describe_slide(file)]
+        )
         return vector, np.array(seen)[:, : encoder.network_channels]
 
     (many, all_16), (_, bluest) = patches(cohort.unseen, 16), patches(cohort.unseen, 3)

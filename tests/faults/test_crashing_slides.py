@@ -9,15 +9,17 @@ import numpy as np
 import psutil
 import pytest
 import tifffile
-from napari_shir.viewer.job import Job
 
 import mishaps
 from cohorts import shir
+from desks import wait_for
 from mishaps import on_posix
 from napari_shir import Client, View, open_slide
 from napari_shir.api import ManagedServer
 from napari_shir.errors import ShirError, SlideError
 from napari_shir.slides.readers.crash_report import slide_crash
+from napari_shir.viewer.background.events import EventLoop
+from napari_shir.viewer.background.tasks import Job
 from servers import serving
 from slide_files import smooth, write_scn, write_svs
 
@@ -121,5 +123,6 @@ def test_the_viewer_is_told_which_slide_ended_its_job_or_its_server(library, lab
     finally:
         server.close()
     mishaps.import_table(library.root, lab / "more.csv")
-    with pytest.raises(ShirError, match=r"jpeg\.tif crashes"):
-        mishaps.within_patience(Job("Indexing", "index", library.root).wait)
+    job = Job(EventLoop(float), "Indexing", "index", library.root)
+    wait_for(lambda: not job.is_running)
+    assert "jpeg.tif crashes" in str(job.failure)

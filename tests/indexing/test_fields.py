@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from napari_shir.indexing.fields import scored_fields, scored_vectors
+from napari_shir.indexing.fields import choose_fields, scored_vectors
 from napari_shir.progress import no_progress
 from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import Rect
@@ -51,13 +51,13 @@ def projection():
 
 def test_fields_cover_each_kind_and_a_rare_one_too(projection):
     slide = tissue(features(1, spot=35, kinds=3), projection)
-    fields = scored_fields(slide, WHOLE, projection)
+    fields = choose_fields(slide, WHOLE, projection)
     assert {field.rect.x // (10 * PX) for field in fields} == {0, 1, 2}
     (rare,) = (f for f in fields if f.rect.intersection(SPOT) == f.rect)
     assert (rare.share, sum(f.share for f in fields)) == pytest.approx((0.02, 1))
     assert not any(a.rect.intersection(b.rect) for a, b in combinations(fields, 2))
     assert not any(field.is_telling for field in fields)
-    assert scored_fields(slide, WHOLE, projection) == fields
+    assert choose_fields(slide, WHOLE, projection) == fields
 
 
 def test_fields_of_a_sample_lie_on_its_tiles_and_inside_the_area(projection):
@@ -67,12 +67,12 @@ def test_fields_of_a_sample_lie_on_its_tiles_and_inside_the_area(projection):
         name: getattr(slide, name)[kept] for name in ("tiles", "corners_px", "vectors", "tissue")
     }
     sample = replace(slide, is_complete=False, **parts)
-    fields = scored_fields(sample, area, projection)
+    fields = choose_fields(sample, area, projection)
     assert len(fields) >= 5
     for field in fields:
         assert field.rect.intersection(area) == field.rect
         assert sample.shares_in(field.rect).sum() == pytest.approx(field.rect.area / PX**2)
-    assert scored_fields(sample, Rect(5000, 0, 900, 900), projection) == []
+    assert choose_fields(sample, Rect(5000, 0, 900, 900), projection) == []
 
 
 def test_first_fit_finds_a_small_lesion_among_other_rare_kinds_and_outlives_a_refit(projection):
@@ -87,7 +87,7 @@ def test_first_fit_finds_a_small_lesion_among_other_rare_kinds_and_outlives_a_re
     assert scorer.labels == ("lesion",)
     for own in (projection, fitted(range(50, 70))):
         found, other = (
-            scored_fields(tissue(features(99, spot), own), WHOLE, own, scorer)[0]
+            choose_fields(tissue(features(99, spot), own), WHOLE, own, scorer)[0]
             for spot in (39, 38)
         )
         assert (found.label, found.rect.intersection(SPOT)) == ("lesion", found.rect)

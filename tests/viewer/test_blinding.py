@@ -4,31 +4,29 @@ import shutil
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDialog, QLabel, QWidget
+from shapely import box
 
 from cohorts import CARCINOMA, NORMAL
-from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.record_bar import RecordBar
-from napari_shir.viewer.panels.cases.worklist import Worklist
-from napari_shir.viewer.panels.notes.panel import NotesPanel
-from napari_shir.viewer.panels.notes.footer import Footer
-from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
-from napari_shir.viewer.panels.reader import ReaderDialog
-from napari_shir.library.paths import Conclusion
-from napari_shir.paths import Origin, Purpose
-from napari_shir.paths.journal import ShowingKind
 from napari_shir.library import CaseSource, Library, import_cases
-from napari_shir.paths import Outline, View
+from napari_shir.library.paths import Conclusion
+from napari_shir.paths import Origin, Outline, Purpose, View
+from napari_shir.paths.journal import ShowingKind
 from napari_shir.viewer.panels import banners, layout
 from napari_shir.viewer.panels.cases.case_window import CaseWindow
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
+from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.host import Panel, Window
 from napari_shir.viewer.panels.library_bar import LibraryBar
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.notes.footer import Footer
+from napari_shir.viewer.panels.notes.panel import NotesPanel
 from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.panels.reader import ReaderDialog
+from napari_shir.viewer.panels.record_bar import RecordBar
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading
-from shapely import box
-from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.widgets.basics import column
-
 
 TEXT_PROPERTIES = ("text", "plainText", "placeholderText", "windowTitle", "toolTip", "statusTip")
 ROLES = (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole)
@@ -119,7 +117,9 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     window.get(Footer).open_filter.trigger()
     words = words_on_screen(window)
     assert [x for x in markers if x not in words] == []
-    assert window.get(CarelessPanel).isVisible() and "Zcase0" in window.get(CarelessTab).label.text()
+    assert (
+        window.get(CarelessPanel).isVisible() and "Zcase0" in window.get(CarelessTab).label.text()
+    )
 
     window.models.reading.set_reader("trainee", blinded=True)
     window.wait_until(lambda: window.reading and window.models.slide.layer.source.path is None)
@@ -165,7 +165,10 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     dialog.diagnosis.typed.setText(NORMAL)
     dialog.submit()
     window.wait_until(window.get(MatchesPage).results.list.cards[0].isVisible)
-    assert window.get(MatchesPage).verdict.message.text() == f"You said: {NORMAL}\nThe case has: {CARCINOMA}"
+    assert (
+        window.get(MatchesPage).verdict.message.text()
+        == f"You said: {NORMAL}\nThe case has: {CARCINOMA}"
+    )
     assert "C3.tiff" in words_on_screen(window)
 
     window.viewer.open(cohort.table.parent / "N0.tiff", plugin="napari-shir")
@@ -209,7 +212,7 @@ def test_matches_leave_out_the_cases_that_a_study_has_yet_to_ask(
     open_window, untrained_library, recommender
 ):
     window = open_window(untrained_library, recommender)
-    dock, models, cards = window.dock, window.models, window.get(MatchesPage).results.list
+    models, cards = window.models, window.get(MatchesPage).results.list
     worklist = window.get(Worklist)
     worklist.set_search(CARCINOMA)
     models.reading.set_reader("trainee", blinded=True)
@@ -233,7 +236,7 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
         if is_unread:
             library.set_case_labels(case.case_id, ["Zebra"])
     window = open_window(library)
-    dock, models, page = window.dock, window.models, window.get(MatchesPage)
+    models, page = window.models, window.get(MatchesPage)
 
     def assert_no_marker():
         words = words_on_screen(window)

@@ -7,12 +7,12 @@ import pytest
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QPushButton
 
+from desks import wait_for
 from napari_shir.api.training import TrainReport
 from napari_shir.library import Library
 from napari_shir.viewer.background import tasks
 from napari_shir.viewer.panels.banners import StatusBanners
 from napari_shir.viewer.panels.close_guard import CloseGuard
-from desks import wait_for
 
 # Stands in for a command: it reports until one file appears, and then writes another.
 RUN = """import pathlib, sys, time

@@ -2,11 +2,11 @@
 
 from qtpy.QtCore import Qt
 
-from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.path import PathPage
-from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.canvas.overlays import is_trail
 from napari_shir.viewer.dock import PLUGIN
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.path import PathPage
 
 
 def test_the_keys_work_whatever_was_clicked_last(scripted_window):
@@ -26,7 +26,10 @@ def test_the_keys_work_whatever_was_clicked_last(scripted_window):
     window.host.open(PathPage)
     press(window.get(PathPage).list, Qt.Key.Key_4)
     window.wait_until(power_is(20))
-    for widget, case_id in ((window.get(PathPage).label, "C0"), (window.get(MatchesPage).results.list, "C1")):
+    for widget, case_id in (
+        (window.get(PathPage).label, "C0"),
+        (window.get(MatchesPage).results.list, "C1"),
+    ):
         reading = models.reading.reading
         press(widget, Qt.Key.Key_PageDown)
         assert not reading.marks

@@ -1,21 +1,20 @@
 """The matches, the overlay's choice, and the dock's questions, without napari's window."""
 
 import pytest
+from PIL import Image
 from qtpy.QtCore import QEvent, QPointF, Qt
 from qtpy.QtGui import QEnterEvent, QTextDocument
 from qtpy.QtWidgets import QApplication, QLabel
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.api import Match
-from napari_shir.viewer.panels.matches.cards import CardList
-from PIL import Image
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import View
 from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.matches.cards import CardList
 from napari_shir.viewer.panels.matches.overlay import OverlayPanel
 from napari_shir.viewer.panels.matches.results import ResultList
 from napari_shir.viewer.panels.record_bar import ScalePrompt
-from napari_shir.viewer.search.recommendations import Answer
 from napari_shir.viewer.widgets.basics import Banner
 
 pytestmark = pytest.mark.usefixtures("display")

@@ -12,17 +12,17 @@ from napari.settings import get_plugin_settings
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
-from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.cases.worklist import Worklist
-from napari_shir.viewer.panels.compare.match_panel import MatchPanel
-from napari_shir.viewer.panels.notes.report_window import ReportWindows
-from napari_shir.viewer.panels.finish import FinishDialog
-from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.library import Library
 from napari_shir.paths import DwellRule
 from napari_shir.viewer.background import tasks
 from napari_shir.viewer.canvas.overlays import NUMBERS, TRAIL, Overlays
+from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.panels.compare.match_panel import MatchPanel
+from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.matches.results import ResultList
+from napari_shir.viewer.panels.notes.report_window import ReportWindows
+from napari_shir.viewer.panels.notes.reports import Reports
 from random_reader import RandomReader, Stamping
 
 FIRST, LAST = map(int, os.environ.get("SHIR_TEST_SEEDS", "0-1").split("-"))
@@ -119,7 +119,9 @@ def test_a_fault_leaves_no_answer_of_the_last_case(open_reader, qtbot, monkeypat
     reader.write_notes()
     models.open_match.open(models.recommendations.answer.result.matches[0])
     reader.window.get(Reports).open(models.open_match.match.case_id)
-    reader.window.wait_until(lambda: reader.window.get(ReportWindows).windows and not models.loop.is_busy)
+    reader.window.wait_until(
+        lambda: reader.window.get(ReportWindows).windows and not models.loop.is_busy
+    )
     with qtbot.captureExceptions() as raised, monkeypatch.context() as patch:
         if fault == "painter":
             patch.setattr(Overlays, "show_heatmap", fail)
@@ -131,6 +133,9 @@ def test_a_fault_leaves_no_answer_of_the_last_case(open_reader, qtbot, monkeypat
         turn_the_page(reader)
         reader.window.wait_until(lambda: not models.loop.is_busy)
         reader.check(is_settled=True)
-        assert (reader.window.get(ReportWindows).windows, reader.window.get(MatchPanel).isVisible()) == ({}, False)
+        assert (
+            reader.window.get(ReportWindows).windows,
+            reader.window.get(MatchPanel).isVisible(),
+        ) == ({}, False)
         dock.shut_down()
     assert raised

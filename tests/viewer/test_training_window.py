@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QMessageBox
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.api.training import MethodScores, MethodTable, TrainReport
 from napari_shir.library.cases.label_counts import LabelCount, LabelCounts
-from napari_shir.library.models.store import ModelSummary, StoredModel, keep_model
+from napari_shir.library.models.store import ModelSummary, StoredModel, save_model
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import View
 from napari_shir.viewer.background import tasks
@@ -97,7 +97,7 @@ def test_dismissed_suggestion_returns_with_as_much_again():
 def test_suggestion_follows_the_archive_and_hides_with_the_window_when_blinded(desk):
     library, models = desk.library, desk.models
     panel = desk.get(TrainingSuggestion)
-    keep_model(library, "old", lambda folder: (folder / "old").mkdir(), summary(12))
+    save_model(library, "old", lambda folder: (folder / "old").mkdir(), summary(12))
     for slide in library.slides()[:10]:
         path_id = library.paths.record(None, [View(slide.id, 0, 0, 99, 99)], "reader-1")
         library.paths.finish(path_id, Conclusion())
@@ -148,7 +148,7 @@ def test_cancel_stops_the_run(desk, commands):
 
 def test_a_model_that_is_not_in_use_can_be_chosen_or_deleted(desk, commands, tmp_path):
     library = desk.library
-    keep_model(library, "old", lambda folder: (folder / "old").mkdir(), summary(12))
+    save_model(library, "old", lambda folder: (folder / "old").mkdir(), summary(12))
     page = desk.host.open(TrainingWindow).models
     desk.wait_until(lambda: len(page.table.rows) == 2)
     page.table.selectRow(1)

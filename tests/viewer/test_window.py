@@ -9,16 +9,15 @@ from PIL import Image
 from qtpy.QtCore import Qt
 
 from cohorts import CARCINOMA
-from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.record_bar import RecordBar
-from napari_shir.viewer.panels.library_bar import LibraryBar
-from napari_shir.viewer.panels.record_bar import ScalePrompt
-from napari_shir.viewer.panels.banners import NoticeBanners
 from napari_shir.api.discovery import ServerDiscovery
 from napari_shir.paths import Origin
 from napari_shir.slides import open_slide
-from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP
 from napari_shir.viewer.background.events import Evented
+from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP
+from napari_shir.viewer.panels.banners import NoticeBanners
+from napari_shir.viewer.panels.library_bar import LibraryBar
+from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.record_bar import RecordBar, ScalePrompt
 from windows import LEFT
 
 pytestmark = pytest.mark.usefixtures("display")
@@ -135,7 +134,9 @@ def test_the_evidence_map_lines_up_and_a_region_is_drawn_with_the_mouse(
 
     window.get(MatchesPage).draw_region.trigger()
     dock.window().activateWindow()
-    window.wait_until(lambda: window.get(NoticeBanners).drawing.isVisible() and dock.window().isActiveWindow())
+    window.wait_until(
+        lambda: window.get(NoticeBanners).drawing.isVisible() and dock.window().isActiveWindow()
+    )
     qtbot.keyClick(canvas, Qt.Key.Key_Escape)
     assert not models.drawing.sketch
     window.drag(200, 100)

@@ -34,7 +34,7 @@ from napari_shir.evaluation import EvaluateOptions, Evaluation, evaluate
 from napari_shir.indexing.graph import IndexReport
 from napari_shir.indexing.tissue import index_archive
 from napari_shir.library import CaseSource, Library
-from napari_shir.library.cases.archive import ArchiveMark, archive_mark
+from napari_shir.library.cases.archive import ArchiveVersion, archive_version
 from napari_shir.library.embeddings.tissue_packs import IndexChangedError
 from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.library.erasure.schedule import postponing_erasure
@@ -337,7 +337,7 @@ class Engine:
         Raises:
             ModelError: The model or its encoder cannot be loaded.
         """
-        encoders = self._encoders_for(archive_mark(self.library))
+        encoders = self._encoders_for(archive_version(self.library))
         with ThreadPoolExecutor(1) as other_core:
             compiling = other_core.submit(encoders.compile)
             self._search(lambda served: served.load_index().index.prepare())
@@ -353,7 +353,7 @@ class Engine:
         Returns:
             The models in use, the counts of cases, and any problems with slides.
         """
-        served, mark = self._served, archive_mark(self.library)
+        served, mark = self._served, archive_version(self.library)
         loaded = served.index_if_loaded() if served else None
         model = loaded.encoders.model if loaded else None
         return Status(
@@ -472,7 +472,7 @@ class Engine:
 
     def _current_mapper(self) -> EvidenceMapper:
         with self._loading:
-            if (model := self._encoders_for(archive_mark(self.library)).model) is None:
+            if (model := self._encoders_for(archive_version(self.library)).model) is None:
                 raise ModelError("An evidence map needs a trained model. Train one first.")
             if self._mapper is None or self._mapper.model is not model:
                 self._mapper = EvidenceMapper(model, self.library.cache_folder)
@@ -494,17 +494,17 @@ class Engine:
 
     def _current(self) -> ServedLibrary:
         """Return the served library, first bringing it up to date with any changes."""
-        if (served := self._served) and served.mark == archive_mark(self.library):
+        if (served := self._served) and served.mark == archive_version(self.library):
             return served
         with self._updating:
-            served, mark = self._served, archive_mark(self.library)
+            served, mark = self._served, archive_version(self.library)
             if served is None or not served.follow(mark):
                 served = self._served = ServedLibrary(
                     self.library, mark, self._encoders_for, self._defers_backlog, self._progress
                 )
             return served
 
-    def _encoders_for(self, mark: ArchiveMark) -> Encoders:
+    def _encoders_for(self, mark: ArchiveVersion) -> Encoders:
         with self._loading:
             if self._encoders is None or self._encoders.model_name != mark.state.active_model:
                 self._encoders = Encoders(self.library, mark.state.active_model)

@@ -12,7 +12,7 @@ from napari_shir.engine.encoding.encoders import Encoders, ViewCodeCache
 from napari_shir.engine.queries import Query, unusable_slides
 from napari_shir.engine.snapshot import CaseSnapshot
 from napari_shir.errors import LibraryError, SlideError
-from napari_shir.indexing.patches import PatchCoder, patch_scale
+from napari_shir.indexing.patches import PatchEmbedder, patch_scale
 from napari_shir.library import Case, FeatureStore, Library
 from napari_shir.library.cache.tables import CacheTable
 from napari_shir.library.cases.archive import case_paths, case_slides
@@ -54,7 +54,7 @@ class PaperMethods:
             own = (slide for case in cases for slide in slides[case.case_id])
             self._patch_scale = patch_scale(self._library, own)
         settings = (self._patch_scale, options.sampled_patches, options.kept_patches)
-        patches = PatchCoder(runtime.encoder, runtime, *settings, self._library.cache_folder)
+        patches = PatchEmbedder(runtime.encoder, runtime, *settings, self._library.cache_folder)
         scorer, problems = self._archive(settings, lambda: self._code_patches(patches))
         left_out = unusable_slides(query, patches.scale)
         asked = {region.slide.fingerprint: region.slide for region in query.regions}
@@ -78,7 +78,7 @@ class PaperMethods:
                 self._archives[key] = PathScorer(self._snapshot.case_order, index), problems
             return self._archives[key]
 
-    def _code_patches(self, patches: PatchCoder) -> _Coded:
+    def _code_patches(self, patches: PatchEmbedder) -> _Coded:
         slides = case_slides(self._library)
         cases = [case for case in self._snapshot.case_order.cases if slides[case.case_id]]
         coded, problems = [], list[str]()

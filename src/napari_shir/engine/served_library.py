@@ -14,7 +14,7 @@ from napari_shir.engine.paper_methods import PaperMethods
 from napari_shir.engine.queries import Query, listed_slide
 from napari_shir.engine.snapshot import CaseSnapshot, ParsedCases
 from napari_shir.library import Library
-from napari_shir.library.cases.archive import ArchiveMark, descends_from
+from napari_shir.library.cases.archive import ArchiveVersion, descends_from
 from napari_shir.library.cases.case_list import withheld_by
 from napari_shir.library.catalogue.case_rows import CaseRow
 from napari_shir.library.labels.names import label_key, label_keys
@@ -45,13 +45,13 @@ class ServedLibrary:
     def __init__(
         self,
         library: Library,
-        mark: ArchiveMark,
-        encoders_for: Callable[[ArchiveMark], Encoders],
+        mark: ArchiveVersion,
+        encoders_for: Callable[[ArchiveVersion], Encoders],
         defers_backlog: bool,
         progress: Progress,
     ) -> None:
         self.library, self.numbering = library, CaseNumbering(library)
-        self.ready_at: ArchiveMark | None = None  # the state that the index was last updated to
+        self.ready_at: ArchiveVersion | None = None  # the state that the index was last updated to
         self._encoders_for, self._progress = encoders_for, progress
         self._new_updater = partial(
             IndexUpdater, library, self.numbering, defers_backlog=defers_backlog, progress=progress
@@ -64,7 +64,7 @@ class ServedLibrary:
         self._labels = cache(partial(PresentLabels, library))
         self._move_to(mark)
 
-    def follow(self, mark: ArchiveMark) -> bool:
+    def follow(self, mark: ArchiveVersion) -> bool:
         """Take in the changes up to `mark`. Returns False if a new object must be made instead."""
         if mark == self.mark:
             return True
@@ -132,7 +132,7 @@ class ServedLibrary:
                 lost.add(label)
         return frozenset(lost)
 
-    def _move_to(self, mark: ArchiveMark) -> None:
+    def _move_to(self, mark: ArchiveVersion) -> None:
         library, text_model = self.library, mark.state.active_text_model
         self.numbering.follow()
         self.slide = lru_cache(_REMEMBERED_SLIDES)(partial(listed_slide, library))

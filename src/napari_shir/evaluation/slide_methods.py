@@ -10,7 +10,7 @@ import numpy as np
 from napari_shir.atomic import scratch_folder
 from napari_shir.errors import SlideError
 from napari_shir.evaluation.answers import COSINE, PROBE, UNTRAINED, FoldMethods
-from napari_shir.indexing.patches import PatchCoder, patch_scale
+from napari_shir.indexing.patches import PatchEmbedder, patch_scale
 from napari_shir.indexing.tissue import scratch_indexes
 from napari_shir.library import Case, Library
 from napari_shir.library.cases.archive import ArchivePath, case_slides
@@ -145,7 +145,7 @@ def patch_method(
     vectors = np.zeros((len(cases), encoder.network_channels), np.float32)
     with scratch_folder("shir-patches-") as scratch:
         runtime = partial(fold.source.runtime, encoder)
-        coder = PatchCoder(encoder, runtime, scale, *counts, scratch)
+        coder = PatchEmbedder(encoder, runtime, scale, *counts, scratch)
         for number, case in enumerate(cases):
             with suppress(SlideError):
                 if (vector := coder.vector(slides[case.case_id])) is not None:

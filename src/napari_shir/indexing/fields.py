@@ -42,7 +42,7 @@ class TissueField:
         return self.label is not None
 
 
-def scored_fields(
+def choose_fields(
     tissue: TissueVectors, area: Rect, projection: Projection, scorer: TileScorer | None = None
 ) -> list[TissueField]:
     """Choose the fields of an area. There are none where no tissue has been encoded.

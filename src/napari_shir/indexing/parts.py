@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from napari_shir.indexing.fields import scored_fields
+from napari_shir.indexing.fields import choose_fields
 from napari_shir.model.trained import TrainedModel
 from napari_shir.search.regions.looks import Look, look_at
 from napari_shir.search.regions.projection import Projection
@@ -53,6 +53,6 @@ def view_parts(
         return [whole]
     return [
         ViewPart(Region(region.slide, field.rect), own, field.share * whole.tissue_um2)
-        for field in scored_fields(tissue, rect, projection, model.scorer if model else None)
+        for field in choose_fields(tissue, rect, projection, model.scorer if model else None)
         if (own := look_at(tissue, field.rect))
     ]

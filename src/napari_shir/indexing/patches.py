@@ -30,7 +30,7 @@ def patch_scale(library: Library, slides: Iterable[SlideFile]) -> float:
 
 
 @dataclass(frozen=True)
-class PatchCoder:
+class PatchEmbedder:
     """Embeds slides by the `kept` bluest of `sampled` patches, and caches each on disk."""
 
     encoder: Encoder

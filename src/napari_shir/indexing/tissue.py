@@ -126,7 +126,7 @@ def scratch_indexes(
             builder.add(generations, slides, whole=True)
             for store, generation in zip(stores, generations, strict=True):
                 store.serve(generation)
-                store.tidy()
+                store.delete_superseded()
         yield generations, run.report()
 
 
@@ -155,10 +155,10 @@ class _IndexBuilder:
             served = old.slides if old else {}
             self.add([generation], [s for s in usable if s.content_key in served], whole=False)
             store.serve(generation)
-            store.tidy()
+            store.delete_superseded()
         self.add([generation], usable, whole=False)
         self.add([generation], usable, whole=True)
-        store.tidy()
+        store.delete_superseded()
 
     def add_a_little(self, slides: Sequence[SlideFile], most_tiles: int) -> None:
         """Add to the generation that serves, or start a provisional one."""

@@ -202,7 +202,7 @@ class _TrainingRun:
             **facts,
         )
         self.reservations.enter_context(store.reserved(self._library, model.name))
-        store.keep_model(self._library, model.name, model.save, summary, ModelCases(learned, True))
+        store.save_model(self._library, model.name, model.save, summary, ModelCases(learned, True))
         return summary
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from napari_shir.errors import ModelError
 from napari_shir.library import Library
 from napari_shir.library.erasure.schedule import postponing_erasure
-from napari_shir.library.models.store import StoredModel, put_in_use, require_kept, reserved
+from napari_shir.library.models.store import StoredModel, put_in_use, require_exists, reserved
 from napari_shir.model.trained import frozen_encoder, load_model
 from napari_shir.progress import Progress
 from napari_shir.search.text.text_model import TextModel
@@ -20,7 +20,7 @@ def switch_to(library: Library, chosen: StoredModel, progress: Progress) -> list
     """
     source = ExampleSource(library, progress)
     with postponing_erasure(library), reserved(library, chosen.name):
-        require_kept(library, chosen)
+        require_exists(library, chosen)
         if chosen.kind == "slides":
             model = load_model(library, None if chosen.is_untrained else chosen.name)
             frozen = frozen_encoder(library, model)

@@ -27,7 +27,7 @@ class ArchivePath:
     regions: tuple[Region, ...]  # one for each view
     is_disputed: bool = False  # its reader's diagnosis has none of the case's labels
     # The label that a first fit found in each field that it chose, by region key, best first.
-    tells_of: Mapping[str, str] = field(default_factory=dict)
+    field_labels: Mapping[str, str] = field(default_factory=dict)
 
     def without(self, region_keys: set[str]) -> "ArchivePath":
         """Return a copy that lacks the views with these region keys."""
@@ -45,7 +45,7 @@ class CasePaths:
 
 
 @dataclass(frozen=True)
-class ArchiveMark:
+class ArchiveVersion:
     """Identifies a version of the archive. It changes whenever anything that is searched does."""
 
     state: LibraryState
@@ -53,15 +53,15 @@ class ArchiveMark:
     label_revision: int
 
 
-def archive_mark(library: Library) -> ArchiveMark:
+def archive_version(library: Library) -> ArchiveVersion:
     """Read the mark of the archive as it is now."""
     query = """SELECT archive_revision, active_model, active_text_model,
         (SELECT max(change) FROM case_changes), (SELECT max(id) FROM label_renames) FROM state"""
     *state, last_change, label_revision = library.catalogue.rows(query)[0]
-    return ArchiveMark(LibraryState(*state), last_change or 0, label_revision or 0)
+    return ArchiveVersion(LibraryState(*state), last_change or 0, label_revision or 0)
 
 
-def descends_from(library: Library, mark: ArchiveMark) -> bool:
+def descends_from(library: Library, mark: ArchiveVersion) -> bool:
     """Tell whether the archive once had this mark.
 
     It did not if an older backup, or another library, has since taken its place.
@@ -129,7 +129,7 @@ def _is_searched(slide: SlideRecord) -> bool:
     return is_encodable_stain(slide.stain) and not slide.replaced
 
 
-def are_taught(paths: Sequence[ArchivePath]) -> list[bool]:
+def are_trained_on(paths: Sequence[ArchivePath]) -> list[bool]:
     """Tell which of one case's paths are trained on.
 
     A disputed path is used only if the case has no other, because a reader who came to another

@@ -198,7 +198,7 @@ class TissueStore:
         finally:
             lock.release()
 
-    def tidy(self) -> None:
+    def delete_superseded(self) -> None:
         """Delete everything that the current generation has replaced. Call it while `writing`."""
         if not (current := self.current()):
             return

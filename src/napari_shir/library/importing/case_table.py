@@ -51,10 +51,10 @@ class CaseTable:
     header: Cells
     rows: list[tuple[int, Cells]]
     positions: dict[str, int]  # of each field that has a column
-    doubled: list[str]  # fields that two columns claim, and that therefore have none
+    ambiguous_fields: list[str]  # fields that two columns claim, and that therefore have none
 
     @property
-    def names_material(self) -> bool:
+    def has_slides_or_reports(self) -> bool:
         """Whether the table has a column of slides or of reports."""
         return bool(self.positions.keys() & {"slide", "report", "report_file"})
 
@@ -72,7 +72,7 @@ def open_case_table(path: Path, columns: Mapping[str, str] | None = None) -> Cas
     if not sheet.rows:
         raise TableError(f"{path} has a header but no rows.")
     keys = list(map(header_key, sheet.header))
-    positions, doubled = {}, []
+    positions, ambiguous_fields = {}, []
     for field, names in accepted.items():
         key = next((key for key in map(header_key, names) if key in keys), None)
         if columns.get(field) and sheet.header.count(columns[field]) == 1:
@@ -82,10 +82,12 @@ def open_case_table(path: Path, columns: Mapping[str, str] | None = None) -> Cas
                 f"{path} has no column {columns[field]}. {_list_headers(sheet.header)}"
             )
         elif key is not None and keys.count(key) > 1:
-            doubled.append(field)
+            ambiguous_fields.append(field)
         elif key is not None:
             positions[field] = keys.index(key)
-    return CaseTable(path, sheet.header, _without_tcga_headers(sheet.rows), positions, doubled)
+    return CaseTable(
+        path, sheet.header, _without_tcga_headers(sheet.rows), positions, ambiguous_fields
+    )
 
 
 def read_case_table(
@@ -177,11 +179,11 @@ def _list_headers(header: Cells) -> str:
 
 
 def _check_columns(table: CaseTable) -> None:
-    if table.doubled:
+    if table.ambiguous_fields:
         raise TableError(
-            f"{table.path} has two columns for {table.doubled[0]}. Rename or remove one."
+            f"{table.path} has two columns for {table.ambiguous_fields[0]}. Rename or remove one."
         )
-    if not table.names_material:
+    if not table.has_slides_or_reports:
         raise TableError(
             f"{table.path} has no slide column and no report column. {_list_headers(table.header)} "
             "If one of those names the slides, say so with --column slide=NAME."

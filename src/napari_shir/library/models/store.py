@@ -122,7 +122,7 @@ def stored_model(library: Library, name: str) -> StoredModel:
     raise ModelError(f"The library has no model {name}. `shir models` lists those that it has.")
 
 
-def keep_model(
+def save_model(
     library: Library,
     name: str,
     save: Callable[[Path], None],
@@ -149,12 +149,12 @@ def put_in_use(library: Library, *models: StoredModel) -> None:
     with library.catalogue.write() as db:
         for model in models:
             name = None if model.is_untrained else model.name
-            require_kept(library, model)
+            require_exists(library, model)
             db.execute(f"UPDATE state SET {_COLUMNS[model.kind]} = ?", (name,))
         mark_archive_changed(db)
 
 
-def require_kept(library: Library, model: StoredModel) -> None:
+def require_exists(library: Library, model: StoredModel) -> None:
     """Refuse a model that has been deleted since it was listed."""
     if not (model.is_untrained or (library.models_folder / model.name).exists()):
         raise ModelError(f"The model {model.name} has just been deleted.")
@@ -168,7 +168,7 @@ def delete_model(library: Library, name: str) -> None:
     library.require_writable("its models cannot be deleted")
     renamed = library.models_folder / f"{STAGING_PREFIX}{name}"
     with _lock(library, name, timeout_s=0), library.catalogue.write() as db:
-        require_kept(library, model)
+        require_exists(library, model)
         in_use = db.execute("SELECT active_model, active_text_model FROM state").fetchone()
         if name in tuple(in_use):
             raise ModelError(f"The model {name} is in use. Switch to another first.")

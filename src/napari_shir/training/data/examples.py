@@ -12,7 +12,7 @@ import numpy as np
 from napari_shir.indexing.features import index_paths
 from napari_shir.indexing.tissue import index_archive
 from napari_shir.library import Case, FeatureSpec, FeatureStore, Library, TileFeatures
-from napari_shir.library.cases.archive import ArchivePath, are_taught
+from napari_shir.library.cases.archive import ArchivePath, are_trained_on
 from napari_shir.library.embeddings.features import SlideTile
 from napari_shir.library.embeddings.tissue_store import Generation, TissueStore
 from napari_shir.library.scale import library_scale
@@ -136,8 +136,8 @@ def suspects(path: ArchivePath) -> list[Region]:
 
     This uses the case's diagnosis, so it must never shape a query.
     """
-    telling = [region for region in path.regions if region.key in path.tells_of]
-    by_label = ([r for r in telling if path.tells_of[r.key] == x] for x in path.case.labels)
+    telling = [region for region in path.regions if region.key in path.field_labels]
+    by_label = ([r for r in telling if path.field_labels[r.key] == x] for x in path.case.labels)
     return [region for own in by_label for region in own[:SUSPECTS_A_LABEL]]
 
 
@@ -163,7 +163,7 @@ def _example(paths: list[ArchivePath], tissue: list[_Tissue], store: FeatureStor
     case, views = paths[0].case, [list(own) for own in tissue]
     if len(paths) == 1:
         return Example(case, views, store)
-    taught = are_taught(paths)
+    taught = are_trained_on(paths)
     sizes = np.array([len(set().union(*own.values())) for own in tissue]) * taught
     not_trained_on = _repeated(list(compress(tissue, taught)))
     not_trained_on.update(*compress(views, np.logical_not(taught)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_shir.errors import SlideError
 from napari_shir.library import Case
-from napari_shir.library.cases.archive import ArchivePath, are_taught
+from napari_shir.library.cases.archive import ArchivePath, are_trained_on
 from napari_shir.progress import Progress
 from napari_shir.slides import Pixels, Region, Slide, Tile, TileGrid
 from napari_shir.slides.open_slides import OpenSlides
@@ -46,10 +46,12 @@ class TileSample(Generic[Kept]):
 def case_regions(paths: Sequence[ArchivePath]) -> list[CaseRegions]:
     """Return where to sample each case, from those of its paths that are trained on."""
     found = []
-    for first, *rest in (compress(own, are_taught(own)) for own in by_case(paths)):
+    for first, *rest in (compress(own, are_trained_on(own)) for own in by_case(paths)):
         added, own = [region for path in rest for region in path.regions], suspects(first)
         # In a case with no suspects, the most telling fields are what the others must differ from.
-        telling = own or [r for r in first.regions if r.key in first.tells_of][:SUSPECTS_A_LABEL]
+        telling = (
+            own or [r for r in first.regions if r.key in first.field_labels][:SUSPECTS_A_LABEL]
+        )
         found.append(CaseRegions(first.case, list(first.regions), added, telling, bool(own)))
     return found
 

@@ -76,7 +76,7 @@ def _with_fields(path: ArchivePath, index: ArchiveIndex, scorer: TileScorer | No
         if not _is_wide(slide, index):
             whole.append(Region(slide, slide.bounds))
         elif index.projection and (tissue := _read(slide, index)):
-            own = fields.scored_fields(tissue, slide.bounds, index.projection, scorer)
+            own = fields.choose_fields(tissue, slide.bounds, index.projection, scorer)
             by_slide.append([(slide, field) for field in own])
         else:  # encoding them will say why the slide is left out
             whole += [region for region in path.regions if region.slide == slide]
@@ -90,8 +90,8 @@ def _with_fields(path: ArchivePath, index: ArchiveIndex, scorer: TileScorer | No
     if regions == path.regions:
         return path
     views = tuple(View.of(ids[region.slide], region.rect) for region in regions)
-    tells_of = {Region(slide, f.rect).key: f.label for slide, f in telling if f.label}
-    return replace(path, views=views, regions=regions, tells_of=tells_of)
+    field_labels = {Region(slide, f.rect).key: f.label for slide, f in telling if f.label}
+    return replace(path, views=views, regions=regions, field_labels=field_labels)
 
 
 def _in_turn(slides: Iterable[list[_SlideField]]) -> list[_SlideField]:

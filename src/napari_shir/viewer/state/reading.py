@@ -85,9 +85,10 @@ class CurrentReading(Evented):
         self._queue.drop_latest()
         self._retry_timer.stop()
 
-    def set_reader(self, name: str, blinded: bool) -> None:
-        """Say who is reading. Another reader starts a path of their own."""
+    def set_reader(self, name: str, blinded: bool | None = None) -> None:
+        """Say who is reading, and whether blinded. Another reader starts a path of their own."""
         earlier = self._preferences.current
+        blinded = earlier.blinded if blinded is None else blinded
         self._preferences.update(reader=name.strip() or earlier.reader, blinded=blinded)
         if self._preferences.current.reader != earlier.reader:
             self.read_again()

@@ -88,7 +88,7 @@ class TextTableModel(QAbstractTableModel):
 
 
 class Table(QTableView):
-    """A table of given rows. `figures` stand to the right, and the `wide` column takes spare room."""
+    """A table of given rows. `figures` stand to the right; the `wide` column takes spare room."""
 
     def __init__(self, figures: Collection[int] = (), wide: int = 0) -> None:
         super().__init__()

@@ -188,10 +188,10 @@ class CaseImportForm(Evented):
         """Show the rows at once, and then look for their slides, which can take a while."""
         if isinstance(found, CaseTable):
             self.table, self.header, self.rows = found, found.header, found.rows
-            if found.doubled:
-                title = TITLES[found.doubled[0]]
+            if found.ambiguous_fields:
+                title = TITLES[found.ambiguous_fields[0]]
                 self.error = f"Two columns could be “{title}”. Choose one, or rename the other."
-            elif not found.names_material:
+            elif not found.has_slides_or_reports:
                 self.error = NO_SLIDE_COLUMN
             if self.error:
                 return

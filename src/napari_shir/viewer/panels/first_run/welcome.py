@@ -11,7 +11,7 @@ from napari_shir.library import Library
 from napari_shir.library.importing.run import has_cases
 from napari_shir.viewer.background.events import Evented, EventLoop
 from napari_shir.viewer.background.workers import WorkQueue
-from napari_shir.viewer.blinding import Disclosure, Reveals
+from napari_shir.viewer.blinding import Reveals
 from napari_shir.viewer.panels.first_run.import_window import CaseImportWindow
 from napari_shir.viewer.panels.first_run.sample import SampleLibrary
 from napari_shir.viewer.panels.host import Panel, PanelHost
@@ -81,13 +81,12 @@ class Welcome(Panel):
         host: PanelHost,
         preferences: Preferences,
         reading: CurrentReading,
-        disclosure: Disclosure,
         sample: SampleLibrary,
         state: WelcomeState,
     ) -> None:
         super().__init__()
         self._host, self._preferences, self._reading = host, preferences, reading
-        self._disclosure, self._sample, self._state = disclosure, sample, state
+        self._sample, self._state = sample, state
         self.open_sample = button("Try the sample library")
         self.import_cases = button("Import my cases…")
         self.open_library = button("Open a library…", on_click=self._choose_library)
@@ -132,7 +131,7 @@ class Welcome(Panel):
     def _take_name(self) -> None:
         if self.reader.isModified():
             self.reader.setModified(False)
-            self._reading.set_reader(self.reader.text(), self._disclosure.exclusions is not None)
+            self._reading.set_reader(self.reader.text())
 
     def _choose_library(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Open library"):
