@@ -74,10 +74,15 @@ class Window(ModelShortcuts):
     def drag(self, right, down):
         start = self.canvas.rect().center() - QPoint(right // 2, down // 2)
         self.qtbot.mousePress(self.canvas, LEFT, pos=start)
-        for step in range(1, 5):
-            self.qtbot.mouseMove(self.canvas, start + QPoint(right * step // 4, down * step // 4))
-            self.screen()  # napari moves its camera when it draws
-        self.qtbot.mouseRelease(self.canvas, LEFT, pos=start + QPoint(right, down))
+        camera, end = self.viewer.scene.camera, start + QPoint(right, down)
+        centre = camera.center
+
+        def has_followed():  # napari drops moves that come too soon after another
+            self.qtbot.mouseMove(self.canvas, end)
+            return self.models.drawing.sketch or camera.center != centre
+
+        self.wait_until(has_followed)
+        self.qtbot.mouseRelease(self.canvas, LEFT, pos=end)
 
     def on_canvas(self, x, y):
         """Where a place on the slide, at 1 µm/px, is on the screen."""

@@ -35,7 +35,9 @@ ROLES = (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole)
 def words_of(widget):
     words = [widget.property(name) for name in TEXT_PROPERTIES] + [getattr(widget, "full_text", "")]
     words += [action.text() for action in widget.actions()]
-    if isinstance(widget, QComboBox | QAbstractItemView):  # a closed list is only a click away
+    if isinstance(widget, QComboBox) and widget.itemText(0) == "No label":
+        words.append(widget.currentText())  # the library's labels to choose from are no secret
+    elif isinstance(widget, QComboBox | QAbstractItemView):  # a closed list is only a click away
         model = widget.model()
         for row in range(model.rowCount()):
             cells = (model.index(row, column) for column in range(8))
@@ -128,9 +130,7 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     window.get(CarelessWindow).show()
     window.models.slide.open(folder / "Zfile-missing.tiff")
     words = words_on_screen(window)
-    # A reader chooses among the library's labels, which says nothing of any one case.
-    assert [x for x in markers if x in words] == ["Zlabel"]
-    assert words.count("Zlabel0") == words.count("Zlabel1") <= 2
+    assert [x for x in markers if x in words] == []
     assert not any(dialog.isVisible() for dialog in window.dock.findChildren(QDialog))
 
     window.models.reading.set_reader("trainee", blinded=False)
@@ -152,8 +152,7 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     window.wait_for_views(1)
 
     blind = words_on_screen(window)
-    assert [x for x in ("C3", ".tiff", "Invasive") if x in blind] == []
-    assert blind.count(CARCINOMA) == blind.count(NORMAL) <= 1  # as choices for a view's label
+    assert [x for x in (CARCINOMA, NORMAL, "C3", ".tiff", "Invasive") if x in blind] == []
     assert len(window.viewer.layers) == 1
     assert recommender.asked == []
 
@@ -177,8 +176,7 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     )
     window.wait_until(lambda: models.slide.layer.source.path is None and models.reading.reading)
     blind = words_on_screen(window)
-    assert [x for x in ("N0", ".tiff") if x in blind] == []
-    assert blind.count(CARCINOMA) == blind.count(NORMAL) <= 1
+    assert [x for x in (CARCINOMA, NORMAL, "N0", ".tiff") if x in blind] == []
     path = next(path for path in library.paths.all() if path.origin is Origin.RECORDED)
     assert (path.reader, path.blinded, path.purpose) == ("trainee", True, Purpose.TEACHING)
     (showing,) = library.journal.of(path.id).showings
@@ -240,8 +238,7 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
 
     def assert_no_marker():
         words = words_on_screen(window)
-        assert [x for x in ("Zebra", *unread) if x in words] in ([], ["Zebra"])
-        assert words.count("Zebra") <= 1  # as a choice for a view's label
+        assert [x for x in ("Zebra", *unread) if x in words] == []
 
     def shown(cards):
         window.wait_until(lambda: cards.matches and not models.loop.is_busy)

@@ -19,6 +19,7 @@ written in the same way, of which the host then builds one for all to share.
 from pkgutil import resolve_name
 from typing import Any, TypeVar, get_type_hints
 
+from qtpy.compat import isalive
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QDialog, QWidget
 
@@ -140,30 +141,27 @@ class PanelHost:
 
     def close(self) -> None:
         """Close every window, and have each part let go of what it holds in napari."""
-        for window in [x for x in self._widgets if isinstance(x, Window)]:
+        for window in [x for x in self._widgets if isinstance(x, Window) and isalive(x)]:
             with isolated():
                 window.dismiss()
         self.closing.emit()
 
     def _adopt(self, widget: Panel | Window, models: list[Evented]) -> None:
         def draw() -> None:
-            if self.allows(widget) and (isinstance(widget, Panel) or widget.isVisible()):
+            if not isalive(widget):  # a window that is deleted when it closes
+                self._loop.unwatch(draw, self._disclosure, *models)
+            elif self.allows(widget) and (isinstance(widget, Panel) or widget.isVisible()):
                 widget.draw()
-
-        def forget() -> None:
-            self._loop.unwatch(draw, self._disclosure, *models)
-            self._widgets.remove(widget)
 
         if isinstance(widget, Window):
             widget.setParent(self.dock, widget.windowFlags())
         elif widget.parent() is None:
             widget.setParent(self.dock)
         widget.set_allowed(self.allows(widget))
-        widget.destroyed.connect(forget)
-        self._widgets.append(widget)
+        self._widgets = [*filter(isalive, self._widgets), widget]
         self._loop.watch(draw, self._disclosure, *models)
 
     def _apply_blinding(self) -> None:
-        for widget in tuple(self._widgets):
+        for widget in filter(isalive, self._widgets):
             with isolated():
                 widget.set_allowed(self.allows(widget))
