@@ -116,6 +116,14 @@ def test_making_room_for_a_match_keeps_the_camera_and_records_nothing(read):
     assert len(read.views) == 3
 
 
+def test_the_next_slide_is_shown_whole_although_the_canvas_is_resized_for_it(read, cohort):
+    read.models.open_match.open(read.answer.result.matches[0])
+    read.models.open_match.close()
+    read.models.slide.adding.connect(lambda _: setattr(read.viewer.canvas, "size", (600, 790)))
+    read.open(cohort.table.parent / "N0.tiff")
+    assert read.models.camera.view.rect == read.reading.slide.bounds
+
+
 def compare(desk, own_side):
     match = desk.answer.result.matches[0]
     desk.models.open_match.open(match.model_copy(update={"query_view": own_side}))

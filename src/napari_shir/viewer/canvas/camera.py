@@ -121,6 +121,7 @@ class Camera(Evented):
         self.moved.emit()
 
     def _fit_new_slide(self) -> None:
+        self._held = None  # a long name can widen the layer list, and so resize the canvas
         if self._slide.layer is not None and len(self._viewer.layers) > 1:  # else napari fits it
             self.show_whole_slide()
 
