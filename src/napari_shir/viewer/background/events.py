@@ -82,12 +82,12 @@ class EventLoop:
         self._wake, self._lock = wake, threading.Lock()
         self._replies: deque[Callback] = deque()
         self._soon: dict[Callback, None] = {}
-        self._is_running = self._is_closed = False
+        self._is_running = self.is_closed = False
 
     @property
     def is_busy(self) -> bool:
         """Whether work is under way or due, apart from routine checks and subprocess jobs."""
-        return not self._is_closed and (self.unanswered > 0 or self.delay_s() == 0)
+        return not self.is_closed and (self.unanswered > 0 or self.delay_s() == 0)
 
     def watch(self, watcher: Callback, *models: Evented) -> None:
         """Call `watcher` soon, and again after any of the models changes.
@@ -118,7 +118,7 @@ class EventLoop:
 
     def wake(self) -> None:
         """Have `run` called, unless it is running already."""
-        if not (self._is_running or self._is_closed):
+        if not (self._is_running or self.is_closed):
             self._wake()
 
     def run(self) -> None:
@@ -127,19 +127,21 @@ class EventLoop:
             return
         self._is_running, now_s = True, self.clock()
         due = [timer for timer, due_s in self.timers.items() if due_s <= now_s]
-        for _ in range(len(self._replies)):
-            self._call(self._replies.popleft())
-        self._call_watchers()
-        for timer in due:
-            if self.timers.get(timer, math.inf) <= now_s:
-                timer.stop()
-                self._call(timer.callback)
-                self._call_watchers()
-        self._is_running = False
+        try:
+            for _ in range(len(self._replies)):
+                self._call(self._replies.popleft())
+            self._call_watchers()
+            for timer in due:
+                if self.timers.get(timer, math.inf) <= now_s:
+                    timer.stop()
+                    self._call(timer.callback)
+                    self._call_watchers()
+        finally:  # Ctrl-C in a console must not end recording
+            self._is_running = False
 
     def delay_s(self) -> float:
         """Return the time until `run` has something to do, which may be infinite."""
-        if self._is_closed or self._is_running:
+        if self.is_closed or self._is_running:
             return math.inf
         if self._replies or self._soon:
             return 0
@@ -147,7 +149,7 @@ class EventLoop:
 
     def close(self) -> None:
         """Stop for good, so that no late reply reaches a widget that has been deleted."""
-        self._is_closed = True
+        self.is_closed = True
 
     def _call_watchers(self) -> None:
         while self._soon:
@@ -156,7 +158,7 @@ class EventLoop:
             self._call(watcher)
 
     def _call(self, callback: Callback) -> None:
-        if not self._is_closed:
+        if not self.is_closed:
             with isolated():
                 callback()
 

@@ -1,4 +1,4 @@
-"""The one ordered queue through which the viewer writes to a library.
+"""All of the viewer's writes to a library, in order.
 
 A reader's own work is tried until it is saved, and meanwhile kept in the user's folder.
 """
@@ -130,14 +130,16 @@ class PendingSaves:
 class SaveQueue(Evented):
     """Gets a reader's work into its library, and says when it cannot yet.
 
-    Use `save` for work that must survive an outage. Use `new_queue` for an edit that can simply
-    fail, and for a read that must see the saves before it.
+    Use `save` for work that must survive an outage, and `new_queue` for a read that must see it.
+    Submit to `edits` a change to the archive that can simply fail. Those have their own order, so
+    that a slow one never holds up recording, nor an outage one of them.
     """
 
     def __init__(self, loop: EventLoop, notices: Notices) -> None:
         self.status: str | None = None  # for as long as any work is not in its library
         self.news: str | None = None  # of an earlier viewer's work, until it is dismissed
         self.pending: list[PendingSaves] = []  # also of slides and libraries that have been closed
+        self.edits = WorkQueue(loop)
         self.recovered = Event()  # an earlier viewer's work has been saved
         self.folder = UnsavedFolder(lambda *saved: loop.post(partial(self._tell_recovery, *saved)))
         self._loop, self._notices = loop, notices
@@ -185,7 +187,8 @@ class SaveQueue(Evented):
         is_out = any(pending.is_held_up(_TELL_AFTER_S) for pending in self.pending)
         for pending in self.pending:
             self._write(pending)
-        self._queue.wait(_CLOSING_IN_OUTAGE_S if is_out else _CLOSING_S)
+        if any(pending.saves for pending in self.pending):
+            self._queue.wait(_CLOSING_IN_OUTAGE_S if is_out else _CLOSING_S)
         for pending in self.pending:
             self._copy(pending)
         return next((x.copy_problem for x in self.pending if x.saves and not x.is_copied), None)
@@ -193,6 +196,7 @@ class SaveQueue(Evented):
     def close(self) -> None:
         """Secure what is left, and leave any copies to the next viewer."""
         self.secure()
+        self.edits.wait(_CLOSING_S)
         for pending in self.pending:
             pending.release(wait=False)
             self._queue.submit(partial(pending.release, wait=True))
@@ -216,7 +220,7 @@ class SaveQueue(Evented):
     def _copy_slow(self) -> None:
         for pending in self.pending:
             is_uncopied = pending.is_held_up(_COPY_AFTER_S) and not pending.is_copied
-            if is_uncopied and not self._copies.is_busy:
+            if is_uncopied and not (self._copies.is_busy or pending.copy_problem):
                 self._copies.submit(partial(self._copy, pending))
         if self.pending:
             self._copy_timer.start(_COPY_AFTER_S / 2)
@@ -227,6 +231,8 @@ class SaveQueue(Evented):
         for pending in tuple(self.pending):
             if pending.outage and is_free:
                 self._write(pending)
+            if pending.copy_problem and not self._copies.is_busy:
+                self._copies.submit(partial(self._copy, pending))
             if pending.is_held_up(_GO_ON_AFTER_S) and pending.is_copied:
                 for save in pending.saves:
                     save.on_delayed()

@@ -142,7 +142,7 @@ class Job(LongWork):
         self, loop: EventLoop, title: str, command: str, root: Path, *options: str
     ) -> None:
         super().__init__(title, f"{title}: starting")
-        self.command, self.root = command, root
+        self.loop, self.command, self.root = loop, command, root
         self.was_asked = True  # false for one that started by itself, and so may end by itself
         self.curves: list[Activity] = []  # every report so far that had values
         self.result: bytes | None = None

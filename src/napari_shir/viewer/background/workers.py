@@ -83,8 +83,8 @@ class WorkQueue(Evented):
     ) -> None:
         """Queue `work` in place of whatever this method was given before."""
         self.drop_latest()
-        number = self._latest
-        self.submit(work, on_done, on_error, lambda: number == self._latest)
+        number, loop = self._latest, self._loop
+        self.submit(work, on_done, on_error, lambda: number == self._latest and not loop.is_closed)
 
     def drop_latest(self) -> None:
         """Skip the work that `submit_latest` was last given, or drop its reply."""
