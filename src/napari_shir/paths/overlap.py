@@ -47,25 +47,25 @@ class Overlap:
         return self.shared_mm2 / area_mm2 if area_mm2 else 0.0
 
 
-def overlap(first: Sequence[View], second: Sequence[View], mpps: Mapping[int, float]) -> Overlap:
+def overlap(first: Sequence[View], second: Sequence[View], scales: Mapping[int, float]) -> Overlap:
     """Measure how much of the same slides two paths covered.
 
     Args:
         first: One path's views.
         second: The other path's views.
-        mpps: Each slide's µm/px by its id, so that slides count by their physical area.
+        scales: Each slide's µm/px by its id, so that slides count by their physical area.
 
     Returns:
         The areas in mm², their ratios, and each slide's outlines.
 
     Raises:
-        KeyError: A view is on a slide that `mpps` lacks.
+        KeyError: A view is on a slide that `scales` lacks.
     """
     first_mm2 = second_mm2 = shared_mm2 = 0.0
     slides = {}
     for slide_id in dict.fromkeys(view.slide_id for view in (*first, *second)):
         one, other = _covered(first, slide_id), _covered(second, slide_id)
-        shared, mm2_per_px = one.intersection(other), (mpps[slide_id] / 1000) ** 2
+        shared, mm2_per_px = one.intersection(other), (scales[slide_id] / 1000) ** 2
         first_mm2 += one.area * mm2_per_px
         second_mm2 += other.area * mm2_per_px
         shared_mm2 += shared.area * mm2_per_px
