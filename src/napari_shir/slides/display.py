@@ -24,6 +24,7 @@ _GONE = (
 _TASK = (512, 512)
 _STRIP_TASK_ROWS = 256
 _PATCH = (256, 256)
+Patches = set[tuple[int, int]]  # columns and rows
 
 _decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "slide-decoder")
 
@@ -37,10 +38,11 @@ class Display:
     def __init__(self, slide: Slide, report: Callable[[str], None]) -> None:
         self._slide, self._report = slide, report
         self._reported: set[str] = set()
-        self._stored = [_GreyWhereDamaged(level) for level in slide.quick_levels]
+        self._unreadable: list[Patches] = [set() for _ in slide.quick_levels]
+        stored = list(map(_grey_where_damaged, slide.quick_levels, self._unreadable))
         self.levels = [
             LevelArray(level.size, partial(self._read, level))
-            for level in with_overviews(with_half_steps(self._stored))
+            for level in with_overviews(with_half_steps(stored))
         ]
 
     def _read(self, level: Level, rect: Rect) -> Pixels:
@@ -51,7 +53,7 @@ class Display:
             return _grey(rect)
         task = (level.size[0], _STRIP_TASK_ROWS) if level.in_strips else _TASK
         pixels = assemble(rect, task, level.read, _decoders.map)
-        if any(stored.unreadable for stored in self._stored):
+        if any(self._unreadable):
             self._report_once(_DAMAGED)
         return pixels
 
@@ -61,27 +63,24 @@ class Display:
             self._report(message)
 
 
-class _GreyWhereDamaged:
-    """A level that returns grey for each patch that fails to decode, and does not retry it."""
+def _grey_where_damaged(level: Level, unreadable: Patches) -> Level:
+    """Make a level that gives grey for each patch that fails to decode, and does not retry it."""
 
-    def __init__(self, level: Level) -> None:
-        self.size, self.in_strips = level.size, level.in_strips
-        self.unreadable: set[tuple[int, int]] = set()
-        self._level = level
-
-    def read(self, rect: Rect) -> Pixels:
-        if not self.unreadable:
+    def read(rect: Rect) -> Pixels:
+        if not unreadable:
             with suppress(Exception):  # each codec has its own error types
-                return self._level.read(rect)
-        return assemble(rect, _PATCH, self._read_patch)
+                return level.read(rect)
+        return assemble(rect, _PATCH, read_patch)
 
-    def _read_patch(self, part: Rect) -> Pixels:
+    def read_patch(part: Rect) -> Pixels:
         patch = (part.x // _PATCH[0], part.y // _PATCH[1])
-        if patch not in self.unreadable:
+        if patch not in unreadable:
             with suppress(Exception):
-                return self._level.read(part)
-            self.unreadable.add(patch)
+                return level.read(part)
+            unreadable.add(patch)
         return _grey(part)
+
+    return Level(level.size, read, level.in_strips)
 
 
 def _grey(rect: Rect) -> Pixels:

@@ -77,34 +77,27 @@ def read_shrunk(level: Level, rect: Rect, factor: int) -> Pixels:
     return assemble(Rect(0, 0, width, height), block, shrink)
 
 
-class BlockLevel:
-    """A level that is decoded a block at a time, with a cache that neighbouring reads share.
+def block_level(
+    size: Size, block: Size, decode: Callable[[Rect], Pixels], cache: BlockCache = DECODED
+) -> Level:
+    """Make a level that is decoded a block at a time, with a cache that neighbouring reads share.
 
     `decode` gets the block's rectangle, cut at the level's edge, and may return more than that.
     """
+    level_key = object()  # not the level itself, which the cache would keep alive
 
-    def __init__(
-        self, size: Size, block: Size, decode: Callable[[Rect], Pixels], cache: BlockCache = DECODED
-    ) -> None:
-        self.size = size
-        self.in_strips = block[0] >= size[0]
-        self._block, self._decode, self._cache = block, decode, cache
-        self._key = object()  # not the level itself, which the cache would keep alive
-
-    def read(self, rect: Rect) -> Pixels:
-        """Read a rectangle, decoding only those of its blocks that are not cached."""
-        return assemble(rect, self._block, self._read_part)
-
-    def _read_part(self, part: Rect) -> Pixels:
-        block = block_under(part, self._block, self.size)
-        key = (self._key, block.x, block.y)
+    def read_part(part: Rect) -> Pixels:
+        whole = block_under(part, block, size)
+        key = (level_key, whole.x, whole.y)
         with _cache_lock:
-            pixels = self._cache.get(key)
+            pixels = cache.get(key)
         if pixels is None:
-            pixels = self._decode(block)
+            pixels = decode(whole)
             with _cache_lock:
-                self._cache[key] = pixels
-        return crop(pixels, Rect(part.x - block.x, part.y - block.y, part.width, part.height))
+                cache[key] = pixels
+        return crop(pixels, Rect(part.x - whole.x, part.y - whole.y, part.width, part.height))
+
+    return Level(size, lambda rect: assemble(rect, block, read_part), block[0] >= size[0])
 
 
 def _enlarged(part: Rect, factor: int, whole: Rect) -> Rect:
@@ -152,7 +145,7 @@ def _shrunk(base: Level, factor: int, is_kept: bool) -> Level:
 
     size = shrunk_size(base.size, factor)
     block = (size[0], _STRIP_ROWS) if base.in_strips else (_BLOCK_PX, _BLOCK_PX)
-    return BlockLevel(size, block, decode, {} if is_kept else SHRUNK)
+    return block_level(size, block, decode, {} if is_kept else SHRUNK)
 
 
 class LevelArray:

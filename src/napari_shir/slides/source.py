@@ -1,9 +1,8 @@
 """What every format's reader returns, and the limits that all readers check."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +17,13 @@ MAX_PIECE_PX = 100_000_000  # what must be decoded at once: a PNG, a JPEG, a til
 MAX_COARSEST_PX = 10_000_000_000  # an overview takes one pass over the coarsest level
 
 
-class Level(Protocol):
+@dataclass(frozen=True)
+class Level:
     """One resolution of a slide. Several threads may call `read` at once."""
 
     size: Size
-    in_strips: bool  # any read decodes whole rows
-
-    def read(self, rect: Rect) -> Pixels:
-        """Read a rectangle inside the level, in the level's own pixels."""
+    read: Callable[[Rect], Pixels]  # of a rectangle inside the level, in the level's own pixels
+    in_strips: bool = False  # any read decodes whole rows
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,6 @@ from types import FunctionType
 from typing import Any
 
 from napari_shir.errors import SlideError
-from napari_shir.slides.rect import Rect
-from napari_shir.slides.source import Level, Pixels
 
 _MARK = "reading the slide "
 _IN_CRASHED_THREAD = re.compile(
@@ -33,18 +31,6 @@ def caller_named_after(path: Path) -> Callable[..., Any]:
 
 def _call(function: Callable[..., Any], *arguments: object) -> Any:
     return function(*arguments)
-
-
-class NamedLevel:
-    """Wraps a level so that its slide's path is on the stack during every read."""
-
-    def __init__(self, level: Level, call: Callable[..., Any]) -> None:
-        self.size, self.in_strips = level.size, level.in_strips
-        self._level, self._call = level, call
-
-    def read(self, rect: Rect) -> Pixels:
-        """Read from the wrapped level, inside the function that is named after the slide."""
-        return self._call(self._level.read, rect)
 
 
 def slide_crash(printed: str) -> SlideError | None:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_shir.slides.pyramid import BlockLevel
+from napari_shir.slides.pyramid import block_level
 from napari_shir.slides.readers.colour import Samples, bits_in_use, to_rgb
 from napari_shir.slides.readers.openslide_process import OpenSlideError
 from napari_shir.slides.readers.vendor import open_vendor
@@ -49,8 +49,10 @@ def dicom_members(path: Path) -> list[Path] | None:
     if not path.is_dir():
         if not is_dicom(path):
             return None
-        if files := slide_of(path):
-            return files
+        series = _header(path).series  # the file may be the slide's label
+        for files in dicom_slides(path.parent):
+            if _header(files[0]).series == series:
+                return files
         raise UnsuitableError(
             "it is DICOM, but no whole-slide image of its series is in its folder. "
             "Copy all of the slide's files into one folder"
@@ -85,7 +87,7 @@ def _through_wsidicom(files: list[Path]) -> Source:
 
     def cached(level: Any) -> Level:
         size, tile = level.size.to_tuple(), level.tile_size.to_tuple()
-        return BlockLevel(size, tile, lambda block: to_rgb(samples(level, block), bits))
+        return block_level(size, tile, lambda block: to_rgb(samples(level, block), bits))
 
     weakref.finalize(samples, dicom.close)
     return Source("dicom", mpp, [cached(level) for level in stored], files[:1])
@@ -125,13 +127,6 @@ def dicom_slides(folder: Path) -> list[list[Path]]:
             if header.area_px:
                 series[header.series].append((-header.area_px, header.instance, path))
     return [[path for *_, path in sorted(members)] for members in series.values()]
-
-
-def slide_of(member: Path) -> list[Path]:
-    """List the levels of the slide that a file belongs to, even if that file is its label."""
-    series = _header(member).series
-    found = (files for files in dicom_slides(member.parent) if _header(files[0]).series == series)
-    return next(found, [])
 
 
 def _header(path: Path) -> _DicomHeader:

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from napari_shir.errors import SlideError
-from napari_shir.slides.readers.crash_report import NamedLevel, caller_named_after
+from napari_shir.slides.readers.crash_report import caller_named_after
 from napari_shir.slides.readers.dicom import open_dicom
 from napari_shir.slides.readers.image import open_image
 from napari_shir.slides.readers.ome_zarr import open_zarr
@@ -46,10 +47,12 @@ def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
     path = Path(path)
     given = None if mpp is None else check_mpp(mpp)
     with as_slide_error(path):
-        call = caller_named_after(path)
+        call = caller_named_after(path)  # puts the path on the stack during every read, too
         source = call(_open_source, path)
-        levels = [NamedLevel(level, call) for level in source.levels]
-        quick_levels = [NamedLevel(level, call) for level in source.quick_levels]
+        levels, quick_levels = (
+            [replace(level, read=partial(call, level.read)) for level in own]
+            for own in (source.levels, source.quick_levels)
+        )
         source = replace(source, levels=levels, quick_levels=quick_levels)
         stated = source.mpp if source.mpp and is_plausible(source.mpp) else None
         return Slide(path, source, given or stated)

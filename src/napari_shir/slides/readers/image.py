@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import imagecodecs
@@ -12,7 +12,7 @@ from PIL import Image, JpegImagePlugin, PngImagePlugin
 from napari_shir.slides.pyramid import COARSEST_SIDE_PX, crop, shrunk_size
 from napari_shir.slides.readers.colour import bits_in_use, to_rgb
 from napari_shir.slides.rect import Rect
-from napari_shir.slides.source import Pixels, Size, Source, check_piece
+from napari_shir.slides.source import Level, Pixels, Size, Source, check_piece
 
 # Not `Image.open`, which has a limit on size of its own.
 _KINDS = {b"\x89PN": PngImagePlugin.PngImageFile, b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile}
@@ -37,27 +37,22 @@ def open_image(path: Path) -> Source | None:
             is_plain = image.mode == "RGB" and not image.has_transparency_data
             return to_rgb(np.asarray(image if is_plain else image.convert("RGBA")))
 
-    levels = [_WholeLevel(size, decode)]
+    levels = [_whole_level(size, decode)]
     while max(levels[-1].size) > COARSEST_SIDE_PX:
-        levels.append(_WholeLevel(shrunk_size(levels[-1].size, 2), levels[-1].halved))
+        levels.append(_whole_level(shrunk_size(levels[-1].size, 2), partial(_halved, levels[-1])))
     # A photograph's dots per inch describe a print, not the tissue.
     return Source(name, None, levels, [path])
 
 
-class _WholeLevel:
-    in_strips = False
+def _whole_level(size: Size, decode: Callable[[], Pixels]) -> Level:
+    decoded, lock = cache(decode), threading.Lock()
 
-    def __init__(self, size: Size, decode: Callable[[], Pixels]) -> None:
-        self.size = size
-        self._decode = decode
-        self._pixels: Pixels | None = None
-        self._lock = threading.Lock()
+    def read(rect: Rect) -> Pixels:
+        with lock:
+            return crop(decoded(), rect)
 
-    def read(self, rect: Rect) -> Pixels:
-        with self._lock:
-            if self._pixels is None:
-                self._pixels = self._decode()
-        return crop(self._pixels, rect)
+    return Level(size, read)
 
-    def halved(self) -> Pixels:
-        return np.asarray(Image.fromarray(self.read(Rect(0, 0, *self.size))).reduce(2))
+
+def _halved(level: Level) -> Pixels:
+    return np.asarray(Image.fromarray(level.read(Rect(0, 0, *level.size))).reduce(2))

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_shir.slides import source
 from napari_shir.slides.finding import is_ome_zarr
-from napari_shir.slides.pyramid import BlockLevel
+from napari_shir.slides.pyramid import block_level
 from napari_shir.slides.readers.colour import Samples, bits_in_use, to_rgb
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Source, UnsuitableError
@@ -46,7 +46,7 @@ def open_zarr(path: Path) -> Source | None:
         # Each call on Zarr costs a millisecond, so tiny chunks are read several at a time.
         width, height = (side * math.ceil(_LEAST_BLOCK_PX / side) for side in image.chunk(index))
         read = partial(image.samples, index)
-        return BlockLevel(image.size(index), (width, height), lambda at: to_rgb(read(at), bits))
+        return block_level(image.size(index), (width, height), lambda at: to_rgb(read(at), bits))
 
     description = path / finest.path / _ARRAY_DESCRIPTIONS[finest.metadata.zarr_format]
     # Every chunk of the coarsest level covers much of the slide, so few tell two slides apart.

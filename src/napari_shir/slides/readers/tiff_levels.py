@@ -14,7 +14,7 @@ import simplejpeg
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from napari_shir.slides.pyramid import BlockLevel, block_under, crop
+from napari_shir.slides.pyramid import block_level, block_under, crop
 from napari_shir.slides.readers.colour import WHITE, Samples, bits_in_use, to_rgb
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.source import Level, Pixels, check_piece
@@ -141,7 +141,7 @@ def as_levels(stored: Sequence[Pieces], background: tuple[int, ...] = WHITE) -> 
                 samples = samples[..., :-1]
             return to_rgb(samples, bits, background, is_premultiplied)
 
-        return BlockLevel(pieces.size, pieces.block, decode)
+        return block_level(pieces.size, pieces.block, decode)
 
     return [level(pieces) for pieces in stored]
 

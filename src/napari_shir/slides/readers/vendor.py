@@ -4,6 +4,7 @@ import itertools
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,15 +33,16 @@ def open_vendor(path: Path) -> Source | None:
         return None
     scan = _OpenSlideFile(key, path, described)
     mpp, vendor = scan.properties.get("openslide.mpp-x"), scan.properties["openslide.vendor"]
-    levels = [_OpenSlideLevel(scan, index) for index in range(len(scan.level_sizes))]
+    levels = [scan.level(index) for index in range(len(scan.level_sizes))]
     source = Source(vendor, float(mpp) if mpp else None, levels, [path])
     if vendor != "aperio":
         return source
-    quick = _direct_levels(early.result() if early else _stored_levels(path), levels)
+    stored = early.result() if early else _stored_levels(path)
+    quick = [_direct_level(level, stored.get(level.size)) for level in levels]
     # At an uneven ratio OpenSlide shifts pixels by a fraction, and stored features depend on it.
     same = [
-        direct if level.downsample.is_integer() else level
-        for direct, level in zip(quick, levels, strict=True)
+        direct if downsample.is_integer() else level
+        for direct, level, downsample in zip(quick, levels, scan.downsamples, strict=True)
     ]
     return replace(source, levels=same, quick_levels=quick)
 
@@ -64,31 +66,20 @@ class _OpenSlideFile:
             int(properties.get("openslide.bounds-height", canvas_height)),
         )
 
-    def read(self, corner: tuple[int, int], level: int, size: Size) -> Pixels:
-        rgba = call_openslide("read", self._key, self._path, corner, level, size)
-        samples = np.frombuffer(rgba, np.uint8).reshape(size[1], size[0], 4)
-        return to_rgb(samples, background=self._background)
-
-
-class _OpenSlideLevel:
-    in_strips = False
-
-    def __init__(self, scan: _OpenSlideFile, index: int) -> None:
-        self._scan, self._index = scan, index
-        (width, height), canvas, bounds = scan.level_sizes[index], scan.level_sizes[0], scan.bounds
-        self.size = (
-            max(1, round(width * bounds.width / canvas[0])),
-            max(1, round(height * bounds.height / canvas[1])),
-        )
-        self.downsample = scan.downsamples[index]
+    def level(self, index: int) -> Level:
+        (width, height), canvas, bounds = self.level_sizes[index], self.level_sizes[0], self.bounds
         tile = f"openslide.level[{index}].tile-"
-        tile_width, tile_height = (scan.properties.get(tile + s, 1) for s in ("width", "height"))
+        tile_width, tile_height = (self.properties.get(tile + s, 1) for s in ("width", "height"))
         check_piece((int(tile_width), int(tile_height)))
+        size = round(width * bounds.width / canvas[0]), round(height * bounds.height / canvas[1])
+        return Level((max(1, size[0]), max(1, size[1])), partial(self._read, index))
 
-    def read(self, rect: Rect) -> Pixels:
-        bounds = self._scan.bounds
-        x, y = (round(start * self.downsample) for start in (rect.x, rect.y))
-        return self._scan.read((bounds.x + x, bounds.y + y), self._index, (rect.width, rect.height))
+    def _read(self, index: int, rect: Rect) -> Pixels:
+        x, y = (round(start * self.downsamples[index]) for start in (rect.x, rect.y))
+        corner, size = (self.bounds.x + x, self.bounds.y + y), (rect.width, rect.height)
+        rgba = call_openslide("read", self._key, self._path, corner, index, size)
+        samples = np.frombuffer(rgba, np.uint8).reshape(rect.height, rect.width, 4)
+        return to_rgb(samples, background=self._background)
 
 
 def _stored_levels(path: Path) -> dict[Size, Segments]:
@@ -99,14 +90,9 @@ def _stored_levels(path: Path) -> dict[Size, Segments]:
         return {each.size: each for each in (Segments([page]) for page in reversed(pages))}
 
 
-def _direct_levels(stored: dict[Size, Segments], levels: list[_OpenSlideLevel]) -> list[Level]:
+def _direct_level(level: Level, tiles: Segments | None) -> Level:
     """Read an SVS's JPEG tiles as a plain TIFF's, which is several times faster than OpenSlide."""
-
-    def direct(level: Level) -> Level:
-        tiles = stored.get(level.size)
-        # OpenSlide fills a missing tile from the next finer level.
-        if tiles and tiles.page.compression == tifffile.COMPRESSION.JPEG and not tiles.has_gaps:
-            return as_levels([tiles])[0]
-        return level
-
-    return [direct(level) for level in levels]
+    # OpenSlide fills a missing tile from the next finer level.
+    if tiles and tiles.page.compression == tifffile.COMPRESSION.JPEG and not tiles.has_gaps:
+        return as_levels([tiles])[0]
+    return level
