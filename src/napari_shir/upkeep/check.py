@@ -12,16 +12,8 @@ from napari_shir.library import FeatureStore, Library
 from napari_shir.library.embeddings.tissue_store import TissueStore, tissue_stores
 from napari_shir.library.erasure.schedule import count_removals, erase, staging_leftovers
 from napari_shir.progress import Progress, no_progress
-from napari_shir.upkeep.damage import (
-    Damage,
-    cache_damage,
-    catalogue_damage,
-    coarse_slide_notes,
-    feature_stores,
-    pack_damage,
-    slide_damage,
-    tissue_damage,
-)
+from napari_shir.upkeep import damage
+from napari_shir.upkeep.damage import Damage
 
 Store = FeatureStore | TissueStore
 
@@ -41,15 +33,16 @@ def check_library(
         raise LibraryError(f"The slides' folder {slide_folder} does not exist.")
     progress("Checking the catalogue", 0, 1)
     library = Library(root, create=False)
-    if findings := [damage.try_repair(library) for damage in catalogue_damage(library)]:
+    if findings := [each.try_repair(library) for each in damage.catalogue_damage(library)]:
         # Only a sound catalogue can tell which files are leftovers.
         return CheckReport(findings=findings, notes=[_UNCHECKED])
-    stores: list[Store] = [*feature_stores(library), *tissue_stores(library)]
+    stores: list[Store] = [*damage.feature_stores(library), *tissue_stores(library)]
     idle = [store for store in stores if library.is_read_only or not is_locked(store.lock_file)]
     findings = [d.try_repair(library) for d in _find_damage(library, idle, slide_folder, progress)]
-    findings += [damage.try_repair(library) for damage in _erasure_damage(library, progress)]
-    notes = [_UNERASED] * (not library.is_read_only and _has_traces(library))
-    coarse = coarse_slide_notes(library)
+    findings += [each.try_repair(library) for each in _erasure_damage(library, progress)]
+    removals = count_removals(library.catalogue)
+    notes = [_UNERASED] * (not library.is_read_only and removals.compacted < removals.requested)
+    coarse = damage.coarse_slide_notes(library)
     if len(idle) < len(stores):
         return CheckReport(findings=findings, notes=[_BUSY, *notes, *coarse])
     has_removed = any(f.repaired and f.part != "leftovers" for f in findings)
@@ -72,13 +65,13 @@ def _find_damage(
         library.reports.rules()
     except ShirError as error:
         yield Damage("rules", str(error))
-    yield from slide_damage(library, slide_folder, progress)
-    yield from cache_damage(library)
+    yield from damage.slide_damage(library, slide_folder, progress)
+    yield from damage.cache_damage(library)
     for store in stores:
         if isinstance(store, TissueStore):
-            yield from tissue_damage(store, progress)
+            yield from damage.tissue_damage(store, progress)
         else:
-            yield from pack_damage(store, progress)
+            yield from damage.pack_damage(store, progress)
     state, has_encoder = library.state(), any(library.root.glob("cache/*.safetensors"))
     has_model = library.models_folder.exists() or state.active_model or state.active_text_model
     if has_encoder or has_model:
@@ -94,11 +87,6 @@ def _erasure_damage(library: Library, progress: Progress) -> Iterator[Damage]:
         erase(library, compacts_all=True)
     except LibraryError as error:
         yield Damage("leftovers", str(error))
-
-
-def _has_traces(library: Library) -> bool:
-    removals = count_removals(library.catalogue)
-    return removals.compacted < removals.requested
 
 
 def _rebuild(library: Library, progress: Progress) -> list[str]:

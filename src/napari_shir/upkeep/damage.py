@@ -103,7 +103,7 @@ def slide_damage(library: Library, folder: Path | None, progress: Progress) -> I
         candidates += sorted(find_slides(folder.resolve()), key=lambda path: path.name not in names)
     found = _find_moved_slides(lost, candidates, read, progress)
     moves = {slide.id: found[slide.fingerprint] for slide in lost if slide.fingerprint in found}
-    move = cache(partial(_record_moves, library, moves))  # the first repair saves every move
+    move = cache(partial(slide_rows.move_slides, library.catalogue, moves))  # saves all, once
     for slide in lost:
         name = f"The slide {slide.path}{f' of case {slide.case_id}' if slide.case_id else ''}"
         if slide.id in moves:
@@ -157,11 +157,6 @@ def _read_fingerprints(
         pool.shutdown(cancel_futures=True)
 
 
-def _record_moves(library: Library, moves: dict[int, Path]) -> None:
-    with library.catalogue.write() as db:
-        slide_rows.move_slides(db, moves)
-
-
 def feature_stores(library: Library) -> list[FeatureStore]:
     """List the feature stores to check. Those of another version are left to that version."""
     return [store for store in stored_features(library) if store.spec.version == FEATURE_VERSION]
@@ -174,13 +169,12 @@ def pack_damage(store: FeatureStore, progress: Progress) -> Iterator[Damage]:
     damaged, present = [], sorted(listed & on_disk)
     for done, name in enumerate(present, 1):
         if not _is_feature_pack_intact(store.folder / name):
-            damaged.append(name)
+            damaged.append(store.folder / name)
         progress("Checking features", done, len(present))
     if damaged:
         problem = f"{store.folder} had {counted(len(damaged), 'damaged pack')} of features."
-        yield Damage(
-            "features", problem, _ENCODED_AGAIN, partial(_remove_feature_packs, store, damaged)
-        )
+        repair = partial(_remove_folders, damaged, store.sweep)
+        yield Damage("features", problem, _ENCODED_AGAIN, repair)
     if lost := listed - on_disk:
         problem = f"{store.folder} had lost {counted(len(lost), 'pack')} of features."
         yield Damage("features", problem, _ENCODED_AGAIN, store.sweep)
@@ -201,24 +195,18 @@ def _is_feature_pack_intact(folder: Path) -> bool:
         return False
 
 
-def _remove_feature_packs(store: FeatureStore, names: list[str]) -> None:
-    for name in names:
-        shutil.rmtree(store.folder / name)
-    store.sweep()
-
-
 def tissue_damage(store: tissue_store.TissueStore, progress: Progress) -> Iterator[Damage]:
     """Find damaged packs and projections in the tissue index.
 
     A lost pack is no damage, because its slides wait to be indexed as new ones do.
     """
+    remove = partial(_remove_folders, afterwards=store.announce)
     for folder in store.pack_folders():
-        if folder.name[0].isdigit() and not tissue_store.is_sound_projection(
-            folder / tissue_store.PROJECTION_FILE
-        ):
+        projection = folder / tissue_store.PROJECTION_FILE
+        if folder.name[0].isdigit() and not tissue_store.is_sound_projection(projection):
             problem = f"The projection of the tissue index in {folder} was damaged."
             remedy = "That index was removed, to be built again."
-            yield Damage("features", problem, remedy, partial(_remove_from_index, store, [folder]))
+            yield Damage("features", problem, remedy, partial(remove, [folder]))
             continue
         damaged, packs = [], sorted(folder.glob("*.zarr"))
         for done, pack in enumerate(packs, 1):
@@ -228,10 +216,10 @@ def tissue_damage(store: tissue_store.TissueStore, progress: Progress) -> Iterat
         if damaged:
             problem = f"The tissue index in {folder} had {counted(len(damaged), 'damaged pack')}."
             remedy = "Their slides are indexed again."
-            yield Damage("features", problem, remedy, partial(_remove_from_index, store, damaged))
+            yield Damage("features", problem, remedy, partial(remove, damaged))
 
 
-def _remove_from_index(store: tissue_store.TissueStore, folders: list[Path]) -> None:
+def _remove_folders(folders: list[Path], afterwards: Callable[[], None]) -> None:
     for folder in folders:
         shutil.rmtree(folder)
-    store.announce()
+    afterwards()

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from napari_shir.errors import LibraryError
-from napari_shir.library.catalogue.database import library_root, mark_archive_changed
+from napari_shir.library.catalogue.database import Catalogue, library_root, mark_archive_changed
 from napari_shir.library.importing.patients.names import PatientBasis, name_hint
 from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, SlideRecord
 from napari_shir.slides import SlideFile
@@ -48,14 +48,12 @@ def slide_locations(db: sqlite3.Connection) -> dict[int, str]:
     return dict(db.execute("SELECT id, location FROM slides").fetchall())
 
 
-def move_slides(db: sqlite3.Connection, moves: Mapping[int, Path]) -> None:
-    """Record where the slides with these ids are now."""
-    root = library_root(db)
-    db.executemany(
-        "UPDATE slides SET location = ? WHERE id = ?",
-        ((location_of(path, root), slide_id) for slide_id, path in moves.items()),
-    )
-    mark_archive_changed(db)
+def move_slides(catalogue: Catalogue, moves: Mapping[int, Path]) -> None:
+    """Record where the slides with these ids are now, in a transaction of its own."""
+    with catalogue.write() as db:
+        rows = [(location_of(path, library_root(db)), key) for key, path in moves.items()]
+        db.executemany("UPDATE slides SET location = ? WHERE id = ?", rows)
+        mark_archive_changed(db)
 
 
 def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -> list[SlideRecord]:
