@@ -8,8 +8,7 @@ from PIL import Image
 
 from napari_shir.errors import ShirError, TableError
 from napari_shir.library import Case
-from napari_shir.library.importing.case_table import header_key
-from napari_shir.library.importing.file_finder import FileFinder
+from napari_shir.library.importing.case_table import FileFinder, header_key
 from napari_shir.library.importing.sheet import read_sheet
 from napari_shir.slides import Rect, SlideFile
 

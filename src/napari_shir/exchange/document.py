@@ -15,7 +15,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from napari_shir.errors import ShirError, TableError
 from napari_shir.library.importing.sheet import MAX_TABLE_BYTES
-from napari_shir.paths import DwellRule, Origin, Purpose, View
+from napari_shir.paths import DwellRule, Origin, Purpose
 from napari_shir.paths.dwell import DEFAULT_DWELL_S, MIN_MAGNIFICATION, REPEAT_OVERLAP
 from napari_shir.paths.journal import ShowingKind
 from napari_shir.slides import Rect
@@ -75,10 +75,6 @@ class Viewport(_DocumentPart):
     def rect(self) -> Rect:
         """The rectangle, without its slide."""
         return Rect(self.x, self.y, self.width, self.height)
-
-    def to_view(self, slide_id: int, seen_at: datetime | None = None) -> View:
-        """Convert to a view on the library's slide with this id."""
-        return View.of(slide_id, self.rect, self.magnification, seen_at)
 
 
 class ExportedView(Viewport):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from napari_shir.errors import LibraryError, ShirError, TableError
@@ -11,7 +12,6 @@ from napari_shir.exchange.document import (
     ExchangeResult,
     ExportedCase,
     ExportedPath,
-    ExportedShowing,
     ExportedSlide,
     Viewport,
 )
@@ -22,25 +22,14 @@ from napari_shir.library.catalogue.slide_rows import save_slide
 from napari_shir.library.importing.batch import ImportBatch, with_current_labels
 from napari_shir.library.importing.entries import CaseEntry
 from napari_shir.library.importing.opening import IncomingCase, IncomingSlide
-from napari_shir.library.importing.plan import unused_id
+from napari_shir.library.importing.plan import ImportPlanner, unused_id
 from napari_shir.library.importing.problems import Problems
 from napari_shir.library.importing.stored_cases import StoredCases
 from napari_shir.library.journal import extend_journal, select_journal
 from napari_shir.library.labels.names import Renames, label_keys
 from napari_shir.library.records import is_encodable_stain, patient_key
-from napari_shir.paths import (
-    BrowsingPath,
-    CameraSample,
-    Journal,
-    Mark,
-    Origin,
-    Outline,
-    Showing,
-    Verdict,
-    View,
-    propose_views,
-)
-from napari_shir.paths.journal import ShownDiagnosis, ShownMatch
+from napari_shir.paths import BrowsingPath, CameraSample, Mark, Origin, Outline, View, propose_views
+from napari_shir.paths.journal import Journal, Showing, ShownDiagnosis, ShownMatch, Verdict
 from napari_shir.progress import Progress
 from napari_shir.slides import describe_slide, find_slides
 from napari_shir.slides.fingerprints import long_fingerprints
@@ -48,8 +37,8 @@ from napari_shir.slides.identity import by_sample, identify
 from napari_shir.wording import counted, listing
 
 _ADVICE = "Import their cases first, or give their folder with --slides."
-# Each outcome of `_merge_path` other than "added", and the note that reports it.
-_OUTCOME_NOTES = {
+# Each outcome of `_ExportMerge.add_path` other than "added", and the note that reports it.
+_NOTES = {
     "known": "Already in the library: {}.",
     "completed": "Completed from this file: {}.",
     "proposed": "Not copied: {} that nobody read. A library proposes its own.",
@@ -83,32 +72,21 @@ def merge_document(
     with (existing or Library(root)).catalogue.write() as db:
         batch = ImportBatch(db)
         case_import = _add_slides(batch, document, opened, file)
-        stored = StoredCases(db)
-        own, cases = stored.slides, _same_cases(document, stored)
-        slides = {s.id: own[s.fingerprint] for s in document.slides if s.fingerprint in own}
-        # The export may be older than a correction of a slide's scale.
-        ratios = {s.id: s.mpp / slides[s.id].mpp for s in document.slides if s.id in slides}
-        paths = [_rescaled(path, ratios) for path in document.paths]
-        outcomes = {path.uid: _merge_path(batch, path, slides, cases) for path in paths}
-        outlines = sum(
-            _merge_outlines(batch, s, slides[s.id]) for s in document.slides if s.id in slides
-        )
+        merge = _ExportMerge(batch, document)
+        outcomes = {path.uid: merge.add_path(path) for path in document.paths}
+        outlines = sum(map(merge.add_outlines, document.slides))
         changed = {uid for uid, outcome in outcomes.items() if outcome in ("added", "completed")}
-        notes += _merge_labels(batch, document, cases, changed)
+        notes += merge.fill_labels(changed)
         notes += [f"Overwrote {change}." for change in case_import.overwrites]
         notes += map(str, batch.renames.applied)
         batch.record(file)
         if changed:
             mark_archive_changed(db)
 
-    added, tally = (
-        [p for p in document.paths if outcomes[p.uid] == "added"],
-        Counter(outcomes.values()),
-    )
-    said = [
-        text.format(counted(tally[f], "path")) for f, text in _OUTCOME_NOTES.items() if tally[f]
-    ]
-    if loose := sum(slides[path.views[0].slide_id].case_id is None for path in added):
+    added = [path for path in document.paths if outcomes[path.uid] == "added"]
+    tally = Counter(outcomes.values())
+    said = [text.format(counted(tally[f], "path")) for f, text in _NOTES.items() if tally[f]]
+    if loose := sum(merge.slides[path.views[0].slide_id].case_id is None for path in added):
         said.append(f"On slides of no case, and so not searched: {counted(loose, 'path')}.")
     views = sum(len(path.views) for path in added)
     counts = {"case": case_import.added, "path": len(added), "view": views, "outline": outlines}
@@ -127,57 +105,128 @@ def _add_slides(
             save_slide(batch.db, opened[slide.id].file)
     stored = StoredCases(batch.db)
     if incoming := _incoming_cases(document, opened, stored):
-        return batch.save_cases(incoming, stored, Problems(file))
+        return batch.save_cases(incoming, ImportPlanner(stored, Problems(file)))
     return ImportSummary(0, 0, 0, 0)
 
 
-def _rescaled(path: ExportedPath, ratios: Mapping[int, float]) -> ExportedPath:
-    """Return the path with each magnification multiplied by its slide's ratio."""
+class _ExportMerge:
+    """Adds an export's paths, outlines and labels to the slides and cases that a library has."""
 
-    def port(own: Viewport | None) -> Viewport | None:
-        if not (own and own.magnification) or (ratio := ratios.get(own.slide_id, 1)) == 1:
-            return own
-        return own.model_copy(update={"magnification": round(own.magnification * ratio, 6)})
+    def __init__(self, batch: ImportBatch, document: Document) -> None:
+        self._batch, self._document = batch, document
+        stored = StoredCases(batch.db)
+        self._cases = _same_cases(document, stored)
+        found = [slide for slide in document.slides if slide.fingerprint in stored.slides]
+        self.slides = {s.id: stored.slides[s.fingerprint] for s in found}  # by the export's ids
+        # The export may be older than a correction of a slide's scale.
+        self._ratios = {s.id: s.mpp / self.slides[s.id].mpp for s in found}
 
-    if all(ratios.get(view.slide_id, 1) == 1 for view in path.views):
-        return path
-    logged = {
-        name: [each.model_copy(update={"view": port(each.view)}) for each in getattr(path, name)]
-        for name in ("camera", "verdicts")
-    }
-    return path.model_copy(update={"views": list(map(port, path.views)), **logged})
-
-
-def _merge_path(
-    batch: ImportBatch,
-    exported: ExportedPath,
-    slides: Mapping[int, SlideRecord],
-    cases: Mapping[str, Case],
-) -> str:
-    """Add or complete one path if it can be, and return "added" or a key of `_OUTCOME_NOTES`."""
-    db = batch.db
-    stored = find_path(db, exported.uid)
-    if stored and stored.origin is not Origin.IMPORTED:
+    def add_path(self, exported: ExportedPath) -> str:
+        """Add or complete one path if it can be, and return "added" or a key of `_NOTES`."""
+        db = self._batch.db
+        stored = find_path(db, exported.uid)
+        if stored and stored.origin is not Origin.IMPORTED:
+            return "known"
+        if exported.origin is Origin.PROPOSED:
+            return "proposed"
+        if any(view.slide_id not in self.slides for view in exported.views):
+            return "known" if stored else "lost"
+        if len({self.slides[view.slide_id].case_id for view in exported.views}) > 1:
+            return "known" if stored else "split"
+        path, journal = self._path(exported), self._journal(exported)
+        if stored is None:
+            self._batch.add_path(path, journal)
+            return "added"
+        renamed = with_current_labels(path, Renames(db))
+        if path.finished and not stored.finished and _only_adds_to(stored, renamed):
+            delete_path(db, stored.id)
+            self._batch.add_path(path, journal, is_new=False)
+            return "completed"
+        if journal != Journal() and select_journal(db, stored.id) == Journal():  # it came as CSV
+            extend_journal(db, stored.id, journal)
+            return "completed"
         return "known"
-    if exported.origin is Origin.PROPOSED:
-        return "proposed"
-    if any(view.slide_id not in slides for view in exported.views):
-        return "known" if stored else "lost"
-    if len({slides[view.slide_id].case_id for view in exported.views}) > 1:
-        return "known" if stored else "split"
-    path, journal = _library_path(exported, slides), _library_journal(exported, slides, cases)
-    if stored is None:
-        extend_journal(db, batch.add_path(path), journal)
-        return "added"
-    renamed = with_current_labels(path, Renames(db))
-    if path.finished and not stored.finished and _only_adds_to(stored, renamed):
-        delete_path(db, stored.id)
-        extend_journal(db, batch.add_path(path, is_new=False), journal)
-        return "completed"
-    if journal != Journal() and select_journal(db, stored.id) == Journal():  # it came as CSV
-        extend_journal(db, stored.id, journal)
-        return "completed"
-    return "known"
+
+    def add_outlines(self, slide: ExportedSlide) -> int:
+        """Add a slide's outlines if the library has the slide, and return how many are new."""
+        if not (slide.outlines and slide.id in self.slides):
+            return 0
+        from shapely import Polygon  # slow to import, and most exports have no outline
+
+        drawn = [Outline(Polygon(o.rings[0], o.rings[1:]), o.label, o.name) for o in slide.outlines]
+        return self._batch.add_outlines(self.slides[slide.id], drawn)
+
+    def fill_labels(self, new_uids: set[str]) -> list[str]:
+        """Give the exported case's labels to each undiagnosed case that gains a path. Return notes.
+
+        A reader's own diagnosis never labels a case.
+        """
+        paths = self._document.paths_with_cases()
+        gained = {case.case_id for path, case in paths if case and path.uid in new_uids}
+        filled, differing, renames = [], [], Renames(self._batch.db)
+        for exported in self._document.cases:
+            if not (exported.labels and (own := self._cases.get(exported.case_id))):
+                continue
+            if exported.case_id in gained and self._batch.fill_labels(own.case_id, exported.labels):
+                filled.append(own.case_id)
+            elif label_keys(map(renames.current_name, exported.labels)) != label_keys(own.labels):
+                differing.append(own.case_id)
+        said = {
+            "Undiagnosed until now, and given the export's case labels": filled,
+            "Labelled otherwise in the export, and left as they are": differing,
+        }
+        return [f"{text}: {listing(case_ids)}." for text, case_ids in said.items() if case_ids]
+
+    def _view(self, port: Viewport, rescales: bool = True, seen_at: datetime | None = None) -> View:
+        power, ratio = port.magnification, self._ratios[port.slide_id]
+        if power and rescales and ratio != 1:
+            power = round(power * ratio, 6)
+        return View.of(self.slides[port.slide_id].id, port.rect, power, seen_at)
+
+    def _path(self, path: ExportedPath) -> BrowsingPath:
+        views = [self._view(view, seen_at=view.seen_at) for view in path.views]
+        marks = {
+            view: Mark(said.starred, said.label, said.note)
+            for view, said in zip(views, path.views, strict=True)
+            if said.starred or said.label or said.note
+        }
+        return BrowsingPath(
+            id=0,
+            case_id=None,
+            origin=Origin.IMPORTED,
+            purpose=path.purpose,
+            reader=path.reader,
+            finished_at=path.finished_at,
+            diagnosis=tuple(path.diagnosis),
+            views=tuple(views),
+            uid=path.uid,
+            blinded=path.blinded,
+            marks=marks,
+        )
+
+    def _journal(self, path: ExportedPath) -> Journal:
+        rescales = any(self._ratios[view.slide_id] != 1 for view in path.views)
+
+        def view(port: Viewport | None) -> View | None:
+            return self._view(port, rescales) if port and port.slide_id in self.slides else None
+
+        def case_id(exported: str) -> str:
+            return self._cases[exported].case_id if exported in self._cases else exported
+
+        showings = []
+        for s in path.showings:
+            matches = tuple(ShownMatch(case_id(match.case_id), match.score) for match in s.matches)
+            differential = tuple(ShownDiagnosis(d.label, d.share, d.count) for d in s.differential)
+            showings.append(Showing(s.at, s.kind, s.view_count, s.model, matches, differential))
+        camera = tuple(
+            CameraSample(s.time_s, view(s.view), s.loaded, s.button_down, s.away, s.passive, s.at)
+            for s in path.camera
+        )
+        verdicts = tuple(
+            Verdict(case_id(v.case_id), v.pinned, v.useful, v.score, view(v.view))
+            for v in path.verdicts
+        )
+        return Journal(camera, tuple(showings), verdicts)
 
 
 def _only_adds_to(stored: BrowsingPath, path: BrowsingPath) -> bool:
@@ -189,87 +238,6 @@ def _only_adds_to(stored: BrowsingPath, path: BrowsingPath) -> bool:
         return {(view, None) for view in bare.values()} | marked
 
     return content(stored) <= content(path)
-
-
-def _library_path(path: ExportedPath, slides: Mapping[int, SlideRecord]) -> BrowsingPath:
-    views = [view.to_view(slides[view.slide_id].id, view.seen_at) for view in path.views]
-    marks = {
-        view: Mark(said.starred, said.label, said.note)
-        for view, said in zip(views, path.views, strict=True)
-        if said.starred or said.label or said.note
-    }
-    return BrowsingPath(
-        id=0,
-        case_id=None,
-        origin=Origin.IMPORTED,
-        purpose=path.purpose,
-        reader=path.reader,
-        finished_at=path.finished_at,
-        diagnosis=tuple(path.diagnosis),
-        views=tuple(views),
-        uid=path.uid,
-        blinded=path.blinded,
-        marks=marks,
-    )
-
-
-def _library_journal(
-    path: ExportedPath, slides: Mapping[int, SlideRecord], cases: Mapping[str, Case]
-) -> Journal:
-    def view(port: Viewport | None) -> View | None:
-        return port.to_view(slides[port.slide_id].id) if port and port.slide_id in slides else None
-
-    def case_id(exported: str) -> str:
-        return cases[exported].case_id if exported in cases else exported
-
-    def showing(shown: ExportedShowing) -> Showing:
-        matches = tuple(ShownMatch(case_id(match.case_id), match.score) for match in shown.matches)
-        differential = tuple(ShownDiagnosis(d.label, d.share, d.count) for d in shown.differential)
-        return Showing(shown.at, shown.kind, shown.view_count, shown.model, matches, differential)
-
-    camera = tuple(
-        CameraSample(s.time_s, view(s.view), s.loaded, s.button_down, s.away, s.passive, s.at)
-        for s in path.camera
-    )
-    verdicts = tuple(
-        Verdict(case_id(v.case_id), v.pinned, v.useful, v.score, view(v.view))
-        for v in path.verdicts
-    )
-    return Journal(camera, tuple(map(showing, path.showings)), verdicts)
-
-
-def _merge_outlines(batch: ImportBatch, exported: ExportedSlide, slide: SlideRecord) -> int:
-    if not exported.outlines:
-        return 0
-    from shapely import Polygon  # slow to import, and most exports have no outline
-
-    outlines = [
-        Outline(Polygon(o.rings[0], o.rings[1:]), o.label, o.name) for o in exported.outlines
-    ]
-    return batch.add_outlines(slide, outlines)
-
-
-def _merge_labels(
-    batch: ImportBatch, document: Document, cases: Mapping[str, Case], new_uids: set[str]
-) -> list[str]:
-    """Give the exported case's labels to each undiagnosed case that gains a path. Return notes.
-
-    A reader's own diagnosis never labels a case.
-    """
-    gained = {c.case_id for path, c in document.paths_with_cases() if c and path.uid in new_uids}
-    filled, differing, renames = [], [], Renames(batch.db)
-    for exported in document.cases:
-        if not (exported.labels and (own := cases.get(exported.case_id))):
-            continue
-        if exported.case_id in gained and batch.fill_labels(own.case_id, exported.labels):
-            filled.append(own.case_id)
-        elif label_keys(map(renames.current_name, exported.labels)) != label_keys(own.labels):
-            differing.append(own.case_id)
-    said = {
-        "Undiagnosed until now, and given the export's case labels": filled,
-        "Labelled otherwise in the export, and left as they are": differing,
-    }
-    return [f"{text}: {listing(case_ids)}." for text, case_ids in said.items() if case_ids]
 
 
 def _open_new_slides(

@@ -59,9 +59,7 @@ def back_up(library: Library, folder: Path, progress: Progress = no_progress) ->
         stream = stack.enter_context(scratch.open("w+b"))
         cases, readings, in_use = _copy_catalogue(library, scratch, folder)
         files = [file for kept in _KEPT for file in library.root.glob(kept) if file.is_file()]
-        files = [
-            file for file in files if not file.match("cache/encoder-*")
-        ]  # a model rebuilds these
+        files = [f for f in files if not f.match("cache/encoder-*")]  # a model rebuilds these
         for done, file in enumerate(files):
             progress(_STAGE, done, len(files))
             (target := copy / file.relative_to(library.root)).parent.mkdir(0o777, True, True)

@@ -32,8 +32,7 @@ class JournalStore:
         Raises:
             LibraryError: The catalogue cannot be read.
         """
-        with self._catalogue.read() as db:
-            return select_journal(db, path_id)
+        return self._catalogue.load(select_journal, path_id)
 
     def extend(self, path_id: int, more: Journal) -> None:
         """Add samples and showings to a journal. A verdict replaces the earlier one on its case."""

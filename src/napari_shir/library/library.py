@@ -75,9 +75,8 @@ class Library:
         # SQLite would take an empty file for a new library.
         if not file.stat().st_size and any(self.root.glob("features/*-v[0-9]*")):
             raise LibraryError(f"{file} is damaged (it is empty). Restore it from a backup.")
-        self.is_read_only = read_only or not (
-            os.access(self.root, os.W_OK) and os.access(file, os.W_OK)
-        )
+        is_writable = os.access(self.root, os.W_OK) and os.access(file, os.W_OK)
+        self.is_read_only = read_only or not is_writable
         self.catalogue = Catalogue(file, self.is_read_only)
         self.paths = PathStore(self.catalogue)
         self.journal = JournalStore(self.catalogue)
@@ -152,35 +151,28 @@ class Library:
         Raises:
             LibraryError: The library has no such slide.
         """
-        with self.catalogue.read() as db:
-            return slide_rows.require_slide(db, slide_id)
+        return self.catalogue.load(slide_rows.require_slide, slide_id)
 
     def has_slide(self, slide_id: int) -> bool:
         """Tell whether the library lists a slide with this id."""
-        with self.catalogue.read() as db:
-            return bool(slide_rows.select_slides(db, "id = ?", slide_id))
+        return bool(self.catalogue.load(slide_rows.select_slides, "id = ?", slide_id))
 
     def find_slide(self, slide_fingerprint: str) -> SlideRecord | None:
         """Look up a slide by the fingerprint of its content."""
-        with self.catalogue.read() as db:
-            return slide_rows.find_slide(db, slide_fingerprint)
+        return self.catalogue.load(slide_rows.find_slide, slide_fingerprint)
 
     def slides_with_sample(self, sample: str) -> list[SlideRecord]:
         """List the slides that a file may be, given the digest of a sample of its bytes."""
-        with self.catalogue.read() as db:
-            return slide_rows.select_slides(db, "substr(fingerprint, -32) = ?", sample)
+        return self.catalogue.load(slide_rows.select_slides, "substr(fingerprint, -32) = ?", sample)
 
     def case_at(self, path: Path) -> str | None:
         """Find the case that lists a slide at this path. A new file there is probably a rescan."""
-        with self.catalogue.read() as db:
-            return next(
-                (s.case_id for s in slide_rows.slides_at(db, path, "case_id IS NOT NULL")), None
-            )
+        slides = self.catalogue.load(slide_rows.slides_at, path, "case_id IS NOT NULL")
+        return slides[0].case_id if slides else None
 
     def case_named_like(self, name: str) -> str | None:
         """Find a case of the same patient, by the barcode or accession number in a file's name."""
-        with self.catalogue.read() as db:
-            return slide_rows.case_named_like(db, name)
+        return self.catalogue.load(slide_rows.case_named_like, name)
 
     def slides(self) -> list[SlideRecord]:
         """List every slide, including those that belong to no case.
@@ -191,8 +183,7 @@ class Library:
         Raises:
             LibraryError: The catalogue cannot be read.
         """
-        with self.catalogue.read() as db:
-            return slide_rows.select_slides(db)
+        return self.catalogue.load(slide_rows.select_slides)
 
     def cases(self) -> list[Case]:
         """List every case, diagnosed or not.
@@ -203,8 +194,7 @@ class Library:
         Raises:
             LibraryError: The catalogue cannot be read.
         """
-        with self.catalogue.read() as db:
-            return select_cases(db)
+        return self.catalogue.load(select_cases)
 
     def case(self, case_id: str) -> Case:
         """Look up one case.
@@ -218,8 +208,7 @@ class Library:
         Raises:
             LibraryError: The library has no such case.
         """
-        with self.catalogue.read() as db:
-            return require_case(db, case_id)
+        return self.catalogue.load(require_case, case_id)
 
     def set_case_labels(self, case_id: str, labels: Iterable[str]) -> None:
         """Set a case's labels as a reader's correction, which a later import keeps.

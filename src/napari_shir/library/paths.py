@@ -10,6 +10,7 @@ from napari_shir.library.cases.edits import edit_case, edit_diagnosis, report_of
 from napari_shir.library.catalogue import path_rows
 from napari_shir.library.catalogue.case_rows import case_exists, require_case
 from napari_shir.library.catalogue.database import Catalogue, mark_archive_changed
+from napari_shir.library.catalogue.path_rows import select_paths
 from napari_shir.library.catalogue.slide_rows import case_named_like, require_slide
 from napari_shir.library.importing.patients.names import name_hint
 from napari_shir.library.importing.stored_cases import PatientOrigin
@@ -57,7 +58,7 @@ class PathStore:
         Raises:
             LibraryError: The catalogue cannot be read.
         """
-        return self._select("1")
+        return self._catalogue.load(select_paths)
 
     def get(self, path_id: int) -> BrowsingPath:
         """Load one path.
@@ -71,8 +72,7 @@ class PathStore:
         Raises:
             LibraryError: The library has no such path.
         """
-        with self._catalogue.read() as db:
-            return path_rows.require_path(db, path_id)
+        return self._catalogue.load(path_rows.require_path, path_id)
 
     def of_case(self, case_id: str) -> list[BrowsingPath]:
         """Load the paths on a case's slides.
@@ -86,11 +86,11 @@ class PathStore:
         Raises:
             LibraryError: The catalogue cannot be read.
         """
-        return self._select(_ON_SLIDE_OR_CASE, None, case_id)
+        return self._catalogue.load(select_paths, _ON_SLIDE_OR_CASE, None, case_id)
 
     def of_slide(self, slide: SlideRecord) -> list[BrowsingPath]:
         """Load the paths on this slide, or on another slide of its case."""
-        return self._select(_ON_SLIDE_OR_CASE, slide.id, slide.case_id)
+        return self._catalogue.load(select_paths, _ON_SLIDE_OR_CASE, slide.id, slide.case_id)
 
     def unfinished(self, slide: SlideRecord, reader: str) -> BrowsingPath | None:
         """Find the reading that this reader left open on the slide, or on another of its case."""
@@ -123,7 +123,7 @@ class PathStore:
         any other, another viewer has taken it over, and the caller gets a new one.
         """
         with self._catalogue.write() as db:
-            stored = path_rows.select_paths(db, "id = ? AND finished_at IS NULL", path_id)
+            stored = select_paths(db, "id = ? AND finished_at IS NULL", path_id)
             if stored and met is not None and not is_among(stored[0].views, met):
                 stored, path_id = [], None
             if not views:
@@ -178,10 +178,6 @@ class PathStore:
         with self._catalogue.read() as db:
             slides = _slides_of(db, path_rows.require_path(db, path_id))
         return [View.of(slide.id, rect) for slide in slides for rect in propose_views(slide)]
-
-    def _select(self, where: str, *values: object) -> list[BrowsingPath]:
-        with self._catalogue.read() as db:
-            return path_rows.select_paths(db, where, *values)
 
 
 def _slides_of(db: sqlite3.Connection, path: BrowsingPath) -> list[SlideRecord]:

@@ -90,8 +90,7 @@ class ReportStore:
             LibraryError: The library has no such case.
             ShirError: The library's own rules cannot be read.
         """
-        with self._catalogue.read() as db:
-            require_case(db, case_id)
+        self._catalogue.load(require_case, case_id)
         rules, corrected = self.rules(), self.corrections()[case_id]
         found = rules.extract(self.text(case_id) or "")
         values = {key: finding.value for key, finding in found.items()} | corrected

@@ -12,23 +12,13 @@ from napari_shir.exchange.document import ExchangeResult, Rule
 from napari_shir.exchange.logs.table import LogLayout, Track
 from napari_shir.exchange.selection import find_listed_slide
 from napari_shir.library import Library, SlideRecord
-from napari_shir.library.cases.edits import edit_diagnosis
 from napari_shir.library.catalogue import path_rows
 from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.catalogue.slide_rows import save_slide
 from napari_shir.library.importing.batch import ImportBatch
-from napari_shir.library.journal import extend_journal
-from napari_shir.library.labels.names import label_keys
 from napari_shir.library.records import is_encodable_stain
-from napari_shir.paths import (
-    BrowsingPath,
-    CameraSample,
-    Journal,
-    Origin,
-    Purpose,
-    View,
-    derive_views,
-)
+from napari_shir.paths import BrowsingPath, Journal, Origin, Purpose, View
+from napari_shir.paths.dwell import CameraSample, derive_views
 from napari_shir.progress import Progress
 from napari_shir.slides import SlideFile, describe_slide
 from napari_shir.slides.identity import by_sample
@@ -95,7 +85,9 @@ def store_tracks(
         batch = ImportBatch(db)
         for sitting in viewed:
             if stored := path_rows.find_path(db, uid := _uid(slide, sitting.track)):
-                revised += _revise(batch, stored, options)
+                revised += batch.revise_path(
+                    stored, options.reader, options.purpose, options.diagnosis
+                )
             else:
                 added.append(_add_path(batch, uid, sitting, record, options))
         batch.record(file)
@@ -185,22 +177,10 @@ def _add_path(
         uid=uid,
     )
     samples = (replace(s, view=s.view and replace(s.view, slide_id=slide.id)) for s in camera)
-    extend_journal(batch.db, path_id := batch.add_path(path), Journal(tuple(samples)))
+    path_id = batch.add_path(path, Journal(tuple(samples)))
     if any(frame.magnification for frame in track.frames):
         path_rows.mark_magnification_stated(batch.db, path_id)
     return path
-
-
-def _revise(batch: ImportBatch, stored: BrowsingPath, options: LogOptions) -> bool:
-    """Give a known path the stated reader, purpose and diagnosis. Tell whether any changed."""
-    reader, purpose = options.reader or stored.reader, options.purpose or stored.purpose
-    diagnosis = list(map(batch.renames.current_name, options.diagnosis)) or stored.diagnosis
-    same_labels = label_keys(diagnosis) == label_keys(stored.diagnosis)
-    if same_labels and (reader, purpose) == (stored.reader, stored.purpose):
-        return False
-    path_rows.set_reader_and_purpose(batch.db, stored.id, reader, purpose)
-    edit_diagnosis(batch.db, stored, diagnosis)
-    return True
 
 
 def _warnings(

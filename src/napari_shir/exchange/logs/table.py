@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from napari_shir.errors import TableError
-from napari_shir.library.importing.case_table import header_key
+from napari_shir.library.importing.case_table import header_key, usual_headers
 from napari_shir.library.importing.sheet import Cells, Sheet
 from napari_shir.library.labels.names import label_key
 from napari_shir.progress import Progress
@@ -73,17 +73,8 @@ class LogLayout:
 
     def accepted_headers(self) -> dict[str, tuple[str, ...]]:
         """Return the headers that may stand for each field, the preferred one first."""
-        if unknown := self.columns.keys() - LOG_FIELDS.keys():
-            raise TableError(
-                f"No field is called {min(unknown)}. Map one of: {', '.join(LOG_FIELDS)}."
-            )
-        mapped = set(map(header_key, self.columns.values()))
-        return {
-            name: (self.columns[name],)
-            if name in self.columns
-            else tuple(other for other in (name, *others) if header_key(other) not in mapped)
-            for name, others in LOG_FIELDS.items()
-        }
+        usual = usual_headers(LOG_FIELDS, dict(sorted(self.columns.items())))
+        return usual | {name: (header,) for name, header in self.columns.items()}
 
     def positions(self, header: Cells) -> dict[str, int]:
         """Find the column of each field that this header has."""

@@ -83,8 +83,7 @@ def case_paths(library: Library, case_ids: Iterable[str] | None = None) -> list[
         case_ids = library.catalogue.column("SELECT id FROM cases")
     ids, found = sorted(case_ids), []
     for start in range(0, len(ids), _CASES_AT_ONCE):
-        with library.catalogue.read() as db:
-            found += _case_paths(db, ids[start : start + _CASES_AT_ONCE])
+        found += library.catalogue.load(_case_paths, ids[start : start + _CASES_AT_ONCE])
     return found
 
 

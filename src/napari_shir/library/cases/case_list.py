@@ -91,14 +91,12 @@ def list_cases(library: Library) -> CaseList:
 def slides_of(library: Library, key: CaseKey) -> list[SlideRecord]:
     """Load the slides of one row of the case list."""
     where = "case_id = ?" if isinstance(key, str) else "id = ? AND case_id IS NULL"
-    with library.catalogue.read() as db:
-        return select_slides(db, where, key)
+    return library.catalogue.load(select_slides, where, key)
 
 
 def has_case(library: Library, case_id: str) -> bool:
     """Tell whether the library has a case with this id."""
-    with library.catalogue.read() as db:
-        return case_exists(db, case_id)
+    return library.catalogue.load(case_exists, case_id)
 
 
 def blinded_cases(library: Library) -> CaseList:
@@ -107,14 +105,9 @@ def blinded_cases(library: Library) -> CaseList:
 
 
 def withheld_by(library: Library, blinding: Blinding) -> frozenset[str]:
-    """Find the cases that a blinded search must leave out."""
-    worklist = blinded_cases(library).search(blinding.worklist)
-    return withheld_cases(library, blinding.reader, worklist)
-
-
-def withheld_cases(library: Library, reader: str, worklist: CaseList) -> frozenset[str]:
     """Find the worklist's cases that the reader has not finished, and their patients' others."""
-    is_finished = library.paths.progress(reader)
+    worklist = blinded_cases(library).search(blinding.worklist)
+    is_finished = library.paths.progress(blinding.reader)
     with library.catalogue.read() as db:
         db.row_factory = None
         rows = db.execute("SELECT id, patient_id FROM cases").fetchall()

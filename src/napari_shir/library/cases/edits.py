@@ -3,13 +3,8 @@
 import sqlite3
 from collections.abc import Iterable
 
-from napari_shir.library.history.changes import (
-    Change,
-    ChangedField,
-    HistoryKind,
-    HistoryRecord,
-    record_entry,
-)
+from napari_shir.library.history import changes
+from napari_shir.library.history.changes import ChangedField, HistoryKind, HistoryRecord
 from napari_shir.library.labels import names
 from napari_shir.paths import BrowsingPath
 
@@ -29,8 +24,8 @@ def edit_case(
 
     def note(field: ChangedField, old: object, new: object) -> None:
         if old != new:
-            change = Change(case_id, field, old, new)
-            records.append(HistoryRecord(change, is_reader_set(db, case_id, field)))
+            was_theirs = is_reader_set(db, case_id, field)
+            records.append(HistoryRecord(case_id, field, old, new, restore=was_theirs))
         mark_reader_set(db, case_id, field, True)
 
     if labels is not None:
@@ -42,7 +37,7 @@ def edit_case(
         db.execute("UPDATE cases SET report = ? WHERE id = ?", (report, case_id))
         note(ChangedField.REPORT, text, report)
     new_labels = sorted(names.listed_keys(db) - listed)
-    record_entry(db, HistoryKind.EDIT, records, reader=reader, new_labels=new_labels)
+    changes.record_entry(db, HistoryKind.EDIT, records, reader=reader, new_labels=new_labels)
 
 
 def edit_diagnosis(db: sqlite3.Connection, path: BrowsingPath, labels: Iterable[str]) -> None:
@@ -50,9 +45,9 @@ def edit_diagnosis(db: sqlite3.Connection, path: BrowsingPath, labels: Iterable[
     labels = names.distinct_labels(labels)
     names.set_labels(db, "path", path.id, labels)
     if path.diagnosis and names.label_keys(labels) != names.label_keys(path.diagnosis):
-        old, item = list(path.diagnosis), f"path {path.id}"
-        change = Change(path.case_id, ChangedField.DIAGNOSIS, old, labels, item)
-        record_entry(db, HistoryKind.EDIT, [HistoryRecord(change, path_id=path.id)])
+        field, old, item = ChangedField.DIAGNOSIS, list(path.diagnosis), f"path {path.id}"
+        record = HistoryRecord(path.case_id, field, old, labels, item, path_id=path.id)
+        changes.record_entry(db, HistoryKind.EDIT, [record])
 
 
 def report_of(db: sqlite3.Connection, case_id: str) -> str | None:

@@ -33,6 +33,5 @@ def slide_keys(catalogue: Catalogue, case_ids: Sequence[str]) -> Iterator[SlideK
 
 def slides_of_cases(catalogue: Catalogue, case_ids: Sequence[str]) -> list[SlideRecord]:
     """Load all slides of a few cases, whatever their stain."""
-    with catalogue.read() as db:
-        chosen = "case_id IN (SELECT value FROM json_each(?))"
-        return select_slides(db, chosen, json.dumps(case_ids))
+    chosen = "case_id IN (SELECT value FROM json_each(?))"
+    return catalogue.load(select_slides, chosen, json.dumps(case_ids))

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.schema import APPLICATION_ID, MIGRATIONS
@@ -23,6 +23,9 @@ _MESSAGES = {
     sqlite3.SQLITE_READONLY: "{file.parent} is read-only, so nothing can be recorded in it. "
     "Ask for permission to write to it, or work on a copy.",
 }
+
+_T = TypeVar("_T")
+_Values = TypeVarTuple("_Values")
 
 
 class Connection(sqlite3.Connection):
@@ -56,6 +59,11 @@ class Catalogue:
     def write(self) -> AbstractContextManager[sqlite3.Connection]:
         """Open a transaction for writing, which is committed unless its block raises."""
         return self._transaction("BEGIN IMMEDIATE")
+
+    def load(self, select: Callable[[sqlite3.Connection, *_Values], _T], *values: *_Values) -> _T:
+        """Call `select` with a read transaction of its own, followed by these values."""
+        with self.read() as db:
+            return select(db, *values)
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
         """Run one query in a transaction of its own, and return all of its rows."""

@@ -121,13 +121,6 @@ def insert_views(
     )
 
 
-def set_reader_and_purpose(
-    db: sqlite3.Connection, path_id: int, reader: str, purpose: Purpose
-) -> None:
-    """Change who made a path, and why."""
-    db.execute("UPDATE paths SET reader = ?, purpose = ? WHERE id = ?", (reader, purpose, path_id))
-
-
 def mark_magnification_stated(db: sqlite3.Connection, path_id: int) -> None:
     """Note that a path's magnifications came from its log, and not from its slide's scale."""
     db.execute("UPDATE paths SET states_magnification = 1 WHERE id = ?", (path_id,))

@@ -17,12 +17,8 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from napari_shir.errors import LibraryError
-from napari_shir.library.embeddings.pack_files import (
-    INCOMING,
-    explaining_failure,
-    read_rows,
-    write_rows,
-)
+from napari_shir.library.embeddings import pack_files
+from napari_shir.library.embeddings.pack_files import INCOMING, explaining_failure
 from napari_shir.library.library import Library
 from napari_shir.slides import Region, Tile
 
@@ -83,7 +79,7 @@ def write_pack(
     if features:
         with explaining_failure(folder):
             rows = np.array(list(features.values()), np.float16)
-            write_rows(folder / INCOMING / pack.name, rows, asdict(spec))
+            pack_files.write_rows(folder / INCOMING / pack.name, rows, asdict(spec))
     return pack
 
 
@@ -184,7 +180,10 @@ class FeatureStore:
         for places in located:
             for pack, position in places.values():
                 positions[pack].add(position)
-        rows = {pack: read_rows(self.folder / pack, wanted) for pack, wanted in positions.items()}
+        rows = {
+            pack: pack_files.read_rows(self.folder / pack, wanted)
+            for pack, wanted in positions.items()
+        }
         return [
             TileFeatures(
                 tuple(places),

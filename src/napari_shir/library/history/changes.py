@@ -4,11 +4,11 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 from napari_shir.library.labels.names import RenameStep, label_revision
 
@@ -102,13 +102,18 @@ class HistoryKind(StrEnum):
     MERGE = "merge"
 
 
-class HistoryRecord(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class HistoryRecord(Change):
     """A change, with everything that is needed to undo it."""
 
-    change: Change
     restore: Any = None  # JSON, whose form depends on the field
     fingerprint: str | None = None  # of the slide that it concerns
     path_id: int | None = None
+
+    @property
+    def change(self) -> Change:
+        """The change alone, as users are shown it."""
+        return Change(self.case_id, self.field, self.old, self.new, self.item)
 
 
 def record_entry(
@@ -136,11 +141,9 @@ def extend_merges(
 ) -> None:
     """Record that a new value followed earlier merges, so that undoing them restores it too."""
     merge = "SELECT id FROM history WHERE kind = ? AND label_revision = ? AND undone_at IS NULL"
-    change = record.change
     for step in steps:
         if found := db.execute(merge, (HistoryKind.MERGE, step.revision)).fetchone():
-            merged = Change(change.case_id, change.field, step.before, step.after, change.item)
-            _insert(db, found[0], [record._replace(change=merged)])
+            _insert(db, found[0], [replace(record, old=step.before, new=step.after)])
 
 
 def select_records(
@@ -156,8 +159,8 @@ def select_records(
     ).fetchall()
     for row_id, case_id, field, item, fingerprint, path_id, *texts in rows:
         old, new, restore = (text and json.loads(text) for text in texts)
-        change = Change(case_id, ChangedField(field), old, new, item)
-        yield row_id, HistoryRecord(change, restore, fingerprint, path_id)
+        change = (case_id, ChangedField(field), old, new, item)
+        yield row_id, HistoryRecord(*change, restore, fingerprint, path_id)
 
 
 def digest(*parts: object) -> str:
@@ -175,10 +178,9 @@ def _insert(db: sqlite3.Connection, entry_id: int, records: Iterable[HistoryReco
         (entry_id, case_id, slide_id, path_id, field, item, old, new, restore)
         VALUES (?, ?, (SELECT id FROM slides WHERE fingerprint = ?), ?, ?, ?, ?, ?, ?)"""
 
-    def cells(record: HistoryRecord) -> tuple[object, ...]:
-        change, restore, fingerprint, path_id = record
-        values = map(stored_json, (change.old, change.new, restore))
-        return entry_id, change.case_id, fingerprint, path_id, change.field, change.item, *values
+    def cells(own: HistoryRecord) -> tuple[object, ...]:
+        values = map(stored_json, (own.old, own.new, own.restore))
+        return entry_id, own.case_id, own.fingerprint, own.path_id, own.field, own.item, *values
 
     db.executemany(query, map(cells, records))
 

@@ -9,14 +9,8 @@ from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.erasure.references import erase_references
 from napari_shir.library.erasure.schedule import erase
-from napari_shir.library.history.changes import (
-    ADDITIONS,
-    Change,
-    ChangedField,
-    HistoryKind,
-    now,
-    select_records,
-)
+from napari_shir.library.history import changes
+from napari_shir.library.history.changes import ADDITIONS, Change, ChangedField, HistoryKind
 from napari_shir.library.history.undoing import undo_entry
 from napari_shir.library.labels.label_list import renaming_of
 from napari_shir.wording import counted
@@ -90,7 +84,8 @@ class HistoryStore:
         """
         with self._catalogue.read() as db:
             _require_entry(db, entry_id)
-            return [record.change for _, record in select_records(db, entry_id, most or -1)]
+            records = changes.select_records(db, entry_id, most or -1)
+            return [record.change for _, record in records]
 
     def undo(self, entry_id: int | None = None) -> Undone:
         """Undo an entry without losing later work.
@@ -112,7 +107,7 @@ class HistoryStore:
             if row["undone_at"]:
                 raise LibraryError(f"Change {row['id']} has been undone already.")
             entry = _entry(db, row)
-            db.execute("UPDATE history SET undone_at = ? WHERE id = ?", (now(), entry.id))
+            db.execute("UPDATE history SET undone_at = ? WHERE id = ?", (changes.now(), entry.id))
             restored, kept = undo_entry(db, row)
             if entry.kind in (HistoryKind.IMPORT, HistoryKind.EDIT) and not restored:
                 raise LibraryError(
@@ -155,9 +150,9 @@ def _description(db: sqlite3.Connection, row: sqlite3.Row, counts: dict[ChangedF
         cases = counted(counts.get(ChangedField.LABEL, 0), "case")
         return "Merged {0.old} into {0.new} ({1})".format(renaming_of(row), cases)
     if row["kind"] == HistoryKind.EDIT:
-        changes = "; ".join(str(record.change) for _, record in select_records(db, row["id"]))
+        edits = "; ".join(str(record) for _, record in changes.select_records(db, row["id"]))
         reader = f" ({row['reader']})" if row["reader"] else ""
-        return f"Edited {changes or 'a removed case'}{reader}"
+        return f"Edited {edits or 'a removed case'}{reader}"
     added = [counted(counts.pop(name), name) for name in ADDITIONS if name in counts]
     parts = [f"added {', '.join(added)}"] * bool(added)
     parts += [f"changed {counted(sum(counts.values()), 'value')}"] * bool(counts)

@@ -10,16 +10,8 @@ from napari_shir.errors import LibraryError
 from napari_shir.library.cases.edits import is_reader_set, mark_reader_set
 from napari_shir.library.catalogue import path_rows
 from napari_shir.library.catalogue.slide_rows import find_slide
-from napari_shir.library.history.changes import (
-    Change,
-    ChangedField,
-    HistoryKind,
-    HistoryRecord,
-    digest,
-    extend_merges,
-    select_records,
-    stored_json,
-)
+from napari_shir.library.history import changes
+from napari_shir.library.history.changes import Change, ChangedField, HistoryKind, HistoryRecord
 from napari_shir.library.importing.attaching import SlideState, restore_slide, restore_views
 from napari_shir.library.labels import label_list, names
 from napari_shir.library.records import patient_key
@@ -51,8 +43,8 @@ def undo_entry(db: sqlite3.Connection, entry: sqlite3.Row) -> tuple[list[Change]
     if entry["kind"] in (HistoryKind.RENAME, HistoryKind.MERGE):
         label_list.restore_label(db, entry)
     # An added case goes last, when its paths and outlines from the same import have gone.
-    rows = sorted(select_records(db, entry["id"]), key=lambda row: _undo_order(*row))
-    for row_id, record in rows:
+    rows = list(changes.select_records(db, entry["id"]))
+    for row_id, record in sorted(rows, key=lambda r: (r[1].field is ChangedField.CASE, -r[0])):
         (undone if undoing.undo(row_id, record) else kept).append(record.change)
     path_rows.remove_empty_paths(db)
     if entry["kind"] == HistoryKind.MERGE:
@@ -71,10 +63,6 @@ def undo_entry(db: sqlite3.Connection, entry: sqlite3.Row) -> tuple[list[Change]
     return undone[::-1], kept[::-1]
 
 
-def _undo_order(row_id: int, record: HistoryRecord) -> tuple[bool, int]:
-    return record.change.field is ChangedField.CASE, -row_id
-
-
 def _patients_in_two_folds(db: sqlite3.Connection) -> set[str]:
     folds = defaultdict(set)
     for patient_id, fold in db.execute("SELECT patient_id, fold FROM cases WHERE fold NOT NULL"):
@@ -91,9 +79,8 @@ class _EntryUndo:
     def __init__(self, db: sqlite3.Connection, entry: sqlite3.Row) -> None:
         self._db, self._entry_id, self._kind = db, entry["id"], HistoryKind(entry["kind"])
         self._renames, self._row_id = names.Renames(db, entry["label_revision"]), 0
-        self._merged = (
-            label_list.renaming_of(entry).old if self._kind is HistoryKind.MERGE else None
-        )
+        is_merge = self._kind is HistoryKind.MERGE
+        self._merged = label_list.renaming_of(entry).old if is_merge else None
         self._by_field: dict[ChangedField, Callable[[HistoryRecord], bool]] = {
             ChangedField.CASE: self._remove_case,
             ChangedField.PATIENT: self._restore_value,
@@ -114,50 +101,48 @@ class _EntryUndo:
 
     def undo(self, row_id: int, record: HistoryRecord) -> bool:
         self._row_id = row_id
-        return self._by_field[record.change.field](record)
+        return self._by_field[record.field](record)
 
     def _finds(self, query: str, **values: object) -> bool:
         values |= {"row": self._row_id, "entry": self._entry_id, "proposed": Origin.PROPOSED}
         return self._db.execute(query, values).fetchone() is not None
 
     def _is_changed_since(self, record: HistoryRecord) -> bool:
-        change = record.change
         if record.path_id:
             query = f"{_LATER} path_id = :path AND field = :field"
-            return self._finds(query, path=record.path_id, field=change.field)
-        case_id, field = str(change.case_id), change.field
+            return self._finds(query, path=record.path_id, field=record.field)
+        case_id, field = str(record.case_id), record.field
         if self._kind is HistoryKind.IMPORT and is_reader_set(self._db, case_id, field):
             return True  # a reader has confirmed the imported value
         query = f"{_LATER} case_id = :case AND field = :field AND item = :item"
-        return self._finds(query, case=case_id, field=field, item=change.item)
+        return self._finds(query, case=case_id, field=field, item=record.item)
 
     def _restore_value(self, record: HistoryRecord) -> bool:
         if self._is_changed_since(record):
             return False
-        change = record.change
         assignment = {
             ChangedField.PATIENT: "patient_id = coalesce(:old, id), patient_origin = :restore",
             ChangedField.REPORT: "report = :old",
             ChangedField.FOLD: "fold = :old",
             ChangedField.COLUMN: "columns = json_patch(columns, json_object(:item, :old))",
-        }[change.field]
-        values = {"old": change.old, "item": change.item, "restore": record.restore}
+        }[record.field]
+        values = {"old": record.old, "item": record.item, "restore": record.restore}
         query = f"UPDATE cases SET {assignment} WHERE id = :case"
-        self._db.execute(query, values | {"case": change.case_id})
-        if change.field is ChangedField.REPORT:
-            mark_reader_set(self._db, str(change.case_id), change.field, record.restore)
+        self._db.execute(query, values | {"case": record.case_id})
+        if record.field is ChangedField.REPORT:
+            mark_reader_set(self._db, str(record.case_id), record.field, record.restore)
         return True
 
     def _restore_labels(self, record: HistoryRecord) -> bool:
-        db, change = self._db, record.change
+        db = self._db
         owner: names.Owner = "path" if record.path_id else "case"
-        owner_id = record.path_id or str(change.case_id)
+        owner_id = record.path_id or str(record.case_id)
         if self._is_changed_since(record):
             if self._kind is HistoryKind.MERGE:
-                self._unmerge_next_change(owner, owner_id, change)
+                self._unmerge_next_change(owner, owner_id, record)
             return False
         if self._kind is HistoryKind.MERGE:
-            merged = names.label_keys(map(self._renames.current_name, change.new))
+            merged = names.label_keys(map(self._renames.current_name, record.new))
             if merged != names.label_keys(names.labels_of(db, owner, owner_id)):
                 return False
         else:
@@ -165,12 +150,12 @@ class _EntryUndo:
             db.execute(
                 f"""DELETE FROM history_values WHERE {owner}_id = ? AND field = ? AND +id > ?
                 AND +entry_id IN (SELECT id FROM history WHERE kind = ? AND undone_at IS NULL)""",
-                (owner_id, change.field, self._row_id, HistoryKind.MERGE),
+                (owner_id, record.field, self._row_id, HistoryKind.MERGE),
             )
             if owner == "case":
-                mark_reader_set(db, str(owner_id), change.field, record.restore)
-        names.set_labels(db, owner, owner_id, map(self._spelling, change.old))
-        extend_merges(db, record, self._renames.steps(change.old))
+                mark_reader_set(db, str(owner_id), record.field, record.restore)
+        names.set_labels(db, owner, owner_id, map(self._spelling, record.old))
+        changes.extend_merges(db, record, self._renames.steps(record.old))
         return True
 
     def _spelling(self, name: str) -> str:
@@ -188,20 +173,19 @@ class _EntryUndo:
             f"""UPDATE history_values SET old = :old WHERE old = :new AND id = (
                 {_LATER} {owner}_id = :owner AND field = :field ORDER BY 1)""",
             {"row": self._row_id, "entry": self._entry_id, "owner": owner_id, "field": merged.field}
-            | {"old": stored_json(merged.old), "new": stored_json(merged.new)},
+            | {"old": changes.stored_json(merged.old), "new": changes.stored_json(merged.new)},
         )
 
     def _restore_slide_value(self, record: HistoryRecord) -> bool:
-        change = record.change
-        column = "mpp" if change.field is ChangedField.SCALE else "stain"
+        column = "mpp" if record.field is ChangedField.SCALE else "stain"
         state = SlideState(*record.restore[0])
         query = f"{_LATER} slide_id = :slide AND field = :field"
-        if self._finds(query, slide=state.slide_id, field=change.field):
+        if self._finds(query, slide=state.slide_id, field=record.field):
             return False
         query = f"UPDATE slides SET {column} = ? WHERE id = ? AND {column} = ? RETURNING replaced"
-        found = self._db.execute(query, (change.old, state.slide_id, change.new)).fetchone()
+        found = self._db.execute(query, (record.old, state.slide_id, record.new)).fetchone()
         if found and not found["replaced"] and state.was_in_case:
-            restore_views(self._db, str(change.case_id), state)
+            restore_views(self._db, str(record.case_id), state)
         return found is not None
 
     def _remove_slide(self, record: HistoryRecord) -> bool:
@@ -210,7 +194,7 @@ class _EntryUndo:
         return not slide.replaced and self._remove_slides([slide.id], record)
 
     def _remove_case(self, record: HistoryRecord) -> bool:
-        case_id = str(record.change.case_id)
+        case_id = str(record.case_id)
         if case_id in self._cases_with_verdicts or self._finds(_CASE_HAS_WORK, case=case_id):
             return False
         rows = self._db.execute("SELECT id FROM slides WHERE case_id = ?", (case_id,))
@@ -235,7 +219,7 @@ class _EntryUndo:
         new = ((slide_id,) for slide_id in slide_ids if slide_id not in states)
         self._db.executemany("DELETE FROM slides WHERE id = ?", new)
         for state in states.values():
-            restore_slide(self._db, str(record.change.case_id), state)
+            restore_slide(self._db, str(record.case_id), state)
         return True
 
     def _remove_path(self, record: HistoryRecord) -> bool:
@@ -251,13 +235,13 @@ class _EntryUndo:
             WHERE path_id = ? AND fingerprint = ? AND {label_list.VIEW_PLACE} = ?""",
             (record.path_id, record.fingerprint, record.restore),
         )
-        return self._relabel("views", [view_id for (view_id,) in views], record.change)
+        return self._relabel("views", [view_id for (view_id,) in views], record)
 
     def _restore_outline_label(self, record: HistoryRecord) -> bool:
-        return self._relabel("outlines", self._outline_ids(record), record.change)
+        return self._relabel("outlines", self._outline_ids(record), record)
 
-    def _relabel(self, table: str, row_ids: list[int], change: Change) -> bool:
-        (old,), (new,) = change.old, change.new
+    def _relabel(self, table: str, row_ids: list[int], record: HistoryRecord) -> bool:
+        (old,), (new,) = record.old, record.new
         relabelled = self._db.executemany(
             f"UPDATE {table} SET label_id = ? "
             "WHERE id = ? AND label_id = (SELECT id FROM labels WHERE key = ?)",
@@ -270,7 +254,7 @@ class _EntryUndo:
 
     def _remove_outline(self, record: HistoryRecord) -> bool:
         """Delete an imported outline, unless it has since been reshaped or relabelled."""
-        label = "".join(map(self._renames.current_name, record.change.new))  # it has one, or none
+        label = "".join(map(self._renames.current_name, record.new))  # it has one, or none
         removed = self._db.executemany(
             "DELETE FROM outlines WHERE id = ? "
             "AND label_id IS (SELECT id FROM labels WHERE key = ?)",
@@ -290,4 +274,4 @@ class _EntryUndo:
             WHERE slide_id IN (SELECT slide_id FROM history_values WHERE entry_id = ?)""",
             (self._entry_id,),
         )
-        return {(fingerprint, digest(polygon)): [key] for fingerprint, polygon, key in rows}
+        return {(fingerprint, changes.digest(polygon)): [key] for fingerprint, polygon, key in rows}

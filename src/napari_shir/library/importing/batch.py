@@ -4,39 +4,27 @@ import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from napari_shir.library.cases.edits import is_reader_set, mark_reader_set
+from napari_shir.library.cases.edits import edit_diagnosis, is_reader_set, mark_reader_set
 from napari_shir.library.catalogue import path_rows
 from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.catalogue.slide_rows import require_slide
-from napari_shir.library.history.changes import (
-    Change,
-    ChangedField,
-    HistoryKind,
-    HistoryRecord,
-    digest,
-    extend_merges,
-    record_entry,
-)
+from napari_shir.library.history import changes
+from napari_shir.library.history.changes import ChangedField, HistoryKind, HistoryRecord
 from napari_shir.library.importing.attaching import attach_slide
 from napari_shir.library.importing.opening import IncomingCase
-from napari_shir.library.importing.plan import CasePlan, plan_import
-from napari_shir.library.importing.problems import Problems
-from napari_shir.library.importing.stored_cases import PatientOrigin, StoredCases
-from napari_shir.library.importing.summary import DEFAULT_OPTIONS, ImportOptions, ImportSummary
+from napari_shir.library.importing.plan import CasePlan, ImportPlanner
+from napari_shir.library.importing.stored_cases import PatientOrigin
+from napari_shir.library.importing.summary import ImportSummary
+from napari_shir.library.journal import extend_journal
+from napari_shir.library.labels import names
 from napari_shir.library.labels.label_list import view_place
-from napari_shir.library.labels.names import (
-    Renames,
-    RenameStep,
-    distinct_labels,
-    labels_of,
-    listed_keys,
-    set_labels,
-)
+from napari_shir.library.labels.names import Renames, RenameStep
 from napari_shir.library.outlines import add_outlines
 from napari_shir.library.records import SlideRecord
-from napari_shir.paths import BrowsingPath, Outline
+from napari_shir.paths import BrowsingPath, Journal, Outline, Purpose
 
 
 class ImportBatch:
@@ -47,91 +35,93 @@ class ImportBatch:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db, self.renames = db, Renames(db)
-        self._listed = listed_keys(db)
+        self._listed = names.listed_keys(db)
         self._records: list[HistoryRecord] = []
         self._renamed: list[tuple[HistoryRecord, list[RenameStep]]] = []
 
-    def save_cases(
-        self,
-        cases: list[IncomingCase],
-        stored: StoredCases,
-        problems: Problems,
-        options: ImportOptions = DEFAULT_OPTIONS,
-    ) -> ImportSummary:
-        """Plan and save cases, or raise if they conflict. `stored` must be of this transaction."""
-        plans, summary = plan_import(cases, stored, self.renames, problems, options)
+    def save_cases(self, cases: list[IncomingCase], planner: ImportPlanner) -> ImportSummary:
+        """Plan and save cases, or raise on a conflict. `planner` must be of this transaction."""
+        plans, summary = planner.plan(cases, self.renames)
         for plan in plans:
             _save_case(self.db, plan)
             self._records += plan.records
             if plan.renamings:
-                labels = HistoryRecord(Change(plan.entry.case_id, ChangedField.LABEL))
+                labels = HistoryRecord(plan.entry.case_id, ChangedField.LABEL)
                 self._renamed.append((labels, plan.renamings))
         path_rows.remove_empty_paths(self.db)
         mark_archive_changed(self.db)
         return summary
 
-    def fill_labels(self, case_id: str, names: Sequence[str]) -> bool:
+    def fill_labels(self, case_id: str, stated: Sequence[str]) -> bool:
         """Label a case that has no labels, unless a reader removed them. Tell if that was done."""
-        if labels_of(self.db, "case", case_id) or is_reader_set(
-            self.db, case_id, ChangedField.LABEL
-        ):
+        db = self.db
+        if names.labels_of(db, "case", case_id) or is_reader_set(db, case_id, ChangedField.LABEL):
             return False
-        labels = distinct_labels(map(self.renames.current_name, names))
-        set_labels(self.db, "case", case_id, labels)
-        record = HistoryRecord(Change(case_id, ChangedField.LABEL, [], labels))
+        labels = names.distinct_labels(map(self.renames.current_name, stated))
+        names.set_labels(db, "case", case_id, labels)
+        record = HistoryRecord(case_id, ChangedField.LABEL, [], labels)
         self._records.append(record)
-        self._note_renamings(record, names)
+        self._note_renamings(record, stated)
         return True
 
-    def add_path(self, path: BrowsingPath, is_new: bool = True) -> int:
-        """Add a path and return its id.
+    def add_path(self, path: BrowsingPath, journal: Journal, is_new: bool = True) -> int:
+        """Add a path with its journal, and return its id.
 
         Pass `is_new=False` if it only completes an earlier copy. It then stays if the import is
         undone.
         """
         path_id = path_rows.insert_whole_path(self.db, with_current_labels(path, self.renames))
-        saved, item = path_rows.require_path(self.db, path_id), f"path {path_id}"
+        extend_journal(self.db, path_id, journal)
+        saved = path_rows.require_path(self.db, path_id)
+        record = partial(HistoryRecord, saved.case_id, item=f"path {path_id}", path_id=path_id)
         if is_new:
-            added = Change(saved.case_id, ChangedField.PATH, item=str(path_id))
-            self._records.append(
-                HistoryRecord(added, path_rows.path_digest(saved), path_id=path_id)
-            )
-        diagnosis = Change(saved.case_id, ChangedField.DIAGNOSIS, item=item)
-        self._note_renamings(HistoryRecord(diagnosis, path_id=path_id), path.diagnosis)
+            content = path_rows.path_digest(saved)
+            self._records.append(record(ChangedField.PATH, item=str(path_id), restore=content))
+        self._note_renamings(record(ChangedField.DIAGNOSIS), path.diagnosis)
         for view, mark in path.marks.items():
             if mark.label:
-                change = Change(saved.case_id, ChangedField.VIEW_LABEL, item=item)
-                fingerprint = require_slide(self.db, view.slide_id).fingerprint
-                record = HistoryRecord(change, view_place(view), fingerprint, path_id)
-                self._note_renamings(record, [mark.label])
+                place, key = view_place(view), require_slide(self.db, view.slide_id).fingerprint
+                label = record(ChangedField.VIEW_LABEL, restore=place, fingerprint=key)
+                self._note_renamings(label, [mark.label])
         return path_id
+
+    def revise_path(
+        self, path: BrowsingPath, reader: str, purpose: Purpose | None, diagnosis: Sequence[str]
+    ) -> bool:
+        """Give a known path those of these values that are not empty. Tell whether any changed."""
+        new = (reader or path.reader, purpose or path.purpose)
+        diagnosis = list(map(self.renames.current_name, diagnosis)) or path.diagnosis
+        same_labels = names.label_keys(diagnosis) == names.label_keys(path.diagnosis)
+        if same_labels and new == (path.reader, path.purpose):
+            return False
+        self.db.execute("UPDATE paths SET reader = ?, purpose = ? WHERE id = ?", (*new, path.id))
+        edit_diagnosis(self.db, path, diagnosis)
+        return True
 
     def add_outlines(self, slide: SlideRecord, outlines: Iterable[Outline]) -> int:
         """Add outlines to a slide, and return how many of them are new."""
         added = add_outlines(self.db, slide.id, outlines, self.renames)
+        record = partial(HistoryRecord, slide.case_id, fingerprint=slide.fingerprint)
         for outline, label in added:
-            shape, labels = digest(outline.polygon.wkt), [label] if label else []
-            change = Change(slide.case_id, ChangedField.OUTLINE, None, labels)
-            self._records.append(HistoryRecord(change, shape, slide.fingerprint))
-            if outline.label:
-                change = Change(slide.case_id, ChangedField.OUTLINE_LABEL)
-                record = HistoryRecord(change, shape, slide.fingerprint)
-                self._note_renamings(record, [outline.label])
+            shape, labels = changes.digest(outline.polygon.wkt), [label] if label else []
+            self._records.append(record(ChangedField.OUTLINE, new=labels, restore=shape))
+            if label := outline.label:
+                self._note_renamings(record(ChangedField.OUTLINE_LABEL, restore=shape), [label])
         return len(added)
 
     def record(self, source: Path) -> int | None:
         """End the import, and return the id of its history entry, or None if it changed nothing."""
-        new_labels = sorted(listed_keys(self.db) - self._listed)
+        new_labels = sorted(names.listed_keys(self.db) - self._listed)
         name = source.resolve().name
-        entry_id = record_entry(
+        entry_id = changes.record_entry(
             self.db, HistoryKind.IMPORT, self._records, name, new_labels=new_labels
         )
         for record, steps in self._renamed:
-            extend_merges(self.db, record, steps)
+            changes.extend_merges(self.db, record, steps)
         return entry_id
 
-    def _note_renamings(self, record: HistoryRecord, names: Iterable[str]) -> None:
-        if steps := self.renames.steps(names):
+    def _note_renamings(self, record: HistoryRecord, stated: Iterable[str]) -> None:
+        if steps := self.renames.steps(stated):
             self._renamed.append((record, steps))
 
 
@@ -156,8 +146,8 @@ def _save_case(db: sqlite3.Connection, plan: CasePlan) -> None:
         vars(entry) | {"columns": json.dumps(entry.columns), "origin": entry.patient_id and origin},
     )
     if entry.labels:
-        set_labels(db, "case", entry.case_id, entry.labels)
-    for change in (record.change for record in plan.records):
+        names.set_labels(db, "case", entry.case_id, entry.labels)
+    for change in plan.records:
         if change.field in (ChangedField.LABEL, ChangedField.REPORT):
             mark_reader_set(db, entry.case_id, change.field, False)
     for slide in plan.slides:

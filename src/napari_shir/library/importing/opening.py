@@ -70,99 +70,110 @@ def is_table(path: Path) -> bool:
     return not path.is_dir()
 
 
-def open_cases(
-    source: CaseSource, known: list[records.SlideRecord], problems: Problems, progress: Progress
-) -> list[IncomingCase]:
-    """Read a source and open its slides. Return the cases that have a good row."""
-    if source.fallback_mpp is not None:
-        check_mpp(source.fallback_mpp)
-    if is_table(source.path):
-        table = open_case_table(source.path, source.columns)
-        entries = read_case_table(table, problems, source.slide_folder, progress)
-    else:
-        entries = read_case_folder(source.path)
-    return open_entries(entries, known, source.fallback_mpp, problems, progress)
+@dataclass(frozen=True)
+class CaseOpener:
+    """Opens incoming cases' slides, and adds those that fail to `problems`."""
 
+    known: list[records.SlideRecord]  # the library's slides
+    problems: Problems
+    progress: Progress
 
-def open_entries(
-    entries: list[CaseEntry],
-    known: list[records.SlideRecord],
-    fallback_mpp: float | None,
-    problems: Problems,
-    progress: Progress,
-) -> list[IncomingCase]:
-    """Open the slides of cases that have been read. Return the cases that have a good row."""
-    listed = [slide for entry in entries for slide in entry.slides]
-    opened = open_slides(listed, known, fallback_mpp, problems, progress)
-    cases = []
-    for entry in entries:
-        slides: dict[str, IncomingSlide] = {}
-        places = list(entry.places)
-        for slide in filter(None, (opened.get(slide.place) for slide in entry.slides)):
-            if slides.setdefault(slide.file.fingerprint, slide) is not slide:
-                places.remove(slide.place)  # a file that a case lists twice counts once
-        listed_once = entry if places == entry.places else replace(entry, places=places)
-        cases.append(IncomingCase(listed_once, list(slides.values())))
-    return without_bad_rows(cases, problems)
+    def open_source(self, source: CaseSource) -> list[IncomingCase]:
+        """Read a source and open its slides. Return the cases that have a good row."""
+        if source.fallback_mpp is not None:
+            check_mpp(source.fallback_mpp)
+        if is_table(source.path):
+            table = open_case_table(source.path, source.columns)
+            entries = read_case_table(table, self.problems, source.slide_folder, self.progress)
+        else:
+            entries = read_case_folder(source.path)
+        return self.open_entries(entries, source.fallback_mpp)
 
+    def open_entries(
+        self, entries: list[CaseEntry], fallback_mpp: float | None
+    ) -> list[IncomingCase]:
+        """Open the slides of cases that have been read. Return the cases that have a good row."""
+        listed = [slide for entry in entries for slide in entry.slides]
+        opened = self.open_slides(listed, fallback_mpp)
+        cases = []
+        for entry in entries:
+            slides: dict[str, IncomingSlide] = {}
+            places = list(entry.places)
+            for slide in filter(None, (opened.get(slide.place) for slide in entry.slides)):
+                if slides.setdefault(slide.file.fingerprint, slide) is not slide:
+                    places.remove(slide.place)  # a file that a case lists twice counts once
+            listed_once = entry if places == entry.places else replace(entry, places=places)
+            cases.append(IncomingCase(listed_once, list(slides.values())))
+        return without_bad_rows(cases, self.problems)
 
-def open_slides(
-    entries: Sequence[SlideEntry],
-    known: list[records.SlideRecord],
-    fallback_mpp: float | None,
-    problems: Problems,
-    progress: Progress,
-) -> dict[str, IncomingSlide]:
-    """Open slides in parallel. Return by place those that could be opened and have a scale."""
-    by_fingerprint, in_library = {slide.fingerprint: slide for slide in known}, by_sample(known)
+    def open_slides(
+        self, entries: Sequence[SlideEntry], fallback_mpp: float | None
+    ) -> dict[str, IncomingSlide]:
+        """Open slides in parallel. Return by place those that could be opened and have a scale."""
+        by_fingerprint = {slide.fingerprint: slide for slide in self.known}
+        in_library = by_sample(self.known)
 
-    def describe(entry: SlideEntry) -> IncomingSlide:
+        def describe(entry: SlideEntry) -> IncomingSlide:
+            try:
+                file = describe_slide(entry.path, entry.mpp, in_library, fallback_mpp)
+            except UnknownScaleError:
+                cause = f"{entry.path} states no believable scale."
+                raise MissingInputError(cause, MissingInput.SCALE) from None
+            stored = by_fingerprint.get(file.fingerprint)
+            stain = entry.stain or (stored.stain if stored else records.DEFAULT_STAIN)
+            if stored and (stain, stored.stain) == (records.DEFAULT_STAIN, records.STATED_STAIN):
+                stain = stored.stain
+            return IncomingSlide(entry.place, file, stain, [], bool(entry.stain))
+
+        opened = self._each_slide("Opening slides", describe, entries)
+        first_files: dict[str, SlideFile] = {}
+
+        def tell_apart(slide: IncomingSlide) -> IncomingSlide:
+            file = slide.file
+            first = first_files[file.fingerprint]
+            own = fingerprint_among(file.path, sample_of(file.fingerprint), [first])
+            return replace(slide, file=replace(file, fingerprint=own))
+
+        # Two files that are both new may have the same samples too.
+        doubles = [
+            slide
+            for slide in opened.values()
+            if slide.file.fingerprint not in by_fingerprint
+            and first_files.setdefault(slide.file.fingerprint, slide.file) is not slide.file
+        ]
+        return opened | self._each_slide("Comparing slides", tell_apart, doubles)
+
+    def with_proposed_views(self, cases: list[IncomingCase]) -> list[IncomingCase]:
+        """Check each slide's stain, and propose views on those that are H&E."""
+
+        def propose(slide: IncomingSlide) -> IncomingSlide:
+            stain = records.checked_stain(slide.stain, slide.file, slide.is_stain_stated)
+            proposed = propose_views(slide.file) if records.is_encodable_stain(stain) else []
+            return replace(slide, stain=stain, proposed=proposed)
+
+        cases = without_bad_rows(cases, self.problems)
+        stained = [s for c in cases for s in c.slides if records.is_encodable_stain(s.stain)]
+        done = self._each_slide("Finding tissue", propose, stained)
+        cases = [IncomingCase(c.entry, [done.get(s.place, s) for s in c.slides]) for c in cases]
+        return without_bad_rows(cases, self.problems)
+
+    def _each_slide(
+        self, stage: str, work: Callable[[_Listed], IncomingSlide], slides: Sequence[_Listed]
+    ) -> dict[str, IncomingSlide]:
+        """Run `work` on each slide in a few threads, and add its failures to `problems`."""
+        results = {}
+        pool = ThreadPoolExecutor(_OPENING_THREADS)
         try:
-            file = describe_slide(entry.path, entry.mpp, in_library, fallback_mpp)
-        except UnknownScaleError:
-            cause = f"{entry.path} states no believable scale."
-            raise MissingInputError(cause, MissingInput.SCALE) from None
-        stored = by_fingerprint.get(file.fingerprint)
-        stain = entry.stain or (stored.stain if stored else records.DEFAULT_STAIN)
-        if stored and (stain, stored.stain) == (records.DEFAULT_STAIN, records.STATED_STAIN):
-            stain = stored.stain
-        return IncomingSlide(entry.place, file, stain, [], bool(entry.stain))
-
-    opened = _each_slide("Opening slides", describe, entries, problems, progress)
-    first_by_fingerprint: dict[str, SlideFile] = {}
-
-    def tell_apart(slide: IncomingSlide) -> IncomingSlide:
-        file = slide.file
-        first = first_by_fingerprint[file.fingerprint]
-        own = fingerprint_among(file.path, sample_of(file.fingerprint), [first])
-        return replace(slide, file=replace(file, fingerprint=own))
-
-    # Two files that are both new may have the same samples too.
-    doubles = [
-        slide
-        for slide in opened.values()
-        if slide.file.fingerprint not in by_fingerprint
-        and first_by_fingerprint.setdefault(slide.file.fingerprint, slide.file) is not slide.file
-    ]
-    return opened | _each_slide("Comparing slides", tell_apart, doubles, problems, progress)
-
-
-def with_proposed_views(
-    cases: list[IncomingCase], problems: Problems, progress: Progress
-) -> list[IncomingCase]:
-    """Check each slide's stain, and propose views on those that are H&E."""
-
-    def propose(slide: IncomingSlide) -> IncomingSlide:
-        stain = records.checked_stain(slide.stain, slide.file, slide.is_stain_stated)
-        proposed = propose_views(slide.file) if records.is_encodable_stain(stain) else []
-        return replace(slide, stain=stain, proposed=proposed)
-
-    stained = [
-        slide for case in cases for slide in case.slides if records.is_encodable_stain(slide.stain)
-    ]
-    done = _each_slide("Finding tissue", propose, stained, problems, progress)
-    cases = [IncomingCase(c.entry, [done.get(s.place, s) for s in c.slides]) for c in cases]
-    return without_bad_rows(cases, problems)
+            jobs = [(slide.place, pool.submit(work, slide)) for slide in slides]
+            for done, (place, job) in enumerate(jobs, 1):
+                try:
+                    results[place] = job.result()
+                except (ShirError, OSError) as error:
+                    self.problems.add(place, error)
+                self.progress(stage, done, len(slides))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return results
 
 
 def without_bad_rows(cases: list[IncomingCase], problems: Problems) -> list[IncomingCase]:
@@ -174,26 +185,3 @@ def without_bad_rows(cases: list[IncomingCase], problems: Problems) -> list[Inco
         for case in cases
         if not all(place in problems for place in case.entry.places)
     ]
-
-
-def _each_slide(
-    stage: str,
-    work: Callable[[_Listed], IncomingSlide],
-    slides: Sequence[_Listed],
-    problems: Problems,
-    progress: Progress,
-) -> dict[str, IncomingSlide]:
-    """Run `work` on each slide in a few threads, and add its failures to `problems`."""
-    results = {}
-    pool = ThreadPoolExecutor(_OPENING_THREADS)
-    try:
-        jobs = [(slide.place, pool.submit(work, slide)) for slide in slides]
-        for done, (place, job) in enumerate(jobs, 1):
-            try:
-                results[place] = job.result()
-            except (ShirError, OSError) as error:
-                problems.add(place, error)
-            progress(stage, done, len(slides))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return results

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from napari_shir.library.cases.columns import respell_columns
@@ -14,12 +15,13 @@ from napari_shir.library.importing.opening import IncomingCase, IncomingSlide, w
 from napari_shir.library.importing.patients.known import patient_groups, with_known_patients
 from napari_shir.library.importing.problems import MissingInput, MissingInputError, Problems
 from napari_shir.library.importing.stored_cases import PatientOrigin, StoredCases
-from napari_shir.library.importing.summary import ImportOptions, ImportSummary
+from napari_shir.library.importing.summary import DEFAULT_OPTIONS, ImportOptions, ImportSummary
 from napari_shir.library.labels.names import Renames, RenameStep, distinct_labels, label_keys
 from napari_shir.library.records import OTHER_STAIN, STATED_STAIN, Case, patient_key
 
 _LIBRARY = "the library"
 _OWN_ID = "If this is another case, give it an id of its own."
+_SAME_CASE = " If it is the same, list one of the slides that it has too."
 
 
 @dataclass
@@ -30,62 +32,199 @@ class CasePlan:
     slides: list[IncomingSlide]
     is_diagnosed: bool
     records: list[HistoryRecord] = field(default_factory=list)
-    kept: list[Change] = field(
-        default_factory=list
-    )  # readers' values that the table did not replace
+    kept: list[Change] = field(default_factory=list)  # readers' values that are not replaced
     renamings: list[RenameStep] = field(default_factory=list)  # those that applied to its labels
 
 
-def check_cases(
-    cases: list[IncomingCase], stored: StoredCases, problems: Problems, options: ImportOptions
-) -> list[IncomingCase]:
-    """Return the cases that can be saved, with the ids and patients that they will get.
+@dataclass(frozen=True)
+class ImportPlanner:
+    """Compares incoming cases with the library's. It is valid during `stored`'s transaction."""
 
-    Rows that conflict with each other or with the library are added to `problems`. They raise a
-    `BadRowsError` unless they may be left out.
-    """
-    cases = _with_case_ids(without_bad_rows(cases, problems), stored)
-    cases = with_known_patients(cases, stored, regroup=options.correct_patients)
-    respell_columns([case.entry for case in cases], stored.cases.values())
-    _check_one_case_a_slide(cases, stored, problems)
-    _check_one_patient_a_case(cases, stored, problems, options.correct_patients)
-    # A case that is left out keeps its stored fold, which can then clash with another's new one.
-    while True:
-        cases, count = without_bad_rows(cases, problems), len(problems)
-        _check_one_fold_a_patient(cases, stored.cases, problems)
-        if len(problems) == count:
-            break
-    cases = _joined_by_id(cases)
-    problems.raise_if_any(has_good_rows=bool(cases))
-    return cases
+    stored: StoredCases
+    problems: Problems
+    options: ImportOptions = DEFAULT_OPTIONS
 
+    def check(self, cases: list[IncomingCase]) -> list[IncomingCase]:
+        """Return the cases that can be saved, with the ids and patients that they will get.
 
-def plan_import(
-    cases: list[IncomingCase],
-    stored: StoredCases,
-    renames: Renames,
-    problems: Problems,
-    options: ImportOptions,
-) -> tuple[list[CasePlan], ImportSummary]:
-    """Plan how each case is to be saved, and summarise all of the changes."""
-    cases = check_cases(cases, stored, problems, options)
-    plans = [_plan_case(case, stored, renames, options.replace_corrections) for case in cases]
-    changes = [record.change for plan in plans for record in plan.records]
-    updated = sum(case.entry.case_id in stored.cases for case in cases)
-    return plans, ImportSummary(
-        added=len(cases) - updated,
-        updated=updated,
-        slides=sum(len(case.slides) for case in cases),
-        undiagnosed=sum(not plan.is_diagnosed for plan in plans),
-        left_out=problems.found,
-        changes=tuple(change for change in changes if change.field is not ChangedField.CASE),
-        kept=tuple(change for plan in plans for change in plan.kept),
-        renamed=renames.applied,
-        patients=tuple(patient_groups([case.entry for case in cases], stored.cases.values())),
-        not_he=_slides_stained(OTHER_STAIN, cases),
-        stated_he=_slides_stained(STATED_STAIN, cases),
-        dry_run=options.dry_run,
-    )
+        Rows that conflict with each other or with the library are added to `problems`. They raise
+        a `BadRowsError` unless they may be left out.
+        """
+        cases = _with_case_ids(without_bad_rows(cases, self.problems), self.stored)
+        cases = with_known_patients(cases, self.stored, regroup=self.options.correct_patients)
+        respell_columns([case.entry for case in cases], self.stored.cases.values())
+        self._check_one_case_a_slide(cases)
+        self._check_one_patient_a_case(cases)
+        # A case that is left out keeps its stored fold, which can clash with another's new one.
+        while True:
+            cases, count = without_bad_rows(cases, self.problems), len(self.problems)
+            self._check_one_fold_a_patient(cases)
+            if len(self.problems) == count:
+                break
+        cases = _joined_by_id(cases)
+        self.problems.raise_if_any(has_good_rows=bool(cases))
+        return cases
+
+    def plan(
+        self, cases: list[IncomingCase], renames: Renames
+    ) -> tuple[list[CasePlan], ImportSummary]:
+        """Plan how each case is to be saved, and summarise all of the changes."""
+        cases = self.check(cases)
+        plans = [self._plan_case(case, renames) for case in cases]
+        records = [record for plan in plans for record in plan.records]
+        updated = sum(case.entry.case_id in self.stored.cases for case in cases)
+        patients = patient_groups([case.entry for case in cases], self.stored.cases.values())
+        return plans, ImportSummary(
+            added=len(cases) - updated,
+            updated=updated,
+            slides=sum(len(case.slides) for case in cases),
+            undiagnosed=sum(not plan.is_diagnosed for plan in plans),
+            left_out=self.problems.found,
+            changes=tuple(own.change for own in records if own.field is not ChangedField.CASE),
+            kept=tuple(change for plan in plans for change in plan.kept),
+            renamed=renames.applied,
+            patients=tuple(patients),
+            not_he=_slides_stained(OTHER_STAIN, cases),
+            stated_he=_slides_stained(STATED_STAIN, cases),
+            dry_run=self.options.dry_run,
+        )
+
+    def _plan_case(self, case: IncomingCase, renames: Renames) -> CasePlan:
+        case_id, stored = case.entry.case_id, self.stored
+        stated, known = distinct_labels(case.entry.labels), stored.cases.get(case_id)
+        entry = replace(case.entry, labels=distinct_labels(map(renames.current_name, stated)))
+        plan = CasePlan(entry, case.slides, bool(entry.labels), renamings=renames.steps(stated))
+        if known is None:
+            listed = (stored.slides.get(slide.file.fingerprint) for slide in case.slides)
+            states = [slide_state(stored.db, slide) for slide in listed if slide]
+            plan.records.append(HistoryRecord(case_id, ChangedField.CASE, restore=states or None))
+        else:
+            self._plan_values(plan, known)
+        for slide in case.slides:
+            plan.records += _slide_records(case_id, slide, stored, is_new_case=known is None)
+        return plan
+
+    def _plan_values(self, plan: CasePlan, known: Case) -> None:
+        """Record how a known case's values change, and clear from its entry those that do not."""
+        entry, db = plan.entry, self.stored.db
+
+        def note(name: ChangedField, old: Any, new: Any, **more: Any) -> None:
+            plan.records.append(HistoryRecord(known.case_id, name, old, new, **more))
+
+        def may_replace(name: ChangedField, old: Any, new: Any) -> bool:
+            is_theirs = is_reader_set(db, known.case_id, name)
+            if is_theirs and not self.options.replace_corrections:
+                plan.kept.append(Change(known.case_id, name, old, new))
+                return False
+            note(name, old, new, restore=is_theirs)
+            return True
+
+        origin = self.stored.own_origins.get(known.case_id)
+        if entry.patient_id and patient_key(entry.patient_id) != known.patient_key:
+            old = origin and known.patient_id
+            note(ChangedField.PATIENT, old, entry.patient_id, restore=origin)
+        elif entry.stated_patient:
+            entry.patient_id = known.patient_id
+        else:
+            entry.patient_id = None
+
+        if label_keys(entry.labels) == label_keys(known.labels):
+            entry.labels = []
+        if not (entry.labels and may_replace(ChangedField.LABEL, list(known.labels), entry.labels)):
+            entry.labels, plan.renamings = [], []
+        plan.is_diagnosed = bool(entry.labels or known.labels)
+
+        report = entry.report and report_of(db, known.case_id)
+        if entry.report == report or not may_replace(ChangedField.REPORT, report, entry.report):
+            entry.report = None
+
+        if entry.fold and entry.fold != known.fold:
+            note(ChangedField.FOLD, known.fold, entry.fold)
+        for name, value in entry.columns.items():
+            if known.columns.get(name) != value:
+                note(ChangedField.COLUMN, known.columns.get(name), value, item=name)
+
+    def _check_one_case_a_slide(self, cases: list[IncomingCase]) -> None:
+        owners = {key: (s.case_id, _LIBRARY) for key, s in self.stored.slides.items() if s.case_id}
+        for case in cases:
+            for slide in case.slides:
+                claim = (case.entry.case_id, slide.place)
+                owner, place = owners.setdefault(slide.file.fingerprint, claim)
+                if owner != case.entry.case_id:
+                    self.problems.add(
+                        slide.place,
+                        f"{slide.file.path.name} is the same image as a slide of case {owner} "
+                        f"({place}). A slide belongs to one case; remove one of the two.",
+                    )
+
+    def _check_one_patient_a_case(self, cases: list[IncomingCase]) -> None:
+        stated: dict[str, str] = {}
+        for case in cases:
+            entry = case.entry
+            if (known := self.stored.cases.get(entry.case_id)) is None:
+                continue
+            cause = self._patient_conflict(case, known)
+            if patient_id := entry.stated_patient:
+                first = stated.setdefault(entry.case_id, patient_id)
+                if patient_key(first) != patient_key(patient_id):
+                    both = f"has patient {patient_id} here, but {first} further up"
+                    cause = f"case {entry.case_id} {both}."
+            for place in entry.places if cause else ():
+                self.problems.add(place, cause)
+
+    def _patient_conflict(self, case: IncomingCase, known: Case) -> str | MissingInputError | None:
+        """Explain why a case may not be of the same patient as the library's case with its id."""
+        entry, origin = case.entry, self.stored.patient_origin(known)
+        patient_id = entry.stated_patient
+        differs = entry.report and known.has_report and known.labels and _relabels(entry, known)
+        has_only_other_slides = partial(_has_only_other_slides, case, known, self.stored)
+        if not (patient_id or origin) and differs and has_only_other_slides():
+            return (
+                f"case {known.case_id} has other slides, another label and its own report in the "
+                f"library. {_OWN_ID}{_SAME_CASE}"
+            )
+        if patient_key(patient_id or entry.case_id) == known.patient_key:
+            return None
+        there = f"patient {known.patient_id}" if origin else "no patient"
+        here = f"patient {patient_id}" if patient_id else "no patient"
+        both = f"case {known.case_id} has {there} in the library, and {here} here"
+        is_restated = bool(patient_id) and origin is PatientOrigin.STATED
+        if not _only_adds_slides(entry, known) and has_only_other_slides():
+            return f"{both}, with other slides. {_OWN_ID}{'' if is_restated else _SAME_CASE}"
+        if self.options.correct_patients or not is_restated:
+            return None
+        if entry.id_is_stated:
+            return MissingInputError(f"{both}. {_OWN_ID}", MissingInput.PATIENT)
+        return MissingInputError(
+            f"{case.slides[0].file.path.name} is a slide of {there} in the library, and of "
+            f"{patient_id} here.",
+            MissingInput.PATIENT,
+        )
+
+    def _check_one_fold_a_patient(self, cases: list[IncomingCase]) -> None:
+        known = self.stored.cases
+        after = {key: _Membership(key, c.patient_id, c.fold, []) for key, c in known.items()}
+        for entry in (case.entry for case in cases):
+            key = entry.case_id
+            _, patient_id, fold, places = after.get(key) or _Membership(key, key, None, [])
+            after[key] = _Membership(
+                key, entry.patient_id or patient_id, entry.fold or fold, places + entry.places
+            )
+        folds: defaultdict[str, dict[str, _Membership]] = defaultdict(dict)
+        for member in after.values():
+            if member.fold:
+                folds[patient_key(member.patient_id)].setdefault(member.fold, member)
+        for member in after.values():
+            relatives = folds[patient_key(member.patient_id)].values()
+            others = (relative for relative in relatives if relative.fold != member.fold)
+            if member.fold and (other := next(others, None)):
+                for place in member.places:
+                    self.problems.add(
+                        place,
+                        f"patient {member.patient_id} is in fold {member.fold} here, and in fold "
+                        f"{other.fold} with case {other.case_id} ({[*other.places, _LIBRARY][0]}). "
+                        "Give all of a patient's cases one fold.",
+                    )
 
 
 def _slides_stained(stain: str, cases: list[IncomingCase]) -> tuple[str, ...]:
@@ -95,64 +234,6 @@ def _slides_stained(stain: str, cases: list[IncomingCase]) -> tuple[str, ...]:
         for slide in case.slides
         if slide.stain == stain
     )
-
-
-def _plan_case(
-    case: IncomingCase, stored: StoredCases, renames: Renames, replace_corrections: bool
-) -> CasePlan:
-    stated, known = distinct_labels(case.entry.labels), stored.cases.get(case.entry.case_id)
-    entry = replace(case.entry, labels=distinct_labels(map(renames.current_name, stated)))
-    plan = CasePlan(entry, case.slides, bool(entry.labels), renamings=renames.steps(stated))
-    if known is None:
-        listed = filter(None, (stored.slides.get(slide.file.fingerprint) for slide in case.slides))
-        states = [slide_state(stored.db, slide) for slide in listed]
-        plan.records.append(HistoryRecord(Change(entry.case_id, ChangedField.CASE), states or None))
-    else:
-        _plan_values(plan, known, stored, replace_corrections)
-    for slide in case.slides:
-        plan.records += _slide_records(entry.case_id, slide, stored, is_new_case=known is None)
-    return plan
-
-
-def _plan_values(
-    plan: CasePlan, known: Case, stored: StoredCases, replace_corrections: bool
-) -> None:
-    """Record how a known case's values change, and clear from its entry those that do not."""
-    entry, db = plan.entry, stored.db
-
-    def note(name: ChangedField, old: Any, new: Any, item: str = "", restore: Any = None) -> None:
-        plan.records.append(HistoryRecord(Change(known.case_id, name, old, new, item), restore))
-
-    def may_replace(name: ChangedField, old: Any, new: Any) -> bool:
-        if (is_theirs := is_reader_set(db, known.case_id, name)) and not replace_corrections:
-            plan.kept.append(Change(known.case_id, name, old, new))
-            return False
-        note(name, old, new, restore=is_theirs)
-        return True
-
-    origin = stored.own_origins.get(known.case_id)
-    if entry.patient_id and patient_key(entry.patient_id) != known.patient_key:
-        note(ChangedField.PATIENT, origin and known.patient_id, entry.patient_id, restore=origin)
-    elif entry.stated_patient:
-        entry.patient_id = known.patient_id
-    else:
-        entry.patient_id = None
-
-    if label_keys(entry.labels) == label_keys(known.labels):
-        entry.labels = []
-    if not (entry.labels and may_replace(ChangedField.LABEL, list(known.labels), entry.labels)):
-        entry.labels, plan.renamings = [], []
-    plan.is_diagnosed = bool(entry.labels or known.labels)
-
-    report = entry.report and report_of(db, known.case_id)
-    if entry.report == report or not may_replace(ChangedField.REPORT, report, entry.report):
-        entry.report = None
-
-    if entry.fold and entry.fold != known.fold:
-        note(ChangedField.FOLD, known.fold, entry.fold)
-    for name, value in entry.columns.items():
-        if known.columns.get(name) != value:
-            note(ChangedField.COLUMN, known.columns.get(name), value, name)
 
 
 def _slide_records(
@@ -166,8 +247,7 @@ def _slide_records(
     def record(name: ChangedField, old: Any = None, new: Any = None) -> HistoryRecord:
         touched = filter(None, (known, *(replaced if name is ChangedField.RESCAN else ())))
         states = [slide_state(db, each) for each in touched]
-        change = Change(case_id, name, old, new, file.path.name)
-        return HistoryRecord(change, states, file.fingerprint)
+        return HistoryRecord(case_id, name, old, new, file.path.name, states, file.fingerprint)
 
     if replaced:
         images = (f"image {each.fingerprint[:8]}" for each in (replaced[0], file))
@@ -227,73 +307,6 @@ def _joined_by_id(cases: list[IncomingCase]) -> list[IncomingCase]:
     return list(by_id.values())
 
 
-def _check_one_case_a_slide(
-    cases: list[IncomingCase], stored: StoredCases, problems: Problems
-) -> None:
-    owners = {key: (s.case_id, _LIBRARY) for key, s in stored.slides.items() if s.case_id}
-    for case in cases:
-        for slide in case.slides:
-            claim = (case.entry.case_id, slide.place)
-            owner, place = owners.setdefault(slide.file.fingerprint, claim)
-            if owner != case.entry.case_id:
-                problems.add(
-                    slide.place,
-                    f"{slide.file.path.name} is the same image as a slide of case {owner} "
-                    f"({place}). A slide belongs to one case; remove one of the two.",
-                )
-
-
-def _check_one_patient_a_case(
-    cases: list[IncomingCase], stored: StoredCases, problems: Problems, correct_patients: bool
-) -> None:
-    stated: dict[str, str] = {}
-    for case in cases:
-        entry = case.entry
-        if (known := stored.cases.get(entry.case_id)) is None:
-            continue
-        cause = _patient_conflict(case, known, stored, correct_patients)
-        if patient_id := entry.stated_patient:
-            first = stated.setdefault(entry.case_id, patient_id)
-            if patient_key(first) != patient_key(patient_id):
-                cause = (
-                    f"case {entry.case_id} has patient {patient_id} here, but {first} further up."
-                )
-        for place in entry.places if cause else ():
-            problems.add(place, cause)
-
-
-def _patient_conflict(
-    case: IncomingCase, known: Case, stored: StoredCases, correct_patients: bool
-) -> str | MissingInputError | None:
-    """Explain why a case may not be of the same patient as the library's case with its id."""
-    entry, origin = case.entry, stored.patient_origin(known)
-    patient_id = entry.stated_patient
-    differs = entry.report and known.has_report and known.labels and _relabels(entry, known)
-    if not (patient_id or origin) and differs and _has_only_other_slides(case, known, stored):
-        return (
-            f"case {known.case_id} has other slides, another label and its own report in the "
-            f"library. {_OWN_ID} If it is the same, list one of the slides that it has too."
-        )
-    if patient_key(patient_id or entry.case_id) == known.patient_key:
-        return None
-    there = f"patient {known.patient_id}" if origin else "no patient"
-    here = f"patient {patient_id}" if patient_id else "no patient"
-    both = f"case {known.case_id} has {there} in the library, and {here} here"
-    is_restated = bool(patient_id) and origin is PatientOrigin.STATED
-    if not _only_adds_slides(entry, known) and _has_only_other_slides(case, known, stored):
-        same = "" if is_restated else " If it is the same, list one of the slides that it has too."
-        return f"{both}, with other slides. {_OWN_ID}{same}"
-    if correct_patients or not is_restated:
-        return None
-    if entry.id_is_stated:
-        return MissingInputError(f"{both}. {_OWN_ID}", MissingInput.PATIENT)
-    return MissingInputError(
-        f"{case.slides[0].file.path.name} is a slide of {there} in the library, and of "
-        f"{patient_id} here.",
-        MissingInput.PATIENT,
-    )
-
-
 def _only_adds_slides(entry: CaseEntry, known: Case) -> bool:
     """Tell whether nothing in a case's rows suggests another case, as with a later stain."""
     return not (entry.stated_patient or entry.report or _relabels(entry, known))
@@ -308,30 +321,3 @@ def _has_only_other_slides(case: IncomingCase, known: Case, stored: StoredCases)
     files = [slide.file for slide in case.slides]
     is_shared = (known is stored.owner(f.fingerprint) or known in stored.at(f.path) for f in files)
     return bool(case.entry.slides and known.slide_ids) and not any(is_shared)
-
-
-def _check_one_fold_a_patient(
-    cases: list[IncomingCase], stored: dict[str, Case], problems: Problems
-) -> None:
-    after = {key: _Membership(key, c.patient_id, c.fold, []) for key, c in stored.items()}
-    for entry in (case.entry for case in cases):
-        key = entry.case_id
-        _, patient_id, fold, places = after.get(key) or _Membership(key, key, None, [])
-        after[key] = _Membership(
-            key, entry.patient_id or patient_id, entry.fold or fold, places + entry.places
-        )
-    folds: defaultdict[str, dict[str, _Membership]] = defaultdict(dict)
-    for member in after.values():
-        if member.fold:
-            folds[patient_key(member.patient_id)].setdefault(member.fold, member)
-    for member in after.values():
-        relatives = folds[patient_key(member.patient_id)].values()
-        others = (relative for relative in relatives if relative.fold != member.fold)
-        if member.fold and (other := next(others, None)):
-            for place in member.places:
-                problems.add(
-                    place,
-                    f"patient {member.patient_id} is in fold {member.fold} here, and in fold "
-                    f"{other.fold} with case {other.case_id} ({[*other.places, _LIBRARY][0]}). "
-                    "Give all of a patient's cases one fold.",
-                )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_shir.library.importing.entries import CaseEntry
-from napari_shir.library.importing.opening import open_entries, open_slides
+from napari_shir.library.importing.opening import CaseOpener
 from napari_shir.library.importing.patients.known import patient_groups
 from napari_shir.library.importing.problems import BadRowsError, MissingInput, Problem, Problems
 from napari_shir.library.importing.run import dry_run_import, has_cases, library_or_empty
@@ -45,12 +45,13 @@ def preview_import(
     """
     slides = [slide for entry in entries for slide in entry.slides]
     unscaled = [slide for slide in slides if slide.mpp is None]
+    sample = unscaled[:: len(unscaled) // _SLIDES_TRIED + 1]
     tried, outcome = Problems(Path()), ImportSummary(0, 0, 0, 0, dry_run=True)
     with library_or_empty(root, read_only=True) as library:
         known = library.slides()
-        open_slides(unscaled[:: len(unscaled) // _SLIDES_TRIED + 1], known, None, tried, progress)
+        CaseOpener(known, tried, progress).open_slides(sample, None)
         if known or has_cases(library):  # only its content tells whether a slide is known
-            cases = open_entries(entries, known, _ANY_MPP, problems, progress)
+            cases = CaseOpener(known, problems, progress).open_entries(entries, _ANY_MPP)
             with suppress(BadRowsError):  # no row is good
                 outcome = dry_run_import(library, cases, problems, replace(options, dry_run=True))
         else:

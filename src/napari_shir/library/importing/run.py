@@ -9,15 +9,9 @@ from tempfile import TemporaryDirectory
 
 from napari_shir.library.catalogue.slide_rows import require_slide
 from napari_shir.library.importing.batch import ImportBatch
-from napari_shir.library.importing.opening import (
-    CaseSource,
-    IncomingCase,
-    open_cases,
-    with_proposed_views,
-    without_bad_rows,
-)
+from napari_shir.library.importing.opening import CaseOpener, CaseSource, IncomingCase
 from napari_shir.library.importing.patients.known import with_known_patients
-from napari_shir.library.importing.plan import check_cases, plan_import
+from napari_shir.library.importing.plan import ImportPlanner
 from napari_shir.library.importing.problems import Problem, Problems
 from napari_shir.library.importing.stored_cases import StoredCases
 from napari_shir.library.importing.summary import DEFAULT_OPTIONS, ImportOptions, ImportSummary
@@ -81,12 +75,13 @@ def gather_cases(
 
     def check(cases: list[IncomingCase]) -> None:
         with library.catalogue.read() as db:
-            check_cases(cases, StoredCases(db), problems, options)
+            ImportPlanner(StoredCases(db), problems, options).check(cases)
 
+    opener = CaseOpener(library.slides(), problems, progress)
     # Finding tissue is the slow part, so bad rows are refused before it.
-    check(cases := open_cases(source, library.slides(), problems, progress))
+    check(cases := opener.open_source(source))
     count = len(problems)
-    cases = with_proposed_views(without_bad_rows(cases, problems), problems, progress)
+    cases = opener.with_proposed_views(cases)
     if len(problems) > count:
         check(cases)
     return cases
@@ -97,9 +92,10 @@ def read_cases(
 ) -> list[IncomingCase]:
     """Read cases to use as queries, with their patients and proposed views. A bad row raises."""
     problems = Problems(source.path)
-    cases = open_cases(source, library.slides(), problems, progress)
+    opener = CaseOpener(library.slides(), problems, progress)
+    cases = opener.open_source(source)
     problems.raise_if_any()
-    cases = with_proposed_views(cases, problems, progress)
+    cases = opener.with_proposed_views(cases)
     problems.raise_if_any()
     with library.catalogue.read() as db:
         return with_known_patients(cases, StoredCases(db))
@@ -126,7 +122,7 @@ def dry_run_import(
 ) -> ImportSummary:
     """Report what `save_cases` would do now."""
     with library.catalogue.read() as db:
-        return plan_import(cases, StoredCases(db), Renames(db), problems, options)[1]
+        return ImportPlanner(StoredCases(db), problems, options).plan(cases, Renames(db))[1]
 
 
 def save_cases(
@@ -138,5 +134,5 @@ def save_cases(
     """Save gathered cases. They are checked again, since the library may have changed meanwhile."""
     with library.catalogue.write() as db:
         batch = ImportBatch(db)
-        summary = batch.save_cases(cases, StoredCases(db), problems, options)
+        summary = batch.save_cases(cases, ImportPlanner(StoredCases(db), problems, options))
         return replace(summary, history_id=batch.record(problems.source))

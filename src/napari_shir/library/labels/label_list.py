@@ -7,27 +7,10 @@ from dataclasses import asdict, dataclass
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import Catalogue, mark_archive_changed
-from napari_shir.library.history.changes import (
-    Change,
-    ChangedField,
-    HistoryKind,
-    HistoryRecord,
-    digest,
-    record_entry,
-)
-from napari_shir.library.labels.names import (
-    LABELLED_TABLES,
-    Owner,
-    Renames,
-    distinct_labels,
-    label_id,
-    label_key,
-    label_keys,
-    label_revision,
-    labels_by_owner,
-    split_labels,
-    unlist_unused,
-)
+from napari_shir.library.history import changes
+from napari_shir.library.history.changes import ChangedField, HistoryKind, HistoryRecord
+from napari_shir.library.labels import names
+from napari_shir.library.labels.names import label_key, label_keys
 from napari_shir.paths import View
 
 VIEW_PLACE = "printf('%d,%d,%d,%d', x, y, views.width, views.height)"
@@ -66,13 +49,12 @@ class LabelList:
     def add(self, name: str) -> None:
         """Put a label on the list."""
         with self._catalogue.write() as db:
-            label_id(db, _one_label(name), listed=True)
+            names.label_id(db, _one_label(name), listed=True)
 
     def rename(self, old: str, new: str) -> None:
         """Rename a label everywhere. If `new` is already a label, the two are merged."""
         new = _one_label(new)
         with self._catalogue.write() as db:
-            _require_label(db, old)
             _rename_label(db, old, new)
             mark_archive_changed(db)
 
@@ -80,7 +62,7 @@ class LabelList:
         """Take a label that no case or outline has off the list. Paths and views keep it."""
         with self._catalogue.write() as db:
             _require_label(db, name)
-            if not unlist_unused(db, label_key(name)):
+            if not names.unlist_unused(db, label_key(name)):
                 raise LibraryError(f"{name} is still in use. Merge it into another label instead.")
 
     def severities(self) -> dict[str, int]:
@@ -90,30 +72,29 @@ class LabelList:
     def set_severity(self, name: str, severity: int | None) -> None:
         """Set or clear a label's severity. Higher is more severe, and labels may tie."""
         with self._catalogue.write() as db:
-            values = (severity, _require_label(db, name))
+            values = (severity, _require_label(db, name)["id"])
             db.execute("UPDATE labels SET severity = ?, listed = 1 WHERE id = ?", values)
 
     def revision(self) -> int:
         """Return a number that changes whenever a label is renamed or that is undone."""
-        with self._catalogue.read() as db:
-            return label_revision(db)
+        return self._catalogue.load(names.label_revision)
 
-    def renamed(self, names: Iterable[str], since_revision: int) -> tuple[str, ...]:
+    def renamed(self, labels: Iterable[str], since_revision: int) -> tuple[str, ...]:
         """Return what each of these labels is called now. After a merge, two may have one name."""
         with self._catalogue.read() as db:
-            return tuple(map(Renames(db, since_revision).current_name, names))
+            return tuple(map(names.Renames(db, since_revision).current_name, labels))
 
 
 def _one_label(text: str) -> str:
-    if len(names := split_labels(text)) != 1:
+    if len(found := names.split_labels(text)) != 1:
         raise LibraryError("A label needs a name, with no ; or | in it.")
-    return names[0]
+    return found[0]
 
 
-def _require_label(db: sqlite3.Connection, name: str) -> int:
+def _require_label(db: sqlite3.Connection, name: str) -> sqlite3.Row:
     if (row := _find_label(db, name)) is None:
         raise LibraryError(f"The library has no label {name}.")
-    return row["id"]
+    return row
 
 
 @dataclass(frozen=True)
@@ -128,17 +109,17 @@ class Renaming:
 
 
 def _rename_label(db: sqlite3.Connection, old: str, new: str) -> None:
-    """Rename the existing label `old`, or merge it into `new` if that is another label."""
-    source, target = _find_label(db, old), _find_label(db, new)
-    assert source is not None
+    """Rename the label `old`, or merge it into `new` if that is another label."""
+    source, target = _require_label(db, old), _find_label(db, new)
     if target and target["id"] == source["id"]:
         target = None
     new_was_listed = bool(target and target["listed"])
     if (new := target["name"] if target and new_was_listed else new) == source["name"]:
         return
     was = Renaming(source["name"], new, source["severity"], bool(source["listed"]), new_was_listed)
-    records = _merged_records(db, source["id"], was) if target else []
+    kind, records = HistoryKind.RENAME, []
     if target:
+        kind, records = HistoryKind.MERGE, _merged_records(db, source["id"], was)
         _merge_rows(db, source["id"], target["id"])
     if not new_was_listed:
         db.execute(
@@ -146,7 +127,7 @@ def _rename_label(db: sqlite3.Connection, old: str, new: str) -> None:
             (new, label_key(new), was.severity, (target or source)["id"]),
         )
     db.execute("INSERT INTO label_renames (old_key, new_name) VALUES (?, ?)", (label_key(old), new))
-    record_entry(db, HistoryKind.MERGE if target else HistoryKind.RENAME, records, **asdict(was))
+    changes.record_entry(db, kind, records, **asdict(was))
 
 
 def restore_label(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
@@ -155,7 +136,7 @@ def restore_label(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
     _require_last_renaming(db, entry["id"], was)
     old, new = _find_label(db, was.old), _find_label(db, was.new)
     if entry["kind"] == HistoryKind.MERGE:
-        restored = label_id(db, was.old, listed=was.was_listed)
+        restored = names.label_id(db, was.old, listed=was.was_listed)
         query = "UPDATE labels SET severity = coalesce(severity, ?) WHERE id = ?"
         db.execute(query, (was.severity, restored))
     elif new:
@@ -179,7 +160,7 @@ def restore_label(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
 def unlist_new_name(db: sqlite3.Connection, entry: sqlite3.Row) -> None:
     """After undoing a merge, take its target off the list if only the merge had put it there."""
     if not (was := renaming_of(entry)).new_was_listed:
-        unlist_unused(db, label_key(was.new))
+        names.unlist_unused(db, label_key(was.new))
 
 
 def view_place(view: View) -> str:
@@ -214,7 +195,7 @@ def _has_cases(db: sqlite3.Connection, label: int) -> bool:
 
 
 def _merge_rows(db: sqlite3.Connection, source: int, target: int) -> None:
-    for table in LABELLED_TABLES:
+    for table in names.LABELLED_TABLES:
         merge = f"UPDATE OR REPLACE {table} SET label_id = ? WHERE label_id = ?"
         db.execute(merge, (target, source))
     db.execute("DELETE FROM labels WHERE id = ?", (source,))
@@ -223,29 +204,29 @@ def _merge_rows(db: sqlite3.Connection, source: int, target: int) -> None:
 def _merged_records(db: sqlite3.Connection, source: int, was: Renaming) -> list[HistoryRecord]:
     """Record how a merge changes each case, path, view and outline that has the label."""
 
-    def labelled(owner: Owner) -> list[tuple[str | int, list[str], list[str]]]:
+    def labelled(owner: names.Owner) -> list[tuple[str | int, list[str], list[str]]]:
         chosen = f"SELECT {owner}_id FROM {owner}_labels WHERE label_id = ?"
         return [
-            (key, list(names), distinct_labels(was.new if n == was.old else n for n in names))
-            for key, names in labels_by_owner(db, owner, chosen, source).items()
+            (key, list(own), names.distinct_labels(was.new if n == was.old else n for n in own))
+            for key, own in names.labels_by_owner(db, owner, chosen, source).items()
         ]
 
-    records = [
-        HistoryRecord(Change(str(key), ChangedField.LABEL, old, new))
-        for key, old, new in labelled("case")
-    ]
-    for path_id, old, new in labelled("path"):
-        (case_id,) = db.execute(_CASE_OF_PATH, (path_id,)).fetchone()
-        change = Change(case_id, ChangedField.DIAGNOSIS, old, new, f"path {path_id}")
-        records.append(HistoryRecord(change, path_id=int(path_id)))
+    records = []
+    for key, old, new in labelled("case"):
+        records.append(HistoryRecord(str(key), ChangedField.LABEL, old, new))
+    for key, old, new in labelled("path"):
+        (case_id,) = db.execute(_CASE_OF_PATH, (key,)).fetchone()
+        field, item = ChangedField.DIAGNOSIS, f"path {key}"
+        records.append(HistoryRecord(case_id, field, old, new, item, path_id=int(key)))
     # A view is known by its place, and an outline by its shape: their ids do not last.
+    old, new = [was.old], [was.new]
     on_slides = "FROM {} JOIN slides ON slides.id = slide_id WHERE label_id = ?"
     views = f"SELECT case_id, fingerprint, path_id, {VIEW_PLACE} {on_slides.format('views')}"
     for case_id, fingerprint, path_id, place in db.execute(views, (source,)):
-        change = Change(case_id, ChangedField.VIEW_LABEL, [was.old], [was.new], f"path {path_id}")
-        records.append(HistoryRecord(change, place, fingerprint, path_id))
+        field, item = ChangedField.VIEW_LABEL, f"path {path_id}"
+        records.append(HistoryRecord(case_id, field, old, new, item, place, fingerprint, path_id))
     outlines = f"SELECT case_id, fingerprint, polygon {on_slides.format('outlines')}"
     for case_id, fingerprint, polygon in db.execute(outlines, (source,)):
-        change = Change(case_id, ChangedField.OUTLINE_LABEL, [was.old], [was.new])
-        records.append(HistoryRecord(change, digest(polygon), fingerprint))
+        field, shape = ChangedField.OUTLINE_LABEL, changes.digest(polygon)
+        records.append(HistoryRecord(case_id, field, old, new, "", shape, fingerprint))
     return records

@@ -42,9 +42,8 @@ _MORE_THAN_A_PATIENT_HAS = 10  # reports
 def migrate_models(root: Path, catalogue: Catalogue, reports: ReportStore) -> None:
     """Move what a library's older models say of its cases into its catalogue."""
     for folder in chain(root.glob("models/[!.]*/"), root.glob("evaluations/*/models/*/")):
-        file = folder / (
-            files.TEXT_CARD if (folder / files.TEXT_CARD).exists() else files.SLIDES_CARD
-        )
+        is_text = (folder / files.TEXT_CARD).exists()
+        file = folder / (files.TEXT_CARD if is_text else files.SLIDES_CARD)
         with suppress(*_DAMAGE):
             if _is_old(file) and os.access(folder, os.W_OK):
                 _migrate(file, catalogue, reports, is_listed=folder.parent == root / "models")
@@ -71,9 +70,7 @@ def _migrate(file: Path, catalogue: Catalogue, reports: ReportStore, is_listed: 
         if not _is_old(file):
             return
         if weights:
-            (folder / files.CHECKSUMS).unlink(
-                missing_ok=True
-            )  # a model without them is not refused
+            (folder / files.CHECKSUMS).unlink(missing_ok=True)  # a model without them still loads
             with staged(folder / files.TEXT_WEIGHTS, True, staging_in=folder.parent) as path:
                 save_file(weights, path)
             files.write_checksums(folder)

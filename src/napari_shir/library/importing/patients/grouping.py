@@ -4,15 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from napari_shir.library.importing.entries import CaseEntry
-from napari_shir.library.importing.patients.names import (
-    IMMUNOSTAIN,
-    STAGE,
-    PatientBasis,
-    PatientHint,
-    name_hint,
-)
+from napari_shir.library.importing.patients import names
+from napari_shir.library.importing.patients.names import PatientBasis, PatientHint, name_hint
 from napari_shir.library.labels.names import label_key
 
 _CASES_NAMED = 12
@@ -113,8 +109,8 @@ def _folder_hints(paths: Sequence[Parts], labels: set[str]) -> list[PatientHint 
 
     Beneath a label's folder, any name can be a patient's. Elsewhere the name must look like an id.
     """
-    folders = _FolderTree(paths, labels)
-    chosen = [folders.patient_folder(parts) for parts in paths]
+    patient_folder = cache(_FolderTree(paths, labels).patient_folder)
+    chosen = [patient_folder(parts[:-1]) for parts in paths]
     restarts = _count_from_one({folder for folder in chosen if folder})
 
     def hint(folder: Parts) -> PatientHint:
@@ -131,7 +127,6 @@ class _FolderTree:
         self._labels, self._total = labels, len(paths)
         self._slides: Counter[Parts] = Counter()
         self._hints: defaultdict[Parts, dict[str, PatientBasis]] = defaultdict(dict)
-        self._chosen: dict[Parts, Parts | None] = {}
         for parts in paths:
             hint = name_hint(parts[-1]) if len(parts) > 1 else None
             for depth in range(1, len(parts)):
@@ -145,13 +140,8 @@ class _FolderTree:
             if folder[-1].isdecimal() and not _DATE.match(folder[-1])
         }
 
-    def patient_folder(self, parts: Parts) -> Parts | None:
-        """Find the folder above this slide that is its patient's."""
-        if (above := parts[:-1]) not in self._chosen:
-            self._chosen[above] = self._choose(above)
-        return self._chosen[above]
-
-    def _choose(self, above: Parts) -> Parts | None:
+    def patient_folder(self, above: Parts) -> Parts | None:
+        """Find the patient's folder among the folders above a slide."""
         named: list[Parts] = []
         is_beneath_label = False
         for depth, name in enumerate(map(label_key, above), 1):
@@ -174,9 +164,11 @@ class _FolderTree:
         bases = Counter(self._hints[folder].values())
         if bases[PatientBasis.BARCODE] > 1 or bases[PatientBasis.FILE_NAME] > 1:
             return False
-        if re.match(STAGE, folder[-1]):
+        if re.match(names.STAGE, folder[-1]):
             return False
-        if (_PATIENT_WORD.match(name) or name_hint(name)) and not re.fullmatch(IMMUNOSTAIN, name):
+        if (_PATIENT_WORD.match(name) or name_hint(name)) and not re.fullmatch(
+            names.IMMUNOSTAIN, name
+        ):
             return True
         if self._slides[folder] > _MOST_SLIDES or bases[PatientBasis.ACCESSION] > _MOST_ACCESSIONS:
             return False
