@@ -89,7 +89,7 @@ def test_reading_with_another_diagnosis_is_not_trained_on_but_still_asks(
     assert example.tile_count == tiles
     drawn = {example.draw_path(random)[0].tile_count for _ in range(100)}
     assert drawn == ({8, 2} if tiles == 10 else {8})
-    assert [view.tile_count for view in example.joined] == [8, 2]
+    assert [view.tile_count for view in example.query_views] == [8, 2]
 
 
 def test_reading_with_another_diagnosis_is_trained_on_if_its_case_has_nothing_else(wide_library):

@@ -111,7 +111,7 @@ def fit_slides(
         return [
             example
             for example in source.examples(model.pretrained, model.scale, plain, False)
-            if any(index.whole_slide(view.region.slide.content_key) for view in example.joined)
+            if any(index.whole_slide(view.region.slide.content_key) for view in example.query_views)
         ]
 
     queries = untrained(asking, trained.queries)

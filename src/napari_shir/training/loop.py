@@ -187,7 +187,7 @@ def _held_out_loss(
     count = min(len(held_out), _HELD_OUT_BATCHES * recipe.batch_size)
     cases = random.choice(len(held_out), count, p=balanced_weights(truth))
     batch = [held_out[case] for case in cases]
-    crops = draw_crops([example.joined for example in batch], recipe, random)
+    crops = draw_crops([example.query_views for example in batch], recipe, random)
     parts = list(map(GraphCache().graphs, batch, crops))
 
     @torch.no_grad()

@@ -52,7 +52,7 @@ class Example:
     not_trained_on: Collection[StoredView] = ()  # those that add none to what is trained on
 
     @property
-    def joined(self) -> list[StoredView]:
+    def query_views(self) -> list[StoredView]:
         """All its tissue as one path, for use as a query. No diagnosis affects this choice."""
         return [view for path in self.paths for view in path if view not in self.repeated]
 

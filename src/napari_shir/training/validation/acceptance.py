@@ -183,7 +183,7 @@ def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:
 def _mean_features(examples: Sequence[Example], positions: list[int]) -> Floats:
     """Average each of these cases' tiles, and put every channel on a like scale."""
     own = (examples[position] for position in positions)
-    tiles = ([*map(tile_vectors, example.read(example.joined))] for example in own)
+    tiles = ([*map(tile_vectors, example.read(example.query_views))] for example in own)
     means = np.stack([np.concatenate(views).mean(0) for views in tiles])
     return means / means.std(0).clip(1e-6)
 

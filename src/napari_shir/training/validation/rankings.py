@@ -74,7 +74,7 @@ def code_cases(
     """Run a model on each case as a query. The examples must hold the features that it reads."""
     coded = []
     for done, example in enumerate(examples, 1):
-        [code] = model.code_paths([_code_views(model, example, views := example.joined)])
+        [code] = model.code_paths([_code_views(model, example, views := example.query_views)])
         # The fields that stand for a whole slide together count as one view, as in the engine.
         proposed = example.paths[0]
         fields = Counter(view.region.slide for view in proposed)
@@ -114,7 +114,7 @@ def untrained_ranking(
 ) -> CaseRanking:
     """Rank as the engine does with no model, by resemblance alone."""
     search = _TissueSearch(index, case_order)
-    regions = {own.case.case_id: [view.region for view in own.joined] for own in asked}
+    regions = {own.case.case_id: [view.region for view in own.query_views] for own in asked}
     queries = [own.case for own in asked]
     return CaseRanking(case_order, queries, lambda case: search.side(regions[case.case_id]))
 
@@ -228,7 +228,7 @@ def baseline_rankings(
         return unit(np.sum(sums, axis=0))
 
     queries, cases = ([example.case for example in own] for own in (asked, archive))
-    means = np.stack([mean(example, example.joined) for example in (*archive, *asked)])
+    means = np.stack([mean(example, example.query_views) for example in (*archive, *asked)])
     owners, by_path = [], []
     for example, whole in zip(archive, means, strict=False):
         owners += [example.case] * len(example.paths)
