@@ -16,7 +16,7 @@ def side(*scores, shares=None):
 
 
 def order(fused, case_order=CASE_ORDER):
-    return "".join(hit.case.case_id for hit in case_order.rank(fused.scores).best(99))
+    return "".join(case_order.cases[n].case_id for n in case_order.rank(fused.scores))
 
 
 def test_ranks_fuse_by_the_papers_equation():

@@ -22,7 +22,6 @@ from napari_shir.model.codes import Floats, ViewCode
 from napari_shir.options import SearchOptions
 from napari_shir.progress import Progress
 from napari_shir.search.fusion import SideScores
-from napari_shir.search.ranking import CaseIndex
 from napari_shir.search.scorers import PathScorer, hash_vector
 from napari_shir.slides import Region
 
@@ -74,8 +73,7 @@ class PaperMethods:
             if key not in self._archives:
                 with postponing_erasure(self._library):
                     coded, problems = code()
-                index = CaseIndex([case for case, _ in coded], np.array([v for _, v in coded]))
-                self._archives[key] = PathScorer(self._snapshot.case_order, index), problems
+                self._archives[key] = PathScorer(self._snapshot.case_order, coded), problems
             return self._archives[key]
 
     def _code_patches(self, patches: PatchEmbedder) -> _Coded:

@@ -14,7 +14,7 @@ import numpy as np
 from napari_shir.library import Case
 from napari_shir.metrics.retrieval import score_ranking
 from napari_shir.search.fusion import CaseOrder, SideScores
-from napari_shir.search.ranking import NEIGHBOURS, Hit
+from napari_shir.search.ranking import NEIGHBOURS
 from napari_shir.training.validation.rankings import Method
 
 UNTRAINED, COSINE, PROBE, CHANCE = "untrained", "cosine", "probe", "chance"
@@ -35,7 +35,7 @@ class FoldMethods:
 class MethodAnswer:
     """One method's ranking and differential for one query."""
 
-    hits: list[Hit]  # every candidate, best first
+    hits: list[Case]  # every candidate, best first
     shares: dict[str, float]  # the differential, best first
 
 
@@ -43,20 +43,21 @@ def answer_of(side: SideScores, case_order: CaseOrder, allowed: Collection[str])
     """Rank every allowed case. Among reports, only real matches count towards the differential."""
     is_allowed = np.array([case.case_id in allowed for case in case_order.cases], bool)
     votes = side.overlap.matches(is_allowed) if side.overlap else is_allowed
-    hits = [hit for hit in case_order.rank(side.scores).best(len(votes)) if is_allowed[hit.path]]
-    return MethodAnswer(hits, _differential([hit for hit in hits if votes[hit.path]], side.shares))
+    order, cases = case_order.rank(side.scores), case_order.cases
+    hits, voters = ([cases[n] for n in order[own[order]].tolist()] for own in (is_allowed, votes))
+    return MethodAnswer(hits, _differential(voters, side.shares))
 
 
-def shuffled(hits: Sequence[Hit], random: np.random.Generator) -> MethodAnswer:
+def shuffled(hits: Sequence[Case], random: np.random.Generator) -> MethodAnswer:
     """Make one random answer, for the baseline of chance."""
     drawn = [hits[position] for position in random.permutation(len(hits))]
     return MethodAnswer(drawn, _differential(drawn, None))
 
 
-def _differential(hits: list[Hit], shares: dict[str, float] | None) -> dict[str, float]:
+def _differential(hits: list[Case], shares: dict[str, float] | None) -> dict[str, float]:
     """Sort the shares. A method that has none counts its nearest cases, as the dock does."""
     if shares is None:
-        counts = Counter(label for hit in hits[:NEIGHBOURS] for label in hit.case.labels)
+        counts = Counter(label for hit in hits[:NEIGHBOURS] for label in hit.labels)
         shares = {label: count / counts.total() for label, count in counts.items()}
     return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
@@ -70,7 +71,7 @@ class QueryResult:
     scores: dict[str, float]
     diagnosis: str | None  # the head of the differential
     confidence: float  # its share
-    best: list[Hit]
+    best: list[Case]
     is_answerable: bool  # whether any candidate shares a label
 
 
@@ -83,7 +84,7 @@ def score_query(case: Case, fold: str, answers: Sequence[MethodAnswer]) -> Query
     """Score a query's answer, or average the scores of several, such as draws of chance."""
     rows = []
     for answer in answers:
-        relevant = [is_relevant(case, hit.case) for hit in answer.hits]
+        relevant = [is_relevant(case, hit) for hit in answer.hits]
         right = [label in case.labels for label in answer.shares]
         rows.append(score_ranking(relevant) | {"top-1": any(right[:1]), "top-3": any(right[:3])})
     scores = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
@@ -93,14 +94,14 @@ def score_query(case: Case, fold: str, answers: Sequence[MethodAnswer]) -> Query
     return QueryResult(case, fold, scores, diagnosis, confidence, best, any(relevant))
 
 
-def append_run(folder: Path, method: str, query: Case, hits: Sequence[Hit]) -> None:
+def append_run(folder: Path, method: str, query: Case, hits: Sequence[Case]) -> None:
     """Add a query's ranking to a method's run file.
 
     The scores count down from the top, because trec_eval would order equal scores by their ids.
     """
     with (folder / f"{method}.run").open("a", encoding="ascii") as file:
         file.writelines(
-            f"{_token(query)} Q0 {_token(hit.case)} {rank} {len(hits) - rank + 1} {method}\n"
+            f"{_token(query)} Q0 {_token(hit)} {rank} {len(hits) - rank + 1} {method}\n"
             for rank, hit in enumerate(hits, 1)
         )
 

@@ -243,7 +243,7 @@ class _EvaluationRun:
         for name, answer in given.items():
             answers.append_run(folder, name, query, answer.hits)
         random = np.random.default_rng(list(query.case_id.encode()))
-        hits = sorted(given[self._options.recipe].hits, key=lambda hit: hit.case.case_id)
+        hits = sorted(given[self._options.recipe].hits, key=lambda hit: hit.case_id)
         draws = {name: [answer] for name, answer in given.items()}
         draws[CHANCE] = [answers.shuffled(hits, random) for _ in range(_CHANCE_DRAWS)]
         return {name: answers.score_query(query, fold, own) for name, own in draws.items()}

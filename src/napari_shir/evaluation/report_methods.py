@@ -15,7 +15,7 @@ from napari_shir.search.scorers import ReportScorer
 from napari_shir.search.text.text_model import TextModel
 from napari_shir.training.fusion_weights import Fuse, with_validated_weights
 from napari_shir.training.text_training import can_learn, fit_linear, fit_text_model
-from napari_shir.training.validation.rankings import Method, posterior_method
+from napari_shir.training.validation.rankings import Method, vector_method
 from napari_shir.training.validation.trial import Trial
 
 
@@ -49,7 +49,7 @@ class ReportFold:
         model = fit_linear(self.archive, labels_of(cases), findings={})
         analyses = [self._corpus.reports[case.case_id].analysis for case in (*cases, *queries)]
         posteriors = softmax(model.logits(analyses), axis=1)
-        return posterior_method(self._case_order, cases, queries, posteriors, model.card.labels)
+        return vector_method(self._case_order, cases, queries, posteriors, model.card.labels)
 
     def fused(self, image: Method) -> Method:
         """Fuse the scores of slides and reports, as the engine does by default."""

@@ -19,8 +19,6 @@ from napari_shir.model.trained import TrainedModel
 from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.search.fusion import CaseOrder
 from napari_shir.search.numbering import CaseNumbering
-from napari_shir.search.ranking import CaseIndex
-from napari_shir.search.scorers import PathScorer
 from napari_shir.training.data.examples import Example, ExampleSource
 from napari_shir.training.data.whole_slides import with_fields
 from napari_shir.training.fitting import (
@@ -116,14 +114,10 @@ def fit_slides(
 
     queries = untrained(asking, trained.queries)
     archive = untrained(training, [example.case for example in fitted.examples])
-    cosine, probe = rankings.baseline_rankings(model.pretrained, case_order, queries, archive)
-    methods = {
-        context.recipe.name: trained.side,
-        UNTRAINED: rankings.untrained_ranking(index, case_order, queries).side,
-        COSINE: cosine.side,
-        PROBE: probe.side,
-    }
-    compared = FoldMethods(methods, cosine.queries, [example.case for example in archive])
+    baselines = rankings.baseline_rankings(model.pretrained, index, case_order, queries, archive)
+    names = (context.recipe.name, UNTRAINED, COSINE, PROBE)
+    methods = {name: own.side for name, own in zip(names, (trained, *baselines), strict=True)}
+    compared = FoldMethods(methods, baselines.cosine.queries, [example.case for example in archive])
     return SlideFold(compared, model, fitted.trial, source)
 
 
@@ -151,6 +145,4 @@ def patch_method(
                 if (vector := coder.vector(slides[case.case_id])) is not None:
                     vectors[number] = vector
             fold.source.progress("Encoding patches", number + 1, len(cases))
-    scorer = PathScorer(case_order, CaseIndex(candidates, vectors[: len(candidates)]))
-    vector_of = dict(zip((case.case_id for case in cases), vectors, strict=True))
-    return lambda case: scorer.side(vector_of[case.case_id])
+    return rankings.vector_method(case_order, candidates, queries, vectors)

@@ -1,6 +1,6 @@
 """Joins a query's two sides, the image and the text, into one ranking. A case may lack either."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,7 @@ from scipy.special import ndtr, softmax
 from scipy.stats import rankdata
 
 from napari_shir.library import Case
-from napari_shir.search.ranking import (
-    DIAGNOSIS_WEIGHT,
-    CaseIndex,
-    Ranking,
-    Vectors,
-    agreement,
-    case_scores,
-)
+from napari_shir.search.ranking import DIAGNOSIS_WEIGHT, Vectors, agreement, best_first, case_scores
 from napari_shir.search.text.report_index import TermOverlap
 
 PAPER_TEXT_WEIGHT = 0.3
@@ -51,7 +44,7 @@ class CaseOrder:
         self.cases = cases
         self.labels = sorted({label for case in cases for label in case.labels})
         self._position = {case.case_id: n for n, case in enumerate(cases)}
-        self._index = CaseIndex(cases, np.empty(0, np.float32))
+        self._patients = np.array([case.patient_key for case in cases], object)
         self._label_sets: dict[tuple[str, ...], int] = {}
         sets = (self._label_sets.setdefault(case.labels, len(self._label_sets)) for case in cases)
         self._label_set = np.fromiter(sets, np.intp)
@@ -66,13 +59,22 @@ class CaseOrder:
         np.fmax.at(scores, positions, values)
         return scores
 
-    def rank(self, scores: Vectors, excluded_patients: Collection[str] = ()) -> Ranking:
-        """Sort the cases by their scores, leaving out those patients."""
-        return self._index.rank_by(scores, excluded_patients)
+    def rank(self, scores: Vectors, query: Case | None = None) -> NDArray[np.intp]:
+        """List the scored cases' positions, best first, without the `query`'s own patient.
+
+        Ties keep this order.
+        """
+        order = best_first(scores, len(scores))
+        return order[self._patients[order] != query.patient_key] if query else order
 
     def label_counts(self, among: NDArray[np.bool_]) -> NDArray[np.float64]:
         """Count how many of the masked cases have each of `labels`."""
-        return np.array([among[self._index.paths_with(x)].sum() for x in self.labels], np.float64)
+        by_set = np.bincount(self._label_set[among], minlength=len(self._label_sets))
+        counts = dict.fromkeys(self.labels, 0)
+        for labels, count in zip(self._label_sets, by_set.tolist(), strict=True):
+            for label in labels:
+                counts[label] += count
+        return np.fromiter(counts.values(), np.float64)
 
     def agreement(self, shares: dict[str, float]) -> Vectors:
         """Compute the cosine between a differential and each case's known labels."""

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from napari_shir.library import Case
 from napari_shir.reports.analysis import Analysis, analyse
 from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import CaseOrder, SideScores, diagnosed_side
-from napari_shir.search.ranking import CaseIndex, Vectors
+from napari_shir.search.ranking import Vectors
 from napari_shir.search.text.report_cache import AnalysedReport
 from napari_shir.search.text.report_index import ReportIndex, TermOverlap
 from napari_shir.search.text.text_model import TextModel
@@ -27,13 +28,15 @@ def hash_vector(hash_code: Vectors) -> Vectors:
 class PathScorer:
     """Scores cases by the dot product of whole vectors, as the papers' methods do."""
 
-    def __init__(self, case_order: CaseOrder, index: CaseIndex) -> None:
-        self._case_order, self._index = case_order, index
-        self._positions = case_order.positions(index.cases)
+    def __init__(self, case_order: CaseOrder, paths: Sequence[tuple[Case, Vectors]]) -> None:
+        """`paths` holds each path's case and vector. A case scores by its best path."""
+        self._case_order, self._vectors = case_order, np.array([vector for _, vector in paths])
+        self._positions = case_order.positions([case for case, _ in paths])
 
     def side(self, vector: Vectors, shares: dict[str, float] | None = None) -> SideScores:
         """Score every case against a vector. `shares` are passed on, and change no score."""
-        scores = self._case_order.spread(self._positions, self._index.scores(vector))
+        by_path = self._vectors @ vector if len(self._vectors) else np.empty(0, np.float32)
+        scores = self._case_order.spread(self._positions, by_path)
         return SideScores(scores, scores, shares)
 
 

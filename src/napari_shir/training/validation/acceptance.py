@@ -116,14 +116,11 @@ def compare_slides(
     queries = [example for example in examples if example.case.case_id in fitted.held_out]
     archive = [example for example in examples if example.case.case_id not in fitted.held_out]
     source.progress("Scoring the baselines", 0, 1)
-    untrained = rankings.untrained_ranking(index, case_order, queries).scores()
-    cosine, probe = rankings.baseline_rankings(model.pretrained, case_order, queries, archive)
-    baselines = [
-        _table_row(UNTRAINED, untrained),
-        _table_row(COSINE, cosine.scores()),
-        _table_row(PROBE, probe.scores()),
-        _table_row(CHANCE, chance_scores(held, case_order.cases)),
-    ]
+    found = rankings.baseline_rankings(model.pretrained, index, case_order, queries, archive)
+    untrained, cosine, probe = (ranking.scores() for ranking in found)
+    chance = chance_scores(held, case_order.cases)
+    by_name = {UNTRAINED: untrained, COSINE: cosine, PROBE: probe, CHANCE: chance}
+    baselines = [_table_row(name, scores) for name, scores in by_name.items()]
     source.progress("Scoring the baselines", 1, 1)
     reason = reason or why_worse(_precisions(new), _precisions(untrained), "the untrained ranking")
     rows, notes = [_table_row(NEW, new)], []

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import ArchiveIndex, ModelGuess, TissueQuery
 from napari_shir.search.fusion import CaseOrder, SideScores
-from napari_shir.search.ranking import CaseIndex
 from napari_shir.search.scorers import PathScorer, hash_vector
 from napari_shir.slides import Region
 from napari_shir.training.data.examples import Example, StoredView
@@ -55,7 +55,7 @@ class CaseRanking:
         """Compute each query's P@5 and average precision, as trec_eval does but faster."""
         is_relevant, scores = shares_label(self.queries, self.case_order.cases), {}
         for query, relevant in zip(self.queries, is_relevant, strict=True):
-            order = self.case_order.rank(self.side(query).scores, [query.patient_id]).order
+            order = self.case_order.rank(self.side(query).scores, query)
             ranks = np.flatnonzero(relevant[order]) + 1
             precisions = np.arange(1, len(ranks) + 1) / ranks
             scores[query.case_id] = {
@@ -109,20 +109,10 @@ def model_ranking(
     return CaseRanking(case_order, [own.case for own in asked], side)
 
 
-def untrained_ranking(
-    index: ArchiveIndex, case_order: CaseOrder, asked: Sequence[Example]
-) -> CaseRanking:
-    """Rank as the engine does with no model, by resemblance alone."""
-    search = _TissueSearch(index, case_order)
-    regions = {own.case.case_id: [view.region for view in own.query_views] for own in asked}
-    queries = [own.case for own in asked]
-    return CaseRanking(case_order, queries, lambda case: search.side(regions[case.case_id]))
-
-
 def average_precision(query: Case, case_order: CaseOrder, side: SideScores) -> float:
     """Compute one query's average precision, leaving out its own patient's cases."""
-    hits = case_order.rank(side.scores, [query.patient_id]).best(len(case_order.cases))
-    return score_ranking(shares_label([query], [hit.case for hit in hits])[0].tolist())["MAP"]
+    hits = [case_order.cases[position] for position in case_order.rank(side.scores, query).tolist()]
+    return score_ranking(shares_label([query], hits)[0].tolist())["MAP"]
 
 
 def shares_of(coded: Sequence[CodedCase]) -> Floats:
@@ -195,13 +185,12 @@ def _hash_scorer(
     model: TrainedModel, case_order: CaseOrder, archive: Sequence[Example], progress: Progress
 ) -> PathScorer:
     """Score as the paper does, by the Hamming distance to the nearest of a case's paths."""
-    owners, vectors = [], []
+    paths = []
     for done, example in enumerate(archive, 1):
-        for code in model.code_paths([_code_views(model, example, p) for p in example.paths]):
-            owners.append(example.case)
-            vectors.append(hash_vector(code.hash_code))
+        codes = model.code_paths([_code_views(model, example, path) for path in example.paths])
+        paths += [(example.case, hash_vector(code.hash_code)) for code in codes]
         progress("Coding the archive's paths", done, len(archive))
-    return PathScorer(case_order, CaseIndex(owners, np.array(vectors, np.float32)))
+    return PathScorer(case_order, paths)
 
 
 def _code_views(
@@ -211,16 +200,21 @@ def _code_views(
 
 
 class Baselines(NamedTuple):
-    """The two plain rankings that a model is measured against. Both use a case's mean features."""
+    """The plain rankings that a model is measured against."""
 
-    cosine: CaseRanking
-    probe: CaseRanking
+    untrained: CaseRanking  # as the engine ranks with no model, by resemblance alone
+    cosine: CaseRanking  # of the cases' mean features
+    probe: CaseRanking  # a linear one, on the same features
 
 
 def baseline_rankings(
-    encoder: Encoder, case_order: CaseOrder, asked: Sequence[Example], archive: Sequence[Example]
+    encoder: Encoder,
+    index: ArchiveIndex,
+    case_order: CaseOrder,
+    asked: Sequence[Example],
+    archive: Sequence[Example],
 ) -> Baselines:
-    """Rank by cosine and by a linear probe. The examples must hold this `encoder`'s features."""
+    """Rank by each baseline. The examples must hold this `encoder`'s features."""
 
     def mean(example: Example, views: Sequence[StoredView]) -> Floats:
         tiles = map(tile_vectors, example.read(views))
@@ -229,32 +223,40 @@ def baseline_rankings(
 
     queries, cases = ([example.case for example in own] for own in (asked, archive))
     means = np.stack([mean(example, example.query_views) for example in (*archive, *asked)])
-    owners, by_path = [], []
-    for example, whole in zip(archive, means, strict=False):
-        owners += [example.case] * len(example.paths)
-        by_path += [mean(example, path) for path in example.paths] if example.paths[1:] else [whole]
-    scorer = PathScorer(case_order, CaseIndex(owners, np.stack(by_path)))
+    paths = [
+        (example.case, mean(example, path) if example.paths[1:] else whole)
+        for example, whole in zip(archive, means, strict=False)
+        for path in example.paths
+    ]
+    scorer, search = PathScorer(case_order, paths), _TissueSearch(index, case_order)
     mean_of = dict(zip((case.case_id for case in queries), means[len(cases) :], strict=True))
+    regions = {own.case.case_id: [view.region for view in own.query_views] for own in asked}
     labels = labels_of(cases)
     posteriors = probe_posteriors(means[: len(cases)], cases, means, labels)
-    probe = posterior_method(case_order, cases, queries, posteriors, labels)
-    cosine = CaseRanking(case_order, queries, lambda case: scorer.side(mean_of[case.case_id]))
-    return Baselines(cosine, CaseRanking(case_order, queries, probe))
+    ranking = partial(CaseRanking, case_order, queries)
+    return Baselines(
+        ranking(lambda case: search.side(regions[case.case_id])),
+        ranking(lambda case: scorer.side(mean_of[case.case_id])),
+        ranking(vector_method(case_order, cases, queries, posteriors, labels)),
+    )
 
 
-def posterior_method(
+def vector_method(
     case_order: CaseOrder,
     archive: Sequence[Case],
     queries: Sequence[Case],
-    posteriors: Floats,
-    labels: Sequence[str],
+    vectors: Floats,
+    labels: Sequence[str] = (),
 ) -> Method:
-    """Rank by the dot product of `posteriors`: the archive's rows, then the queries'."""
-    scorer = PathScorer(case_order, CaseIndex(archive, posteriors[: len(archive)]))
-    asked = dict(zip((case.case_id for case in queries), posteriors[len(archive) :], strict=True))
+    """Rank by the dot product of `vectors`: the archive's rows, then the queries'.
+
+    With `labels` the vectors are posteriors, and a query's own is its differential.
+    """
+    scorer = PathScorer(case_order, list(zip(archive, vectors, strict=False)))
+    asked = dict(zip((case.case_id for case in queries), vectors[len(archive) :], strict=True))
 
     def side(case: Case) -> SideScores:
         own = asked[case.case_id]
-        return scorer.side(own, dict(zip(labels, own.tolist(), strict=True)))
+        return scorer.side(own, dict(zip(labels, own.tolist(), strict=True)) if labels else None)
 
     return side
