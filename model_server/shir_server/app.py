@@ -62,8 +62,7 @@ def create_app(engine: types.Recommender, token: str) -> FastAPI:
 
     @app.post("/v1/recommend", response_model=types.Recommendation)
     def recommend(request: types.RecommendRequest) -> Response:
-        asked = (request.views, request.top, request.text, request.options)
-        return _reply(engine.recommend(*asked, like=request.like, unlike=request.unlike))
+        return _reply(engine.recommend(**dict(request)))
 
     @app.post("/v1/prefetch", status_code=204)
     async def prefetch(request: types.PrefetchRequest) -> None:
@@ -71,13 +70,11 @@ def create_app(engine: types.Recommender, token: str) -> FastAPI:
 
     @app.post("/v1/regions", response_model=types.SimilarRegions)
     def regions(request: types.RegionRequest) -> Response:
-        asked = (request.view, request.polygon, request.top, request.blinding)
-        return _reply(engine.similar_regions(*asked, like=request.like, unlike=request.unlike))
+        return _reply(engine.similar_regions(**dict(request)))
 
     @app.post("/v1/evidence", response_model=types.EvidenceMap)
     def evidence(request: types.EvidenceRequest) -> Response:
-        asked = (request.slide_id, request.label, request.views, request.most_tiles)
-        return _reply(engine.evidence(*asked))
+        return _reply(engine.evidence(**dict(request)))
 
     return app
 

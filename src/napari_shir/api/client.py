@@ -1,32 +1,41 @@
 """The model server's client, with Engine's interface."""
 
+import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import update_wrapper
 from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
 from napari_shir import errors
+from napari_shir.api import types
 from napari_shir.api.discovery import ServerAddress, ServerDiscovery
-from napari_shir.api.types import (
-    DEFAULT_TOP,
-    EvidenceMap,
-    EvidenceRequest,
-    Failure,
-    PrefetchRequest,
-    Recommendation,
-    RecommendRequest,
-    RegionRequest,
-    SimilarRegions,
-    Status,
-)
+from napari_shir.api.types import Failure, PrefetchRequest, Recommender, Status
 from napari_shir.errors import ServerError
-from napari_shir.options import Blinding, SearchOptions
 from napari_shir.paths import View
-from napari_shir.slides.polygon import Polygon
 
 _AT_ONCE_TIMEOUT_S = 30
+
+Arguments = ParamSpec("Arguments")
+Reply = TypeVar("Reply", bound=BaseModel)
+
+
+def _post(
+    route: str, method: Callable[Concatenate[Recommender, Arguments], Reply], body: type[BaseModel]
+) -> Callable[Concatenate["Client", Arguments], Reply]:
+    """Turn a method of `Recommender` into one that posts its arguments as the fields of `body`."""
+    signature = inspect.signature(method)
+    reply: type[Reply] = signature.return_annotation
+
+    def ask(self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Reply:
+        fields = signature.bind(self, *args, **kwargs).arguments
+        del fields["self"]
+        return reply.model_validate_json(self._send("POST", route, body(**fields)))
+
+    return update_wrapper(ask, method)
 
 
 class Client:
@@ -74,63 +83,13 @@ class Client:
             raise ServerError(f"No server is serving {root}. Start one with `shir serve`.")
         return cls(address.url, address.token)
 
-    def recommend(
-        self,
-        views: Sequence[View] = (),
-        top: int = DEFAULT_TOP,
-        text: str = "",
-        options: SearchOptions | None = None,
-        *,
-        like: Sequence[View] = (),
-        unlike: Sequence[View] = (),
-    ) -> Recommendation:
-        """Rank the archive for a path, a text or both. See `Engine.recommend`."""
-        request = RecommendRequest(
-            views=tuple(views),
-            top=top,
-            text=text,
-            options=options,
-            like=tuple(like),
-            unlike=tuple(unlike),
-        )
-        return Recommendation.model_validate_json(self._send("POST", "/v1/recommend", request))
+    recommend = _post("/v1/recommend", Recommender.recommend, types.RecommendRequest)
+    similar_regions = _post("/v1/regions", Recommender.similar_regions, types.RegionRequest)
+    evidence = _post("/v1/evidence", Recommender.evidence, types.EvidenceRequest)
 
     def prefetch(self, views: Sequence[View]) -> None:
         """Have the server encode views in the background. See `Engine.prefetch`."""
         self._send("POST", "/v1/prefetch", PrefetchRequest(views=tuple(views)), _AT_ONCE_TIMEOUT_S)
-
-    def similar_regions(
-        self,
-        view: View,
-        polygon: Polygon = (),
-        top: int = DEFAULT_TOP,
-        blinding: Blinding | None = None,
-        *,
-        like: Sequence[View] = (),
-        unlike: Sequence[View] = (),
-    ) -> SimilarRegions:
-        """Find the archived regions most like one view. See `Engine.similar_regions`."""
-        request = RegionRequest(
-            view=view,
-            polygon=tuple(polygon),
-            top=top,
-            blinding=blinding,
-            like=tuple(like),
-            unlike=tuple(unlike),
-        )
-        return SimilarRegions.model_validate_json(self._send("POST", "/v1/regions", request))
-
-    def evidence(
-        self,
-        slide_id: int,
-        label: str,
-        views: Sequence[View] | None = None,
-        most_tiles: int | None = None,
-    ) -> EvidenceMap:
-        """Map the model's evidence for a label over a slide. See `Engine.evidence`."""
-        seen = None if views is None else tuple(views)
-        request = EvidenceRequest(slide_id=slide_id, label=label, views=seen, most_tiles=most_tiles)
-        return EvidenceMap.model_validate_json(self._send("POST", "/v1/evidence", request))
 
     def prepare(self) -> Status:
         """Have the server load its models and index now. See `Engine.prepare`."""

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
-from napari_shir.api.client import Client
+from napari_shir.api.client import Arguments, Client, Reply
 from napari_shir.api.discovery import ServerAddress, ServerDiscovery
 from napari_shir.errors import ServerError
 from napari_shir.paths import View
@@ -19,9 +19,6 @@ _START_TIMEOUT_S = 180
 _MAX_STARTS_IN_A_ROW = 3
 _POLL_S = 0.1
 _DYING_S = 10
-
-Arguments = ParamSpec("Arguments")
-Reply = TypeVar("Reply")
 
 
 def shir_command(*arguments: object) -> list[str]:

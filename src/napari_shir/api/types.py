@@ -261,7 +261,11 @@ class Failure(BaseModel, frozen=True):
 
 
 class Recommender(Protocol):
-    """What the viewer asks of `Engine`, `Client` or `ManagedServer`. `Engine` has the details."""
+    """What the viewer asks of `Engine`, `Client` or `ManagedServer`. `Engine` has the details.
+
+    A request's fields have the names of its method's arguments: the client and the server pass
+    them by name.
+    """
 
     def recommend(
         self,
