@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from napari_shir.search.fusion import CaseOrder, SideScores, diagnosed_side, fuse_ranks, fuse_scores
-from napari_shir.training.fusion_weights import choose_weight
+from napari_shir.training.text_training import choose_weight
 from tensors import case
 
 NAN = np.nan

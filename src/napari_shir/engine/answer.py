@@ -15,15 +15,15 @@ from napari_shir.engine.text_query import TextResult, search_text
 from napari_shir.library.cases.archive import case_paths
 from napari_shir.options import METHODS, SearchOptions
 from napari_shir.progress import Progress
-from napari_shir.search import fusion
+from napari_shir.search.fusion import FUSIONS, standing
 from napari_shir.search.numbering import RankedCase
 from napari_shir.search.ranking import NEIGHBOURS, Mask, Scores
+from napari_shir.search.text.text_model import text_weight_for
 from napari_shir.wording import NO_OTHER_PATIENT, UNFAMILIAR, counted
 
 _MAX_DIAGNOSES = 10
 _MATCHES_PER_DIAGNOSIS = 3
 _MATCHING_STANDING = 0.8  # a side "matched" a case that is in its top fifth
-_FUSIONS = {"scores": fusion.fuse_scores, "ranks": fusion.fuse_ranks}
 _NO_REAL_MATCH = "No report shares enough with the text to suggest a diagnosis."
 
 
@@ -133,9 +133,7 @@ def _text_weight(snapshot: CaseSnapshot, options: SearchOptions) -> float:
         return options.text_weight
     method = METHODS[options.method]
     model = snapshot.reports.model if method.text == "terms" else None
-    if method.fusion == "ranks":
-        return model.card.rank_text_weight if model else fusion.PAPER_TEXT_WEIGHT
-    return model.card.score_text_weight if model else fusion.EVEN_TEXT_WEIGHT
+    return text_weight_for(method.fusion, model)
 
 
 def _rank(
@@ -162,10 +160,10 @@ def _rank(
         text = replace(text, side=replace(text.side, scores=text.side.likeness))
     side = by_image or text.side
     if by_image and text.side:
-        side = _FUSIONS[METHODS[options.method].fusion](case_order, by_image, text.side, weight)
+        side = FUSIONS[METHODS[options.method].fusion](case_order, by_image, text.side, weight)
     assert side
     parts = (("image", by_image, 1 - weight), ("report", text.side, weight))
-    standings = {name: fusion.standing(own.scores) for name, own, part in parts if own and part}
+    standings = {name: standing(own.scores) for name, own, part in parts if own and part}
     offered = voting = quoted = allowed[numbers]
     if text.side and text.side.overlap and "image" not in standings:
         offered = quoted = offered & (text.side.overlap.coverage > 0)

@@ -16,7 +16,7 @@ from napari_shir.engine.index_updater import LoadedIndex
 from napari_shir.engine.model_vote import ModelVote
 from napari_shir.engine.queries import Query, require_usable, unusable_slides
 from napari_shir.engine.served_library import SearchScope, ServedLibrary
-from napari_shir.indexing.parts import ViewPart
+from napari_shir.indexing.fields import ViewPart
 from napari_shir.model.codes import PathCode
 from napari_shir.options import METHODS, SearchOptions
 from napari_shir.paths import View

@@ -138,9 +138,7 @@ class ServedLibrary:
         self.slide = lru_cache(_REMEMBERED_SLIDES)(partial(listed_slide, library))
         self._withheld = lru_cache(_REMEMBERED_READERS)(partial(withheld_by, library))
         self.relabelled = cache(self._find_relabelled)
-        self.snapshot = CaseSnapshot(
-            library, self.numbering, self._parsed, text_model, self._progress
-        )
+        self.snapshot = CaseSnapshot(library, self.numbering, self._parsed, text_model)
         self.paper_methods = PaperMethods(library, self.snapshot, self._progress)
         self.mark = mark
 

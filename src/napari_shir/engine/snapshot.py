@@ -65,19 +65,14 @@ class CaseSnapshot:
     """The diagnosed cases in one fixed order. Each part is made when a query first needs it."""
 
     def __init__(
-        self,
-        library: Library,
-        numbering: CaseNumbering,
-        parsed: ParsedCases,
-        text_model: str | None,
-        progress: Progress,
+        self, library: Library, numbering: CaseNumbering, parsed: ParsedCases, model: str | None
     ) -> None:
         self._library, self._rows, self._parsed = library, numbering.rows, parsed
         self._diagnosed = diagnosed = numbering.diagnosed()
         self._undiagnosed_reports = np.flatnonzero(
             numbering.with_report[: len(diagnosed)] & ~diagnosed
         )
-        self._text_model, self._progress = text_model, progress
+        self._text_model = model
 
     @cached_property
     def rules(self) -> Rules:

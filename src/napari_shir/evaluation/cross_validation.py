@@ -27,7 +27,7 @@ from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.search.fusion import CaseOrder
 from napari_shir.training.data.examples import ExampleSource
 from napari_shir.training.fitting import FitContext, require_labels
-from napari_shir.training.job import TrainOptions, model_in_use, starting_basis
+from napari_shir.training.job import model_in_use, starting_basis
 from napari_shir.training.recipes import recipe_named
 from napari_shir.wording import counted
 
@@ -105,10 +105,10 @@ class _EvaluationRun:
                 "Cross-validation needs more patients."
             )
         self.main = SLIDES if has_slides else REPORTS
-        settings = TrainOptions(options.recipe, options.scale, options.encoder)
         self._basis = None
         if has_slides:
-            self._basis = starting_basis(library, settings, model_in_use(library))
+            in_use = model_in_use(library)
+            self._basis = starting_basis(library, options.scale, options.encoder, in_use)
         self._masked = dataset.corpus.masked() if has_reports else None
         self.outcomes: dict[str, dict[str, list[QueryResult]]] = {}  # by section, then by method
         self._scales: dict[str, float] = {}

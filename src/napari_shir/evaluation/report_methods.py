@@ -9,11 +9,9 @@ from napari_shir.evaluation.dataset import Corpus
 from napari_shir.library import Case
 from napari_shir.metrics.labels import labels_of
 from napari_shir.progress import Progress
-from napari_shir.search import fusion
-from napari_shir.search.fusion import CaseOrder
+from napari_shir.search.fusion import FUSIONS, CaseOrder
 from napari_shir.search.scorers import ReportScorer
-from napari_shir.search.text.text_model import TextModel
-from napari_shir.training.fusion_weights import Fuse, with_validated_weights
+from napari_shir.search.text.text_model import TextModel, text_weight_for
 from napari_shir.training.text_training import can_learn, fit_linear, fit_text_model
 from napari_shir.training.validation.rankings import Method, vector_method
 from napari_shir.training.validation.trial import Trial
@@ -30,8 +28,7 @@ class ReportFold:
         self.archive = [corpus.reports[key] for key in ids if key in corpus.reports]
         self.model: TextModel | None = None
         if can_learn(self.archive):
-            fitted = fit_text_model(self.archive, corpus.rules, progress).model
-            self.model = with_validated_weights(fitted, trial, self.archive, corpus.rules)
+            self.model = fit_text_model(self.archive, corpus.rules, progress, trial).model
         self._scorer = ReportScorer(
             case_order, self.archive, corpus.rules, self.model, lambda ids: dict(corpus.texts)
         )
@@ -51,23 +48,11 @@ class ReportFold:
         posteriors = softmax(model.logits(analyses), axis=1)
         return vector_method(self._case_order, cases, queries, posteriors, model.card.labels)
 
-    def fused(self, image: Method) -> Method:
-        """Fuse the scores of slides and reports, as the engine does by default."""
-        weight = self.model.card.score_text_weight if self.model else fusion.EVEN_TEXT_WEIGHT
-        return self._fusing(fusion.fuse_scores, image, "default", weight)
-
-    def fused_by_ranks(self, image: Method) -> Method:
-        """Fuse the same two sides by their ranks."""
-        weight = self.model.card.rank_text_weight if self.model else fusion.PAPER_TEXT_WEIGHT
-        return self._fusing(fusion.fuse_ranks, image, "default", weight)
-
-    def as_in_the_paper(self, patches: Method) -> Method:
-        """Fuse patches and doc2vec by their ranks, with the paper's weight."""
-        return self._fusing(fusion.fuse_ranks, patches, "doc2vec", fusion.PAPER_TEXT_WEIGHT)
-
-    def _fusing(self, fuse: Fuse, image: Method, name: str, weight: float) -> Method:
-        text = self.method(name)
-        return lambda case: fuse(self._case_order, image(case), text(case), weight)
+    def fused(self, image: Method, fusion: str = "scores", text: str = "default") -> Method:
+        """Fuse a method for slides with one for reports, with the weight that the engine uses."""
+        weight = text_weight_for(fusion, self.model if text == "default" else None)
+        by_text = self.method(text)
+        return lambda case: FUSIONS[fusion](self._case_order, image(case), by_text(case), weight)
 
 
 def text_methods(
@@ -93,8 +78,8 @@ def fused_methods(
         "text": plain.method("default"),
         f"{name}-masked": masked.fused(image),
         "text-masked": masked.method("default"),
-        "ranks": plain.fused_by_ranks(image),
+        "ranks": plain.fused(image, "ranks"),
     }
     if patches:
-        methods |= {"paper": plain.as_in_the_paper(patches), "patches": patches}
+        methods |= {"paper": plain.fused(patches, "ranks", "doc2vec"), "patches": patches}
     return methods | {other: plain.method(other) for other in ("doc2vec", "categories")}

@@ -4,6 +4,6 @@
   divides slides into tasks, which use `vectors`.
 - `features` stores the full features of the tiles that training reads.
 - `graph` runs the tasks of both, each with a `worker`, on threads or on a `cluster`.
-- `drawn`, `parts` and `fields` make a query's looks in the index's terms.
+- `drawn` and `fields` make a query's looks in the index's terms.
 - `patches` is the second paper's slide embedding, for comparison.
 """

@@ -1,21 +1,22 @@
-"""Chooses the few fields that stand for a wide area, since a model cannot read all of it.
+"""Chooses what stands for a view in a search: the view itself, or a few fields of a wide one.
 
-A *telling* field is one that most suggests a label. A *covering* field is typical of one kind of
-tissue in the area.
+A model cannot read all of a wide area. A *telling* field is one that most suggests a label. A
+*covering* field is typical of one kind of tissue in the area.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle, islice, product
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.vq import vq
 
 from napari_shir.model.heads.tile_scorer import TileScorer
+from napari_shir.search.regions.looks import Look, look_at
 from napari_shir.search.regions.projection import Floats, Projection, normalised
-from napari_shir.slides import Rect
+from napari_shir.slides import TILE_PX, Rect, Region
+from napari_shir.slides.grid import MAX_VIEW_TILES
 from napari_shir.slides.tissue_vectors import TissueVectors
 
 TELLING_FIELDS, COVERING_FIELDS = 6, 10
@@ -23,6 +24,7 @@ _LEAST_TISSUE = 0.4  # in a tile that may be chosen; an edge stands out only by 
 _MOST_CLUSTERED = 4096  # tiles
 _CLUSTERING_ROUNDS = 6
 _TILES_AT_ONCE = 512
+_MOST_UM2 = 1e6  # a glance at low power must not drown the views that the reader examined
 
 Rows = NDArray[np.intp]  # positions in a `TissueVectors`
 
@@ -40,6 +42,51 @@ class TissueField:
     def is_telling(self) -> bool:
         """Whether it was chosen for suggesting a label, rather than for its kind of tissue."""
         return self.label is not None
+
+
+@dataclass(frozen=True)
+class ViewPart:
+    """A view with tissue, or one field of a wide view."""
+
+    region: Region
+    look: Look
+    tissue_um2: float  # its weight in a query, where no model gives it one
+
+    @classmethod
+    def of(cls, region: Region, look: Look) -> "ViewPart":
+        """Make a part whose weight is its own area of tissue."""
+        return cls(region, look, min(look.tissue * look.width_um * look.height_um, _MOST_UM2))
+
+
+def is_wide(region: Region, scale: float) -> bool:
+    """Whether a region holds too many of the tissue index's tiles to be read as one view."""
+    inside = region.rect.intersection(region.slide.bounds)
+    side_px = TILE_PX * scale / region.slide.mpp
+    return inside is not None and inside.area > MAX_VIEW_TILES * side_px**2
+
+
+def view_parts(
+    region: Region,
+    tissue: TissueVectors,
+    scale: float,
+    projection: Projection,
+    scorer: TileScorer | None = None,
+) -> list[ViewPart]:
+    """Return a view as one part, a wide view as its fields, and glass as no part.
+
+    Labels affect the result only with a `scorer`, which adds its telling fields to a wide view's.
+    """
+    rect = region.rect.intersection(region.slide.bounds) or region.rect
+    if (look := look_at(tissue, rect)) is None:
+        return []
+    whole = ViewPart.of(region, look)
+    if not is_wide(region, scale):
+        return [whole]
+    return [
+        ViewPart(Region(region.slide, field.rect), own, field.share * whole.tissue_um2)
+        for field in choose_fields(tissue, rect, projection, scorer)
+        if (own := look_at(tissue, field.rect))
+    ]
 
 
 def choose_fields(
@@ -60,7 +107,7 @@ def choose_fields(
         scores = np.concatenate(list(map(score, _mean_vectors(tissue, rows))))
         for column in islice(cycle(np.argsort(-scores.max(0), kind="stable")), TELLING_FIELDS):
             if taken := blocks.take(rows, scores[:, column]):
-                fields.append(TissueField(taken.rect, 0, scorer.labels[column], taken.value))
+                fields.append(replace(taken, label=scorer.labels[column]))
 
     rows = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_CLUSTERED])]
     kinds, distances = _kinds(normalised(np.concatenate(list(_mean_vectors(tissue, rows)))))
@@ -81,11 +128,6 @@ def scored_vectors(tissue: TissueVectors, area: Rect) -> Floats:
     return np.concatenate([np.empty((0, tissue.vectors.shape[-1]), np.float32), *parts])
 
 
-class _Block(NamedTuple):
-    rect: Rect
-    value: float  # of its best tile
-
-
 class _Blocks:
     """Hands out 2 × 2 blocks of tiles, each tile once."""
 
@@ -96,7 +138,7 @@ class _Blocks:
         self._row_at[*self._places[inside].T] = inside
         self._field = np.full(len(tissue.tiles), -1)
 
-    def take(self, rows: Rows, values: Floats) -> _Block | None:
+    def take(self, rows: Rows, values: Floats) -> TissueField | None:
         """Take the best block around the best of these tiles that is still free, if any is."""
         if not (is_free := self._field[rows] < 0).any():
             return None
@@ -114,7 +156,8 @@ class _Blocks:
         self._field[block] = self._field.max() + 1
         corners = self._tissue.corners_px[block]
         edges = [*corners.min(0).tolist(), *(corners.max(0) + self._tissue.tile_px).tolist()]
-        return _Block(Rect.from_edges(*edges).intersection(self._area) or self._area, value)
+        rect = Rect.from_edges(*edges).intersection(self._area) or self._area
+        return TissueField(rect, 0, score=value)
 
     def field_of(self, row: int) -> int:
         """The number of the block that holds this tile."""

@@ -22,8 +22,7 @@ from napari_shir.library import FeatureSpec, Library, TileFeatures
 from napari_shir.library.models import files
 from napari_shir.model.codes import PathCode, ViewCode
 from napari_shir.model.dranet.graph import view_graph
-from napari_shir.model.dranet.incremental import IncrementalDraNet
-from napari_shir.model.dranet.network import Architecture, DraNet, PathOutput
+from napari_shir.model.dranet.network import Architecture, DraNet, IncrementalDraNet, PathOutput
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.model.heads.evidence import EvidenceHead

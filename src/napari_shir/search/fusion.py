@@ -133,6 +133,9 @@ def fuse_ranks(
     return SideScores.untrained(np.where(np.isnan(fused), np.fmax(by_image, by_text), fused))
 
 
+FUSIONS = {"scores": fuse_scores, "ranks": fuse_ranks}
+
+
 def standing(scores: Vectors) -> Vectors:
     """Turn scores into ranks, from 0 for the last to 1 for the first. NaN stays NaN."""
     ranks = rankdata(scores, nan_policy="omit")

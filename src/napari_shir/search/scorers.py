@@ -49,9 +49,9 @@ class ReportScorer:
         reports: Sequence[AnalysedReport],
         rules: Rules,
         model: TextModel | None,
-        texts: Callable[[list[str]], dict[str, str]],
+        texts: Callable[[list[str]], dict[str, str]] = lambda ids: {},
     ) -> None:
-        """`texts` gives reports by case id."""
+        """`texts` gives reports by case id, which only `doc2vec` needs."""
         self.reports, self.model = reports, model
         self.index = ReportIndex([report.analysis for report in reports], rules)
         self._case_order, self._texts, self._rules = case_order, texts, rules

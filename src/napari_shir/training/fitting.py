@@ -72,13 +72,13 @@ class FittedModel:
     examples: list[Example]
     held_out: set[str]  # case ids
     trial: Trial | None
-    first_fit: FirstFit | None = None
+    basis: ModelBasis
 
-    def learned_cases(self, basis: ModelBasis) -> dict[str, LearnedCase]:
+    def learned_cases(self) -> dict[str, LearnedCase]:
         """Describe how each case was used, by its id, for the catalogue."""
         scores = self.trial.scores if self.trial else {}
         labels = {example.case.case_id: example.case.labels for example in self.examples}
-        tuned_on = {case.case_id for case in basis.tuned_on}
+        tuned_on = {case.case_id for case in self.basis.tuned_on}
         return {
             key: LearnedCase(labels.get(key, ()), key in tuned_on, scores.get(key, {}))
             for key in labels.keys() | tuned_on
@@ -170,7 +170,7 @@ def fit_model(basis: ModelBasis, paths: Sequence[ArchivePath], context: FitConte
     model = fit(examples, FINAL_FIT)
     ids = {case.case_id for case in cases}
     _fit_evidence(model, [c for c in regions if c.case.case_id in ids], context)
-    return FittedModel(model, examples, held_out, trial, basis.first_fit)
+    return FittedModel(model, examples, held_out, trial, basis)
 
 
 def require_labels(cases: Sequence[Case], problems: Sequence[str] = ()) -> tuple[str, ...]:

@@ -32,12 +32,11 @@ from napari_shir.training import fitting
 from napari_shir.training.data.batches import draw_cases
 from napari_shir.training.data.examples import ExampleSource, by_case
 from napari_shir.training.fitting import FitContext, FittedModel, ModelBasis
-from napari_shir.training.fusion_weights import with_validated_weights
 from napari_shir.training.loop import Chart
 from napari_shir.training.recipes import Recipe, recipe_named
 from napari_shir.training.text_training import can_learn, fit_text_model
 from napari_shir.training.validation.acceptance import EarlierModel, compare_reports, compare_slides
-from napari_shir.training.validation.rankings import code_cases, shares_of
+from napari_shir.training.validation.rankings import code_cases, mean_scores, shares_of
 from napari_shir.training.validation.trial import Trial
 
 _CHECKED_CASES, _CHECKED_TILES = 500, 25_000
@@ -112,7 +111,7 @@ class _TrainingRun:
         library, options, recipe = self._library, self._options, self._recipe
         in_use = model_in_use(library)
         earlier = EarlierModel.of(library, in_use)
-        start = starting_basis(library, options, in_use)
+        start = starting_basis(library, options.scale, options.encoder, in_use)
         if in_use and not options.encoder:
             start = _keeping_encoder(start, recipe, in_use, earlier.cases, paths, library)
         source = ExampleSource(library, self._progress, options.scheduler)
@@ -129,7 +128,7 @@ class _TrainingRun:
             model, validation = replace(fitted.model, card=card), card.validation
             summary = self._keep(
                 model,
-                fitted.learned_cases(basis),
+                fitted.learned_cases(),
                 recipe=recipe.name,
                 encoder=encoder,
                 cases=len(fitted.examples),
@@ -168,17 +167,17 @@ class _TrainingRun:
             if name := library.state().active_text_model:
                 in_use = TextModel.load(library.models_folder / name)
         earlier = EarlierModel.of(library, in_use)
-        fitted = fit_text_model(reports, rules, self._progress)
-        model = with_validated_weights(fitted.model, trial, reports, rules)
-        model = replace(model, card=model.card.model_copy(update=self._label_revision))
+        fitted = fit_text_model(reports, rules, self._progress, trial)
+        model = replace(
+            fitted.model, card=fitted.model.card.model_copy(update=self._label_revision)
+        )
         acceptance = compare_reports(fitted, in_use, earlier)
-        precisions = list(fitted.precisions.values())
         summary = self._keep(
             model,
             fitted.learned_cases(),
             cases=len(fitted.reports),
-            validated_on=len(precisions),
-            validation={"MAP": float(np.mean(precisions))} if precisions else {},
+            validated_on=len(fitted.scores),
+            validation=mean_scores(fitted.scores),
             held_back=acceptance.reason,
         )
         return ReportTraining(
@@ -214,12 +213,11 @@ def model_in_use(library: Library) -> TrainedModel | None:
 
 
 def starting_basis(
-    library: Library, options: TrainOptions, in_use: TrainedModel | None
+    library: Library, scale: float | None, encoder: str | None, in_use: TrainedModel | None
 ) -> ModelBasis:
     """Return the pretrained encoder and the user's scale, with nothing fitted on any case."""
-    scale = None if options.scale is None else check_model_scale(options.scale)
-    name = options.encoder
-    pretrained = fetch_encoder(name) if name else frozen_encoder(library, in_use)
+    scale = None if scale is None else check_model_scale(scale)
+    pretrained = fetch_encoder(encoder) if encoder else frozen_encoder(library, in_use)
     return ModelBasis(pretrained, pretrained, scale)
 
 

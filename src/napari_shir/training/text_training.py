@@ -9,22 +9,29 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
+from napari_shir.library import Case
 from napari_shir.library.models.files import dated_name
 from napari_shir.library.models.learned_cases import LearnedCase
 from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.calibration import Values, calibrated_losses, fit_temperature
 from napari_shir.metrics.labels import label_matrix, labels_of
 from napari_shir.metrics.splits import FOLDS, fold_numbers
-from napari_shir.progress import Progress
+from napari_shir.progress import Progress, no_progress
 from napari_shir.reports.categories import Rules
-from napari_shir.search.fusion import CaseOrder, diagnosed_side
+from napari_shir.search.fusion import CaseOrder, SideScores, diagnosed_side, fuse_ranks, fuse_scores
 from napari_shir.search.scorers import ReportScorer
 from napari_shir.search.text.report_cache import AnalysedReport
 from napari_shir.search.text.report_index import Vocabulary
 from napari_shir.search.text.text_model import TextCard, TextModel, text_features
 from napari_shir.training.data.batches import draw_cases
 from napari_shir.training.validation.chance import Predictions, at_chance
-from napari_shir.training.validation.rankings import average_precision
+from napari_shir.training.validation.rankings import (
+    Scores,
+    average_precision,
+    mean_scores,
+    why_worse,
+)
+from napari_shir.training.validation.trial import Trial
 
 MAX_TRAINING_REPORTS = 4000
 _VOCABULARY = 20_000
@@ -34,6 +41,8 @@ _FEWEST_TO_VALIDATE = 10
 _VALIDATED_QUERIES = 100  # a fold
 _CAUTIOUS_TEMPERATURE = 1.5
 _UNSEEN_LOGIT = -10.0
+_FEWEST_TO_WEIGH = 20  # held-out cases with both a slide and a report
+_TEXT_WEIGHTS = [step / 10 for step in range(1, 10)]
 # Categories can say all about one kind of label and be noise to another, so validation picks how
 # large their features are, given their weights.
 _CATEGORY_SIZES: dict[str, Callable[[float], float]] = {
@@ -51,13 +60,12 @@ class FittedText:
     reports: Sequence[AnalysedReport]  # that it learned from
     predictions: Predictions | None = None  # cross-validated; None with too few patients
     # Average precisions by case id: its own, cross-validated, and those to set against them.
-    precisions: dict[str, float] = field(default_factory=dict)
-    untrained: dict[str, float] = field(default_factory=dict)
+    scores: Scores = field(default_factory=dict)
+    untrained: Scores = field(default_factory=dict)
 
     def learned_cases(self) -> dict[str, LearnedCase]:
         """Describe how each case was used, by its id, for the catalogue."""
-        scores = {key: {"MAP": value} for key, value in self.precisions.items()}
-        cases = (report.case for report in self.reports)
+        cases, scores = (report.case for report in self.reports), self.scores
         return {c.case_id: LearnedCase(c.labels, scores=scores.get(c.case_id, {})) for c in cases}
 
     def at_chance(self) -> str | None:
@@ -77,9 +85,19 @@ def can_learn(reports: Sequence[AnalysedReport]) -> bool:
 
 
 def fit_text_model(
+    reports: Sequence[AnalysedReport], rules: Rules, progress: Progress, trial: Trial | None
+) -> FittedText:
+    """Fit a model of reports. A `trial` of slides decides how much it counts beside the image."""
+    fitted = _cross_validated(reports, rules, progress)
+    if trial is None:
+        return fitted
+    return replace(fitted, model=_with_validated_weights(fitted.model, trial, reports, rules))
+
+
+def _cross_validated(
     reports: Sequence[AnalysedReport], rules: Rules, progress: Progress
 ) -> FittedText:
-    """Fit a model of reports, with a category size and temperature chosen by cross-validation."""
+    """Fit a model with a category size and a temperature that cross-validation chooses."""
     taken = draw_cases([report.case for report in reports], seed=0)[:MAX_TRAINING_REPORTS]
     reports = [reports[position] for position in sorted(taken.tolist())]
     cases = [report.case for report in reports]
@@ -110,12 +128,12 @@ def fit_text_model(
         trial = _with_temperature(trials[sizing][fold], temperature)
         guessed.append(logits[sizing][folds == fold])
         case_order = CaseOrder([report.case for report in kept])
-        scorer = ReportScorer(case_order, kept, rules, None, lambda ids: {})
+        scorer = ReportScorer(case_order, kept, rules, None)
         for report in asked[:_VALIDATED_QUERIES]:
             plain, key = scorer.untrained(report.analysis), report.case.case_id
             learned = diagnosed_side(case_order, plain.likeness, trial.shares(report.analysis))
-            trained[key] = average_precision(report.case, case_order, learned)
-            untrained[key] = average_precision(report.case, case_order, plain)
+            trained[key] = {"MAP": average_precision(report.case, case_order, learned)}
+            untrained[key] = {"MAP": average_precision(report.case, case_order, plain)}
     sizing, temperature = settings(np.ones(len(truth), bool))
     model = _with_temperature(_fit(reports, labels, rules, sizing), temperature)
     progress("Learning from reports", FOLDS + 1, FOLDS + 1)
@@ -170,3 +188,43 @@ def fit_linear(
         weight[:, own], bias[own] = fitted.coef_.T, fitted.intercept_
     card = TextCard(labels=labels, findings=findings, temperature=_CAUTIOUS_TEMPERATURE)
     return TextModel(dated_name("reports"), card, vocabulary, weight, bias)
+
+
+def _with_validated_weights(
+    model: TextModel, trial: Trial, reports: Sequence[AnalysedReport], rules: Rules
+) -> TextModel:
+    """Give a model the text weights that rank best in a large enough trial of slides."""
+    images, report_of = trial.ranking, {report.case.case_id: report for report in reports}
+    asked = [case for case in images.queries if case.case_id in report_of]
+    case_order = images.case_order
+    archived = {case.case_id for case in case_order.cases}
+    kept = [report for report in reports if report.case.case_id in archived]
+    if len(asked) < _FEWEST_TO_WEIGH or not can_learn(kept):
+        return model
+    text_trial = _cross_validated(kept, rules, no_progress).model
+    texts = ReportScorer(case_order, kept, rules, text_trial)
+    queries = [
+        (case, images.side(case), texts.default(report_of[case.case_id].analysis)) for case in asked
+    ]
+    card = model.card
+    by_score = choose_weight(fuse_scores, card.score_text_weight, case_order, queries)
+    by_rank = choose_weight(fuse_ranks, card.rank_text_weight, case_order, queries)
+    weights = {"score_text_weight": by_score, "rank_text_weight": by_rank}
+    return replace(model, card=card.model_copy(update=weights))
+
+
+def choose_weight(
+    fuse: Callable[[CaseOrder, SideScores, SideScores, float], SideScores],
+    usual: float,
+    case_order: CaseOrder,
+    queries: Sequence[tuple[Case, SideScores, SideScores]],
+) -> float:
+    """Return the best weight if it is clearly better than the usual one, or else the usual one."""
+
+    def scores_at(weight: float) -> Scores:
+        sides = ((case, fuse(case_order, image, text, weight)) for case, image, text in queries)
+        return {c.case_id: {"MAP": average_precision(c, case_order, side)} for c, side in sides}
+
+    scores = {weight: scores_at(weight) for weight in (usual, *_TEXT_WEIGHTS)}
+    best = max(scores, key=lambda weight: mean_scores(scores[weight])["MAP"])
+    return best if why_worse(scores[usual], scores[best], "the best") else usual

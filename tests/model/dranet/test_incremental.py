@@ -3,8 +3,7 @@ import torch
 
 from napari_shir.model.codes import ViewCode
 from napari_shir.model.dranet.gcn import VIEW_CHANNELS
-from napari_shir.model.dranet.incremental import IncrementalDraNet
-from napari_shir.model.dranet.network import Architecture, DraNet
+from napari_shir.model.dranet.network import Architecture, DraNet, IncrementalDraNet
 
 
 @torch.inference_mode()

@@ -33,7 +33,10 @@ def test_chance_is_the_mean_over_every_order():
 
 
 def test_only_a_clear_shortfall_holds_a_model_back():
-    rival = dict.fromkeys("abcdef", 0.9)
-    assert why_worse(rival | {"a": 0.1}, rival, "it") is None
-    assert "MAP 0.50 against 0.90" in why_worse(dict.fromkeys("abcdef", 0.5), rival, "it")
-    assert why_worse({"new": 0.0, "newer": 0.0}, rival, "it") is None
+    def scores(cases, precision):
+        return {key: {"MAP": precision} for key in cases}
+
+    rival = scores("abcdef", 0.9)
+    assert why_worse(rival | scores("a", 0.1), rival, "it") is None
+    assert "MAP 0.50 against 0.90" in why_worse(scores("abcdef", 0.5), rival, "it")
+    assert why_worse(scores(["new", "newer"], 0.0), rival, "it") is None

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from napari_shir.api.types import EvidenceMap
+from napari_shir.engine.encoding.tile_cache import LazyRuntime
 from napari_shir.errors import ModelError
 from napari_shir.library.labels.names import label_key
 from napari_shir.model.encoders.encoder import CELLS
 from napari_shir.model.encoders.tiles import encode_tiles
-from napari_shir.model.runtime.interface import Runtime, fastest_runtime
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
 from napari_shir.search.present_labels import PresentLabels
@@ -58,15 +58,11 @@ class EvidenceMapper:
 
     def __init__(self, model: TrainedModel, cache_folder: Path) -> None:
         self.model = model
-        self._cache_folder = cache_folder
+        self._runtime = LazyRuntime(model.pretrained, cache_folder, "cells")
         self._working = threading.Lock()
         scale = model.card.evidence_scale
         self._mapped = lru_cache(_CACHED_SLIDES)(lambda f: _Mapped(TileGrid(f, scale)))
         self._slides = OpenSlides(_CACHED_SLIDES)
-
-    @cached_property
-    def _runtime(self) -> Runtime:
-        return fastest_runtime(self.model.pretrained, self._cache_folder, "cells")
 
     def map(
         self,
@@ -107,7 +103,7 @@ class EvidenceMapper:
         )
 
     def _encode(self, slide: Slide, known: _Mapped, tiles: list[Tile], progress: Progress) -> None:
-        runtime, head = self._runtime, self.model.networks.evidence
+        runtime, head = self._runtime(), self.model.networks.evidence
 
         with ThreadPoolExecutor(runtime.threads) as pool:
             for start in range(0, len(tiles), _TILES_AT_ONCE):

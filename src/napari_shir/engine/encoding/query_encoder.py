@@ -21,7 +21,7 @@ from cachetools import LRUCache, cached
 from napari_shir.api.tile_rects import TileRects
 from napari_shir.engine.encoding.encoders import CACHED_VIEWS, Encoders, ViewCodeCache
 from napari_shir.indexing.drawn import ORIENTATIONS, DrawnLook, drawn_look
-from napari_shir.indexing.parts import ViewPart, is_wide, view_parts
+from napari_shir.indexing.fields import ViewPart, is_wide, view_parts
 from napari_shir.indexing.vectors import joined, tissue_vectors
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import MAX_LOOKS, ArchiveIndex, TissueQuery
@@ -228,7 +228,7 @@ class QueryEncoder:
         parts, model = choose(), self.encoders.model
         grid, slide = self._tiles.grid(region.slide), self._tiles.slides.open(region.slide)
         tiles = [grid.rect(tile) for part in parts for tile in grid.tiles(slide, part.region.rect)]
-        model_parts = choose(model) if model else parts
+        model_parts = choose(model.scorer) if model else parts
         return EncodedView(parts, model_parts, TileRects(tiles), coverage, done)
 
     def _grow_samples(self, regions: Sequence[Region], most_tiles: int, progress: Progress) -> None:

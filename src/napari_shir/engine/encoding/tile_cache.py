@@ -4,14 +4,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 from cachetools import LRUCache, cached
 
 from napari_shir.library.embeddings.features import SlideTile
-from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.encoders.encoder import Encoder, Output
 from napari_shir.model.encoders.tiles import EncodedTile, encode_tiles
 from napari_shir.model.runtime.interface import Runtime, fastest_runtime
 from napari_shir.slides import Region, SlideFile, Tile, TileGrid
@@ -32,15 +32,14 @@ Result = TypeVar("Result")
 class LazyRuntime:
     """Returns an encoder's runtime when called, and compiles it on the first call."""
 
-    def __init__(self, encoder: Encoder, cache_folder: Path) -> None:
-        self.encoder, self._cache_folder = encoder, cache_folder
+    def __init__(self, encoder: Encoder, cache_folder: Path, output: Output = "forward") -> None:
+        self.encoder = encoder
+        self._compiled = cache(partial(fastest_runtime, encoder, cache_folder, output))
         self._compiling = threading.Lock()
-        self._runtime: Runtime | None = None
 
     def __call__(self) -> Runtime:
         with self._compiling:
-            self._runtime = self._runtime or fastest_runtime(self.encoder, self._cache_folder)
-            return self._runtime
+            return self._compiled()
 
 
 class TileCache:

@@ -1,6 +1,5 @@
 """DRA-Net, which turns a path's features into a diagnosis and a hash code.
 
 Start with `network.py`. `graph.py` makes a graph of each view, and `gcn.py` turns that into a
-vector. `losses.py` is for training, and `incremental.py` for a path that is still growing. Equation
-numbers are those of the DRA-Net paper.
+vector. `losses.py` is for training. Equation numbers are those of the DRA-Net paper.
 """

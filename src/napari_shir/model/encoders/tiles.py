@@ -43,15 +43,13 @@ def encode_tiles(
     grid: TileGrid,
     tiles: Sequence[Tile],
     mapper: Mapper = map,
-    network: Callable[[Pixels], Quadrants] | None = None,
     exact_windows: bool = False,
 ) -> dict[Tile, EncodedTile]:
     """Encode those tiles that hold tissue, in their order.
 
-    Pass a pool's `map` as the `mapper` to work on its threads. `network` is called in place of the
-    runtime, by callers that do more with each batch.
+    Pass a pool's `map` as the `mapper` to work on its threads.
     """
-    network = network or (partial(encode_windows, runtime) if exact_windows else runtime)
+    network = partial(encode_windows, runtime) if exact_windows else runtime
 
     def decode(tile: Tile) -> _Decoded | None:
         if not (found := grid.read_tissue(slide, tile)).holds_tissue:

@@ -1,6 +1,5 @@
 """Finding, on each archived slide, the place that looks most like a query."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -154,10 +153,6 @@ class PlaceSearch:
         if not (best and best.sides[0, number]):
             best = self._summarised.search(look, np.array([number]), _CELLS_A_PLACE)
         return Place(self._summarised.rect(best, number), float(best.similarities[number]))
-
-    def best_places(self, look: Look, slots: Sequence[int]) -> list[Place | None]:
-        """Find the `best_place` on each of these slides."""
-        return [self.best_place(look, slot) for slot in slots]
 
     def _add_summary(self, slot: int) -> int:
         """Returns the slide's number among the summarised, or -1 if it is not one of them."""

@@ -99,3 +99,10 @@ class TextModel:
             raise ModelError(
                 f"The model in {folder} is missing or damaged. Restore it, or train again."
             ) from error
+
+
+def text_weight_for(fusion: str, model: TextModel | None) -> float:
+    """Return how much the text counts in one of the `FUSIONS`: as validated, or else as usual."""
+    if fusion == "ranks":
+        return model.card.rank_text_weight if model else PAPER_TEXT_WEIGHT
+    return model.card.score_text_weight if model else EVEN_TEXT_WEIGHT

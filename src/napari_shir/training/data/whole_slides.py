@@ -8,7 +8,6 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from napari_shir.indexing import fields
-from napari_shir.indexing.parts import is_wide
 from napari_shir.library import Case
 from napari_shir.library.cases.archive import ArchivePath
 from napari_shir.model.codes import Floats
@@ -100,7 +99,8 @@ def _in_turn(slides: Iterable[list[_SlideField]]) -> list[_SlideField]:
 
 
 def _is_wide(slide: SlideFile, index: ArchiveIndex) -> bool:
-    return bool(index.generation and is_wide(Region(slide, slide.bounds), index.generation.scale))
+    whole = Region(slide, slide.bounds)
+    return bool(index.generation and fields.is_wide(whole, index.generation.scale))
 
 
 def _read(slide: SlideFile, index: ArchiveIndex) -> TissueVectors | None:

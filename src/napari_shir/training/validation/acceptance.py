@@ -109,7 +109,7 @@ def compare_slides(
     examples = source.examples(model.pretrained, model.scale, plain, exact_windows=False)
     features = partial(_mean_features, examples)
     predictions = trial.predictions if trial else None
-    reason = at_chance(predictions, [e.case for e in examples], features, fitted.first_fit)
+    reason = at_chance(predictions, [e.case for e in examples], features, fitted.basis.first_fit)
     if trial is None:
         return Acceptance(MethodTable(), reason)
     new, case_order, held = trial.scores, trial.ranking.case_order, trial.ranking.queries
@@ -122,7 +122,7 @@ def compare_slides(
     by_name = {UNTRAINED: untrained, COSINE: cosine, PROBE: probe, CHANCE: chance}
     baselines = [_table_row(name, scores) for name, scores in by_name.items()]
     source.progress("Scoring the baselines", 1, 1)
-    reason = reason or why_worse(_precisions(new), _precisions(untrained), "the untrained ranking")
+    reason = reason or why_worse(new, untrained, "the untrained ranking")
     rows, notes = [_table_row(NEW, new)], []
     if in_use:
         # It would score too well on cases that it learned from, so those take its trial's scores.
@@ -130,7 +130,7 @@ def compare_slides(
             in_use = replace(in_use, scorer=None)  # which reads another encoder's tissue index
         asked = _score_earlier_model(in_use, earlier, trial, paths, context)
         old = earlier.trial_scores(held) | asked
-        reason = reason or why_worse(_precisions(new), _precisions(old), "the model in use")
+        reason = reason or why_worse(new, old, "the model in use")
         baselines += _rows_for_model_in_use(new, old)
         if recalled := len(old) - len(asked):
             notes.append(
@@ -150,15 +150,15 @@ def compare_reports(
 ) -> Acceptance:
     """Compare a model of reports with chance, the untrained ranking and the model in use."""
     reason = fitted.at_chance()
-    if not (new := fitted.precisions):
+    if not (new := fitted.scores):
         return Acceptance(MethodTable(), reason)
-    rows = [_table_row(NEW, _as_scores(new)), _table_row(UNTRAINED, _as_scores(fitted.untrained))]
+    rows = [_table_row(NEW, new), _table_row(UNTRAINED, fitted.untrained)]
     reason = reason or why_worse(new, fitted.untrained, "the untrained ranking of reports")
     notes = []
     if in_use:
         old = earlier.trial_scores([r.case for r in fitted.reports if r.case.case_id in new])
-        reason = reason or why_worse(new, _precisions(old), "the model of reports in use")
-        rows += _rows_for_model_in_use(_as_scores(new), old)
+        reason = reason or why_worse(new, old, "the model of reports in use")
+        rows += _rows_for_model_in_use(new, old)
         notes.append("By reports, the earlier model's score is that of its own cross-validation.")
     return Acceptance(MethodTable(rows=rows, notes=notes), reason)
 
@@ -217,17 +217,4 @@ def _rows_for_model_in_use(new: Scores, old: Scores) -> list[MethodScores]:
 
 
 def _table_row(method: str, scores: Scores) -> MethodScores:
-    metrics = {
-        metric: float(np.mean(values))
-        for metric in ("P@5", "MAP")
-        if (values := [own[metric] for own in scores.values() if metric in own])
-    }
-    return MethodScores(method=method, cases=len(scores), metrics=metrics)
-
-
-def _as_scores(precisions: Mapping[str, float]) -> Scores:
-    return {key: {"MAP": value} for key, value in precisions.items()}
-
-
-def _precisions(scores: Scores) -> dict[str, float]:
-    return {key: own["MAP"] for key, own in scores.items()}
+    return MethodScores(method=method, cases=len(scores), metrics=rankings.mean_scores(scores))

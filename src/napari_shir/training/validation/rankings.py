@@ -1,14 +1,14 @@
 """Ranking an archive for held-out patients, as the engine or a baseline would, and scoring it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_shir.indexing.parts import ViewPart, view_parts
+from napari_shir.indexing.fields import ViewPart, view_parts
 from napari_shir.library import Case
 from napari_shir.metrics.labels import labels_of, shares_label
 from napari_shir.metrics.retrieval import score_ranking
@@ -120,11 +120,20 @@ def shares_of(coded: Sequence[CodedCase]) -> Floats:
     return np.array([list(item.code.shares.values()) for item in coded], np.float32)
 
 
-def why_worse(new: Mapping[str, float], other: Mapping[str, float], name: str) -> str | None:
+def mean_scores(scores: Scores) -> dict[str, float]:
+    """Average P@5 and MAP, each over the queries that have it."""
+    return {
+        metric: float(np.mean(values))
+        for metric in ("P@5", "MAP")
+        if (values := [own[metric] for own in scores.values() if metric in own])
+    }
+
+
+def why_worse(new: Scores, other: Scores, name: str) -> str | None:
     """Say so if the new model's average precisions, paired by case, are clearly the worse."""
     if len(common := sorted(new.keys() & other.keys())) < 2:
         return None
-    ours, theirs = (np.array([scores[key] for key in common]) for scores in (new, other))
+    ours, theirs = (np.array([scores[key]["MAP"] for key in common]) for scores in (new, other))
     loss = theirs - ours
     if loss.mean() <= loss.std(ddof=1) / len(loss) ** 0.5 + _TOLERANCE:
         return None

@@ -72,8 +72,7 @@ def score_trial(
     case_order = CaseOrder([example.case for example in archive])
     ranking = rankings.model_ranking(trial, index, case_order, queries, archive, progress)
     scores, correct = ranking.scores(), truth[np.arange(len(truth)), shares.argmax(1)]
-    metrics = {m: float(np.mean([s[m] for s in scores.values()])) for m in ("P@5", "MAP")}
-    metrics["top-1"] = float(correct.mean())
+    metrics = rankings.mean_scores(scores) | {"top-1": float(correct.mean())}
     metrics["ECE"] = calibration.calibration_error(shares.max(1), correct)
     chosen = choose_mixing(by_vote, truth, cases)._asdict()
     card = trial.card.model_copy(update=chosen | {"validation": Validation(metrics=metrics)})
