@@ -9,15 +9,14 @@ from napari_shir.api.types import MAX_TOP, Diagnosis, Match, Recommendation
 from napari_shir.engine.image_query import ImageResult, image_not_searched, search_image
 from napari_shir.engine.model_vote import are_calibrated, offered_shares, vote_notes
 from napari_shir.engine.queries import Query, require_within
-from napari_shir.engine.served_library import ServedLibrary
-from napari_shir.engine.snapshot import CaseSnapshot
+from napari_shir.engine.served_library import SearchScope, ServedLibrary
 from napari_shir.engine.text_query import TextResult, search_text
 from napari_shir.library.cases.archive import case_paths
 from napari_shir.options import METHODS, SearchOptions
 from napari_shir.progress import Progress
 from napari_shir.search.fusion import FUSIONS, standing
 from napari_shir.search.numbering import RankedCase
-from napari_shir.search.ranking import NEIGHBOURS, Mask, Scores
+from napari_shir.search.ranking import NEIGHBOURS, Scores
 from napari_shir.search.text.text_model import text_weight_for
 from napari_shir.wording import NO_OTHER_PATIENT, UNFAMILIAR, counted
 
@@ -39,23 +38,21 @@ class _Ranking:
     is_quoted: Callable[[int], bool] = lambda number: False
 
 
-def answer(
-    served: ServedLibrary, query: Query, top: int, options: SearchOptions, progress: Progress
-) -> Recommendation:
+def answer(served: ServedLibrary, query: Query, top: int, progress: Progress) -> Recommendation:
     """Rank the archive for a query's image, its text or both."""
     require_within("matches", top, MAX_TOP)
-    query = replace(query, blinding=options.blinding)
+    options = query.options
     loaded = served.load_index() if query.regions and METHODS[options.method].image else None
-    snapshot, scope = served.snapshot, served.scope(query, options.where)
+    scope = served.scope(query)
     if loaded:
-        image = search_image(served, loaded, query, scope, options, progress)
+        image = search_image(served, loaded, query, scope, progress)
     else:
         image = image_not_searched(served, query)
-    text = search_text(served, snapshot, query, scope, options)
+    text = search_text(served, query, scope)
     has_image = image.side is not None
     if has_image and text.side and not text.matching.any():  # it would only add noise
         text = TextResult(notes=["No report matches the text, so only the image was compared."])
-    weight = _text_weight(snapshot, options) if has_image and text.side else float(bool(text.side))
+    weight = _text_weight(scope, options) if has_image and text.side else float(bool(text.side))
     notes = [*image.notes, *text.notes]
     if loaded and not (loaded.query_encoder or notes or text.side):
         notes.append(NO_OTHER_PATIENT)
@@ -80,7 +77,7 @@ def answer(
     numbering, unfamiliar = served.numbering, has_image and image.unfamiliar and weight < 1
     parts = ((image.vote, weight < 1 and not image.unfamiliar), (text.vote, weight > 0))
     votes = [vote for vote, is_counted in parts if vote and is_counted]
-    ranked = _rank(snapshot, image, text, weight, options, scope.allowed)
+    ranked = _rank(scope, image, text, weight, options)
     best = numbering.best(ranked.scores, top)
     neighbours = ranked.neighbours
     if neighbours is None:
@@ -128,21 +125,16 @@ def answer(
     )
 
 
-def _text_weight(snapshot: CaseSnapshot, options: SearchOptions) -> float:
+def _text_weight(scope: SearchScope, options: SearchOptions) -> float:
     if options.text_weight is not None:
         return options.text_weight
     method = METHODS[options.method]
-    model = snapshot.reports.model if method.text == "terms" else None
+    model = scope.snapshot.reports.model if method.text == "terms" else None
     return text_weight_for(method.fusion, model)
 
 
 def _rank(
-    snapshot: CaseSnapshot,
-    image: ImageResult,
-    text: TextResult,
-    weight: float,
-    options: SearchOptions,
-    allowed: Mask,
+    scope: SearchScope, image: ImageResult, text: TextResult, weight: float, options: SearchOptions
 ) -> _Ranking:
     """Rank by the one side that a query has, or fuse the two.
 
@@ -150,6 +142,7 @@ def _rank(
     reports that share any term with it, and only those that really match vote. Beside an image, a
     case takes part by its tissue or by a report that really matches.
     """
+    snapshot, allowed = scope.snapshot, scope.allowed
     if image.side and not text.side:
         count = min(len(allowed), len(image.side.scores))
         scores = np.where(allowed[:count], image.side.scores[:count], np.nan)

@@ -233,7 +233,8 @@ class Engine:
         """
         query = path_query(partial(listed_slide, self.library), [view])
         query = query.with_marks(self.library, like, unlike)
-        return self._similar_regions(replace(query, blinding=blinding), polygon, top)
+        query = replace(query, options=SearchOptions(blinding=blinding))
+        return self._similar_regions(query, polygon, top)
 
     def similar_regions_of_slide(
         self,
@@ -441,7 +442,8 @@ class Engine:
         own = options or SearchOptions()
         if own.most_tiles is None and self._defers_backlog:
             own = replace(own, most_tiles=_TILES_A_REQUEST)
-        return self._search(lambda served: answer(served, query, top, own, self._progress))
+        query = replace(query, options=own)
+        return self._search(lambda served: answer(served, query, top, self._progress))
 
     def _similar_regions(self, query: Query, polygon: Polygon, top: int) -> SimilarRegions:
         require_within("matches", top, MAX_REGION_TOP)

@@ -18,7 +18,7 @@ from napari_shir.engine.queries import Query, require_usable, unusable_slides
 from napari_shir.engine.served_library import SearchScope, ServedLibrary
 from napari_shir.indexing.fields import ViewPart
 from napari_shir.model.codes import PathCode
-from napari_shir.options import METHODS, SearchOptions
+from napari_shir.options import METHODS
 from napari_shir.paths import View
 from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ModelGuess, Pair, TissueQuery
@@ -91,18 +91,13 @@ def _backlog_notes(loaded: LoadedIndex) -> list[str]:
 
 
 def search_image(
-    served: ServedLibrary,
-    loaded: LoadedIndex,
-    query: Query,
-    scope: SearchScope,
-    options: SearchOptions,
-    progress: Progress,
+    served: ServedLibrary, loaded: LoadedIndex, query: Query, scope: SearchScope, progress: Progress
 ) -> ImageResult:
     """Score every case against the query's views.
 
     Resemblance alone ranks the cases, unless a model reads the path and its shares count.
     """
-    result, index = image_not_searched(served, query), loaded.index
+    result, index, options = image_not_searched(served, query), loaded.index, query.options
     encoder, codes = loaded.query_encoder, loaded.encoders.view_codes
     left_out = unusable_slides(query, encoder.scale if encoder else None)
     if all(region.slide.fingerprint in query.other_stains for region in query.regions):
@@ -158,7 +153,7 @@ def search_image(
 
     # The papers' methods replace the scores, but keep the pairs.
     if METHODS[options.method].image == "patches":
-        side, notes = served.paper_methods.by_patches(loaded.encoders, query, options)
+        side, notes = served.paper_methods.by_patches(loaded.encoders, query)
         notes = notes if notes or side else [NO_TISSUE]
         return replace(result, side=side, neighbours=None, vote=None, notes=notes)
     if codes and output and guess and codes.model.card.ranks_by_hash:
@@ -182,7 +177,7 @@ def similar_regions(
     if (drawn := encoder.drawn_look(region, tuple((x, y) for x, y in polygon))) is None:
         return SimilarRegions(matches=[], notes=["This region shows no tissue."])
 
-    scope, searched = served.scope(query, {}), View.of(query.views[0].slide_id, drawn.searched)
+    scope, searched = served.scope(query), View.of(query.views[0].slide_id, drawn.searched)
     unmarked = TissueQuery.of([drawn.look], [1])
     marked = encoder.apply_marks(unmarked, query.like, query.unlike)
     best = index.regions(marked.looks[0], scope.allowed, top)

@@ -19,7 +19,6 @@ from napari_shir.library.cases.archive import case_paths, case_slides
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.scale import coarse_slides
 from napari_shir.model.codes import Floats, ViewCode
-from napari_shir.options import SearchOptions
 from napari_shir.progress import Progress
 from napari_shir.search.fusion import SideScores
 from napari_shir.search.scorers import PathScorer, hash_vector
@@ -40,9 +39,7 @@ class PaperMethods:
         self._coding = threading.Lock()
         self._patch_scale: float | None = None
 
-    def by_patches(
-        self, encoders: Encoders, query: Query, options: SearchOptions
-    ) -> tuple[SideScores | None, list[str]]:
+    def by_patches(self, encoders: Encoders, query: Query) -> tuple[SideScores | None, list[str]]:
         """Score by the nucleus-dense patches of the query's whole slides, as the second paper does.
 
         It also returns why any slides were left out.
@@ -52,7 +49,7 @@ class PaperMethods:
             slides, cases = case_slides(self._library), self._snapshot.case_order.cases
             own = (slide for case in cases for slide in slides[case.case_id])
             self._patch_scale = patch_scale(self._library, own)
-        settings = (self._patch_scale, options.sampled_patches, options.kept_patches)
+        settings = (self._patch_scale, query.options.sampled_patches, query.options.kept_patches)
         patches = PatchEmbedder(runtime.encoder, runtime, *settings, self._library.cache_folder)
         scorer, problems = self._archive(settings, lambda: self._code_patches(patches))
         left_out = unusable_slides(query, patches.scale)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from napari_shir.api.types import MAX_MARKED_REGIONS, MAX_PATH_VIEWS
@@ -12,7 +12,7 @@ from napari_shir.library import Library, SlideRecord
 from napari_shir.library.importing.opening import IncomingCase
 from napari_shir.library.importing.patients.names import patients_in_names
 from napari_shir.library.records import DEFAULT_STAIN, checked_stain, is_encodable_stain
-from napari_shir.options import Blinding
+from napari_shir.options import SearchOptions
 from napari_shir.paths import View
 from napari_shir.reports import checked_report
 from napari_shir.slides import Rect, Region, SlideFile, TileGrid, describe_slide
@@ -26,7 +26,7 @@ _checked_stain = lru_cache(1_000)(checked_stain)
 
 @dataclass(frozen=True)
 class Query:
-    """What a search compares, and whose it is, so that its own patient can be left out."""
+    """What a search compares and how, and whose it is, so that its own patient can be left out."""
 
     regions: list[Region]
     views: list[View]  # the same, as a match names them
@@ -34,7 +34,7 @@ class Query:
     case_ids: set[str]  # the library's cases that the query's slides belong to
     patient_ids: set[str]
     text: str = ""
-    blinding: Blinding | None = None
+    options: SearchOptions = field(default_factory=SearchOptions)
     like: Sequence[Region] = ()
     unlike: Sequence[Region] = ()
 

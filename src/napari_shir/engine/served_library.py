@@ -34,6 +34,7 @@ _RETIRED_NUMBERS = 50_000  # with this many more than there are cases, starting 
 class SearchScope:
     """Which cases are a query's own, and which may answer it."""
 
+    snapshot: CaseSnapshot  # the masks cover all of its cases
     own_cases: list[CaseRow]  # all those of its patients
     others: Mask  # every diagnosed case but those
     allowed: Mask  # those of them that pass the filter and the blinding
@@ -107,13 +108,14 @@ class ServedLibrary:
         """Return the model's labels under the names that they have now."""
         return self._labels(model.labels, model.card.label_revision)
 
-    def scope(self, query: Query, where: dict[str, str]) -> SearchScope:
+    def scope(self, query: Query) -> SearchScope:
         """Apply patient exclusion, blinding and filters. Every search goes through here.
 
         A query's own patients are never allowed, also where its text is a copy of a report.
         """
         snapshot, numbering = self.snapshot, self.numbering
-        withheld = self._withheld(query.blinding) if query.blinding else frozenset()
+        blinding, where = query.options.blinding, query.options.where
+        withheld = self._withheld(blinding) if blinding else frozenset()
         patients = query.patient_ids | {row.patient_id for row in numbering.find(query.case_ids)}
         patients |= snapshot.patients_with_report(query.text) if query.text else set()
         own, others = numbering.split_by_patient(patients)
@@ -121,7 +123,7 @@ class ServedLibrary:
         if where:
             passing = self._filters.passing(where, snapshot.rules, snapshot.categories)
             allowed = allowed & passing[: len(allowed)]
-        return SearchScope(own, others, allowed)
+        return SearchScope(snapshot, own, others, allowed)
 
     def _find_relabelled(self, model: str, label_revision: int) -> frozenset[str]:
         """Find the model's labels that most of the cases it learned them from have lost."""

@@ -9,8 +9,7 @@ import numpy as np
 from napari_shir.engine.model_vote import ModelVote
 from napari_shir.engine.queries import Query
 from napari_shir.engine.served_library import SearchScope, ServedLibrary
-from napari_shir.engine.snapshot import CaseSnapshot
-from napari_shir.options import METHODS, SearchOptions
+from napari_shir.options import METHODS
 from napari_shir.reports.analysis import analyse
 from napari_shir.search.fusion import SideScores
 from napari_shir.search.ranking import Mask
@@ -28,20 +27,14 @@ class TextResult:
     passages_of: Callable[[Sequence[str]], list[str]] = lambda texts: []
 
 
-def search_text(
-    served: ServedLibrary,
-    snapshot: CaseSnapshot,
-    query: Query,
-    scope: SearchScope,
-    options: SearchOptions,
-) -> TextResult:
+def search_text(served: ServedLibrary, query: Query, scope: SearchScope) -> TextResult:
     """Score every report against the query's text. With no scores, a note may say why."""
-    if not (query.text and (compared := METHODS[options.method].text)):
+    if not (query.text and (compared := METHODS[query.options.method].text)):
         return TextResult()
-    reports = snapshot.reports
+    reports = scope.snapshot.reports
     if not reports.reports:
         return TextResult(notes=["No diagnosed case has a report, so the text was not compared."])
-    analysis = analyse(query.text, snapshot.rules)
+    analysis = analyse(query.text, scope.snapshot.rules)
     vote, model = None, reports.model
     if compared == "terms" and model and (shares := model.shares(analysis)):
         vote = ModelVote.of(served, scope, model, shares)
@@ -51,9 +44,9 @@ def search_text(
         "doc2vec": partial(reports.doc2vec, query.text),
     }[compared]()
     assert side.overlap
-    allowed = scope.allowed[snapshot.numbers]
+    allowed = scope.allowed[scope.snapshot.numbers]
     if allowed.any() and not side.overlap.coverage[allowed].any():
-        which = "No report that passes the filter" if options.where else "No report"
+        which = "No report that passes the filter" if query.options.where else "No report"
         if compared == "categories":
             return TextResult(notes=[f"{which} states the same stage or invasion as the text."])
         return TextResult(notes=[f"{which} has any of these words."])
