@@ -168,9 +168,8 @@ class _TrainingRun:
                 in_use = TextModel.load(library.models_folder / name)
         earlier = EarlierModel.of(library, in_use)
         fitted = fit_text_model(reports, rules, self._progress, trial)
-        model = replace(
-            fitted.model, card=fitted.model.card.model_copy(update=self._label_revision)
-        )
+        card = fitted.model.card.model_copy(update=self._label_revision)
+        model = replace(fitted.model, card=card)
         acceptance = compare_reports(fitted, in_use, earlier)
         summary = self._keep(
             model,
@@ -184,10 +183,10 @@ class _TrainingRun:
             activated=self._options.activate or acceptance.reason is None,
             reason=acceptance.reason,
             model=model.name,
-            labels=model.card.labels,
+            labels=card.labels,
             cases=summary.cases,
             validation=summary.validation,
-            text_weight=model.card.score_text_weight,
+            text_weight=card.score_text_weight,
             standings=acceptance.standings,
         )
 

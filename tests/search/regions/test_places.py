@@ -179,7 +179,8 @@ def test_a_large_archive_finds_a_place_again_and_keeps_exact_searchs_first_ten(a
         assert found.argmax() == wanted.argmax() == slot
         assert large.best_place(look, slot).rect == exact.best_place(look, slot).rect
         kept += np.isin(wanted.argsort()[-10:], first := found.argsort()[-10:]).tolist()
-        for other, place in zip(first, large.best_places(look, first), strict=True):
+        for other in first:
+            place = large.best_place(look, other)
             theirs = look_at(slides[other], place.rect).vectors[0]
             assert place.similarity == found[other] == pytest.approx((look.vectors @ theirs).max())
     assert np.mean(kept) >= 0.9
