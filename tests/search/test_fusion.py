@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from napari_shir.search.fusion import CaseOrder, SideScores, diagnosed_side, fuse_ranks, fuse_scores
-from napari_shir.training.fusion_weights import choose_weight
+from napari_shir.training.text_training import choose_weight
 from tensors import case
 
 NAN = np.nan
@@ -16,7 +16,7 @@ def side(*scores, shares=None):
 
 
 def order(fused, case_order=CASE_ORDER):
-    return "".join(hit.case.case_id for hit in case_order.rank(fused.scores).best(99))
+    return "".join(case_order.cases[n].case_id for n in case_order.rank(fused.scores))
 
 
 def test_ranks_fuse_by_the_papers_equation():
