@@ -17,7 +17,9 @@ from napari_shir.viewer.panels.close_guard import CloseGuard
 # Stands in for a command: it reports until one file appears, and then writes another.
 RUN = """import pathlib, sys, time
 folder = pathlib.Path(sys.argv[1])
+deadline_s = time.monotonic() + 600
 while not (folder / "end").exists():
+    assert time.monotonic() < deadline_s, "the test never ended it"
     print("Working", file=sys.stderr, flush=True)
     time.sleep(0.01)
 print("Done", file=sys.stderr, flush=True)

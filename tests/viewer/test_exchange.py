@@ -12,8 +12,9 @@ from napari_shir.errors import ShirError
 from napari_shir.library import Library
 from napari_shir.viewer.panels.exchange.export_window import ExportWindow
 from napari_shir.viewer.panels.exchange.import_window import PathImportWindow
-from napari_shir.viewer.panels.exchange.transfer import in_window_words
+from napari_shir.viewer.panels.exchange.transfer import PHRASES
 from napari_shir.viewer.panels.exchange.writer import PathWriter
+from napari_shir.viewer.widgets.forms import reword
 from readings import readings, write_read_library
 
 
@@ -113,7 +114,7 @@ def test_every_option_that_a_message_names_has_a_control():
     text = " ".join(file.read_text("utf-8") for file in sources)
     flags = set(re.findall(r"--[a-z-]+", text)) - {"--column"}
     assert len(flags) > 10
-    assert "--" not in in_window_words(" ".join(flags))
+    assert "--" not in reword(" ".join(flags), PHRASES)
 
 
 @pytest.mark.parametrize("name", ["mine.json", "mine.csv", "mine.geojson"])

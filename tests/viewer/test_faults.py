@@ -1,5 +1,6 @@
 """Readings on a library that refuses to be written, or that others use at the same time."""
 
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -103,8 +104,9 @@ def test_two_viewers_record_while_a_model_is_trained(desk, open_desk, cohort):
     other.rest_on(224, 224)
     desk.rest_on(100, 100, zoom=8)
     training, pipe = mishaps.start(mishaps.train, desk.library.root)
-    step = 0
+    step, deadline_s = 0, time.monotonic() + 900
     while not pipe.poll(0.2):
+        assert time.monotonic() < deadline_s, "the training never ended"
         step += 1
         for reader in (desk, other):
             reader.rest_on(40 + step % 9 * 45, 40 + step // 9 % 9 * 45, zoom=16)

@@ -6,7 +6,7 @@ from cohorts import CARCINOMA, NORMAL
 from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.options import SearchOptions
-from napari_shir.viewer.panels.notes.filter_choices import filter_choices
+from napari_shir.viewer.panels.notes.filter_dialog import filter_choices
 from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.search.query import TYPING_PAUSE_S
 from reporting import prostate_report, scanned_pdf, write_prostate_table

@@ -15,8 +15,7 @@ from napari_shir.library.paths import Conclusion
 from napari_shir.paths import View
 from napari_shir.viewer.background import tasks
 from napari_shir.viewer.panels.training.state import TrainingOverview, TrainingState
-from napari_shir.viewer.panels.training.suggestion import TrainingSuggestion
-from napari_shir.viewer.panels.training.window import TrainingWindow
+from napari_shir.viewer.panels.training.window import TrainingSuggestion, TrainingWindow
 
 REPORT = TrainReport(
     activated=False,
@@ -32,7 +31,9 @@ POINT = {"stage": "Validating", "done": 1, "total": 2, "values": {"loss": float(
 # Stands in for `shir train`: one point of a curve, and the report once a file appears.
 RUN = """import pathlib, sys, time
 print(sys.argv[1], file=sys.stderr, flush=True)
+deadline_s = time.monotonic() + 600
 while not pathlib.Path(sys.argv[2]).exists():
+    assert time.monotonic() < deadline_s, "the test never ended it"
     time.sleep(0.01)
 print(sys.argv[3])
 """

@@ -22,15 +22,13 @@ class StatusBanners(Panel):
         self.setLayout(column(self.problem, self.unsaved, self.recovered, spacing=3))
 
     def draw(self) -> None:
-        notes = (
-            self._notebook.problem and f"Your notes are not being kept. {self._notebook.problem}"
-        )
-        self.problem.say(self._visible.problem, is_error=True)
-        self.unsaved.say(self._saves.status or notes)
-        self.recovered.say(self._saves.news)
-        self.setVisible(
-            bool(self._visible.problem or self._saves.status or notes or self._saves.news)
-        )
+        """Show each problem that lasts, or hide if there is none."""
+        problem, lost, saves = self._visible.problem, self._notebook.problem, self._saves
+        unsaved = saves.status or (lost and f"Your notes are not being kept. {lost}")
+        self.problem.say(problem, is_error=True)
+        self.unsaved.say(unsaved)
+        self.recovered.say(saves.news)
+        self.setVisible(bool(problem or unsaved or saves.news))
 
 
 class NoticeBanners(Panel):
@@ -46,6 +44,7 @@ class NoticeBanners(Panel):
         self.setLayout(column(self.notice, self.drawing, spacing=3))
 
     def draw(self) -> None:
+        """Show the notice and the drawing's instruction, or hide if there is neither."""
         notice, drawing = self._visible.notice, self._drawing
         self.notice.say(notice.text if notice else None, bool(notice and notice.error))
         self.drawing.say(drawing.instruction if drawing.sketch else None)

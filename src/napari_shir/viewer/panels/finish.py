@@ -1,7 +1,7 @@
 """The form that ends a reading."""
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QComboBox, QDialogButtonBox, QFormLayout, QLineEdit
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit
 
 from napari_shir.errors import ShirError
 from napari_shir.library.importing.case_folder import slide_name
@@ -14,6 +14,7 @@ from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
 from napari_shir.viewer.search.query import SearchQuery
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets.basics import Banner, label
+from napari_shir.viewer.widgets.forms import save_or_cancel
 from napari_shir.viewer.widgets.label_picker import LabelPicker
 
 _PURPOSES = {
@@ -47,17 +48,13 @@ class FinishDialog(Window):
         self.diagnosis = LabelPicker(reading.labels, outlines.path_labels)
         self.purpose = QComboBox()
         self.purpose.addItems(list(_PURPOSES))
-        self.to_archive = QCheckBox(
-            "Set as case diagnosis" if self._case else "Add this slide to the archive as a case"
-        )
-        self.case_id, self.patient_id = QLineEdit(), QLineEdit()
-        self.patient_id.setPlaceholderText("If the patient has other cases")
+        offer = "Set as case diagnosis" if self._case else "Add this slide to the archive as a case"
+        self.to_archive = QCheckBox(offer)
+        self.case_id = QLineEdit()
+        self.patient_id = QLineEdit(placeholderText="If the patient has other cases")
         self.keep_notes = QCheckBox("Keep my notes as the case's report")
         self.problem = Banner()
-        choices = QDialogButtonBox.StandardButton
-        self._buttons = QDialogButtonBox(choices.Save | choices.Cancel)
-        self._buttons.accepted.connect(self.submit)
-        self._buttons.rejected.connect(self.reject)
+        self._buttons = save_or_cancel(self.submit, self.reject)
 
         form = QFormLayout(self)
         form.setSpacing(8)
@@ -73,10 +70,12 @@ class FinishDialog(Window):
         self.accepted.connect(lambda: host.open(MatchesPage))
 
     def present(self) -> None:
+        """Tell the reading that it is being concluded, and open as a modal dialog."""
         self._current.set_concluding(True)
         self.open()
 
     def draw(self) -> None:
+        """Close the form if its reading is no longer the one on the screen."""
         if self._current.reading is not self._reading:  # a slide that was still opening has arrived
             self.done(self.DialogCode.Rejected)
 
@@ -117,10 +116,12 @@ class FinishDialog(Window):
         self._current.finish(conclusion, self._end)
 
     def reject(self) -> None:
+        """Close without saving, unless a save is under way."""
         if self._buttons.isEnabled():  # a save that is under way will report back here
             super().reject()
 
     def done(self, result: int) -> None:
+        """Close, and tell the reading that it is no longer being concluded."""
         self._is_closed = True
         self._current.set_concluding(False)
         super().done(result)

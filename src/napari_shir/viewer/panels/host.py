@@ -16,16 +16,18 @@ It may ask for any model of `ViewerModels`, for the `PanelHost`, or for any othe
 written in the same way, of which the host then builds one for all to share.
 """
 
+from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import Any, TypeVar, get_type_hints
 
 from qtpy.compat import isalive
-from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QDialog, QWidget
+from qtpy.QtCore import QPoint, Signal
+from qtpy.QtWidgets import QDialog, QPushButton, QWidget
 
 from napari_shir.viewer.background.events import Event, Evented, isolated
 from napari_shir.viewer.blinding import Reveals
 from napari_shir.viewer.models import ViewerModels
+from napari_shir.viewer.widgets.basics import Part, column
 
 Built = TypeVar("Built")
 
@@ -53,6 +55,7 @@ class Panel(QWidget):
             self.setVisible(is_wanted)
 
     def setVisible(self, visible: bool) -> None:
+        """Show or hide it. While blinding forbids it, the wish to show is only remembered."""
         self._is_wanted = visible
         super().setVisible(visible and self._is_allowed)
         self.visibility_changed.emit(visible and self._is_allowed)
@@ -82,6 +85,22 @@ class Window(QDialog):
             if dialog.isVisible():
                 dialog.reject()
 
+    def stack(self, *parts: Part, fill: Sequence[Part] = (), spacing: int = -1) -> None:
+        """Lay out its parts from the top down, with the margins and spacing of Qt's style."""
+        self.setLayout(column(*parts, fill=fill, spacing=spacing, margins=(-1, -1, -1, -1)))
+
+    def drop_default_buttons(self) -> None:
+        """Keep Enter in a field from pressing its first button."""
+        for control in self.findChildren(QPushButton):
+            control.setAutoDefault(False)
+
+    def place_beside_dock(self) -> None:
+        """Move it to the dock's left if there is room, so that the matches stay in sight."""
+        dock = self.parentWidget()
+        corner = dock.mapToGlobal(QPoint(-self.width() - 20, 0))
+        if dock.screen().availableGeometry().contains(corner):
+            self.move(corner)
+
     def set_allowed(self, is_allowed: bool) -> None:
         """Close it and keep it closed, or let it open again. The host calls this."""
         was_allowed, self._is_allowed = self._is_allowed, is_allowed
@@ -89,6 +108,7 @@ class Window(QDialog):
             self.dismiss()
 
     def setVisible(self, visible: bool) -> None:
+        """Draw and show it, or hide it. It stays hidden while blinding forbids it."""
         if visible and self._is_allowed:
             self.draw()
         super().setVisible(visible and self._is_allowed)

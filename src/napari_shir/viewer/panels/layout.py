@@ -14,7 +14,7 @@ TABS = {
 }
 # These come and go below the cards, which therefore never move.
 BOTTOM = (
-    "training.suggestion:TrainingSuggestion",
+    "training.window:TrainingSuggestion",
     "banners:NoticeBanners",
     "notes.panel:NotesPanel",
     "notes.footer:Footer",

@@ -1,9 +1,8 @@
 """The library with its menu, the model's state, and the work that is under way."""
 
 from functools import partial
-from pathlib import Path
 
-from qtpy.QtWidgets import QAction, QFileDialog, QMenu
+from qtpy.QtWidgets import QAction, QMenu
 
 from napari_shir.slides import SLIDE_SUFFIXES
 from napari_shir.viewer.blinding import Reveals, VisibleState
@@ -15,11 +14,14 @@ from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.slide import CurrentSlide
 from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets.forms import choose_file, choose_folder
 from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.wording import counted, rough_time
 
 _TRAINING = "training.window:TrainingWindow"
 _TRAIN_TIP = "Learn from the archive's diagnoses, or choose a model."
+_INDEX_TIP = "Encode the tissue that cannot be searched yet."
+_SLIDE_FILES = f"Slides ({' '.join(f'*{suffix}' for suffix in SLIDE_SUFFIXES)})"
 _CANCEL_TIP = "Stop. What is done is kept; the model in use stays."
 
 
@@ -39,36 +41,30 @@ class LibraryBar(Panel):
         visible: VisibleState,
     ) -> None:
         super().__init__()
-        self._host, self._library, self._slide = host, library, slide
+        self._host, self._library = host, library
         self._jobs, self._recommendations, self._visible = jobs, recommendations, visible
         self.name, self.state, self.menu = ui.Line("strong"), ui.Line("quiet"), QMenu(self)
         self.opener = ui.button("Library ▾", on_click=lambda: ui.pop_up(self.menu, self.opener))
         self.train = ui.button("Train…", _TRAIN_TIP, partial(host.open, resolve(_TRAINING)))
         self.cancel = ui.small_button("Cancel", _CANCEL_TIP, jobs.cancel)
-        self.index = ui.small_button(
-            "Index", "Encode the tissue that cannot be searched yet.", jobs.index
-        )
+        self.index = ui.small_button("Index", _INDEX_TIP, jobs.index)
         self.index.clicked.connect(notices.dismiss)  # that it was cancelled
         self.progress = ThinBar()
         self._openers: dict[QAction, type] = {self.train: resolve(_TRAINING)}
-        self._fill_menu()
+        self._fill_menu(slide)
         ui.keep_room_when_hidden(self.progress)
         self.state.setMinimumHeight(20)  # as tall with its buttons as without
-        top, below = (
-            ui.row(self.name, self.opener, self.train),
-            ui.row(self.state, self.cancel, self.index),
-        )
+        top = ui.row(self.name, self.opener, self.train)
+        below = ui.row(self.state, self.cancel, self.index)
         self.setLayout(ui.column(top, below, self.progress, spacing=1))
 
     def draw(self) -> None:
-        library, job, status = (
-            self._library.library,
-            self._jobs.current,
-            self._recommendations.status,
-        )
+        """Name the library, enable what can be opened, and show the job or the model's state."""
+        library, job = self._library.library, self._jobs.current
+        status = self._recommendations.status
         activity = job.activity if job else status.activity if status else None
-        self.name.set(library.root.name if library else "No library")
-        ui.set_plain_tip(self.name, str(library.root) if library else "")
+        name, place = (library.root.name, str(library.root)) if library else ("No library", "")
+        self.name.set(name, tip=place)
         for opener, kind in self._openers.items():
             has_subject = library is not None or not getattr(kind, "needs_library", False)
             opener.setEnabled(has_subject and self._host.allows(kind))
@@ -76,14 +72,14 @@ class LibraryBar(Panel):
         self.index.setVisible(job is None and bool(status and status.pending_cases))
         self.state.setVisible(library is not None)
         self.progress.setVisible(activity is not None)
-        ui.set_plain_tip(self.state, self._visible.model_details)
         if activity:
             self.progress.set(activity.done, max(1, activity.total))  # 0 would animate it
             done = f": {activity.done / activity.total:.0%}" if activity.total else "…"
             left = f" · {rough_time(job.seconds_left)} left" if job and job.seconds_left else ""
-            self.state.set(f"{activity.stage}{done}{left}")
+            state = f"{activity.stage}{done}{left}"
         else:
-            self.state.set(self._model_state())
+            state = self._model_state()
+        self.state.set(state, tip=self._visible.model_details)
 
     def _model_state(self) -> str:
         status, problem = self._recommendations.status, self._recommendations.problem
@@ -103,11 +99,16 @@ class LibraryBar(Panel):
             parts.append(f"{counted(len(status.problems), 'slide')} left out")
         return " · ".join(parts)
 
-    def _fill_menu(self) -> None:
-        ui.action(self.menu, "Open slide…", self._choose_slide)
-        ui.action(self.menu, "Open DICOM or Zarr folder…", self._choose_slide_folder)
-        ui.action(self.menu, "Open library…", partial(self._choose_library, create=False))
-        ui.action(self.menu, "New library…", partial(self._choose_library, create=True))
+    def _fill_menu(self, slide: CurrentSlide) -> None:
+        ask_file, ask_folder = partial(choose_file, self), partial(choose_folder, self)
+        create = partial(self._library.open, create=True)
+        for title, choose in {
+            "Open slide…": partial(ask_file, "Open slide", _SLIDE_FILES, slide.open),
+            "Open DICOM or Zarr folder…": partial(ask_folder, "Open a slide's folder", slide.open),
+            "Open library…": partial(ask_folder, "Open library", self._library.open),
+            "New library…": partial(ask_folder, "Choose a folder for the new library", create),
+        }.items():
+            ui.action(self.menu, title, choose)
         for position, group in enumerate(layout.MENU):
             if position:
                 self.menu.addSeparator()
@@ -117,17 +118,3 @@ class LibraryBar(Panel):
                 kind = resolve(f"{module}:{name}")
                 open_it = partial(self._host.open, kind, method=method or "present")
                 self._openers[ui.action(self.menu, title, open_it)] = kind
-
-    def _choose_slide(self) -> None:
-        kinds = f"Slides ({' '.join(f'*{suffix}' for suffix in SLIDE_SUFFIXES)});;All (*)"
-        if path := QFileDialog.getOpenFileName(self, "Open slide", "", kinds)[0]:
-            self._slide.open(Path(path))
-
-    def _choose_slide_folder(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Open a slide's folder"):
-            self._slide.open(Path(folder))
-
-    def _choose_library(self, create: bool) -> None:
-        title = "Choose a folder for the new library" if create else "Open library"
-        if folder := QFileDialog.getExistingDirectory(self, title):
-            self._library.open(Path(folder), create)

@@ -6,7 +6,7 @@ from typing import Any
 
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QPixmap, QShowEvent
-from qtpy.QtWidgets import QComboBox, QLineEdit, QListWidget, QSizePolicy
+from qtpy.QtWidgets import QLineEdit, QListWidget
 
 from napari_shir.paths import Mark, View
 from napari_shir.paths.view import NO_MARK
@@ -18,7 +18,7 @@ from napari_shir.viewer.panels.outlines.panel import OutlinePanel
 from napari_shir.viewer.search.thumbnails import Thumbnails
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.viewer.widgets.basics import as_image, button, column, holder, label, row, toggle
+from napari_shir.viewer.widgets import basics as ui
 from napari_shir.viewer.widgets.event_filter import pass_on_keys
 from napari_shir.wording import power
 
@@ -42,32 +42,25 @@ class PathPage(Panel):
         outlines: OutlinePanel,
     ) -> None:
         super().__init__()
-        self._visible, self._slide, self._reading, self._thumbnails = (
-            visible,
-            slide,
-            reading,
-            thumbnails,
-        )
+        self._visible, self._slide, self._reading = visible, slide, reading
+        self._thumbnails = thumbnails
         self._listed: object = None
         self._views: list[View] = []
         self._pictured: list[View | None] = []  # whose picture each row has
-        self.list = QListWidget()
-        self.list.setIconSize(_ICON)
-        self.list.setUniformItemSizes(True)
+        self.list = QListWidget(iconSize=_ICON, uniformItemSizes=True)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.empty = label("The views that you rest on are listed here.", "quiet", wrap=True)
-        self.star, self.label, self.note = toggle("★", "Star this view."), QComboBox(), QLineEdit()
-        self.label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.empty = ui.label("The views that you rest on are listed here.", "quiet", wrap=True)
+        self.star, self.label = ui.toggle("★", "Star this view."), ui.DropDown()
+        self.note = QLineEdit(placeholderText="A note on this view", maxLength=_MAX_NOTE_CHARACTERS)
         pass_on_keys(self.list, self.label)
-        self.note.setPlaceholderText("A note on this view")
-        self.note.setMaxLength(_MAX_NOTE_CHARACTERS)
-        self.delete = button("Delete", "Take this view out of the path.")
-        self.draw_view = button("Draw a view", "Add a rectangle to the path.", drawing.draw_view)
+        self.delete = ui.button("Delete", "Take this view out of the path.")
+        self.draw_view = ui.button("Draw a view", "Add a rectangle to the path.", drawing.draw_view)
         tip = "Replay a path on this slide, or compare two."
-        self.replay = button("Replay…", tip, partial(host.open, ReplayWindow))
-        self.editor = holder(column(row(self.star, self.label, self.delete, stretch=1), self.note))
-        below = (self.editor, row(self.draw_view, self.replay, stretch=-1), outlines)
-        self.setLayout(column(self.empty, self.list, *below, spacing=6, fill=[self.list]))
+        self.replay = ui.button("Replay…", tip, partial(host.open, ReplayWindow))
+        marks = ui.row(self.star, self.label, self.delete, stretch=1)
+        self.editor = ui.holder(ui.column(marks, self.note))
+        below = (self.editor, ui.row(self.draw_view, self.replay, stretch=-1), outlines)
+        self.setLayout(ui.column(self.empty, self.list, *below, spacing=6, fill=[self.list]))
         self.list.currentRowChanged.connect(self._show_mark)
         self.list.itemClicked.connect(lambda: reading.go_to(self.view) if self.view else None)
         self.star.clicked.connect(lambda on: self._mark(starred=on))
@@ -82,6 +75,7 @@ class PathPage(Panel):
         return self._views[position] if 0 <= position < len(self._views) else None
 
     def draw(self) -> None:
+        """Enable the buttons and, if the page is in sight, list the views with their pictures."""
         self.draw_view.setEnabled(self._slide.is_usable)
         self.replay.setEnabled(self._visible.reading is not None)
         if self.isVisible():  # so that a long path costs a hidden page nothing
@@ -111,9 +105,8 @@ class PathPage(Panel):
             mark = reading.marks.get(view, NO_MARK) if reading else NO_MARK
             self.list.item(position).setText(_describe(position + 1, view, mark))
         stays = chosen in self._views and not follows_newest
-        self.list.setCurrentRow(
-            self._views.index(chosen) if chosen and stays else len(self._views) - 1
-        )
+        position = self._views.index(chosen) if chosen and stays else len(self._views) - 1
+        self.list.setCurrentRow(position)
         self.list.blockSignals(False)
         self.empty.setVisible(not self._views)
         self._show_mark()
@@ -126,7 +119,7 @@ class PathPage(Panel):
                 picture.fill(Qt.GlobalColor.gray)
                 if (pixels := self._thumbnails.get(view)) is not None:
                     fill = Qt.AspectRatioMode.KeepAspectRatioByExpanding
-                    image = as_image(pixels).scaled(_ICON, fill, Qt.SmoothTransformation)
+                    image = ui.as_image(pixels).scaled(_ICON, fill, Qt.SmoothTransformation)
                     picture, self._pictured[position] = QPixmap.fromImage(image), view
                 icon = QIcon(picture := picture.copy(0, 0, _ICON.width(), _ICON.height()))
                 icon.addPixmap(picture, QIcon.Mode.Selected)  # or Qt tints the tissue
@@ -137,10 +130,8 @@ class PathPage(Panel):
         self.editor.setEnabled(view is not None)
         mark = reading.marks.get(view, NO_MARK) if reading and view else NO_MARK
         self.star.setChecked(mark.starred)
-        self.label.clear()
-        self.label.addItem("No label", None)
-        for name in dict.fromkeys(filter(None, [*(reading.labels if reading else ()), mark.label])):
-            self.label.addItem(name, name)
+        names = dict.fromkeys(filter(None, [*(reading.labels if reading else ()), mark.label]))
+        self.label.offer([(name or "No label", name) for name in (None, *names)])
         self.label.setCurrentIndex(max(0, self.label.findData(mark.label)))
         if self.note.text() != mark.note:
             self.note.setText(mark.note)

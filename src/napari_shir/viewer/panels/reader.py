@@ -4,13 +4,13 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, Container, LineEdit
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDialogButtonBox, QVBoxLayout
 
 from napari_shir.viewer.blinding import Reveals
 from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.state.preferences import Preferences
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets.basics import label
+from napari_shir.viewer.widgets.forms import save_or_cancel
 
 _BLINDING = (
     "A blinded reading is recorded as usual. No match, overlay, label, report, table column or "
@@ -30,14 +30,10 @@ class ReaderDialog(Window):
         self.name = LineEdit(value=now.reader, label="My name", tooltip="Kept with each path.")
         self.blinded = CheckBox(value=now.blinded, text="Read blinded")
         self._form: Container[Any] = Container(widgets=[self.name, self.blinded])
-        choices = QDialogButtonBox.StandardButton
-        buttons = QDialogButtonBox(choices.Save | choices.Cancel)
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
         self.accepted.connect(lambda: reading.set_reader(self.name.value, self.blinded.value))
-        layout = QVBoxLayout(self)
-        for part in (self._form.native, label(_BLINDING, "quiet", wrap=True), buttons):
-            layout.addWidget(part)
+        buttons = save_or_cancel(self.accept, self.reject)
+        self.stack(self._form.native, label(_BLINDING, "quiet", wrap=True), buttons)
 
     def present(self) -> None:
+        """Open it as a modal dialog."""
         self.open()

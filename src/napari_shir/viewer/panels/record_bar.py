@@ -55,22 +55,21 @@ class RecordBar(Panel):
         self.finish = button("Finish…", "Save this reading with your diagnosis.", finish)
         tip = "Go to the strongest evidence that you have not seen."
         self.look_next = button("Look next", tip, evidence.look_next)
-        self.lamp, self.hint = label("●"), Line()
-        self.lamp.setStyleSheet("color: rgb(230, 70, 70)")
-        self.lamp.setToolTip("Recording")
+        self.lamp = label("●", toolTip="Recording", styleSheet="color: rgb(230, 70, 70)")
+        self.hint = Line()
         buttons = row(self.record, self.undo, self.finish, self.look_next, stretch=-1)
         self.setLayout(column(buttons, row(self.lamp, self.hint, stretch=1), spacing=2))
 
     def draw(self) -> None:
+        """Set the buttons, the lamp and the hint by the state of the reading."""
         reading = self._reading.reading
         is_open = reading is not None and not reading.is_finished
         is_on = is_open and not self._reading.is_paused
         self.record.setEnabled(reading is not None)
         self.record.setText("Pause" if is_on else "Record" if is_open or not reading else "Reread")
         is_he = reading is not None and is_encodable_stain(reading.slide.stain)
-        self.lamp.setVisible(
-            is_on and is_he and not (self._drawing.sketch or self._recorder.is_away)
-        )
+        is_held_up = self._drawing.sketch or self._recorder.is_away
+        self.lamp.setVisible(is_on and is_he and not is_held_up)
         for control in (self.undo, self.finish):
             control.setEnabled(bool(is_open and reading and reading.views))
         self.look_next.setEnabled(self._slide.is_usable and not self._visible.is_blind)
@@ -127,6 +126,7 @@ class ScalePrompt(Panel):
         self.setLayout(column(self.banner))
 
     def draw(self) -> None:
+        """Ask, with an empty field, for as long as the slide needs a scale."""
         if (is_needed := self._reading.needs_scale) == self.banner.isHidden():
             self.field.clear()  # the last slide's answer is no guess for this one
             self.banner.say(_SCALE_QUESTION if is_needed else None)

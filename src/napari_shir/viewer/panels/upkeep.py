@@ -1,11 +1,8 @@
 """Checking and backing up the library from the dock, by `shir check` and `shir backup`."""
 
 import json
-import re
 from datetime import datetime
 from pathlib import Path
-
-from qtpy.QtWidgets import QFileDialog, QVBoxLayout
 
 from napari_shir.api.check_report import CheckReport
 from napari_shir.errors import ShirError
@@ -16,12 +13,13 @@ from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.widgets.basics import Banner, Line, button, row
+from napari_shir.viewer.widgets.forms import choose_folder, reword
 from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.viewer.widgets.text_box import TextBox
 
 _WIDTH_PX, _DETAILS_PX = 580, 260
 _FIND_TIP = "Look under a folder for slides that moved."
-_IN_WINDOW_WORDS = {
+_PHRASES = {
     r"with `shir models[^`]*`": "under Models in the training window",
     r"check again and give the folder where it is now": "click “Find slides…”",
     r"run `shir check`": "check the library",
@@ -64,7 +62,7 @@ class UpkeepJobs(Evented):
             return
         self.job = None
         if job.failure:
-            self.message, self.has_failed = _in_window_words(str(job.failure)), True
+            self.message, self.has_failed = reword(str(job.failure), _PHRASES), True
         elif job.result is None:
             self.message = f"{job.title} was cancelled."
         elif job.command == "backup":
@@ -72,7 +70,7 @@ class UpkeepJobs(Evented):
         else:
             report = CheckReport.model_validate_json(job.result)
             self.message, self.has_failed = report.verdict, not report.sound
-            self.details = _in_window_words("\n\n".join(report.lines()))
+            self.details = reword("\n\n".join(report.lines()), _PHRASES)
             self.lacks_slides = any(f.part == "slides" and not f.repaired for f in report.findings)
         self.ended.emit()
 
@@ -85,18 +83,13 @@ class UpkeepWindow(Window):
         self.resize(self.minimumSize())  # `draw` then makes it as tall as its text needs
         self._notices, self._upkeep = notices, upkeep
         self._drawn: object = None
-        self.message, self.details = Banner(), TextBox()
-        self.details.setReadOnly(True)
-        self.details.setMinimumHeight(_DETAILS_PX)
+        self.message, self.details = Banner(), TextBox(readOnly=True, minimumHeight=_DETAILS_PX)
         self.find_slides = button("Find slides…", _FIND_TIP, self._find_slides)
         self.cancel = button("Cancel", on_click=upkeep.cancel)
         self.close_button = button("Close", on_click=self.reject)
         self._stage, self._bar = Line("quiet"), ThinBar()
-        layout = QVBoxLayout(self)
-        layout.addWidget(self.message)
-        layout.addWidget(self.details, 1)
-        layout.addWidget(self._bar)
-        layout.addLayout(row(self._stage, self.find_slides, self.cancel, self.close_button))
+        foot = row(self._stage, self.find_slides, self.cancel, self.close_button)
+        self.stack(self.message, self.details, self._bar, foot, fill=[self.details])
         library.opened.connect(self.hide)
         upkeep.ended.connect(self._tell_if_closed)
 
@@ -108,15 +101,17 @@ class UpkeepWindow(Window):
     def back_up(self) -> None:
         """Ask where a backup should go and start it, or else show the job that is under way."""
         title = "Where to put the backup, best on another drive"
-        if self._upkeep.job is None and (folder := self._choose_folder(title)):
-            self._upkeep.back_up(folder)
+        if self._upkeep.job is None:
+            choose_folder(self.parentWidget(), title, self._upkeep.back_up)
         self.present()
 
     def present(self) -> None:
+        """Open it, but only if a check or a backup is under way."""
         if self._upkeep.job:
             super().present()
 
     def draw(self) -> None:
+        """Show the job's progress or its outcome, and fit the window's height to that."""
         upkeep, job = self._upkeep, self._upkeep.job
         self._stage.set(f"{job.activity.stage}…" if job else "")
         if job:
@@ -136,12 +131,7 @@ class UpkeepWindow(Window):
             self.resize(self.width(), max(height_px, self.minimumHeight()))
 
     def _find_slides(self) -> None:
-        if folder := self._choose_folder("A folder that holds the slides"):
-            self._upkeep.check(folder)
-
-    def _choose_folder(self, title: str) -> Path | None:
-        folder = QFileDialog.getExistingDirectory(self.parentWidget(), title)
-        return Path(folder) if folder else None
+        choose_folder(self.parentWidget(), "A folder that holds the slides", self._upkeep.check)
 
     def _tell_if_closed(self) -> None:
         if self.isVisible():
@@ -150,9 +140,3 @@ class UpkeepWindow(Window):
             self._notices.warn(ShirError(self._upkeep.message))
         else:
             self._notices.tell(self._upkeep.message)
-
-
-def _in_window_words(text: str) -> str:
-    for pattern, words in _IN_WINDOW_WORDS.items():
-        text = re.sub(pattern, words, text)
-    return text

@@ -2,13 +2,14 @@
 
 import html
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
-from qtpy.QtCore import QPoint, QRectF, Qt, Signal
+from qtpy.QtCore import QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from qtpy.QtWidgets import (
     QAction,
     QBoxLayout,
+    QComboBox,
     QFrame,
     QGraphicsOpacityEffect,
     QHBoxLayout,
@@ -24,6 +25,9 @@ from qtpy.QtWidgets import (
 
 from napari_shir.slides import Pixels
 
+Part: TypeAlias = QWidget | QLayout | int  # of a column or a row; a number is a gap in pixels
+SPARE = -1  # a gap that takes the room that no other part wants
+_NO_MARGINS = (0, 0, 0, 0)  # left, top, right and bottom
 # Greys with alpha, so that they suit napari's light and dark themes alike.
 STYLE = """
 QLabel { background: transparent; }
@@ -54,13 +58,11 @@ TextBox[readOnly="false"]:focus { border-color: rgb(31, 155, 180); }
 """
 
 
-def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
+def label(text: str = "", role: str = "", wrap: bool = False, **properties: Any) -> QLabel:
     """Make a label of plain text. `role` is "heading", "strong", "quote" or "quiet"."""
-    widget = QLabel()
-    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget = QLabel(textFormat=Qt.TextFormat.PlainText, wordWrap=wrap, **properties)
     widget.setText(text)
     _set_role(widget, role)
-    widget.setWordWrap(wrap)
     if wrap:  # a long path in a message must not widen the dock
         policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         policy.setHeightForWidth(True)
@@ -138,23 +140,17 @@ def confirm(parent: QWidget, question: str, verb: str, on_yes: Callable[[], obje
 
 
 def column(
-    *parts: QWidget | QLayout,
-    spacing: int = 4,
-    fill: Sequence[QWidget | QLayout] = (),
-    margins: tuple[int, int, int, int] = (0, 0, 0, 0),
+    *parts: Part, spacing: int = 4, fill: Sequence[Part] = (), margins: Sequence[int] = _NO_MARGINS
 ) -> QVBoxLayout:
     """Lay out parts from the top down. Those in `fill` share the spare room."""
-    return _filled(QVBoxLayout(), parts, spacing, fill, margins)
+    return _filled(QVBoxLayout(spacing=spacing), parts, fill, margins)
 
 
 def row(
-    *parts: QWidget | QLayout,
-    stretch: int = 0,
-    spacing: int = 6,
-    margins: tuple[int, int, int, int] = (0, 0, 0, 0),
+    *parts: Part, stretch: int = 0, spacing: int = 6, margins: Sequence[int] = _NO_MARGINS
 ) -> QHBoxLayout:
     """Lay out parts side by side. The one at `stretch` takes the spare room; with -1, all do."""
-    return _filled(QHBoxLayout(), parts, spacing, parts[stretch : stretch + 1], margins)
+    return _filled(QHBoxLayout(spacing=spacing), parts, parts[stretch : stretch + 1], margins)
 
 
 def holder(layout: QLayout) -> QWidget:
@@ -165,22 +161,18 @@ def holder(layout: QLayout) -> QWidget:
 
 
 def _filled(
-    layout: QBoxLayout, parts: Sequence[Any], spacing: int, fill: Sequence[Any], margins: Any
+    layout: QBoxLayout, parts: Sequence[Part], fill: Sequence[Part], margins: Sequence[int]
 ) -> QBoxLayout:
     layout.setContentsMargins(*margins)
-    layout.setSpacing(spacing)
     for part in parts:
-        (layout.addLayout if isinstance(part, QLayout) else layout.addWidget)(
-            part, int(part in fill)
-        )
+        if part == SPARE:
+            layout.addStretch()
+        elif isinstance(part, int):
+            layout.addSpacing(part)
+        else:
+            add = layout.addLayout if isinstance(part, QLayout) else layout.addWidget
+            add(part, int(part in fill))
     return layout
-
-
-def place_beside(window: QWidget, dock: QWidget) -> None:
-    """Move a window to the dock's left if there is room, so that the matches stay in sight."""
-    corner = dock.mapToGlobal(QPoint(-window.width() - 20, 0))
-    if dock.screen().availableGeometry().contains(corner):
-        window.move(corner)
 
 
 def plain_tip(text: str) -> str:
@@ -206,14 +198,14 @@ class Line(QLabel):
     """One line of text, cut with an ellipsis to the room that it has."""
 
     def __init__(self, role: str = "", cut: Qt.TextElideMode = Qt.ElideRight) -> None:
-        super().__init__()
+        super().__init__(textFormat=Qt.TextFormat.PlainText)
         self.full_text, self._cut = "", cut
-        self.setTextFormat(Qt.TextFormat.PlainText)
         _set_role(self, role)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
-    def set(self, text: str) -> None:
-        """Show this text, with its line breaks as spaces."""
+    def set(self, text: str, tip: str = "") -> None:
+        """Show this text, with its line breaks as spaces, and this plain text as its tooltip."""
+        set_plain_tip(self, tip)
         if (text := " ".join(text.split())) != self.full_text:
             self.full_text = text
             self._fit()
@@ -227,10 +219,7 @@ class Line(QLabel):
 
 
 class TwoLines(Line):
-    """A quotation that is cut to two lines."""
-
-    def __init__(self) -> None:
-        super().__init__("quote")
+    """Text that is cut to two lines."""
 
     def _fit(self) -> None:
         metrics, width = self.fontMetrics(), self.contentsRect().width()
@@ -241,15 +230,32 @@ class TwoLines(Line):
         self.setText(f"{first}\n{rest}".rstrip())
 
 
+class DropDown(QComboBox):
+    """A list to choose from. It takes the width that it is given, however long its entries are."""
+
+    def __init__(self, **properties: Any) -> None:
+        super().__init__(**properties)
+        self._entries: Sequence[tuple[str, object]] = ()
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+
+    def offer(self, entries: Sequence[tuple[str, object]]) -> bool:
+        """List these texts, each with its `currentData`. Return whether that changed the list."""
+        if is_new := entries != self._entries:
+            self._entries = entries
+            self.clear()
+            for text, value in entries:
+                self.addItem(text, value)
+        return is_new
+
+
 class Clickable(QFrame):
     """A frame that acts as a button, by mouse or by Enter."""
 
     clicked = Signal()
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(focusPolicy=Qt.FocusPolicy.TabFocus)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
-        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         event.accept()

@@ -1,22 +1,38 @@
 """What the dock's forms and windows share."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QLabel, QPushButton, QWidget
+from qtpy.QtWidgets import QDialogButtonBox, QFileDialog, QLabel, QWidget
+
+PathHandler = Callable[[Path], object]
 
 
-def connect_all(pairs: Iterable[tuple[Any, Callable[[], object]]]) -> None:
-    """Connect each signal to its action, which gets none of the signal's arguments."""
-    for signal, action in pairs:
-        signal.connect(lambda *_arguments, action=action: action())
+def choose_file(parent: QWidget, title: str, kinds: str, use: PathHandler) -> None:
+    """Ask for a file of these kinds, and use it unless the user cancels."""
+    if path := QFileDialog.getOpenFileName(parent, title, "", f"{kinds};;All (*)")[0]:
+        use(Path(path))
 
 
-def drop_default_buttons(dialog: QWidget) -> None:
-    """Keep Enter in a field from pressing a dialog's first button."""
-    for control in dialog.findChildren(QPushButton):
-        control.setAutoDefault(False)
+def choose_folder(parent: QWidget, title: str, use: PathHandler) -> None:
+    """Ask for a folder, and use it unless the user cancels."""
+    if folder := QFileDialog.getExistingDirectory(parent, title):
+        use(Path(folder))
+
+
+def save_or_cancel(on_save: Callable[[], object], on_cancel: Callable[[], object]) -> QWidget:
+    """Make a form's Save and Cancel buttons, in the order that is usual on this system."""
+    choices = QDialogButtonBox.StandardButton
+    return QDialogButtonBox(choices.Save | choices.Cancel, accepted=on_save, rejected=on_cancel)
+
+
+def reword(text: str, phrases: Mapping[str, Any]) -> str:
+    """Make a command's message name a window's controls. `phrases` are as `re.sub` takes them."""
+    for pattern, replacement in phrases.items():
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
 def align_captions(form: QWidget) -> None:

@@ -18,11 +18,10 @@ class LabelPicker(QWidget):
 
     def __init__(self, names: Sequence[str], ticked: Iterable[str] = ()) -> None:
         super().__init__()
-        self.list, self.typed = QListWidget(), QLineEdit()
-        self.list.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self.list = QListWidget(selectionMode=QListWidget.SelectionMode.NoSelection)
         self.list.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.typed.setPlaceholderText("Or type another; divide several with ;")
+        self.typed = QLineEdit(placeholderText="Or type another; divide several with ;")
         keys, row_px = set(map(label_key, ticked)), self.fontMetrics().height() + 8
         for name in names:
             item = QListWidgetItem(name, self.list)
@@ -33,8 +32,7 @@ class LabelPicker(QWidget):
         space = QShortcut(QKeySequence(Qt.Key.Key_Space), self.list)
         space.setContext(Qt.ShortcutContext.WidgetShortcut)
         space.activated.connect(lambda: _flip(self.list.currentItem()))
-        rows = min(len(names), _MOST_ROWS)
-        self.list.setFixedHeight(rows * row_px + 4)
+        self.list.setFixedHeight(min(len(names), _MOST_ROWS) * row_px + 4)
         self.setLayout(column(self.list, self.typed))
         self.list.setVisible(bool(names))
         self.setFocusProxy(self.typed)  # a focused row would look like a suggestion

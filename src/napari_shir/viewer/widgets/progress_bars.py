@@ -11,8 +11,7 @@ class ThinBar(QProgressBar):
     """A progress bar as thin as a rule."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.setTextVisible(False)
+        super().__init__(textVisible=False)
         self.setFixedHeight(4)
 
     def set(self, done: int, total: int) -> None:

@@ -59,12 +59,15 @@ class TextTableModel(QAbstractTableModel):
         self.endResetModel()
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
+        """Give Qt the number of rows."""
         return self._row_count
 
     def columnCount(self, parent: QModelIndex | None = None) -> int:
+        """Give Qt the number of columns."""
         return len(self.headings)
 
     def headerData(self, section: int, orientation: Any, role: int = Qt.DisplayRole) -> Any:
+        """Give Qt a row's title, or a column's heading or alignment."""
         if orientation == Qt.Vertical:
             is_asked = role == Qt.DisplayRole and section < self._row_count
             return str(self._row_title(section)) if is_asked else None

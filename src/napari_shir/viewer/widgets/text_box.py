@@ -4,7 +4,9 @@ from pathlib import Path
 
 from qtpy.QtCore import QEvent, QMimeData, Qt, Signal
 from qtpy.QtGui import QKeyEvent
-from qtpy.QtWidgets import QFileDialog, QPlainTextEdit, QWidget
+from qtpy.QtWidgets import QPlainTextEdit
+
+from napari_shir.viewer.widgets.forms import choose_file
 
 
 class TextBox(QPlainTextEdit):
@@ -12,16 +14,13 @@ class TextBox(QPlainTextEdit):
 
     file_given = Signal(object)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.setTabChangesFocus(True)
+    def __init__(self, **properties: object) -> None:
+        super().__init__(tabChangesFocus=True, **properties)
 
     def choose_file(self) -> None:
         """Ask for a text file or a PDF, and emit `file_given`."""
-        kinds = "Reports (*.txt *.pdf);;All (*)"
-        parent: QWidget = self.window()
-        if path := QFileDialog.getOpenFileName(parent, "Text file or PDF", "", kinds)[0]:
-            self.file_given.emit(Path(path))
+        kinds = "Reports (*.txt *.pdf)"
+        choose_file(self.window(), "Text file or PDF", kinds, self.file_given.emit)
 
     def event(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.ShortcutOverride:
@@ -38,6 +37,7 @@ class TextBox(QPlainTextEdit):
         event.accept()
 
     def insertFromMimeData(self, source: QMimeData) -> None:
+        """Paste or drop text. One local file is given to `file_given` instead."""
         urls = source.urls()
         if len(urls) == 1 and urls[0].isLocalFile():
             self.file_given.emit(Path(urls[0].toLocalFile()))

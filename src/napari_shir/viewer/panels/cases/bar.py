@@ -11,7 +11,7 @@ from napari_shir.viewer.blinding import Reveals
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.widgets.basics import Line, label, row, set_plain_tip, small_button
+from napari_shir.viewer.widgets.basics import Line, label, row, small_button
 from napari_shir.wording import counted
 
 _HEIGHT_PX, _ARROW_PX, _SLIDE_LIST_PX = 24, 32, 300
@@ -51,12 +51,12 @@ class CaseBar(Panel):
         worklist.opened.connect(partial(host.open, MatchesPage))
 
     def draw(self) -> None:
+        """Show the case's name, place and slides, and which ways a step can go."""
         worklist, names = self._worklist, self._worklist.names
         heading, place, count = worklist.heading, worklist.place, len(worklist.rows)
         self.previous.setEnabled(worklist.row_at(-1) is not None)
         self.next.setEnabled(worklist.row_at(1) is not None)
-        self.title.set(heading or "No case is open")
-        set_plain_tip(self.title, heading)
+        self.title.set(heading or "No case is open", tip=heading)
         if worklist.total is None:
             self.place.clear()
         elif isinstance(worklist.current, int):

@@ -51,6 +51,7 @@ class CaseWindow(LibraryWindow):
         super().present()
 
     def dismiss(self) -> None:
+        """Close it, and forget any ticks that were not saved."""
         self._picked_for = None  # ticks that were not saved must not come back as if they were
         super().dismiss()
 
@@ -67,7 +68,7 @@ class CaseWindow(LibraryWindow):
         slides = row(label("Slides", "strong"), self.open_slide, self.remove_slide), self.slides
         paths = row(label("Paths", "strong"), self.replay, self.remove_path), self.paths
         foot = row(self.remove_case, label(), self.report, self._close, stretch=1)
-        self._stack(top, *slides, *paths, self.message, foot, fill=[self.slides, self.paths])
+        self.stack(top, *slides, *paths, self.message, foot, fill=[self.slides, self.paths])
         self.resize(620, 620)
 
     def _draw_contents(self, details: CaseDetails) -> None:

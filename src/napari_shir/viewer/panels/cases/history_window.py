@@ -26,7 +26,7 @@ class HistoryWindow(LibraryWindow):
         self.undo = button("Undo…", "Put back what the chosen change replaced.", self._ask_to_undo)
         foot = label(_ABOUT, "quiet", wrap=True), self.message, row(label(), self.undo, self._close)
         tables = [self.entries, self.changes]
-        self._stack(self.entries, self.count, self.changes, *foot, fill=tables)
+        self.stack(self.entries, self.count, self.changes, *foot, fill=tables)
         self.resize(720, 560)
         self.entries.choice_changed.connect(self._follow_choice)
 

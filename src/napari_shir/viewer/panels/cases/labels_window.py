@@ -54,7 +54,7 @@ class LabelsWindow(LibraryWindow):
         self._fields = holder(column(*(row(*line, stretch=1) for line in lines), spacing=-1))
         foot = label(_ABOUT_SEVERITY, "quiet", wrap=True), self.message, row(label(), self._close)
         top = row(self.new_name, self.add)
-        self._stack(top, self.table, self._fields, *foot, fill=[self.table])
+        self.stack(top, self.table, self._fields, *foot, fill=[self.table])
         self.resize(440, 520)
 
     def _draw_contents(self, labels: list[ListedLabel]) -> None:

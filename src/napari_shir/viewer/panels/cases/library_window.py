@@ -1,14 +1,10 @@
 """What the windows of a case, of the labels and of the history share."""
 
-from collections.abc import Sequence
 from typing import Any
-
-from qtpy.QtWidgets import QLayout, QWidget
 
 from napari_shir.viewer.panels.cases.editors import LibraryEditor
 from napari_shir.viewer.panels.host import Window
-from napari_shir.viewer.widgets.basics import Banner, button, column, place_beside
-from napari_shir.viewer.widgets.forms import drop_default_buttons
+from napari_shir.viewer.widgets.basics import Banner, button
 
 
 class LibraryWindow(Window):
@@ -28,27 +24,27 @@ class LibraryWindow(Window):
         self.raise_()
 
     def draw(self) -> None:
+        """Show the editor's message, and its contents if they are new."""
         self.message.say(self._source.message, self._source.is_error)
         if (contents := self._source.contents) is not None and contents is not self._drawn:
             self._drawn = contents
             self._draw_contents(contents)
 
     def dismiss(self) -> None:
+        """Close it, and stop its editor from following the library."""
         self._source.close()
         super().dismiss()
 
     def reject(self) -> None:
+        """Treat the user's Close or Escape as `dismiss`."""
         super().reject()
         self.dismiss()
 
     def _draw_contents(self, contents: Any) -> None:
         raise NotImplementedError
 
-    def _stack(self, *parts: QWidget | QLayout, fill: Sequence[QWidget]) -> None:
-        self.setLayout(column(*parts, fill=fill, spacing=-1, margins=(-1,) * 4))  # the style's own
-
     def _appear(self) -> None:
         if not self.isVisible():
-            drop_default_buttons(self)
-            place_beside(self, self.parentWidget())
+            self.drop_default_buttons()
+            self.place_beside_dock()
             self.show()

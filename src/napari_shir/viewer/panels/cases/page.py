@@ -52,6 +52,7 @@ class CasesPage(Panel):
             signal.connect(lambda *_: self._open())
 
     def draw(self) -> None:
+        """Show any new rows, and move the choice to the open case when that changes."""
         worklist = self._worklist
         if worklist.rows is not self._rows or worklist.is_blinded != self.search.isHidden():
             self._show_rows()

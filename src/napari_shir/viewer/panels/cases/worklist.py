@@ -202,12 +202,10 @@ class Worklist(Evented):
             self._look_up_slides()
 
     def _look_up_slides(self) -> None:
-        def take(slides: list[SlideRecord]) -> None:
-            self.slides = slides
-
         self._lookups.drop_latest()
         if self.names and self.current is not None:
-            self._lookups.submit_latest(partial(slides_of, self.names.library, self.current), take)
+            read = partial(slides_of, self.names.library, self.current)
+            self._lookups.submit_latest(read, partial(setattr, self, "slides"))
 
     def _note_progress(self) -> None:
         """Note the open reading's progress, which may not be in the library yet."""

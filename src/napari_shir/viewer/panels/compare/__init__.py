@@ -1,6 +1,6 @@
 """Slides outside napari's canvas, each drawn by a `widgets.slide_pane.SlidePane`.
 
-- `match_panel.py` shows the open match beside the reader's slide. `matched_case.py` reads it.
+- `match_panel.py` shows the open match beside the reader's slide.
 - `overview.py` is the map of the whole slide in the canvas' corner.
 - `replay_window.py` compares two paths, or plays one with `player.py`. `replay.py` reads them,
   and `timeline.py` lays a path out in time.

@@ -84,6 +84,7 @@ class SlideMap(Panel):
         host.closing.connect(self._leave_canvas)
 
     def draw(self) -> None:
+        """Show the open slide, with what has been seen shaded and the screen outlined."""
         reading, view = self._reading.reading, self._camera.view
         slide = reading.slide if reading and self._slide.is_usable and self._napari.canvas else None
         if slide != self.map.slide:

@@ -16,9 +16,8 @@ from napari_shir.viewer.panels.compare.replay import (
     ReplayedPath,
     TimedAnswer,
     answer_at,
-    clock_text,
 )
-from napari_shir.viewer.panels.compare.timeline import LONGEST_PAUSE_S, TimeSource
+from napari_shir.viewer.panels.compare.timeline import LONGEST_PAUSE_S, TimeSource, clock_text
 from napari_shir.viewer.widgets import basics as ui
 from napari_shir.viewer.widgets.figures import GREEN, ORANGE, PURPLE, Box, NumberedViews
 from napari_shir.viewer.widgets.slide_pane import SlidePane
@@ -264,8 +263,7 @@ class Player(QWidget):
             f"screen at {power(camera.magnification)}" if camera.magnification else None,
         )
         self.view.set(" · ".join(filter(None, parts)))
-        self.note.set(mark.note)
-        ui.set_plain_tip(self.note, mark.note)
+        self.note.set(mark.note, tip=mark.note)
 
     def _list_matches(self) -> None:
         answers, is_computed = self._series.answers, self._series.is_computed

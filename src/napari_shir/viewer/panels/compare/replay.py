@@ -10,7 +10,7 @@ import numpy as np
 from napari_shir.api import Blinding, Recommender, SearchOptions
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import Library, SlideRecord
-from napari_shir.paths import BrowsingPath, Origin, Showing
+from napari_shir.paths import BrowsingPath, Showing
 from napari_shir.paths.journal import ShowingKind, ShownDiagnosis
 from napari_shir.paths.overlap import Overlap, overlap
 from napari_shir.viewer.background.events import Event, Evented, EventLoop
@@ -22,7 +22,6 @@ from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.preferences import Preferences
 from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.wording import counted
 
 MOST_PREFIXES = 100
 _OTHER_CASE = "In blinded mode, only the case that you have just finished can be replayed."
@@ -124,37 +123,6 @@ def answer_at(
     """Return the latest answer of these kinds that had been given by this position."""
     so_far = (a for a in reversed(answers) if a.position_s <= position_s and a.kind in kinds)
     return next(so_far, None)
-
-
-def reader_name(path: BrowsingPath) -> str:
-    """Say whose path it is."""
-    return "Proposed path" if path.origin is Origin.PROPOSED else path.reader or "Unnamed reader"
-
-
-def diagnosis_text(path: BrowsingPath) -> str:
-    """Say the reader's diagnosis, or why there is none."""
-    is_open = not path.finished and path.origin is Origin.RECORDED
-    return "; ".join(path.diagnosis) or ("not finished" if is_open else "no diagnosis")
-
-
-def describe(path: BrowsingPath) -> str:
-    """Describe a path in one line, to choose it by."""
-    began = path.views[0].seen_at or path.finished_at
-    is_read = path.origin is not Origin.PROPOSED
-    parts = (
-        reader_name(path),
-        f"{began.astimezone():%Y-%m-%d %H:%M}" if began and is_read else None,
-        counted(len(path.views), "view"),
-        "blinded" if path.blinded else None,
-        diagnosis_text(path) if is_read else None,
-    )
-    return " · ".join(filter(None, parts))
-
-
-def clock_text(seconds: float) -> str:
-    """Write a duration as minutes and seconds."""
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}:{rest:02}"
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,16 @@
 """The window in which a path is replayed, and its second page, which compares two paths."""
 
-from qtpy.QtWidgets import QComboBox, QFrame, QSizePolicy, QStackedWidget, QWidget
+from qtpy.QtWidgets import QComboBox, QFrame, QStackedWidget, QWidget
 
-from napari_shir.paths import Origin
+from napari_shir.paths import BrowsingPath, Origin
 from napari_shir.viewer.background.events import EventLoop
 from napari_shir.viewer.blinding import Reveals
 from napari_shir.viewer.panels.compare.player import MARGIN, SIDE_PX, Player
-from napari_shir.viewer.panels.compare.replay import (
-    PathPair,
-    Replay,
-    ReplayedPath,
-    clock_text,
-    describe,
-    diagnosis_text,
-    reader_name,
-)
-from napari_shir.viewer.panels.compare.timeline import TimeSource
+from napari_shir.viewer.panels.compare.replay import PathPair, Replay, ReplayedPath
+from napari_shir.viewer.panels.compare.timeline import TimeSource, clock_text
 from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.widgets import basics as ui
 from napari_shir.viewer.widgets.figures import BLUE, ORANGE, Area, NumberedViews
-from napari_shir.viewer.widgets.forms import drop_default_buttons
 from napari_shir.viewer.widgets.slide_pane import SlidePane
 from napari_shir.wording import counted
 
@@ -33,16 +24,17 @@ class _ReaderCard(QFrame):
         self.setLayout(ui.column(self.name, self.facts, spacing=1, margins=(8, 0, 0, 0)))
 
     def set(self, replayed: ReplayedPath, area_mm2: float, seen_by_other: float) -> None:
+        """Show a reader's path, the area that it covers, and how much of that the other saw."""
         path, timeline = replayed.path, replayed.timeline
         views, looking_s = counted(len(path.views), "view"), timeline.looking_s
         lines = (
-            None if path.origin is Origin.PROPOSED else f"Diagnosis: {diagnosis_text(path)}",
+            None if path.origin is Origin.PROPOSED else f"Diagnosis: {_diagnosis_text(path)}",
             f"{views}, with no times"
             if looking_s is None
             else f"{views}, {clock_text(looking_s)} {_TIME_WORDS[timeline.source]}",
             f"{area_mm2:,.2f} mm², of which the other saw {seen_by_other:.0%}",
         )
-        self.name.set(reader_name(path) + " (blinded)" * path.blinded)
+        self.name.set(_reader_name(path) + " (blinded)" * path.blinded)
         self.facts.setText("\n".join(filter(None, lines)))
 
 
@@ -59,11 +51,9 @@ class TwoPaths(QWidget):
         self.first, self.second = _ReaderCard(BLUE), _ReaderCard(ORANGE)
         self.overlap, self.meaning = ui.Line("heading"), ui.label(wrap=True)
         shared = ui.column(self.overlap, self.meaning, spacing=1)
-        side = ui.column(self.first, self.second, shared, spacing=14)
-        side.addStretch()
-        side.addLayout(ui.row(self.slide, self.numbers))
+        parts = (self.first, self.second, shared, ui.SPARE, ui.row(self.slide, self.numbers))
         ui.keep_room_when_hidden(self.slide)
-        self._side = ui.holder(side)
+        self._side = ui.holder(ui.column(*parts, spacing=14))
         self._side.setFixedWidth(SIDE_PX)
         self.setLayout(ui.row(self.pane, self._side))
         self.slide.activated.connect(self._show_slide)
@@ -121,10 +111,9 @@ class ReplayWindow(Window):
         self._replay = replay
         self._listed: object = None
         self.player, self.two_paths, self._pages = Player(loop), TwoPaths(loop), QStackedWidget()
-        self.first, self.second, self.problem = QComboBox(), QComboBox(), ui.Banner()
-        choices = ui.row(
-            ui.label("Path"), self.first, ui.label("Compare with"), self.second, stretch=1
-        )
+        self.first, self.second, self.problem = ui.DropDown(), ui.DropDown(), ui.Banner()
+        captioned = (ui.label("Path"), self.first, ui.label("Compare with"), self.second)
+        choices = ui.row(*captioned, stretch=1)
         choices.setStretch(3, 1)
         parts = (choices, self.problem, self._pages)
         self.setLayout(ui.column(*parts, spacing=6, fill=[self._pages], margins=(8, 8, 8, 8)))
@@ -132,10 +121,9 @@ class ReplayWindow(Window):
             self._pages.addWidget(page)
             page.pane.failed.connect(replay.fail)
         for choice in (self.first, self.second):
-            choice.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
             choice.activated.connect(self._choose)
         self.resize(1080, 640)
-        drop_default_buttons(self)
+        self.drop_default_buttons()
         self.finished.connect(replay.close)
         replay.opened.connect(super().present)
         replay.closed.connect(self.dismiss)
@@ -146,6 +134,7 @@ class ReplayWindow(Window):
         self._replay.open(path_id)
 
     def draw(self) -> None:
+        """List the paths, and show the player for one or the comparison for two."""
         replay = self._replay
         if replay.paths is not self._listed:
             self._listed = replay.paths
@@ -162,13 +151,35 @@ class ReplayWindow(Window):
         # A case that was imported from a folder is named after its file.
         case_id = paths[0].case_id if paths and not self._replay.is_blinded else None
         self.setWindowTitle(f"Replay: {case_id}" if case_id else "Replay")
-        self.first.clear()
-        self.second.clear()
-        self.second.addItem("No other path", None)
-        for path in paths:
-            for choice in (self.first, self.second):
-                choice.addItem(describe(path), path.id)
+        entries = [(_describe(path), path.id) for path in paths]
+        self.first.offer(entries)
+        self.second.offer([("No other path", None), *entries])
         self.second.setEnabled(len(paths) > 1)
 
     def _choose(self) -> None:
         self._replay.choose(self.first.currentData(), self.second.currentData())
+
+
+def _reader_name(path: BrowsingPath) -> str:
+    """Say whose path it is."""
+    return "Proposed path" if path.origin is Origin.PROPOSED else path.reader or "Unnamed reader"
+
+
+def _diagnosis_text(path: BrowsingPath) -> str:
+    """Say the reader's diagnosis, or why there is none."""
+    is_open = not path.finished and path.origin is Origin.RECORDED
+    return "; ".join(path.diagnosis) or ("not finished" if is_open else "no diagnosis")
+
+
+def _describe(path: BrowsingPath) -> str:
+    """Describe a path in one line, to choose it by."""
+    began = path.views[0].seen_at or path.finished_at
+    is_read = path.origin is not Origin.PROPOSED
+    parts = (
+        _reader_name(path),
+        f"{began.astimezone():%Y-%m-%d %H:%M}" if began and is_read else None,
+        counted(len(path.views), "view"),
+        "blinded" if path.blinded else None,
+        _diagnosis_text(path) if is_read else None,
+    )
+    return " · ".join(filter(None, parts))

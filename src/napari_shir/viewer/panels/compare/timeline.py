@@ -116,6 +116,12 @@ class Timeline:
         return made_s
 
 
+def clock_text(seconds: float) -> str:
+    """Write a duration as minutes and seconds."""
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}:{rest:02}"
+
+
 def _log_from_views(views: Sequence[View]) -> tuple[TimeSource, list[CameraSample]]:
     moments = [view.seen_at for view in views if view.seen_at]
     if len(moments) == len(views) > 1 and all(a < b for a, b in pairwise(moments)):

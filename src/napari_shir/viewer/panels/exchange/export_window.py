@@ -69,7 +69,7 @@ class ExportWindow(TransferWindow):
         self.derive = CheckBox(text="Derive the views again from the camera logs")
         choices = (self.target, self.kind, self.scope, self.crop_size, self.per_slide)
         ticks = (self.proposed, self.keep_identifiers, self.keep_text, self.overwrite, self.derive)
-        self.form.extend([*choices, *ticks, *self.rule.widgets])
+        self.form.extend([*choices, *ticks, *self.rule_controls])
         self.target.line_edit.changed.connect(self._follow_suffix)
         self.kind.changed.connect(self._follow_kind)
         for control in (self.keep_identifiers, self.derive):
@@ -77,6 +77,7 @@ class ExportWindow(TransferWindow):
         self.go.clicked.connect(self._start)
 
     def present(self) -> None:
+        """Open it with the ticks that could do harm cleared, unless it is open already."""
         if not self.isVisible():  # each export asks anew for what could do harm
             self.keep_identifiers.value = self.keep_text.value = self.overwrite.value = False
         super().present()
@@ -103,7 +104,7 @@ class ExportWindow(TransferWindow):
         self.crop_size.visible, self.overwrite.visible = not suffix, bool(suffix)
         self.per_slide.visible = suffix == ".geojson"
         self.keep_text.enabled = not is_named
-        for control in self.rule.widgets:
+        for control in self.rule_controls:
             control.visible = self.derive.value
         self.hint.setText(_NAMED if is_named else _MASKED)
         self.fit()
@@ -122,7 +123,7 @@ class ExportWindow(TransferWindow):
             cases=[case_id] if case_id else [],
             slides=[slide.path] if slide and not case_id else [],
             proposed=self.proposed.value or None,
-            rule=self.rule.rule if self.derive.value else None,
+            rule=self.rule if self.derive.value else None,
         )
         options = ExportOptions(
             keep_identifiers=self.keep_identifiers.value,

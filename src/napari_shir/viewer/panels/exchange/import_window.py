@@ -89,12 +89,13 @@ class PathImportWindow(TransferWindow):
         self.screen_width.tooltip = "Gives the zoom; 0 if unknown."
         self._for_logs = [self.slide, self.reader, self.purpose, self.diagnosis]
         self._for_logs += [*self.columns.values(), self.time_unit, self.image, self.screen_width]
-        self._for_logs += self.rule.widgets
+        self._for_logs += self.rule_controls
         self.form.extend([self.source, self.folder, *self._for_logs])
         self.source.line_edit.changed.connect(lambda: importing.look_at(self.source.path))
         self.go.clicked.connect(self._start)
 
     def present(self) -> None:
+        """Open it without what was said of the last log, unless it is open already."""
         if not self.isVisible():  # these were said of the last log
             self.diagnosis.value = self.image.value = ""
             self.purpose.value = next(iter(_PURPOSES))
@@ -102,6 +103,7 @@ class PathImportWindow(TransferWindow):
         self._show_choices()
 
     def draw(self) -> None:
+        """Offer the open slide and the file's columns, and show the import's progress."""
         # The slide follows the one on the screen, until the user gives another.
         importing, on_screen = self._importing, str(self._on_screen.path or "")
         if self.slide.line_edit.value == self._offered_slide and on_screen != self._offered_slide:
@@ -148,6 +150,6 @@ class PathImportWindow(TransferWindow):
             reader=self.reader.value.strip(),
             purpose=_PURPOSES[self.purpose.value],
             diagnosis=split_labels(self.diagnosis.value),
-            rule=self.rule.rule,
+            rule=self.rule,
             layout=LogLayout(columns, time_unit, image, width_px),
         )

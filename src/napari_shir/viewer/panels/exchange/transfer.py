@@ -1,6 +1,5 @@
 """What an export and an import of paths share: the running task, and the window around it."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 from magicgui.types import FileDialogMode
 from magicgui.widgets import Container, FileEdit, FloatSpinBox
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QVBoxLayout
 
 from napari_shir.errors import ShirError
 from napari_shir.exchange import ExchangeResult, Rule
@@ -19,8 +17,8 @@ from napari_shir.viewer.background.tasks import CANCELLED, Task, Tasks
 from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.widgets.basics import Banner, button, label, row
-from napari_shir.viewer.widgets.forms import align_captions, read_path
+from napari_shir.viewer.widgets.basics import SPARE, Banner, button, label, row
+from napari_shir.viewer.widgets.forms import align_captions, read_path, reword
 from napari_shir.viewer.widgets.progress_bars import TaskBar
 
 _WIDTH_PX = 580
@@ -42,21 +40,15 @@ CONTROLS = {
     "--slides": "Slides folder",
     "--time-unit": "Time unit",
 }
-_PHRASES = (
-    (r"with --mpp or an mpp column", "when the dock asks: open the slide first"),
-    (r"with --column (\w+)=HEADER", r"under “Column for \1”"),
-    (r"Choose one with --slide", "Choose “This slide” under “Paths of”"),
-    (r"--purpose diagnostic", "--purpose set to Diagnostic"),
-    (r"\b([Aa])dd (?=--)", lambda found: "Tick " if found[1] == "A" else "tick "),
-    (r"(?<!\S)--[a-z-]+", lambda flag: f"“{name}”" if (name := CONTROLS.get(flag[0])) else flag[0]),
-)
-
-
-def in_window_words(text: str) -> str:
-    """Reword a command's message so that it names the window's controls, not its options."""
-    for pattern, replacement in _PHRASES:
-        text = re.sub(pattern, replacement, text)
-    return text
+# How a command's message is reworded, so that it names the window's controls, not its options.
+PHRASES = {
+    r"with --mpp or an mpp column": "when the dock asks: open the slide first",
+    r"with --column (\w+)=HEADER": r"under “Column for \1”",
+    r"Choose one with --slide": "Choose “This slide” under “Paths of”",
+    r"--purpose diagnostic": "--purpose set to Diagnostic",
+    r"\b([Aa])dd (?=--)": lambda found: "Tick " if found[1] == "A" else "tick ",
+    r"(?<!\S)--[a-z-]+": lambda flag: f"“{name}”" if (name := CONTROLS.get(flag[0])) else flag[0],
+}
 
 
 class Transfer(Evented):
@@ -70,7 +62,7 @@ class Transfer(Evented):
 
     def say(self, message: str, has_failed: bool = False) -> None:
         """Replace the message."""
-        self.message, self.has_failed = in_window_words(message), has_failed
+        self.message, self.has_failed = reword(message, PHRASES), has_failed
 
     def cancel(self) -> None:
         """Stop it. It then takes away what it had half written."""
@@ -99,7 +91,7 @@ class Transfer(Evented):
 class TransferWindow(Window):
     """A form over a transfer's progress and outcome. Closing it cancels the transfer.
 
-    A subclass fills `form`, among others with the widgets of `rule`, and starts the transfer when
+    A subclass fills `form`, among others with the `rule_controls`, and starts the transfer when
     `go` is clicked.
     """
 
@@ -112,21 +104,30 @@ class TransferWindow(Window):
         self._was_left_running = False  # in a library that is no longer open
         self.form: Container[Any] = Container()
         self.form.margins = (0, 0, 0, 0)
-        self.rule = RuleControls()
+        usual = Rule()
+        self.rule_controls = (
+            _number(CONTROLS["--dwell"], usual.dwell_s, 0, 60, " s"),
+            _number(CONTROLS["--min-magnification"], usual.min_magnification, 0, 100, "×"),
+            _number("Overlap of a repeat", usual.repeat_overlap, 0.05, 1, ""),
+        )
         self.hint, self.message, self._progress = label("", "quiet", wrap=True), Banner(), TaskBar()
         self.go, self.cancel = button(verb), button("Cancel", on_click=transfer.cancel)
         self.close_button = button("Close", on_click=self.reject)
         self.go.setDefault(True)
-        layout = QVBoxLayout(self)
-        for part in (self.form.native, self.hint, self.message, self._progress):
-            layout.addWidget(part)
-        layout.addStretch()
-        layout.addLayout(row(label(), self.cancel, self.close_button, self.go))
+        foot = row(label(), self.cancel, self.close_button, self.go)
+        self.stack(self.form.native, self.hint, self.message, self._progress, SPARE, foot)
         self.rejected.connect(transfer.cancel)
         library.opened.connect(self._leave_library)
         transfer.ended.connect(self._tell_if_left)
 
+    @property
+    def rule(self) -> Rule:
+        """The rule that turns a camera's log into views, as its controls are set."""
+        dwell_s, power, overlap = (control.value for control in self.rule_controls)
+        return Rule(dwell_s=dwell_s, min_magnification=power, repeat_overlap=overlap)
+
     def present(self) -> None:
+        """Open it without the last transfer's message, and put the cursor in the first field."""
         if not (self.isVisible() or self._transfer.task):
             self._transfer.say("")
         super().present()
@@ -134,6 +135,7 @@ class TransferWindow(Window):
         self.form[0].line_edit.native.setFocus()  # or Enter after a typed path presses Close
 
     def draw(self) -> None:
+        """Show the progress or the outcome. The form is disabled while a transfer runs."""
         transfer, is_running = self._transfer, self._transfer.task is not None
         self._progress.show_task(transfer.task)
         if (is_running, transfer.message) != self._drawn:  # a size that the user chose must last
@@ -160,26 +162,6 @@ class TransferWindow(Window):
         if self._was_left_running and not self.isVisible():
             self._notices.tell(self._transfer.message, names_cases=True)
         self._was_left_running = False
-
-
-class RuleControls:
-    """The controls for the rule that turns a camera's log into views."""
-
-    def __init__(self) -> None:
-        usual = Rule()
-        self.dwell = _number(CONTROLS["--dwell"], usual.dwell_s, 0, 60, " s")
-        self.power = _number(CONTROLS["--min-magnification"], usual.min_magnification, 0, 100, "×")
-        self.overlap = _number("Overlap of a repeat", usual.repeat_overlap, 0.05, 1, "")
-        self.widgets = [self.dwell, self.power, self.overlap]
-
-    @property
-    def rule(self) -> Rule:
-        """The rule as it is set."""
-        return Rule(
-            dwell_s=self.dwell.value,
-            min_magnification=self.power.value,
-            repeat_overlap=self.overlap.value,
-        )
 
 
 class PathEdit(FileEdit):

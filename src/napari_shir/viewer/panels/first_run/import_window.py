@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from qtpy import QtWidgets
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
 
@@ -16,7 +16,7 @@ from napari_shir.viewer.panels.first_run import import_words as words
 from napari_shir.viewer.panels.first_run.import_form import CaseImportForm
 from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.widgets.basics import Banner, button, column, holder, label, row
-from napari_shir.viewer.widgets.forms import drop_default_buttons, read_path
+from napari_shir.viewer.widgets.forms import read_path
 from napari_shir.viewer.widgets.progress_bars import TaskBar
 from napari_shir.viewer.widgets.table import TextTableModel
 from napari_shir.wording import counted
@@ -104,12 +104,15 @@ class CaseImportWindow(Window):
         self.outcome = QPlainTextEdit(self, readOnly=True)
         self.correct_patients = QCheckBox("The library is wrong: correct its patients")
         self.replace_corrections = QCheckBox("Also overwrite what readers have set")
-        self.check_again = button("Check again", "Read the table or the folder again.")
-        self.start, self.cancel, self.progress = button("Import"), button("Close"), TaskBar()
+        tip = "Read the table or the folder again."
+        self.check_again = button("Check again", tip, lambda: self._take_source(self.source.path))
+        self.start, self.progress = button("Import", on_click=self._start), TaskBar()
+        self.cancel = button("Close")
         self._lay_out()
         self._connect()
 
     def present(self) -> None:
+        """Open it with a fresh form, unless it is open already or an import is under way."""
         if not (self.isVisible() or self._form.is_importing):
             self._form.reset()
             self.library.reset(self._form.root)
@@ -124,6 +127,7 @@ class CaseImportWindow(Window):
         event.ignore()  # Escape would close the window, and so cancel a long import
 
     def draw(self) -> None:
+        """Show the rows, what importing them would do, and the remedies for their problems."""
         form, problems = self._form, self._form.problems
         is_table = form.table is not None
         self._draw_rows()
@@ -193,12 +197,11 @@ class CaseImportWindow(Window):
     def _draw_columns(self) -> None:
         headers, chosen = list(dict.fromkeys(filter(None, self._form.header))), self._form.columns
         for field, choice in self.columns.items():
-            choice.blockSignals(True)
-            if headers != self._headers:
-                choice.clear()
-                choice.addItems([_NO_COLUMN, *headers])
-            choice.setCurrentIndex(["", *headers].index(chosen.get(field, "")))
-            choice.blockSignals(False)
+            with QSignalBlocker(choice):
+                if headers != self._headers:
+                    choice.clear()
+                    choice.addItems([_NO_COLUMN, *headers])
+                choice.setCurrentIndex(["", *headers].index(chosen.get(field, "")))
         self._headers = headers
 
     def _lay_out(self) -> None:
@@ -223,8 +226,7 @@ class CaseImportWindow(Window):
         self.problems.setFixedHeight(84)
         self.mpp.setFixedWidth(70)
         self.start.setMinimumWidth(90)
-        self._introduction = label(_INTRODUCTION, "quiet", wrap=True)
-        self._introduction.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._introduction = label(_INTRODUCTION, "quiet", wrap=True, alignment=Qt.AlignCenter)
 
         above = (_captioned("Cases", self.source), self._mapping, self._folder_row)
         middle = (self._introduction, self._pages)
@@ -236,7 +238,7 @@ class CaseImportWindow(Window):
         foot = row(holder(column(self.progress)), self.check_again, self.cancel, self.start)
         margins = (12, 12, 12, 10)
         self.setLayout(column(self._inputs, foot, spacing=8, fill=[self._inputs], margins=margins))
-        drop_default_buttons(self)
+        self.drop_default_buttons()
 
     def _connect(self) -> None:
         form = self._form
@@ -249,8 +251,6 @@ class CaseImportWindow(Window):
         self.replace_corrections.clicked.connect(self._take_options)
         for field, choice in self.columns.items():
             choice.currentIndexChanged.connect(partial(self._take_column, field))
-        self.check_again.clicked.connect(lambda: self._take_source(self.source.path))
-        self.start.clicked.connect(lambda: self._start())
         self.cancel.clicked.connect(lambda: form.cancel() if form.is_importing else self.close())
 
     def _take_source(self, path: Path | None) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from qtpy.QtGui import QHideEvent
-from qtpy.QtWidgets import QFileDialog, QLineEdit, QWidget
+from qtpy.QtWidgets import QLineEdit, QWidget
 
 from napari_shir.errors import LibraryError
 from napari_shir.library import Library
@@ -19,7 +19,8 @@ from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.preferences import Preferences
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.viewer.widgets.basics import button, column, holder, label, row
+from napari_shir.viewer.widgets.basics import SPARE, Part, button, column, holder, label, row
+from napari_shir.viewer.widgets.forms import choose_folder
 from napari_shir.viewer.widgets.progress_bars import TaskBar
 
 _INTRODUCTION = (
@@ -89,7 +90,8 @@ class Welcome(Panel):
         self._sample, self._state = sample, state
         self.open_sample = button("Try the sample library")
         self.import_cases = button("Import my cases…")
-        self.open_library = button("Open a library…", on_click=self._choose_library)
+        choose = partial(choose_folder, self, "Open library", state.open_library)
+        self.open_library = button("Open a library…", on_click=choose)
         self.reader, self.progress, self._introduction = QLineEdit(), TaskBar(), label(wrap=True)
         self.cancel = button("Cancel", on_click=sample.cancel)
         self.reader.editingFinished.connect(self._take_name)
@@ -98,22 +100,21 @@ class Welcome(Panel):
         self.open_sample.clicked.connect(lambda: sample.open())
         self.import_cases.clicked.connect(lambda: host.open(CaseImportWindow))
 
-        choices = column(spacing=3)
+        choices: list[Part] = []
         offers = {self.open_sample: _SAMPLE, self.import_cases: _IMPORT, self.open_library: _OPEN}
         for offer, explanation in offers.items():
             offer.setMinimumHeight(30)
-            choices.addWidget(offer)
-            choices.addWidget(label(explanation, "quiet", wrap=True))
-            choices.addSpacing(12)
+            choices += [offer, label(explanation, "quiet", wrap=True), 12]
         waiting = (label(_DRAWING, wrap=True), self.progress, row(QWidget(), self.cancel))
-        self._choices, self._waiting = holder(choices), holder(column(*waiting, spacing=12))
+        self._choices = holder(column(*choices, spacing=3))
+        self._waiting = holder(column(*waiting, spacing=12))
         name_note = label("It is kept with each slide that you read.", "quiet", wrap=True)
         name = column(row(label("My name"), self.reader, stretch=1), name_note, spacing=3)
-        parts = (self._introduction, self._choices, self._waiting, name)
+        parts = (self._introduction, self._choices, self._waiting, name, SPARE)
         self.setLayout(column(*parts, spacing=16, margins=(4, 12, 4, 0)))
-        self.layout().addStretch()
 
     def draw(self) -> None:
+        """Show the offers or the sample's progress, or hide once the dock has more to show."""
         task, reader = self._sample.task, self._preferences.current.reader
         is_empty = self._state.has_library and task is None
         self._introduction.setText(_EMPTY if is_empty else _INTRODUCTION)
@@ -132,7 +133,3 @@ class Welcome(Panel):
         if self.reader.isModified():
             self.reader.setModified(False)
             self._reading.set_reader(self.reader.text())
-
-    def _choose_library(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Open library"):
-            self._state.open_library(Path(folder))

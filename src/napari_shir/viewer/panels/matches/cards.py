@@ -43,15 +43,14 @@ class MatchCard(ui.Clickable):
         super().__init__()
         self.match: Match | None = None
         self.picture, self.labels, self.case_id = ui.Picture(), ui.Line("strong"), ui.Line()
-        self.resemblance, self.passage = ui.Line(), ui.TwoLines()
+        self.resemblance, self.passage = ui.Line(), ui.TwoLines("quote")
         self.report = ui.small_button("Report", "Read this case's report in full.")
         self.pin = ui.toggle("Pin", "Keep this case at the top of the list.")
         self.useful = ui.toggle("✓", "This match was useful.")
         self.useless = ui.toggle("✗", "This match was not useful.")
         verdict = ui.row(self.resemblance, self.pin, self.useful, self.useless, spacing=2)
-        text = ui.column(self.labels, ui.row(self.case_id, self.report), verdict, spacing=2)
-        text.insertStretch(0)
-        text.addStretch()
+        lines = (self.labels, ui.row(self.case_id, self.report), verdict)
+        text = ui.column(ui.SPARE, *lines, ui.SPARE, spacing=2)
         top = ui.row(self.picture, text, stretch=1, spacing=10)
         self.setLayout(ui.column(top, self.passage, spacing=1, margins=(3, 3, 6, 3)))
 
@@ -89,18 +88,15 @@ class CardList(QScrollArea):
     judged = Signal(object, dict)  # a match, and what has changed in the verdict on it
 
     def __init__(self, picture_of: PictureSource) -> None:
-        super().__init__()
+        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         self.cards: list[MatchCard] = []
         self.matches: tuple[Match, ...] = ()  # those on the screen
         self._picture_of = picture_of
-        self._layout = ui.column(margins=(0, 0, 2, 0))
+        self._layout = ui.column(ui.SPARE, margins=(0, 0, 2, 0))
         holder = ui.holder(self._layout)
-        self._layout.addStretch()
         self._make_cards(DEFAULT_TOP)
         self.setWidget(holder)
-        self.setWidgetResizable(True)
         pass_on_keys(self)
-        self.setFrameShape(QFrame.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
 
     def show_matches(self, matches: Sequence[Match]) -> None:

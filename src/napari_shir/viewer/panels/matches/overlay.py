@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QComboBox, QFrame, QRadioButton, QSizePolicy, QWidget
+from qtpy.QtWidgets import QCheckBox, QFrame, QRadioButton, QWidget
 
 from napari_shir.paths import View
 from napari_shir.viewer.blinding import Reveals, VisibleState
@@ -21,6 +21,7 @@ from napari_shir.viewer.widgets import basics as ui
 
 _THUMBNAILS = 3
 _WIDEST_LIST_PX = 500
+_NO_EVIDENCE = ("Evidence needs a trained model", None)
 
 
 def _gradient(stops: Iterable[tuple[float, str]]) -> str:
@@ -71,20 +72,13 @@ class OverlayPanel(Panel):
         pictures: Thumbnails,
     ) -> None:
         super().__init__()
-        self._visible, self._reading, self._query, self._pictures = (
-            visible,
-            reading,
-            query,
-            pictures,
-        )
+        self._visible, self._reading, self._query = visible, reading, query
+        self._pictures = pictures
         self._recommendations, self._evidence, self._overlays = recommendations, evidence, overlays
-        self.choice = QComboBox(toolTip="What is painted over the slide.")
-        self.choice.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.choice = ui.DropDown(toolTip="What is painted over the slide.")
         self.choice.activated.connect(self._choose_label)
-        self._attention_legend, self._seen_legend = (
-            _legend(_ATTENTION_FILL),
-            _legend(COLOURS[0], False),
-        )
+        self._attention_legend = _legend(_ATTENTION_FILL)
+        self._seen_legend = _legend(COLOURS[0], is_scale=False)
         self.shown = QCheckBox(f"Show ({OVERLAYS_KEY})")
         self.shown.setToolTip(f"{OVERLAYS_KEY} hides and shows all that lies over the slide.")
         self.shown.clicked.connect(overlays.set_shown)
@@ -97,31 +91,25 @@ class OverlayPanel(Panel):
         for thumbnail in self.thumbnails:
             thumbnail.clicked.connect(partial(self._go_to, thumbnail))
         self._attended = ui.holder(ui.row(*self.thumbnails, stretch=-1))
-        self._extent = ui.holder(
-            ui.row(self.seen, self.whole_slide, _legend(_EVIDENCE_FILL), stretch=1)
-        )
-        self._offered: tuple[tuple[str, ...], bool] | None = None
+        extents = ui.row(self.seen, self.whole_slide, _legend(_EVIDENCE_FILL), stretch=1)
+        self._extent = ui.holder(extents)
         top = ui.row(self.choice, self._attention_legend, self._seen_legend, self.shown)
         self.setLayout(ui.column(top, self._attended, self._extent))
 
     def draw(self) -> None:
-        evidence, answer, status = (
-            self._evidence,
-            self._visible.answer,
-            self._recommendations.status,
-        )
+        """Show the chosen overlay's legend, with the most attended views or the map's extent."""
+        evidence, answer = self._evidence, self._visible.answer
+        status = self._recommendations.status
         labels, label, has_views = evidence.labels, evidence.label, bool(answer and answer.views)
         self.setVisible(self._visible.reading is not None)
         self._attended.setVisible(label is None and has_views and not self._query.is_box_open)
         self.shown.setChecked(self._overlays.is_shown)
         trained = bool(labels or not status or status.model)
-        if self._offered != (labels, trained):
-            self._offer(labels, trained)
+        self._offer(labels, trained)
         self.choice.setCurrentIndex(labels.index(label) + 1 if label else 0)
         # Attention is each place's part in the leading diagnosis, and an answer may have none.
-        has_attention = trained and not (
-            answer and has_views and not any(answer.result.cell_attention)
-        )
+        lacks_attention = answer and has_views and not any(answer.result.cell_attention)
+        has_attention = trained and not lacks_attention
         self.choice.setItemText(0, "Attention" if has_attention else "Tissue seen")
         self._attention_legend.setVisible(label is None and has_attention)
         self._seen_legend.setVisible(label is None and not has_attention)
@@ -143,16 +131,12 @@ class OverlayPanel(Panel):
             thumbnail.show()
 
     def _offer(self, labels: tuple[str, ...], trained: bool) -> None:
-        self._offered = (labels, trained)
-        self.choice.clear()
-        self.choice.addItem("Attention")
-        for name in labels:
-            self.choice.addItem(f"Evidence: {name}", name)
-        if not trained:
-            self.choice.addItem("Evidence needs a trained model")
-            self.choice.model().item(1).setEnabled(False)
-        options = self.choice.view()
-        options.setMinimumWidth(min(options.sizeHintForColumn(0) + 30, _WIDEST_LIST_PX))
+        evidence = [(f"Evidence: {name}", name) for name in labels]
+        if self.choice.offer([("Attention", None), *(evidence if trained else [_NO_EVIDENCE])]):
+            if not trained:
+                self.choice.model().item(1).setEnabled(False)
+            options = self.choice.view()
+            options.setMinimumWidth(min(options.sizeHintForColumn(0) + 30, _WIDEST_LIST_PX))
 
     def _choose_label(self) -> None:
         # Its list took the mouse away without a leave event, and it would stay lit.

@@ -51,12 +51,8 @@ class MatchesPage(Panel):
     ) -> None:
         super().__init__()
         self._visible, self._slide, self._query = visible, slide, query
-        self._recommendations, self._evidence, self._open_match = (
-            recommendations,
-            evidence,
-            open_match,
-        )
-        self._thumbnails, self.overlay = thumbnails, overlay
+        self._recommendations, self._evidence = recommendations, evidence
+        self._open_match, self._thumbnails, self.overlay = open_match, thumbnails, overlay
         self.results, self.regions = ResultList(thumbnails.get), RegionList(thumbnails.get)
         self.empty, self.notes = label(_NO_SLIDE, "quiet", wrap=True), label("", "quiet", wrap=True)
         self.blinded, self.verdict, self.no_matches = Banner(tone="caution"), Banner(), Banner()
@@ -85,6 +81,7 @@ class MatchesPage(Panel):
         self.regions.back.clicked.connect(regions.clear)
 
     def draw(self) -> None:
+        """Show the banners and the verdicts, and the cards if their answer has changed."""
         visible, evidence = self._visible, self._evidence
         self.blinded.say(_BLINDED if visible.is_blind else None)
         self.empty.setVisible(not (visible.is_blind or visible.answer or self._slide.path))

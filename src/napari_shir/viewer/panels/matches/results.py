@@ -39,9 +39,8 @@ class DiagnosisRow(ui.Clickable):
         self._length = diagnosis.count / neighbours if diagnosis.share is None else diagnosis.share
         self.name.set(diagnosis.label)
         self.amount.setText(diagnosis.amount(neighbours))
-        ui.set_plain_tip(
-            self, f"{diagnosis.label}\nClick for the best matches with this diagnosis."
-        )
+        tip = f"{diagnosis.label}\nClick for the best matches with this diagnosis."
+        ui.set_plain_tip(self, tip)
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -76,13 +75,9 @@ class ResultList(QWidget):
         self._chosen_label: str | None = None
         for diagnosis_row in self.rows:
             diagnosis_row.clicked.connect(partial(self._choose_label, diagnosis_row))
-        layout = ui.column(
-            ui.row(self.differential_heading, self.basis), *self.rows, self.unfamiliar, spacing=3
-        )
-        layout.addSpacing(3)
-        layout.addLayout(ui.row(self.matches_heading, self.waiting, self.by_look, self.search))
-        layout.addWidget(self.list, 1)
-        self.setLayout(layout)
+        differential = (ui.row(self.differential_heading, self.basis), *self.rows, self.unfamiliar)
+        title = ui.row(self.matches_heading, self.waiting, self.by_look, self.search)
+        self.setLayout(ui.column(*differential, 3, title, self.list, spacing=3, fill=[self.list]))
         self._draw()
 
     def show_result(
@@ -120,15 +115,14 @@ class ResultList(QWidget):
         has_two_orders = result and result.trained and any(result.tiles) and not is_unfamiliar
         self.by_look.setVisible(bool(has_two_orders and matches and not chosen))
         self.waiting.setVisible(self._newest != result)
-        if result and result.trained and diagnoses and diagnoses[0].share is None:
-            self.basis.setText("nearest cases")
-            self.basis.setToolTip(_COUNTS_TIP)
-        elif result and result.trained:
-            self.basis.setText("" if result.calibrated else "not calibrated")
-            self.basis.setToolTip("" if result.calibrated else _UNCALIBRATED_TIP)
+        if not (result and result.trained):
+            basis, tip = "untrained: nearest cases", _COUNTS_TIP
+        elif diagnoses and diagnoses[0].share is None:
+            basis, tip = "nearest cases", _COUNTS_TIP
         else:
-            self.basis.setText("untrained: nearest cases")
-            self.basis.setToolTip(_COUNTS_TIP)
+            basis, tip = ("", "") if result.calibrated else ("not calibrated", _UNCALIBRATED_TIP)
+        self.basis.setText(basis)
+        self.basis.setToolTip(tip)
         for position, diagnosis_row in enumerate(self.rows):
             diagnosis_row.setVisible(position < len(diagnoses))
             if result and position < len(diagnoses):
@@ -155,10 +149,8 @@ class RegionList(QWidget):
         self.back = ui.button("Back to cases", "Show the matches of your whole path again.")
         self.search = ui.button("Search region…")
         self.note, self.list = ui.Banner(tone="caution"), CardList(picture_of)
-        top, title = (
-            ui.row(self.picture, caption, self.back, stretch=1),
-            ui.row(self.heading, self.search),
-        )
+        top = ui.row(self.picture, caption, self.back, stretch=1)
+        title = ui.row(self.heading, self.search)
         self.setLayout(ui.column(top, self.extent, self.note, title, self.list, fill=[self.list]))
 
     def show_query(self, query: RegionQuery) -> None:

@@ -33,6 +33,7 @@ class Footer(Panel):
         self.setLayout(row(label(DISCLAIMER, "quiet"), self.opener))
 
     def draw(self) -> None:
+        """Enable the menu unless the reader is blind, and the report if the slide has a case."""
         reading = self._visible.reading
         self.opener.setEnabled(self._library.library is not None and not self._visible.is_blind)
         self.open_own_report.setEnabled(bool(reading and reading.case))

@@ -40,8 +40,7 @@ class NotesPanel(Panel):
         self.slider = QSlider(Qt.Orientation.Horizontal, maximum=100, singleStep=5, tracking=False)
         self.slider.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.slider.setToolTip("How much the text counts against the image.")
-        self.share = ui.label()
-        self.share.setMinimumWidth(self.fontMetrics().horizontalAdvance("Text 100% "))
+        self.share = ui.label(minimumWidth=self.fontMetrics().horizontalAdvance("Text 100% "))
         tip = "Use the library's own weight again."
         self.auto = ui.small_button("Auto", tip, partial(query.weigh, None))
         weights = ui.row(ui.label("Image"), self.slider, self.share, self.auto, stretch=1)
@@ -65,6 +64,7 @@ class NotesPanel(Panel):
         self.box.setFocus()
 
     def draw(self) -> None:
+        """Show the offer of earlier notes, the filter and the editor, or hide if none applies."""
         query = self._query
         self.offer.say(_OFFER if query.offers_loose_notes else None)
         full = "; ".join(f"{name} is {' or '.join(values)}" for name, values in query.where.items())
@@ -83,8 +83,7 @@ class NotesPanel(Panel):
         title = f"Notes on {owner}" if owner else "Notes"
         is_searching = has_text and (query.is_typing or self._recommendations.is_behind)
         self.editor.setVisible(is_open or has_text)
-        self.heading.set("Searching…" if is_searching else "Notes" if is_open else title)
-        ui.set_plain_tip(self.heading, title)
+        self.heading.set("Searching…" if is_searching else "Notes" if is_open else title, tip=title)
         for part in (self.box, self.load, self.clear):
             part.setVisible(is_open)
         self.box.setReadOnly(not is_known)

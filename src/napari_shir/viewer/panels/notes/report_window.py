@@ -5,7 +5,7 @@ from functools import partial
 
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor, QTextCursor
-from qtpy.QtWidgets import QComboBox, QDialog, QMessageBox, QScrollArea, QTextEdit, QVBoxLayout
+from qtpy.QtWidgets import QComboBox, QDialog, QMessageBox, QScrollArea, QTextEdit
 
 from napari_shir.errors import ShirError
 from napari_shir.library.reports import NOT_STATED, CaseCategory
@@ -18,7 +18,6 @@ from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets import basics as ui
-from napari_shir.viewer.widgets.forms import drop_default_buttons
 from napari_shir.viewer.widgets.text_box import TextBox
 
 _FOUND, _CHOSEN = QColor(235, 165, 30, 90), QColor(31, 155, 180, 170)
@@ -37,12 +36,12 @@ class CategoryRow(ui.Clickable):
 
     def __init__(self, found: CaseCategory, text: str) -> None:
         super().__init__()
-        self.title, self.source, self.value = ui.Line("strong"), ui.Line("quiet"), _Values()
+        self.title, self.source = ui.Line("strong"), ui.Line("quiet")
         self.title.set(found.category.title)
+        tip = "Choose another value to correct it."
+        self.value = _Values(toolTip=tip, focusPolicy=Qt.FocusPolicy.TabFocus)
         self.value.addItems([NOT_STATED, *found.category.values])
         self.value.setFixedWidth(118)
-        self.value.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.value.setToolTip("Choose another value to correct it.")
         self.withdraw = ui.small_button("Withdraw", "Go back to what the report's words give.")
         lines = ui.row(self.title, self.value), ui.row(self.source, self.withdraw)
         self.setLayout(ui.column(*lines, spacing=2, margins=(8, 4, 4, 4)))
@@ -56,8 +55,7 @@ class CategoryRow(ui.Clickable):
         self.value.setCurrentText(found.value or NOT_STATED)
         words = f"“{text[finding.start : finding.end]}”" if finding else "No statement found."
         read = finding.value if finding else NOT_STATED
-        self.source.set(f"Corrected; was {read}." if found.is_corrected else words)
-        ui.set_plain_tip(self.source, words)
+        self.source.set(f"Corrected; was {read}." if found.is_corrected else words, tip=words)
         self.withdraw.setVisible(found.is_corrected)
 
     def _correct(self) -> None:
@@ -146,6 +144,7 @@ class ReportWindow(Window):
             self.accept()
 
     def reject(self) -> None:
+        """Close it for the reader, after asking whether to discard a draft."""
         choices = QMessageBox.StandardButton
         question = ("Unsaved report", "Discard the changes?", choices.Discard | choices.Cancel)
         if not self.has_draft or QMessageBox.question(self, *question) == choices.Discard:
@@ -153,17 +152,13 @@ class ReportWindow(Window):
             super().reject()
 
     def _lay_out(self) -> None:
-        (categories := ui.column(*self.rows)).addStretch()
         self._side = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
         self._side.setFixedWidth(_SIDE_PX)
-        self._side.setWidget(ui.holder(categories))
+        self._side.setWidget(ui.holder(ui.column(*self.rows, ui.SPARE)))
         buttons = (self.attach, self.edit, self.save, self.cancel, self.close_button)
-        layout = QVBoxLayout(self, spacing=8)
-        layout.addWidget(self.heading)
-        layout.addLayout(ui.row(self.box, self._side), 1)
-        layout.addWidget(self.problem)
-        layout.addLayout(ui.row(self._hint, *buttons))
-        drop_default_buttons(self)
+        middle, foot = ui.row(self.box, self._side), ui.row(self._hint, *buttons)
+        self.stack(self.heading, middle, self.problem, foot, fill=[middle], spacing=8)
+        self.drop_default_buttons()
 
     def _show_categories(self) -> None:
         by_key = {found.category.key: found for found in self.report.categories}
@@ -284,7 +279,7 @@ class ReportWindows:
             page = self._notebook.page_of(own, is_report=True) if own else None
             window = self._host.build(ReportWindow, report=report, draft_page=page)
             self.windows[case_id] = window
-            ui.place_beside(window, self._host.dock)
+            window.place_beside_dock()
             window.finished.connect(lambda: self.windows.pop(case_id).deleteLater())
             if own:
                 window.dismissed.connect(partial(setattr, self, "_to_reopen", case_id))

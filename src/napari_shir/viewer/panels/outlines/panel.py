@@ -2,10 +2,9 @@
 
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QFileDialog, QMenu, QMessageBox, QSizePolicy
+from qtpy.QtWidgets import QMenu, QMessageBox
 
 from napari_shir.viewer.background.events import Callback
 from napari_shir.viewer.blinding import Reveals
@@ -18,6 +17,7 @@ from napari_shir.viewer.panels.outlines.tools import OutlineTools
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets.forms import choose_file
 from napari_shir.wording import counted
 
 
@@ -39,9 +39,8 @@ class OutlinePanel(Panel):
         super().__init__()
         self._host, self._notices, self._reading = host, notices, reading
         self._store, self._canvas, self._tools = store, canvas, tools
-        self._offered: tuple[str | None, ...] = ()
         self._question: QMessageBox | None = None
-        self.count, self.label = ui.Line("strong"), QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.count, self.label = ui.Line("strong"), ui.DropDown(focusPolicy=Qt.FocusPolicy.TabFocus)
         self.draw_outline = ui.toggle("Draw", "Drag around tissue to outline it.")
         self.select = ui.toggle("Select", "Click an outline to select it. Shift adds another.")
         self.delete = ui.small_button("Delete", "Delete the selected outlines.", self._delete)
@@ -49,7 +48,6 @@ class OutlinePanel(Panel):
         tip = "Each view gets the label that covers most of it, and the path the most severe."
         self.label_views = ui.small_button("Label views from outlines", tip, labelling.label_views)
         self.label.setToolTip("The label of the selected outlines, and of the next that you draw.")
-        self.label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.label.setStyleSheet("QComboBox { padding: 1px 2px 1px 4px; }")
         self.menu = menu = QMenu(self)
         ui.action(menu, "Import GeoJSON from QuPath…", self._choose_file)
@@ -72,6 +70,7 @@ class OutlinePanel(Panel):
         host.closing.connect(tools.close)
 
     def draw(self) -> None:
+        """Count the outlines, enable the tools that apply, and show the selection's label."""
         tools, outlines, selected = self._tools, self._store.outlines, self._tools.selected
         self.setEnabled(tools.is_usable)
         if selected:
@@ -86,20 +85,15 @@ class OutlinePanel(Panel):
         reading = self._reading.reading
         self.label_views.setEnabled(bool(outlines and reading and reading.views))
         offered = (None, *self._store.labels) if tools.is_usable else (None,)
-        if offered != self._offered:
-            self._offered = offered
-            self.label.clear()
-            for name in offered:
-                self.label.addItem(name or "No label", name)
+        self.label.offer([(name or "No label", name) for name in offered])
         labels = {outline.label for outline in selected} or {tools.label}
         if not self.label.view().isVisible():  # the reader may be choosing
             is_one = len(labels) == 1 and labels <= {*offered}
             self.label.setCurrentIndex(offered.index(labels.pop()) if is_one else -1)
 
     def _choose_file(self) -> None:
-        kinds = "GeoJSON (*.geojson *.json);;All (*)"
-        if file := QFileDialog.getOpenFileName(self._host.dock, "Import outlines", "", kinds)[0]:
-            self._store.import_file(Path(file))
+        kinds = "GeoJSON (*.geojson *.json)"
+        choose_file(self._host.dock, "Import outlines", kinds, self._store.import_file)
 
     def _delete(self) -> None:
         question = f"Delete {counted(len(self._tools.selected), 'outline')} from this slide?"

@@ -1,14 +1,13 @@
-"""The training window, with its Models tab. Closing it stops nothing."""
+"""The training window with its Models tab, and the dock's banner that offers to open it."""
 
-from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QTabWidget, QWidget
 
 from napari_shir.library.models.store import HEADINGS, StoredModel
 from napari_shir.viewer.background.tasks import Job
-from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.panels.host import Panel, PanelHost, Window
 from napari_shir.viewer.panels.training.state import TrainingState
 from napari_shir.viewer.panels.training.train_page import TrainPage
 from napari_shir.viewer.widgets import basics as ui
-from napari_shir.viewer.widgets.forms import drop_default_buttons
 from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.viewer.widgets.table import ChoiceTable
 from napari_shir.wording import rough_time
@@ -23,7 +22,10 @@ _DELETION = "Delete the model of {}? It can only be had again by training."
 
 
 class TrainingWindow(Window):
-    """The Train and Models tabs, over the progress of whichever job they have started."""
+    """The Train and Models tabs, over the progress of whichever job they have started.
+
+    Closing it stops nothing.
+    """
 
     def __init__(self, training: TrainingState) -> None:
         super().__init__(windowTitle="Training", styleSheet=_STYLE)
@@ -36,21 +38,21 @@ class TrainingWindow(Window):
         ui.keep_room_when_hidden(self.progress)
         self.cancel = ui.button("Cancel", _CANCEL_TIP, training.cancel)
         self.close_button = ui.button("Close", "Whatever is running goes on.", self.close)
-        layout = QVBoxLayout(self)
-        layout.addWidget(self.tabs, 1)
-        layout.addWidget(self.progress)
-        layout.addLayout(ui.row(self.activity, self.cancel, self.close_button))
-        drop_default_buttons(self)
+        foot = ui.row(self.activity, self.cancel, self.close_button)
+        self.stack(self.tabs, self.progress, foot, fill=[self.tabs])
+        self.drop_default_buttons()
         self.finished.connect(lambda: setattr(training, "is_window_open", False))
 
     def present(self) -> None:
+        """Read the counts and the models again, and open: beside the dock the first time."""
         if not self._is_placed:  # after that it stays where the user has put it
-            ui.place_beside(self, self.parentWidget())
+            self.place_beside_dock()
         self._is_placed = self._training.is_window_open = True
         self._training.reload()  # a command may have deleted a model
         super().present()
 
     def draw(self) -> None:
+        """Draw both tabs, and the progress of any job."""
         job = self._training.job
         self.train.draw()
         self.models.draw()
@@ -101,6 +103,26 @@ class ModelsPage(QWidget):
         model = self._models[self.table.chosen]
         question = _DELETION.format(model.cells()[0] if model.summary else model.name)
         ui.confirm(self, question, "Delete", lambda: self._training.delete(model))
+
+
+class TrainingSuggestion(Panel):
+    """Offers to train, unless the training window is open or a run is under way."""
+
+    def __init__(self, host: PanelHost, training: TrainingState) -> None:
+        super().__init__()
+        self._training = training
+        self.accept = ui.small_button("Train…", on_click=lambda: host.open(TrainingWindow))
+        self.decline = ui.small_button("×", "Not now.", training.dismiss_suggestion)
+        self.banner = ui.Banner(self.accept, self.decline)
+        self.banner.layout().setContentsMargins(8, 2, 4, 2)
+        self.setLayout(ui.column(self.banner))
+
+    def draw(self) -> None:
+        """Show why training is worthwhile now, or else hide."""
+        training = self._training
+        text = None if training.job or training.is_window_open else training.suggestion
+        self.banner.say(text)
+        self.setVisible(bool(text))
 
 
 def _details(model: StoredModel) -> str:
