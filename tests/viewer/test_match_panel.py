@@ -139,7 +139,8 @@ def test_the_overview_moves_the_camera_and_hides_what_was_seen_from_a_blinded_re
     window.qtbot.mouseMove(small, middle + quarter)
     window.qtbot.mouseRelease(small, LEFT, pos=middle + quarter)
     turn_wheel(small, 1)
-    window.rest()
+    window.wait_until(lambda: window.views[-1].rect.y > 448)  # the rest there has made a view
+    window.settle()
     assert window.viewer.scene.camera.center[-2:] == pytest.approx((672, 448), abs=10)
     seen, here = small.figures
     assert (here.rect, overview.power.text()) == (models.camera.view.rect, "40×")
