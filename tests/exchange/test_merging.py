@@ -11,7 +11,7 @@ from napari_shir.exchange.document import read_document
 from napari_shir.library import Library
 from napari_shir.library.cases.archive import archive_paths
 from napari_shir.library.paths import Conclusion
-from napari_shir.paths import Mark, Origin, View
+from napari_shir.paths import Journal, Mark, Origin, View
 from readings import TABLE, dump, places, readings
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "paths-v1.json"
@@ -173,3 +173,14 @@ def test_the_first_formats_export_still_imports(tmp_path):
     journal = library.journal.of(path.id)
     assert (len(journal.camera), len(journal.showings), journal.verdicts[0].useful) == (4, 1, False)
     assert len(library.outlines.of(1)[0].polygon.interiors) == 1
+
+
+def test_a_verdict_follows_the_corrected_scale_of_a_slide_that_the_path_never_visits(studio):
+    (verdict,) = studio.library.journal.of(studio.path_id).verdicts
+    verdict = replace(verdict, view=replace(verdict.view, magnification=20))
+    studio.library.journal.extend(studio.path_id, Journal(verdicts=(verdict,)))
+    twin = studio.twin()
+    with twin.catalogue.write() as db:
+        db.execute("UPDATE slides SET mpp = 1 WHERE id = ?", (verdict.view.slide_id,))
+    import_paths(twin.root, export(studio, options=NAMED))
+    assert twin.journal.of(readings(twin)[0].id).verdicts[0].view.magnification == 10

@@ -15,6 +15,7 @@ from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import Mark, Origin, Outline
+from napari_shir.viewer.panels.cases.editors import LabelsEditor
 from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.state.preferences import Preferences
@@ -227,3 +228,19 @@ def test_notes_never_reach_another_patient_under_the_same_id(case_desk, next_run
     (desk := next_run(case_desk.library)).open(cohort.unseen)
     assert desk.reading.case.case_id == "N0"
     assert desk.models.query.text == ""
+
+
+def test_a_save_that_waits_holds_up_neither_a_report_nor_an_edit_elsewhere(desk, tmp_path):
+    other, opened = Library(tmp_path / "other"), []
+    desk.get(Reports).opened.connect(opened.append)
+    with closing(sqlite3.connect(desk.library.root / "library.sqlite")) as colleague:
+        colleague.execute("BEGIN IMMEDIATE")
+        desk.look_at(200, 200)
+        desk.rest()
+        desk.get(Reports).open("N0")
+        desk.wait_until(lambda: opened)
+        assert desk.models.saves.pending[0].outage is None  # its first try has not ended yet
+        desk.models.library.use(other, desk.recommender)
+        desk.get(LabelsEditor).add("Polyp", lambda _: None)
+        desk.close()
+        assert other.label_list.names() == ["Polyp"]

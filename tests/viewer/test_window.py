@@ -15,8 +15,10 @@ from napari_shir.slides import open_slide
 from napari_shir.viewer.background.events import Evented
 from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP
 from napari_shir.viewer.panels.banners import NoticeBanners
+from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.page import MatchesPage
+from napari_shir.viewer.panels.path import PathPage
 from napari_shir.viewer.panels.record_bar import RecordBar, ScalePrompt
 from windows import LEFT
 
@@ -190,3 +192,16 @@ def test_an_idle_dock_neither_samples_nor_draws(scripted_window):
     assert woken == []
     window.zoom_in(3)
     window.wait_until(lambda: window.models.camera in woken)
+
+
+def test_matches_behind_another_tab_are_not_logged_as_shown(scripted_window):
+    window = scripted_window
+    window.wait_until(lambda: window.reading.journal.contents().showings)
+    window.host.open(PathPage)
+    window.models.library.recommender.matches.reverse()
+    window.zoom_in(3)
+    window.wait_until(lambda: window.answer and len(window.answer.views) == 2)
+    window.host.open(FinishDialog).submit()
+    window.wait_until(lambda: window.reading.is_finished and window.answer)
+    window.settle()
+    assert [showing.view_count for showing in window.reading.journal.contents().showings] == [1, 2]

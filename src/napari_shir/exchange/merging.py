@@ -177,9 +177,9 @@ class _ExportMerge:
         }
         return [f"{text}: {listing(case_ids)}." for text, case_ids in said.items() if case_ids]
 
-    def _view(self, port: Viewport, rescales: bool = True, seen_at: datetime | None = None) -> View:
+    def _view(self, port: Viewport, seen_at: datetime | None = None) -> View:
         power, ratio = port.magnification, self._ratios[port.slide_id]
-        if power and rescales and ratio != 1:
+        if power and ratio != 1:
             power = round(power * ratio, 6)
         return View.of(self.slides[port.slide_id].id, port.rect, power, seen_at)
 
@@ -205,10 +205,8 @@ class _ExportMerge:
         )
 
     def _journal(self, path: ExportedPath) -> Journal:
-        rescales = any(self._ratios[view.slide_id] != 1 for view in path.views)
-
         def view(port: Viewport | None) -> View | None:
-            return self._view(port, rescales) if port and port.slide_id in self.slides else None
+            return self._view(port) if port and port.slide_id in self.slides else None
 
         def case_id(exported: str) -> str:
             return self._cases[exported].case_id if exported in self._cases else exported

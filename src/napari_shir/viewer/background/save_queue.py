@@ -131,15 +131,15 @@ class SaveQueue(Evented):
     """Gets a reader's work into its library, and says when it cannot yet.
 
     Use `save` for work that must survive an outage, and `new_queue` for a read that must see it.
-    Submit to `edits` a change to the archive that can simply fail. Those have their own order, so
-    that a slow one never holds up recording, nor an outage one of them.
+    Use `new_edit_queue` for a change to the archive that can simply fail. Those have their own
+    order, so that a slow one never holds up recording, and an outage never holds up them.
     """
 
     def __init__(self, loop: EventLoop, notices: Notices) -> None:
         self.status: str | None = None  # for as long as any work is not in its library
         self.news: str | None = None  # of an earlier viewer's work, until it is dismissed
         self.pending: list[PendingSaves] = []  # also of slides and libraries that have been closed
-        self.edits = WorkQueue(loop)
+        self._edits = WorkQueue(loop)
         self.recovered = Event()  # an earlier viewer's work has been saved
         self.folder = UnsavedFolder(lambda *saved: loop.post(partial(self._tell_recovery, *saved)))
         self._loop, self._notices = loop, notices
@@ -156,6 +156,10 @@ class SaveQueue(Evented):
     def new_queue(self, on_error: ErrorHandler | None = None) -> WorkQueue:
         """Return a queue whose work takes its turn among the saves."""
         return WorkQueue(self._loop, on_error, behind=self._queue)
+
+    def new_edit_queue(self) -> WorkQueue:
+        """Return a queue whose work takes its turn among the edits. Closing waits for it."""
+        return WorkQueue(self._loop, behind=self._edits)
 
     def take_up(self, library: Library) -> None:
         """Note which library it is while it can be read, and give it what was kept for it."""
@@ -196,7 +200,7 @@ class SaveQueue(Evented):
     def close(self) -> None:
         """Secure what is left, and leave any copies to the next viewer."""
         self.secure()
-        self.edits.wait(_CLOSING_S)
+        self._edits.wait(_CLOSING_S)
         for pending in self.pending:
             pending.release(wait=False)
             self._queue.submit(partial(pending.release, wait=True))

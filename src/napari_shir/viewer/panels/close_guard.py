@@ -5,12 +5,13 @@ from functools import partial
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QMessageBox, QWidget
 
-from napari_shir.viewer.background.events import Callback
+from napari_shir.viewer.background.events import Callback, EventLoop
 from napari_shir.viewer.background.save_queue import SaveQueue
 from napari_shir.viewer.background.tasks import Job, Tasks
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.panels.host import PanelHost
 from napari_shir.viewer.recording.notes import Notebook
+from napari_shir.viewer.state.jobs import LibraryJobs
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets.event_filter import EventFilter
 
@@ -20,7 +21,9 @@ class CloseGuard:
 
     def __init__(
         self,
+        loop: EventLoop,
         host: PanelHost,
+        jobs: LibraryJobs,
         napari: NapariWindow,
         tasks: Tasks,
         saves: SaveQueue,
@@ -30,7 +33,7 @@ class CloseGuard:
         self.question: QMessageBox | None = None
         self._dock, self._napari, self._tasks = host.dock, napari, tasks
         self._saves, self._notebook, self._reading = saves, notebook, reading
-        self._may_close = False
+        self._loop, self._jobs, self._may_close = loop, jobs, False
         napari.attached.connect(self._listen)
         host.closing.connect(partial(setattr, self, "_may_close", True))
 
@@ -61,7 +64,8 @@ class CloseGuard:
         if self._may_close or self.question:
             return not self._may_close
         losses = self._losses()
-        jobs = [job for job in Job.running if job.was_asked and not job.is_cancelled]
+        ours = (job for job in Job.running if job.loop is self._loop or job in self._jobs.all)
+        jobs = [job for job in ours if job.was_asked and not job.is_cancelled]
         if not (losses or jobs):
             return False
         running = [f"{job.title} has not finished. It can go on by itself." for job in jobs]

@@ -39,7 +39,7 @@ class LibraryEditor(Evented):
         self.loaded = Event()
         self.gone = Event()  # what it showed has been removed, or its library is being closed
         self._notices, self._library, self._reading = notices, library, reading
-        self._queue, self._is_open, self._task = saves.new_queue(), False, ""
+        self._queue, self._is_open, self._task = saves.new_edit_queue(), False, ""
         library.edited.connect(self._reload)
         library.closing.connect(self.gone.emit)
 

@@ -14,7 +14,6 @@ from napari_shir.paths import BrowsingPath, Showing
 from napari_shir.paths.journal import ShowingKind, ShownDiagnosis
 from napari_shir.paths.overlap import Overlap, overlap
 from napari_shir.viewer.background.events import Event, Evented, EventLoop
-from napari_shir.viewer.background.save_queue import SaveQueue
 from napari_shir.viewer.background.workers import WorkQueue
 from napari_shir.viewer.blinding import Disclosure, Reveals
 from napari_shir.viewer.panels.compare.timeline import Timeline
@@ -142,7 +141,6 @@ class Replay(Evented):
         loop: EventLoop,
         preferences: Preferences,
         notices: Notices,
-        saves: SaveQueue,
         library: CurrentLibrary,
         reading: CurrentReading,
         disclosure: Disclosure,
@@ -157,7 +155,7 @@ class Replay(Evented):
         self.opened, self.closed = Event(), Event()
         self._preferences, self._notices = preferences, notices
         self._library, self._disclosure = library, disclosure
-        self._listings = saves.new_queue()  # so that it sees the open reading's last views
+        self._listings = WorkQueue(loop)
         # These are apart, so that a model that is still loading holds up no other path.
         self._reads, self._requests = WorkQueue(loop, self.fail), WorkQueue(loop)
         self._slide_id = 0  # whose paths are listed, with those of its case

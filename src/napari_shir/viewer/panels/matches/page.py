@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QMenu, QWidget
 
 from napari_shir.api import Diagnosis, Match
 from napari_shir.paths.journal import ShowingKind
+from napari_shir.viewer.background.events import EventLoop
 from napari_shir.viewer.blinding import Reveals, VisibleState
 from napari_shir.viewer.panels.host import Panel
 from napari_shir.viewer.panels.matches.overlay import OverlayPanel
@@ -37,6 +38,7 @@ class MatchesPage(Panel):
 
     def __init__(
         self,
+        loop: EventLoop,
         visible: VisibleState,
         slide: CurrentSlide,
         reading: CurrentReading,
@@ -50,7 +52,7 @@ class MatchesPage(Panel):
         overlay: OverlayPanel,
     ) -> None:
         super().__init__()
-        self._visible, self._slide, self._query = visible, slide, query
+        self._loop, self._visible, self._slide, self._query = loop, visible, slide, query
         self._recommendations, self._evidence = recommendations, evidence
         self._open_match, self._thumbnails, self.overlay = open_match, thumbnails, overlay
         self.results, self.regions = ResultList(thumbnails.get), RegionList(thumbnails.get)
@@ -107,7 +109,7 @@ class MatchesPage(Panel):
         self._draw_verdicts()
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._draw_verdicts()
+        self._loop.call_soon(self._draw_verdicts)  # after any drawing that is still to come
 
     def _draw_answer(self) -> None:
         answer, region = self._visible.answer, self._visible.region

@@ -45,7 +45,7 @@ class Reports:
         self.drafted = Event()  # with a case's id, and a file's text that is not saved yet
         self.failed = Event()  # with a case's id and a `ShirError`
         self._loop, self._saves, self._library, self._disclosure = loop, saves, library, disclosure
-        self._reads, self._files = saves.new_queue(), WorkQueue(loop)
+        self._reads, self._files = WorkQueue(loop), WorkQueue(loop)
         self._pending: PendingSaves | None = None
         library.closing.connect(self.cancel_opening)
         library.closing.connect(self._files.restart)

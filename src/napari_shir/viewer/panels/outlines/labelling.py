@@ -45,6 +45,7 @@ class OutlineLabelling:
         self.confirmation_needed = Event()  # with the question, and what to call on a yes
         self._notices, self._library, self._reading = notices, library, reading
         self._disclosure, self._queue = disclosure, saves.new_queue()
+        self._edits = saves.new_edit_queue()
         self._previews = WorkQueue(loop, ignore)  # the save of those views says what is wrong
         self._previewed: object = None
         self._waiting: tuple[Sequence[str], Callback] | None = None  # labels, and what they hold up
@@ -164,7 +165,7 @@ class OutlineLabelling:
             self._notices.tell(said)
             self._library.refresh()
 
-        self._queue.submit(work, done)
+        self._edits.submit(work, done)
 
     def _follow_path(self) -> None:
         reading = self._disclosure.reading

@@ -39,7 +39,7 @@ class SlideOutlines(Evented):
         self.leaving = Event()  # the last chance to `change` this slide's outlines
         self.switched = Event()  # to another slide, or to none
         self._notices, self._saves, self._disclosure = notices, saves, disclosure
-        self._library, self._queue, self._files = library, saves.new_queue(), WorkQueue(loop)
+        self._library, self._queue, self._imports = library, WorkQueue(loop), saves.new_edit_queue()
         self._pending: dict[Path, PendingSaves] = {}  # by library
         self._owner: Library | None = None  # of `slide`, also while another library is opening
         library.edited.connect(self._reload)
@@ -77,8 +77,7 @@ class SlideOutlines(Evented):
 
         if (library := self._owner) and self.slide:
             store = partial(_import, library, self.slide, source)
-            # Only the write takes its turn among the saves, which a large file would hold up.
-            self._files.submit(find, lambda found: self._queue.submit(partial(store, found), done))
+            self._imports.submit(lambda: store(find()), done)
 
     def _follow_reading(self) -> None:
         reading = self._disclosure.reading

@@ -70,7 +70,7 @@ class TrainingState(Evented):
     ) -> None:
         self.is_window_open = False  # if it is not, the dock says how a run ends
         self._notices, self._library, self._jobs = notices, library, jobs
-        self._counting, self._deletions = WorkQueue(loop), saves.new_queue()
+        self._counting, self._deletions = WorkQueue(loop), saves.new_edit_queue()
         library.opened.connect(self._follow_library)
         library.edited.connect(self.reload)
         jobs.trained.connect(self._take_report)
