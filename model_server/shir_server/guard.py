@@ -24,6 +24,7 @@ class Guard:
         self._app, self._authorisation = app, f"Bearer {token}".encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request on to the app, or refuse it."""
         if scope["type"] != "http":  # starting and stopping; there are no WebSocket routes
             await self._app(scope, receive, send)
             return

@@ -130,6 +130,8 @@ def test_a_finished_path_stays_on_the_screen_and_can_still_be_annotated(desk):
     desk.rest_on(600, 650)
     desk.models.reading.finish(Conclusion((CARCINOMA,)), lambda error: None)
     desk.settle()
+    desk.models.reading.undo()
+    assert len(desk.views) == 2
     desk.models.reading.remove_view(desk.views[0])
     desk.models.reading.remove_view(desk.views[0])
     desk.models.reading.mark_views({desk.views[0]: Mark(starred=True)})

@@ -40,7 +40,8 @@ _SUSPECTS_PENALTY_FACTOR = 10  # a few fields a case are soon overfitted
 class Chart(Protocol):
     """A callback like `Progress` that also takes a point of each named curve."""
 
-    def __call__(self, stage: str, done: int, total: int, **values: float) -> None: ...
+    def __call__(self, stage: str, done: int, total: int, **values: float) -> None:
+        """Report a step of a stage, with its losses by name."""
 
 
 @dataclass

@@ -38,6 +38,7 @@ class LazyRuntime:
         self._compiling = threading.Lock()
 
     def __call__(self) -> Runtime:
+        """Return the runtime, making it the first time."""
         with self._compiling:
             return self._compiled()
 

@@ -41,6 +41,7 @@ class OnnxRuntime:
             raise ModelError(message) from error
 
     def __call__(self, tiles: Pixels) -> Quadrants:
+        """Encode a batch of tiles into the features of their quadrants."""
         outputs = [self._session.run(None, {"tile": tile[None]})[0] for tile in tiles]
         return np.concatenate(outputs).astype(np.float16)
 

@@ -37,6 +37,7 @@ class TorchRuntime:
             self._host_batch = self._host_batch.pin_memory()
 
     def __call__(self, tiles: Pixels) -> Quadrants:
+        """Encode a batch of tiles into the features of their quadrants."""
         parts, done = [], 0
         with self._lock:
             while done < len(tiles):

@@ -49,6 +49,10 @@ class Reading:
     Making one reads the reader's unfinished path from the library, so do that in the save queue.
     """
 
+    slide: SlideRecord  # the one that is being read
+    case: Case | None  # None if that slide belongs to no case
+    labels: list[str]  # all of the library's
+
     def __init__(
         self, library: Library, saves: SaveQueue, notices: Notices, slide: SlideRecord, reader: str
     ) -> None:

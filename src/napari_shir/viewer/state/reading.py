@@ -108,8 +108,8 @@ class CurrentReading(Evented):
             self.views_changed.emit()
 
     def undo(self) -> None:
-        """Remove the last view."""
-        if self.reading and self.reading.views:
+        """Remove the last view of a reading that is not finished."""
+        if self.reading and self.reading.views and not self.reading.is_finished:
             self.remove_view(self.reading.views[-1])
 
     def remove_view(self, view: View) -> None:

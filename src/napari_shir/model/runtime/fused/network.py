@@ -53,6 +53,7 @@ class FusedRuntime:
         self._per_thread = threading.local()
 
     def __call__(self, tiles: Pixels) -> Quadrants:
+        """Encode a batch of tiles into the features of their quadrants."""
         return np.array(list(map(self._encode, tiles)), np.float16)
 
     def _encode(self, tile: Pixels) -> Floats:
