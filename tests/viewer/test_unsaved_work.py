@@ -209,12 +209,12 @@ def test_notes_come_back_with_their_case_until_they_are_cleared(
     case_desk.models.query.write("Aged 70.")
     case_desk.settle()  # and then napari is killed
     desk = next_run(case_desk.library)
-    inquiry, texts = desk.models.query, []
+    query, texts = desk.models.query, []
     for name in ("N1", "N0"):
         desk.open(cohort.table.with_name(f"{name}.tiff"))
-        texts.append(inquiry.text)
+        texts.append(query.text)
     assert texts == ["", "Aged 70."]
-    inquiry.write("")
+    query.write("")
     desk.settle()
     assert kept(data_folder, "notes") == []
 
