@@ -19,14 +19,13 @@ from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.cards import MatchCard
 from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.notes.footer import Footer
-from napari_shir.viewer.panels.notes.panel import NotesPanel
+from napari_shir.viewer.panels.notes.panel import Footer, NotesPanel
 from napari_shir.viewer.panels.notes.report_window import ReportWindow
 from napari_shir.viewer.panels.outlines.panel import OutlinePanel
 from napari_shir.viewer.panels.path import PathPage
 from napari_shir.viewer.panels.reader import ReaderDialog
 from napari_shir.viewer.panels.record_bar import RecordBar
-from napari_shir.viewer.widgets.basics import Clickable
+from napari_shir.viewer.widgets.ui import Clickable
 from windows import LEFT
 
 KEYS = [Qt.Key.Key_H, Qt.Key.Key_PageDown] * 3 + [

@@ -10,7 +10,7 @@ from benchmarks.studies.cohort import require_whole
 from benchmarks.studies.methods import PATH_LENGTHS, PATHS, MethodOutput, first
 from torch import Tensor
 
-from napari_shir.evaluation.slide_methods import fold_indexes, trained_fold
+from napari_shir.evaluation.methods import fold_indexes, trained_fold
 from napari_shir.library import Library
 from napari_shir.library.cases.archive import ArchivePath
 from napari_shir.model.encoders.encoder import Encoder

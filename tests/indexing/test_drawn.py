@@ -7,7 +7,7 @@ from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.model.runtime.interface import fastest_runtime
 from napari_shir.search.regions.projection import Projection
 from napari_shir.slides import Rect
-from napari_shir.slides.polygon import bounding_rect
+from napari_shir.slides.rect import bounding_rect
 from sections import GLASS, HE, saved, speckled
 
 DENSE = (195, 115, 175), (70, 40, 120), 0.5

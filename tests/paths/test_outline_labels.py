@@ -1,7 +1,7 @@
 from shapely import box
 
 from napari_shir.paths import Outline, View
-from napari_shir.paths.outline_labels import label_by_outlines
+from napari_shir.paths.outline import label_by_outlines
 
 PAPER = {"A": 3, "MA": 3, "SRCC": 3, "HGIN": 2, "LGIN": 1}
 LEFT, RIGHT = View(1, 0, 0, 100, 100), View(1, 200, 0, 100, 100)

@@ -2,7 +2,7 @@ import pytest
 
 from napari_shir.errors import TableError
 from napari_shir.reports import read_report
-from napari_shir.reports.terms import clause_terms
+from napari_shir.reports.analysis import clause_terms
 from reporting import scanned_pdf, text_pdf
 
 

@@ -12,21 +12,20 @@ from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Origin, Outline, Purpose, View
 from napari_shir.paths.journal import ShowingKind
 from napari_shir.viewer.panels import banners, layout
-from napari_shir.viewer.panels.cases.case_window import CaseWindow
+from napari_shir.viewer.panels.cases.windows import CaseWindow
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
 from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.host import Panel, Window
 from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.notes.footer import Footer
-from napari_shir.viewer.panels.notes.panel import NotesPanel
+from napari_shir.viewer.panels.notes.panel import Footer, NotesPanel
 from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.panels.reader import ReaderDialog
 from napari_shir.viewer.panels.record_bar import RecordBar
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.widgets.basics import column
+from napari_shir.viewer.widgets.ui import column
 
 TEXT_PROPERTIES = ("text", "plainText", "placeholderText", "windowTitle", "toolTip", "statusTip")
 ROLES = (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole)

@@ -8,10 +8,8 @@ from cohorts import CARCINOMA, NORMAL
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion
 from napari_shir.viewer.panels.cases.bar import CaseBar
-from napari_shir.viewer.panels.cases.case_window import CaseWindow
-from napari_shir.viewer.panels.cases.history_window import HistoryWindow
-from napari_shir.viewer.panels.cases.labels_window import LabelsWindow
 from napari_shir.viewer.panels.cases.page import CasesPage
+from napari_shir.viewer.panels.cases.windows import CaseWindow, HistoryWindow, LabelsWindow
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
 from napari_shir.viewer.panels.matches.page import MatchesPage

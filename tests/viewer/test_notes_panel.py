@@ -6,8 +6,7 @@ from qtpy.QtWidgets import QWidget
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.viewer.panels.notes.filter_dialog import FilterDialog
-from napari_shir.viewer.panels.notes.footer import Footer
-from napari_shir.viewer.panels.notes.panel import NotesPanel
+from napari_shir.viewer.panels.notes.panel import Footer, NotesPanel
 from napari_shir.viewer.panels.notes.report_window import ReportWindows
 from napari_shir.viewer.panels.notes.reports import Reports
 

@@ -15,7 +15,7 @@ from cohorts import CARCINOMA, NORMAL
 from napari_shir.errors import LibraryError
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark, Outline, View
-from napari_shir.viewer.panels.cases.labels_window import LabelsWindow
+from napari_shir.viewer.panels.cases.windows import LabelsWindow
 from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
 from napari_shir.viewer.panels.outlines.layer import OutlineLayer
 from napari_shir.viewer.panels.outlines.panel import OutlinePanel

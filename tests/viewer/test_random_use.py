@@ -19,8 +19,7 @@ from napari_shir.viewer.canvas.overlays import NUMBERS, TRAIL, Overlays
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.compare.match_panel import MatchPanel
 from napari_shir.viewer.panels.finish import FinishDialog
-from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.matches.results import ResultList
+from napari_shir.viewer.panels.matches.page import MatchesPage, ResultList
 from napari_shir.viewer.panels.notes.report_window import ReportWindows
 from napari_shir.viewer.panels.notes.reports import Reports
 from random_reader import RandomReader, Stamping

@@ -18,7 +18,7 @@ from napari_shir.library.importing.run import gather_cases, library_or_empty, sa
 from napari_shir.library.labels.names import label_key
 from napari_shir.library.records import have_two_diagnoses, patient_key
 from napari_shir.progress import Progress
-from napari_shir.samples.library import build_sample_library
+from napari_shir.samples.cohort import build_sample_library
 
 
 @dataclass(frozen=True)

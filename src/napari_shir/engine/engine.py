@@ -45,7 +45,7 @@ from napari_shir.options import Blinding, SearchOptions
 from napari_shir.paths import View
 from napari_shir.progress import Progress, no_progress
 from napari_shir.slides import Rect, Region, open_slide
-from napari_shir.slides.polygon import Polygon, bounding_rect
+from napari_shir.slides.rect import Polygon, bounding_rect
 from napari_shir.training import job
 from napari_shir.wording import NO_OTHER_PATIENT
 

@@ -1,8 +1,8 @@
 """Cross-validates by patient, beside the baselines, and writes run files and a report.
 
-Start with `evaluate` in `cross_validation.py`. In each fold, `slide_methods.py` and
-`report_methods.py` make the methods to compare, and `answers.py` scores each query. `summary.py`
-adds the intervals, and `report.py` writes the HTML.
+Start with `evaluate` in `cross_validation.py`. In each fold, `methods.py` makes the methods to
+compare, and `answers.py` scores each query. `summary.py` adds the intervals, and `report.py` writes
+the HTML.
 """
 
 from napari_shir.evaluation.cross_validation import EvaluateOptions, evaluate

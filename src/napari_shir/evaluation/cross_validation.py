@@ -13,8 +13,15 @@ from napari_shir.errors import ModelError, ShirError
 from napari_shir.evaluation import answers
 from napari_shir.evaluation.answers import CHANCE, FoldMethods, QueryResult
 from napari_shir.evaluation.dataset import groups_by_column, load_dataset
-from napari_shir.evaluation.report_methods import ReportFold, fused_methods, text_methods
-from napari_shir.evaluation.slide_methods import SlideFold, fit_slides, fold_indexes, patch_method
+from napari_shir.evaluation.methods import (
+    ReportFold,
+    SlideFold,
+    fit_slides,
+    fold_indexes,
+    fused_methods,
+    patch_method,
+    text_methods,
+)
 from napari_shir.evaluation.summary import Evaluation, summarise
 from napari_shir.library import Case, Library
 from napari_shir.library.erasure.schedule import postponing_erasure

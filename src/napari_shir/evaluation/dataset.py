@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from napari_shir.errors import ShirError
 from napari_shir.library import Case, Library
 from napari_shir.library.cases.archive import ArchivePath, archive_paths
-from napari_shir.library.cases.columns import column_names, column_values
-from napari_shir.library.importing.case_table import header_key
+from napari_shir.library.importing.case_table import column_names, column_values, header_key
 from napari_shir.metrics.labels import labels_of
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import analyse

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_shir.library import Library
-from napari_shir.library.cache.tables import CacheTable
+from napari_shir.library.cache import CacheTable
 from napari_shir.library.scale import library_scale
 from napari_shir.model.codes import Floats, unit
 from napari_shir.model.encoders.encoder import Encoder

@@ -11,7 +11,7 @@ from napari_shir.errors import SlideError
 from napari_shir.model.encoders.tiles import EncodedTile, encode_tiles
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.slides import Slide, SlideFile, Tile, TileGrid
-from napari_shir.slides.open_slides import OpenSlides
+from napari_shir.slides.identity import OpenSlides
 
 _TILES_BETWEEN_CHECKS = 64
 _BAND_ROWS = 8

@@ -9,7 +9,7 @@ this package.
 - `importing/` adds cases from a table or a folder.
 - `history/` records changes and undoes them.
 - `erasure/` removes cases, slides and paths, with all their traces.
-- `embeddings/`, `models/` and `cache/` keep the files beside the catalogue.
+- `embeddings/`, `models/` and `cache.py` keep the files beside the catalogue.
 """
 
 from napari_shir.library.embeddings.features import FeatureSpec, FeatureStore, TileFeatures

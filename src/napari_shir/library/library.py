@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from napari_shir.errors import LibraryError, SlideError
-from napari_shir.library.cache.read_only import copy_cache
+from napari_shir.library.cache import copy_cache
 from napari_shir.library.cases.edits import edit_case
 from napari_shir.library.catalogue import slide_rows
 from napari_shir.library.catalogue.case_rows import require_case, select_cases

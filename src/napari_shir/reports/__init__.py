@@ -1,6 +1,6 @@
 """Reads pathology reports, and turns them into what a search compares.
 
-`text.py` reads a report's file. `analysis.py` then combines its search terms (`terms.py`) with its
+`text.py` reads a report's file. `analysis.py` then finds its search terms and adds its
 categories, such as pT (`categories.py`). The rules for categories are the TOML files in `rules/`,
 which `rule_files.py` reads.
 """

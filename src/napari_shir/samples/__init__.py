@@ -1,6 +1,6 @@
 """Draws a synthetic cohort of H&E colon slides from random numbers, for the demo and the tests.
 
-`cohort.py` writes the files, and `library.py` imports them. To see how a slide is drawn, start with
+`cohort.py` writes the files and makes their library. To see how a slide is drawn, start with
 `render_slide` in `render.py`. What each kind of tissue is made of is data, in `patterns.py`. Any
 change to the order of random draws changes every slide.
 """

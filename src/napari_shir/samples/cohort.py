@@ -1,4 +1,4 @@
-"""Writing synthetic slides as pyramidal TIFFs, and the demo's cohort with its case table."""
+"""Writing synthetic slides as pyramidal TIFFs, and the demo's cohort, case table and library."""
 
 import csv
 import os
@@ -10,6 +10,8 @@ import numpy as np
 import tifffile
 
 from napari_shir.atomic import staged
+from napari_shir.library import CaseSource, Library, import_cases
+from napari_shir.library.importing.run import has_cases
 from napari_shir.progress import Progress, no_progress
 from napari_shir.samples.fields import MPP
 from napari_shir.samples.patterns import LABELS, LESIONS
@@ -21,6 +23,8 @@ TILE_PX = 256
 JPEG_QUALITY = 88
 UM_PER_CM = 10_000
 DESCRIPTION = "Synthetic H&E slide drawn by napari-shir. Not patient tissue."
+
+LIBRARY_NAME, SLIDES_NAME = "synthetic-library", "synthetic-slides"
 
 
 @dataclass(frozen=True)
@@ -115,3 +119,15 @@ def write_sample_slide(
                 subifds=None if index else len(levels) - 1,
                 subfiletype=1 if index else 0,
             )
+
+
+def build_sample_library(
+    folder: Path, progress: Progress = no_progress
+) -> tuple[Library, SampleCohort]:
+    """Draw and import whatever `folder` lacks. Readings, edits and models in it are kept."""
+    cohort = write_cohort(folder / SLIDES_NAME, progress)
+    library = Library(folder / LIBRARY_NAME)
+    if not has_cases(library):
+        import_cases(library.root, CaseSource(cohort.table), progress)
+    library.add_slide(cohort.unseen_slide)
+    return library, cohort

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from napari_shir.library import Library
-from napari_shir.library.cases.slide_keys import slide_keys
+from napari_shir.library.catalogue.slide_rows import slide_keys
 from napari_shir.library.embeddings.tissue_store import Generation
 from napari_shir.paths import View
 from napari_shir.search.fusion import SideScores

@@ -1,10 +1,14 @@
-"""Recognising a slide by its content, so that it can be renamed or moved and found again."""
+"""Recognising a slide by its content, so that it can be renamed or moved and found again.
+
+`OpenSlides` keeps such slides open, for code that reads the same few many times.
+"""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from napari_shir.errors import SlideError, UnknownScaleError
@@ -164,3 +168,21 @@ def _content_files(path: Path) -> list[Path]:
     if is_ome_zarr(path):
         return sorted(filter(Path.is_file, path.rglob("[!.]*")), key=Path.as_posix)
     return (dicom_members(path) or [path])[:1]
+
+
+class OpenSlides:
+    """Keeps open the `most` slides that were used last. Any thread may call it.
+
+    A file that changes or goes is still noticed, because a `Slide` checks before every read.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._open = lru_cache(most)(lambda file: file.open())
+
+    def open(self, file: SlideFile) -> Slide:
+        """Return the slide, opening it unless it is open already."""
+        return self._open(file)
+
+    def clear(self) -> None:
+        """Let go of every slide, so that its file is released and is opened afresh next time."""
+        self._open.cache_clear()

@@ -1,6 +1,16 @@
-"""Rectangles on a slide."""
+"""Rectangles on a slide, and the polygons that a user draws to search with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
+
+from napari_shir.errors import ShirError
+
+Polygon = Sequence[tuple[float, float]]  # x and y, in full-resolution pixels
+
+MAX_CORNERS = 50_000
+_MAX_COORDINATE_PX = 2**30
 
 
 @dataclass(frozen=True)
@@ -45,3 +55,11 @@ class Rect:
         x, y = max(self.x, other.x), max(self.y, other.y)
         width, height = min(self.right, other.right) - x, min(self.bottom, other.bottom) - y
         return Rect(x, y, width, height) if width > 0 and height > 0 else None
+
+
+def bounding_rect(polygon: Polygon) -> Rect:
+    """Return the rectangle around a polygon, after checking that its corners are sensible."""
+    corners = np.array(polygon, float)
+    if not (3 <= len(corners) <= MAX_CORNERS and (abs(corners) < _MAX_COORDINATE_PX).all()):
+        raise ShirError(f"A polygon needs 3 to {MAX_CORNERS:,} corners, in the slide's pixels.")
+    return Rect.from_edges(*corners.min(0).tolist(), *corners.max(0).tolist())

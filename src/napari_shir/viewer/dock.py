@@ -14,7 +14,7 @@ from napari_shir.viewer.models import ViewerModels
 from napari_shir.viewer.panels import layout
 from napari_shir.viewer.panels.host import Panel, PanelHost, resolve
 from napari_shir.viewer.state.preferences import Preferences, preferences_file
-from napari_shir.viewer.widgets.basics import STYLE, column
+from napari_shir.viewer.widgets.ui import STYLE, column
 
 PLUGIN = "napari-shir"
 _WIDTH_PX = 360

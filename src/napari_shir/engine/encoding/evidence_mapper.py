@@ -23,7 +23,7 @@ from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
 from napari_shir.search.present_labels import PresentLabels
 from napari_shir.slides import Rect, Slide, SlideFile, Tile, TileGrid
-from napari_shir.slides.open_slides import OpenSlides
+from napari_shir.slides.identity import OpenSlides
 
 _MAX_SIDE = 2048  # of the raster
 _PIXELS_PER_CELL = 4  # where that fits: tiles at a slide's edge lie off the grid

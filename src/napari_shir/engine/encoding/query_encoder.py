@@ -27,7 +27,7 @@ from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import MAX_LOOKS, ArchiveIndex, TissueQuery
 from napari_shir.search.regions.looks import Look, look_at, refined
 from napari_shir.slides import Region, SlideFile, Tile, TileGrid
-from napari_shir.slides.polygon import Polygon
+from napari_shir.slides.rect import Polygon
 from napari_shir.slides.scale import supports
 from napari_shir.slides.tissue_vectors import TissueVectors
 

@@ -5,19 +5,25 @@ library's folder, then `/./`, then the relative path from there: `/lab/archive/.
 forward slashes on every system. A slide on another Windows drive has only its own path.
 """
 
+import json
 import os
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import Catalogue, library_root, mark_archive_changed
 from napari_shir.library.importing.patients.names import PatientBasis, name_hint
-from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, SlideRecord
+from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, SlideRecord, is_encodable_stain
 from napari_shir.slides import SlideFile
-from napari_shir.slides.identity import holds_slide
+from napari_shir.slides.identity import content_key, holds_slide
 
 _ANCHOR = "/./"
+
+_CASES_AT_ONCE = 5_000  # a long read would hold up the catalogue's writers
+_SLIDES = """SELECT case_id, id, fingerprint, mpp, stain FROM slides
+    WHERE case_id IN (SELECT value FROM json_each(?)) AND NOT replaced"""
 
 
 def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> list[SlideRecord]:
@@ -163,3 +169,26 @@ def _size(path: Path) -> int | None:
         return 0 if path.is_dir() else path.stat().st_size
     except OSError:
         return None
+
+
+class SlideKey(NamedTuple):
+    """Identifies a slide more cheaply than a `SlideRecord`, whose path needs a look at the disk."""
+
+    case_id: str
+    slide_id: int
+    content_key: str
+
+
+def slide_keys(catalogue: Catalogue, case_ids: Sequence[str]) -> Iterator[SlideKey]:
+    """Yield the keys of these cases' H&E slides, except those that a rescan has replaced."""
+    for start in range(0, len(case_ids), _CASES_AT_ONCE):
+        batch = json.dumps(case_ids[start : start + _CASES_AT_ONCE])
+        for case_id, slide_id, fingerprint, mpp, stain in catalogue.rows(_SLIDES, batch):
+            if is_encodable_stain(stain):
+                yield SlideKey(case_id, slide_id, content_key(fingerprint, mpp))
+
+
+def slides_of_cases(catalogue: Catalogue, case_ids: Sequence[str]) -> list[SlideRecord]:
+    """Load all slides of a few cases, whatever their stain."""
+    chosen = "case_id IN (SELECT value FROM json_each(?))"
+    return catalogue.load(select_slides, chosen, json.dumps(case_ids))

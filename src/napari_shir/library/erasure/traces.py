@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from napari_shir.atomic import staged
 from napari_shir.errors import LibraryError
-from napari_shir.library.cache.tables import cache_transaction, is_damage
+from napari_shir.library.cache import cache_transaction, is_damage
 from napari_shir.library.catalogue.database import Catalogue
 from napari_shir.library.embeddings.pack_files import INCOMING, blank_rows
 from napari_shir.library.embeddings.tissue_packs import PackSet

@@ -1,8 +1,11 @@
-"""Read a case table. Each row is a slide, and rows with the same `case_id` make one case."""
+"""Read a case table. Each row is a slide, and rows with the same `case_id` make one case.
+
+Cases keep the table's extra columns, and the functions at the end work with those.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -14,7 +17,8 @@ from napari_shir.library.importing.entries import CaseEntry, SlideEntry
 from napari_shir.library.importing.patients.grouping import infer_patients
 from napari_shir.library.importing.problems import MissingInput, MissingInputError, Problems
 from napari_shir.library.importing.sheet import Cells, read_sheet
-from napari_shir.library.labels.names import label_keys, split_labels
+from napari_shir.library.labels.names import label_key, label_keys, split_labels
+from napari_shir.library.records import Case
 from napari_shir.progress import Progress, no_progress
 from napari_shir.reports import checked_report, read_report
 from napari_shir.slides import find_slides, is_slide
@@ -310,3 +314,27 @@ def _joined(earlier: str | None, value: str, separator: str) -> str:
     if earlier and f"{separator}{value}{separator}" in f"{separator}{earlier}{separator}":
         return earlier
     return f"{earlier}{separator}{value}" if earlier else value
+
+
+def column_names(cases: Iterable[Case]) -> list[str]:
+    """List the names of all columns that these cases have, sorted."""
+    return sorted({name for case in cases for name in case.columns})
+
+
+def respell_columns(entries: Sequence[CaseEntry], cases: Iterable[Case]) -> None:
+    """Give incoming columns the library's spelling, so that `site` joins an existing `Site`."""
+    spellings = {header_key(name): name for name in column_names(cases)}
+    names = {name for entry in entries for name in entry.columns}
+    spelled = {name: spellings.get(header_key(name), name) for name in names}
+    for entry in entries:
+        entry.columns = {spelled[name]: value for name, value in entry.columns.items()}
+
+
+def column_values(cases: Sequence[Case], name: str) -> list[list[str]] | None:
+    """Return each case's values in a column as label keys, or None if no case has the column."""
+    if not (headers := [h for h in column_names(cases) if header_key(h) == header_key(name)]):
+        return None
+    return [
+        [label_key(value) for h in headers for value in split_labels(case.columns.get(h, ""))]
+        for case in cases
+    ]

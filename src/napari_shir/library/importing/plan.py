@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from napari_shir.library.cases.columns import respell_columns
 from napari_shir.library.cases.edits import is_reader_set, report_of
 from napari_shir.library.history.changes import Change, ChangedField, HistoryRecord
 from napari_shir.library.importing.attaching import replaced_by, slide_state
+from napari_shir.library.importing.case_table import respell_columns
 from napari_shir.library.importing.entries import CaseEntry
 from napari_shir.library.importing.opening import IncomingCase, IncomingSlide, without_bad_rows
 from napari_shir.library.importing.patients.known import patient_groups, with_known_patients

@@ -30,7 +30,7 @@ from napari_shir.library.models import files
 from napari_shir.library.models.learned_cases import LearnedCase, ModelCases, save_model_cases
 from napari_shir.library.records import Case
 from napari_shir.library.reports import ReportStore
-from napari_shir.reports.terms import term_ids
+from napari_shir.reports.analysis import term_ids
 
 # Opening must not fail for a model that is damaged: loading it, or `shir check`, says so.
 _DAMAGE = (OSError, LookupError, TypeError, ValueError, AttributeError, SafetensorError, ModelError)

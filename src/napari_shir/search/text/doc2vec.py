@@ -7,7 +7,7 @@ import numpy as np
 from gensim.models.doc2vec import Doc2Vec, TaggedDocument
 from gensim.models.doc2vec_inner import train_document_dm
 
-from napari_shir.reports.terms import words
+from napari_shir.reports.analysis import words
 from napari_shir.search.ranking import Vectors
 
 DIMENSIONS = 100

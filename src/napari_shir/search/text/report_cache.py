@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 
 from napari_shir.library import Case, Library
-from napari_shir.library.cache.tables import CacheTable
+from napari_shir.library.cache import CacheTable
 from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.progress import Progress
-from napari_shir.reports.analysis import Analysis, analyse, content_digest, text_digest
+from napari_shir.reports.analysis import (
+    TERMS_VERSION,
+    Analysis,
+    analyse,
+    content_digest,
+    text_digest,
+)
 from napari_shir.reports.categories import Rules
-from napari_shir.reports.terms import TERMS_VERSION
 
 _REPORTS_AT_ONCE = 200
 

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from napari_shir.reports.analysis import Analysis
+from napari_shir.reports.analysis import Analysis, clause_terms, clauses, term_id
 from napari_shir.reports.categories import Rules
-from napari_shir.reports.terms import clause_terms, clauses, term_id
 from napari_shir.search.ranking import Mask, Vectors
 
 _PASSAGE_CHARACTERS = 160

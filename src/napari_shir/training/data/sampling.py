@@ -14,7 +14,7 @@ from napari_shir.library import Case
 from napari_shir.library.cases.archive import ArchivePath, are_trained_on
 from napari_shir.progress import Progress
 from napari_shir.slides import Pixels, Region, Slide, Tile, TileGrid
-from napari_shir.slides.open_slides import OpenSlides
+from napari_shir.slides.identity import OpenSlides
 from napari_shir.training.data.batches import draw_cases
 from napari_shir.training.data.examples import SUSPECTS_A_LABEL, by_case, suspects
 

@@ -1,6 +1,7 @@
 """How the viewer's parts hear of changes: evented models, events, timers, and their loop.
 
-Nothing here knows Qt. `qt_driver.py` runs the loop in a window, and tests run it by hand.
+The loop also has the worker pool. Nothing here knows Qt: `qt_driver.py` runs the loop in a window,
+and tests run it by hand.
 """
 
 import math
@@ -9,9 +10,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import Any
-
-from napari_shir.viewer.background.pool import WorkerPool
 
 Callback = Callable[[], object]
 
@@ -187,3 +187,35 @@ class Timer:
     def stop(self) -> None:
         """Drop any call that was to come."""
         self._loop.timers.pop(self, None)
+
+
+class WorkerPool:
+    """Runs each piece of work at once, on an idle thread or else on a new one.
+
+    Most of that work waits, for a server that is starting or a drive that has gone. napari's and
+    superqt's workers would let it hold up the rest, since they have one thread a core. They and
+    `ThreadPoolExecutor` would also keep napari from closing until it ends.
+    """
+
+    def __init__(self) -> None:
+        self._work: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._threads = 0
+
+    def run(self, work: Callable[[], object]) -> None:
+        """Start `work`, which must handle its own errors."""
+        self._work.put(work)
+        if not self._idle.acquire(blocking=False):
+            self._threads += 1
+            threading.Thread(target=self._serve, name="shir-worker", daemon=True).start()
+
+    def close(self) -> None:
+        """Let each thread end once it has finished its work."""
+        for _ in range(self._threads):
+            self._work.put(None)
+
+    def _serve(self) -> None:
+        while work := self._work.get():
+            work()
+            del work  # it may hold a slide open
+            self._idle.release()

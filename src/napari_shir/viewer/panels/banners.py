@@ -6,7 +6,7 @@ from napari_shir.viewer.canvas.drawing import DrawingTool
 from napari_shir.viewer.panels.host import Panel
 from napari_shir.viewer.recording.notes import Notebook
 from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.widgets.basics import Banner, button, column
+from napari_shir.viewer.widgets.ui import Banner, button, column
 
 
 class StatusBanners(Panel):

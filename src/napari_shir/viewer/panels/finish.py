@@ -13,9 +13,8 @@ from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
 from napari_shir.viewer.search.query import SearchQuery
 from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.widgets.basics import Banner, label
-from napari_shir.viewer.widgets.forms import save_or_cancel
 from napari_shir.viewer.widgets.label_picker import LabelPicker
+from napari_shir.viewer.widgets.ui import Banner, label, save_or_cancel
 
 _PURPOSES = {
     "Diagnosis (the model learns from it)": Purpose.DIAGNOSTIC,

@@ -27,7 +27,7 @@ from qtpy.QtWidgets import QDialog, QPushButton, QWidget
 from napari_shir.viewer.background.events import Event, Evented, isolated
 from napari_shir.viewer.blinding import Reveals
 from napari_shir.viewer.models import ViewerModels
-from napari_shir.viewer.widgets.basics import Part, column
+from napari_shir.viewer.widgets.ui import Part, column
 
 Built = TypeVar("Built")
 

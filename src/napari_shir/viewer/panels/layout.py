@@ -17,7 +17,7 @@ BOTTOM = (
     "training.window:TrainingSuggestion",
     "banners:NoticeBanners",
     "notes.panel:NotesPanel",
-    "notes.footer:Footer",
+    "notes.panel:Footer",
 )
 
 # The Library menu, in groups. An entry's `present` is called, or the method that follows a dot.
@@ -27,8 +27,8 @@ MENU = (
         "Import cases…": "first_run.import_window:CaseImportWindow",
         "Import paths…": "exchange.import_window:PathImportWindow",
         "Export paths…": "exchange.export_window:ExportWindow",
-        "Labels…": "cases.labels_window:LabelsWindow",
-        "History…": "cases.history_window:HistoryWindow",
+        "Labels…": "cases.windows:LabelsWindow",
+        "History…": "cases.windows:HistoryWindow",
     },
     {"Check the library…": "upkeep:UpkeepWindow.check", "Back up…": "upkeep:UpkeepWindow.back_up"},
     {"Reader and blinding…": "reader:ReaderDialog"},

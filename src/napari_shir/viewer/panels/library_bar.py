@@ -13,9 +13,8 @@ from napari_shir.viewer.state.jobs import LibraryJobs
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.viewer.widgets import basics as ui
-from napari_shir.viewer.widgets.forms import choose_file, choose_folder
-from napari_shir.viewer.widgets.progress_bars import ThinBar
+from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.ui import ThinBar, choose_file, choose_folder
 from napari_shir.wording import counted, rough_time
 
 _TRAINING = "training.window:TrainingWindow"

@@ -18,7 +18,7 @@ from napari_shir.viewer.panels.outlines.panel import OutlinePanel
 from napari_shir.viewer.search.thumbnails import Thumbnails
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import pass_on_keys
 from napari_shir.wording import power
 

@@ -9,8 +9,7 @@ from napari_shir.viewer.blinding import Reveals
 from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.state.preferences import Preferences
 from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.widgets.basics import label
-from napari_shir.viewer.widgets.forms import save_or_cancel
+from napari_shir.viewer.widgets.ui import label, save_or_cancel
 
 _BLINDING = (
     "A blinded reading is recorded as usual. No match, overlay, label, report, table column or "

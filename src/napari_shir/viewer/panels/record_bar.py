@@ -20,7 +20,7 @@ from napari_shir.viewer.search.recommendations import Recommendations
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.viewer.widgets.basics import Banner, Line, button, column, label, row
+from napari_shir.viewer.widgets.ui import Banner, Line, button, column, label, row
 from napari_shir.wording import counted, power
 
 _SCALE_QUESTION = "This slide states no scale. How many µm is a pixel? A 20× scan has about 0.5."

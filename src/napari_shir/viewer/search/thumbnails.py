@@ -4,7 +4,7 @@ from cachetools import LRUCache
 
 from napari_shir.paths import View
 from napari_shir.slides import Pixels
-from napari_shir.slides.open_slides import OpenSlides
+from napari_shir.slides.identity import OpenSlides
 from napari_shir.viewer.background.events import Evented, EventLoop
 from napari_shir.viewer.background.workers import WorkQueue, ignore
 from napari_shir.viewer.state.library import CurrentLibrary

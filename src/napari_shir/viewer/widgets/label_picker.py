@@ -7,7 +7,7 @@ from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QShortcut, QWidget
 
 from napari_shir.library.labels.names import label_key, split_labels
-from napari_shir.viewer.widgets.basics import column
+from napari_shir.viewer.widgets.ui import column
 
 _MOST_ROWS = 8
 _TICKED, _CLEAR = Qt.CheckState.Checked, Qt.CheckState.Unchecked

@@ -9,12 +9,12 @@ from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_shir.errors import ShirError
 from napari_shir.slides import Rect, SlideFile
-from napari_shir.slides.open_slides import OpenSlides
+from napari_shir.slides.identity import OpenSlides
 from napari_shir.slides.scale import magnification
 from napari_shir.viewer.background.events import Callback, EventLoop
 from napari_shir.viewer.background.workers import ErrorHandler, WorkQueue
-from napari_shir.viewer.widgets.basics import as_image
 from napari_shir.viewer.widgets.figures import Figure, as_qt
+from napari_shir.viewer.widgets.ui import as_image
 
 _SURROUND = QColor(96, 96, 96)  # neither glass nor either theme's background
 _ZOOM_PER_NOTCH, _NOTCH = 1.25, 120

@@ -7,7 +7,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtGui import QFont
 from qtpy.QtWidgets import QHeaderView, QTableView
 
-from napari_shir.viewer.widgets.basics import plain_tip
+from napari_shir.viewer.widgets.ui import plain_tip
 
 Row = Sequence[str]
 _STYLE = """

@@ -1,5 +1,5 @@
 """The worklist, and the windows that edit a case, the labels and the history.
 
-Start with `worklist.py`, which `bar.py` and `page.py` draw. Each window is a `LibraryWindow` that
-draws a `LibraryEditor`: those, in `editors.py`, do all their reading and writing.
+Start with `worklist.py`, which `bar.py` and `page.py` draw. Each window in `windows.py` draws a
+`LibraryEditor`: those, in `editors.py`, do all their reading and writing.
 """

@@ -11,7 +11,7 @@ from napari_shir.viewer.blinding import Reveals
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.widgets.basics import Line, label, row, small_button
+from napari_shir.viewer.widgets.ui import Line, label, row, small_button
 from napari_shir.wording import counted
 
 _HEIGHT_PX, _ARROW_PX, _SLIDE_LIST_PX = 24, 32, 300

@@ -6,11 +6,11 @@ from qtpy.QtWidgets import QHeaderView, QLineEdit, QTableView
 
 from napari_shir.library.cases.case_list import CaseKey
 from napari_shir.viewer.blinding import Reveals
-from napari_shir.viewer.panels.cases.case_window import CaseWindow
+from napari_shir.viewer.panels.cases.windows import CaseWindow
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.host import Panel, PanelHost
-from napari_shir.viewer.widgets.basics import Line, button, column, row
 from napari_shir.viewer.widgets.table import TextTableModel, show_rows_plainly
+from napari_shir.viewer.widgets.ui import Line, button, column, row
 from napari_shir.wording import counted
 
 _HEADINGS = ("Case", "Labels", "State")

@@ -27,7 +27,7 @@ from napari_shir.viewer.search.thumbnails import Thumbnails
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.figures import ORANGE, Box, Figure, NumberedViews
 from napari_shir.viewer.widgets.slide_pane import SlidePane
 from napari_shir.wording import power

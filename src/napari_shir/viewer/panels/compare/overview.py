@@ -18,10 +18,10 @@ from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.viewer.widgets.basics import STYLE, column, label, row, small_button
 from napari_shir.viewer.widgets.event_filter import EventFilter
 from napari_shir.viewer.widgets.figures import BLUE, ORANGE, Box, Shading
 from napari_shir.viewer.widgets.slide_pane import SlidePane, nearest_on
+from napari_shir.viewer.widgets.ui import STYLE, column, label, row, small_button
 from napari_shir.wording import power
 
 _HEIGHT_PX = (48, 140)  # least and most

@@ -18,7 +18,7 @@ from napari_shir.viewer.panels.compare.replay import (
     answer_at,
 )
 from napari_shir.viewer.panels.compare.timeline import LONGEST_PAUSE_S, TimeSource, clock_text
-from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.figures import GREEN, ORANGE, PURPLE, Box, NumberedViews
 from napari_shir.viewer.widgets.slide_pane import SlidePane
 from napari_shir.wording import counted, power

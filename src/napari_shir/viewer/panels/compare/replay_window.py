@@ -9,7 +9,7 @@ from napari_shir.viewer.panels.compare.player import MARGIN, SIDE_PX, Player
 from napari_shir.viewer.panels.compare.replay import PathPair, Replay, ReplayedPath
 from napari_shir.viewer.panels.compare.timeline import TimeSource, clock_text
 from napari_shir.viewer.panels.host import Window
-from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.figures import BLUE, ORANGE, Area, NumberedViews
 from napari_shir.viewer.widgets.slide_pane import SlidePane
 from napari_shir.wording import counted

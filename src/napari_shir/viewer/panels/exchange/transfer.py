@@ -17,9 +17,17 @@ from napari_shir.viewer.background.tasks import CANCELLED, Task, Tasks
 from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.widgets.basics import SPARE, Banner, button, label, row
-from napari_shir.viewer.widgets.forms import align_captions, read_path, reword
-from napari_shir.viewer.widgets.progress_bars import TaskBar
+from napari_shir.viewer.widgets.ui import (
+    SPARE,
+    Banner,
+    TaskBar,
+    align_captions,
+    button,
+    label,
+    read_path,
+    reword,
+    row,
+)
 
 _WIDTH_PX = 580
 # The command's options, as the windows call them.

@@ -7,8 +7,12 @@ import platformdirs
 
 from napari_shir.library import Library
 from napari_shir.progress import Progress
-from napari_shir.samples.cohort import write_unseen_slide
-from napari_shir.samples.library import LIBRARY_NAME, SLIDES_NAME, build_sample_library
+from napari_shir.samples.cohort import (
+    LIBRARY_NAME,
+    SLIDES_NAME,
+    build_sample_library,
+    write_unseen_slide,
+)
 from napari_shir.slides import open_slide
 from napari_shir.viewer.background.events import Evented, EventLoop
 from napari_shir.viewer.background.tasks import Task, Tasks

@@ -19,9 +19,17 @@ from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.preferences import Preferences
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.viewer.widgets.basics import SPARE, Part, button, column, holder, label, row
-from napari_shir.viewer.widgets.forms import choose_folder
-from napari_shir.viewer.widgets.progress_bars import TaskBar
+from napari_shir.viewer.widgets.ui import (
+    SPARE,
+    Part,
+    TaskBar,
+    button,
+    choose_folder,
+    column,
+    holder,
+    label,
+    row,
+)
 
 _INTRODUCTION = (
     "As you read a slide, this panel shows the diagnosed cases that look most like it. They come "

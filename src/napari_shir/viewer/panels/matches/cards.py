@@ -10,7 +10,7 @@ from napari_shir.api import Match
 from napari_shir.api.types import DEFAULT_TOP
 from napari_shir.paths import Verdict, View
 from napari_shir.slides import Pixels
-from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import pass_on_keys
 
 PictureSource = Callable[[View], Pixels | None]

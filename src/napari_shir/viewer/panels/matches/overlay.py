@@ -17,7 +17,7 @@ from napari_shir.viewer.search.query import SearchQuery
 from napari_shir.viewer.search.recommendations import Answer, Recommendations
 from napari_shir.viewer.search.thumbnails import Thumbnails
 from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets import ui
 
 _THUMBNAILS = 3
 _WIDEST_LIST_PX = 500

@@ -19,7 +19,7 @@ from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.search.query import SearchQuery
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.widgets.basics import button, label, row
+from napari_shir.viewer.widgets.ui import button, label, row
 
 _RULE = "A case must have a ticked value in each list that has any."
 _STYLE = "QListWidget::item:selected { background: rgba(31, 155, 180, 130); }"

@@ -1,16 +1,21 @@
-"""The box for notes or a draft report, the slider between image and text, and the filter's line."""
+"""The foot of the dock: the box for notes, their weight, the filter's line, and the last row."""
 
 from functools import partial
 
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QSlider
+from qtpy.QtWidgets import QMenu, QSlider
 
 from napari_shir.viewer.blinding import Reveals, VisibleState
-from napari_shir.viewer.panels.host import Panel
+from napari_shir.viewer.panels.host import Panel, PanelHost
+from napari_shir.viewer.panels.notes.filter_dialog import FilterDialog
+from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.search.query import SearchQuery
 from napari_shir.viewer.search.recommendations import Recommendations
-from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.state.library import CurrentLibrary
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.text_box import TextBox
+from napari_shir.viewer.widgets.ui import action, label, pop_up, row, small_button
+from napari_shir.wording import DISCLAIMER
 
 _LINES, _FILTER_CHARACTERS = 3, 110
 _OFFER = "You wrote notes before opening this slide. Are they this patient's?"
@@ -123,3 +128,32 @@ class NotesPanel(Panel):
 
 def _prompt(owner: str | None) -> str:
     return f"Type or paste clinical notes or a draft report{f' for {owner}' if owner else ''}."
+
+
+class Footer(Panel):
+    """Shows the disclaimer, and the menu that opens the notes, the filter and the case's report."""
+
+    reveals = Reveals.NOTHING
+
+    def __init__(
+        self, host: PanelHost, library: CurrentLibrary, visible: VisibleState, reports: Reports
+    ) -> None:
+        super().__init__()
+        self._library, self._visible, self._reports = library, visible, reports
+        self.menu = menu = QMenu(self)
+        self.open_notes = action(menu, "Search by notes", partial(host.open, NotesPanel))
+        self.open_filter = action(menu, "Filter matches…", partial(host.open, FilterDialog))
+        self.open_own_report = action(menu, "This case's report…", self._open_own_report)
+        tip = "Search by text, filter, or add a report."
+        self.opener = small_button("Notes, filter…", tip, lambda: pop_up(menu, self.opener))
+        self.setLayout(row(label(DISCLAIMER, "quiet"), self.opener))
+
+    def draw(self) -> None:
+        """Enable the menu unless the reader is blind, and the report if the slide has a case."""
+        reading = self._visible.reading
+        self.opener.setEnabled(self._library.library is not None and not self._visible.is_blind)
+        self.open_own_report.setEnabled(bool(reading and reading.case))
+
+    def _open_own_report(self) -> None:
+        if (reading := self._visible.reading) and reading.case:
+            self._reports.open(reading.case.case_id)

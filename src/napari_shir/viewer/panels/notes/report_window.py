@@ -17,7 +17,7 @@ from napari_shir.viewer.recording.notes import Notebook, Page
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.widgets import basics as ui
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.text_box import TextBox
 
 _FOUND, _CHOSEN = QColor(235, 165, 30, 90), QColor(31, 155, 180, 170)

@@ -7,7 +7,7 @@ from typing import Any
 
 from napari_shir.library import Library
 from napari_shir.paths import BrowsingPath, Origin, View
-from napari_shir.paths.outline_labels import OutlineLabels, label_by_outlines
+from napari_shir.paths.outline import OutlineLabels, label_by_outlines
 from napari_shir.paths.view import NO_MARK
 from napari_shir.viewer.background.events import Callback, Event, EventLoop
 from napari_shir.viewer.background.save_queue import SaveQueue

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QMenu, QMessageBox
 
 from napari_shir.viewer.background.events import Callback
 from napari_shir.viewer.blinding import Reveals
-from napari_shir.viewer.panels.cases.labels_window import LabelsWindow
+from napari_shir.viewer.panels.cases.windows import LabelsWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
 from napari_shir.viewer.panels.outlines.layer import OutlineLayer
@@ -16,8 +16,8 @@ from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.panels.outlines.tools import OutlineTools
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.widgets import basics as ui
-from napari_shir.viewer.widgets.forms import choose_file
+from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.ui import choose_file
 from napari_shir.wording import counted
 
 

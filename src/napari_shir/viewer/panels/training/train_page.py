@@ -22,9 +22,16 @@ from napari_shir.library.models.store import EncoderUse
 from napari_shir.options import DEFAULT_ENCODER, ENCODER_LICENCES, RECIPE_NOTES
 from napari_shir.slides.scale import MODEL_SCALES
 from napari_shir.viewer.panels.training.state import TrainingOverview, TrainingState
-from napari_shir.viewer.widgets.basics import Banner, button, column, label, row, set_plain_tip
-from napari_shir.viewer.widgets.forms import align_captions
 from napari_shir.viewer.widgets.table import Table
+from napari_shir.viewer.widgets.ui import (
+    Banner,
+    align_captions,
+    button,
+    column,
+    label,
+    row,
+    set_plain_tip,
+)
 from napari_shir.wording import counted
 
 _KEPT, _OTHER = "", "other"  # the encoder of the model in use, and one that is typed

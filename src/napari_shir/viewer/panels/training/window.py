@@ -7,9 +7,9 @@ from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.panels.host import Panel, PanelHost, Window
 from napari_shir.viewer.panels.training.state import TrainingState
 from napari_shir.viewer.panels.training.train_page import TrainPage
-from napari_shir.viewer.widgets import basics as ui
-from napari_shir.viewer.widgets.progress_bars import ThinBar
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.table import ChoiceTable
+from napari_shir.viewer.widgets.ui import ThinBar
 from napari_shir.wording import rough_time
 
 _STYLE = "QTabWidget { border: none; } QTabBar::tab { padding: 3px 18px; min-width: 60px; }"

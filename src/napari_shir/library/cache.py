@@ -1,11 +1,20 @@
-"""Keep rows that can be rebuilt in SQLite files in a library's cache."""
+"""A library's cache folder, in which everything can be rebuilt.
 
+Rows are kept there in SQLite files. A user who may not write to a library gets their own copy of
+its cache.
+"""
+
+import hashlib
+import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
+import platformdirs
+
+from napari_shir.atomic import staged
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import BUSY_TIMEOUT_S
 
@@ -69,3 +78,29 @@ def is_damaged(file: Path) -> bool:
             return bool(db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok")
     except sqlite3.DatabaseError as error:
         return is_damage(error)
+
+
+def copy_cache(original: Path, erasures: int) -> Path:
+    """Copy the files of a cache that the user's copy lacks, and return the copy's folder.
+
+    The copy starts afresh whenever the library's count of `erasures` changes. Entries are keyed by
+    content, so an old copy is never wrong.
+    """
+    name = hashlib.sha256(bytes(original)).hexdigest()[:16]
+    folder = platformdirs.user_cache_path("napari-shir", appauthor=False) / "read-only" / name
+    if not (copied_after := folder / f"erasures-{erasures}").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    copied_after.touch()
+    for file in original.glob("[!.]*"):
+        if not (file.name.endswith(("-journal", ".lock")) or (folder / file.name).exists()):
+            # Whatever cannot be copied is made again.
+            with suppress(OSError, sqlite3.Error), staged(folder / file.name) as copy:
+                (_copy_database if file.suffix == ".sqlite" else shutil.copyfile)(file, copy)
+    return folder
+
+
+def _copy_database(file: Path, copy: Path) -> None:
+    """Copy through SQLite, since a user who may write to the file could be doing so."""
+    with closing(sqlite3.connect(file)) as source, closing(sqlite3.connect(copy)) as target:
+        source.backup(target)
