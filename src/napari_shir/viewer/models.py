@@ -1,4 +1,7 @@
-"""Builds the viewer's state. None of it knows Qt, so tests can run it with no window."""
+"""Builds the viewer's state. None of it knows Qt, so tests can run it with no window.
+
+`__all__` lists the models that a panel may ask for, with `Reveals`. Panels import them from here.
+"""
 
 from functools import partial
 from typing import Any
@@ -6,7 +9,7 @@ from typing import Any
 from napari_shir.viewer.background.events import EventLoop
 from napari_shir.viewer.background.save_queue import SaveQueue
 from napari_shir.viewer.background.tasks import Tasks
-from napari_shir.viewer.blinding import Disclosure, VisibleState
+from napari_shir.viewer.blinding import Disclosure, Reveals, VisibleState
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.drawing import DrawingTool
 from napari_shir.viewer.canvas.keys import OVERLAYS_KEY, POWER_KEYS, Keys
@@ -27,6 +30,34 @@ from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.preferences import Preferences
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
+
+__all__ = [
+    "Camera",
+    "CurrentLibrary",
+    "CurrentReading",
+    "CurrentSlide",
+    "Disclosure",
+    "DrawingTool",
+    "EventLoop",
+    "EvidenceSearch",
+    "Keys",
+    "LibraryJobs",
+    "Notebook",
+    "Notices",
+    "OpenMatch",
+    "Overlays",
+    "Preferences",
+    "Recommendations",
+    "Recorder",
+    "RegionSearch",
+    "Reveals",
+    "SaveQueue",
+    "SearchQuery",
+    "Tasks",
+    "Thumbnails",
+    "ViewerModels",
+    "VisibleState",
+]
 
 
 class ViewerModels:

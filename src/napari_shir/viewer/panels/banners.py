@@ -1,20 +1,18 @@
 """The dock's messages: lasting problems at its top, and passing notices at its foot."""
 
-from napari_shir.viewer.background.save_queue import SaveQueue
-from napari_shir.viewer.blinding import Reveals, VisibleState
-from napari_shir.viewer.canvas.drawing import DrawingTool
+from napari_shir.viewer import models
 from napari_shir.viewer.panels.host import Panel
-from napari_shir.viewer.recording.notes import Notebook
-from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.widgets.ui import Banner, button, column
 
 
 class StatusBanners(Panel):
     """Says that the model does not answer, or that work is not where it belongs."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
-    def __init__(self, visible: VisibleState, saves: SaveQueue, notebook: Notebook) -> None:
+    def __init__(
+        self, visible: models.VisibleState, saves: models.SaveQueue, notebook: models.Notebook
+    ) -> None:
         super().__init__()
         self._visible, self._saves, self._notebook = visible, saves, notebook
         self.problem, self.unsaved = Banner(), Banner(tone="caution")
@@ -34,9 +32,11 @@ class StatusBanners(Panel):
 class NoticeBanners(Panel):
     """Shows the newest notice, and how to go on while the reader draws."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
-    def __init__(self, visible: VisibleState, notices: Notices, drawing: DrawingTool) -> None:
+    def __init__(
+        self, visible: models.VisibleState, notices: models.Notices, drawing: models.DrawingTool
+    ) -> None:
         super().__init__()
         self._visible, self._drawing = visible, drawing
         self.notice = Banner(button("OK", on_click=notices.dismiss))

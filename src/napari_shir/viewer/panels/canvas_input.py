@@ -8,14 +8,11 @@ from qtpy.QtGui import QCursor, QKeySequence
 from qtpy.QtWidgets import QApplication, QShortcut
 
 from napari_shir.paths import View
-from napari_shir.viewer.background.events import EventLoop
-from napari_shir.viewer.canvas.camera import Camera
-from napari_shir.viewer.canvas.drawing import DrawingTool
 from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.models import Camera, CurrentSlide, DrawingTool, EventLoop, Recorder
 from napari_shir.viewer.napari_reader import is_slide_name
 from napari_shir.viewer.panels.host import PanelHost
-from napari_shir.viewer.recording.recorder import Presence, Recorder
-from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.viewer.recording.recorder import Presence
 from napari_shir.viewer.widgets.event_filter import EventFilter
 
 _Kind = QEvent.Type

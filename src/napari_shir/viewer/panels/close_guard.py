@@ -5,14 +5,11 @@ from functools import partial
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QMessageBox, QWidget
 
-from napari_shir.viewer.background.events import Callback, EventLoop
-from napari_shir.viewer.background.save_queue import SaveQueue
-from napari_shir.viewer.background.tasks import Job, Tasks
+from napari_shir.viewer import models
+from napari_shir.viewer.background.events import Callback
+from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.panels.host import PanelHost
-from napari_shir.viewer.recording.notes import Notebook
-from napari_shir.viewer.state.jobs import LibraryJobs
-from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets.event_filter import EventFilter
 
 
@@ -21,14 +18,14 @@ class CloseGuard:
 
     def __init__(
         self,
-        loop: EventLoop,
+        loop: models.EventLoop,
         host: PanelHost,
-        jobs: LibraryJobs,
+        jobs: models.LibraryJobs,
         napari: NapariWindow,
-        tasks: Tasks,
-        saves: SaveQueue,
-        notebook: Notebook,
-        reading: CurrentReading,
+        tasks: models.Tasks,
+        saves: models.SaveQueue,
+        notebook: models.Notebook,
+        reading: models.CurrentReading,
     ) -> None:
         self.question: QMessageBox | None = None
         self._dock, self._napari, self._tasks = host.dock, napari, tasks

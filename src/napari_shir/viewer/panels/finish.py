@@ -7,12 +7,10 @@ from napari_shir.errors import ShirError
 from napari_shir.library.importing.case_folder import slide_name
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import Purpose
-from napari_shir.viewer.blinding import Reveals, VisibleState
+from napari_shir.viewer.models import CurrentReading, Reveals, SearchQuery, VisibleState
 from napari_shir.viewer.panels.host import PanelHost, Window
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
-from napari_shir.viewer.search.query import SearchQuery
-from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets.label_picker import LabelPicker
 from napari_shir.viewer.widgets.ui import Banner, label, save_or_cancel
 

@@ -2,18 +2,22 @@
 
 A panel names the models that it needs by annotating its `__init__`, and overrides `draw`:
 
+    from napari_shir.viewer import models
+    from napari_shir.viewer.panels.host import Panel
+    from napari_shir.viewer.widgets import ui
+
     class CaseLine(Panel):
-        def __init__(self, visible: VisibleState) -> None:
+        def __init__(self, visible: models.VisibleState) -> None:
             super().__init__()
-            self._visible, self._line = visible, Line()
-            self.setLayout(column(self._line))
+            self._visible, self._line = visible, ui.Line()
+            self.setLayout(ui.column(self._line))
 
         def draw(self) -> None:
             reading = self._visible.reading
             self._line.set(reading.slide.path.name if reading else "")
 
-It may ask for any model of `ViewerModels`, for the `PanelHost`, or for any other class that is
-written in the same way, of which the host then builds one for all to share.
+It may ask for any model that `viewer/models.py` lists, for the `PanelHost`, or for any other class
+that is written in the same way, of which the host then builds one for all to share.
 """
 
 from collections.abc import Sequence
@@ -25,8 +29,7 @@ from qtpy.QtCore import QPoint, Signal
 from qtpy.QtWidgets import QDialog, QPushButton, QWidget
 
 from napari_shir.viewer.background.events import Event, Evented, isolated
-from napari_shir.viewer.blinding import Reveals
-from napari_shir.viewer.models import ViewerModels
+from napari_shir.viewer.models import Reveals, ViewerModels
 from napari_shir.viewer.widgets.ui import Part, column
 
 Built = TypeVar("Built")

@@ -3,11 +3,10 @@
 from napari.utils import progress
 from napari.utils.notifications import show_info
 
-from napari_shir.viewer.background.events import EventLoop
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.models import EventLoop, LibraryJobs
 from napari_shir.viewer.panels.host import PanelHost
-from napari_shir.viewer.state.jobs import LibraryJobs
 
 _SPINNER_PERCENT = 4  # at full speed it takes half a core, with no graphics card
 

@@ -5,14 +5,9 @@ from functools import partial
 from qtpy.QtWidgets import QAction, QMenu
 
 from napari_shir.slides import SLIDE_SUFFIXES
-from napari_shir.viewer.blinding import Reveals, VisibleState
+from napari_shir.viewer import models
 from napari_shir.viewer.panels import layout
 from napari_shir.viewer.panels.host import Panel, PanelHost, resolve
-from napari_shir.viewer.search.recommendations import Recommendations
-from napari_shir.viewer.state.jobs import LibraryJobs
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.slide import CurrentSlide
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.ui import ThinBar, choose_file, choose_folder
 from napari_shir.wording import counted, rough_time
@@ -27,17 +22,17 @@ _CANCEL_TIP = "Stop. What is done is kept; the model in use stays."
 class LibraryBar(Panel):
     """The top of the dock. Its menu is made from `layout.MENU`."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
     def __init__(
         self,
         host: PanelHost,
-        notices: Notices,
-        library: CurrentLibrary,
-        slide: CurrentSlide,
-        jobs: LibraryJobs,
-        recommendations: Recommendations,
-        visible: VisibleState,
+        notices: models.Notices,
+        library: models.CurrentLibrary,
+        slide: models.CurrentSlide,
+        jobs: models.LibraryJobs,
+        recommendations: models.Recommendations,
+        visible: models.VisibleState,
     ) -> None:
         super().__init__()
         self._host, self._library = host, library
@@ -98,7 +93,7 @@ class LibraryBar(Panel):
             parts.append(f"{counted(len(status.problems), 'slide')} left out")
         return " · ".join(parts)
 
-    def _fill_menu(self, slide: CurrentSlide) -> None:
+    def _fill_menu(self, slide: models.CurrentSlide) -> None:
         ask_file, ask_folder = partial(choose_file, self), partial(choose_folder, self)
         create = partial(self._library.open, create=True)
         for title, choose in {

@@ -10,14 +10,10 @@ from qtpy.QtWidgets import QLineEdit, QListWidget
 
 from napari_shir.paths import Mark, View
 from napari_shir.paths.view import NO_MARK
-from napari_shir.viewer.blinding import Reveals, VisibleState
-from napari_shir.viewer.canvas.drawing import DrawingTool
+from napari_shir.viewer import models
 from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.outlines.panel import OutlinePanel
-from napari_shir.viewer.search.thumbnails import Thumbnails
-from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.state.slide import CurrentSlide
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import pass_on_keys
 from napari_shir.wording import power
@@ -29,16 +25,16 @@ _MAX_NOTE_CHARACTERS = 2000
 class PathPage(Panel):
     """Lists the views, with the star, label and note of the chosen one, over the outline tools."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
     def __init__(
         self,
         host: PanelHost,
-        visible: VisibleState,
-        slide: CurrentSlide,
-        reading: CurrentReading,
-        drawing: DrawingTool,
-        thumbnails: Thumbnails,
+        visible: models.VisibleState,
+        slide: models.CurrentSlide,
+        reading: models.CurrentReading,
+        drawing: models.DrawingTool,
+        thumbnails: models.Thumbnails,
         outlines: OutlinePanel,
     ) -> None:
         super().__init__()

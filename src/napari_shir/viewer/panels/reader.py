@@ -5,10 +5,8 @@ from typing import Any
 from magicgui.widgets import CheckBox, Container, LineEdit
 from qtpy.QtCore import Qt
 
-from napari_shir.viewer.blinding import Reveals
+from napari_shir.viewer.models import CurrentReading, Preferences, Reveals
 from napari_shir.viewer.panels.host import Window
-from napari_shir.viewer.state.preferences import Preferences
-from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets.ui import label, save_or_cancel
 
 _BLINDING = (

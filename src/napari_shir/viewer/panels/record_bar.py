@@ -8,18 +8,9 @@ from napari_shir.errors import ShirError
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.paths.dwell import is_too_wide
 from napari_shir.slides.scale import parse_mpp
-from napari_shir.viewer.blinding import Reveals, VisibleState
-from napari_shir.viewer.canvas.camera import Camera
-from napari_shir.viewer.canvas.drawing import DrawingTool
+from napari_shir.viewer import models
 from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.host import Panel, PanelHost
-from napari_shir.viewer.recording.recorder import Recorder
-from napari_shir.viewer.search.evidence import EvidenceSearch
-from napari_shir.viewer.search.open_match import OpenMatch
-from napari_shir.viewer.search.recommendations import Recommendations
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.state.slide import CurrentSlide
 from napari_shir.viewer.widgets.ui import Banner, Line, button, column, label, row
 from napari_shir.wording import counted, power
 
@@ -29,21 +20,21 @@ _SCALE_QUESTION = "This slide states no scale. How many µm is a pixel? A 20× s
 class RecordBar(Panel):
     """The reading's buttons, over a line that says what is recorded, or why nothing is."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
     def __init__(
         self,
         host: PanelHost,
-        library: CurrentLibrary,
-        slide: CurrentSlide,
-        camera: Camera,
-        reading: CurrentReading,
-        recorder: Recorder,
-        drawing: DrawingTool,
-        recommendations: Recommendations,
-        evidence: EvidenceSearch,
-        open_match: OpenMatch,
-        visible: VisibleState,
+        library: models.CurrentLibrary,
+        slide: models.CurrentSlide,
+        camera: models.Camera,
+        reading: models.CurrentReading,
+        recorder: models.Recorder,
+        drawing: models.DrawingTool,
+        recommendations: models.Recommendations,
+        evidence: models.EvidenceSearch,
+        open_match: models.OpenMatch,
+        visible: models.VisibleState,
     ) -> None:
         super().__init__()
         self._library, self._slide, self._camera, self._reading = library, slide, camera, reading
@@ -115,9 +106,9 @@ class RecordBar(Panel):
 class ScalePrompt(Panel):
     """Asks for the scale of a slide that states none."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
-    def __init__(self, reading: CurrentReading) -> None:
+    def __init__(self, reading: models.CurrentReading) -> None:
         super().__init__()
         self._reading, self.field = reading, QLineEdit(placeholderText="µm/px")
         self.banner = Banner(self.field, button("Set", on_click=self._answer))

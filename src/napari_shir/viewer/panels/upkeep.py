@@ -7,11 +7,10 @@ from pathlib import Path
 from napari_shir.api.check_report import CheckReport
 from napari_shir.errors import ShirError
 from napari_shir.library.backup import Backup
-from napari_shir.viewer.background.events import Event, Evented, EventLoop
+from napari_shir.viewer.background.events import Event, Evented
 from napari_shir.viewer.background.tasks import Job
+from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices
 from napari_shir.viewer.panels.host import Window
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.widgets.text_box import TextBox
 from napari_shir.viewer.widgets.ui import Banner, Line, ThinBar, button, choose_folder, reword, row
 

@@ -7,7 +7,7 @@ from qtpy.QtGui import QPaintEvent
 from qtpy.QtWidgets import QComboBox, QStyle, QStyleOptionComboBox, QStylePainter
 
 from napari_shir.library.cases.case_list import NO_CASE
-from napari_shir.viewer.blinding import Reveals
+from napari_shir.viewer.models import Reveals
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.matches.page import MatchesPage

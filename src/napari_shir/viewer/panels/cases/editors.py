@@ -14,11 +14,8 @@ from napari_shir.library.history.store import HistoryEntry, Undone
 from napari_shir.library.labels.label_list import ListedLabel
 from napari_shir.paths import BrowsingPath, Origin
 from napari_shir.viewer.background.events import Event, Evented
-from napari_shir.viewer.background.save_queue import SaveQueue
 from napari_shir.viewer.background.workers import ignore
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.models import CurrentLibrary, CurrentReading, Notices, SaveQueue
 from napari_shir.wording import counted
 
 ResultHandler = Callable[[Any], object]

@@ -5,7 +5,7 @@ from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QHeaderView, QLineEdit, QTableView
 
 from napari_shir.library.cases.case_list import CaseKey
-from napari_shir.viewer.blinding import Reveals
+from napari_shir.viewer.models import Reveals
 from napari_shir.viewer.panels.cases.windows import CaseWindow
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.host import Panel, PanelHost

@@ -12,6 +12,7 @@ from napari_shir.library.history.store import HistoryEntry
 from napari_shir.library.labels.label_list import ListedLabel
 from napari_shir.library.labels.names import label_key
 from napari_shir.paths import BrowsingPath, Origin
+from napari_shir.viewer.models import CurrentSlide
 from napari_shir.viewer.panels.cases.editors import (
     CaseDetails,
     CaseEditor,
@@ -24,7 +25,6 @@ from napari_shir.viewer.panels.cases.editors import (
 from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
 from napari_shir.viewer.panels.host import PanelHost, Window
 from napari_shir.viewer.panels.notes.reports import Reports
-from napari_shir.viewer.state.slide import CurrentSlide
 from napari_shir.viewer.widgets.label_picker import LabelPicker
 from napari_shir.viewer.widgets.table import ChoiceTable, Table
 from napari_shir.viewer.widgets.ui import Banner, Line, button, column, confirm, holder, label, row

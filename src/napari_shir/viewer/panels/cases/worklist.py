@@ -6,16 +6,11 @@ from functools import partial
 
 from napari_shir.library import SlideRecord
 from napari_shir.library.cases.case_list import NO_CASE, CaseKey, CaseList, key_of, slides_of
-from napari_shir.viewer.background.events import Event, Evented, EventLoop
+from napari_shir.viewer import models
+from napari_shir.viewer.background.events import Event, Evented
 from napari_shir.viewer.background.workers import WorkQueue
-from napari_shir.viewer.blinding import CaseNames, Disclosure
-from napari_shir.viewer.canvas.keys import Keys
+from napari_shir.viewer.blinding import CaseNames
 from napari_shir.viewer.panels.notes.reports import Reports
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.preferences import Preferences
-from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.state.slide import CurrentSlide
 
 _STATES = {None: "unread", False: "open", True: "done"}
 
@@ -28,14 +23,14 @@ class Worklist(Evented):
 
     def __init__(
         self,
-        loop: EventLoop,
-        preferences: Preferences,
-        notices: Notices,
-        library: CurrentLibrary,
-        slide: CurrentSlide,
-        reading: CurrentReading,
-        disclosure: Disclosure,
-        keys: Keys,
+        loop: models.EventLoop,
+        preferences: models.Preferences,
+        notices: models.Notices,
+        library: models.CurrentLibrary,
+        slide: models.CurrentSlide,
+        reading: models.CurrentReading,
+        disclosure: models.Disclosure,
+        keys: models.Keys,
         reports: Reports,
     ) -> None:
         self.opened = Event()  # the reader has asked for a case that has a slide

@@ -14,19 +14,13 @@ from napari_shir.errors import ShirError
 from napari_shir.library import Case, Library, SlideRecord
 from napari_shir.paths import BrowsingPath, Origin, Purpose, View
 from napari_shir.paths.view import NO_MARK
-from napari_shir.viewer.background.events import Evented, EventLoop
+from napari_shir.viewer import models
+from napari_shir.viewer.background.events import Evented
 from napari_shir.viewer.background.workers import WorkQueue
-from napari_shir.viewer.blinding import Disclosure, Reveals
-from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.matches.cards import explain_resemblance, likeness
 from napari_shir.viewer.panels.notes.reports import Reports
-from napari_shir.viewer.search.open_match import OpenMatch
-from napari_shir.viewer.search.thumbnails import Thumbnails
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.slide import CurrentSlide
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.figures import ORANGE, Box, Figure, NumberedViews
 from napari_shir.viewer.widgets.slide_pane import SlidePane
@@ -96,7 +90,11 @@ class MatchedCaseLoader(Evented):
     """Holds the open match's case once it has been read, and keeps it up to date."""
 
     def __init__(
-        self, loop: EventLoop, notices: Notices, library: CurrentLibrary, open_match: OpenMatch
+        self,
+        loop: models.EventLoop,
+        notices: models.Notices,
+        library: models.CurrentLibrary,
+        open_match: models.OpenMatch,
     ) -> None:
         self.case: MatchedCase | None = None
         self._notices, self._library, self._open_match = notices, library, open_match
@@ -129,19 +127,19 @@ def _is_searched(path: BrowsingPath) -> bool:
 class MatchPanel(Panel):
     """Takes half of the canvas' room while a match is open, and keeps to its magnification."""
 
-    reveals = Reveals.OPEN_CASE
+    reveals = models.Reveals.OPEN_CASE
 
     def __init__(
         self,
-        loop: EventLoop,
+        loop: models.EventLoop,
         host: PanelHost,
         napari: NapariWindow,
-        slide: CurrentSlide,
-        camera: Camera,
-        disclosure: Disclosure,
-        open_match: OpenMatch,
+        slide: models.CurrentSlide,
+        camera: models.Camera,
+        disclosure: models.Disclosure,
+        open_match: models.OpenMatch,
         loader: MatchedCaseLoader,
-        thumbnails: Thumbnails,
+        thumbnails: models.Thumbnails,
         reports: Reports,
     ) -> None:
         super().__init__(styleSheet=ui.STYLE)

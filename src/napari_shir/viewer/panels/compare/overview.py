@@ -10,14 +10,10 @@ from qtpy.QtWidgets import QLayout
 
 from napari_shir.library import SlideRecord
 from napari_shir.paths import View
-from napari_shir.viewer.background.events import EventLoop
-from napari_shir.viewer.blinding import Disclosure, Reveals
-from napari_shir.viewer.canvas.camera import Camera
+from napari_shir.viewer import models
 from napari_shir.viewer.canvas.keys import POWER_KEYS
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost
-from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.state.slide import CurrentSlide
 from napari_shir.viewer.widgets.event_filter import EventFilter
 from napari_shir.viewer.widgets.figures import BLUE, ORANGE, Box, Shading
 from napari_shir.viewer.widgets.slide_pane import SlidePane, nearest_on
@@ -47,17 +43,17 @@ class _MapPane(SlidePane):
 class SlideMap(Panel):
     """Lies on napari's canvas. A click on its picture or on a magnification moves the camera."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
     def __init__(
         self,
-        loop: EventLoop,
+        loop: models.EventLoop,
         host: PanelHost,
         napari: NapariWindow,
-        slide: CurrentSlide,
-        camera: Camera,
-        reading: CurrentReading,
-        disclosure: Disclosure,
+        slide: models.CurrentSlide,
+        camera: models.Camera,
+        reading: models.CurrentReading,
+        disclosure: models.Disclosure,
     ) -> None:
         super().__init__(styleSheet=STYLE + _STYLE, cursor=Qt.CursorShape.ArrowCursor)
         self._napari, self._slide, self._camera = napari, slide, camera

@@ -13,14 +13,10 @@ from napari_shir.library import Library, SlideRecord
 from napari_shir.paths import BrowsingPath, Showing
 from napari_shir.paths.journal import ShowingKind, ShownDiagnosis
 from napari_shir.paths.overlap import Overlap, overlap
-from napari_shir.viewer.background.events import Event, Evented, EventLoop
+from napari_shir.viewer import models
+from napari_shir.viewer.background.events import Event, Evented
 from napari_shir.viewer.background.workers import WorkQueue
-from napari_shir.viewer.blinding import Disclosure, Reveals
 from napari_shir.viewer.panels.compare.timeline import Timeline
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.preferences import Preferences
-from napari_shir.viewer.state.reading import CurrentReading
 
 MOST_PREFIXES = 100
 _OTHER_CASE = "In blinded mode, only the case that you have just finished can be replayed."
@@ -138,12 +134,12 @@ class Replay(Evented):
 
     def __init__(
         self,
-        loop: EventLoop,
-        preferences: Preferences,
-        notices: Notices,
-        library: CurrentLibrary,
-        reading: CurrentReading,
-        disclosure: Disclosure,
+        loop: models.EventLoop,
+        preferences: models.Preferences,
+        notices: models.Notices,
+        library: models.CurrentLibrary,
+        reading: models.CurrentReading,
+        disclosure: models.Disclosure,
     ) -> None:
         self.paths: list[BrowsingPath] = []  # to choose from; empty while replay is closed
         self.first_id: int | None = None
@@ -167,7 +163,7 @@ class Replay(Evented):
     @property
     def is_blinded(self) -> bool:
         """Whether replay is limited to the case just finished, and names no case."""
-        return not self._disclosure.allows(Reveals.ARCHIVE)
+        return not self._disclosure.allows(models.Reveals.ARCHIVE)
 
     def open(self, path_id: int | None = None) -> None:
         """List the paths of this path's case, or of the open slide's, and then emit `opened`."""

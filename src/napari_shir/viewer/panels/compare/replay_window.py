@@ -3,8 +3,7 @@
 from qtpy.QtWidgets import QComboBox, QFrame, QStackedWidget, QWidget
 
 from napari_shir.paths import BrowsingPath, Origin
-from napari_shir.viewer.background.events import EventLoop
-from napari_shir.viewer.blinding import Reveals
+from napari_shir.viewer.models import EventLoop, Reveals
 from napari_shir.viewer.panels.compare.player import MARGIN, SIDE_PX, Player
 from napari_shir.viewer.panels.compare.replay import PathPair, Replay, ReplayedPath
 from napari_shir.viewer.panels.compare.timeline import TimeSource, clock_text

@@ -8,10 +8,8 @@ from magicgui.widgets import CheckBox, ComboBox, SpinBox
 
 from napari_shir.exchange import ExportOptions, Selection, export_paths
 from napari_shir.exchange.dataset import DEFAULT_CROP_PX, MAX_CROP_PX, MIN_CROP_PX
-from napari_shir.viewer.blinding import VisibleState
+from napari_shir.viewer.models import CurrentLibrary, Notices, VisibleState
 from napari_shir.viewer.panels.exchange.transfer import CONTROLS, PathEdit, Transfer, TransferWindow
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,9 @@ from napari_shir.exchange.importing import FilePreview, preview
 from napari_shir.exchange.logs.table import REQUIRED_FIELDS
 from napari_shir.library.labels.names import split_labels
 from napari_shir.paths import Purpose
-from napari_shir.viewer.background.events import EventLoop
-from napari_shir.viewer.background.tasks import Tasks
 from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.models import CurrentLibrary, CurrentSlide, EventLoop, Notices, Tasks
 from napari_shir.viewer.panels.exchange.transfer import CONTROLS, PathEdit, Transfer, TransferWindow
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.slide import CurrentSlide
 
 _PURPOSES = {
     "Not stated: only stored": None,

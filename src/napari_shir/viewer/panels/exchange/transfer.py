@@ -12,11 +12,10 @@ from qtpy.QtCore import Qt
 from napari_shir.errors import ShirError
 from napari_shir.exchange import ExchangeResult, Rule
 from napari_shir.progress import Progress
-from napari_shir.viewer.background.events import Event, Evented, EventLoop
-from napari_shir.viewer.background.tasks import CANCELLED, Task, Tasks
+from napari_shir.viewer.background.events import Event, Evented
+from napari_shir.viewer.background.tasks import CANCELLED, Task
+from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices, Tasks
 from napari_shir.viewer.panels.host import Window
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.widgets.ui import (
     SPARE,
     Banner,

@@ -6,11 +6,9 @@ from typing import Any
 
 from napari_shir.errors import ShirError
 from napari_shir.exchange import ExportOptions, Selection, export_paths
-from napari_shir.viewer.background.events import EventLoop
-from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.canvas.overlays import is_trail
+from napari_shir.viewer.models import CurrentSlide, Disclosure, EventLoop
 from napari_shir.viewer.panels.host import PanelHost
-from napari_shir.viewer.state.slide import CurrentSlide
 
 # In the Path layer's metadata: a function that saves. The layer itself holds nothing of the case.
 _SAVE_KEY = "shir_save"

@@ -16,13 +16,12 @@ from napari_shir.library.importing.preview import ImportPreview, preview_import
 from napari_shir.library.importing.problems import BadRowsError, MissingInput, Problem, Problems
 from napari_shir.progress import Progress
 from napari_shir.slides.scale import parse_mpp
-from napari_shir.viewer.background.events import Event, Evented, EventLoop
-from napari_shir.viewer.background.tasks import CANCELLED, Task, Tasks
+from napari_shir.viewer.background.events import Event, Evented
+from napari_shir.viewer.background.tasks import CANCELLED, Task
 from napari_shir.viewer.background.workers import Result
+from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices, Tasks
 from napari_shir.viewer.panels.first_run.import_words import NO_SLIDE_COLUMN, TITLES, summary_words
 from napari_shir.viewer.panels.first_run.sample import SampleLibrary
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
 
 _LIBRARY_NAME = "SHIR library"
 _IMPORT_TITLE = "The import of cases"

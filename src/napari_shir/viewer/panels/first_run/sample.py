@@ -14,13 +14,10 @@ from napari_shir.samples.cohort import (
     write_unseen_slide,
 )
 from napari_shir.slides import open_slide
-from napari_shir.viewer.background.events import Evented, EventLoop
-from napari_shir.viewer.background.tasks import Task, Tasks
-from napari_shir.viewer.blinding import Reveals
+from napari_shir.viewer import models
+from napari_shir.viewer.background.events import Evented
+from napari_shir.viewer.background.tasks import Task
 from napari_shir.viewer.napari_reader import LayerData, show_scale_bar, slide_layer
-from napari_shir.viewer.state.jobs import LibraryJobs
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.slide import CurrentSlide
 
 
 def sample_folder() -> Path:
@@ -54,15 +51,15 @@ def open_sample() -> list[LayerData]:
 class SampleLibrary(Evented):
     """Opens the sample library, and keeps its slides apart from those of real libraries."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
     def __init__(
         self,
-        loop: EventLoop,
-        tasks: Tasks,
-        library: CurrentLibrary,
-        slide: CurrentSlide,
-        jobs: LibraryJobs,
+        loop: models.EventLoop,
+        tasks: models.Tasks,
+        library: models.CurrentLibrary,
+        slide: models.CurrentSlide,
+        jobs: models.LibraryJobs,
     ) -> None:
         self._loop, self._tasks = loop, tasks
         self._task: Task | None = None

@@ -9,16 +9,12 @@ from qtpy.QtWidgets import QLineEdit, QWidget
 from napari_shir.errors import LibraryError
 from napari_shir.library import Library
 from napari_shir.library.importing.run import has_cases
-from napari_shir.viewer.background.events import Evented, EventLoop
+from napari_shir.viewer import models
+from napari_shir.viewer.background.events import Evented
 from napari_shir.viewer.background.workers import WorkQueue
-from napari_shir.viewer.blinding import Reveals
 from napari_shir.viewer.panels.first_run.import_window import CaseImportWindow
 from napari_shir.viewer.panels.first_run.sample import SampleLibrary
 from napari_shir.viewer.panels.host import Panel, PanelHost
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.preferences import Preferences
-from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.state.slide import CurrentSlide
 from napari_shir.viewer.widgets.ui import (
     SPARE,
     Part,
@@ -48,7 +44,9 @@ _DRAWING = (
 class WelcomeState(Evented):
     """Knows whether the dock has anything to show: a library with cases, or a slide in one."""
 
-    def __init__(self, loop: EventLoop, library: CurrentLibrary, slide: CurrentSlide) -> None:
+    def __init__(
+        self, loop: models.EventLoop, library: models.CurrentLibrary, slide: models.CurrentSlide
+    ) -> None:
         self.has_cases = True  # until it is known, so that the welcome does not flash up
         self._loop, self._library, self._slide, self._checks = loop, library, slide, WorkQueue(loop)
         library.opened.connect(self._look_for_cases)
@@ -83,13 +81,13 @@ class WelcomeState(Evented):
 class Welcome(Panel):
     """Offers three ways to a library and asks the reader's name, in place of the dock's tabs."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
     def __init__(
         self,
         host: PanelHost,
-        preferences: Preferences,
-        reading: CurrentReading,
+        preferences: models.Preferences,
+        reading: models.CurrentReading,
         sample: SampleLibrary,
         state: WelcomeState,
     ) -> None:

@@ -7,16 +7,11 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFrame, QRadioButton, QWidget
 
 from napari_shir.paths import View
-from napari_shir.viewer.blinding import Reveals, VisibleState
+from napari_shir.viewer import models
 from napari_shir.viewer.canvas.heatmap import COLOURS, EVIDENCE_STOPS
 from napari_shir.viewer.canvas.keys import OVERLAYS_KEY
-from napari_shir.viewer.canvas.overlays import Overlays
 from napari_shir.viewer.panels.host import Panel
-from napari_shir.viewer.search.evidence import EvidenceSearch
-from napari_shir.viewer.search.query import SearchQuery
-from napari_shir.viewer.search.recommendations import Answer, Recommendations
-from napari_shir.viewer.search.thumbnails import Thumbnails
-from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.search.recommendations import Answer
 from napari_shir.viewer.widgets import ui
 
 _THUMBNAILS = 3
@@ -59,17 +54,17 @@ def _legend(fill: str, is_scale: bool = True) -> QWidget:
 class OverlayPanel(Panel):
     """Chooses between attention and a label's evidence, at the top of the Matches tab."""
 
-    reveals = Reveals.OPEN_CASE
+    reveals = models.Reveals.OPEN_CASE
 
     def __init__(
         self,
-        visible: VisibleState,
-        reading: CurrentReading,
-        query: SearchQuery,
-        recommendations: Recommendations,
-        evidence: EvidenceSearch,
-        overlays: Overlays,
-        pictures: Thumbnails,
+        visible: models.VisibleState,
+        reading: models.CurrentReading,
+        query: models.SearchQuery,
+        recommendations: models.Recommendations,
+        evidence: models.EvidenceSearch,
+        overlays: models.Overlays,
+        pictures: models.Thumbnails,
     ) -> None:
         super().__init__()
         self._visible, self._reading, self._query = visible, reading, query

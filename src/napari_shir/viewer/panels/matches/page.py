@@ -10,20 +10,12 @@ from qtpy.QtWidgets import QMenu, QWidget
 from napari_shir.api import Diagnosis, Match, Recommendation
 from napari_shir.api.types import LIKELY_DIAGNOSES
 from napari_shir.paths.journal import ShowingKind
-from napari_shir.viewer.background.events import EventLoop
-from napari_shir.viewer.blinding import Reveals, VisibleState
+from napari_shir.viewer import models
 from napari_shir.viewer.panels.host import Panel
 from napari_shir.viewer.panels.matches.cards import CardList, PictureSource
 from napari_shir.viewer.panels.matches.overlay import OverlayPanel
 from napari_shir.viewer.panels.notes.reports import Reports
-from napari_shir.viewer.search.evidence import EvidenceSearch
-from napari_shir.viewer.search.open_match import OpenMatch
-from napari_shir.viewer.search.query import SearchQuery
-from napari_shir.viewer.search.recommendations import Recommendations
-from napari_shir.viewer.search.regions import RegionQuery, RegionSearch
-from napari_shir.viewer.search.thumbnails import Thumbnails
-from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.viewer.search.regions import RegionQuery
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.ui import Banner, action, button, column, label, pop_up
 from napari_shir.wording import UNFAMILIAR
@@ -45,20 +37,20 @@ _COUNTS_TIP = "How many of the most alike cases have each diagnosis. It is no pr
 class MatchesPage(Panel):
     """Shows the answer, and logs in the reading's journal what reached the screen."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
     def __init__(
         self,
-        loop: EventLoop,
-        visible: VisibleState,
-        slide: CurrentSlide,
-        reading: CurrentReading,
-        query: SearchQuery,
-        recommendations: Recommendations,
-        regions: RegionSearch,
-        evidence: EvidenceSearch,
-        open_match: OpenMatch,
-        thumbnails: Thumbnails,
+        loop: models.EventLoop,
+        visible: models.VisibleState,
+        slide: models.CurrentSlide,
+        reading: models.CurrentReading,
+        query: models.SearchQuery,
+        recommendations: models.Recommendations,
+        regions: models.RegionSearch,
+        evidence: models.EvidenceSearch,
+        open_match: models.OpenMatch,
+        thumbnails: models.Thumbnails,
         reports: Reports,
         overlay: OverlayPanel,
     ) -> None:

@@ -12,13 +12,10 @@ from napari_shir.library.importing.case_table import header_key
 from napari_shir.library.labels.names import label_key, split_labels
 from napari_shir.library.reports import NOT_STATED
 from napari_shir.options import Blinding
-from napari_shir.viewer.background.events import Event, EventLoop
+from napari_shir.viewer import models
+from napari_shir.viewer.background.events import Event
 from napari_shir.viewer.background.workers import WorkQueue
-from napari_shir.viewer.blinding import Disclosure, Reveals
 from napari_shir.viewer.panels.host import Window
-from napari_shir.viewer.search.query import SearchQuery
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets.ui import button, label, row
 
 _RULE = "A case must have a ticked value in each list that has any."
@@ -30,10 +27,10 @@ class FilterChoices:
 
     def __init__(
         self,
-        loop: EventLoop,
-        library: CurrentLibrary,
-        reading: CurrentReading,
-        disclosure: Disclosure,
+        loop: models.EventLoop,
+        library: models.CurrentLibrary,
+        reading: models.CurrentReading,
+        disclosure: models.Disclosure,
     ) -> None:
         self.listed, self.withdrawn = Event(), Event()  # the first with what `filter_choices` gives
         self._library, self._disclosure, self._reads = library, disclosure, WorkQueue(loop)
@@ -83,9 +80,9 @@ def _numbers_first(value: str) -> tuple[float, str]:
 class FilterDialog(Window):
     """Lists what to filter by, beside the chosen one's values. Each tick takes effect at once."""
 
-    reveals = Reveals.OPEN_CASE
+    reveals = models.Reveals.OPEN_CASE
 
-    def __init__(self, query: SearchQuery, choices: FilterChoices) -> None:
+    def __init__(self, query: models.SearchQuery, choices: FilterChoices) -> None:
         super().__init__(windowTitle="Filter matches", styleSheet=_STYLE)
         self._query, self._source = query, choices
         self._choices: dict[str, list[str]] = {}

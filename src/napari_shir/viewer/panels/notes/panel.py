@@ -5,13 +5,10 @@ from functools import partial
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QMenu, QSlider
 
-from napari_shir.viewer.blinding import Reveals, VisibleState
+from napari_shir.viewer import models
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.notes.filter_dialog import FilterDialog
 from napari_shir.viewer.panels.notes.reports import Reports
-from napari_shir.viewer.search.query import SearchQuery
-from napari_shir.viewer.search.recommendations import Recommendations
-from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.text_box import TextBox
 from napari_shir.viewer.widgets.ui import action, label, pop_up, row, small_button
@@ -24,10 +21,13 @@ _OFFER = "You wrote notes before opening this slide. Are they this patient's?"
 class NotesPanel(Panel):
     """Edits the notes. Folded, it is hidden, but whatever shapes the matches keeps a line."""
 
-    reveals = Reveals.OPEN_CASE
+    reveals = models.Reveals.OPEN_CASE
 
     def __init__(
-        self, visible: VisibleState, query: SearchQuery, recommendations: Recommendations
+        self,
+        visible: models.VisibleState,
+        query: models.SearchQuery,
+        recommendations: models.Recommendations,
     ) -> None:
         super().__init__()
         self._visible, self._query, self._recommendations = visible, query, recommendations
@@ -133,10 +133,14 @@ def _prompt(owner: str | None) -> str:
 class Footer(Panel):
     """Shows the disclaimer, and the menu that opens the notes, the filter and the case's report."""
 
-    reveals = Reveals.NOTHING
+    reveals = models.Reveals.NOTHING
 
     def __init__(
-        self, host: PanelHost, library: CurrentLibrary, visible: VisibleState, reports: Reports
+        self,
+        host: PanelHost,
+        library: models.CurrentLibrary,
+        visible: models.VisibleState,
+        reports: Reports,
     ) -> None:
         super().__init__()
         self._library, self._visible, self._reports = library, visible, reports

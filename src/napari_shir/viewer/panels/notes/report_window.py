@@ -9,14 +9,11 @@ from qtpy.QtWidgets import QComboBox, QDialog, QMessageBox, QScrollArea, QTextEd
 
 from napari_shir.errors import ShirError
 from napari_shir.library.reports import NOT_STATED, CaseCategory
+from napari_shir.viewer import models
 from napari_shir.viewer.background.changes import Correction, ReportText
-from napari_shir.viewer.blinding import Disclosure, Reveals
 from napari_shir.viewer.panels.host import PanelHost, Window
 from napari_shir.viewer.panels.notes.reports import CaseReport, Reports
-from napari_shir.viewer.recording.notes import Notebook, Page
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.reading import CurrentReading
+from napari_shir.viewer.recording.notes import Page
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.text_box import TextBox
 
@@ -69,11 +66,15 @@ class ReportWindow(Window):
     Only the open slide's own report can be rewritten, and has a `draft_page` for unsaved text.
     """
 
-    reveals = Reveals.OPEN_CASE
+    reveals = models.Reveals.OPEN_CASE
     dismissed = Signal()  # it is being closed, and not by the reader
 
     def __init__(
-        self, reports: Reports, notebook: Notebook, report: CaseReport, draft_page: Page | None
+        self,
+        reports: Reports,
+        notebook: models.Notebook,
+        report: CaseReport,
+        draft_page: Page | None,
     ) -> None:
         super().__init__(windowTitle=f"Report of {report.case.case_id}")
         self.resize(920, 600)
@@ -224,11 +225,11 @@ class ReportWindows:
     def __init__(
         self,
         host: PanelHost,
-        notices: Notices,
-        library: CurrentLibrary,
-        reading: CurrentReading,
-        disclosure: Disclosure,
-        notebook: Notebook,
+        notices: models.Notices,
+        library: models.CurrentLibrary,
+        reading: models.CurrentReading,
+        disclosure: models.Disclosure,
+        notebook: models.Notebook,
         reports: Reports,
     ) -> None:
         self.windows: dict[str, ReportWindow] = {}  # by case

@@ -9,15 +9,11 @@ from napari_shir.library import Library
 from napari_shir.paths import BrowsingPath, Origin, View
 from napari_shir.paths.outline import OutlineLabels, label_by_outlines
 from napari_shir.paths.view import NO_MARK
-from napari_shir.viewer.background.events import Callback, Event, EventLoop
-from napari_shir.viewer.background.save_queue import SaveQueue
+from napari_shir.viewer import models
+from napari_shir.viewer.background.events import Callback, Event
 from napari_shir.viewer.background.workers import WorkQueue, ignore
-from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.recording.reading import Reading
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.wording import counted
 
 _Labelled = list[tuple[BrowsingPath, OutlineLabels]]
@@ -32,12 +28,12 @@ class OutlineLabelling:
 
     def __init__(
         self,
-        loop: EventLoop,
-        notices: Notices,
-        saves: SaveQueue,
-        library: CurrentLibrary,
-        reading: CurrentReading,
-        disclosure: Disclosure,
+        loop: models.EventLoop,
+        notices: models.Notices,
+        saves: models.SaveQueue,
+        library: models.CurrentLibrary,
+        reading: models.CurrentReading,
+        disclosure: models.Disclosure,
         store: SlideOutlines,
     ) -> None:
         self.path_labels: tuple[str, ...] = ()

@@ -19,10 +19,9 @@ from napari_shir.paths import Outline
 from napari_shir.paths.geojson import FoundOutlines
 from napari_shir.paths.outline import as_label, enclosed
 from napari_shir.viewer.background.events import Evented
-from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.keys import POWER_KEYS
 from napari_shir.viewer.canvas.overlays import changing_text
-from napari_shir.viewer.state.slide import CurrentSlide
+from napari_shir.viewer.models import Camera, CurrentSlide
 
 _OUTLINES_KEY = "shir_outlines"
 _COLOURS = ("#00b84a", "#0066ff", "#ff6a00", "#00d0e0", "#d00000", "#9cc400", "#7a4a00")

@@ -7,15 +7,13 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QMessageBox
 
 from napari_shir.viewer.background.events import Callback
-from napari_shir.viewer.blinding import Reveals
+from napari_shir.viewer.models import CurrentReading, Notices, Reveals
 from napari_shir.viewer.panels.cases.windows import LabelsWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
 from napari_shir.viewer.panels.outlines.layer import OutlineLayer
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.panels.outlines.tools import OutlineTools
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.ui import choose_file
 from napari_shir.wording import counted

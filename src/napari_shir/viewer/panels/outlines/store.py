@@ -9,14 +9,11 @@ from napari_shir.library import Library, SlideRecord
 from napari_shir.library.importing.run import import_outlines
 from napari_shir.paths import Outline
 from napari_shir.paths.geojson import FoundOutlines, read_outlines
+from napari_shir.viewer import models
 from napari_shir.viewer.background.changes import OutlineEdit
-from napari_shir.viewer.background.events import Callback, Event, Evented, EventLoop
-from napari_shir.viewer.background.save_queue import PendingSaves, Save, SaveQueue
+from napari_shir.viewer.background.events import Callback, Event, Evented
+from napari_shir.viewer.background.save_queue import PendingSaves, Save
 from napari_shir.viewer.background.workers import WorkQueue, ignore
-from napari_shir.viewer.blinding import Disclosure
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.wording import counted
 
 
@@ -25,12 +22,12 @@ class SlideOutlines(Evented):
 
     def __init__(
         self,
-        loop: EventLoop,
-        notices: Notices,
-        saves: SaveQueue,
-        library: CurrentLibrary,
-        reading: CurrentReading,
-        disclosure: Disclosure,
+        loop: models.EventLoop,
+        notices: models.Notices,
+        saves: models.SaveQueue,
+        library: models.CurrentLibrary,
+        reading: models.CurrentReading,
+        disclosure: models.Disclosure,
     ) -> None:
         self.slide: SlideRecord | None = None
         self.outlines: tuple[Outline, ...] = ()

@@ -8,15 +8,10 @@ from typing import Any
 import numpy as np
 
 from napari_shir.paths import Outline
-from napari_shir.viewer.background.events import Evented, EventLoop, Timer
-from napari_shir.viewer.canvas.camera import Camera
-from napari_shir.viewer.canvas.drawing import DrawingTool
-from napari_shir.viewer.canvas.overlays import Overlays
+from napari_shir.viewer import models
+from napari_shir.viewer.background.events import Evented, Timer
 from napari_shir.viewer.panels.outlines.layer import OutlineLayer, outlines_in, users_shapes
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
-from napari_shir.viewer.state.notices import Notices
-from napari_shir.viewer.state.reading import CurrentReading
-from napari_shir.viewer.state.slide import CurrentSlide
 
 _SLACK_PX = 6  # on the screen: a click may slip, or miss a line, by this much
 _HOW_TO_DRAW = "Drag around the tissue, and let go to end. Esc stops drawing."
@@ -27,13 +22,13 @@ class OutlineTools(Evented):
 
     def __init__(
         self,
-        loop: EventLoop,
-        notices: Notices,
-        slide: CurrentSlide,
-        camera: Camera,
-        reading: CurrentReading,
-        overlays: Overlays,
-        drawing: DrawingTool,
+        loop: models.EventLoop,
+        notices: models.Notices,
+        slide: models.CurrentSlide,
+        camera: models.Camera,
+        reading: models.CurrentReading,
+        overlays: models.Overlays,
+        drawing: models.DrawingTool,
         store: SlideOutlines,
         canvas: OutlineLayer,
     ) -> None:

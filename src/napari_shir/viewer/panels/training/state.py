@@ -7,13 +7,10 @@ from napari_shir.api.training import TrainReport
 from napari_shir.errors import ShirError
 from napari_shir.library.cases.label_counts import LabelCounts, count_labels
 from napari_shir.library.models.store import EncoderUse, StoredModel, delete_model, stored_models
-from napari_shir.viewer.background.events import Evented, EventLoop
-from napari_shir.viewer.background.save_queue import SaveQueue
+from napari_shir.viewer.background.events import Evented
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.background.workers import WorkQueue
-from napari_shir.viewer.state.jobs import LibraryJobs
-from napari_shir.viewer.state.library import CurrentLibrary
-from napari_shir.viewer.state.notices import Notices
+from napari_shir.viewer.models import CurrentLibrary, EventLoop, LibraryJobs, Notices, SaveQueue
 from napari_shir.wording import counted
 
 _FEWEST_NEW = 10  # readings or cases, before another training is suggested
