@@ -23,8 +23,7 @@ from napari_shir.library.cases.case_list import CaseKey, CaseList, ListedCase
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.options import Blinding
 from napari_shir.slides import SLIDE_SUFFIXES
-from napari_shir.viewer.background.events import Evented, EventLoop
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Evented, EventLoop, WorkQueue
 from napari_shir.viewer.napari_reader import SLIDE_KEY
 from napari_shir.viewer.recording.reading import Reading
 from napari_shir.viewer.state.library import CurrentLibrary

@@ -6,7 +6,7 @@
 from functools import partial
 from typing import Any
 
-from napari_shir.viewer.background.events import EventLoop
+from napari_shir.viewer.background import EventLoop
 from napari_shir.viewer.background.save_queue import SaveQueue
 from napari_shir.viewer.background.tasks import Tasks
 from napari_shir.viewer.blinding import Disclosure, Reveals, VisibleState

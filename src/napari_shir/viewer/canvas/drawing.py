@@ -6,7 +6,7 @@ from napari_shir.errors import ShirError
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.paths import View
 from napari_shir.slides.rect import bounding_rect
-from napari_shir.viewer.background.events import Event, Evented, EventLoop
+from napari_shir.viewer.background import Event, Evented, EventLoop
 from napari_shir.viewer.canvas.overlays import Overlays
 from napari_shir.viewer.canvas.sketch import Point, Pointer, Sketch
 from napari_shir.viewer.state.notices import Notices

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from napari_shir.viewer.background.events import Callback, EventLoop
+from napari_shir.viewer.background import Callback, EventLoop
 from napari_shir.viewer.state.slide import OVERLAY_ROLE, CurrentSlide
 
 POWER_KEYS = {"1": 2, "2": 4, "3": 10, "4": 20, "5": 40}

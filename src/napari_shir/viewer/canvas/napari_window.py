@@ -11,7 +11,7 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget, QLabel, QMainWindow, QOpenGLWidget, QStatusBar, QWidget
 
-from napari_shir.viewer.background.events import Callback, Event
+from napari_shir.viewer.background import Callback, Event
 from napari_shir.viewer.state.slide import CurrentSlide
 
 

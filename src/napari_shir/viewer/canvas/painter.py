@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from napari_shir.viewer.background.events import Callback, EventLoop, Timer
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Callback, EventLoop, Timer, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.drawing import DrawingTool

@@ -6,7 +6,7 @@ from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_shir.viewer import models
-from napari_shir.viewer.background.events import Callback
+from napari_shir.viewer.background import Callback
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.panels.host import PanelHost

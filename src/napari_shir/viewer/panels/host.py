@@ -30,7 +30,7 @@ from qtpy.QtWidgets import QDialog, QPushButton, QWidget
 
 from napari_shir.viewer.background.events import Event, Evented, isolated
 from napari_shir.viewer.models import Reveals, ViewerModels
-from napari_shir.viewer.widgets.ui import Part, column
+from napari_shir.viewer.widgets import ui
 
 Built = TypeVar("Built")
 
@@ -88,9 +88,9 @@ class Window(QDialog):
             if dialog.isVisible():
                 dialog.reject()
 
-    def stack(self, *parts: Part, fill: Sequence[Part] = (), spacing: int = -1) -> None:
+    def stack(self, *parts: ui.Part, fill: Sequence[ui.Part] = (), spacing: int = -1) -> None:
         """Lay out its parts from the top down, with the margins and spacing of Qt's style."""
-        self.setLayout(column(*parts, fill=fill, spacing=spacing, margins=(-1, -1, -1, -1)))
+        self.setLayout(ui.column(*parts, fill=fill, spacing=spacing, margins=(-1, -1, -1, -1)))
 
     def drop_default_buttons(self) -> None:
         """Keep Enter in a field from pressing its first button."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from napari_shir.api.check_report import CheckReport
 from napari_shir.errors import ShirError
 from napari_shir.library.backup import Backup
-from napari_shir.viewer.background.events import Event, Evented
+from napari_shir.viewer.background import Event, Evented
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices
 from napari_shir.viewer.panels.host import Window

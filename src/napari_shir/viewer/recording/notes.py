@@ -11,10 +11,9 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from napari_shir.library.cases.case_list import slides_of
-from napari_shir.viewer.background.events import Evented, EventLoop, Timer
+from napari_shir.viewer.background import Evented, EventLoop, Timer, WorkQueue, ignore
 from napari_shir.viewer.background.save_queue import SaveQueue
 from napari_shir.viewer.background.unsaved_files import user_folder, write_privately
-from napari_shir.viewer.background.workers import WorkQueue, ignore
 from napari_shir.viewer.recording.reading import Reading
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading

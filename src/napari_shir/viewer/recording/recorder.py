@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from napari_shir.library.records import is_encodable_stain
 from napari_shir.paths import CameraSample, DwellRule
-from napari_shir.viewer.background.events import Event, Evented, EventLoop, Timer
+from napari_shir.viewer.background import Event, Evented, EventLoop, Timer
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.drawing import DrawingTool
 from napari_shir.viewer.state.reading import CurrentReading

@@ -10,8 +10,7 @@ from napari_shir.paths import View
 from napari_shir.paths.dwell import is_too_wide
 from napari_shir.paths.next_view import NextView, next_view
 from napari_shir.slides import Rect
-from napari_shir.viewer.background.events import Evented, EventLoop
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Evented, EventLoop, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.drawing import DrawingTool

@@ -3,7 +3,7 @@
 from napari_shir.api import Match
 from napari_shir.paths.journal import ShowingKind
 from napari_shir.slides import Rect
-from napari_shir.viewer.background.events import Evented
+from napari_shir.viewer.background import Evented
 from napari_shir.viewer.blinding import Disclosure, Reveals
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.search.recommendations import Recommendations

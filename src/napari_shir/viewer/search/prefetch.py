@@ -3,8 +3,7 @@
 from napari_shir.paths import View
 from napari_shir.paths.dwell import is_too_wide
 from napari_shir.slides import Rect
-from napari_shir.viewer.background.events import EventLoop
-from napari_shir.viewer.background.workers import WorkQueue, ignore
+from napari_shir.viewer.background import EventLoop, WorkQueue, ignore
 from napari_shir.viewer.recording.recorder import Recorder
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.slide import CurrentSlide

@@ -6,8 +6,7 @@ from pathlib import Path
 from napari_shir.errors import ShirError
 from napari_shir.options import Order, SearchOptions
 from napari_shir.reports import read_report
-from napari_shir.viewer.background.events import Event, Evented, EventLoop, Timer
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Event, Evented, EventLoop, Timer, WorkQueue
 from napari_shir.viewer.blinding import Disclosure, Reveals
 from napari_shir.viewer.recording.notes import Notebook, Page
 from napari_shir.viewer.state.library import CurrentLibrary

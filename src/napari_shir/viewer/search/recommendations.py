@@ -9,8 +9,7 @@ from napari_shir.errors import ShirError
 from napari_shir.options import SearchOptions
 from napari_shir.paths import View
 from napari_shir.paths.journal import ShowingKind
-from napari_shir.viewer.background.events import Evented, EventLoop, Timer
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Evented, EventLoop, Timer, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.search.query import SearchQuery
 from napari_shir.viewer.state.library import CurrentLibrary

@@ -7,8 +7,7 @@ from functools import partial
 from napari_shir.api import SimilarRegions
 from napari_shir.errors import ShirError
 from napari_shir.paths import View
-from napari_shir.viewer.background.events import Evented, EventLoop
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Evented, EventLoop, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.drawing import DrawingTool

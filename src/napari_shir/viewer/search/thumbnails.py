@@ -5,8 +5,7 @@ from cachetools import LRUCache
 from napari_shir.paths import View
 from napari_shir.slides import Pixels
 from napari_shir.slides.identity import OpenSlides
-from napari_shir.viewer.background.events import Evented, EventLoop
-from napari_shir.viewer.background.workers import WorkQueue, ignore
+from napari_shir.viewer.background import Evented, EventLoop, WorkQueue, ignore
 from napari_shir.viewer.state.library import CurrentLibrary
 
 _SIDE_PX = 256  # sharp on a screen of double density

@@ -6,7 +6,7 @@ from typing import ClassVar
 from napari_shir.api.training import TrainReport
 from napari_shir.errors import SlideError
 from napari_shir.library.library import LibraryState
-from napari_shir.viewer.background.events import Event, Evented, EventLoop
+from napari_shir.viewer.background import Event, Evented, EventLoop
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.search.recommendations import Recommendations
 from napari_shir.viewer.state.library import CurrentLibrary

@@ -6,9 +6,8 @@ from napari_shir.api import Client, ManagedServer, Recommender
 from napari_shir.errors import LibraryError
 from napari_shir.library import Library
 from napari_shir.library.library import LibraryState
-from napari_shir.viewer.background.events import Event, Evented, EventLoop, Timer
+from napari_shir.viewer.background import Event, Evented, EventLoop, Timer, WorkQueue
 from napari_shir.viewer.background.save_queue import SaveQueue
-from napari_shir.viewer.background.workers import WorkQueue
 from napari_shir.viewer.state.preferences import Preferences
 
 _POLL_S = 1.0

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from napari_shir.errors import ShirError
-from napari_shir.viewer.background.events import Evented
+from napari_shir.viewer.background import Evented
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import platformdirs
 from pydantic import BaseModel, Field, ValidationError
 
 from napari_shir.atomic import staged
-from napari_shir.viewer.background.events import Evented
+from napari_shir.viewer.background import Evented
 
 
 class Remembered(BaseModel, frozen=True):

@@ -8,7 +8,7 @@ from napari_shir.library import SlideRecord
 from napari_shir.library.catalogue.database import is_outage
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Mark, View
-from napari_shir.viewer.background.events import Event, Evented, EventLoop, Timer
+from napari_shir.viewer.background import Event, Evented, EventLoop, Timer
 from napari_shir.viewer.background.save_queue import SaveQueue
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.recording.reading import Reading

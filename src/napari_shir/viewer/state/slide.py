@@ -9,8 +9,7 @@ from napari.layers import Image
 
 from napari_shir.library import SlideRecord
 from napari_shir.slides import Slide, open_slide
-from napari_shir.viewer.background.events import Event, Evented, EventLoop
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Event, Evented, EventLoop, WorkQueue
 from napari_shir.viewer.napari_reader import SLIDE_KEY, prepare, show_scale_bar, slide_layer
 from napari_shir.viewer.state.library import CurrentLibrary
 

@@ -11,8 +11,8 @@ from napari_shir.errors import ShirError
 from napari_shir.slides import Rect, SlideFile
 from napari_shir.slides.identity import OpenSlides
 from napari_shir.slides.scale import magnification
-from napari_shir.viewer.background.events import Callback, EventLoop
-from napari_shir.viewer.background.workers import ErrorHandler, WorkQueue
+from napari_shir.viewer.background import Callback, EventLoop, WorkQueue
+from napari_shir.viewer.background.workers import ErrorHandler
 from napari_shir.viewer.widgets.figures import Figure, as_qt
 from napari_shir.viewer.widgets.ui import as_image
 

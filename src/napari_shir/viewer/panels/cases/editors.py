@@ -13,8 +13,7 @@ from napari_shir.library.history.changes import Change
 from napari_shir.library.history.store import HistoryEntry, Undone
 from napari_shir.library.labels.label_list import ListedLabel
 from napari_shir.paths import BrowsingPath, Origin
-from napari_shir.viewer.background.events import Event, Evented
-from napari_shir.viewer.background.workers import ignore
+from napari_shir.viewer.background import Event, Evented, ignore
 from napari_shir.viewer.models import CurrentLibrary, CurrentReading, Notices, SaveQueue
 from napari_shir.wording import counted
 

@@ -7,8 +7,7 @@ from functools import partial
 from napari_shir.library import SlideRecord
 from napari_shir.library.cases.case_list import NO_CASE, CaseKey, CaseList, key_of, slides_of
 from napari_shir.viewer import models
-from napari_shir.viewer.background.events import Event, Evented
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Event, Evented, WorkQueue
 from napari_shir.viewer.blinding import CaseNames
 from napari_shir.viewer.panels.notes.reports import Reports
 

@@ -15,8 +15,7 @@ from napari_shir.library import Case, Library, SlideRecord
 from napari_shir.paths import BrowsingPath, Origin, Purpose, View
 from napari_shir.paths.view import NO_MARK
 from napari_shir.viewer import models
-from napari_shir.viewer.background.events import Evented
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Evented, WorkQueue
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.matches.cards import explain_resemblance, likeness

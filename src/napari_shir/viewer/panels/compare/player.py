@@ -10,7 +10,7 @@ from napari_shir.api import Diagnosis
 from napari_shir.api.types import DEFAULT_TOP
 from napari_shir.paths.journal import ShowingKind, ShownDiagnosis
 from napari_shir.paths.view import NO_MARK
-from napari_shir.viewer.background.events import Timer
+from napari_shir.viewer.background import Timer
 from napari_shir.viewer.models import EventLoop
 from napari_shir.viewer.panels.compare.replay import (
     AnswerSeries,

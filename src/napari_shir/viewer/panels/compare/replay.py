@@ -14,8 +14,7 @@ from napari_shir.paths import BrowsingPath, Showing
 from napari_shir.paths.journal import ShowingKind, ShownDiagnosis
 from napari_shir.paths.overlap import Overlap, overlap
 from napari_shir.viewer import models
-from napari_shir.viewer.background.events import Event, Evented
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Event, Evented, WorkQueue
 from napari_shir.viewer.panels.compare.timeline import Timeline
 
 MOST_PREFIXES = 100

@@ -10,7 +10,7 @@ from napari_shir.exchange.importing import FilePreview, preview
 from napari_shir.exchange.logs.table import REQUIRED_FIELDS
 from napari_shir.library.labels.names import split_labels
 from napari_shir.paths import Purpose
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import WorkQueue
 from napari_shir.viewer.models import CurrentLibrary, CurrentSlide, EventLoop, Notices, Tasks
 from napari_shir.viewer.panels.exchange.transfer import CONTROLS, PathEdit, Transfer, TransferWindow
 

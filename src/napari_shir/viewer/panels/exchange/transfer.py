@@ -12,21 +12,11 @@ from qtpy.QtCore import Qt
 from napari_shir.errors import ShirError
 from napari_shir.exchange import ExchangeResult, Rule
 from napari_shir.progress import Progress
-from napari_shir.viewer.background.events import Event, Evented
+from napari_shir.viewer.background import Event, Evented
 from napari_shir.viewer.background.tasks import CANCELLED, Task
 from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices, Tasks
 from napari_shir.viewer.panels.host import Window
-from napari_shir.viewer.widgets.ui import (
-    SPARE,
-    Banner,
-    TaskBar,
-    align_captions,
-    button,
-    label,
-    read_path,
-    reword,
-    row,
-)
+from napari_shir.viewer.widgets import ui
 
 _WIDTH_PX = 580
 # The command's options, as the windows call them.
@@ -69,7 +59,7 @@ class Transfer(Evented):
 
     def say(self, message: str, has_failed: bool = False) -> None:
         """Replace the message."""
-        self.message, self.has_failed = reword(message, PHRASES), has_failed
+        self.message, self.has_failed = ui.reword(message, PHRASES), has_failed
 
     def cancel(self) -> None:
         """Stop it. It then takes away what it had half written."""
@@ -117,12 +107,16 @@ class TransferWindow(Window):
             _number(CONTROLS["--min-magnification"], usual.min_magnification, 0, 100, "×"),
             _number("Overlap of a repeat", usual.repeat_overlap, 0.05, 1, ""),
         )
-        self.hint, self.message, self._progress = label("", "quiet", wrap=True), Banner(), TaskBar()
-        self.go, self.cancel = button(verb), button("Cancel", on_click=transfer.cancel)
-        self.close_button = button("Close", on_click=self.reject)
+        self.hint, self.message, self._progress = (
+            ui.label("", "quiet", wrap=True),
+            ui.Banner(),
+            ui.TaskBar(),
+        )
+        self.go, self.cancel = ui.button(verb), ui.button("Cancel", on_click=transfer.cancel)
+        self.close_button = ui.button("Close", on_click=self.reject)
         self.go.setDefault(True)
-        foot = row(label(), self.cancel, self.close_button, self.go)
-        self.stack(self.form.native, self.hint, self.message, self._progress, SPARE, foot)
+        foot = ui.row(ui.label(), self.cancel, self.close_button, self.go)
+        self.stack(self.form.native, self.hint, self.message, self._progress, ui.SPARE, foot)
         self.rejected.connect(transfer.cancel)
         library.opened.connect(self._leave_library)
         transfer.ended.connect(self._tell_if_left)
@@ -138,7 +132,7 @@ class TransferWindow(Window):
         if not (self.isVisible() or self._transfer.task):
             self._transfer.say("")
         super().present()
-        align_captions(self.form.native)
+        ui.align_captions(self.form.native)
         self.form[0].line_edit.native.setFocus()  # or Enter after a typed path presses Close
 
     def draw(self) -> None:
@@ -183,7 +177,7 @@ class PathEdit(FileEdit):
     @property
     def path(self) -> Path | None:
         """The path in the field, or None. A bare name is in the user's home folder."""
-        return Path.home() / path if (path := read_path(self.line_edit.value)) else None
+        return Path.home() / path if (path := ui.read_path(self.line_edit.value)) else None
 
 
 def _number(name: str, value: float, least: float, most: float, unit: str) -> FloatSpinBox:

@@ -16,7 +16,7 @@ from napari_shir.library.importing.preview import ImportPreview, preview_import
 from napari_shir.library.importing.problems import BadRowsError, MissingInput, Problem, Problems
 from napari_shir.progress import Progress
 from napari_shir.slides.scale import parse_mpp
-from napari_shir.viewer.background.events import Event, Evented
+from napari_shir.viewer.background import Event, Evented
 from napari_shir.viewer.background.tasks import CANCELLED, Task
 from napari_shir.viewer.background.workers import Result
 from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices, Tasks

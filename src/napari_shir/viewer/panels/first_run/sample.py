@@ -15,7 +15,7 @@ from napari_shir.samples.cohort import (
 )
 from napari_shir.slides import open_slide
 from napari_shir.viewer import models
-from napari_shir.viewer.background.events import Evented
+from napari_shir.viewer.background import Evented
 from napari_shir.viewer.background.tasks import Task
 from napari_shir.viewer.napari_reader import LayerData, show_scale_bar, slide_layer
 

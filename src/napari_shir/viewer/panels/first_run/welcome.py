@@ -10,22 +10,11 @@ from napari_shir.errors import LibraryError
 from napari_shir.library import Library
 from napari_shir.library.importing.run import has_cases
 from napari_shir.viewer import models
-from napari_shir.viewer.background.events import Evented
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Evented, WorkQueue
 from napari_shir.viewer.panels.first_run.import_window import CaseImportWindow
 from napari_shir.viewer.panels.first_run.sample import SampleLibrary
 from napari_shir.viewer.panels.host import Panel, PanelHost
-from napari_shir.viewer.widgets.ui import (
-    SPARE,
-    Part,
-    TaskBar,
-    button,
-    choose_folder,
-    column,
-    holder,
-    label,
-    row,
-)
+from napari_shir.viewer.widgets import ui
 
 _INTRODUCTION = (
     "As you read a slide, this panel shows the diagnosed cases that look most like it. They come "
@@ -94,30 +83,34 @@ class Welcome(Panel):
         super().__init__()
         self._host, self._preferences, self._reading = host, preferences, reading
         self._sample, self._state = sample, state
-        self.open_sample = button("Try the sample library")
-        self.import_cases = button("Import my cases…")
-        choose = partial(choose_folder, self, "Open library", state.open_library)
-        self.open_library = button("Open a library…", on_click=choose)
-        self.reader, self.progress, self._introduction = QLineEdit(), TaskBar(), label(wrap=True)
-        self.cancel = button("Cancel", on_click=sample.cancel)
+        self.open_sample = ui.button("Try the sample library")
+        self.import_cases = ui.button("Import my cases…")
+        choose = partial(ui.choose_folder, self, "Open library", state.open_library)
+        self.open_library = ui.button("Open a library…", on_click=choose)
+        self.reader, self.progress, self._introduction = (
+            QLineEdit(),
+            ui.TaskBar(),
+            ui.label(wrap=True),
+        )
+        self.cancel = ui.button("Cancel", on_click=sample.cancel)
         self.reader.editingFinished.connect(self._take_name)
         for offer in (self.open_sample, self.import_cases):  # a click leaves the focus in the name
             offer.clicked.connect(self._take_name)
         self.open_sample.clicked.connect(lambda: sample.open())
         self.import_cases.clicked.connect(lambda: host.open(CaseImportWindow))
 
-        choices: list[Part] = []
+        choices: list[ui.Part] = []
         offers = {self.open_sample: _SAMPLE, self.import_cases: _IMPORT, self.open_library: _OPEN}
         for offer, explanation in offers.items():
             offer.setMinimumHeight(30)
-            choices += [offer, label(explanation, "quiet", wrap=True), 12]
-        waiting = (label(_DRAWING, wrap=True), self.progress, row(QWidget(), self.cancel))
-        self._choices = holder(column(*choices, spacing=3))
-        self._waiting = holder(column(*waiting, spacing=12))
-        name_note = label("It is kept with each slide that you read.", "quiet", wrap=True)
-        name = column(row(label("My name"), self.reader, stretch=1), name_note, spacing=3)
-        parts = (self._introduction, self._choices, self._waiting, name, SPARE)
-        self.setLayout(column(*parts, spacing=16, margins=(4, 12, 4, 0)))
+            choices += [offer, ui.label(explanation, "quiet", wrap=True), 12]
+        waiting = (ui.label(_DRAWING, wrap=True), self.progress, ui.row(QWidget(), self.cancel))
+        self._choices = ui.holder(ui.column(*choices, spacing=3))
+        self._waiting = ui.holder(ui.column(*waiting, spacing=12))
+        name_note = ui.label("It is kept with each slide that you read.", "quiet", wrap=True)
+        name = ui.column(ui.row(ui.label("My name"), self.reader, stretch=1), name_note, spacing=3)
+        parts = (self._introduction, self._choices, self._waiting, name, ui.SPARE)
+        self.setLayout(ui.column(*parts, spacing=16, margins=(4, 12, 4, 0)))
 
     def draw(self) -> None:
         """Show the offers or the sample's progress, or hide once the dock has more to show."""

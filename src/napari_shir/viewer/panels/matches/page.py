@@ -17,7 +17,6 @@ from napari_shir.viewer.panels.matches.overlay import OverlayPanel
 from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.search.regions import RegionQuery
 from napari_shir.viewer.widgets import ui
-from napari_shir.viewer.widgets.ui import Banner, action, button, column, label, pop_up
 from napari_shir.wording import UNFAMILIAR
 
 _BLINDED = "Blinded. Read as usual, then choose Finish… to give your diagnosis and see the matches."
@@ -59,14 +58,21 @@ class MatchesPage(Panel):
         self._recommendations, self._evidence = recommendations, evidence
         self._open_match, self._thumbnails, self.overlay = open_match, thumbnails, overlay
         self.results, self.regions = ResultList(thumbnails.get), RegionList(thumbnails.get)
-        self.empty, self.notes = label(_NO_SLIDE, "quiet", wrap=True), label("", "quiet", wrap=True)
-        self.blinded, self.verdict, self.no_matches = Banner(tone="caution"), Banner(), Banner()
-        self.stop = button("Stop", on_click=evidence.stop)
-        self.resume = button("Go on", on_click=evidence.resume)
-        self.mapping, self.suggestion = Banner(self.stop, self.resume), Banner()
+        self.empty, self.notes = (
+            ui.label(_NO_SLIDE, "quiet", wrap=True),
+            ui.label("", "quiet", wrap=True),
+        )
+        self.blinded, self.verdict, self.no_matches = (
+            ui.Banner(tone="caution"),
+            ui.Banner(),
+            ui.Banner(),
+        )
+        self.stop = ui.button("Stop", on_click=evidence.stop)
+        self.resume = ui.button("Go on", on_click=evidence.resume)
+        self.mapping, self.suggestion = ui.Banner(self.stop, self.resume), ui.Banner()
         self.search_menu = QMenu(self)
-        self.search_view = action(self.search_menu, "This view", regions.search_screen)
-        self.draw_region = action(self.search_menu, "Draw a rectangle or polygon", regions.draw)
+        self.search_view = ui.action(self.search_menu, "This view", regions.search_screen)
+        self.draw_region = ui.action(self.search_menu, "Draw a rectangle or polygon", regions.draw)
         self._drawn: object = None
         self._asked: object = None
         self._logged: object = None
@@ -74,13 +80,13 @@ class MatchesPage(Panel):
         above = (self.empty, self.blinded, self.verdict, overlay, self.no_matches)
         # These come and go below the cards, which therefore never move.
         below = (self.notes, self.mapping, self.suggestion)
-        self.setLayout(column(*above, *lists, *below, spacing=5, fill=lists))
+        self.setLayout(ui.column(*above, *lists, *below, spacing=5, fill=lists))
         for part in lists:
             part.list.match_chosen.connect(open_match.open)
             part.list.report_chosen.connect(reports.open)
             part.list.judged.connect(lambda match, change: reading.judge(match, **change))
             part.search.setToolTip("Find archived regions like one part of this slide.")
-            part.search.clicked.connect(partial(pop_up, self.search_menu, part.search))
+            part.search.clicked.connect(partial(ui.pop_up, self.search_menu, part.search))
         self.results.by_look.clicked.connect(query.order_by_look)
         self.results.reordered.connect(self._draw_verdicts)
         self.regions.back.clicked.connect(regions.clear)

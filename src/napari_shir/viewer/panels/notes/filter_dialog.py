@@ -13,8 +13,7 @@ from napari_shir.library.labels.names import label_key, split_labels
 from napari_shir.library.reports import NOT_STATED
 from napari_shir.options import Blinding
 from napari_shir.viewer import models
-from napari_shir.viewer.background.events import Event
-from napari_shir.viewer.background.workers import WorkQueue
+from napari_shir.viewer.background import Event, WorkQueue
 from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.widgets.ui import button, label, row
 

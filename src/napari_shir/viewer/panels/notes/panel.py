@@ -11,7 +11,6 @@ from napari_shir.viewer.panels.notes.filter_dialog import FilterDialog
 from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.text_box import TextBox
-from napari_shir.viewer.widgets.ui import action, label, pop_up, row, small_button
 from napari_shir.wording import DISCLAIMER
 
 _LINES, _FILTER_CHARACTERS = 3, 110
@@ -145,12 +144,12 @@ class Footer(Panel):
         super().__init__()
         self._library, self._visible, self._reports = library, visible, reports
         self.menu = menu = QMenu(self)
-        self.open_notes = action(menu, "Search by notes", partial(host.open, NotesPanel))
-        self.open_filter = action(menu, "Filter matches…", partial(host.open, FilterDialog))
-        self.open_own_report = action(menu, "This case's report…", self._open_own_report)
+        self.open_notes = ui.action(menu, "Search by notes", partial(host.open, NotesPanel))
+        self.open_filter = ui.action(menu, "Filter matches…", partial(host.open, FilterDialog))
+        self.open_own_report = ui.action(menu, "This case's report…", self._open_own_report)
         tip = "Search by text, filter, or add a report."
-        self.opener = small_button("Notes, filter…", tip, lambda: pop_up(menu, self.opener))
-        self.setLayout(row(label(DISCLAIMER, "quiet"), self.opener))
+        self.opener = ui.small_button("Notes, filter…", tip, lambda: ui.pop_up(menu, self.opener))
+        self.setLayout(ui.row(ui.label(DISCLAIMER, "quiet"), self.opener))
 
     def draw(self) -> None:
         """Enable the menu unless the reader is blind, and the report if the slide has a case."""

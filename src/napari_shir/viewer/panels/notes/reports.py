@@ -7,10 +7,9 @@ from pathlib import Path
 from napari_shir.errors import ShirError
 from napari_shir.library import Case, Library
 from napari_shir.library.reports import CaseCategory
+from napari_shir.viewer.background import Event, WorkQueue
 from napari_shir.viewer.background.changes import Correction, ReportText
-from napari_shir.viewer.background.events import Event
 from napari_shir.viewer.background.save_queue import PendingSaves, Save
-from napari_shir.viewer.background.workers import WorkQueue
 from napari_shir.viewer.models import CurrentLibrary, Disclosure, EventLoop, Reveals, SaveQueue
 from napari_shir.viewer.search.query import read_text_file
 

@@ -10,8 +10,7 @@ from napari_shir.paths import BrowsingPath, Origin, View
 from napari_shir.paths.outline import OutlineLabels, label_by_outlines
 from napari_shir.paths.view import NO_MARK
 from napari_shir.viewer import models
-from napari_shir.viewer.background.events import Callback, Event
-from napari_shir.viewer.background.workers import WorkQueue, ignore
+from napari_shir.viewer.background import Callback, Event, WorkQueue, ignore
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.recording.reading import Reading
 from napari_shir.wording import counted

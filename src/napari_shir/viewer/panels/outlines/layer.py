@@ -18,7 +18,7 @@ from napari.layers import Shapes
 from napari_shir.paths import Outline
 from napari_shir.paths.geojson import FoundOutlines
 from napari_shir.paths.outline import as_label, enclosed
-from napari_shir.viewer.background.events import Evented
+from napari_shir.viewer.background import Evented
 from napari_shir.viewer.canvas.keys import POWER_KEYS
 from napari_shir.viewer.canvas.overlays import changing_text
 from napari_shir.viewer.models import Camera, CurrentSlide

@@ -6,7 +6,7 @@ from functools import partial
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QMessageBox
 
-from napari_shir.viewer.background.events import Callback
+from napari_shir.viewer.background import Callback
 from napari_shir.viewer.models import CurrentReading, Notices, Reveals
 from napari_shir.viewer.panels.cases.windows import LabelsWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost
@@ -15,7 +15,6 @@ from napari_shir.viewer.panels.outlines.layer import OutlineLayer
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.panels.outlines.tools import OutlineTools
 from napari_shir.viewer.widgets import ui
-from napari_shir.viewer.widgets.ui import choose_file
 from napari_shir.wording import counted
 
 
@@ -91,7 +90,7 @@ class OutlinePanel(Panel):
 
     def _choose_file(self) -> None:
         kinds = "GeoJSON (*.geojson *.json)"
-        choose_file(self._host.dock, "Import outlines", kinds, self._store.import_file)
+        ui.choose_file(self._host.dock, "Import outlines", kinds, self._store.import_file)
 
     def _delete(self) -> None:
         question = f"Delete {counted(len(self._tools.selected), 'outline')} from this slide?"

@@ -10,10 +10,9 @@ from napari_shir.library.importing.run import import_outlines
 from napari_shir.paths import Outline
 from napari_shir.paths.geojson import FoundOutlines, read_outlines
 from napari_shir.viewer import models
+from napari_shir.viewer.background import Callback, Event, Evented, WorkQueue, ignore
 from napari_shir.viewer.background.changes import OutlineEdit
-from napari_shir.viewer.background.events import Callback, Event, Evented
 from napari_shir.viewer.background.save_queue import PendingSaves, Save
-from napari_shir.viewer.background.workers import WorkQueue, ignore
 from napari_shir.wording import counted
 
 

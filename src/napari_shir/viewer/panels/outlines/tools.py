@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_shir.paths import Outline
 from napari_shir.viewer import models
-from napari_shir.viewer.background.events import Evented, Timer
+from napari_shir.viewer.background import Evented, Timer
 from napari_shir.viewer.panels.outlines.layer import OutlineLayer, outlines_in, users_shapes
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
 

@@ -7,9 +7,8 @@ from napari_shir.api.training import TrainReport
 from napari_shir.errors import ShirError
 from napari_shir.library.cases.label_counts import LabelCounts, count_labels
 from napari_shir.library.models.store import EncoderUse, StoredModel, delete_model, stored_models
-from napari_shir.viewer.background.events import Evented
+from napari_shir.viewer.background import Evented, WorkQueue
 from napari_shir.viewer.background.tasks import Job
-from napari_shir.viewer.background.workers import WorkQueue
 from napari_shir.viewer.models import CurrentLibrary, EventLoop, LibraryJobs, Notices, SaveQueue
 from napari_shir.wording import counted
 

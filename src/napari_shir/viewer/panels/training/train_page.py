@@ -22,16 +22,8 @@ from napari_shir.library.models.store import EncoderUse
 from napari_shir.options import DEFAULT_ENCODER, ENCODER_LICENCES, RECIPE_NOTES
 from napari_shir.slides.scale import MODEL_SCALES
 from napari_shir.viewer.panels.training.state import TrainingOverview, TrainingState
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.table import Table
-from napari_shir.viewer.widgets.ui import (
-    Banner,
-    align_captions,
-    button,
-    column,
-    label,
-    row,
-    set_plain_tip,
-)
 from napari_shir.wording import counted
 
 _KEPT, _OTHER = "", "other"  # the encoder of the model in use, and one that is typed
@@ -130,14 +122,14 @@ class TrainingForm(QWidget):
         self.encoder = ComboBox(choices=self._encoders, label="Encoder")
         self.other = LineEdit(label="Name")
         self.other.native.setPlaceholderText("timm name, Hugging Face id, or file")
-        self.recipe_note, self.licence = label("", "quiet", True), label("", "quiet", True)
+        self.recipe_note, self.licence = ui.label("", "quiet", True), ui.label("", "quiet", True)
         controls = [self.recipe, self.scale, self.encoder, self.other]
         self.controls: Container[Any] = Container(widgets=controls)
         self.controls.margins = (0, 0, 0, 0)
         box = self.encoder.native
         box.setMinimumContentsLength(10)  # a long name must not widen the window
         box.setSizeAdjustPolicy(box.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setLayout(column(self.controls.native, self.recipe_note, self.licence))
+        self.setLayout(ui.column(self.controls.native, self.recipe_note, self.licence))
         self.controls.changed.connect(self._explain)
         self._explain()
 
@@ -159,7 +151,7 @@ class TrainingForm(QWidget):
             self._explain()
 
     def showEvent(self, event: QShowEvent) -> None:
-        align_captions(self.controls.native)
+        ui.align_captions(self.controls.native)
 
     def _encoders(self, _box: object) -> list[tuple[str, str]]:
         kept = self._in_use.name if self._in_use else DEFAULT_ENCODER
@@ -181,20 +173,20 @@ class TrainPage(QWidget):
         super().__init__()
         self._training = training
         self._drawn: object = None
-        self.counts, self.readiness = Table(figures=range(1, 5)), label("", "quiet", wrap=True)
-        self.form, self.start = TrainingForm(), button("Train", on_click=self._train)
-        self.curves, self.outcome = CurvesPlot(), Banner()
-        self.scores, self.notes = Table(figures=range(1, 4)), label("", "quiet", wrap=True)
-        set_plain_tip(self.counts.horizontalHeader(), _COUNTS_TIP)
+        self.counts, self.readiness = Table(figures=range(1, 5)), ui.label("", "quiet", wrap=True)
+        self.form, self.start = TrainingForm(), ui.button("Train", on_click=self._train)
+        self.curves, self.outcome = CurvesPlot(), ui.Banner()
+        self.scores, self.notes = Table(figures=range(1, 4)), ui.label("", "quiet", wrap=True)
+        ui.set_plain_tip(self.counts.horizontalHeader(), _COUNTS_TIP)
         self.form.controls.changed.connect(self._enable_start)
 
         choices = (self.counts, self.readiness, self.form, self.start)
-        left = column(*choices, spacing=8, fill=[self.counts])
-        right = column(self.curves, self.outcome, self.scores, self.notes, spacing=8)
+        left = ui.column(*choices, spacing=8, fill=[self.counts])
+        right = ui.column(self.curves, self.outcome, self.scores, self.notes, spacing=8)
         right.setStretch(0, 10)
         right.setStretch(2, 100)  # the result comes before the curves
         right.addStretch(1)
-        self.setLayout(row(left, right, spacing=14, margins=(0, 6, 0, 0)))
+        self.setLayout(ui.row(left, right, spacing=14, margins=(0, 6, 0, 0)))
         self.layout().setStretch(1, 1)
 
     def draw(self) -> None:
