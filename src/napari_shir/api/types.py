@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from napari_shir.api.tile_rects import TileRects
 from napari_shir.options import Blinding, SearchOptions
 from napari_shir.paths import View
-from napari_shir.slides.rect import Polygon
+from napari_shir.slides import Polygon
 
 DEFAULT_TOP = 10
 MAX_TOP, MAX_REGION_TOP = 10_000, 500

@@ -11,12 +11,10 @@ import typer
 from napari_shir.api.managed import shir_command
 from napari_shir.cli import output
 from napari_shir.errors import TableError
-from napari_shir.library import CaseSource, Library
+from napari_shir.library import CaseSource, Library, have_two_diagnoses, label_key, patient_key
 from napari_shir.library.importing.opening import IncomingCase, IncomingSlide
 from napari_shir.library.importing.problems import Problems
 from napari_shir.library.importing.run import gather_cases, library_or_empty, save_cases
-from napari_shir.library.labels.names import label_key
-from napari_shir.library.records import have_two_diagnoses, patient_key
 from napari_shir.progress import Progress
 from napari_shir.samples.cohort import build_sample_library
 

@@ -33,19 +33,17 @@ from napari_shir.errors import ModelError, ShirError
 from napari_shir.evaluation import EvaluateOptions, Evaluation, evaluate
 from napari_shir.indexing.graph import IndexReport
 from napari_shir.indexing.tissue import index_archive
-from napari_shir.library import CaseSource, Library
+from napari_shir.library import CaseSource, Library, is_encodable_stain, postponing_erasure
 from napari_shir.library.cases.archive import ArchiveVersion, archive_version
 from napari_shir.library.embeddings.tissue_packs import IndexChangedError
 from napari_shir.library.embeddings.tissue_store import TissueStore
-from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.importing.run import read_cases
-from napari_shir.library.records import is_encodable_stain
 from napari_shir.model.runtime.interface import device_name
 from napari_shir.options import Blinding, SearchOptions
 from napari_shir.paths import View
 from napari_shir.progress import Progress, no_progress
-from napari_shir.slides import Rect, Region, open_slide
-from napari_shir.slides.rect import Polygon, bounding_rect
+from napari_shir.slides import Polygon, Rect, Region, open_slide
+from napari_shir.slides.rect import bounding_rect
 from napari_shir.training import job
 from napari_shir.wording import NO_OTHER_PATIENT
 

@@ -24,7 +24,7 @@ from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ModelGuess, Pair, TissueQuery
 from napari_shir.search.fusion import SideScores
 from napari_shir.search.numbering import RankedCase
-from napari_shir.slides.rect import Polygon
+from napari_shir.slides import Polygon
 from napari_shir.slides.tissue.detection import MIN_TISSUE_SHARE
 from napari_shir.wording import NO_OTHER_PATIENT, NO_TISSUE, UNFAMILIAR, counted
 

@@ -11,12 +11,10 @@ from napari_shir.engine.encoding.query_encoder import QueryEncoder
 from napari_shir.indexing.graph import grid_tiles
 from napari_shir.indexing.tissue import index_archive, index_tissue
 from napari_shir.indexing.tissue_fit import is_outgrown
-from napari_shir.library import Library
-from napari_shir.library.cases.archive import case_slides
+from napari_shir.library import Library, case_slides, postponing_erasure
 from napari_shir.library.catalogue.slide_rows import slides_of_cases
 from napari_shir.library.embeddings.tissue_packs import IndexChangedError
 from napari_shir.library.embeddings.tissue_store import TissueStore
-from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.progress import Progress
 from napari_shir.search.archive_index import ArchiveIndex, IndexCoverage
 from napari_shir.search.numbering import CaseNumbering

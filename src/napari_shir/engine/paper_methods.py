@@ -13,10 +13,9 @@ from napari_shir.engine.queries import Query, unusable_slides
 from napari_shir.engine.snapshot import CaseSnapshot
 from napari_shir.errors import LibraryError, SlideError
 from napari_shir.indexing.patches import PatchEmbedder, patch_scale
-from napari_shir.library import Case, FeatureStore, Library
+from napari_shir.library import Case, FeatureStore, Library, case_slides, postponing_erasure
 from napari_shir.library.cache import CacheTable
-from napari_shir.library.cases.archive import case_paths, case_slides
-from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library.cases.archive import case_paths
 from napari_shir.library.scale import coarse_slides
 from napari_shir.model.codes import Floats, ViewCode
 from napari_shir.progress import Progress

@@ -8,15 +8,14 @@ from functools import lru_cache
 
 from napari_shir.api.types import MAX_MARKED_REGIONS, MAX_PATH_VIEWS
 from napari_shir.errors import LibraryError, ShirError, SlideError
-from napari_shir.library import Library, SlideRecord
+from napari_shir.library import Library, SlideRecord, is_encodable_stain
 from napari_shir.library.importing.opening import IncomingCase
 from napari_shir.library.importing.patients.names import patients_in_names
-from napari_shir.library.records import DEFAULT_STAIN, checked_stain, is_encodable_stain
+from napari_shir.library.records import DEFAULT_STAIN, checked_stain
 from napari_shir.options import SearchOptions
 from napari_shir.paths import View
 from napari_shir.reports import checked_report
-from napari_shir.slides import Rect, Region, SlideFile, TileGrid, describe_slide
-from napari_shir.slides.scale import supports
+from napari_shir.slides import Rect, Region, SlideFile, TileGrid, describe_slide, supports
 
 UNLISTED = 0  # in a view, the id of a slide that the library does not list
 _ID_BITS = 63  # SQLite's

@@ -13,11 +13,11 @@ from napari_shir.engine.index_updater import IndexUpdater, LoadedIndex
 from napari_shir.engine.paper_methods import PaperMethods
 from napari_shir.engine.queries import Query, listed_slide
 from napari_shir.engine.snapshot import CaseSnapshot, ParsedCases
-from napari_shir.library import Library
+from napari_shir.library import Library, label_key
 from napari_shir.library.cases.archive import ArchiveVersion, descends_from
 from napari_shir.library.cases.case_list import withheld_by
 from napari_shir.library.catalogue.case_rows import CaseRow
-from napari_shir.library.labels.names import label_key, label_keys
+from napari_shir.library.labels.names import label_keys
 from napari_shir.library.models.learned_cases import sampled_cases
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_shir.library import Case, Library
-from napari_shir.library.records import patient_key
+from napari_shir.library import Case, Library, patient_key
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import content_digest, is_whole_report
 from napari_shir.reports.categories import Rules

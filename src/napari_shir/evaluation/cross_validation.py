@@ -23,10 +23,8 @@ from napari_shir.evaluation.methods import (
     text_methods,
 )
 from napari_shir.evaluation.summary import Evaluation, summarise
-from napari_shir.library import Case, Library
-from napari_shir.library.erasure.schedule import postponing_erasure
+from napari_shir.library import Case, Library, have_two_diagnoses, postponing_erasure
 from napari_shir.library.models.files import dated_name
-from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.splits import assign_folds
 from napari_shir.options import KEPT_PATCHES, SAMPLED_PATCHES, SearchOptions
 from napari_shir.progress import Progress

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from napari_shir.errors import ShirError
-from napari_shir.library import Case, Library
-from napari_shir.library.cases.archive import ArchivePath, archive_paths
+from napari_shir.library import ArchivePath, Case, Library
+from napari_shir.library.cases.archive import archive_paths
 from napari_shir.library.importing.case_table import column_names, column_values, header_key
 from napari_shir.metrics.labels import labels_of
 from napari_shir.progress import Progress

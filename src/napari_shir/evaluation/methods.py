@@ -17,8 +17,7 @@ from napari_shir.evaluation.answers import COSINE, PROBE, UNTRAINED, FoldMethods
 from napari_shir.evaluation.dataset import Corpus
 from napari_shir.indexing.patches import PatchEmbedder, patch_scale
 from napari_shir.indexing.tissue import scratch_indexes
-from napari_shir.library import Case, Library
-from napari_shir.library.cases.archive import ArchivePath, case_slides
+from napari_shir.library import ArchivePath, Case, Library, case_slides
 from napari_shir.metrics.labels import labels_of
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.trained import TrainedModel

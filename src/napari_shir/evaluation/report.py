@@ -17,8 +17,7 @@ from PIL import Image
 from napari_shir.errors import SlideError
 from napari_shir.evaluation.answers import CHANCE, COSINE, PROBE, UNTRAINED, is_relevant
 from napari_shir.evaluation.summary import METRICS, Comparison, Evaluation, ResultsByMethod
-from napari_shir.library import Case
-from napari_shir.library.cases.archive import ArchivePath
+from napari_shir.library import ArchivePath, Case
 from napari_shir.metrics.calibration import confidence_bins
 from napari_shir.metrics.retrieval import RECALLS
 from napari_shir.slides import Region

@@ -15,9 +15,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from napari_shir.errors import ShirError, TableError
 from napari_shir.library.importing.sheet import MAX_TABLE_BYTES
-from napari_shir.paths import DwellRule, Origin, Purpose
+from napari_shir.paths import DwellRule, Origin, Purpose, ShowingKind
 from napari_shir.paths.dwell import DEFAULT_DWELL_S, MIN_MAGNIFICATION, REPEAT_OVERLAP
-from napari_shir.paths.journal import ShowingKind
 from napari_shir.slides import Rect
 from napari_shir.slides.scale import MAX_MPP, MIN_MPP
 

@@ -7,8 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from napari_shir.exchange.document import Document, ExportedPath
-from napari_shir.library import Library
-from napari_shir.library.records import patient_key
+from napari_shir.library import Library, patient_key
 from napari_shir.paths import Origin
 
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)

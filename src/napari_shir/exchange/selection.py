@@ -17,11 +17,10 @@ from napari_shir.exchange.document import (
 )
 from napari_shir.library import Library, SlideRecord
 from napari_shir.library.importing.case_folder import slide_name
-from napari_shir.paths import BrowsingPath, Journal, Origin, Outline, derive_views
-from napari_shir.paths.view import NO_MARK
+from napari_shir.paths import NO_MARK, BrowsingPath, Journal, Origin, Outline, derive_views
 from napari_shir.progress import Progress
-from napari_shir.slides import is_slide
-from napari_shir.slides.identity import by_sample, fingerprint, fingerprint_among
+from napari_shir.slides import fingerprint, is_slide
+from napari_shir.slides.identity import by_sample, fingerprint_among
 from napari_shir.wording import counted
 
 

@@ -12,9 +12,8 @@ from PIL import Image, ImageDraw
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.search.regions.looks import SAMPLE_TILES, Look, fullest, look_of
 from napari_shir.search.regions.projection import Floats, Projection
-from napari_shir.slides import TILE_PX, Pixels, Rect, Slide, Tile, TileGrid
+from napari_shir.slides import TILE_PX, Pixels, Polygon, Rect, Slide, Tile, TileGrid
 from napari_shir.slides.grid import MAX_VIEW_TILES
-from napari_shir.slides.rect import Polygon
 from napari_shir.slides.tissue.detection import MIN_TISSUE_SHARE
 
 ORIENTATIONS = 8  # four quarter turns, and then their mirror images

@@ -9,14 +9,8 @@ from pathlib import Path
 from napari_shir.indexing import graph
 from napari_shir.indexing.graph import IndexReport, IndexRun, IndexTask, index_run
 from napari_shir.indexing.worker import TaskResult, Worker, in_reading_order
-from napari_shir.library.cases.archive import ArchivePath
-from napari_shir.library.embeddings.features import (
-    FeatureSpec,
-    FeatureStore,
-    Quadrants,
-    SlideTile,
-    write_pack,
-)
+from napari_shir.library import ArchivePath, FeatureSpec, FeatureStore
+from napari_shir.library.embeddings.features import Quadrants, SlideTile, write_pack
 from napari_shir.library.scale import coarse_slides
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress, no_progress

@@ -15,9 +15,8 @@ from scipy.cluster.vq import vq
 from napari_shir.model.heads.tile_scorer import TileScorer
 from napari_shir.search.regions.looks import Look, look_at
 from napari_shir.search.regions.projection import Floats, Projection, normalised
-from napari_shir.slides import TILE_PX, Rect, Region
+from napari_shir.slides import TILE_PX, Rect, Region, TissueVectors
 from napari_shir.slides.grid import MAX_VIEW_TILES
-from napari_shir.slides.tissue_vectors import TissueVectors
 
 TELLING_FIELDS, COVERING_FIELDS = 6, 10
 _LEAST_TISSUE = 0.4  # in a tile that may be chosen; an edge stands out only by its glass

@@ -20,8 +20,7 @@ from napari_shir.indexing.cluster import Cluster, connect
 from napari_shir.indexing.worker import Graph, NextResult, TaskResult, Work, Worker
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress
-from napari_shir.slides import TILE_PX, SlideFile
-from napari_shir.slides.scale import supports, why_too_coarse
+from napari_shir.slides import TILE_PX, SlideFile, supports, why_too_coarse
 
 # A task is what one thread holds in memory, what one pack holds, and what a kill can lose. There
 # are many for each thread, so that the threads finish together.

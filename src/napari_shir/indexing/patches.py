@@ -18,8 +18,8 @@ from napari_shir.model.codes import Floats, unit
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.tiles import encode_tiles
 from napari_shir.model.runtime.interface import Runtime
-from napari_shir.slides import SlideFile, Tile, TileGrid
-from napari_shir.slides.scale import default_scale, finest_scale, supports
+from napari_shir.slides import SlideFile, Tile, TileGrid, default_scale, supports
+from napari_shir.slides.scale import finest_scale
 from napari_shir.slides.tissue.detection import blue_ratio
 
 

@@ -26,13 +26,11 @@ from napari_shir.indexing.tissue_fit import (
 from napari_shir.indexing.tissue_tasks import TissuePlan, sample_size, searchable_entry
 from napari_shir.indexing.vectors import projected
 from napari_shir.indexing.worker import TaskResult
-from napari_shir.library import Library
-from napari_shir.library.cases.archive import case_slides
+from napari_shir.library import Library, case_slides, postponing_erasure
 from napari_shir.library.catalogue.slide_rows import mark_other_stain
 from napari_shir.library.embeddings.features import remove_obsolete
 from napari_shir.library.embeddings.tissue_packs import IndexedSlide, PackSet
 from napari_shir.library.embeddings.tissue_store import Generation, ProjectionFit, TissueStore
-from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.scale import tissue_scale
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress, no_progress

@@ -12,8 +12,7 @@ from napari_shir.library.embeddings.tissue_packs import IndexedSlide
 from napari_shir.library.embeddings.tissue_store import Generation, ProjectionFit
 from napari_shir.library.scale import tissue_scale
 from napari_shir.search.regions.projection import Projection
-from napari_shir.slides import SlideFile
-from napari_shir.slides.scale import supports
+from napari_shir.slides import SlideFile, supports
 
 FIT_TILES = 4096
 LEAST_SAMPLE_TILES, _MOST_SAMPLE_TILES = 16, 128  # of one slide

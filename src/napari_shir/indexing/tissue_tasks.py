@@ -28,8 +28,7 @@ from napari_shir.library.embeddings.tissue_store import Generation, ProjectionFi
 from napari_shir.library.records import DEFAULT_STAIN, SlideRecord
 from napari_shir.search.regions.projection import Projection
 from napari_shir.search.regions.summaries import summarise
-from napari_shir.slides import Slide, SlideFile, Tile, TileGrid
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import Slide, SlideFile, Tile, TileGrid, TissueVectors
 
 _SUMMARISED_FROM_TILES = 10_000  # a smaller archive is searched in memory, and needs no summaries
 

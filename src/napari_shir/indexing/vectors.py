@@ -8,8 +8,7 @@ import numpy as np
 
 from napari_shir.model.encoders.tiles import EncodedTile
 from napari_shir.search.regions.projection import Projection
-from napari_shir.slides import SlideFile, Tile, TileGrid
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import SlideFile, Tile, TileGrid, TissueVectors
 
 _ARRAYS = ("tiles", "corners_px", "vectors", "tissue")
 _LARGEST = float(np.finfo(np.float16).max)

@@ -10,8 +10,7 @@ from typing import Any
 from napari_shir.errors import SlideError
 from napari_shir.model.encoders.tiles import EncodedTile, encode_tiles
 from napari_shir.model.runtime.interface import Runtime
-from napari_shir.slides import Slide, SlideFile, Tile, TileGrid
-from napari_shir.slides.identity import OpenSlides
+from napari_shir.slides import OpenSlides, Slide, SlideFile, Tile, TileGrid
 
 _TILES_BETWEEN_CHECKS = 64
 _BAND_ROWS = 8

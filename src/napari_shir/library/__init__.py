@@ -12,16 +12,29 @@ this package.
 - `embeddings/`, `models/` and `cache.py` keep the files beside the catalogue.
 """
 
+from napari_shir.library.cases.archive import ArchivePath, case_slides
+from napari_shir.library.catalogue.database import is_outage
 from napari_shir.library.embeddings.features import FeatureSpec, FeatureStore, TileFeatures
+from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.importing.opening import CaseSource
 from napari_shir.library.importing.run import import_cases
 from napari_shir.library.importing.summary import ImportOptions, ImportSummary
+from napari_shir.library.labels.names import label_key
 from napari_shir.library.library import Library
-from napari_shir.library.records import Case, SlideRecord
+from napari_shir.library.paths import Conclusion
+from napari_shir.library.records import (
+    Case,
+    SlideRecord,
+    have_two_diagnoses,
+    is_encodable_stain,
+    patient_key,
+)
 
 __all__ = [
+    "ArchivePath",
     "Case",
     "CaseSource",
+    "Conclusion",
     "FeatureSpec",
     "FeatureStore",
     "ImportOptions",
@@ -29,5 +42,12 @@ __all__ = [
     "Library",
     "SlideRecord",
     "TileFeatures",
+    "case_slides",
+    "have_two_diagnoses",
     "import_cases",
+    "is_encodable_stain",
+    "is_outage",
+    "label_key",
+    "patient_key",
+    "postponing_erasure",
 ]

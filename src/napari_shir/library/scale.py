@@ -6,8 +6,7 @@ from contextlib import suppress
 from napari_shir.errors import LibraryError
 from napari_shir.library.library import Library
 from napari_shir.library.records import is_encodable_stain
-from napari_shir.slides import SlideFile
-from napari_shir.slides.scale import default_scale, supports, why_too_coarse
+from napari_shir.slides import SlideFile, default_scale, supports, why_too_coarse
 
 _FINEST_TISSUE_SCALE = 1.0
 _MPPS = """SELECT mpp, stain, count(*) FROM slides

@@ -5,13 +5,14 @@ for a slide that nobody has read. `journal.py` has what is recorded beside a pat
 and `geojson.py` deal with drawn outlines.
 """
 
-from napari_shir.paths.dwell import CameraSample, DwellRule, derive_views
-from napari_shir.paths.journal import Journal, Showing, Verdict
+from napari_shir.paths.dwell import CameraSample, DwellRule, derive_views, is_too_wide
+from napari_shir.paths.journal import Journal, Showing, ShowingKind, ShownDiagnosis, Verdict
 from napari_shir.paths.outline import Outline
 from napari_shir.paths.proposal import propose_views
-from napari_shir.paths.view import BrowsingPath, Mark, Origin, Purpose, View
+from napari_shir.paths.view import NO_MARK, BrowsingPath, Mark, Origin, Purpose, View
 
 __all__ = [
+    "NO_MARK",
     "BrowsingPath",
     "CameraSample",
     "DwellRule",
@@ -21,8 +22,11 @@ __all__ = [
     "Outline",
     "Purpose",
     "Showing",
+    "ShowingKind",
+    "ShownDiagnosis",
     "Verdict",
     "View",
     "derive_views",
+    "is_too_wide",
     "propose_views",
 ]

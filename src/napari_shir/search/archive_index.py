@@ -20,7 +20,7 @@ from napari_shir.search.regions.looks import Look, look_at
 from napari_shir.search.regions.places import Place, PlaceSearch
 from napari_shir.search.regions.projection import Floats, Projection
 from napari_shir.search.resemblance import ResemblanceScale, path_likeness
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import TissueVectors
 
 MAX_LOOKS = 64  # a query keeps this many, those with the most weight
 _ATTENTION_IN_PAIR = 0.1  # of two views that match about as well, the more attended is shown

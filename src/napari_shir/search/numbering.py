@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from napari_shir.library import Library
+from napari_shir.library import Library, patient_key
 from napari_shir.library.catalogue.case_rows import CaseCells, CaseRow, changed_cases
-from napari_shir.library.records import patient_key
 from napari_shir.search.ranking import Mask, Scores, agreement, best_first
 
 Labels = tuple[str, ...]

@@ -7,25 +7,34 @@ for each format, and `tissue/` finds tissue, ink and stain. `grid.py` says which
 
 from napari_shir.slides.finding import SLIDE_SUFFIXES, find_slides, is_slide
 from napari_shir.slides.grid import TILE_PX, Tile, TileGrid
-from napari_shir.slides.identity import Region, SlideFile, describe_slide, fingerprint
+from napari_shir.slides.identity import OpenSlides, Region, SlideFile, describe_slide, fingerprint
 from napari_shir.slides.readers.formats import open_slide
-from napari_shir.slides.rect import Rect
+from napari_shir.slides.rect import Polygon, Rect
+from napari_shir.slides.scale import default_scale, magnification, supports, why_too_coarse
 from napari_shir.slides.slide import Slide
 from napari_shir.slides.source import Pixels
+from napari_shir.slides.tissue_vectors import TissueVectors
 
 __all__ = [
     "SLIDE_SUFFIXES",
     "TILE_PX",
+    "OpenSlides",
     "Pixels",
+    "Polygon",
     "Rect",
     "Region",
     "Slide",
     "SlideFile",
     "Tile",
     "TileGrid",
+    "TissueVectors",
+    "default_scale",
     "describe_slide",
     "find_slides",
     "fingerprint",
     "is_slide",
+    "magnification",
     "open_slide",
+    "supports",
+    "why_too_coarse",
 ]

@@ -8,18 +8,16 @@ import torch
 
 from napari_shir.api.training import FINAL_FIT, TRIAL
 from napari_shir.errors import ModelError
-from napari_shir.library import Case
-from napari_shir.library.cases.archive import ArchivePath
+from napari_shir.library import ArchivePath, Case, have_two_diagnoses
 from napari_shir.library.models.files import dated_name
 from napari_shir.library.models.learned_cases import LearnedCase
-from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.labels import label_matrix, labels_of
 from napari_shir.metrics.splits import hold_out
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.heads.evidence import first_guess, stain_density
 from napari_shir.model.trained import ModelCard, TrainedModel, TuningData
 from napari_shir.search.archive_index import ArchiveIndex
-from napari_shir.slides.scale import supports
+from napari_shir.slides import supports
 from napari_shir.training.data.batches import balanced_weights
 from napari_shir.training.data.examples import Example, ExampleSource, by_case
 from napari_shir.training.data.sampling import CaseRegions, TileSampler, case_regions, slide_mpps

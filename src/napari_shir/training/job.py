@@ -13,10 +13,9 @@ import numpy as np
 
 from napari_shir.api.training import ReportTraining, TrainReport
 from napari_shir.errors import ModelError
-from napari_shir.library import Library
-from napari_shir.library.cases.archive import ArchivePath, archive_paths
+from napari_shir.library import ArchivePath, Library, have_two_diagnoses, postponing_erasure
+from napari_shir.library.cases.archive import archive_paths
 from napari_shir.library.cases.label_counts import count_labels
-from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.library.models import store
 from napari_shir.library.models.learned_cases import LearnedCase, ModelCases
 from napari_shir.library.models.store import (
@@ -27,7 +26,6 @@ from napari_shir.library.models.store import (
     require_exists,
     reserved,
 )
-from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.labels import labels_of, nearest_agreement
 from napari_shir.model.codes import unit
 from napari_shir.model.encoders.pretrained import fetch_encoder

@@ -14,8 +14,8 @@ from napari_shir.metrics.splits import FOLDS, fold_numbers
 from napari_shir.model.codes import Floats
 from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress
-from napari_shir.slides import TILE_PX, Pixels
-from napari_shir.slides.scale import MODEL_SCALES, default_scale, finest_scale
+from napari_shir.slides import TILE_PX, Pixels, default_scale
+from napari_shir.slides.scale import MODEL_SCALES, finest_scale
 from napari_shir.training.data.sampling import CaseRegions, TileSampler, slide_mpps
 from napari_shir.training.recipes import Recipe
 

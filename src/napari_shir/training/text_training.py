@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from napari_shir.library import Case
+from napari_shir.library import Case, have_two_diagnoses
 from napari_shir.library.models.files import dated_name
 from napari_shir.library.models.learned_cases import LearnedCase
-from napari_shir.library.records import have_two_diagnoses
 from napari_shir.metrics.calibration import Values, calibrated_losses, fit_temperature
 from napari_shir.metrics.labels import label_matrix, labels_of
 from napari_shir.metrics.splits import FOLDS, fold_numbers

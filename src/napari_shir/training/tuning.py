@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
 from napari_shir.api.training import FINE_TUNING
-from napari_shir.library.records import have_two_diagnoses
+from napari_shir.library import have_two_diagnoses
 from napari_shir.metrics.labels import label_matrix, labels_of
 from napari_shir.model.dranet.network import Standardiser
 from napari_shir.model.encoders.encoder import Encoder

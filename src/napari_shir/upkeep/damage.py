@@ -14,9 +14,8 @@ import zarr
 
 from napari_shir.api.check_report import CheckFinding, Part
 from napari_shir.errors import LibraryError, ShirError
-from napari_shir.library import FeatureStore, Library, SlideRecord
+from napari_shir.library import FeatureStore, Library, SlideRecord, case_slides
 from napari_shir.library.cache import is_damaged
-from napari_shir.library.cases.archive import case_slides
 from napari_shir.library.catalogue import slide_rows
 from napari_shir.library.catalogue.database import CATALOGUE_NAME
 from napari_shir.library.embeddings import tissue_store

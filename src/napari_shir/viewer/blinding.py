@@ -17,10 +17,9 @@ from typing import TYPE_CHECKING, Any
 
 from napari_shir.api import Match, Recommendation, SimilarRegions
 from napari_shir.errors import ShirError, SlideError
-from napari_shir.library import Library, SlideRecord
+from napari_shir.library import Library, SlideRecord, is_encodable_stain
 from napari_shir.library.cases import case_list
 from napari_shir.library.cases.case_list import CaseKey, CaseList, ListedCase
-from napari_shir.library.records import is_encodable_stain
 from napari_shir.options import Blinding
 from napari_shir.slides import SLIDE_SUFFIXES
 from napari_shir.viewer.background import Evented, EventLoop, WorkQueue

@@ -20,8 +20,7 @@ from napari_shir.engine.encoding.tile_cache import (
 from napari_shir.library import Library, TileFeatures
 from napari_shir.model.codes import ViewCode
 from napari_shir.model.trained import TrainedModel, frozen_encoder, load_model
-from napari_shir.slides import Region
-from napari_shir.slides.identity import OpenSlides
+from napari_shir.slides import OpenSlides, Region
 
 CACHED_VIEWS = 12_000  # more than the longest path
 

@@ -16,14 +16,13 @@ from scipy.ndimage import gaussian_filter
 from napari_shir.api.types import EvidenceMap
 from napari_shir.engine.encoding.tile_cache import LazyRuntime
 from napari_shir.errors import ModelError
-from napari_shir.library.labels.names import label_key
+from napari_shir.library import label_key
 from napari_shir.model.encoders.encoder import CELLS
 from napari_shir.model.encoders.tiles import encode_tiles
 from napari_shir.model.trained import TrainedModel
 from napari_shir.progress import Progress
 from napari_shir.search.present_labels import PresentLabels
-from napari_shir.slides import Rect, Slide, SlideFile, Tile, TileGrid
-from napari_shir.slides.identity import OpenSlides
+from napari_shir.slides import OpenSlides, Rect, Slide, SlideFile, Tile, TileGrid
 
 _MAX_SIDE = 2048  # of the raster
 _PIXELS_PER_CELL = 4  # where that fits: tiles at a slide's edge lie off the grid

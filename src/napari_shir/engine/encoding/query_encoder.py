@@ -26,10 +26,7 @@ from napari_shir.indexing.vectors import joined, tissue_vectors
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import MAX_LOOKS, ArchiveIndex, TissueQuery
 from napari_shir.search.regions.looks import Look, look_at, refined
-from napari_shir.slides import Region, SlideFile, Tile, TileGrid
-from napari_shir.slides.rect import Polygon
-from napari_shir.slides.scale import supports
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import Polygon, Region, SlideFile, Tile, TileGrid, TissueVectors, supports
 
 _MOST_SMALL_VIEW_TILES = 4  # for a view so small, the grid's tiles would be mostly other pixels
 _CACHED_REGION_SEARCHES = 16

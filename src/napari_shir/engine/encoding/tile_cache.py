@@ -14,8 +14,7 @@ from napari_shir.library.embeddings.features import SlideTile
 from napari_shir.model.encoders.encoder import Encoder, Output
 from napari_shir.model.encoders.tiles import EncodedTile, encode_tiles
 from napari_shir.model.runtime.interface import Runtime, fastest_runtime
-from napari_shir.slides import Region, SlideFile, Tile, TileGrid
-from napari_shir.slides.identity import OpenSlides
+from napari_shir.slides import OpenSlides, Region, SlideFile, Tile, TileGrid
 
 VIEWS_AT_ONCE = 8
 _CACHED_TILES = 20_000  # 320 MB with the default encoder

@@ -11,18 +11,16 @@ from napari_shir.errors import LibraryError, TableError
 from napari_shir.exchange.document import ExchangeResult, Rule
 from napari_shir.exchange.logs.table import LogLayout, Track
 from napari_shir.exchange.selection import find_listed_slide
-from napari_shir.library import Library, SlideRecord
+from napari_shir.library import Library, SlideRecord, is_encodable_stain
 from napari_shir.library.catalogue import path_rows
 from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.catalogue.slide_rows import save_slide
 from napari_shir.library.importing.batch import ImportBatch
-from napari_shir.library.records import is_encodable_stain
 from napari_shir.paths import BrowsingPath, Journal, Origin, Purpose, View
 from napari_shir.paths.dwell import CameraSample, derive_views
 from napari_shir.progress import Progress
-from napari_shir.slides import SlideFile, describe_slide
+from napari_shir.slides import SlideFile, describe_slide, magnification
 from napari_shir.slides.identity import by_sample
-from napari_shir.slides.scale import magnification
 from napari_shir.wording import counted
 
 _UNLISTED = 0  # a slide's id until the library has it

@@ -11,8 +11,7 @@ from typing import Any
 from napari_shir.errors import LibraryError
 from napari_shir.library.history.changes import digest
 from napari_shir.library.labels.names import label_id, labels_by_owner, set_labels
-from napari_shir.paths import BrowsingPath, Mark, Origin, Purpose, View
-from napari_shir.paths.view import NO_MARK
+from napari_shir.paths import NO_MARK, BrowsingPath, Mark, Origin, Purpose, View
 
 VIEW_COLUMNS = ("slide_id", "x", "y", "width", "height", "magnification")
 

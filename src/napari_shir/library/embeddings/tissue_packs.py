@@ -22,7 +22,7 @@ import numpy as np
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.embeddings.pack_files import CHECKSUM_BYTES, write_rows
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import TissueVectors
 
 # Raise this also when tiles are chosen, read or pooled in another way: the index is built anew.
 FORMAT_VERSION = 1

@@ -13,8 +13,7 @@ from scipy.sparse import csc_array
 
 from napari_shir.search.regions.looks import Look
 from napari_shir.search.regions.projection import Floats, normalised
-from napari_shir.slides import Rect
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import Rect, TissueVectors
 
 Integers = NDArray[np.int64]
 

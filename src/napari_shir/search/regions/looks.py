@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_shir.search.regions.projection import Floats, normalised, parts
-from napari_shir.slides import Rect
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import Rect, TissueVectors
 
 SAMPLE_TILES = 16
 _MARKS_FOR_HALF_STEP, _LONGEST_STEP = 2, 2.0

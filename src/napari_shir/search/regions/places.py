@@ -21,8 +21,7 @@ from napari_shir.search.regions.looks import Look
 from napari_shir.search.regions.projection import Floats
 from napari_shir.search.regions.summaries import Summary
 from napari_shir.search.regions.summarised import BestBoxes, SummarisedSlides
-from napari_shir.slides import Rect
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import Rect, TissueVectors
 
 EXACT_TILES = 30_000
 _BATCH_TILES = 1024  # small slides are searched together; a new one rebuilds only the last batch

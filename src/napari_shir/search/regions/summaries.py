@@ -13,7 +13,7 @@ from scipy.linalg import hadamard
 
 from napari_shir.search.regions.boxes import Boxes, BoxLayout, Cells, Integers, Tiles
 from napari_shir.search.regions.projection import Floats
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import TissueVectors
 
 VERSION = 1  # a slide whose summary has another is held in memory, as one with none is
 LEVEL_SIDES = (1, 2, 3, 6, 12, 24, 48, 96, 192)  # in cells

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_shir.library import Case, Library
+from napari_shir.library import Case, Library, postponing_erasure
 from napari_shir.library.cache import CacheTable
-from napari_shir.library.erasure.schedule import postponing_erasure
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import (
     TERMS_VERSION,

@@ -11,8 +11,8 @@ import numpy as np
 
 from napari_shir.indexing.features import index_paths
 from napari_shir.indexing.tissue import index_archive
-from napari_shir.library import Case, FeatureSpec, FeatureStore, Library, TileFeatures
-from napari_shir.library.cases.archive import ArchivePath, are_trained_on
+from napari_shir.library import ArchivePath, Case, FeatureSpec, FeatureStore, Library, TileFeatures
+from napari_shir.library.cases.archive import are_trained_on
 from napari_shir.library.embeddings.features import SlideTile
 from napari_shir.library.embeddings.tissue_store import Generation, TissueStore
 from napari_shir.library.scale import library_scale
@@ -20,8 +20,7 @@ from napari_shir.model.dranet.graph import view_graph
 from napari_shir.model.encoders.encoder import Encoder, Output
 from napari_shir.model.runtime.interface import Runtime, fastest_runtime
 from napari_shir.progress import Progress
-from napari_shir.slides import Region, Tile
-from napari_shir.slides.scale import default_scale
+from napari_shir.slides import Region, Tile, default_scale
 
 SUSPECTS_A_LABEL = 2
 _VIEWS_AT_ONCE = 32

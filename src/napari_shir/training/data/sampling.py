@@ -10,11 +10,10 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from napari_shir.errors import SlideError
-from napari_shir.library import Case
-from napari_shir.library.cases.archive import ArchivePath, are_trained_on
+from napari_shir.library import ArchivePath, Case
+from napari_shir.library.cases.archive import are_trained_on
 from napari_shir.progress import Progress
-from napari_shir.slides import Pixels, Region, Slide, Tile, TileGrid
-from napari_shir.slides.identity import OpenSlides
+from napari_shir.slides import OpenSlides, Pixels, Region, Slide, Tile, TileGrid
 from napari_shir.training.data.batches import draw_cases
 from napari_shir.training.data.examples import SUSPECTS_A_LABEL, by_case, suspects
 

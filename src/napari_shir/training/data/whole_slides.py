@@ -8,15 +8,13 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from napari_shir.indexing import fields
-from napari_shir.library import Case
-from napari_shir.library.cases.archive import ArchivePath
+from napari_shir.library import ArchivePath, Case
 from napari_shir.model.codes import Floats
 from napari_shir.model.heads.tile_scorer import TileScorer
 from napari_shir.paths import View
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import ArchiveIndex
-from napari_shir.slides import Region, SlideFile
-from napari_shir.slides.tissue_vectors import TissueVectors
+from napari_shir.slides import Region, SlideFile, TissueVectors
 from napari_shir.training.first_fit import TILES_A_CASE, FirstFit, fit_scorer
 
 _SLIDES_WORTH_OF_FIELDS = 3  # in one case, however many slides it has

@@ -8,9 +8,7 @@ from functools import partial
 import numpy as np
 
 from napari_shir.api.training import MethodScores, MethodTable
-from napari_shir.library import Case, Library
-from napari_shir.library.cases.archive import ArchivePath
-from napari_shir.library.labels.names import label_key
+from napari_shir.library import ArchivePath, Case, Library, label_key
 from napari_shir.library.models.learned_cases import ModelCases, model_cases
 from napari_shir.metrics.labels import shares_label
 from napari_shir.model.codes import Floats, tile_vectors

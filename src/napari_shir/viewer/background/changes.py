@@ -14,9 +14,8 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from napari_shir.errors import LibraryError, ShirError
-from napari_shir.library import Library, SlideRecord
-from napari_shir.library.catalogue.database import CATALOGUE_NAME, is_outage
-from napari_shir.library.paths import Conclusion
+from napari_shir.library import Conclusion, Library, SlideRecord, is_outage
+from napari_shir.library.catalogue.database import CATALOGUE_NAME
 from napari_shir.paths import Journal, Mark, Outline, View
 from napari_shir.paths.view import is_among
 

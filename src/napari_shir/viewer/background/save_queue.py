@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_shir.errors import ShirError
-from napari_shir.library import Library
-from napari_shir.library.catalogue.database import is_outage
+from napari_shir.library import Library, is_outage
 from napari_shir.viewer.background.changes import (
     UNSAVED_WORK,
     LibraryIdentity,

@@ -17,8 +17,7 @@ from pydantic import ValidationError
 
 from napari_shir.atomic import is_locked, staged
 from napari_shir.errors import ShirError
-from napari_shir.library import Library
-from napari_shir.library.catalogue.database import is_outage
+from napari_shir.library import Library, is_outage
 from napari_shir.viewer.background.changes import UNSAVED_WORK, LibraryIdentity, UnsavedWork
 
 

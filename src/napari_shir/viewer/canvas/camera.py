@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_shir.paths import View
-from napari_shir.slides import Rect
-from napari_shir.slides.scale import magnification
+from napari_shir.slides import Rect, magnification
 from napari_shir.viewer.background import Event, Evented
 from napari_shir.viewer.canvas.sketch import Pointer
 from napari_shir.viewer.state.slide import CurrentSlide

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from napari_shir.errors import ShirError
-from napari_shir.library.records import is_encodable_stain
+from napari_shir.library import is_encodable_stain
 from napari_shir.paths import View
 from napari_shir.slides.rect import bounding_rect
 from napari_shir.viewer.background import Event, Evented, EventLoop

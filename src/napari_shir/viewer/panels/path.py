@@ -8,8 +8,7 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QPixmap, QShowEvent
 from qtpy.QtWidgets import QLineEdit, QListWidget
 
-from napari_shir.paths import Mark, View
-from napari_shir.paths.view import NO_MARK
+from napari_shir.paths import NO_MARK, Mark, View
 from napari_shir.viewer import models
 from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost

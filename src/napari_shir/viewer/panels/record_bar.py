@@ -5,8 +5,8 @@ from functools import partial
 from qtpy.QtWidgets import QLineEdit
 
 from napari_shir.errors import ShirError
-from napari_shir.library.records import is_encodable_stain
-from napari_shir.paths.dwell import is_too_wide
+from napari_shir.library import is_encodable_stain
+from napari_shir.paths import is_too_wide
 from napari_shir.slides.scale import parse_mpp
 from napari_shir.viewer import models
 from napari_shir.viewer.panels.finish import FinishDialog

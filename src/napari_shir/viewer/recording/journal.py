@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from napari_shir.api import Diagnosis, Match
 from napari_shir.library import Library
-from napari_shir.paths import CameraSample, Journal, Showing, Verdict
-from napari_shir.paths.journal import ShowingKind, ShownDiagnosis, ShownMatch
+from napari_shir.paths import CameraSample, Journal, Showing, ShowingKind, ShownDiagnosis, Verdict
+from napari_shir.paths.journal import ShownMatch
 
 
 @dataclass(frozen=True)

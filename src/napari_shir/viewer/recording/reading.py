@@ -7,12 +7,9 @@ from datetime import UTC, datetime
 
 from napari_shir.api import Match
 from napari_shir.errors import LibraryError, ShirError
-from napari_shir.library import Case, Library, SlideRecord
+from napari_shir.library import Case, Conclusion, Library, SlideRecord, is_outage
 from napari_shir.library.cases.case_list import key_of, slides_of
-from napari_shir.library.catalogue.database import is_outage
-from napari_shir.library.paths import Conclusion
-from napari_shir.paths import BrowsingPath, Mark, View
-from napari_shir.paths.view import NO_MARK
+from napari_shir.paths import NO_MARK, BrowsingPath, Mark, View
 from napari_shir.viewer.background.changes import ReadingState, SlideIdentity, finish_late
 from napari_shir.viewer.background.save_queue import PendingSaves, Save, SaveQueue
 from napari_shir.viewer.recording.journal import JournalPosition, OpenJournal

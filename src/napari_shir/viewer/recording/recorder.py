@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from napari_shir.library.records import is_encodable_stain
+from napari_shir.library import is_encodable_stain
 from napari_shir.paths import CameraSample, DwellRule
 from napari_shir.viewer.background import Event, Evented, EventLoop, Timer
 from napari_shir.viewer.canvas.camera import Camera

@@ -6,8 +6,7 @@ from functools import partial
 from napari_shir.api import EvidenceMap
 from napari_shir.errors import ShirError
 from napari_shir.library import SlideRecord
-from napari_shir.paths import View
-from napari_shir.paths.dwell import is_too_wide
+from napari_shir.paths import View, is_too_wide
 from napari_shir.paths.next_view import NextView, next_view
 from napari_shir.slides import Rect
 from napari_shir.viewer.background import Evented, EventLoop, WorkQueue

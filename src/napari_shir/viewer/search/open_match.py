@@ -1,7 +1,7 @@
 """The match that is open beside the reader's slide."""
 
 from napari_shir.api import Match
-from napari_shir.paths.journal import ShowingKind
+from napari_shir.paths import ShowingKind
 from napari_shir.slides import Rect
 from napari_shir.viewer.background import Evented
 from napari_shir.viewer.blinding import Disclosure, Reveals

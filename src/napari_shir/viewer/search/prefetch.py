@@ -1,7 +1,6 @@
 """Has tissue encoded before it is asked for: where the camera slows, and then around it."""
 
-from napari_shir.paths import View
-from napari_shir.paths.dwell import is_too_wide
+from napari_shir.paths import View, is_too_wide
 from napari_shir.slides import Rect
 from napari_shir.viewer.background import EventLoop, WorkQueue, ignore
 from napari_shir.viewer.recording.recorder import Recorder

@@ -7,8 +7,7 @@ from functools import partial
 from napari_shir.api import Diagnosis, Match, Recommendation, Status
 from napari_shir.errors import ShirError
 from napari_shir.options import SearchOptions
-from napari_shir.paths import View
-from napari_shir.paths.journal import ShowingKind
+from napari_shir.paths import ShowingKind, View
 from napari_shir.viewer.background import Evented, EventLoop, Timer, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.search.query import SearchQuery

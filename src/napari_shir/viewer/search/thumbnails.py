@@ -3,8 +3,7 @@
 from cachetools import LRUCache
 
 from napari_shir.paths import View
-from napari_shir.slides import Pixels
-from napari_shir.slides.identity import OpenSlides
+from napari_shir.slides import OpenSlides, Pixels
 from napari_shir.viewer.background import Evented, EventLoop, WorkQueue, ignore
 from napari_shir.viewer.state.library import CurrentLibrary
 

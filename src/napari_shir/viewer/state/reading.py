@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 
 from napari_shir.api import Match
 from napari_shir.errors import ShirError, UnknownScaleError
-from napari_shir.library import SlideRecord
-from napari_shir.library.catalogue.database import is_outage
-from napari_shir.library.paths import Conclusion
+from napari_shir.library import Conclusion, SlideRecord, is_outage
 from napari_shir.paths import Mark, View
 from napari_shir.viewer.background import Event, Evented, EventLoop, Timer
 from napari_shir.viewer.background.save_queue import SaveQueue

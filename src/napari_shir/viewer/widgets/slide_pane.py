@@ -8,9 +8,7 @@ from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QTran
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_shir.errors import ShirError
-from napari_shir.slides import Rect, SlideFile
-from napari_shir.slides.identity import OpenSlides
-from napari_shir.slides.scale import magnification
+from napari_shir.slides import OpenSlides, Rect, SlideFile, magnification
 from napari_shir.viewer.background import Callback, EventLoop, WorkQueue
 from napari_shir.viewer.background.workers import ErrorHandler
 from napari_shir.viewer.widgets.figures import Figure, as_qt

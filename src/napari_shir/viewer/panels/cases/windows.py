@@ -7,10 +7,9 @@ from typing import Any
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QComboBox, QGridLayout, QHeaderView, QLineEdit, QPushButton
 
-from napari_shir.library import SlideRecord
+from napari_shir.library import SlideRecord, label_key
 from napari_shir.library.history.store import HistoryEntry
 from napari_shir.library.labels.label_list import ListedLabel
-from napari_shir.library.labels.names import label_key
 from napari_shir.paths import BrowsingPath, Origin
 from napari_shir.viewer.models import CurrentSlide
 from napari_shir.viewer.panels.cases.editors import (

@@ -12,8 +12,7 @@ from qtpy.QtWidgets import QSizePolicy
 from napari_shir.api import Match
 from napari_shir.errors import ShirError
 from napari_shir.library import Case, Library, SlideRecord
-from napari_shir.paths import BrowsingPath, Origin, Purpose, View
-from napari_shir.paths.view import NO_MARK
+from napari_shir.paths import NO_MARK, BrowsingPath, Origin, Purpose, View
 from napari_shir.viewer import models
 from napari_shir.viewer.background import Evented, WorkQueue
 from napari_shir.viewer.canvas.napari_window import NapariWindow

@@ -8,8 +8,7 @@ from qtpy.QtWidgets import QListWidget, QSlider, QWidget
 
 from napari_shir.api import Diagnosis
 from napari_shir.api.types import DEFAULT_TOP
-from napari_shir.paths.journal import ShowingKind, ShownDiagnosis
-from napari_shir.paths.view import NO_MARK
+from napari_shir.paths import NO_MARK, ShowingKind, ShownDiagnosis
 from napari_shir.viewer.background import Timer
 from napari_shir.viewer.models import EventLoop
 from napari_shir.viewer.panels.compare.replay import (

@@ -10,8 +10,7 @@ import numpy as np
 from napari_shir.api import Blinding, Recommender, SearchOptions
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import Library, SlideRecord
-from napari_shir.paths import BrowsingPath, Showing
-from napari_shir.paths.journal import ShowingKind, ShownDiagnosis
+from napari_shir.paths import BrowsingPath, Showing, ShowingKind, ShownDiagnosis
 from napari_shir.paths.overlap import Overlap, overlap
 from napari_shir.viewer import models
 from napari_shir.viewer.background import Event, Evented, WorkQueue

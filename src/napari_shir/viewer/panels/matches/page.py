@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QMenu, QWidget
 
 from napari_shir.api import Diagnosis, Match, Recommendation
 from napari_shir.api.types import LIKELY_DIAGNOSES
-from napari_shir.paths.journal import ShowingKind
+from napari_shir.paths import ShowingKind
 from napari_shir.viewer import models
 from napari_shir.viewer.panels.host import Panel
 from napari_shir.viewer.panels.matches.cards import CardList, PictureSource

@@ -6,10 +6,10 @@ from functools import partial
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
-from napari_shir.library import Library
+from napari_shir.library import Library, label_key
 from napari_shir.library.cases.case_list import withheld_by
 from napari_shir.library.importing.case_table import header_key
-from napari_shir.library.labels.names import label_key, split_labels
+from napari_shir.library.labels.names import split_labels
 from napari_shir.library.reports import NOT_STATED
 from napari_shir.options import Blinding
 from napari_shir.viewer import models

@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any
 
 from napari_shir.library import Library
-from napari_shir.paths import BrowsingPath, Origin, View
+from napari_shir.paths import NO_MARK, BrowsingPath, Origin, View
 from napari_shir.paths.outline import OutlineLabels, label_by_outlines
-from napari_shir.paths.view import NO_MARK
 from napari_shir.viewer import models
 from napari_shir.viewer.background import Callback, Event, WorkQueue, ignore
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
