@@ -56,6 +56,11 @@ class Rect:
         width, height = min(self.right, other.right) - x, min(self.bottom, other.bottom) - y
         return Rect(x, y, width, height) if width > 0 and height > 0 else None
 
+    def is_much_like(self, other: "Rect", share: float) -> bool:
+        """Return whether two rectangles have at least this share of the larger one in common."""
+        shared = self.intersection(other)
+        return shared is not None and shared.area >= share * max(self.area, other.area)
+
 
 def bounding_rect(polygon: Polygon) -> Rect:
     """Return the rectangle around a polygon, after checking that its corners are sensible."""

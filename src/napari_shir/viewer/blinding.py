@@ -185,11 +185,8 @@ class VisibleState(Evented):
         self.problem: str | None = None  # why the model does not answer
         self.model_details = ""  # its encoder, and the slides that it could not use
         self._notices, self._library, self._reading = notices, library, reading
-        self._disclosure, self._recommendations, self._regions = (
-            disclosure,
-            recommendations,
-            regions,
-        )
+        self._disclosure, self._recommendations = disclosure, recommendations
+        self._regions = regions
         self._lookups = WorkQueue(loop)
         self._withheld: frozenset[str] | None = None  # None until it is loaded
         self._withheld_for: tuple[Library | None, Blinding | None] = (None, None)

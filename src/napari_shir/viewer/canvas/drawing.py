@@ -30,12 +30,8 @@ class DrawingTool(Evented):
         self.sketch: Sketch | None = None  # while the reader draws
         self.instruction = ""
         self.cleared = Event()  # any tool is about to be used, so the last one's result goes
-        self._notices, self._slide, self._reading, self._overlays = (
-            notices,
-            slide,
-            reading,
-            overlays,
-        )
+        self._notices, self._slide = notices, slide
+        self._reading, self._overlays = reading, overlays
         self._on_done: Callable[[View, Sequence[Point]], object] = lambda view, corners: None
         reading.switched.connect(self.cancel)
         loop.watch(self._cancel_if_unusable, slide, reading)
@@ -68,11 +64,8 @@ class DrawingTool(Evented):
     def release(self, pointer: Pointer) -> None:
         """Take a release of the button, which may complete the outline."""
         self.notify()
-        if (
-            self.sketch
-            and (slide := self._slide.record)
-            and (corners := self.sketch.release(pointer))
-        ):
+        slide = self._slide.record
+        if self.sketch and slide and (corners := self.sketch.release(pointer)):
             self.cancel()
             if rect := bounding_rect(corners).intersection(slide.bounds):
                 self._on_done(View.of(slide.id, rect), corners)

@@ -6,6 +6,7 @@ removing one that has text can crash napari.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -274,14 +275,6 @@ def _evidence_layer(**common: Any) -> Image:
     )
 
 
-def _outline_layer(**common: Any) -> Vectors:
-    return Vectors(ndim=2, edge_color=_OUTLINE_COLOUR, vector_style="line", opacity=1, **common)
-
-
-def _trail_layer(**common: Any) -> Vectors:
-    return Vectors(ndim=2, edge_color=_TRAIL_COLOUR, vector_style="line", opacity=0.9, **common)
-
-
 def _numbers_layer(**common: Any) -> Points:
     layer = Points(
         ndim=2,
@@ -296,10 +289,10 @@ def _numbers_layer(**common: Any) -> Points:
     return layer
 
 
-_MAKERS = {  # from the bottom up
+_MAKERS: dict[str, Callable[..., Any]] = {  # from the bottom up
     HEATMAP: _heatmap_layer,
     EVIDENCE: _evidence_layer,
-    TRAIL: _trail_layer,
+    TRAIL: partial(Vectors, ndim=2, edge_color=_TRAIL_COLOUR, vector_style="line", opacity=0.9),
     NUMBERS: _numbers_layer,
-    OUTLINE: _outline_layer,
+    OUTLINE: partial(Vectors, ndim=2, edge_color=_OUTLINE_COLOUR, vector_style="line", opacity=1),
 }

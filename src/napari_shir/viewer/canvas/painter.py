@@ -33,12 +33,8 @@ class OverlayPainter:
         regions: RegionSearch,
         open_match: OpenMatch,
     ) -> None:
-        self._loop, self._slide, self._disclosure, self._overlays = (
-            loop,
-            slide,
-            disclosure,
-            overlays,
-        )
+        self._loop, self._slide = loop, slide
+        self._disclosure, self._overlays = disclosure, overlays
         self._drawing, self._recommendations, self._evidence = drawing, recommendations, evidence
         self._regions, self._open_match = regions, open_match
         self._heatmaps, self._timer = WorkQueue(loop), Timer(loop, self._draw_next)
@@ -109,9 +105,8 @@ class OverlayPainter:
         elif self._asked_s is None:
             self._asked_s = now_s
         if self._due:
-            self._timer.start(
-                0 if self._asked_s is None else self._asked_s + _ANSWER_WAIT_S - now_s
-            )
+            delay_s = 0 if self._asked_s is None else self._asked_s + _ANSWER_WAIT_S - now_s
+            self._timer.start(delay_s)
 
     def _draw_next(self) -> None:
         if role := next(iter(self._due), None):

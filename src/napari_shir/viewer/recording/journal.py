@@ -60,10 +60,8 @@ class OpenJournal:
         verdict = self.verdicts.get(match.case_id) or Verdict(match.case_id)
         if not verdict.pinned:  # a pinned card keeps its picture
             verdict = replace(verdict, score=match.score, view=match.view)
-        pinned, useful = (
-            changes.get("pinned", verdict.pinned),
-            changes.get("useful", verdict.useful),
-        )
+        pinned = changes.get("pinned", verdict.pinned)
+        useful = changes.get("useful", verdict.useful)
         verdict = replace(verdict, pinned=bool(pinned), useful=useful)
         self.verdicts = self.verdicts | {match.case_id: verdict}  # a copy: the save queue reads it
         return verdict

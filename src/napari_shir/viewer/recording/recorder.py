@@ -70,9 +70,8 @@ class Recorder(Evented):
         sample, view = CameraSample(now_s, None), None
         if reading and not reading.is_finished:
             is_he = is_encodable_stain(reading.slide.stain)
-            seen = (
-                camera.view if is_he and self.is_browsing and not self._reading.is_paused else None
-            )
+            is_recording = is_he and self.is_browsing and not self._reading.is_paused
+            seen = camera.view if is_recording else None
             is_loaded, is_passive = bool(self._slide.layer.loaded), camera.is_passive
             sample = CameraSample(
                 now_s, seen, is_loaded, presence.button_down, presence.away, is_passive

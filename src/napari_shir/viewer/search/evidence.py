@@ -52,17 +52,10 @@ class EvidenceSearch(Evented):
         self.is_whole_slide = self.is_stopped = False
         self.map: EvidenceMap | None = None
         self.suggestion: str | None = None  # why the camera is here, for as long as it stays
-        self._notices, self._library, self._camera, self._reading = (
-            notices,
-            library,
-            camera,
-            reading,
-        )
-        self._disclosure, self._drawing, self._recommendations = (
-            disclosure,
-            drawing,
-            recommendations,
-        )
+        self._notices, self._library = notices, library
+        self._camera, self._reading = camera, reading
+        self._disclosure, self._drawing = disclosure, drawing
+        self._recommendations = recommendations
         self._fetches, self._searches = WorkQueue(loop), WorkQueue(loop, self._fail)
         self._maps: dict[_MapRequest, EvidenceMap] = {}
         self._model: str | None = None
@@ -168,9 +161,9 @@ class EvidenceSearch(Evented):
         if (reading := self._disclosure.reading) is None or self.label is None:
             return None
         views = None if self.is_whole_slide else reading.views_on_slide
-        return (
-            None if views == () else _MapRequest(self._model, reading.slide.id, self.label, views)
-        )
+        if views == ():
+            return None
+        return _MapRequest(self._model, reading.slide.id, self.label, views)
 
     def _wanted(self) -> list[_MapRequest]:
         return [request for request in (self._overlay_request(), self._next_request) if request]

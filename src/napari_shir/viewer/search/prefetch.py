@@ -44,9 +44,7 @@ class CameraPrefetch:
 
 
 def _is_slow(earlier: View, view: View) -> bool:
-    shared = view.rect.intersection(earlier.rect) if view.slide_id == earlier.slide_id else None
-    larger = max(view.rect.area, earlier.rect.area)
-    return shared is not None and shared.area >= _SLOW_OVERLAP * larger
+    return view.slide_id == earlier.slide_id and view.rect.is_much_like(earlier.rect, _SLOW_OVERLAP)
 
 
 def _next_views(view: View, bounds: Rect) -> list[View]:

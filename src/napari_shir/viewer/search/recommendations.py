@@ -134,11 +134,8 @@ class Recommendations(Evented):
 
     def _take_status(self, status: Status) -> None:
         self._silence_timer.stop()
-        self.status, recommender, is_free = (
-            status,
-            self._library.recommender,
-            not self._requests.is_busy,
-        )
+        self.status, recommender = status, self._library.recommender
+        is_free = not self._requests.is_busy
         wants_retry = self.problem is not None or not status.ready
         is_settled = is_free and not (wants_retry or status.activity or status.pending_cases)
         self._poll_timer.start(_SETTLED_POLL_S if is_settled else _POLL_S)

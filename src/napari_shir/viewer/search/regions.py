@@ -31,10 +31,8 @@ class RegionQuery:
     def searched(self) -> View | None:
         """The extent that was compared, if it visibly differs from what was drawn."""
         searched = self.result.searched if self.result else None
-        if searched and (shared := searched.rect.intersection(self.view.rect)):
-            is_same = shared.area >= _SAME_SHARE * max(searched.rect.area, self.view.rect.area)
-            return None if is_same else searched
-        return searched
+        is_same = searched and searched.rect.is_much_like(self.view.rect, _SAME_SHARE)
+        return None if is_same else searched
 
 
 class RegionSearch(Evented):

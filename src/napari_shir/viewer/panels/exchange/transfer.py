@@ -107,11 +107,8 @@ class TransferWindow(Window):
             _number(CONTROLS["--min-magnification"], usual.min_magnification, 0, 100, "×"),
             _number("Overlap of a repeat", usual.repeat_overlap, 0.05, 1, ""),
         )
-        self.hint, self.message, self._progress = (
-            ui.label("", "quiet", wrap=True),
-            ui.Banner(),
-            ui.TaskBar(),
-        )
+        self.hint = ui.label("", "quiet", wrap=True)
+        self.message, self._progress = ui.Banner(), ui.TaskBar()
         self.go, self.cancel = ui.button(verb), ui.button("Cancel", on_click=transfer.cancel)
         self.close_button = ui.button("Close", on_click=self.reject)
         self.go.setDefault(True)

@@ -87,11 +87,8 @@ class Welcome(Panel):
         self.import_cases = ui.button("Import my cases…")
         choose = partial(ui.choose_folder, self, "Open library", state.open_library)
         self.open_library = ui.button("Open a library…", on_click=choose)
-        self.reader, self.progress, self._introduction = (
-            QLineEdit(),
-            ui.TaskBar(),
-            ui.label(wrap=True),
-        )
+        self.reader, self.progress = QLineEdit(), ui.TaskBar()
+        self._introduction = ui.label(wrap=True)
         self.cancel = ui.button("Cancel", on_click=sample.cancel)
         self.reader.editingFinished.connect(self._take_name)
         for offer in (self.open_sample, self.import_cases):  # a click leaves the focus in the name

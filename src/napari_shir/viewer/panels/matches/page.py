@@ -58,15 +58,10 @@ class MatchesPage(Panel):
         self._recommendations, self._evidence = recommendations, evidence
         self._open_match, self._thumbnails, self.overlay = open_match, thumbnails, overlay
         self.results, self.regions = ResultList(thumbnails.get), RegionList(thumbnails.get)
-        self.empty, self.notes = (
-            ui.label(_NO_SLIDE, "quiet", wrap=True),
-            ui.label("", "quiet", wrap=True),
-        )
-        self.blinded, self.verdict, self.no_matches = (
-            ui.Banner(tone="caution"),
-            ui.Banner(),
-            ui.Banner(),
-        )
+        self.empty = ui.label(_NO_SLIDE, "quiet", wrap=True)
+        self.notes = ui.label("", "quiet", wrap=True)
+        self.blinded = ui.Banner(tone="caution")
+        self.verdict, self.no_matches = ui.Banner(), ui.Banner()
         self.stop = ui.button("Stop", on_click=evidence.stop)
         self.resume = ui.button("Go on", on_click=evidence.resume)
         self.mapping, self.suggestion = ui.Banner(self.stop, self.resume), ui.Banner()
