@@ -64,7 +64,9 @@ class ColdSteps:
         stages = {"Open the slide": seconds(lambda: slides.append(self.slide.open()))}
         tiles = grid.tiles(slides[0], rect)
         stages["Read"] = seconds(
-            lambda: pixels.extend(self._pool.map(lambda t: grid.read(slides[0], t), tiles))
+            lambda: pixels.extend(
+                self._pool.map(lambda t: grid.read_tissue(slides[0], t).pixels, tiles)
+            )
         )
         self.pixels = np.stack(pixels)
         stages["Encode"] = self.encode(self.runtime)

@@ -76,7 +76,7 @@ def test_an_image_smaller_than_a_tile_is_padded_with_white(tmp_path):
     file = describe_slide(tmp_path / "a.png", 0.25)
     expected = np.full((224, 224, 3), 255)
     expected[:50, :100] = PINK
-    assert np.array_equal(TileGrid(file, 0.5).read(file.open(), Tile(0, 0)), expected)
+    assert np.array_equal(TileGrid(file, 0.5).read_tissue(file.open(), Tile(0, 0)).pixels, expected)
 
 
 @pytest.fixture(scope="module")

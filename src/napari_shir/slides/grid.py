@@ -12,7 +12,6 @@ from napari_shir.slides.identity import SlideFile
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.scale import supports, why_too_coarse
 from napari_shir.slides.slide import Slide
-from napari_shir.slides.source import Pixels
 from napari_shir.slides.tissue.detection import TissuePixels
 
 TILE_PX = 224
@@ -52,10 +51,6 @@ class TileGrid:
         side = round(self.side_px)
         left, top = int(self._lefts[tile.column]), int(self._tops[tile.row])
         return Rect(left, top, min(side, self._bounds.width), min(side, self._bounds.height))
-
-    def read(self, slide: Slide, tile: Tile) -> Pixels:
-        """Read a tile's pixels as the encoder sees them, without the tissue mask."""
-        return self.read_tissue(slide, tile).pixels
 
     def read_tissue(self, slide: Slide, tile: Tile) -> TissuePixels:
         """Read a tile and its tissue mask, padded with white if the slide is smaller."""

@@ -31,7 +31,9 @@ def onnx_runtime(encoder, tmp_path_factory):
 @pytest.fixture(scope="module")
 def tiles(cohort):
     file = describe_slide(cohort.unseen)
-    return np.stack([TileGrid(file, 1).read(file.open(), Tile(n, 2)) for n in range(1, 4)])
+    return np.stack(
+        [TileGrid(file, 1).read_tissue(file.open(), Tile(n, 2)).pixels for n in range(1, 4)]
+    )
 
 
 @pytest.fixture(scope="module")

@@ -29,7 +29,7 @@ def encoder():
 def tiles(cohort):
     """Tissue, then the extremes: white, black and noise."""
     file = describe_slide(cohort.unseen)
-    tissue = TileGrid(file, 1).read(file.open(), Tile(1, 2))
+    tissue = TileGrid(file, 1).read_tissue(file.open(), Tile(1, 2)).pixels
     noise = np.random.default_rng(0).integers(0, 256, tissue.shape, np.uint8)
     return np.stack([tissue, np.full_like(tissue, 255), np.zeros_like(tissue), noise, tissue[::-1]])
 
