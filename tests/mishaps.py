@@ -175,7 +175,7 @@ def switch(root, name):
     from napari_shir.library import Library
     from napari_shir.library.models.store import stored_model
     from napari_shir.progress import no_progress
-    from napari_shir.training.job import switch_to
+    from napari_shir.training.switching import switch_to
 
     return switch_to(library := Library(root), stored_model(library, name), no_progress)
 

@@ -112,7 +112,7 @@ def test_a_model_that_the_disk_has_no_room_for_leaves_nothing(library):
 def test_after_a_killed_switch_the_old_model_serves(library, answers_as_before):
     old = library.state().active_model
     shutil.copytree(library.models_folder / old, library.models_folder / "other")
-    fatal = "napari_shir.training.job._frozen_digest"
+    fatal = "napari_shir.training.switching._frozen_digest"
     assert apart(killed_after, fatal, 1, mishaps.switch, library.root, "other") is None
     assert library.state().active_model == old
     assert answers_as_before()

@@ -182,7 +182,8 @@ def test_a_model_cannot_be_deleted_while_it_is_being_put_in_use(unindexed, actio
     from napari_shir.errors import ModelError
     from napari_shir.library.models.store import put_in_use
     from napari_shir.progress import no_progress
-    from napari_shir.training.job import TrainOptions, switch_to, train
+    from napari_shir.training.job import TrainOptions, train
+    from napari_shir.training.switching import switch_to
 
     library, refusals = unindexed, []
     shutil.copytree(library.models_folder / SLIDES, library.models_folder / "other")
@@ -198,7 +199,7 @@ def test_a_model_cannot_be_deleted_while_it_is_being_put_in_use(unindexed, actio
         monkeypatch.setattr("napari_shir.training.job.put_in_use", delete_it_first)
         train(library, TrainOptions("quick", activate=True), no_progress)
     else:
-        monkeypatch.setattr("napari_shir.training.job.put_in_use", delete_it_first)
+        monkeypatch.setattr("napari_shir.training.switching.put_in_use", delete_it_first)
         switch_to(library, stored_models(library)[0], no_progress)
     assert set(refusals) == {library.state().active_model}
     assert Engine(library).recommend([View(1, 0, 0, 256, 256)]).matches
@@ -207,7 +208,7 @@ def test_a_model_cannot_be_deleted_while_it_is_being_put_in_use(unindexed, actio
 def test_a_model_that_was_deleted_first_is_not_put_in_use(library):
     from napari_shir.errors import ModelError
     from napari_shir.library.models.store import put_in_use
-    from napari_shir.training.job import switch_to
+    from napari_shir.training.switching import switch_to
 
     shutil.copytree(library.models_folder / SLIDES, library.models_folder / "other")
     before, other = library.state(), stored_models(library)[0]

@@ -17,8 +17,8 @@ from napari_shir.progress import no_progress
 from napari_shir.samples import write_sample_slide
 from napari_shir.slides import Rect, Tile, TileGrid
 from napari_shir.training import fitting
-from napari_shir.training.job import switch_to
 from napari_shir.training.recipes import RECIPES
+from napari_shir.training.switching import switch_to
 
 
 @pytest.fixture(autouse=True)

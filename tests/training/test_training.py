@@ -29,8 +29,8 @@ from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.training import fitting, job
 from napari_shir.training.data.examples import ExampleSource
 from napari_shir.training.fitting import FitContext, ModelBasis, fit_model
-from napari_shir.training.job import switch_to
 from napari_shir.training.recipes import RECIPES, Tuning
+from napari_shir.training.switching import switch_to
 from napari_shir.training.validation.acceptance import CHANCE, COSINE, IN_USE, NEW, PROBE, UNTRAINED
 
 BRIEF = {"epochs": 1, "min_steps": 10, "batch_size": 8, "evidence_tiles": 100, "probe_tiles": 100}

@@ -101,7 +101,7 @@ def models(
     if use is not None:
         chosen = stored_model(opened, use)
         opened.require_writable("its model cannot be changed")
-        from napari_shir.training.job import switch_to
+        from napari_shir.training.switching import switch_to
 
         with output.progress_display(for_viewer) as progress:
             output.say_problems(switch_to(opened, chosen, progress))

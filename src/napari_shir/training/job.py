@@ -1,7 +1,4 @@
-"""One training run: fit, check against what is in use, and switch the library to the new model.
-
-`switch_to` puts a model that is already stored to use. The old one serves until the new one can.
-"""
+"""One training run: fit, check against what is in use, and switch the library to the new model."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -18,14 +15,7 @@ from napari_shir.library.cases.archive import archive_paths
 from napari_shir.library.cases.label_counts import count_labels
 from napari_shir.library.models import store
 from napari_shir.library.models.learned_cases import LearnedCase, ModelCases
-from napari_shir.library.models.store import (
-    EncoderUse,
-    ModelSummary,
-    StoredModel,
-    put_in_use,
-    require_exists,
-    reserved,
-)
+from napari_shir.library.models.store import EncoderUse, ModelSummary, put_in_use
 from napari_shir.metrics.labels import labels_of, nearest_agreement
 from napari_shir.model.codes import unit
 from napari_shir.model.encoders.pretrained import fetch_encoder
@@ -279,31 +269,4 @@ def _why_collapsed(fitted: FittedModel, progress: Progress) -> str | None:
             f"Training collapsed: the nearest case shares a label for only {agreement:.0%} of the "
             f"training cases, and chance gives {chance:.0%}."
         )
-    return None
-
-
-def switch_to(library: Library, chosen: StoredModel, progress: Progress) -> list[str]:
-    """Put a stored model to use, and refuse a damaged one.
-
-    If its encoder needs another tissue index, that is built first. Returns why any slides were left
-    out of it.
-    """
-    source = ExampleSource(library, progress)
-    with postponing_erasure(library), reserved(library, chosen.name):
-        require_exists(library, chosen)
-        if chosen.kind == "slides":
-            model = load_model(library, None if chosen.is_untrained else chosen.name)
-            frozen = frozen_encoder(library, model)
-            if frozen.digest != _frozen_digest(library):
-                source.index_tissue(frozen)
-        elif not chosen.is_untrained:
-            TextModel.load(library.models_folder / chosen.name)
-        put_in_use(library, chosen)
-    return list(source.problems)
-
-
-def _frozen_digest(library: Library) -> str | None:
-    """Name the encoder whose tissue index serves now. None if the model in use is damaged."""
-    with suppress(ModelError):
-        return frozen_encoder(library, load_model(library, library.state().active_model)).digest
     return None
