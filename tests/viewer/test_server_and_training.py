@@ -1,7 +1,9 @@
 """The processes that a viewer starts: the real model server, and training."""
 
+from contextlib import suppress
+
 import pytest
-from psutil import Process
+from psutil import NoSuchProcess, Process
 
 from cohorts import CARCINOMA
 from napari_shir.api import ManagedServer, managed
@@ -13,11 +15,12 @@ from napari_shir.paths import Origin
 
 
 def children(command, library):
-    return [
-        child
-        for child in Process().children()
-        if child.status() != "zombie" and {command, str(library.root)} <= set(child.cmdline())
-    ]
+    found = []
+    for child in Process().children():
+        with suppress(NoSuchProcess):  # it has just ended, or is a zombie
+            if {command, str(library.root)} <= set(child.cmdline()):
+                found.append(child)
+    return found
 
 
 def test_a_server_is_shared_comes_back_after_a_crash_and_ends_with_its_last_viewer(

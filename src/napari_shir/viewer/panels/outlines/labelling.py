@@ -92,7 +92,9 @@ class OutlineLabelling:
             else:
                 self._notices.tell("Nothing was labelled, since a severity is still not set.")
 
-        self._read(reading.library.label_list.severities, take)
+        # Behind the edits, the last of which may be the severity that the reader has just set.
+        read = reading.library.label_list.severities
+        self._edits.submit(read, take, is_wanted=lambda: reading is self._disclosure.reading)
 
     def _read(self, work: Callback, on_done: Callable[[Any], object]) -> None:
         """Read after the saves so far. The reply is dropped if the reading has changed."""
