@@ -82,7 +82,10 @@ def test_every_kind_of_work_goes_in_once(case_desk, next_run, data_folder, tmp_p
     if ending == "back in time":
         desk.wait_until(lambda: not (models.saves.status or models.loop.is_busy), step_s=1)
     else:
-        assert "now saved in untrained" in next_run(library).models.saves.news
+        later, folder = next_run(library), data_folder / "unsaved"
+        # The closed viewer keeps a file for as long as a last try of its own is under way.
+        later.wait_until(lambda: later.models.saves.news and not any(folder.iterdir()), step_s=1)
+        assert "now saved in untrained" in later.models.saves.news
     if ending == "killed after saving":
         shutil.copytree(on_disk, data_folder / "unsaved", dirs_exist_ok=True)
         next_run(library)

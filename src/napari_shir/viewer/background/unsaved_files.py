@@ -71,6 +71,8 @@ class UnsavedFolder:
     def __init__(self, on_saved: Callable[[Path, list[ShirError]], object]) -> None:
         self.path = user_folder("unsaved")
         self._on_saved = on_saved
+        # Testing a file's lock takes it for a moment, which must not pass for another viewer.
+        self._probing = threading.Lock()
         self._turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
     def save_all(self) -> tuple[Path, ...] | None:
@@ -92,7 +94,9 @@ class UnsavedFolder:
                         self._save(file, library)
 
     def _save(self, file: UnsavedFile, library: Library) -> None:
-        with file.lock.acquire(blocking=False):
+        with self._probing:
+            held = file.lock.acquire(blocking=False)
+        with held:
             work, refusals = file.read(), []  # again: another viewer may have been quicker
             for change in work.changes if work else ():
                 try:
@@ -106,7 +110,8 @@ class UnsavedFolder:
                 self._on_saved(library.root, refusals)
 
     def _waiting_libraries(self) -> tuple[Path, ...]:
-        left = (file.read() for file in self._files() if not is_locked(Path(file.lock.lock_file)))
+        with self._probing:
+            left = [x.read() for x in self._files() if not is_locked(Path(x.lock.lock_file))]
         return tuple(dict.fromkeys(work.library.root for work in left if work))
 
     def _files(self) -> list[UnsavedFile]:
