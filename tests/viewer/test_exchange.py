@@ -14,7 +14,7 @@ from napari_shir.viewer.panels.exchange.export_window import ExportWindow
 from napari_shir.viewer.panels.exchange.import_window import PathImportWindow
 from napari_shir.viewer.panels.exchange.transfer import PHRASES
 from napari_shir.viewer.panels.exchange.writer import PathWriter
-from napari_shir.viewer.widgets.ui import reword
+from napari_shir.viewer.widgets.forms import reword
 from readings import readings, write_read_library
 
 

@@ -11,8 +11,9 @@ from napari_shir.viewer.models import CurrentReading, Reveals, SearchQuery, Visi
 from napari_shir.viewer.panels.host import PanelHost, Window
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
+from napari_shir.viewer.widgets.forms import save_or_cancel
 from napari_shir.viewer.widgets.label_picker import LabelPicker
-from napari_shir.viewer.widgets.ui import Banner, label, save_or_cancel
+from napari_shir.viewer.widgets.ui import Banner, label
 
 _PURPOSES = {
     "Diagnosis (the model learns from it)": Purpose.DIAGNOSTIC,

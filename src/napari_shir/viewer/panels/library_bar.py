@@ -9,6 +9,8 @@ from napari_shir.viewer import models
 from napari_shir.viewer.panels import layout
 from napari_shir.viewer.panels.host import Panel, PanelHost, resolve
 from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.forms import choose_file, choose_folder
+from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.wording import counted, rough_time
 
 _TRAINING = "training.window:TrainingWindow"
@@ -42,7 +44,7 @@ class LibraryBar(Panel):
         self.cancel = ui.small_button("Cancel", _CANCEL_TIP, jobs.cancel)
         self.index = ui.small_button("Index", _INDEX_TIP, jobs.index)
         self.index.clicked.connect(notices.dismiss)  # that it was cancelled
-        self.progress = ui.ThinBar()
+        self.progress = ThinBar()
         self._openers: dict[QAction, type] = {self.train: resolve(_TRAINING)}
         self._fill_menu(slide)
         ui.keep_room_when_hidden(self.progress)
@@ -93,7 +95,7 @@ class LibraryBar(Panel):
         return " · ".join(parts)
 
     def _fill_menu(self, slide: models.CurrentSlide) -> None:
-        ask_file, ask_folder = partial(ui.choose_file, self), partial(ui.choose_folder, self)
+        ask_file, ask_folder = partial(choose_file, self), partial(choose_folder, self)
         create = partial(self._library.open, create=True)
         for title, choose in {
             "Open slide…": partial(ask_file, "Open slide", _SLIDE_FILES, slide.open),

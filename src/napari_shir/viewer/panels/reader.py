@@ -7,7 +7,8 @@ from qtpy.QtCore import Qt
 
 from napari_shir.viewer.models import CurrentReading, Preferences, Reveals
 from napari_shir.viewer.panels.host import Window
-from napari_shir.viewer.widgets.ui import label, save_or_cancel
+from napari_shir.viewer.widgets.forms import save_or_cancel
+from napari_shir.viewer.widgets.ui import label
 
 _BLINDING = (
     "A blinded reading is recorded as usual. No match, overlay, label, report, table column or "

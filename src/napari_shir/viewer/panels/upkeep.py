@@ -11,8 +11,10 @@ from napari_shir.viewer.background import Event, Evented
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices
 from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.widgets.forms import choose_folder, reword
+from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.viewer.widgets.text_box import TextBox
-from napari_shir.viewer.widgets.ui import Banner, Line, ThinBar, button, choose_folder, reword, row
+from napari_shir.viewer.widgets.ui import Banner, Line, button, row
 
 _WIDTH_PX, _DETAILS_PX = 580, 260
 _FIND_TIP = "Look under a folder for slides that moved."

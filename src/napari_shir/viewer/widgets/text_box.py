@@ -6,7 +6,7 @@ from qtpy.QtCore import QEvent, QMimeData, Qt, Signal
 from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QPlainTextEdit
 
-from napari_shir.viewer.widgets.ui import choose_file
+from napari_shir.viewer.widgets.forms import choose_file
 
 
 class TextBox(QPlainTextEdit):

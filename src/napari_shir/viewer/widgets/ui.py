@@ -1,9 +1,7 @@
-"""Small parts that the dock's panels and forms share. Labels show users' text as plain text."""
+"""Small parts that the dock's panels share. Labels show users' text as plain text."""
 
 import html
-import re
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from qtpy.QtCore import QRectF, Qt, Signal
@@ -12,8 +10,6 @@ from qtpy.QtWidgets import (
     QAction,
     QBoxLayout,
     QComboBox,
-    QDialogButtonBox,
-    QFileDialog,
     QFrame,
     QGraphicsOpacityEffect,
     QHBoxLayout,
@@ -21,7 +17,6 @@ from qtpy.QtWidgets import (
     QLayout,
     QMenu,
     QMessageBox,
-    QProgressBar,
     QPushButton,
     QSizePolicy,
     QVBoxLayout,
@@ -29,8 +24,6 @@ from qtpy.QtWidgets import (
 )
 
 from napari_shir.slides import Pixels
-from napari_shir.viewer.background.tasks import Task
-from napari_shir.wording import rough_time
 
 Part: TypeAlias = QWidget | QLayout | int  # of a column or a row; a number is a gap in pixels
 SPARE = -1  # a gap that takes the room that no other part wants
@@ -63,8 +56,6 @@ TextBox { background: rgba(128, 128, 128, 30); border-radius: 4px; }
 TextBox { border: 1px solid rgba(128, 128, 128, 110); }
 TextBox[readOnly="false"]:focus { border-color: rgb(31, 155, 180); }
 """
-
-PathHandler = Callable[[Path], object]
 
 
 def label(text: str = "", role: str = "", wrap: bool = False, **properties: Any) -> QLabel:
@@ -330,77 +321,3 @@ class Picture(QWidget):
         source.moveCenter(QRectF(image.rect()).center())
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         painter.drawImage(QRectF(self.rect()), image, source)
-
-
-def choose_file(parent: QWidget, title: str, kinds: str, use: PathHandler) -> None:
-    """Ask for a file of these kinds, and use it unless the user cancels."""
-    if path := QFileDialog.getOpenFileName(parent, title, "", f"{kinds};;All (*)")[0]:
-        use(Path(path))
-
-
-def choose_folder(parent: QWidget, title: str, use: PathHandler) -> None:
-    """Ask for a folder, and use it unless the user cancels."""
-    if folder := QFileDialog.getExistingDirectory(parent, title):
-        use(Path(folder))
-
-
-def save_or_cancel(on_save: Callable[[], object], on_cancel: Callable[[], object]) -> QWidget:
-    """Make a form's Save and Cancel buttons, in the order that is usual on this system."""
-    choices = QDialogButtonBox.StandardButton
-    return QDialogButtonBox(choices.Save | choices.Cancel, accepted=on_save, rejected=on_cancel)
-
-
-def reword(text: str, phrases: Mapping[str, Any]) -> str:
-    """Make a command's message name a window's controls. `phrases` are as `re.sub` takes them."""
-    for pattern, replacement in phrases.items():
-        text = re.sub(pattern, replacement, text)
-    return text
-
-
-def align_captions(form: QWidget) -> None:
-    """Widen a shown form's captions: magicgui measures them before napari gives them their font."""
-    captions = form.findChildren(QLabel)
-    width_px = max(caption.sizeHint().width() for caption in captions)
-    for caption in captions:
-        caption.setMinimumWidth(width_px)
-
-
-def read_path(typed: str) -> Path | None:
-    """Return the path that was typed or pasted, or None if nothing was."""
-    text = typed.strip().strip('"')  # Windows copies a path with quotes
-    if text.startswith(("~/", "~\\")):
-        return Path.home() / text[2:]
-    return Path(text) if text else None
-
-
-class ThinBar(QProgressBar):
-    """A progress bar as thin as a rule."""
-
-    def __init__(self) -> None:
-        super().__init__(textVisible=False)
-        self.setFixedHeight(4)
-
-    def set(self, done: int, total: int) -> None:
-        """Show how much is done. With a total of 0 it sweeps to and fro."""
-        self.setMaximum(total)
-        self.setValue(done)
-
-
-class TaskBar(QWidget):
-    """A task's stage, count and time left, over its bar."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.words, self._bar = Line(), ThinBar()
-        self.setLayout(column(self.words, self._bar))
-        self.hide()
-
-    def show_task(self, task: Task | None) -> None:
-        """Show a task, or with None hide."""
-        self.setVisible(task is not None)
-        if task:
-            stage, done, total = task.activity.stage, task.activity.done, task.activity.total
-            count = f": {done:,} of {total:,}" if total > 1 else "…"
-            left = f" · {rough_time(task.seconds_left)} left" if task.seconds_left else ""
-            self.words.set("Cancelling…" if task.is_cancelled else f"{stage}{count}{left}")
-            self._bar.set(done, total if total > 1 else 0)

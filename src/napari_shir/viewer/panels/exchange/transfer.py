@@ -17,6 +17,8 @@ from napari_shir.viewer.background.tasks import CANCELLED, Task
 from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices, Tasks
 from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.forms import align_captions, read_path, reword
+from napari_shir.viewer.widgets.progress_bars import TaskBar
 
 _WIDTH_PX = 580
 # The command's options, as the windows call them.
@@ -59,7 +61,7 @@ class Transfer(Evented):
 
     def say(self, message: str, has_failed: bool = False) -> None:
         """Replace the message."""
-        self.message, self.has_failed = ui.reword(message, PHRASES), has_failed
+        self.message, self.has_failed = reword(message, PHRASES), has_failed
 
     def cancel(self) -> None:
         """Stop it. It then takes away what it had half written."""
@@ -108,7 +110,7 @@ class TransferWindow(Window):
             _number("Overlap of a repeat", usual.repeat_overlap, 0.05, 1, ""),
         )
         self.hint = ui.label("", "quiet", wrap=True)
-        self.message, self._progress = ui.Banner(), ui.TaskBar()
+        self.message, self._progress = ui.Banner(), TaskBar()
         self.go, self.cancel = ui.button(verb), ui.button("Cancel", on_click=transfer.cancel)
         self.close_button = ui.button("Close", on_click=self.reject)
         self.go.setDefault(True)
@@ -129,7 +131,7 @@ class TransferWindow(Window):
         if not (self.isVisible() or self._transfer.task):
             self._transfer.say("")
         super().present()
-        ui.align_captions(self.form.native)
+        align_captions(self.form.native)
         self.form[0].line_edit.native.setFocus()  # or Enter after a typed path presses Close
 
     def draw(self) -> None:
@@ -174,7 +176,7 @@ class PathEdit(FileEdit):
     @property
     def path(self) -> Path | None:
         """The path in the field, or None. A bare name is in the user's home folder."""
-        return Path.home() / path if (path := ui.read_path(self.line_edit.value)) else None
+        return Path.home() / path if (path := read_path(self.line_edit.value)) else None
 
 
 def _number(name: str, value: float, least: float, most: float, unit: str) -> FloatSpinBox:

@@ -15,17 +15,10 @@ from napari_shir.library.importing.problems import MissingInput
 from napari_shir.viewer.panels.first_run import import_words as words
 from napari_shir.viewer.panels.first_run.import_form import CaseImportForm
 from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.widgets.forms import read_path
+from napari_shir.viewer.widgets.progress_bars import TaskBar
 from napari_shir.viewer.widgets.table import TextTableModel
-from napari_shir.viewer.widgets.ui import (
-    Banner,
-    TaskBar,
-    button,
-    column,
-    holder,
-    label,
-    read_path,
-    row,
-)
+from napari_shir.viewer.widgets.ui import Banner, button, column, holder, label, row
 from napari_shir.wording import counted
 
 _SIZE_PX = (860, 640)

@@ -15,6 +15,8 @@ from napari_shir.viewer.panels.first_run.import_window import CaseImportWindow
 from napari_shir.viewer.panels.first_run.sample import SampleLibrary
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.forms import choose_folder
+from napari_shir.viewer.widgets.progress_bars import TaskBar
 
 _INTRODUCTION = (
     "As you read a slide, this panel shows the diagnosed cases that look most like it. They come "
@@ -85,9 +87,9 @@ class Welcome(Panel):
         self._sample, self._state = sample, state
         self.open_sample = ui.button("Try the sample library")
         self.import_cases = ui.button("Import my cases…")
-        choose = partial(ui.choose_folder, self, "Open library", state.open_library)
+        choose = partial(choose_folder, self, "Open library", state.open_library)
         self.open_library = ui.button("Open a library…", on_click=choose)
-        self.reader, self.progress = QLineEdit(), ui.TaskBar()
+        self.reader, self.progress = QLineEdit(), TaskBar()
         self._introduction = ui.label(wrap=True)
         self.cancel = ui.button("Cancel", on_click=sample.cancel)
         self.reader.editingFinished.connect(self._take_name)

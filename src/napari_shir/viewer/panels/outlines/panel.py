@@ -15,6 +15,7 @@ from napari_shir.viewer.panels.outlines.layer import OutlineLayer
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.panels.outlines.tools import OutlineTools
 from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.forms import choose_file
 from napari_shir.wording import counted
 
 
@@ -90,7 +91,7 @@ class OutlinePanel(Panel):
 
     def _choose_file(self) -> None:
         kinds = "GeoJSON (*.geojson *.json)"
-        ui.choose_file(self._host.dock, "Import outlines", kinds, self._store.import_file)
+        choose_file(self._host.dock, "Import outlines", kinds, self._store.import_file)
 
     def _delete(self) -> None:
         question = f"Delete {counted(len(self._tools.selected), 'outline')} from this slide?"

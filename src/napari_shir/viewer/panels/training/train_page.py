@@ -23,6 +23,7 @@ from napari_shir.options import DEFAULT_ENCODER, ENCODER_LICENCES, RECIPE_NOTES
 from napari_shir.slides.scale import MODEL_SCALES
 from napari_shir.viewer.panels.training.state import TrainingOverview, TrainingState
 from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.forms import align_captions
 from napari_shir.viewer.widgets.table import Table
 from napari_shir.wording import counted
 
@@ -151,7 +152,7 @@ class TrainingForm(QWidget):
             self._explain()
 
     def showEvent(self, event: QShowEvent) -> None:
-        ui.align_captions(self.controls.native)
+        align_captions(self.controls.native)
 
     def _encoders(self, _box: object) -> list[tuple[str, str]]:
         kept = self._in_use.name if self._in_use else DEFAULT_ENCODER

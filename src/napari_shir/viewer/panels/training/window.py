@@ -8,6 +8,7 @@ from napari_shir.viewer.panels.host import Panel, PanelHost, Window
 from napari_shir.viewer.panels.training.state import TrainingState
 from napari_shir.viewer.panels.training.train_page import TrainPage
 from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.viewer.widgets.table import ChoiceTable
 from napari_shir.wording import rough_time
 
@@ -33,7 +34,7 @@ class TrainingWindow(Window):
         self.train, self.models, self.tabs = TrainPage(training), ModelsPage(training), QTabWidget()
         self.tabs.addTab(self.train, "Train")
         self.tabs.addTab(self.models, "Models")
-        self.activity, self.progress = ui.Line(), ui.ThinBar()
+        self.activity, self.progress = ui.Line(), ThinBar()
         ui.keep_room_when_hidden(self.progress)
         self.cancel = ui.button("Cancel", _CANCEL_TIP, training.cancel)
         self.close_button = ui.button("Close", "Whatever is running goes on.", self.close)
