@@ -57,7 +57,17 @@ nav:
       - concepts/text-search.md
       - concepts/privacy.md
   - Reference:
-      - reference/viewer.md
+      - The viewer:
+          - reference/viewer/index.md
+          - reference/viewer/matches.md
+          - reference/viewer/gallery.md
+          - reference/viewer/overlays.md
+          - reference/viewer/tools.md
+          - reference/viewer/reports.md
+          - reference/viewer/readings.md
+          - reference/viewer/worklists.md
+          - reference/viewer/replay.md
+          - reference/viewer/windows.md
       - reference/commands.md
       - reference/python.md
       - reference/http.md

@@ -14,7 +14,7 @@ from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.matches.cards import CardList
 from napari_shir.viewer.panels.matches.overlay import OverlayPanel
 from napari_shir.viewer.panels.matches.page import ResultList
-from napari_shir.viewer.panels.record_bar import ScalePrompt
+from napari_shir.viewer.panels.tools.scale_prompt import ScalePrompt
 from napari_shir.viewer.widgets.ui import Banner
 
 pytestmark = pytest.mark.usefixtures("display")

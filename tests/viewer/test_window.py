@@ -19,7 +19,8 @@ from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.path import PathPage
-from napari_shir.viewer.panels.record_bar import RecordBar, ScalePrompt
+from napari_shir.viewer.panels.record_bar import RecordBar
+from napari_shir.viewer.panels.tools.scale_prompt import ScalePrompt
 from windows import LEFT
 
 pytestmark = pytest.mark.usefixtures("display")

@@ -1,6 +1,6 @@
 """What is asked of a recommender, and what it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Protocol
 
 import numpy as np
@@ -151,6 +151,7 @@ class Recommendation(BaseModel, frozen=True, ser_json_bytes="base64", val_json_b
     Attributes:
         matches: The recommended cases, best first.
         differential: The likely diagnoses, the likeliest first.
+        look_alikes: The cases that look most alike among those with none of `likely_diagnoses()`.
         attention: A weight for each view. They sum to 1, and a view without tissue has 0.
         tiles: Each view's encoded tiles. For a wide view, those of its fields.
         cell_attention: Each view's attention by quadrant, which `attention_levels` reads.
@@ -167,6 +168,7 @@ class Recommendation(BaseModel, frozen=True, ser_json_bytes="base64", val_json_b
 
     matches: list[Match]
     differential: list[Diagnosis]
+    look_alikes: list[Match] = []
     attention: list[float]
     tiles: list[TileRects]
     cell_attention: list[bytes] = []
@@ -194,8 +196,14 @@ class Recommendation(BaseModel, frozen=True, ser_json_bytes="base64", val_json_b
 
     def likely_diagnoses(self) -> list[Diagnosis]:
         """Return the first few diagnoses, without those whose share is negligible."""
-        head = self.differential[:LIKELY_DIAGNOSES]
-        return [d for d in head if d.share is None or d.share >= _LIKELY_SHARE] or head
+        likely = likely_labels({d.label: d.share for d in self.differential})
+        return [d for d in self.differential if d.label in likely]
+
+
+def likely_labels(differential: Mapping[str, float | None]) -> list[str]:
+    """Return the first few labels of a differential, without those whose share is negligible."""
+    head = list(differential)[:LIKELY_DIAGNOSES]
+    return [x for x in head if (share := differential[x]) is None or share >= _LIKELY_SHARE] or head
 
 
 class SimilarRegions(BaseModel, frozen=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_shir.api.types import MAX_TOP, Diagnosis, Match, Recommendation
+from napari_shir.api.types import MAX_TOP, Diagnosis, Match, Recommendation, likely_labels
 from napari_shir.engine.image_query import ImageResult, image_not_searched, search_image
 from napari_shir.engine.model_vote import are_calibrated, offered_shares, vote_notes
 from napari_shir.engine.queries import Query, require_within
@@ -90,7 +90,9 @@ def answer(served: ServedLibrary, query: Query, top: int, progress: Progress) ->
     labels = [] if unfamiliar else labels[:_MAX_DIAGNOSES]
     among = ranked.scores if shares else ranked.voters
     by_label = {label: numbering.best(among, _MATCHES_PER_DIAGNOSIS, label) for label in labels}
-    shown = {found.number: found for part in (best, *by_label.values()) for found in part}
+    likely = likely_labels({label: shares.get(label) for label in labels})
+    look_alikes = _look_alikes(served, image, ranked, likely)
+    shown = {x.number: x for part in (look_alikes, best, *by_label.values()) for x in part}
     matches = _matches(served, list(shown.values()), image, text, ranked)
 
     # Tell the reader what was left out, and why.
@@ -117,12 +119,27 @@ def answer(served: ServedLibrary, query: Query, top: int, progress: Progress) ->
         update={
             "matches": [matches[found.number] for found in best],
             "differential": differential,
+            "look_alikes": [matches[found.number] for found in look_alikes],
             "neighbours": len(neighbours),
             "calibrated": bool(shares) and are_calibrated(votes, counts),
             "unfamiliar": unfamiliar,
             "notes": notes,
         }
     )
+
+
+def _look_alikes(
+    served: ServedLibrary, image: ImageResult, ranked: _Ranking, likely: Sequence[str]
+) -> list[RankedCase]:
+    """Find the offered cases that look most alike, among those with no likely diagnosis."""
+    if not (image.side and likely):
+        return []
+    count = min(len(ranked.scores), len(image.side.likeness))
+    is_other = served.numbering.agreement(dict.fromkeys(likely, 1.0), count) == 0
+    is_other &= ~np.isnan(ranked.scores[:count])
+    likeness = np.where(is_other, image.side.likeness[:count], np.nan)
+    found = served.numbering.best(likeness, _MATCHES_PER_DIAGNOSIS)
+    return [case._replace(score=float(ranked.scores[case.number])) for case in found]
 
 
 def _text_weight(scope: SearchScope, options: SearchOptions) -> float:

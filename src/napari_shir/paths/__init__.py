@@ -5,7 +5,7 @@ for a slide that nobody has read. `journal.py` has what is recorded beside a pat
 and `geojson.py` deal with drawn outlines.
 """
 
-from napari_shir.paths.dwell import CameraSample, DwellRule, derive_views, is_too_wide
+from napari_shir.paths.dwell import CameraSample, DwellRule, derive_views
 from napari_shir.paths.journal import Journal, Showing, ShowingKind, ShownDiagnosis, Verdict
 from napari_shir.paths.outline import Outline
 from napari_shir.paths.proposal import propose_views
@@ -27,6 +27,5 @@ __all__ = [
     "Verdict",
     "View",
     "derive_views",
-    "is_too_wide",
     "propose_views",
 ]

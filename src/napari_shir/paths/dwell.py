@@ -8,7 +8,7 @@ from itertools import pairwise
 from napari_shir.paths.view import View
 
 DEFAULT_DWELL_S = 0.75
-MIN_MAGNIFICATION = 3.8  # "4×", with room for a zoom that stops just short of it
+MIN_MAGNIFICATION = 0.0  # much reading never reaches 4×
 REPEAT_OVERLAP = 0.6
 LIKE_ZOOM_RATIO = 1.5
 
@@ -77,10 +77,9 @@ class DwellRule:
 
     def would_take(self, view: View, earlier: Sequence[View]) -> bool:
         """Say whether a rest here would make a view: it is neither too wide nor a repeat."""
-        return not (
-            is_too_wide(view, self._min_magnification)
-            or any(_repeats(view, other, self._repeat_overlap) for other in earlier)
-        )
+        if view.magnification is not None and view.magnification < self._min_magnification:
+            return False
+        return not any(_repeats(view, other, self._repeat_overlap) for other in earlier)
 
 
 def derive_views(log: Sequence[CameraSample], rule: DwellRule) -> list[View]:
@@ -101,11 +100,6 @@ def derive_views(log: Sequence[CameraSample], rule: DwellRule) -> list[View]:
                 waited = timedelta(seconds=min(time_s - sample.time_s, rule.dwell_s))
                 views.append(replace(view, seen_at=sample.at + waited if sample.at else None))
     return views
-
-
-def is_too_wide(view: View, min_magnification: float = MIN_MAGNIFICATION) -> bool:
-    """Say whether a view's magnification is known, and too low for it to be recorded."""
-    return view.magnification is not None and view.magnification < min_magnification
 
 
 def _repeats(view: View, earlier: View, overlap: float) -> bool:

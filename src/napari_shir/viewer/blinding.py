@@ -225,6 +225,7 @@ class VisibleState(Evented):
         ]
         matches, notes = list(self._allowed(result.matches)), self._censor_notes(result.notes)
         changes = {"matches": matches, "differential": differential, "notes": notes}
+        changes["look_alikes"] = list(self._allowed(result.look_alikes))
         return result.model_copy(update=changes)
 
     def _censor_regions(self, result: SimilarRegions) -> SimilarRegions:

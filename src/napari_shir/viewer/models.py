@@ -3,7 +3,6 @@
 `__all__` lists the models that a panel may ask for, with `Reveals`. Panels import them from here.
 """
 
-from functools import partial
 from typing import Any
 
 from napari_shir.viewer.background import EventLoop
@@ -12,7 +11,7 @@ from napari_shir.viewer.background.tasks import Tasks
 from napari_shir.viewer.blinding import Disclosure, Reveals, VisibleState
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.drawing import DrawingTool
-from napari_shir.viewer.canvas.keys import OVERLAYS_KEY, POWER_KEYS, Keys
+from napari_shir.viewer.canvas.keys import OVERLAYS_KEY, Keys
 from napari_shir.viewer.canvas.overlays import Overlays
 from napari_shir.viewer.canvas.painter import OverlayPainter
 from napari_shir.viewer.recording.notes import Notebook
@@ -22,6 +21,7 @@ from napari_shir.viewer.search.open_match import OpenMatch
 from napari_shir.viewer.search.prefetch import CameraPrefetch
 from napari_shir.viewer.search.query import SearchQuery
 from napari_shir.viewer.search.recommendations import Recommendations
+from napari_shir.viewer.search.refinement import Refinement
 from napari_shir.viewer.search.regions import RegionSearch
 from napari_shir.viewer.search.thumbnails import Thumbnails
 from napari_shir.viewer.state.jobs import LibraryJobs
@@ -49,6 +49,7 @@ __all__ = [
     "Preferences",
     "Recommendations",
     "Recorder",
+    "Refinement",
     "RegionSearch",
     "Reveals",
     "SaveQueue",
@@ -82,6 +83,7 @@ class ViewerModels:
         self.recorder = Recorder(loop, slide, camera, reading, drawing)
         self.prefetch = CameraPrefetch(loop, library, slide, self.recorder)
         self.notebook = Notebook(loop, saves, library, reading)
+        self.refinement = Refinement(reading, disclosure)
         self.query = SearchQuery(loop, library, slide, reading, disclosure, self.notebook)
         self.recommendations = answers = Recommendations(
             loop, library, reading, disclosure, self.query
@@ -99,8 +101,6 @@ class ViewerModels:
         )
         self.keys = Keys(loop, slide)
         self.keys.bind(OVERLAYS_KEY, lambda: overlays.set_shown(not overlays.is_shown))
-        for key, power in POWER_KEYS.items():
-            self.keys.bind(key, partial(camera.zoom_to, power))
         loop.failed.connect(notices.warn)
         self._is_closed = False
 

@@ -1,8 +1,9 @@
 """The plugin's keys, bound through napari for as long as the dock is open."""
 
+from enum import IntEnum
 from typing import Any
 
-from napari_shir.viewer.background import Callback, EventLoop
+from napari_shir.viewer.background import Callback, Evented, EventLoop
 from napari_shir.viewer.state.slide import OVERLAY_ROLE, CurrentSlide
 
 POWER_KEYS = {"1": 2, "2": 4, "3": 10, "4": 20, "5": 40}
@@ -10,7 +11,17 @@ OVERLAYS_KEY = "H"
 _HELP = "1 to 5: 2× to 40× · H: overlays · PgDn: next case"
 
 
-class Keys:
+class Escape(IntEnum):
+    """What Esc can end. Of those that are under way, it ends the first."""
+
+    DRAWING = 1
+    MEASUREMENT = 2
+    REPORT = 3
+    BESIDE_SLIDE = 4  # a match, or another slide of the case
+    GALLERY = 5
+
+
+class Keys(Evented):
     """Binds keys on the viewer, and on the slide and its overlays.
 
     napari asks the selected layer first, which would take 2 for its transform mode.
@@ -20,6 +31,8 @@ class Keys:
         self._viewer, self._slide = slide.viewer, slide
         self._actions: dict[str, Callback] = {}
         self._layers: list[Any] = []
+        self._escapes: dict[Escape, Callback] = {}
+        self.can_escape = False  # otherwise Esc is napari's
         loop.watch(self._follow_layers, slide)
 
     def bind(self, key: str, action: Callback) -> None:
@@ -27,6 +40,17 @@ class Keys:
         self._actions[key] = action
         for owner in (self._viewer, *self._layers):
             self._bind(owner, key)
+
+    def set_escape(self, what: Escape, end: Callback | None) -> None:
+        """Say how Esc ends something that is under way, or with None that it is over."""
+        self._escapes.pop(what, None)
+        self._escapes |= {what: end} if end else {}
+        self.can_escape = bool(self._escapes)
+
+    def escape(self) -> None:
+        """Do what Esc does now."""
+        if self._escapes:
+            self._escapes[min(self._escapes)]()
 
     def release(self) -> None:
         """Give every key back to napari."""

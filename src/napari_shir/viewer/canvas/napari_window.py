@@ -21,8 +21,9 @@ class NapariWindow:
     def __init__(self, slide: CurrentSlide) -> None:
         self.window: Any = None
         self.canvas: Any = None
-        self.beside: QWidget | None = None  # the panel that shares the canvas' room
-        self.attached, self.beside_added = Event(), Event()
+        self.beside: QWidget | None = None  # the panel that has last shared the canvas' room
+        self.attached = Event()
+        self.beside_added = Event()  # with a panel, the first time that it is shown there
         self._frame: Any = None
         slide.viewer.layers.events.removing.connect(self._enter_canvas_context)
 
@@ -33,12 +34,20 @@ class NapariWindow:
             self.canvas = window.centralWidget().findChild(QOpenGLWidget)
             self.attached.emit()
 
-    def add_beside_canvas(self, panel: QWidget) -> None:
-        """Give a panel half of the canvas' room. A dock would lie wherever docks are arranged."""
-        room, self.beside = self.window.centralWidget().layout(), panel
+    def show_beside_canvas(self, panel: QWidget, widths: int = 1) -> None:
+        """Give a panel this many times the canvas' width, and close any other that is there.
+
+        A dock would lie wherever docks are arranged.
+        """
+        room, earlier, self.beside = self.window.centralWidget().layout(), self.beside, panel
+        if earlier not in (None, panel) and earlier.isVisible():
+            earlier.close()
+        if room.indexOf(panel) < 0:
+            room.addWidget(panel)
+            self.beside_added.emit(panel)
         room.setStretch(0, 1)
-        room.addWidget(panel, 1)
-        self.beside_added.emit()
+        room.setStretchFactor(panel, widths)
+        panel.show()
 
     def drop_targets(self) -> list[QWidget]:
         """Return the widgets that take a dropped file."""

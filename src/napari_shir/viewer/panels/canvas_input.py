@@ -8,8 +8,9 @@ from qtpy.QtGui import QCursor, QKeySequence
 from qtpy.QtWidgets import QApplication, QShortcut
 
 from napari_shir.paths import View
+from napari_shir.viewer.canvas.keys import Escape
 from napari_shir.viewer.canvas.napari_window import NapariWindow
-from napari_shir.viewer.models import Camera, CurrentSlide, DrawingTool, EventLoop, Recorder
+from napari_shir.viewer.models import Camera, CurrentSlide, DrawingTool, EventLoop, Keys, Recorder
 from napari_shir.viewer.napari_reader import is_slide_name
 from napari_shir.viewer.panels.host import PanelHost
 from napari_shir.viewer.recording.recorder import Presence
@@ -34,6 +35,7 @@ class CanvasInput(QObject):
         camera: Camera,
         drawing: DrawingTool,
         recorder: Recorder,
+        keys: Keys,
     ) -> None:
         super().__init__(host.dock)
         self._loop, self._napari, self._slide = loop, napari, slide
@@ -42,10 +44,11 @@ class CanvasInput(QObject):
         self._last_view: View | None = None
         self._took_press = self._is_away = self._was_active = False
         self._escape = QShortcut(QKeySequence(Qt.Key.Key_Escape), host.dock, enabled=False)
-        self._escape.setContext(Qt.ShortcutContext.ApplicationShortcut)  # the dock may float
-        self._escape.activated.connect(drawing.cancel)
+        self._keys = keys
+        self._escape.activated.connect(keys.escape)
+        loop.watch(self._offer_escape, keys, drawing)
         napari.attached.connect(self._listen)
-        napari.beside_added.connect(lambda: EventFilter(self, self._hear_presence, napari.beside))
+        napari.beside_added.connect(lambda panel: EventFilter(self, self._hear_presence, panel))
         host.closing.connect(self._stop)
 
     def _listen(self) -> None:
@@ -92,9 +95,13 @@ class CanvasInput(QObject):
         # The rest of a drag or double click that ended the drawing must not pan or zoom.
         return self._took_press and not (is_move and event.buttons() == Qt.MouseButton.NoButton)
 
+    def _offer_escape(self) -> None:
+        drawing = self._drawing
+        self._keys.set_escape(Escape.DRAWING, drawing.cancel if drawing.sketch else None)
+        self._escape.setEnabled(self._keys.can_escape)
+
     def _show_cursor(self) -> None:
         canvas, is_drawing = self._napari.canvas, self._drawing.sketch is not None
-        self._escape.setEnabled(is_drawing)
         if is_drawing and canvas.cursor().shape() != Qt.CursorShape.CrossCursor:
             self._usual_cursor = canvas.cursor()  # napari puts it back at every zoom
             canvas.setCursor(Qt.CursorShape.CrossCursor)

@@ -6,11 +6,17 @@ Each entry is `module:Class`, under this package. `host.py` says how it is built
 # From the top of the dock down. The welcome, while it shows, takes the place of the bars and tabs.
 TOP = ("library_bar:LibraryBar", "banners:StatusBanners")
 WELCOME = "first_run.welcome:Welcome"
-BARS = ("cases.bar:CaseBar", "record_bar:RecordBar", "record_bar:ScalePrompt")
+BARS = (
+    "cases.bar:CaseBar",
+    "record_bar:RecordBar",
+    "tools.scale_prompt:ScalePrompt",
+    "own_reading:OwnReading",
+)
 TABS = {
     "Matches": "matches.page:MatchesPage",
     "Path": "path:PathPage",
     "Cases": "cases.page:CasesPage",
+    "Report": "notes.report_page:ReportPage",
 }
 # These come and go below the cards, which therefore never move.
 BOTTOM = (
@@ -31,7 +37,11 @@ MENU = (
         "History…": "cases.windows:HistoryWindow",
     },
     {"Check the library…": "upkeep:UpkeepWindow.check", "Back up…": "upkeep:UpkeepWindow.back_up"},
-    {"Reader and blinding…": "reader:ReaderDialog"},
+    {
+        "Browse the archive…": "teaching.archive_window:ArchiveWindow",
+        "Reader and blinding…": "reader:ReaderDialog",
+        "Score sheet…": "teaching.score_sheet:ScoreSheet",
+    },
 )
 
 # Parts that find their own place, in napari's window or in one of their own.
@@ -41,6 +51,8 @@ OTHERS = (
     "job_progress:JobProgress",
     "compare.match_panel:MatchPanel",
     "compare.overview:SlideMap",
+    "gallery.panel:Gallery",
+    "tools.bar:SlideTools",
     "exchange.writer:PathWriter",
     "notes.report_window:ReportWindows",
 )

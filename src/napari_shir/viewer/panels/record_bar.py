@@ -1,20 +1,13 @@
-"""Record, pause, undo and finish; what is being recorded; and the question of a missing scale."""
+"""Record, pause, undo and finish, and what is being recorded."""
 
 from functools import partial
 
-from qtpy.QtWidgets import QLineEdit
-
-from napari_shir.errors import ShirError
 from napari_shir.library import is_encodable_stain
-from napari_shir.paths import is_too_wide
-from napari_shir.slides.scale import parse_mpp
 from napari_shir.viewer import models
 from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.host import Panel, PanelHost
-from napari_shir.viewer.widgets.ui import Banner, Line, button, column, label, row
+from napari_shir.viewer.widgets.ui import Line, button, column, label, row
 from napari_shir.wording import counted, power
-
-_SCALE_QUESTION = "This slide states no scale. How many µm is a pixel? A 20× scan has about 0.5."
 
 
 class RecordBar(Panel):
@@ -83,7 +76,6 @@ class RecordBar(Panel):
             "paused in 3D and grid display": not slide.is_flat,
             "paused: another image covers the slide": view is None and slide.is_covered,
             f"refining: {refined_share or 0:.0%}": refined_share is not None,
-            "zoom in to 4× to record": view and is_too_wide(view),
             "paused on the match": is_away and self._open_match.match,
             "paused while you are away": is_away,
             "move to record": self._evidence.suggestion,
@@ -101,30 +93,3 @@ class RecordBar(Panel):
             self._reading.read_again()
         else:
             self._reading.is_paused = not self._reading.is_paused
-
-
-class ScalePrompt(Panel):
-    """Asks for the scale of a slide that states none."""
-
-    reveals = models.Reveals.NOTHING
-
-    def __init__(self, reading: models.CurrentReading) -> None:
-        super().__init__()
-        self._reading, self.field = reading, QLineEdit(placeholderText="µm/px")
-        self.banner = Banner(self.field, button("Set", on_click=self._answer))
-        self.field.setFixedWidth(64)
-        self.field.returnPressed.connect(self._answer)
-        self.setLayout(column(self.banner))
-
-    def draw(self) -> None:
-        """Ask, with an empty field, for as long as the slide needs a scale."""
-        if (is_needed := self._reading.needs_scale) == self.banner.isHidden():
-            self.field.clear()  # the last slide's answer is no guess for this one
-            self.banner.say(_SCALE_QUESTION if is_needed else None)
-        self.setVisible(is_needed)
-
-    def _answer(self) -> None:
-        try:
-            self._reading.start(parse_mpp(self.field.text()))
-        except ShirError as error:
-            self.banner.say(str(error), is_error=True)

@@ -6,7 +6,7 @@ from functools import partial
 from napari_shir.api import EvidenceMap
 from napari_shir.errors import ShirError
 from napari_shir.library import SlideRecord
-from napari_shir.paths import View, is_too_wide
+from napari_shir.paths import View
 from napari_shir.paths.next_view import NextView, next_view
 from napari_shir.slides import Rect
 from napari_shir.viewer.background import Evented, EventLoop, WorkQueue
@@ -178,7 +178,7 @@ class EvidenceSearch(Evented):
         values, slide, asked_at = self._maps[request].values, reading.slide, self._camera_then
         self._give_up_looking()
         seen = [view.rect for view in reading.views_on_slide] + self._suggested
-        if asked_at and not is_too_wide(asked_at):
+        if asked_at and (asked_at.magnification or 4) >= 3.8:
             seen.append(asked_at.rect)
         height, width = _view_size(slide, self._camera.screen_px)
         work = partial(next_view, values, slide.bounds, seen, width, height)

@@ -1,7 +1,7 @@
 """The match that is open beside the reader's slide."""
 
 from napari_shir.api import Match
-from napari_shir.paths import ShowingKind
+from napari_shir.paths import ShowingKind, View
 from napari_shir.slides import Rect
 from napari_shir.viewer.background import Evented
 from napari_shir.viewer.blinding import Disclosure, Reveals
@@ -24,9 +24,11 @@ class OpenMatch(Evented):
     ) -> None:
         self.match: Match | None = None
         self.own_box: Rect | None = None  # the reader's side of the pair, if it needs an outline
+        self.pointed: View | None = None  # the reader's side of the pair under the mouse
         self._slide, self._camera = slide, camera
         self._disclosure, self._recommendations = disclosure, recommendations
         reading.switched.connect(self.close)
+        reading.switched.connect(lambda: self.point_at(None))
 
     def open(self, match: Match) -> None:
         """Open a match that has a slide."""
@@ -34,6 +36,11 @@ class OpenMatch(Evented):
             self._camera.hold()
             self.match = match
             self._recommendations.log_shown(ShowingKind.OPENED, [match])
+
+    def point_at(self, match: Match | None) -> None:
+        """Mark the reader's side of a match's pair, if it is on this slide; with None, nothing."""
+        view, slide = match.query_view if match else None, self._slide.record
+        self.pointed = view if view and slide and view.slide_id == slide.id else None
 
     def show_own_side(self) -> bool:
         """Move to the reader's side of the pair. Return False if that is not on this slide."""

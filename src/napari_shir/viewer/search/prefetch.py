@@ -1,6 +1,6 @@
 """Has tissue encoded before it is asked for: where the camera slows, and then around it."""
 
-from napari_shir.paths import View, is_too_wide
+from napari_shir.paths import View
 from napari_shir.slides import Rect
 from napari_shir.viewer.background import EventLoop, WorkQueue, ignore
 from napari_shir.viewer.recording.recorder import Recorder
@@ -36,7 +36,7 @@ class CameraPrefetch:
         self._next_glance_s = self._clock() + _GLANCE_S
         earlier, self._glimpsed, slide = self._glimpsed, view, self._slide.record
         wanted = []  # while the camera flies, the frames have the processor to themselves
-        if view and slide and earlier and not is_too_wide(view) and _is_slow(earlier, view):
+        if view and slide and earlier and _is_slow(earlier, view):
             wanted = [view, *(_next_views(view, slide.bounds) if view == earlier else ())]
         if wanted != self._sent and (recommender := self._library.recommender):
             self._sent = wanted

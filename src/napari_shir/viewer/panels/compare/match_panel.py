@@ -208,8 +208,8 @@ class MatchPanel(Panel):
         """Open or close. It is no part of `draw`, because it moves the reader's camera."""
         if (match := self._open_match.match) == self._match:
             return
-        if self._napari.beside is None:
-            self._napari.add_beside_canvas(self)
+        if match:
+            self._napari.show_beside_canvas(self)
         self._match, earlier, self._own_slide = match, self._own_slide, self._slide.path
         self.setVisible(match is not None)
         self._clear()  # nothing of the last case stays under this one's name

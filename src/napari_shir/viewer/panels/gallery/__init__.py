@@ -1,0 +1,1 @@
+"""The gallery: large pairs of the reader's tissue and the matches', beside the slide."""

@@ -1,0 +1,1 @@
+"""Teaching: the archive as pictures, and a blinded reader's score sheet."""
