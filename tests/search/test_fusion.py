@@ -3,7 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from napari_shir.search.fusion import CaseOrder, SideScores, diagnosed_side, fuse_ranks, fuse_scores
+from napari_shir.search.fusion import (
+    FUSIONS,
+    CaseOrder,
+    SideScores,
+    diagnosed_side,
+    fuse_ranks,
+    fuse_scores,
+)
 from napari_shir.training.text_training import choose_weight
 from tensors import case
 
@@ -27,9 +34,47 @@ def test_ranks_fuse_by_the_papers_equation():
 
 @pytest.mark.parametrize("fuse", [fuse_scores, fuse_ranks])
 def test_case_that_lacks_a_side_is_neither_dropped_nor_last(fuse):
-    fused = fuse(CASE_ORDER, side(NAN, 9, 4, 3, 2, 1), side(9, NAN, 4, 3, 2, 1), 0.5)
-    assert set(order(fused)[:2]) == {"0", "1"}
-    assert len(order(fused)) == 6
+    ranked = order(fuse(CASE_ORDER, side(NAN, 9, 4, 3, 2, 1), side(9, NAN, 4, 3, 2, 1), 0.5))
+    assert (len(ranked), ranked[0]) == (6, "0")
+    assert ranked.index("1") < ranked.index("4")
+
+
+@pytest.mark.parametrize("fuse", FUSIONS.values())
+def test_report_that_matches_passes_a_case_with_none_that_looks_a_little_more_alike(fuse):
+    image, text = side(9, 8, 3, 2, 1, 0), side(NAN, 1, 0, 0, 0, 0)
+    assert order(fuse(CASE_ORDER, image, text, 0.3))[:2] == "10"
+
+
+@pytest.mark.parametrize("fuse", FUSIONS.values())
+def test_text_never_lifts_a_case_with_no_report_above_one_that_the_image_prefers(fuse):
+    cases = CaseOrder([case(str(n), "xyz"[n % 3]) for n in range(24)])
+    labels, pairs = np.array([own.labels[0] for own in cases.cases]), 0
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        lacks = random.choice(["image", "report", ""], 24, p=[0.1, 0.4, 0.5])
+
+        def draw(name, random=random, lacks=lacks):
+            likeness = random.random(24) * (random.random(24) < random.choice([0.3, 1]))
+            shares = dict(zip("xyz", random.dirichlet([1, 1, 1]), strict=True))
+            known = np.where(lacks == name, NAN, likeness).astype(np.float32)
+            return diagnosed_side(cases, known, shares if random.random() < 0.5 else None)
+
+        image, text = draw("image"), draw("report")
+        fused = fuse(cases, image, text, random.uniform(0.01, 0.99)).scores
+        assert not np.isnan(fused).any()
+        # The diagnosis that the text itself puts first may pass the others, as a whole.
+        is_named = labels == (max(text.shares, key=text.shares.get) if text.shares else "")
+        for n in np.flatnonzero(lacks == "report"):
+            ahead = (image.scores > image.scores[n]) & (is_named if is_named[n] else True)
+            assert (fused[ahead] > fused[n]).all(), seed
+            pairs += ahead.sum()
+    assert pairs > 1000
+
+
+def test_case_with_no_report_rises_with_the_diagnosis_that_the_text_names():
+    image = side(0.9, 0.8, 0.7, 0.6, 0.5, 0.4, shares={"x": 0.6, "y": 0.4})
+    text = side(0.1, NAN, 0.1, 0.5, 0.1, 0.4, shares={"x": 0.02, "y": 0.98})
+    assert set(order(fuse_scores(CASE_ORDER, image, text, 0.5))[:3]) == {"1", "3", "5"}
 
 
 @pytest.mark.parametrize("fuse", [fuse_scores, fuse_ranks])

@@ -1,4 +1,8 @@
-"""Joins a query's two sides, the image and the text, into one ranking. A case may lack either."""
+"""Joins a query's two sides, the image and the text, into one ranking. A case may lack either.
+
+Having no report is never an advantage. Such a case counts as if it had the worst matching report,
+and it stays behind every case that the image alone puts ahead of it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +20,7 @@ PAPER_TEXT_WEIGHT = 0.3
 EVEN_TEXT_WEIGHT = 0.5
 _SPREADS_ACROSS = 3  # wide, so that a rare term's few hits stay apart at the top
 _LEAST_SHARE = 1e-4
+_LEAST_STEP = 2e-7  # between two scores, that single precision keeps
 
 
 @dataclass(frozen=True)
@@ -101,7 +106,8 @@ def fuse_scores(
     if text_weight in (0, 1):
         return text if text_weight else image
     weights = np.array([[1 - text_weight], [text_weight]], np.float32)
-    standard = np.stack([_standardised(side.likeness) for side in (image, text)])
+    by_image, by_text = _standardised(image.likeness), _standardised(text.likeness)
+    standard = np.stack([by_image, _worst_if_missing(by_text, by_image)])
     # Dividing by the norm gives cases with one side and cases with two the same spread.
     norm = np.linalg.norm(weights * ~np.isnan(standard), axis=0)
     combined = np.nansum(weights * standard, axis=0) / np.where(norm > 0, norm, np.nan)
@@ -111,12 +117,13 @@ def fuse_scores(
     sides = zip((image, text), weights[:, 0].tolist(), strict=True)
     trained = [(side, weight) for side, weight in sides if side.shares]
     if not trained:
-        return SideScores.untrained(likeness)
+        return SideScores(_held_back(case_order, likeness, image, text), likeness)
     # At the slider's middle both count in full, as independent witnesses.
     powers = [(side, min(1, 2 * weight) if len(trained) == 2 else 1) for side, weight in trained]
     shares = _pooled(case_order, powers)
     part = DIAGNOSIS_WEIGHT * sum(weight for _, weight in trained) ** 2
-    return SideScores(case_scores(case_order.agreement(shares), likeness, part), likeness, shares)
+    scores = case_scores(case_order.agreement(shares), likeness, part)
+    return SideScores(_held_back(case_order, scores, image, text), likeness, shares)
 
 
 def fuse_ranks(
@@ -124,13 +131,14 @@ def fuse_ranks(
 ) -> SideScores:
     """Fuse by the paper's R = (1 − α) Rv + α Rt, with ranks as shares of each side's candidates.
 
-    A case that lacks one side has the other's rank for both.
+    A case with only a report has that rank for both sides.
     """
     if text_weight in (0, 1):
         return SideScores.untrained((text if text_weight else image).scores)
     by_image, by_text = standing(image.scores), standing(text.scores)
-    fused = (1 - text_weight) * by_image + text_weight * by_text
-    return SideScores.untrained(np.where(np.isnan(fused), np.fmax(by_image, by_text), fused))
+    fused = (1 - text_weight) * by_image + text_weight * _worst_if_missing(by_text, by_image)
+    fused = np.where(np.isnan(by_image), by_text, fused)
+    return SideScores.untrained(_held_back(case_order, fused, image, text))
 
 
 FUSIONS = {"scores": fuse_scores, "ranks": fuse_ranks}
@@ -140,6 +148,35 @@ def standing(scores: Vectors) -> Vectors:
     """Turn scores into ranks, from 0 for the last to 1 for the first. NaN stays NaN."""
     ranks = rankdata(scores, nan_policy="omit")
     return ((ranks - 0.5) / max(1, np.count_nonzero(~np.isnan(scores)))).astype(np.float32)
+
+
+def _worst_if_missing(by_text: Vectors, by_image: Vectors) -> Vectors:
+    """Give each case that has an image and no report the value of the worst report."""
+    known = by_text[~np.isnan(by_text)]
+    worst = known.min() if known.size else 0
+    return np.where(np.isnan(by_text) & ~np.isnan(by_image), worst, by_text).astype(np.float32)
+
+
+def _held_back(
+    case_order: CaseOrder, fused: Vectors, image: SideScores, text: SideScores
+) -> Vectors:
+    """Lower each case with no report to just below all that the image alone puts ahead of it.
+
+    Where the text has a differential, the cases of its leading diagnosis yield only to each other:
+    their label is a real match.
+    """
+    order, has_no_report = case_order.rank(image.scores), np.isnan(text.likeness)
+    order = order[np.lexsort((~has_no_report[order], -image.scores[order]))]  # a tie is not ahead
+    is_named = np.zeros(len(fused), bool)
+    if shares := text.shares:
+        is_named = case_order.agreement({max(shares, key=shares.__getitem__): 1.0}) > 0
+    held = fused.copy()
+    for rivals, is_held in ((order[is_named[order]], is_named), (order, ~is_named)):
+        lowered = (has_no_report & is_held)[rivals]
+        steps = _LEAST_STEP * np.cumsum(lowered)  # so that those which are lowered keep their order
+        ceilings = np.fmin.accumulate(held[rivals] + steps) - steps
+        held[rivals[lowered]] = ceilings[lowered]
+    return held
 
 
 def _standardised(values: Vectors) -> Vectors:
