@@ -102,8 +102,8 @@ def test_filters_apply_before_the_cut(library, where, expected):
 
 
 def test_unknown_filter_lists_the_choices(library):
-    with pytest.raises(ShirError, match=r"nothing called organ.*pT.*Site"):
-        Engine(library).recommend(text="Gleason 9", options=SearchOptions(where={"organ": "x"}))
+    with pytest.raises(ShirError, match=r"nothing called ward.*pT.*Site"):
+        Engine(library).recommend(text="Gleason 9", options=SearchOptions(where={"ward": "x"}))
 
 
 def test_correction_reaches_the_search_and_can_be_withdrawn(library):

@@ -12,7 +12,8 @@ GLEASON = ("gleason_primary", "gleason_secondary", "gleason_score")
 
 
 def values(text: str) -> dict[str, str]:
-    return {key: finding.value for key, finding in RULES.extract(text).items()}
+    found = RULES.extract(text).items()
+    return {key: own.value for key, own in found if RULES.categories[key].table.in_search}
 
 
 def gleason(text: str) -> tuple[str | None, ...]:

@@ -18,6 +18,7 @@ def test_the_manuals_example_adds_categories(tmp_path: Path) -> None:
         "fuhrman_grade": "3",
         "necrosis": "absent",
         "pT": "T1b",
+        "grade": "3",
     }
 
 

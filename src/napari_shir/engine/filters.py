@@ -13,9 +13,9 @@ from napari_shir.errors import ShirError
 from napari_shir.library.catalogue.case_rows import CaseRow
 from napari_shir.library.importing.case_table import header_key
 from napari_shir.library.labels.names import label_key, split_labels
-from napari_shir.library.reports import NOT_STATED, parse_category
+from napari_shir.library.reports import NOT_STATED, parse_category, table_organs
 from napari_shir.options import MAX_FILTERS
-from napari_shir.reports.categories import Rules
+from napari_shir.reports.categories import ORGAN, Rules
 from napari_shir.search.numbering import CaseNumbering, GrowingArray
 
 Categories = Callable[[Sequence[int]], list[Mapping[str, str]]]  # each case's, by category key
@@ -74,6 +74,11 @@ class CaseFilters:
 
         if header_key(name) == "label":
             return each(lambda row: has_value(row.labels))
+        if header_key(name) == ORGAN and ORGAN in rules.categories:
+            if not headers:  # then a misspelt organ is refused
+                for value in wanted:
+                    parse_category(rules, rules.categories[ORGAN], value)
+            return self._organ_test(set(map(rules.organ_name, wanted)), rules, categories)
         if headers:  # the user's own column of that name knows better than the rules
             return each(lambda row: has_column(row.columns))
         if (category := rules.find(name)) is None:
@@ -86,3 +91,16 @@ class CaseFilters:
             return [v in values or (v and v.rstrip("abcd")) in values for v in own]  # T3 has T3a
 
         return is_stated
+
+    def _organ_test(self, wanted: set[str], rules: Rules, categories: Categories) -> _Test:
+        """Test the table's organ, and the report's for a case whose table gives none."""
+        in_table = lru_cache(_REMEMBERED_VALUES)(lambda x: table_organs(json.loads(x), rules))
+
+        def has_organ(numbers: range) -> list[bool]:
+            organs = {number: in_table(self._rows[number].columns) for number in numbers}
+            unlisted = [number for number, own in organs.items() if not own]
+            for number, stated in zip(unlisted, categories(unlisted), strict=True):
+                organs[number] = (rules.organ_name(stated.get(ORGAN, NOT_STATED)),)
+            return [not wanted.isdisjoint(own) for own in organs.values()]
+
+        return has_organ

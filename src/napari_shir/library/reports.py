@@ -9,8 +9,11 @@ from napari_shir.errors import ShirError
 from napari_shir.library.cases.edits import edit_case
 from napari_shir.library.catalogue.case_rows import require_case
 from napari_shir.library.catalogue.database import Catalogue, mark_archive_changed
+from napari_shir.library.labels.names import split_labels
 from napari_shir.reports import checked_report
-from napari_shir.reports.categories import Category, CategoryMatch, Rules
+from napari_shir.reports.categories import ORGAN, Category, CategoryMatch, Rules
+from napari_shir.reports.diagnosis import DiagnosisLine
+from napari_shir.reports.summary import summarise
 
 NOT_STATED = "not stated"
 
@@ -25,6 +28,23 @@ class CaseCategory:
     value: str | None  # None when not stated
     finding: CategoryMatch | None  # what the rules read, and where
     is_corrected: bool
+
+
+@dataclass(frozen=True)
+class ReportFindings:
+    """What one case's report says, with readers' corrections applied."""
+
+    text: str  # empty when the case has no report
+    diagnosis: DiagnosisLine | None
+    organs: tuple[str, ...]  # its table's, or else the report's one; none if that is not known
+    categories: tuple[CaseCategory, ...]  # those that apply to its organ, the key ones first
+
+    @property
+    def summary(self) -> str:
+        """The diagnosis line and then the stated findings, on one line."""
+        return summarise(
+            self.diagnosis, {x.category.key: (x.category, x.value) for x in self.categories}
+        )
 
 
 class ReportStore:
@@ -91,13 +111,49 @@ class ReportStore:
             ShirError: The library's own rules cannot be read.
         """
         self._catalogue.load(require_case, case_id)
-        rules, corrected = self.rules(), self.corrections()[case_id]
-        found = rules.extract(self.text(case_id) or "")
-        values = {key: finding.value for key, finding in found.items()} | corrected
-        return [
-            CaseCategory(category, values.get(key), found.get(key), key in corrected)
-            for key, category in rules.categories.items()
-        ]
+        return self._categories(case_id, self.text(case_id) or "", self.rules())
+
+    def diagnosis(self, case_id: str) -> DiagnosisLine | None:
+        """Find the line in which a case's report gives its main diagnosis.
+
+        Args:
+            case_id: The case's id.
+
+        Returns:
+            Its `words`, and their `start` and `end` in the report. None if there is no such line.
+
+        Raises:
+            ShirError: The library's own rules cannot be read.
+        """
+        return self.rules().diagnosis(self.text(case_id) or "")
+
+    def findings(self, case_id: str) -> ReportFindings:
+        """Read a case's report for its diagnosis line, its organ and that organ's categories.
+
+        Args:
+            case_id: The case's id.
+
+        Returns:
+            The findings, whose `summary` has them on one line.
+
+        Raises:
+            LibraryError: The library has no such case.
+            ShirError: The library's own rules cannot be read.
+        """
+        case = self._catalogue.load(require_case, case_id)
+        rules, text = self.rules(), self.text(case_id) or ""
+        every = {found.category.key: found for found in self._categories(case_id, text, rules)}
+        if organs := table_organs(case.columns, rules):
+            every.pop(ORGAN, None)
+        elif ORGAN in every and (organ := every[ORGAN].value):
+            organs = (rules.organ_name(organ),)
+
+        def applies(found: CaseCategory) -> bool:
+            is_known = found.is_corrected or (found.value is not None and not organs)
+            return is_known or any(map(found.category.applies_to, organs or [None]))
+
+        own = sorted(filter(applies, every.values()), key=lambda x: x.category.table.order)
+        return ReportFindings(text, rules.diagnosis(text), organs, tuple(own))
 
     def correct(self, case_id: str, values: Mapping[str, str | None]) -> None:
         """Correct the categories that were found in a case's report.
@@ -133,6 +189,23 @@ class ReportStore:
         for case_id, category, value in self._catalogue.rows("SELECT * FROM corrections"):
             found[case_id][category] = value
         return found
+
+    def _categories(self, case_id: str, text: str, rules: Rules) -> list[CaseCategory]:
+        query = "SELECT * FROM corrections WHERE case_id = ?"
+        corrected = {key: value for _, key, value in self._catalogue.rows(query, case_id)}
+        found = rules.extract(text)
+        values = {key: finding.value for key, finding in found.items()} | corrected
+        return [
+            CaseCategory(category, values.get(key), found.get(key), key in corrected)
+            for key, category in rules.categories.items()
+        ]
+
+
+def table_organs(columns: Mapping[str, str], rules: Rules) -> tuple[str, ...]:
+    """List the organs that a case's table gives it, which count before its report's."""
+    cells = (cell for header, cell in columns.items() if header.strip(" _").casefold() == ORGAN)
+    names = (rules.organ_name(name) for cell in cells for name in split_labels(cell))
+    return tuple(dict.fromkeys(name for name in names if name != NOT_STATED))
 
 
 def parse_category(rules: Rules, category: Category, text: str) -> str | None:

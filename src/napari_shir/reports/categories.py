@@ -3,17 +3,22 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from napari_shir.errors import ShirError
 from napari_shir.reports import rule_files
-from napari_shir.reports.rule_files import CategoryTable, CueTable, RuleFile, RuleTable
+from napari_shir.reports.diagnosis import DiagnosisFinder, DiagnosisLine
+from napari_shir.reports.organs import OrganFinder
+from napari_shir.reports.patterns import Cue, Patterns, lower_case
+from napari_shir.reports.rule_files import CategoryTable, RuleFile, RuleTable
+
+ORGAN = "organ"  # the key of the category that holds a report's organ
 
 # Raise this when the same rules would give other findings, so that stored ones are read again.
 _VERSION = 1
-_CUE_REACH_CHARS = 300
 _ANSWERS = {
     "absent": ("no", "n", "false", "0", "negative", "none", "notidentified"),
     "present": ("yes", "y", "true", "1", "positive", "identified"),
@@ -29,6 +34,12 @@ class Category:
     values: tuple[str, ...]  # in rising order
     weight: float  # how much agreement counts in an untrained text search
     in_paper_ranking: bool
+    table: CategoryTable = field(repr=False, compare=False)
+
+    def applies_to(self, organ: str | None) -> bool:
+        """Tell whether reports on this organ, or with None on any organ, can state it."""
+        organs = self.table.organs
+        return (not organs or organ in organs) and organ not in self.table.not_for
 
 
 @dataclass(frozen=True)
@@ -41,30 +52,11 @@ class CategoryMatch:
 
 
 @dataclass(frozen=True)
-class _Cue:
-    table: CueTable
-    before: re.Pattern[str] | None
-    after: re.Pattern[str] | None
-
-    def span(self, text: str, start: int, end: int) -> tuple[int, int] | None:
-        """Widen a match by this cue's words, or return None if they are not next to it."""
-        if self.after:
-            if not (found := self.after.match(text, end, end + _CUE_REACH_CHARS)):
-                return None
-            end = found.end()
-        if self.before:
-            if not (found := self.before.search(text, max(0, start - _CUE_REACH_CHARS), start)):
-                return None
-            start = found.start()
-        return start, end
-
-
-@dataclass(frozen=True)
 class _Rule:
     table: RuleTable
     pattern: re.Pattern[str]
     needs: re.Pattern[str] | None
-    cues: tuple[tuple[_Cue, ...], ...]
+    cues: tuple[tuple[Cue, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -82,15 +74,19 @@ class Rules:
         self.categories: dict[str, Category] = {}
         self._tables: dict[str, CategoryTable] = {}
         self._spellings: dict[str, dict[str, str]] = {}
-        self._terms: dict[str, str] = {}
-        self._cues: dict[str, tuple[_Cue, ...]] = {}
+        self._patterns = Patterns()
+        self._diagnoses, self._organs = DiagnosisFinder(), OrganFinder()
         self._rules: list[_Rule] = []
         self._masks: list[tuple[re.Pattern[str], re.Pattern[str] | None]] = []
         for path, file in files.items():
             try:
-                self._add(file)
+                if not _is_replaced(file, files.values()):
+                    self._add(file)
             except (ValueError, re.error) as error:
                 raise rule_files.rule_error(path, error) from error
+        self._finds_organ = self.find(ORGAN) is None  # or a library's own rules do
+        if self._finds_organ:
+            self._add_category(ORGAN, self._organs.category())
         content = [str(_VERSION), *(file.model_dump_json() for file in files.values())]
         self.digest: str = hashlib.sha256("\n".join(content).encode()).hexdigest()[:16]
 
@@ -101,7 +97,9 @@ class Rules:
 
     def extract(self, text: str) -> dict[str, CategoryMatch]:
         """Find the value of each category that a text states, by the category's key."""
-        statements = list(self._statements(_lowered(text)))
+        statements = list(self._statements(lower_case(text)))
+        if self._finds_organ and (organ := self.organ(text)):
+            statements.append(_Statement({ORGAN: organ.value}, 0, organ.start, organ.end))
         chosen = {key: self._choose((key,), statements) for key in self.categories}
         for key, table in self._tables.items():
             if table.sum_of and (total := chosen[key]):
@@ -110,9 +108,25 @@ class Rules:
                 chosen |= dict.fromkeys(table.sum_of, self._choose(table.sum_of, agreeing))
         return {key: CategoryMatch(s.values[key], s.start, s.end) for key, s in chosen.items() if s}
 
+    def diagnosis(self, text: str) -> DiagnosisLine | None:
+        """Find the words in which a report gives its main diagnosis, if it gives one."""
+        return self._diagnoses.find(text)
+
+    def organ(self, text: str) -> CategoryMatch | None:
+        """Find the organ that a report is about. It is what `extract` gives, and much faster."""
+        if not self._finds_organ:
+            return self.extract(text).get(ORGAN)
+        found = self._organs.find(text, self.diagnosis(text))
+        return CategoryMatch(*found) if found else None
+
+    def organ_name(self, name: str) -> str:
+        """Return the rules' own name for an organ ("Esophagus"), or else this in lower case."""
+        known = self._spellings.get(ORGAN, {}).get(_folded(name), name)
+        return " ".join(known.casefold().split())
+
     def mask_grades(self, text: str) -> str:
         """Replace every statement of a grade with spaces, so that offsets stay the same."""
-        lowered = _lowered(text)
+        lowered = lower_case(text)
         spans = sorted(
             match.span()
             for pattern, needs in self._masks
@@ -204,17 +218,16 @@ class Rules:
         return min((s for s in best if s.values[keys[0]] == value), key=lambda s: s.start)
 
     def _add(self, file: RuleFile) -> None:
-        for name, pattern in file.terms.items():
-            self._terms[name] = rule_files.expand(pattern, self._terms)
+        self._patterns.add(file)
+        self._diagnoses.add(file, self._patterns)
+        self._organs.add(file, self._patterns)
         for key, table in file.categories.items():
             self._add_category(key, table)
-        for name, cues in file.cues.items():
-            self._cues[name] = tuple(
-                _Cue(cue, self._optional(cue.before, r"\Z"), self._optional(cue.after))
-                for cue in cues
-            )
         self._rules += [self._compile_rule(rule) for rule in file.rules]
-        self._masks += [(self._compile(m.pattern), self._optional(m.needs)) for m in file.masks]
+        self._masks += [
+            (self._patterns.compile(m.pattern), self._patterns.optional(m.needs))
+            for m in file.masks
+        ]
 
     def _add_category(self, key: str, table: CategoryTable) -> None:
         if not key.isidentifier():
@@ -222,8 +235,9 @@ class Rules:
         if taken := self.find(key) or self.find(table.title):
             raise ValueError(f"the category '{key}' has the key or title of '{taken.key}'")
         self._tables[key] = table
+        weight = table.weight if table.in_search else 0
         self.categories[key] = Category(
-            key, table.title, table.values, table.weight, table.in_paper_ranking
+            key, table.title, table.values, weight, table.in_paper_ranking, table
         )
         for value in table.spellings.values():
             self._check(key, value)
@@ -241,7 +255,7 @@ class Rules:
                     self._spellings[key].setdefault(_folded(word), value)
 
     def _compile_rule(self, table: RuleTable) -> _Rule:
-        pattern = self._compile(table.pattern)
+        pattern = self._patterns.compile(table.pattern)
         if not (pattern.groupindex or table.sets or (table.category and table.cues)):
             raise ValueError(
                 f"the rule '{table.pattern}' gives no value: it needs a named group, 'sets', "
@@ -251,14 +265,11 @@ class Rules:
             self._check(key)
         for key, value in table.sets.items():
             self._check(key, value)
-        for name in table.cues:
-            if name not in self._cues:
-                raise ValueError(f"there are no cues named '{name}'")
-            if table.category:
-                for cue in self._cues[name]:
-                    self._check(table.category, cue.table.value)
-        cues = tuple(self._cues[name] for name in table.cues)
-        return _Rule(table, pattern, self._optional(table.needs), cues)
+        cues = self._patterns.cues(table.cues)
+        if table.category:
+            for cue in chain(*cues):
+                self._check(table.category, cue.table.value)
+        return _Rule(table, pattern, self._patterns.optional(table.needs), cues)
 
     def _check(self, key: str, value: str | None = None) -> None:
         if key not in self._tables:
@@ -266,20 +277,18 @@ class Rules:
         if value is not None and value not in self._tables[key].values:
             raise ValueError(f"'{value}' is not among the values of '{key}'")
 
-    def _compile(self, pattern: str, suffix: str = "") -> re.Pattern[str]:
-        return re.compile(f"(?:{rule_files.expand(pattern, self._terms)}){suffix}")
 
-    def _optional(self, pattern: str | None, suffix: str = "") -> re.Pattern[str] | None:
-        return None if pattern is None else self._compile(pattern, suffix)
+def _is_replaced(file: RuleFile, files: Iterable[RuleFile]) -> bool:
+    """Tell whether a built-in file gives way to a library's category of the same name."""
+
+    def names(own: RuleFile) -> set[str]:
+        return {_folded(x) for key, table in own.categories.items() for x in (key, table.title)}
+
+    return file.is_fallback and any(names(file) & names(x) for x in files if x is not file)
 
 
 def _refines(value: str, coarser: str) -> bool:
     return value[:-1] == coarser and coarser[-1:].isdigit() and value[-1].isalpha()
-
-
-def _lowered(text: str) -> str:
-    # The dotted capital I is the one letter whose lower case is longer, which would shift offsets.
-    return text.replace("İ", "I").lower()
 
 
 def _folded(name: str) -> str:

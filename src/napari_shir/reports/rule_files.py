@@ -26,6 +26,11 @@ class CategoryTable(_Table):
     values: tuple[str, ...] = Field(min_length=1)
     weight: float = Field(0.02, ge=0, allow_inf_nan=False)
     in_paper_ranking: bool = False
+    in_search: bool = True
+    organs: tuple[str, ...] = ()
+    not_for: tuple[str, ...] = ()
+    brief: str | dict[str, str] | None = None
+    order: int = 50
     spellings: dict[str, str] = {}
     misreadings: dict[str, str] = {}
     sum_of: tuple[str, ...] = ()
@@ -33,10 +38,11 @@ class CategoryTable(_Table):
 
 
 class CueTable(_Table):
-    """A `[[cues.NAME]]` table: words before or after a match that change its meaning."""
+    """A `[[cues.NAME]]` table: words before, after or within a match that change its meaning."""
 
     before: str | None = None
     after: str | None = None
+    within: str | None = None
     value: str | None = None
     rank: int = 0
     drop: bool = False
@@ -60,14 +66,59 @@ class MaskTable(_Table):
     needs: str | None = None
 
 
+class SectionTable(_Table):
+    """A `[[sections]]` table: a heading, and how much a diagnosis under it counts."""
+
+    pattern: str = Field(min_length=1)
+    rank: int = 0
+    drop: bool = False
+    is_diagnosis: bool = False
+
+
+class DiagnosisTable(_Table):
+    """A `[[diagnoses]]` table: the nouns that name one kind of diagnosis."""
+
+    pattern: str = Field(min_length=1)
+    rank: int = 0
+    cues: tuple[str, ...] = ()
+
+
+class WordsTable(_Table):
+    """The `[diagnosis_words]` table: which words around its noun belong to a diagnosis."""
+
+    types: str
+    adjectives: str
+    nouns: str
+    joiners: str
+    grades: str
+    ends: str
+    refused: str
+    restated: str
+    spellings: tuple[str, ...]
+
+
+class OrganTable(_Table):
+    """An `[organs.NAME]` table: the words that point to one organ."""
+
+    words: str = Field(min_length=1)
+    diagnoses: str | None = None
+    spellings: tuple[str, ...] = ()
+    only_near: bool = False
+
+
 class RuleFile(_Table):
     """The content of one file of rules."""
 
+    is_fallback: bool = False  # it is left out if another file has one of its categories
     terms: dict[str, str] = {}
     categories: dict[str, CategoryTable] = {}
     cues: dict[str, tuple[CueTable, ...]] = {}
     rules: tuple[RuleTable, ...] = ()
     masks: tuple[MaskTable, ...] = ()
+    sections: tuple[SectionTable, ...] = ()
+    diagnoses: tuple[DiagnosisTable, ...] = ()
+    diagnosis_words: WordsTable | None = None
+    organs: dict[str, OrganTable] = {}
 
 
 def rule_error(path: Path, cause: object) -> ShirError:
