@@ -13,6 +13,7 @@ from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.models import ViewerModels
 from napari_shir.viewer.panels import layout
 from napari_shir.viewer.panels.host import Panel, PanelHost, resolve
+from napari_shir.viewer.panels.notes.report_page import ReportPage
 from napari_shir.viewer.state.preferences import Preferences, preferences_file
 from napari_shir.viewer.widgets.ui import STYLE, column
 
@@ -75,7 +76,9 @@ class ShirDock(QWidget):
         for title, entry in layout.TABS.items():
             self._pages.addWidget(page := panel(entry))
             page.presented.connect(partial(self.tabs.setCurrentIndex, self.tabs.addTab(title)))
-        self.tabs.currentChanged.connect(self._pages.setCurrentIndex)
+        self._earlier_tab = 0
+        self.tabs.currentChanged.connect(self._turn_page)
+        self.host.get(ReportPage).left.connect(self._show_earlier_tab)
         bench = column(*map(panel, layout.BARS), self.tabs, spacing=3)
         bench.addSpacing(2)
         bench.addWidget(self._pages, 1)
@@ -85,6 +88,18 @@ class ShirDock(QWidget):
         self.setLayout(column(*parts, spacing=3, fill=(welcome, workbench), margins=(8, 2, 8, 2)))
         for entry in layout.OTHERS:
             self.host.get(resolve(entry))
+
+    def _turn_page(self, position: int) -> None:
+        self._earlier_tab = self._pages.currentIndex()
+        self._pages.setCurrentIndex(position)
+
+    def _show_earlier_tab(self) -> None:
+        others = (x for x in range(self.tabs.count()) if x != self.tabs.currentIndex())
+        allowed = [x for x in others if self.host.allows(self._pages.widget(x))]
+        if allowed:
+            self.tabs.setCurrentIndex(
+                self._earlier_tab if self._earlier_tab in allowed else allowed[0]
+            )
 
     def _follow_settings(self) -> None:
         self.models.recorder.rule.dwell_s = self._settings.dwell_s

@@ -1,5 +1,7 @@
-"""The foot of the dock: searching by notes, filtering the matches, and cases' reports.
+"""Searching by notes, narrowing the matches, and cases' reports.
 
-Start with `panel.py`, which has the notes and the footer. The footer's menu opens the filter in
-`filter_dialog.py`, and `report_window.py` (with `reports.py`).
+The foot of the dock is `footer.py`, which opens the notes in `panel.py` and the filter in
+`filter_dialog.py`, and narrows to one of `organs.py`'s organs. The Report tab is `report_page.py`.
+It shows one `report_view.py` at a time, which `reports.py` reads and saves. `summaries.py` gives the
+matches' cards their line.
 """

@@ -10,8 +10,10 @@ from napari_shir.library import Library, label_key
 from napari_shir.library.cases.case_list import withheld_by
 from napari_shir.library.importing.case_table import header_key
 from napari_shir.library.labels.names import split_labels
+from napari_shir.library.organs import OrganList
 from napari_shir.library.reports import NOT_STATED
 from napari_shir.options import Blinding
+from napari_shir.reports.categories import ORGAN
 from napari_shir.viewer import models
 from napari_shir.viewer.background import Event, WorkQueue
 from napari_shir.viewer.panels.host import Window
@@ -50,10 +52,9 @@ class FilterChoices:
 
 def filter_choices(library: Library, blinding: Blinding | None = None) -> dict[str, list[str]]:
     """Return the values of the label, of the reports' categories, and of the table's columns."""
-    cases = library.cases()
-    if blinding:
-        withheld = withheld_by(library, blinding)
-        cases = [case for case in cases if case.case_id not in withheld]
+    withheld = withheld_by(library, blinding) if blinding else frozenset()
+    cases = [case for case in library.cases() if case.case_id not in withheld]
+    organs = OrganList(library).read(withheld).counts
     headers: dict[str, str] = {}
     spellings: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for case in cases:
@@ -62,9 +63,13 @@ def filter_choices(library: Library, blinding: Blinding | None = None) -> dict[s
             for value in split_labels(cell):
                 spellings[name].setdefault(label_key(value), value)
     choices = {"Label": sorted({name for case in cases for name in case.labels}, key=label_key)}
+    if organs:
+        choices[ORGAN] = [*organs, NOT_STATED]
+    spellings.pop(headers.get(ORGAN, ORGAN), None)
     if any(case.has_report for case in cases):
-        for category in library.reports.rules().categories.values():
-            if header_key(category.title) not in headers:  # a search prefers the user's column
+        for key, category in library.reports.rules().categories.items():
+            applies = key != ORGAN and any(map(category.applies_to, [*organs, None]))
+            if applies and header_key(category.title) not in headers:  # a search prefers the column
                 choices[category.title] = [*category.values, NOT_STATED]
     for name, values in sorted(spellings.items()):
         stated = sorted(values.keys() - {NOT_STATED}, key=_numbers_first)
@@ -135,7 +140,8 @@ class FilterDialog(Window):
         self._marked = where = self._query.where
         for position, name in enumerate(self._choices):
             count = len(where.get(name, ()))
-            self.names.item(position).setText(f"{name}  ({count} ticked)" if count else name)
+            title = "Organ" if name == ORGAN else name
+            self.names.item(position).setText(f"{title}  ({count} ticked)" if count else title)
         ticked = where.get(self._name(), ())
         with QSignalBlocker(self.values):
             for item in map(self.values.item, range(self.values.count())):

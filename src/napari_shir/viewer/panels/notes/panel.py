@@ -1,24 +1,25 @@
-"""The foot of the dock: the box for notes, their weight, the filter's line, and the last row."""
+"""What grows above the dock's foot: the box for notes, their weight, and the filter's lines."""
 
 from functools import partial
 
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QMenu, QSlider
+from qtpy.QtGui import QKeyEvent
+from qtpy.QtWidgets import QSlider
 
+from napari_shir.reports.categories import ORGAN
 from napari_shir.viewer import models
-from napari_shir.viewer.panels.host import Panel, PanelHost
-from napari_shir.viewer.panels.notes.filter_dialog import FilterDialog
-from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.panels.host import Panel
+from napari_shir.viewer.panels.notes.organs import OrganChoice
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.text_box import TextBox
-from napari_shir.wording import DISCLAIMER
+from napari_shir.wording import counted
 
 _LINES, _FILTER_CHARACTERS = 3, 110
 _OFFER = "You wrote notes before opening this slide. Are they this patient's?"
 
 
 class NotesPanel(Panel):
-    """Edits the notes. Folded, it is hidden, but whatever shapes the matches keeps a line."""
+    """Edits the notes. Folded, it is hidden, but a filter that is in force keeps a line."""
 
     reveals = models.Reveals.OPEN_CASE
 
@@ -27,20 +28,25 @@ class NotesPanel(Panel):
         visible: models.VisibleState,
         query: models.SearchQuery,
         recommendations: models.Recommendations,
+        organs: OrganChoice,
     ) -> None:
         super().__init__()
         self._visible, self._query, self._recommendations = visible, query, recommendations
+        self._organs = organs
         self.use_loose = ui.button("Yes", on_click=partial(query.answer_offer, True))
         self.leave_loose = ui.button("No", on_click=partial(query.answer_offer, False))
         self.offer = ui.Banner(self.use_loose, self.leave_loose, tone="caution")
         self.clear_filter = ui.small_button("Clear", on_click=query.clear_filter)
         self.filter = ui.Banner(self.clear_filter, tone="caution")
-        self.filter.layout().setContentsMargins(8, 3, 3, 3)
+        self.switch_unknown = ui.small_button("Include", on_click=organs.switch_unknown)
+        self.unknown = ui.Banner(self.switch_unknown)
+        for banner in (self.filter, self.unknown):
+            banner.layout().setContentsMargins(8, 3, 3, 3)
         self.heading, self.box = ui.Line("heading"), TextBox()
         tip = "Add the text of a text file or a PDF."
         self.load = ui.button("Load…", tip, self.box.choose_file)
         self.clear = ui.button("Clear", "Ctrl+Z in the box brings it back.", self._clear)
-        self.fold = ui.button("Hide", on_click=self._fold_or_unfold)
+        self.fold = ui.button("Hide", "The notes still count.", self._fold)
         self.slider = QSlider(Qt.Orientation.Horizontal, maximum=100, singleStep=5, tracking=False)
         self.slider.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.slider.setToolTip("How much the text counts against the image.")
@@ -51,7 +57,7 @@ class NotesPanel(Panel):
         self.balance = ui.holder(weights)
         title = ui.row(self.heading, self.load, self.clear, self.fold)
         self.editor = ui.holder(ui.column(title, self.box, self.balance, spacing=3))
-        self.setLayout(ui.column(self.offer, self.filter, self.editor, spacing=-1))
+        self.setLayout(ui.column(self.offer, self.filter, self.unknown, self.editor))
         self.hide()
         self.box.textChanged.connect(lambda: query.write(self.box.toPlainText()))
         self.box.file_given.connect(query.load)
@@ -71,30 +77,46 @@ class NotesPanel(Panel):
         """Show the offer of earlier notes, the filter and the editor, or hide if none applies."""
         query = self._query
         self.offer.say(_OFFER if query.offers_loose_notes else None)
-        full = "; ".join(f"{name} is {' or '.join(values)}" for name, values in query.where.items())
+        # The foot shows the organ, unless a region is searched, for which no filter counts.
+        is_in_foot = (
+            self._organs.is_narrowed and self._organs.is_offered and not self._visible.region
+        )
+        where = {k: v for k, v in query.where.items() if not (k == ORGAN and is_in_foot)}
+        full = "; ".join(f"{name} is {' or '.join(values)}" for name, values in where.items())
         short = full if len(full) <= _FILTER_CHARACTERS else f"{full[:_FILTER_CHARACTERS]}…"
         lead = "Filter (not for regions)" if self._visible.region else "Filter"
         self.filter.say(f"{lead}: {short}" if full else None)
         ui.set_plain_tip(self.filter, full)
+        self._draw_unknown(is_in_foot)
         self._draw_editor()
         self._draw_weight()
-        self.setVisible(not all(x.isHidden() for x in (self.offer, self.filter, self.editor)))
+        parts = (self.offer, self.filter, self.unknown, self.editor)
+        self.setVisible(not all(part.isHidden() for part in parts))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self._fold()
+        else:
+            super().keyPressEvent(event)
+
+    def _draw_unknown(self, is_narrowed: bool) -> None:
+        count, is_in = self._organs.archive.unknown, self._organs.includes_unknown
+        words = f"{counted(count, 'case')} of unknown organ {'included' if is_in else 'left out'}"
+        self.unknown.say(words if is_narrowed and count else None)
+        self.switch_unknown.setText("Leave out" if is_in else "Include")
 
     def _draw_editor(self) -> None:
         query, reading = self._query, self._visible.reading
-        is_open, is_known, has_text = query.is_box_open, bool(query.page), bool(query.text.strip())
+        is_known, has_text = bool(query.page), bool(query.text.strip())
         owner = (reading.slide.case_id or reading.slide.path.name) if reading else None
         title = f"Notes on {owner}" if owner else "Notes"
         is_searching = has_text and (query.is_typing or self._recommendations.is_behind)
-        self.editor.setVisible(is_open or has_text)
-        self.heading.set("Searching…" if is_searching else "Notes" if is_open else title, tip=title)
-        for part in (self.box, self.load, self.clear):
-            part.setVisible(is_open)
+        self.editor.setVisible(query.is_box_open)
+        self.heading.set("Searching…" if is_searching else "Notes", tip=title)
         self.box.setReadOnly(not is_known)
         self.box.setPlaceholderText(_prompt(owner) if is_known else "The slide is not ready yet.")
         self.load.setEnabled(is_known)
         self.clear.setEnabled(has_text)
-        self.fold.setText("Hide" if is_open else "Edit")
 
     def _draw_weight(self) -> None:
         weight, answer = self._query.text_weight, self._visible.answer
@@ -112,12 +134,9 @@ class NotesPanel(Panel):
         with QSignalBlocker(self.box):
             self.box.setPlainText(self._query.text)
 
-    def _fold_or_unfold(self) -> None:
-        if self._query.is_box_open:
-            self._query.is_box_open = False
-            self.box.clearFocus()
-        else:
-            self.present()
+    def _fold(self) -> None:
+        self._query.is_box_open = False
+        self.box.clearFocus()
 
     def _clear(self) -> None:
         self.box.selectAll()
@@ -127,36 +146,3 @@ class NotesPanel(Panel):
 
 def _prompt(owner: str | None) -> str:
     return f"Type or paste clinical notes or a draft report{f' for {owner}' if owner else ''}."
-
-
-class Footer(Panel):
-    """Shows the disclaimer, and the menu that opens the notes, the filter and the case's report."""
-
-    reveals = models.Reveals.NOTHING
-
-    def __init__(
-        self,
-        host: PanelHost,
-        library: models.CurrentLibrary,
-        visible: models.VisibleState,
-        reports: Reports,
-    ) -> None:
-        super().__init__()
-        self._library, self._visible, self._reports = library, visible, reports
-        self.menu = menu = QMenu(self)
-        self.open_notes = ui.action(menu, "Search by notes", partial(host.open, NotesPanel))
-        self.open_filter = ui.action(menu, "Filter matches…", partial(host.open, FilterDialog))
-        self.open_own_report = ui.action(menu, "This case's report…", self._open_own_report)
-        tip = "Search by text, filter, or add a report."
-        self.opener = ui.small_button("Notes, filter…", tip, lambda: ui.pop_up(menu, self.opener))
-        self.setLayout(ui.row(ui.label(DISCLAIMER, "quiet"), self.opener))
-
-    def draw(self) -> None:
-        """Enable the menu unless the reader is blind, and the report if the slide has a case."""
-        reading = self._visible.reading
-        self.opener.setEnabled(self._library.library is not None and not self._visible.is_blind)
-        self.open_own_report.setEnabled(bool(reading and reading.case))
-
-    def _open_own_report(self) -> None:
-        if (reading := self._visible.reading) and reading.case:
-            self._reports.open(reading.case.case_id)

@@ -7,6 +7,7 @@ from pathlib import Path
 from napari_shir.errors import ShirError
 from napari_shir.library import Case, Library
 from napari_shir.library.reports import CaseCategory
+from napari_shir.reports.diagnosis import DiagnosisLine
 from napari_shir.viewer.background import Event, WorkQueue
 from napari_shir.viewer.background.changes import Correction, ReportText
 from napari_shir.viewer.background.save_queue import PendingSaves, Save
@@ -16,21 +17,22 @@ from napari_shir.viewer.search.query import read_text_file
 
 @dataclass(frozen=True)
 class CaseReport:
-    """A case with its report's text and categories."""
+    """A case with its report's text, diagnosis line and organ's categories."""
 
     case: Case
     text: str  # empty when the case has none
     categories: tuple[CaseCategory, ...]
+    diagnosis: DiagnosisLine | None
 
     @classmethod
     def read(cls, library: Library, case_id: str) -> "CaseReport":
         """Read a case's report. This belongs off the Qt thread."""
-        text, categories = library.reports.text(case_id), library.reports.categories(case_id)
-        return cls(library.case(case_id), text or "", tuple(categories))
+        found = library.reports.findings(case_id)
+        return cls(library.case(case_id), found.text, found.categories, found.diagnosis)
 
 
 class Reports:
-    """Reads and changes the open library's reports. `ReportWindows` shows what it emits.
+    """Reads and changes the open library's reports. `ReportPage` shows what it emits.
 
     Every call names its case, so that a late reply cannot reach another patient's report.
     """
@@ -49,7 +51,7 @@ class Reports:
         library.closing.connect(self._files.restart)
 
     def open(self, case_id: str) -> None:
-        """Read a case's report and emit `opened`, unless the reader is blind."""
+        """Bring up a case's report in the Report tab, unless the reader is blind."""
         if (library := self._library.library) and self._disclosure.allows(Reveals.OPEN_CASE):
             read = partial(CaseReport.read, library, case_id)
             self._reads.submit_latest(read, self.opened.emit, partial(self.failed.emit, case_id))
