@@ -32,7 +32,7 @@ class ScriptedRecommender:
         self.map_error = None
         self.may_map = threading.Semaphore(1_000)  # each request takes one
         self.asked, self.maps_asked, self.regions_asked = [], [], []
-        self.prefetched = []
+        self.prefetched, self.marked = [], ([], [])
         self.levels = np.full((56, 64), 20, np.uint8)  # cells of 14 × 16 px on the unseen slide
         self.levels[40:44, 44:48] = 250  # around x 644, y 672
         self.levels[10:14, 14:18] = 200  # around x 224, y 192
@@ -47,8 +47,9 @@ class ScriptedRecommender:
             for position, case in enumerate(library.cases()[4:8])
         ]
 
-    def recommend(self, views=(), top=10, text="", options=None):
+    def recommend(self, views=(), top=10, text="", options=None, like=(), unlike=()):
         self.asked.append((len(views), text, options))
+        self.marked = (list(like), list(unlike))
         assert self.may_answer.wait(PATIENCE_S)
         if self.error:
             raise self.error
@@ -70,7 +71,8 @@ class ScriptedRecommender:
     def prefetch(self, views):
         self.prefetched.append(list(views))
 
-    def similar_regions(self, view, polygon=(), top=10, blinding=None):
+    def similar_regions(self, view, polygon=(), top=10, blinding=None, like=(), unlike=()):
+        self.marked = (list(like), list(unlike))
         assert self.may_answer.wait(PATIENCE_S)
         if self.error:
             raise self.error

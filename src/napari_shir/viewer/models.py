@@ -24,6 +24,7 @@ from napari_shir.viewer.search.recommendations import Recommendations
 from napari_shir.viewer.search.refinement import Refinement
 from napari_shir.viewer.search.regions import RegionSearch
 from napari_shir.viewer.search.thumbnails import Thumbnails
+from napari_shir.viewer.search.view_follower import ViewFollower
 from napari_shir.viewer.state.jobs import LibraryJobs
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
@@ -81,18 +82,21 @@ class ViewerModels:
         self.overlays = overlays = Overlays(viewer)
         self.drawing = drawing = DrawingTool(loop, notices, slide, reading, overlays)
         self.recorder = Recorder(loop, slide, camera, reading, drawing)
-        self.prefetch = CameraPrefetch(loop, library, slide, self.recorder)
         self.notebook = Notebook(loop, saves, library, reading)
-        self.refinement = Refinement(reading, disclosure)
+        self.refinement = refinement = Refinement(reading, disclosure)
         self.query = SearchQuery(loop, library, slide, reading, disclosure, self.notebook)
         self.recommendations = answers = Recommendations(
-            loop, library, reading, disclosure, self.query
+            loop, library, reading, disclosure, self.query, refinement
         )
-        self.regions = regions = RegionSearch(loop, library, camera, reading, disclosure, drawing)
+        self.prefetch = CameraPrefetch(loop, library, slide, self.recorder, answers)
+        self.regions = regions = RegionSearch(
+            loop, library, reading, disclosure, drawing, refinement
+        )
         self.evidence = evidence = EvidenceSearch(
             loop, notices, library, camera, reading, disclosure, drawing, answers
         )
         self.open_match = match = OpenMatch(slide, camera, reading, disclosure, answers)
+        self.view_follower = ViewFollower(loop, camera, self.query, match)
         self.thumbnails = Thumbnails(loop, library)
         self.jobs = LibraryJobs(loop, notices, library, answers)
         self.visible = VisibleState(loop, notices, library, reading, disclosure, answers, regions)

@@ -14,7 +14,7 @@ BARS = (
 )
 TABS = {
     "Matches": "matches.page:MatchesPage",
-    "Path": "path:PathPage",
+    "Route": "path:PathPage",
     "Cases": "cases.page:CasesPage",
     "Report": "notes.report_page:ReportPage",
 }
@@ -49,6 +49,7 @@ OTHERS = (
     "canvas_input:CanvasInput",
     "close_guard:CloseGuard",
     "job_progress:JobProgress",
+    "next_case:NextCase",
     "compare.match_panel:MatchPanel",
     "compare.overview:SlideMap",
     "gallery.panel:Gallery",

@@ -34,10 +34,10 @@ class RecordBar(Panel):
         self._recorder, self._drawing, self._recommendations = recorder, drawing, recommendations
         self._evidence, self._open_match, self._visible = evidence, open_match, visible
         self.record = button("Record", on_click=self._record_or_pause)
-        self.undo = button("Undo", "Remove the last view from the path.", reading.undo)
+        self.undo = button("Undo", "Remove the last view from your route.", reading.undo)
         finish = partial(host.open, FinishDialog)
         self.finish = button("Finish…", "Save this reading with your diagnosis.", finish)
-        tip = "Go to the strongest evidence that you have not seen."
+        tip = "Go to the strongest evidence that you have not examined."
         self.look_next = button("Look next", tip, evidence.look_next)
         self.lamp = label("●", toolTip="Recording", styleSheet="color: rgb(230, 70, 70)")
         self.hint = Line()
@@ -54,8 +54,8 @@ class RecordBar(Panel):
         is_he = reading is not None and is_encodable_stain(reading.slide.stain)
         is_held_up = self._drawing.sketch or self._recorder.is_away
         self.lamp.setVisible(is_on and is_he and not is_held_up)
-        for control in (self.undo, self.finish):
-            control.setEnabled(bool(is_open and reading and reading.views))
+        self.undo.setEnabled(bool(is_open and reading and reading.views))
+        self.finish.setEnabled(is_open)
         self.look_next.setEnabled(self._slide.is_usable and not self._visible.is_blind)
         self.hint.set(self._hint())
 

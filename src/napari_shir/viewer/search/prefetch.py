@@ -4,10 +4,12 @@ from napari_shir.paths import View
 from napari_shir.slides import Rect
 from napari_shir.viewer.background import EventLoop, WorkQueue, ignore
 from napari_shir.viewer.recording.recorder import Recorder
+from napari_shir.viewer.search.recommendations import Recommendations
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.slide import CurrentSlide
 
 _GLANCE_S = 0.08  # between two looks at the camera
+_SPARE_S = 0.2
 _SLOW_OVERLAP = 0.85  # of the views at those two looks
 # Where a reader goes next, the likeliest first: the size, and the shift right and down, in views.
 _NEXT_MOVES = (
@@ -21,9 +23,15 @@ class CameraPrefetch:
     """Tells the model which views the reader is likely to rest on next."""
 
     def __init__(
-        self, loop: EventLoop, library: CurrentLibrary, slide: CurrentSlide, recorder: Recorder
+        self,
+        loop: EventLoop,
+        library: CurrentLibrary,
+        slide: CurrentSlide,
+        recorder: Recorder,
+        recommendations: Recommendations,
     ) -> None:
         self._clock, self._library, self._slide = loop.clock, library, slide
+        self._recorder, self._recommendations = recorder, recommendations
         self._requests = WorkQueue(loop, ignore)  # after an error, the real request will say why
         self._glimpsed: View | None = None
         self._sent: list[View] = []
@@ -36,8 +44,11 @@ class CameraPrefetch:
         self._next_glance_s = self._clock() + _GLANCE_S
         earlier, self._glimpsed, slide = self._glimpsed, view, self._slide.record
         wanted = []  # while the camera flies, the frames have the processor to themselves
-        if view and slide and earlier and _is_slow(earlier, view):
-            wanted = [view, *(_next_views(view, slide.bounds) if view == earlier else ())]
+        if view and slide and earlier and view.rect != slide.bounds:  # that is asked for already
+            if view != earlier:
+                self._recommendations.postpone_refining(self._recorder.rule.dwell_s + _SPARE_S)
+            if _is_slow(earlier, view):
+                wanted = [view, *(_next_views(view, slide.bounds) if view == earlier else ())]
         if wanted != self._sent and (recommender := self._library.recommender):
             self._sent = wanted
             self._requests.submit_latest(lambda: recommender.prefetch(wanted))

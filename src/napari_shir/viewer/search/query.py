@@ -1,10 +1,12 @@
-"""What is asked beside the path: the notes, how much they count, the filter and the order."""
+"""What is asked: which tissue, the notes and how much they count, the filter and the order."""
 
 from collections.abc import Sequence
+from enum import Enum
 from pathlib import Path
 
 from napari_shir.errors import ShirError
 from napari_shir.options import Order, SearchOptions
+from napari_shir.paths import NO_MARK, View
 from napari_shir.reports import read_report
 from napari_shir.viewer.background import Event, Evented, EventLoop, Timer, WorkQueue
 from napari_shir.viewer.blinding import Disclosure, Reveals
@@ -16,8 +18,17 @@ from napari_shir.viewer.state.slide import CurrentSlide
 TYPING_PAUSE_S = 0.6
 
 
+class Scope(Enum):
+    """Which of the reader's tissue is searched by. Each value is its name in the dock."""
+
+    SLIDE = "Whole slide"
+    PATH = "My route"
+    VIEW = "This view"
+    STARS = "My starred views"
+
+
 class SearchQuery(Evented):
-    """The reader's side of a search, apart from the path. The notes follow the slide's case."""
+    """The reader's side of a search. The notes follow the slide's case."""
 
     def __init__(
         self,
@@ -28,6 +39,8 @@ class SearchQuery(Evented):
         disclosure: Disclosure,
         notebook: Notebook,
     ) -> None:
+        self.scope = Scope.PATH
+        self.rested_view: View | None = None  # for `Scope.VIEW`; `ViewFollower` keeps it
         self.page: Page | None = None  # None while it is not known whose slide is showing
         self.text_weight: float | None = None  # None for the validated one
         self.where: dict[str, tuple[str, ...]] = {}
@@ -42,6 +55,8 @@ class SearchQuery(Evented):
         self._offers_loose = False
         library.closing.connect(self._forget_library)
         reading.switched.connect(self._turn_page)
+        reading.switched.connect(lambda: setattr(self, "rested_view", None))
+        loop.watch(self._follow_stars, reading)
 
     @property
     def text(self) -> str:
@@ -49,10 +64,28 @@ class SearchQuery(Evented):
         return self._notebook.read(self.page) if self.page else ""
 
     @property
+    def views(self) -> tuple[View, ...]:
+        """The tissue to search by. The whole slide stands in for a scope that has none yet."""
+        if (reading := self._disclosure.reading) is None:
+            return ()
+        chosen = {
+            Scope.PATH: tuple(reading.views),
+            Scope.VIEW: (self.rested_view,) if self.rested_view else (),
+            Scope.STARS: self.starred_views,
+        }
+        return chosen.get(self.scope) or (View.of(reading.slide.id, reading.slide.bounds),)
+
+    @property
+    def starred_views(self) -> tuple[View, ...]:
+        """The views of the path that have a star."""
+        if (reading := self._disclosure.reading) is None:
+            return ()
+        return tuple(view for view in reading.views if reading.marks.get(view, NO_MARK).starred)
+
+    @property
     def has_both_sides(self) -> bool:
-        """Whether there are both notes and views to search by."""
-        reading = self._reading.reading
-        return bool(self.text.strip() and reading and reading.views)
+        """Whether there are both notes and tissue to search by."""
+        return bool(self.text.strip() and self._reading.reading)
 
     @property
     def offers_loose_notes(self) -> bool:
@@ -123,6 +156,10 @@ class SearchQuery(Evented):
         """Lift every condition."""
         self.where = {}
         self.edited.emit()
+
+    def _follow_stars(self) -> None:
+        if self.scope is Scope.STARS and not self.starred_views:
+            self.scope = Scope.PATH
 
     def _announce_new_text(self) -> None:
         self.notify()

@@ -1,16 +1,17 @@
-"""The newest answer for the path, and the model's status."""
+"""The newest answer for the reader's query, and the model's status."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from napari_shir.api import Diagnosis, Match, Recommendation, Status
 from napari_shir.errors import ShirError
 from napari_shir.options import SearchOptions
 from napari_shir.paths import ShowingKind, View
-from napari_shir.viewer.background import Evented, EventLoop, Timer, WorkQueue
+from napari_shir.viewer.background import Callback, Evented, EventLoop, Timer, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
-from napari_shir.viewer.search.query import SearchQuery
+from napari_shir.viewer.search.query import Scope, SearchQuery
+from napari_shir.viewer.search.refinement import MatchMarks, Refinement
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading
 
@@ -22,12 +23,13 @@ _BETWEEN_ARRIVALS_S, _BETWEEN_REFINEMENTS_S = 10, 2
 
 @dataclass(frozen=True)
 class Answer:
-    """The model's result, with the path, text and options that it answers."""
+    """The model's result, with the views, text, options and marks that it answers."""
 
     views: tuple[View, ...]
     result: Recommendation
     text: str = ""
     options: SearchOptions | None = None
+    marks: MatchMarks = field(default_factory=MatchMarks)
 
 
 class Recommendations(Evented):
@@ -43,16 +45,20 @@ class Recommendations(Evented):
         reading: CurrentReading,
         disclosure: Disclosure,
         query: SearchQuery,
+        refinement: Refinement,
     ) -> None:
         self.answer: Answer | None = None
         self.status: Status | None = None  # None until the model answers
         self.problem: str | None = None
         self.refined_share: float | None = None  # while the tissue of wide views is being encoded
         self._clock, self._library, self._reading = loop.clock, library, reading
-        self._disclosure, self._query = disclosure, query
+        self._disclosure, self._query, self._refinement = disclosure, query, refinement
         self._asked: tuple[tuple[View, ...], str] = ((), "")
         self._asked_of: Status | None = None
         self._next_try_s = self._asked_s = self._answered_s = 0.0
+        self._refines_from_s = 0.0
+        self._next_refinement: Callback | None = None
+        self._refinement_timer = Timer(loop, self._refine)
         self._requests = WorkQueue(loop, self._fail)
         self._polls = WorkQueue(loop, self._lose_contact, is_routine=True)
         self._poll_timer = Timer(loop, self._poll)
@@ -63,7 +69,9 @@ class Recommendations(Evented):
         reading.switched.connect(lambda: self._take(None))  # the last slide's matches go at once
         reading.views_changed.connect(self.ask)
         query.edited.connect(self.ask)
+        refinement.changed.connect(self.ask)
         loop.watch(self.notify, self._requests)
+        loop.watch(self._follow_scope, query, reading)
 
     @property
     def awaits_answer(self) -> bool:
@@ -72,52 +80,83 @@ class Recommendations(Evented):
 
     @property
     def is_behind(self) -> bool:
-        """Whether the answer is not yet for the path and the text as they are now."""
+        """Whether the answer is not yet for the views and the text as they are now."""
         answered = (self.answer.views, self.answer.text) if self.answer else ((), "")
         return self.problem is None and self._asked != answered
 
+    @property
+    def spare_in_s(self) -> float | None:
+        """How soon the model has time for work that can wait. None while it has other work."""
+        if self._requests.is_busy or self._next_refinement or self.answer is None:
+            return None
+        return max(0, self._refines_from_s - self._clock())
+
     def ask(self) -> None:
-        """Ask about the path and the notes. Nothing is asked that could not be shown."""
-        reading, self.refined_share = self._disclosure.reading, None
-        self._asked = (tuple(reading.views) if reading else (), self._query.take_text())
+        """Ask about the query's views and notes. Nothing is asked that could not be shown."""
+        self.refined_share = self._next_refinement = None
+        self._asked = (self._query.views, self._query.take_text())
         self._asked_s, self._asked_of = self._clock(), self.status
         if self.status:
             self._poll_timer.start_within(_POLL_S)
         if any(self._asked):
-            self._request(self._query.options(), None)
+            self._request(self._query.options(), MatchMarks(self._refinement.marks), None)
         else:
             self._requests.drop_latest()
             self._take(None)
         self.notify()
+
+    def postpone_refining(self, seconds: float) -> None:
+        """Leave the processor to the moving picture, and to the view where it will rest."""
+        self._refines_from_s = self._clock() + seconds
 
     def log_shown(
         self, kind: ShowingKind, matches: Sequence[Match], diagnoses: Sequence[Diagnosis] = ()
     ) -> None:
         """Note in the reading's journal what has reached the screen."""
         if reading := self._reading.reading:
-            answered = self.answer.views if self.answer else reading.views
+            is_of_path = self.answer and set(self.answer.views) <= set(reading.views)
+            is_of_path = is_of_path and self._query.scope is Scope.PATH
+            answered = self.answer.views if self.answer and is_of_path else reading.views
             model = self.status.model if self.status else None
             reading.journal.note_showing(kind, len(answered), model, matches, diagnoses)
             self._reading.save_journal_soon()
 
-    def _request(self, options: SearchOptions, done_before: int | None) -> None:
+    def _follow_scope(self) -> None:
+        if self._query.views != self._asked[0]:
+            self.ask()
+
+    def _request(self, options: SearchOptions, marks: MatchMarks, done_before: int | None) -> None:
         """Ask, and again until the answer is complete. Any newer request ends that."""
+        library, recommender = self._library.library, self._library.recommender
         views, text = self._asked
+        if not (library and recommender):
+            return
+
+        def work() -> Recommendation:
+            marked = marks.arguments(library)
+            result = recommender.recommend(views, text=text, options=options, **marked)
+            return marks.without_rejected(result) if marks.verdicts else result
 
         def take(result: Recommendation) -> None:
             # Tiles that cannot be encoded must not be asked for for ever.
             goes_on = result.done < result.total and result.done != done_before
             self.refined_share = result.done / result.total if goes_on else None
             if goes_on:
-                self._request(options, result.done)
+                self._next_refinement = partial(self._request, options, marks, result.done)
+                self._refine()
             is_due = self._clock() >= self._answered_s + _BETWEEN_REFINEMENTS_S
             if done_before is None or is_due or not goes_on:
                 self.problem = None
-                self._take(Answer(views, result, text, options))
+                self._take(Answer(views, result, text, options, marks))
 
-        if recommender := self._library.recommender:
-            work = partial(recommender.recommend, views, text=text, options=options)
-            self._requests.submit_latest(work, take)
+        self._requests.submit_latest(work, take)
+
+    def _refine(self) -> None:
+        if (delay_s := self._refines_from_s - self._clock()) > 0:
+            self._refinement_timer.start(delay_s)
+        elif request := self._next_refinement:
+            self._next_refinement = None
+            request()
 
     def _take(self, answer: Answer | None) -> None:
         self.answer, self._answered_s = answer, self._clock()
@@ -164,7 +203,7 @@ class Recommendations(Evented):
     def _forget_library(self) -> None:
         self._requests.restart()
         self._polls.restart()
-        self.answer = self.status = self.problem = None
+        self.answer = self.status = self.problem = self._next_refinement = None
         self._next_try_s = 0.0
 
 

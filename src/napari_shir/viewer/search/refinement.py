@@ -1,11 +1,45 @@
 """The reader's "more like this" and "not this", which move the search and can be undone."""
 
-from napari_shir.api import Match
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from napari_shir.api import Match, Recommendation
 from napari_shir.api.types import MAX_MARKED_REGIONS
+from napari_shir.library import Library
 from napari_shir.paths import Verdict, View
 from napari_shir.viewer.background import Event, Evented
 from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.state.reading import CurrentReading
+
+
+@dataclass(frozen=True)
+class MatchMarks:
+    """The marks that one search is made with."""
+
+    verdicts: tuple[Verdict, ...] = ()
+
+    def arguments(self, library: Library) -> dict[str, list[View]]:
+        """Return a search's `like` and `unlike`, without removed slides. It reads the library."""
+
+        def views(is_liked: bool) -> list[View]:
+            own = [x.view for x in self.verdicts if x.view and x.useful is is_liked]
+            return [view for view in own[-MAX_MARKED_REGIONS:] if library.has_slide(view.slide_id)]
+
+        return {"like": views(True), "unlike": views(False)}
+
+    def kept(self, matches: Iterable[Match]) -> list[Match]:
+        """Leave out the cases marked "not this", which could come back with another place."""
+        rejected = {verdict.case_id for verdict in self.verdicts if not verdict.useful}
+        return [match for match in matches if match.case_id not in rejected]
+
+    def without_rejected(self, result: Recommendation) -> Recommendation:
+        """Leave those cases out of each of an answer's lists."""
+        differential = [
+            diagnosis.model_copy(update={"matches": tuple(self.kept(diagnosis.matches))})
+            for diagnosis in result.differential
+        ]
+        lists = {"matches": self.kept(result.matches), "look_alikes": self.kept(result.look_alikes)}
+        return result.model_copy(update={"differential": differential, **lists})
 
 
 class Refinement(Evented):
@@ -18,16 +52,11 @@ class Refinement(Evented):
         reading.switched.connect(self._earlier.clear)
 
     @property
-    def marks(self) -> list[Verdict]:
+    def marks(self) -> tuple[Verdict, ...]:
         """The verdicts that move the search."""
         reading = self._disclosure.reading
         verdicts = reading.journal.verdicts.values() if reading else ()
-        return [verdict for verdict in verdicts if verdict.useful is not None and verdict.view]
-
-    def views(self, is_liked: bool) -> tuple[View, ...]:
-        """Return the archived regions that are marked in one of the two ways."""
-        found = tuple(x.view for x in self.marks if x.view and x.useful is is_liked)
-        return found[-MAX_MARKED_REGIONS:]
+        return tuple(verdict for verdict in verdicts if verdict.useful is not None)
 
     def mark_of(self, match: Match) -> bool | None:
         """Return True for "more like this", False for "not this", or else None."""

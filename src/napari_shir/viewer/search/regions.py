@@ -6,12 +6,12 @@ from functools import partial
 
 from napari_shir.api import SimilarRegions
 from napari_shir.errors import ShirError
-from napari_shir.paths import View
+from napari_shir.paths import Verdict, View
 from napari_shir.viewer.background import Evented, EventLoop, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
-from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.drawing import DrawingTool
 from napari_shir.viewer.canvas.sketch import Point
+from napari_shir.viewer.search.refinement import MatchMarks, Refinement
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading
 
@@ -42,25 +42,20 @@ class RegionSearch(Evented):
         self,
         loop: EventLoop,
         library: CurrentLibrary,
-        camera: Camera,
         reading: CurrentReading,
         disclosure: Disclosure,
         drawing: DrawingTool,
+        refinement: Refinement,
     ) -> None:
         self.query: RegionQuery | None = None
-        self._loop, self._library, self._camera = loop, library, camera
+        self._loop, self._library, self._refinement = loop, library, refinement
         self._disclosure, self._drawing = disclosure, drawing
         self._requests = WorkQueue(loop, self._fail)
         library.closing.connect(self._requests.restart)
+        self._polygon: Sequence[Point] = ()
+        self._other_marks: tuple[Verdict, ...] = ()  # made before this region, for other tissue
         reading.switched.connect(self.clear)
-
-    def search_screen(self) -> None:
-        """Search for what is on the screen."""
-        if self._drawing.clear_for_tool():
-            if self._camera.view:
-                self.search(self._camera.view)
-            else:
-                self._loop.failed.emit(ShirError("No part of the slide is on the screen."))
+        refinement.changed.connect(self._ask)
 
     def draw(self) -> None:
         """Let the reader draw a region, and then search for it."""
@@ -70,19 +65,28 @@ class RegionSearch(Evented):
         """Search for a rectangle, or for the polygon that it spans."""
         box = view.rect
         corners = ((box.x, box.y), (box.right, box.y), (box.right, box.bottom), (box.x, box.bottom))
-        self.query = query = RegionQuery(view, tuple(polygon or corners))
-
-        def take(result: SimilarRegions) -> None:
-            self.query = replace(query, result=result)
-
-        if recommender := self._library.recommender:
-            ask = partial(recommender.similar_regions, view, polygon)
-            self._requests.submit_latest(partial(ask, blinding=self._disclosure.exclusions), take)
+        self.query = RegionQuery(view, tuple(polygon or corners))
+        self._polygon, self._other_marks = polygon, self._refinement.marks
+        self._ask()
 
     def clear(self) -> None:
         """Go back to the matches of the whole path."""
         self._requests.drop_latest()
         self.query = None
+
+    def _ask(self) -> None:
+        query, library, recommender = self.query, self._library.library, self._library.recommender
+        if not (query and library and recommender):
+            return
+        marks = MatchMarks(tuple(x for x in self._refinement.marks if x not in self._other_marks))
+        search = partial(recommender.similar_regions, query.view, self._polygon)
+        search = partial(search, blinding=self._disclosure.exclusions)
+
+        def take(result: SimilarRegions) -> None:
+            kept = result.model_copy(update={"matches": marks.kept(result.matches)})
+            self.query = replace(query, result=kept)
+
+        self._requests.submit_latest(lambda: search(**marks.arguments(library)), take)
 
     def _fail(self, error: ShirError) -> None:
         self.query = None

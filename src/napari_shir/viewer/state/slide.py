@@ -1,6 +1,7 @@
 """The slide on the screen, as one of napari's layers."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from napari.layers import Image
 
 from napari_shir.library import SlideRecord
 from napari_shir.slides import Slide, open_slide
-from napari_shir.viewer.background import Event, Evented, EventLoop, WorkQueue
+from napari_shir.viewer.background import Event, Evented, EventLoop, WorkQueue, ignore
 from napari_shir.viewer.napari_reader import SLIDE_KEY, prepare, show_scale_bar, slide_layer
 from napari_shir.viewer.state.library import CurrentLibrary
 
@@ -34,6 +35,9 @@ class CurrentSlide(Evented):
         self.replaced = Event()  # by another slide, or by none
         self.rescaled = Event()
         self._library, self._openings = library, WorkQueue(loop)
+        self._preparations = WorkQueue(loop, ignore)  # opening the slide will say what is wrong
+        self._prepared: tuple[SlideRecord, Slide] | None = None
+        library.closing.connect(self._forget_prepared)
         loop.watch(self.notify, self._openings)
         loop.watch(self.follow_layers, self)
         viewer.layers.events.connect(self._hear_layers)
@@ -77,10 +81,26 @@ class CurrentSlide(Evented):
 
     def open_listed(self, slide_id: int) -> None:
         """Open one of the library's slides, unless another library is open by then."""
+        if (library := self._library.library) is None:
+            return
+        prepared = self._prepared
+
+        def read() -> Slide:
+            record = library.slide(slide_id)
+            return prepared[1] if prepared and prepared[0] == record else record.open()
+
+        if prepared and prepared[0].id == slide_id:
+            self._prepared = None
+        self._open(read, lambda: library is self._library.library)
+
+    def prepare_listed(self, slide_id: int) -> None:
+        """Read a slide's first picture in the background, for when it is opened."""
         if library := self._library.library:
-            self._open(
-                lambda: library.slide(slide_id).open(), lambda: library is self._library.library
-            )
+
+            def read() -> tuple[SlideRecord, Slide]:
+                return (record := library.slide(slide_id)), prepare(record.open())
+
+            self._preparations.submit_latest(read, partial(setattr, self, "_prepared"))
 
     def close(self) -> None:
         """Take the slide off the screen at once."""
@@ -120,6 +140,10 @@ class CurrentSlide(Evented):
                 self.follow_layers()
 
         self._openings.submit_latest(lambda: prepare(read()), show)
+
+    def _forget_prepared(self) -> None:
+        self._preparations.drop_latest()
+        self._prepared = None
 
     def _remove_layer(self) -> None:
         if self.layer is not None and self.layer in self.viewer.layers:

@@ -1,1 +1,1 @@
-"""The Matches tab: the choice of overlay, the differential, and a card for each match."""
+"""The Matches tab: what is searched by, the differential, and a card for each match."""

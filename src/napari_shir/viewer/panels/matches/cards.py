@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QFrame, QScrollArea
+from qtpy.QtCore import QEvent, Qt, Signal
+from qtpy.QtWidgets import QApplication, QFrame, QScrollArea
 
 from napari_shir.api import Match
 from napari_shir.api.types import DEFAULT_TOP
@@ -14,7 +14,9 @@ from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import pass_on_keys
 
 PictureSource = Callable[[View], Pixels | None]
-_PICTURE_PX, _ABOVE_PASSAGE_PX = (100, 64), (80, 54)
+SummarySource = Callable[[str], str]  # of a case's report
+_PICTURE_PX = (116, 94)
+_OPEN_BESIDE = "Click to see it beside your slide. Shift-click to compare several."
 # The least resemblance that earns each phrase. A half is the usual best match of another patient.
 _LIKENESS = ((0.75, "Very alike"), (0.3, "Alike"), (0.08, "Partly alike"), (0, "Barely alike"))
 
@@ -37,46 +39,58 @@ def explain_resemblance(resemblance: float | None) -> str:
 
 
 class MatchCard(ui.Clickable):
-    """One match: its picture, diagnosis and resemblance, and the reader's verdict on it."""
+    """One match: its picture, diagnosis, resemblance and report, and the reader's marks."""
+
+    hovered = Signal(bool)
 
     def __init__(self) -> None:
         super().__init__()
         self.match: Match | None = None
-        self.picture, self.labels, self.case_id = ui.Picture(), ui.Line("strong"), ui.Line()
-        self.resemblance, self.passage = ui.Line(), ui.TwoLines("quote")
+        self.picture, self.labels = ui.Picture(), ui.Line("strong")
+        self.case_id = ui.Line("quiet", Qt.TextElideMode.ElideMiddle)
+        self.resemblance, self.passage = ui.label(), ui.TwoLines("quote")
+        self.picture.setFixedSize(*_PICTURE_PX)
+        self.passage.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
         self.report = ui.small_button("Report", "Read this case's report in full.")
         self.pin = ui.toggle("Pin", "Keep this case at the top of the list.")
-        self.useful = ui.toggle("✓", "This match was useful.")
-        self.useless = ui.toggle("✗", "This match was not useful.")
-        verdict = ui.row(self.resemblance, self.pin, self.useful, self.useless, spacing=2)
-        lines = (self.labels, ui.row(self.case_id, self.report), verdict)
-        text = ui.column(ui.SPARE, *lines, ui.SPARE, spacing=2)
-        top = ui.row(self.picture, text, stretch=1, spacing=10)
-        self.setLayout(ui.column(top, self.passage, spacing=1, margins=(3, 3, 6, 3)))
+        self.like = ui.toggle("More like this", "Move the search towards this picture.")
+        self.unlike = ui.toggle("Not this", "Drop this case, and move the search away from it.")
+        lines = (
+            ui.row(self.labels, self.report),
+            ui.row(self.resemblance, self.case_id, stretch=1),
+            self.passage,
+            ui.row(self.like, self.unlike, self.pin, ui.SPARE, stretch=-1, spacing=2),
+        )
+        text = ui.column(*lines, spacing=1)
+        self.setLayout(ui.row(self.picture, text, stretch=1, spacing=6, margins=(2, 2, 2, 2)))
 
-    def set(self, match: Match, picture_px: tuple[int, int]) -> None:
-        """Show a match, with a picture of this width and height."""
+    def enterEvent(self, event: QEvent) -> None:
+        self.hovered.emit(True)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.hovered.emit(False)
+
+    def set(self, match: Match, summary: str) -> None:
+        """Show a match. The words that matched the notes take the place of its report's summary."""
         self.match = match
-        self.picture.setFixedSize(*picture_px)
         self.labels.set("; ".join(match.labels))
         self.case_id.set(match.case_id)
         by_report = "By report" if "report" in match.sides else ""
-        self.resemblance.set(likeness(match.resemblance) or by_report)
-        self.passage.set(match.passage)
-        self.passage.setVisible(bool(match.passage))
+        self.resemblance.setText(likeness(match.resemblance) or by_report)
+        self.passage.set(match.passage or summary)
         self.report.setVisible(match.has_report)
         passage = [f"“{match.passage}”"] if match.passage else []
         why = [f"Matched by {' and '.join(match.sides)}.", explain_resemblance(match.resemblance)]
-        action = "Click to see it beside your slide." if match.view else "Click to read its report."
-        lines = [match.case_id, *match.labels, *why, *passage, action]
+        action = _OPEN_BESIDE if match.view else "Click to read its report."
+        lines = [match.case_id, *match.labels, summary, *why, *passage, action]
         ui.set_plain_tip(self, "\n".join(filter(None, lines)))
 
     def show_verdict(self, verdict: Verdict | None, can_judge: bool) -> None:
-        """Show the reader's pin and verdict, if they can give one."""
+        """Show the reader's pin and mark, if they can give one."""
         self.pin.setChecked(bool(verdict and verdict.pinned))
-        self.useful.setChecked(bool(verdict and verdict.useful))
-        self.useless.setChecked(bool(verdict and verdict.useful is False))
-        for control in (self.pin, self.useful, self.useless):
+        self.like.setChecked(bool(verdict and verdict.useful))
+        self.unlike.setChecked(bool(verdict and verdict.useful is False))
+        for control in (self.pin, self.like, self.unlike):
             control.setVisible(can_judge)
 
 
@@ -85,13 +99,16 @@ class CardList(QScrollArea):
 
     match_chosen = Signal(object)
     report_chosen = Signal(str)
-    judged = Signal(object, dict)  # a match, and what has changed in the verdict on it
+    match_added = Signal(object)  # to those that are compared
+    pointed = Signal(object)  # with the match under the mouse, or None
+    pinned = Signal(object, bool)
+    marked = Signal(object, bool)  # with True for "more like this"
 
-    def __init__(self, picture_of: PictureSource) -> None:
+    def __init__(self, picture_of: PictureSource, summary_of: SummarySource) -> None:
         super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         self.cards: list[MatchCard] = []
         self.matches: tuple[Match, ...] = ()  # those on the screen
-        self._picture_of = picture_of
+        self._picture_of, self._summary_of = picture_of, summary_of
         self._layout = ui.column(ui.SPARE, margins=(0, 0, 2, 0))
         holder = ui.holder(self._layout)
         self._make_cards(DEFAULT_TOP)
@@ -103,20 +120,26 @@ class CardList(QScrollArea):
         """Show these matches, with those of their pictures that are ready."""
         self.matches = tuple(matches)
         self._make_cards(len(matches))
-        size = _ABOVE_PASSAGE_PX if any(match.passage for match in matches) else _PICTURE_PX
-        for position, card in enumerate(self.cards):
-            card.setVisible(position < len(matches))
-            if position < len(matches):
-                card.set(matches[position], size)
-                if view := matches[position].view:
-                    card.picture.set(self._picture_of(view))
-                else:
-                    card.picture.set(None, "No slide")
+        for card in self.cards[len(matches) :]:
+            card.hide()
+        for card, match in zip(self.cards, matches, strict=False):
+            is_other = card.match != match
+            card.set(match, self._summary_of(match.case_id) if match.has_report else "")
+            if match.view:
+                card.picture.set(self._picture_of(match.view))
+            else:
+                card.picture.set(None, "No slide")
+            card.show()
+            if is_other and card.underMouse():
+                self.pointed.emit(match)
 
     def show_verdicts(self, visited: Match | None, verdicts: Mapping[str, Verdict] | None) -> None:
         """Mark the open match, and show the verdicts: None where no path could keep any."""
         for card, match in zip(self.cards, self.matches, strict=False):
-            ui.set_flag(card, "chosen", visited is not None and match.case_id == visited.case_id)
+            is_chosen = visited is not None and match.case_id == visited.case_id
+            if is_chosen and not card.property("chosen") and not self.underMouse():
+                self.ensureWidgetVisible(card, 0, 0)  # the keys have stepped to it
+            ui.set_flag(card, "chosen", is_chosen)
             card.show_verdict((verdicts or {}).get(match.case_id), verdicts is not None)
 
     def _make_cards(self, count: int) -> None:
@@ -126,20 +149,20 @@ class CardList(QScrollArea):
             self._connect(card)
 
     def _connect(self, card: MatchCard) -> None:
-        def judge(**change: bool | None) -> None:
-            self.judged.emit(card.match, change)
-
         card.clicked.connect(partial(self._choose, card))
         card.report.clicked.connect(partial(self._choose_report, card))
-        card.pin.clicked.connect(lambda on: judge(pinned=on))
-        card.useful.clicked.connect(lambda on: judge(useful=True if on else None))
-        card.useless.clicked.connect(lambda on: judge(useful=False if on else None))
+        card.hovered.connect(lambda is_on: self.pointed.emit(card.match if is_on else None))
+        card.pin.clicked.connect(lambda is_on: self.pinned.emit(card.match, is_on))
+        card.like.clicked.connect(lambda: self.marked.emit(card.match, True))
+        card.unlike.clicked.connect(lambda: self.marked.emit(card.match, False))
 
     def _choose(self, card: MatchCard) -> None:
-        if card.match and card.match.view:
-            self.match_chosen.emit(card.match)
-        else:
+        if not (card.match and card.match.view):
             self._choose_report(card)
+        elif QApplication.keyboardModifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self.match_added.emit(card.match)
+        else:
+            self.match_chosen.emit(card.match)
 
     def _choose_report(self, card: MatchCard) -> None:
         if card.match:
