@@ -24,14 +24,19 @@ _CASES, _FIELD_PX = 48, 448
 _BRIEF_TUNING = Tuning(tile_budget=96, min_steps=16, max_steps=16, cases_per_step=4)
 
 
+def brief_recipe() -> str:
+    """Names a recipe that fine-tunes for a moment, so that its model costs what a real one does."""
+    changes = {"name": "brief", "tuning": _BRIEF_TUNING}
+    RECIPES["brief"] = RECIPES["quick"].model_copy(update=changes)
+    return "brief"
+
+
 def small_archive() -> Library:
     """Built once, beside the large slide."""
     root = bench_folder() / f"small-archive-{TISSUE}" / "library"
     if not root.exists():
-        changes = {"name": "brief", "tuning": _BRIEF_TUNING}
-        RECIPES["brief"] = RECIPES["quick"].model_copy(update=changes)
         with staged(root) as unfinished:
-            train_on_fields(unfinished, root.parent, _fields(), "brief")
+            train_on_fields(unfinished, root.parent, _fields(), brief_recipe())
     return Library(root)
 
 
