@@ -8,23 +8,32 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QByteArray
 from qtpy.QtWidgets import QDockWidget, QLabel, QMainWindow, QOpenGLWidget, QStatusBar, QWidget
 
-from napari_shir.viewer.background import Callback, Event
+from napari_shir.viewer.background import Callback, Event, Evented
+from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.state.slide import CurrentSlide
 
+_LAYER_PANELS = ("layer controls", "layer list")
 
-class NapariWindow:
+
+class NapariWindow(Evented):
     """napari's main window and canvas. They are known once `attached` has been emitted."""
 
-    def __init__(self, slide: CurrentSlide) -> None:
+    def __init__(self, slide: CurrentSlide, camera: Camera) -> None:
         self.window: Any = None
         self.canvas: Any = None
         self.beside: QWidget | None = None  # the panel that has last shared the canvas' room
         self.attached = Event()
         self.beside_added = Event()  # with a panel, the first time that it is shown there
+        self.are_layer_panels_shown = True  # napari's layer controls or its layer list
+        self._slide, self._camera = slide, camera
         self._frame: Any = None
+        self._layer_panels: list[QDockWidget] = []
+        self._hidden: set[QDockWidget] = set()  # by the plugin, which must put them back
+        self._has_made_room = False  # from then on, only the user hides the layer panels
+        slide.replaced.connect(self._make_room_for_new_slide)
         slide.viewer.layers.events.removing.connect(self._enter_canvas_context)
 
     def attach(self, dock: QWidget) -> None:
@@ -32,6 +41,9 @@ class NapariWindow:
         if self.canvas is None and isinstance(window := dock.window(), QMainWindow):
             self.window, self._frame = window, dock.parentWidget()
             self.canvas = window.centralWidget().findChild(QOpenGLWidget)
+            self._find_layer_panels()
+            if self._slide.layer is not None:
+                self.hide_layer_panels()
             self.attached.emit()
 
     def show_beside_canvas(self, panel: QWidget, widths: int = 1) -> None:
@@ -68,10 +80,62 @@ class NapariWindow:
                 movie.setSpeed(percent)
 
     def hide_layer_panels(self) -> None:
-        """Hide the docks on the left. napari's Window menu brings them back."""
-        for panel in self.window.findChildren(QDockWidget):
-            if self.window.dockWidgetArea(panel) == Qt.DockWidgetArea.LeftDockWidgetArea:
+        """Give the room of napari's layer controls and list to the slides."""
+        self._has_made_room = True
+        for panel in self._layer_panels:
+            if not panel.isHidden():
                 panel.hide()
+                self._hidden.add(panel)
+        self._follow_layer_panels()
+
+    def toggle_layer_panels(self) -> None:
+        """Hide napari's layer controls and list, or show them. The slide keeps its place."""
+        self._has_made_room = True
+        self._camera.hold()
+        if self.are_layer_panels_shown:
+            self.hide_layer_panels()
+        else:
+            for panel in self._layer_panels:
+                panel.show()
+            self._follow_layer_panels()
+
+    def restore_layer_panels(self) -> None:
+        """Put back the panels that the plugin has hidden, as the dock closes."""
+        self._has_made_room = True
+        with suppress(RuntimeError):  # the window is being closed
+            for panel in list(self._hidden):
+                panel.show()
+            self._follow_layer_panels()
+
+    def _find_layer_panels(self) -> None:
+        found = (self.window.findChild(QDockWidget, name) for name in _LAYER_PANELS)
+        self._layer_panels = [panel for panel in found if panel is not None]
+        for panel in self._layer_panels:  # napari's Window menu also shows and hides them
+            panel.visibilityChanged.connect(self._follow_layer_panels)
+        self._follow_layer_panels()
+        self.window.saveState = self._state_with_layer_panels
+
+    def _follow_layer_panels(self) -> None:
+        with suppress(RuntimeError):  # the window is being closed
+            self._hidden = {panel for panel in self._hidden if panel.isHidden()}
+            self.are_layer_panels_shown = not all(x.isHidden() for x in self._layer_panels)
+
+    def _state_with_layer_panels(self, version: int = 0) -> QByteArray:
+        """napari saves this as it closes, and would start without the panels the next day."""
+        hidden = set(self._hidden)
+        for panel in hidden:
+            panel.show()
+        state = QMainWindow.saveState(self.window, version)
+        for panel in hidden:
+            panel.hide()
+        self._hidden = hidden
+        return state
+
+    def _make_room_for_new_slide(self) -> None:
+        if self.window and self._slide.layer is not None and not self._has_made_room:
+            self.hide_layer_panels()
+            self.window.layout().activate()
+            self._camera.show_whole_slide()
 
     def _enter_canvas_context(self) -> None:
         # napari frees a removed layer in whichever OpenGL context is current. After the dock has

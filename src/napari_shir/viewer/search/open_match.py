@@ -1,4 +1,6 @@
-"""The match that is open beside the reader's slide."""
+"""The matches that are open beside the reader's slide."""
+
+from collections.abc import Sequence
 
 from napari_shir.api import Match
 from napari_shir.paths import ShowingKind, View
@@ -10,9 +12,11 @@ from napari_shir.viewer.search.recommendations import Recommendations
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
 
+MOST_COMPARED = 4
+
 
 class OpenMatch(Evented):
-    """Holds the open match, and takes the camera to the reader's side of its pair and back."""
+    """Holds the open matches, and takes the camera to the reader's side of a pair and back."""
 
     def __init__(
         self,
@@ -22,20 +26,62 @@ class OpenMatch(Evented):
         disclosure: Disclosure,
         recommendations: Recommendations,
     ) -> None:
-        self.match: Match | None = None
+        self.matches: tuple[
+            Match, ...
+        ] = ()  # at most one of each case, in the order of their panes
+        self.match: Match | None = None  # the current one, whose pair the reader's slide shows
+        self.offered: tuple[Match, ...] = ()  # the dock's cards
         self.own_box: Rect | None = None  # the reader's side of the pair, if it needs an outline
         self.pointed: View | None = None  # the reader's side of the pair under the mouse
         self._slide, self._camera = slide, camera
         self._disclosure, self._recommendations = disclosure, recommendations
         reading.switched.connect(self.close)
         reading.switched.connect(lambda: self.point_at(None))
+        reading.switched.connect(lambda: self.offer(()))
+
+    def offer(self, matches: Sequence[Match]) -> None:
+        """Say which matches the dock lists, in their order, for the keys that step through them."""
+        self.offered = tuple(matches)
 
     def open(self, match: Match) -> None:
-        """Open a match that has a slide."""
-        if match.view and self._disclosure.allows(Reveals.OPEN_CASE):
-            self._camera.hold()
-            self.match = match
-            self._recommendations.log_shown(ShowingKind.OPENED, [match])
+        """Open a match that has a slide, in place of all that are open."""
+        self.compare([match])
+
+    def compare(self, matches: Sequence[Match]) -> None:
+        """Open the first few of these that have a slide, in place of all that are open."""
+        if usable := _openable(matches)[:MOST_COMPARED]:
+            self._show(usable, usable[0])
+
+    def add(self, match: Match) -> None:
+        """Open a match beside the others. With no room left, it takes the current one's place."""
+        if not match.view:
+            return
+        same_case = next((x for x in self.matches if x.case_id == match.case_id), None)
+        if replaced := same_case or (self.match if len(self.matches) == MOST_COMPARED else None):
+            self._show([match if x == replaced else x for x in self.matches], match)
+        else:
+            self._show([*self.matches, match], match)
+
+    def remove(self, match: Match) -> None:
+        """Close one of the open matches."""
+        if others := [x for x in self.matches if x != match]:
+            self._show(others, self.match if self.match in others else others[-1])
+        else:
+            self.close()
+
+    def neighbour(self, by: int, listed: Sequence[Match]) -> Match | None:
+        """Return the listed match after the current one, or with -1 before it, that is not open."""
+        matches = _openable(listed)[::by]
+        cases = [x.case_id for x in matches]
+        if self.match and self.match.case_id in cases:
+            matches = matches[cases.index(self.match.case_id) :]
+        open_cases = {x.case_id for x in self.matches}
+        return next((x for x in matches if x.case_id not in open_cases), None)
+
+    def step(self, by: int, listed: Sequence[Match]) -> None:
+        """Open the current match's `neighbour` in its place, if it has one."""
+        if match := self.neighbour(by, listed):
+            self._show([match if x == self.match else x for x in self.matches] or [match], match)
 
     def point_at(self, match: Match | None) -> None:
         """Mark the reader's side of a match's pair, if it is on this slide; with None, nothing."""
@@ -54,7 +100,23 @@ class OpenMatch(Evented):
         return True
 
     def close(self) -> None:
-        """Close the match, and take the reader back to where they were."""
+        """Close every match, and take the reader back to where they were."""
         if self.match:
             self._camera.end_detour()
-            self.match = self.own_box = None
+            self.matches, self.match, self.own_box = (), None, None
+
+    def _show(self, matches: Sequence[Match], current: Match) -> None:
+        if self._disclosure.allows(Reveals.OPEN_CASE):
+            self._camera.hold()
+            earlier, self.matches, self.match = self.matches, tuple(matches), current
+            for match in (x for x in matches if x not in earlier):
+                self._recommendations.log_shown(ShowingKind.OPENED, [match])
+
+
+def _openable(matches: Sequence[Match]) -> list[Match]:
+    """Keep each case's first match that has a slide."""
+    by_case: dict[str, Match] = {}
+    for match in matches:
+        if match.view:
+            by_case.setdefault(match.case_id, match)
+    return list(by_case.values())

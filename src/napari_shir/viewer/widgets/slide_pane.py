@@ -12,7 +12,9 @@ from napari_shir.slides import OpenSlides, Rect, SlideFile, magnification
 from napari_shir.viewer.background import Callback, EventLoop, WorkQueue
 from napari_shir.viewer.background.workers import ErrorHandler
 from napari_shir.viewer.widgets.figures import Figure, as_qt
+from napari_shir.viewer.widgets.scale_bar import paint_scale_bar
 from napari_shir.viewer.widgets.ui import as_image
+from napari_shir.wording import power
 
 _SURROUND = QColor(96, 96, 96)  # neither glass nor either theme's background
 _ZOOM_PER_NOTCH, _NOTCH = 1.25, 120
@@ -25,11 +27,13 @@ class SlidePane(QWidget):
     """Shows a slide with figures over it. Dragging pans it, and the wheel zooms."""
 
     moved = Signal()
-    zoomed = Signal()  # by the user
+    panned = Signal()  # by the user's drag
+    zoomed = Signal()  # by the user's wheel, which also moves the centre
     failed = Signal(object)  # with the `ShirError` of pixels that could not be read
 
-    def __init__(self, loop: EventLoop) -> None:
+    def __init__(self, loop: EventLoop, has_scale_bar: bool = False) -> None:
         super().__init__()
+        self.has_scale_bar = has_scale_bar  # it also states the magnification
         self.slide: SlideFile | None = None
         self.centre, self.zoom = QPointF(), 1.0  # in the slide's px, and screen px per slide px
         self.figures: tuple[Figure, ...] = ()
@@ -58,16 +62,24 @@ class SlidePane(QWidget):
             self.figures = tuple(figures)
             self.update()
 
+    def move_to(self, centre: QPointF, zoom: float) -> None:
+        """Centre on a place, in the slide's pixels, at this many screen pixels per slide pixel."""
+        self._fitted = None
+        if (centre, zoom) != (self.centre, self.zoom):
+            self.centre, self.zoom = centre, zoom
+            self.update()
+            self.moved.emit()
+
     def fit(self, rect: Rect, margin: float = 0.0) -> None:
         """Fill the pane with a rectangle of the slide, less a margin as a share of the pane."""
         zoom = min(max(self.width(), 1) / rect.width, max(self.height(), 1) / rect.height)
-        self._move(as_qt(rect).center(), zoom * (1 - margin))
+        self.move_to(as_qt(rect).center(), zoom * (1 - margin))
         self._fitted = (rect, margin)
 
     def zoom_to(self, power: float) -> None:
         """Zoom to a magnification, such as 20 for 20×."""
         if self.slide:
-            self._move(self.centre, power / magnification(self.slide.mpp))
+            self.move_to(self.centre, power / magnification(self.slide.mpp))
 
     def on_slide(self, place: QPointF) -> QPointF:
         """Return where a place on the pane lies on the slide, or would if that were larger."""
@@ -83,7 +95,8 @@ class SlidePane(QWidget):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self.slide and self._grip is not None:
             shift, self._grip = event.position() - self._grip, event.position()
-            self._move(nearest_on(self.slide, self.centre - shift / self.zoom), self.zoom)
+            self.move_to(nearest_on(self.slide, self.centre - shift / self.zoom), self.zoom)
+            self.panned.emit()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if (slide := self.slide) and (notches := event.angleDelta().y() / _NOTCH):
@@ -92,7 +105,7 @@ class SlidePane(QWidget):
             zoom = min(max(self.zoom * _ZOOM_PER_NOTCH**notches, least), most)
             pointed = self.on_slide(event.position())  # this tissue stays under the pointer
             centre = pointed + (self.centre - pointed) * (self.zoom / zoom)
-            self._move(nearest_on(slide, centre), zoom)
+            self.move_to(nearest_on(slide, centre), zoom)
             self.zoomed.emit()
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -114,13 +127,8 @@ class SlidePane(QWidget):
                 painter.save()
                 figure.paint(painter, to_screen)
                 painter.restore()
-
-    def _move(self, centre: QPointF, zoom: float) -> None:
-        self._fitted = None
-        if (centre, zoom) != (self.centre, self.zoom):
-            self.centre, self.zoom = centre, zoom
-            self.update()
-            self.moved.emit()
+            if self.has_scale_bar and self.slide:
+                paint_scale_bar(painter, area, self.slide.mpp / self.zoom, power(self.power))
 
 
 def nearest_on(slide: SlideFile, point: QPointF) -> QPointF:
