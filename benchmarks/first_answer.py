@@ -76,7 +76,8 @@ def measure(library: Library, figures: Figures, is_worklist: bool) -> None:
 
     def note_answer() -> None:
         answer, cards = models.visible.answer, page.results.list.cards
-        if answer and answer.result.matches:
+        slide = models.slide.record
+        if slide and answer and answer.views[0].slide_id == slide.id and answer.result.matches:
             note("first", lambda: cards[0].picture.pixels is not None)
             note("whole", lambda: "first" in times and answer.result.done == answer.result.total)
 

@@ -1,9 +1,10 @@
 """The viewer's models with no window, on napari's proxy viewer and a clock that the test turns."""
 
+import os
 import threading
 import time
 
-PATIENCE_S = 300  # only a failing test waits this long
+PATIENCE_S = int(os.environ.get("SHIR_TEST_PATIENCE_S", 300))  # only a failing test waits this long
 CANVAS_PX = (600, 800)  # height, width
 SAMPLE_S = 0.04  # the recorder has sampled a move by then
 

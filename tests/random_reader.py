@@ -186,7 +186,7 @@ class RandomReader:
         if self.models.visible.is_blind or self.random.random() < 0.6:
             self.pick(starts).click()
         else:
-            self.window.get(MatchesPage).draw_region.trigger()
+            self.window.get(MatchesPage).scope.draw_region.trigger()
         if self.random.random() < 0.8:
             canvas, qtbot = self.window.canvas, self.window.qtbot
             corners = [canvas.rect().center() * share for share in (0.8, 1.0, 1.2)]

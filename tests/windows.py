@@ -5,13 +5,13 @@ from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QWheelEvent
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
 
-from desks import ModelShortcuts
+from desks import PATIENCE_S, ModelShortcuts
 from napari_shir.viewer.launch import open_viewer
 from napari_shir.viewer.panels.library_bar import LibraryBar
 
 LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 NO_KEY = Qt.KeyboardModifier.NoModifier
-PATIENCE_MS = 300_000
+PATIENCE_MS = 1000 * PATIENCE_S
 
 
 class Window(ModelShortcuts):

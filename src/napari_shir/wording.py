@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 DISCLAIMER = "For research, not for diagnosis"
 NO_OTHER_PATIENT = "The archive has no diagnosed case of another patient to compare yet."
-NO_TISSUE = "These views show no tissue, so there is nothing to compare."
+NO_TISSUE = "These views show no tissue, or too little to compare."
 UNFAMILIAR = (
     "This tissue is unlike the archive, so no diagnosis is offered. The matches are only the "
     "least distant cases."

@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from napari_shir.indexing.fields import choose_fields, scored_vectors
+from napari_shir.indexing.fields import choose_fields, scored_vectors, view_parts
 from napari_shir.progress import no_progress
 from napari_shir.search.regions.projection import Projection
-from napari_shir.slides import Rect
+from napari_shir.slides import Rect, Region
 from napari_shir.slides.tissue_vectors import TissueVectors
 from napari_shir.training.first_fit import fit_scorer
 from napari_shir.training.validation.chance import at_chance
@@ -58,6 +59,21 @@ def test_fields_cover_each_kind_and_a_rare_one_too(projection):
     assert not any(a.rect.intersection(b.rect) for a, b in combinations(fields, 2))
     assert not any(field.is_telling for field in fields)
     assert choose_fields(slide, WHOLE, projection) == fields
+
+
+@pytest.mark.parametrize(
+    ("columns", "share", "widths"), [(8, 1, {800}), (1, 1, {100, 200}), (1, 0.2, set())]
+)
+def test_a_view_that_is_mostly_glass_counts_by_its_tissue_and_a_sliver_not_at_all(
+    projection, columns, share, widths
+):
+    slide = tissue(features(1), projection)
+    slide.tissue[:] = np.where(TILES[:, 0] < columns, share, 0)[:, None, None]
+    view = Region(SimpleNamespace(bounds=WHOLE, mpp=1), Rect(0, 0, 800, 800))
+    parts = view_parts(view, slide, 1, projection)
+    assert bool(parts) == bool(widths)
+    assert {part.region.rect.width for part in parts} <= widths
+    assert all(part.region.rect.x == 0 for part in parts)
 
 
 def test_fields_of_a_sample_lie_on_its_tiles_and_inside_the_area(projection):

@@ -12,8 +12,7 @@ from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import View
 from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.matches.cards import CardList
-from napari_shir.viewer.panels.matches.overlay import OverlayPanel
-from napari_shir.viewer.panels.matches.page import ResultList
+from napari_shir.viewer.panels.matches.lists import ResultList
 from napari_shir.viewer.panels.tools.scale_prompt import ScalePrompt
 from napari_shir.viewer.widgets.ui import Banner
 
@@ -31,8 +30,8 @@ def result(recommender):
 
 @pytest.fixture
 def panel(qtbot, result):
-    qtbot.addWidget(panel := ResultList(lambda view: None))
-    panel.show_result(result)
+    qtbot.addWidget(panel := ResultList(lambda view: None, lambda case_id: f"Report of {case_id}"))
+    panel.show_result(result, is_by_look=True)
     return panel
 
 
@@ -64,7 +63,7 @@ def test_a_long_diagnosis_does_not_widen_the_dock(panel, result):
 
 def test_a_card_says_how_alike_its_pair_looks_and_never_its_score(panel, result):
     cards = panel.list.cards[:4]
-    words = [card.resemblance.full_text for card in cards]
+    words = [card.resemblance.text() for card in cards]
     assert words == ["Very alike", "Alike", "Alike", "Barely alike"]
     assert "80%" in cards[0].toolTip()
     texts = [cards[0].toolTip(), *(label.text() for label in cards[0].findChildren(QLabel))]
@@ -76,7 +75,7 @@ def test_cards_hold_still_under_the_mouse(qtbot, panel, result):
     before, chosen = case_ids(panel), []
     panel.list.match_chosen.connect(chosen.append)
     QApplication.sendEvent(panel, QEnterEvent(QPointF(), QPointF(), QPointF()))
-    panel.show_result(result.model_copy(update={"matches": result.matches[::-1]}))
+    panel.show_result(result.model_copy(update={"matches": result.matches[::-1]}), is_by_look=True)
     qtbot.mouseClick(panel.list.cards[0], LEFT)
     assert (case_ids(panel), chosen) == (before, [result.matches[0]])
     assert not panel.waiting.isHidden()
@@ -97,11 +96,11 @@ def test_an_untrained_differential_shows_counts_and_not_percentages(panel, recom
     recommender.trained = False
     panel.show_result(recommender.recommend(VIEWS))
     assert panel.rows[0].amount.text() == "2 of 4"
-    assert "untrained" in panel.basis.text()
+    assert "most alike" in panel.basis.text()
 
 
 def test_shares_that_are_not_calibrated_say_so(panel, result):
-    assert panel.basis.text() == "not calibrated"
+    assert panel.basis.text() == "trust only the order"
     panel.show_result(result.model_copy(update={"calibrated": True}))
     assert panel.basis.text() == ""
 
@@ -122,37 +121,28 @@ def test_unlike_tissue_has_a_notice_for_its_differential_and_keeps_its_cards(pan
 
 
 def test_the_card_of_a_case_with_no_slide_opens_its_report(qtbot):
-    qtbot.addWidget(cards := CardList(lambda view: None))
+    qtbot.addWidget(cards := CardList(lambda view: None, str))
     match = Match(case_id="R1", score=1, labels=(), view=None, sides=("report",), passage=MARKUP)
     cards.show_matches([match])
     card = cards.cards[0]
     assert (card.picture.stand_in, card.passage.full_text) == ("No slide", MARKUP)
-    assert card.resemblance.full_text.endswith("report")
+    assert card.resemblance.text().endswith("report")
     assert {x.textFormat() for x in card.findChildren(QLabel)} == {Qt.TextFormat.PlainText}
     with qtbot.waitSignal(cards.report_chosen) as signal:
         qtbot.mouseClick(card, LEFT)
     assert signal.args == ["R1"]
 
 
-def test_the_overlays_offered_are_the_models_labels_or_why_there_are_none(qtbot, desk, dock):
-    choice = desk.use_dock(dock).get(OverlayPanel).choice
-    desk.wait_until(lambda: choice.count() == 3)
-    qtbot.keyClick(choice, Qt.Key.Key_Down)
-    assert desk.models.evidence.label == CARCINOMA
-    desk.recommender.trained = False
-    desk.wait_until(lambda: choice.count() == 2, step_s=1)
-    assert "needs a trained model" in choice.itemText(1)
-    assert not choice.model().item(1).isEnabled()
+def test_the_cards_show_each_contender_before_more_of_the_leader(panel, result):
+    panel.show_result(result)
+    assert case_ids(panel) == ["C4", "N0", "C5", "N1"]
 
 
-def test_thumbnails_are_the_three_most_attended_views_and_lead_back_there(qtbot, desk, dock):
-    panel = desk.use_dock(dock).get(OverlayPanel)
-    for x, y in ((200, 200), (600, 200), (200, 600), (600, 600)):
-        desk.rest_on(x, y, zoom=4)
-    captions = [thumbnail.caption.full_text for thumbnail in panel.thumbnails]
-    assert captions == ["View 4 · 40%", "View 3 · 30%", "View 2 · 20%"]
-    qtbot.mouseClick(panel.thumbnails[1], LEFT)
-    assert desk.models.camera.view.rect == desk.views[2].rect
+def test_a_card_has_its_reports_summary_unless_some_words_matched_the_notes(panel, result):
+    first, second = (x.model_copy(update={"has_report": True}) for x in result.matches[:2])
+    panel.list.show_matches([first, second.model_copy(update={"passage": "Crowded glands"})])
+    texts = [card.passage.full_text for card in panel.list.cards[:2]]
+    assert texts == ["Report of C4", "Crowded glands"]
 
 
 def test_the_scale_prompt_takes_only_a_microscopes_scale(qtbot, desk, dock, tmp_path):

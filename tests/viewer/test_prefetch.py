@@ -20,7 +20,7 @@ def test_nothing_while_the_camera_flies_the_view_as_it_slows_and_then_its_surrou
     assert glance(desk, 700, 700) == []
 
 
-def test_nothing_at_low_power_or_while_paused(desk):
+def test_nothing_while_the_whole_slide_is_in_sight_or_while_paused(desk):
     assert [glance(desk, 448, 448, zoom=0.2) for _ in range(3)][-1] == []
     desk.models.reading.is_paused = True
     assert [glance(desk, 448, 448) for _ in range(3)][-1] == []

@@ -11,11 +11,13 @@ def add_view(desk):
 
 def refine(recommender, most=5):
     """It now encodes one of a path's five tiles a request, up to `most`."""
-    recommend = recommender.recommend
+    recommend, asked = recommender.recommend, []
+    recommender.asked.clear()
 
-    def refining(views, text, options):
+    def refining(views, text, options, **marks):
         result = recommend(views, text=text, options=options)
-        done = min(most, [count for count, *_ in recommender.asked].count(len(views)))
+        asked.append(views)
+        done = min(most, asked.count(views))
         return result.model_copy(update={"done": done, "total": 5})
 
     recommender.recommend = refining
@@ -27,7 +29,7 @@ def test_a_partial_answer_is_shown_and_refined_for_as_long_as_it_gains(desk, mos
     recommendations, shown = desk.models.recommendations, {}
 
     def note():
-        if answer := recommendations.answer:
+        if (answer := recommendations.answer) and answer.result.total:
             state = (recommendations.refined_share, recommendations.is_behind)
             shown.setdefault(answer.result.done, state)
 
@@ -42,11 +44,24 @@ def test_refining_gives_way_to_a_new_view(desk):
     refine(desk.recommender)
     add_view(desk)
     desk.loop.watch(
-        lambda: desk.answer and len(desk.views) == 1 and add_view(desk), desk.models.recommendations
+        lambda: desk.answer.result.done and len(desk.views) == 1 and add_view(desk),
+        desk.models.recommendations,
     )
     desk.settle()
     assert [count for count, *_ in desk.recommender.asked].count(1) <= 2  # one more may have begun
     assert (len(desk.answer.views), desk.answer.result.done) == (2, 5)
+
+
+def test_refining_waits_while_the_camera_moves(desk):
+    refine(desk.recommender)
+    desk.models.reading.reading.add(View(desk.reading.slide.id, 0, 0, 10, 10))
+    for x in (200, 300, 400):
+        desk.look_at(x, 400, zoom=4)
+        desk.rest(0.1)
+    desk.models.recommendations.ask()
+    desk.settle()
+    assert (desk.answer.result.done, desk.models.recommendations.spare_in_s) == (1, None)
+    desk.wait_until(lambda: desk.answer.result.done == 5, step_s=0.5)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +73,7 @@ def test_it_asks_while_cases_arrive_at_once_for_the_first_and_the_last(
     """The archive gains a case each second, for 25 s, and has a match from a moment on."""
     recommend, status, asked_s = recommender.recommend, recommender.status(), []
 
-    def arriving(views, text, options):
+    def arriving(views, text, options, **marks):
         asked_s.append(desk.now_s)
         result = recommend(views)
         return result if desk.now_s >= matches_from_s else result.model_copy(update={"matches": []})

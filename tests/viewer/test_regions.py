@@ -29,7 +29,7 @@ def asked(desk):
 
 
 def test_the_view_is_searched_for_and_outlined_until_the_reader_goes_back(desk, regions):
-    desk.models.regions.search_screen()
+    desk.models.regions.search(desk.models.camera.view)
     assert regions.query.result is None
     assert asked(desk) == [(Rect(100, 100, 400, 300), [])]
     assert regions.query.result.matches == desk.recommender.matches[::-1]
@@ -95,7 +95,7 @@ def test_a_drawn_view_joins_the_path_without_a_magnification(desk, regions):
 
 def test_a_late_answer_does_not_follow_the_reader_to_another_slide(desk, regions, cohort):
     desk.recommender.may_answer.clear()
-    desk.models.regions.search_screen()
+    desk.models.regions.search(desk.models.camera.view)
     desk.models.slide.open(cohort.table.parent / "N0.tiff")
     desk.wait_until(lambda: regions.query is None)
     desk.recommender.may_answer.set()
@@ -105,6 +105,6 @@ def test_a_late_answer_does_not_follow_the_reader_to_another_slide(desk, regions
 
 def test_a_search_that_fails_says_why_and_returns_to_the_cases(desk, regions):
     desk.recommender.error = ModelError("No weights.")
-    desk.models.regions.search_screen()
+    desk.models.regions.search(desk.models.camera.view)
     desk.settle()
     assert (regions.query, desk.notice.text) == (None, "No weights.")

@@ -52,7 +52,7 @@ def read_case(window, case_id, diagnosis):
     qtbot.keyClick(window.canvas, Qt.Key.Key_5)
     window.wait_for_views(2)
     card = window.get(MatchesPage).results.list.cards[0]
-    window.click(card.useful)
+    window.click(card.like)
     dock.tabs.setCurrentIndex(1)
     window.click(window.get(PathPage).star)
     window.click(window.get(RecordBar).finish)

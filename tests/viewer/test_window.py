@@ -117,7 +117,7 @@ def test_the_evidence_map_lines_up_and_a_region_is_drawn_with_the_mouse(
     camera = window.viewer.scene.camera
     before = (camera.center, camera.zoom)
     triangle = [(200, 200), (600, 250), (400, 700)]
-    window.get(MatchesPage).draw_region.trigger()
+    window.get(MatchesPage).scope.draw_region.trigger()
     for corner in triangle:
         qtbot.mouseClick(canvas, LEFT, pos=window.on_canvas(*corner))
     qtbot.mouseDClick(canvas, LEFT, pos=window.on_canvas(*triangle[-1]))
@@ -126,7 +126,7 @@ def test_the_evidence_map_lines_up_and_a_region_is_drawn_with_the_mouse(
     assert np.allclose(recommender.regions_asked[0][1], triangle, atol=2)
     assert not window.get(MatchesPage).results.isVisible()
 
-    window.get(MatchesPage).draw_region.trigger()
+    window.get(MatchesPage).scope.draw_region.trigger()
     window.drag(200, 100)
     window.wait_until(lambda: len(recommender.regions_asked) == 2)
     view = recommender.regions_asked[1][0]
@@ -135,7 +135,7 @@ def test_the_evidence_map_lines_up_and_a_region_is_drawn_with_the_mouse(
     window.click(window.get(MatchesPage).regions.back)
     assert window.get(MatchesPage).results.isVisible()
 
-    window.get(MatchesPage).draw_region.trigger()
+    window.get(MatchesPage).scope.draw_region.trigger()
     dock.window().activateWindow()
     window.wait_until(
         lambda: window.get(NoticeBanners).drawing.isVisible() and dock.window().isActiveWindow()

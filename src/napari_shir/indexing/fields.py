@@ -20,6 +20,8 @@ from napari_shir.slides.grid import MAX_VIEW_TILES
 
 TELLING_FIELDS, COVERING_FIELDS = 6, 10
 _LEAST_TISSUE = 0.4  # in a tile that may be chosen; an edge stands out only by its glass
+_MOSTLY_GLASS = 0.2  # with less tissue, a view matches the glass and edges of other slides
+_LEAST_IN_FIELD = 0.3  # of such a view
 _MOST_CLUSTERED = 4096  # tiles
 _CLUSTERING_ROUNDS = 6
 _TILES_AT_ONCE = 512
@@ -64,6 +66,11 @@ def is_wide(region: Region, scale: float) -> bool:
     return inside is not None and inside.area > MAX_VIEW_TILES * side_px**2
 
 
+def is_mostly_glass(region: Region, look: Look) -> bool:
+    """Whether a view has too little tissue to be compared whole, and its slide may have more."""
+    return look.tissue < _MOSTLY_GLASS and region.rect != region.slide.bounds
+
+
 def view_parts(
     region: Region,
     tissue: TissueVectors,
@@ -73,18 +80,23 @@ def view_parts(
 ) -> list[ViewPart]:
     """Return a view as one part, a wide view as its fields, and glass as no part.
 
-    Labels affect the result only with a `scorer`, which adds its telling fields to a wide view's.
+    A view that is mostly glass counts only by those of its fields that hold enough tissue. Labels
+    affect the result only with a `scorer`, which adds its telling fields to a wide view's.
     """
     rect = region.rect.intersection(region.slide.bounds) or region.rect
     if (look := look_at(tissue, rect)) is None:
         return []
     whole = ViewPart.of(region, look)
-    if not is_wide(region, scale):
+    if is_wide(region, scale):
+        fields, least = choose_fields(tissue, rect, projection, scorer), 0.0
+    elif is_mostly_glass(Region(region.slide, rect), look):
+        fields, least = choose_fields(tissue, rect, projection), _LEAST_IN_FIELD
+    else:
         return [whole]
     return [
         ViewPart(Region(region.slide, field.rect), own, field.share * whole.tissue_um2)
-        for field in choose_fields(tissue, rect, projection, scorer)
-        if (own := look_at(tissue, field.rect))
+        for field in fields
+        if (own := look_at(tissue, field.rect)) and own.tissue >= least
     ]
 
 

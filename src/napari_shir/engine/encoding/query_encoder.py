@@ -21,7 +21,7 @@ from cachetools import LRUCache, cached
 from napari_shir.api.tile_rects import TileRects
 from napari_shir.engine.encoding.encoders import CACHED_VIEWS, Encoders, ViewCodeCache
 from napari_shir.indexing.drawn import ORIENTATIONS, DrawnLook, drawn_look
-from napari_shir.indexing.fields import ViewPart, is_wide, view_parts
+from napari_shir.indexing.fields import ViewPart, is_mostly_glass, is_wide, view_parts
 from napari_shir.indexing.vectors import joined, tissue_vectors
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import MAX_LOOKS, ArchiveIndex, TissueQuery
@@ -32,7 +32,7 @@ _MOST_SMALL_VIEW_TILES = 4  # for a view so small, the grid's tiles would be mos
 _CACHED_REGION_SEARCHES = 16
 _CACHED_SLIDES, _LISTED_TILES = 8, 1_000_000  # for wide views
 _TILES_AT_ONCE, _FEWEST_TILES_A_VIEW = 256, 16
-_GROWTH_BEFORE_NEW_FIELDS = 2  # fields change seldom, because the model has to read each new one
+_GROWTH_BEFORE_NEW_FIELDS = 4  # fields change seldom, because the model has to read each new one
 _PREFETCHED_SAMPLE_TILES = 24  # few, so that the fields are encoded too before the dwell ends
 
 
@@ -183,7 +183,8 @@ class QueryEncoder:
     def _encode_view(self, region: Region) -> EncodedView:
         """Encode a view that is not wide."""
         if self._is_small(region):
-            if (drawn := self._encode_pixels(region, orientations=1)) is None:
+            drawn = self._encode_pixels(region, orientations=1)
+            if drawn is None or is_mostly_glass(region, drawn.look):
                 return EncodedView()
             parts = [ViewPart.of(region, drawn.look)]
             return EncodedView(parts, parts, TileRects([drawn.searched]))
@@ -217,8 +218,10 @@ class QueryEncoder:
     def _choose_fields(self, region: Region, earlier: EncodedView | None) -> EncodedView:
         """Choose a wide view's fields from the tiles that are encoded so far."""
         done, total = coverage = self._coverage(region)
-        if earlier and done < min(total, _GROWTH_BEFORE_NEW_FIELDS * earlier.chosen_from):
-            return replace(earlier, coverage=coverage)
+        if earlier and earlier.parts and done < total:
+            has_grown = done >= _GROWTH_BEFORE_NEW_FIELDS * earlier.chosen_from
+            if not has_grown or 2 * done > total:  # past halfway, the last choice comes soon
+                return replace(earlier, coverage=coverage)
         if (tissue := self._vectors_so_far(region.slide)) is None:
             return EncodedView(coverage=coverage, chosen_from=done)
         choose = partial(view_parts, region, tissue, self.scale, self._projection)

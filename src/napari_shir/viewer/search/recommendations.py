@@ -1,7 +1,7 @@
 """The newest answer for the reader's query, and the model's status."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from napari_shir.api import Diagnosis, Match, Recommendation, Status
@@ -17,6 +17,7 @@ from napari_shir.viewer.state.reading import CurrentReading
 
 _POLL_S, _SETTLED_POLL_S = 0.5, 5  # a settled server is asked only to find out that it has died
 _RETRY_S, _SILENCE_S = 15, 3.5
+_FIRST_TILES = 24  # of a wide view, for the answer that the reader waits for
 # Matches that reshuffle all the time cannot be read.
 _BETWEEN_ARRIVALS_S, _BETWEEN_REFINEMENTS_S = 10, 2
 
@@ -134,7 +135,8 @@ class Recommendations(Evented):
 
         def work() -> Recommendation:
             marked = marks.arguments(library)
-            result = recommender.recommend(views, text=text, options=options, **marked)
+            own = replace(options, most_tiles=_FIRST_TILES) if done_before is None else options
+            result = recommender.recommend(views, text=text, options=own, **marked)
             return marks.without_rejected(result) if marks.verdicts else result
 
         def take(result: Recommendation) -> None:
