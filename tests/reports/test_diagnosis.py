@@ -122,6 +122,7 @@ def test_a_typed_report_gives_its_line_and_its_organ(text, line, organ):
         "Frozen section diagnosis: Adenocarcinoma.",
         "Sentinel lymph node: negative for carcinoma.",
         "Deep margin: no tumour seen.",
+        "Diagnosis: A. Pelvic node, dissection: One lymph node, negative for tumor (0/1).",
     ],
 )
 def test_a_header_a_history_a_frozen_section_or_a_negative_part_is_no_diagnosis(text):
@@ -156,6 +157,7 @@ def test_names_dates_and_numbers_stay_out_of_the_line(text):
         ("Carcinoma extends to the inked radial margin.", "margins", "involved"),
         ("No tumour is present at the margin.", "margins", None),
         ("Tumour extends to within 1 mm of the margin.", "margins", None),
+        ("MARGINS INVOLVED BY INVASIVE COMPONENT: Distance: 4 mm", "margins", None),
         ("Bronchial margin: negative.", "margins", None),
     ],
 )

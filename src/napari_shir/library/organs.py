@@ -1,4 +1,4 @@
-"""Lists the organ of every case: its table's, or else a reader's correction, or else its report's."""
+"""Lists the organ of every case: its table's, or else its report's as readers corrected it."""
 
 import json
 from collections import Counter

@@ -19,7 +19,12 @@ _SOFT_GAP = re.compile(r"[ ,()/+=-]{1,5}")
 _LINE_BREAK = re.compile(r"[ ,()-]{0,3}(?:\. |\r?\n {0,8})\(?")  # scanning makes it a full stop
 _SUBTYPE = re.compile(r"[ .\r\n-]{1,4}[a-z ()]{3,30}(?:type|variant)\b(?! ?:)", re.IGNORECASE)
 _STATEMENT = re.compile(r"[^\W\d_]{2}[^.:;\n]*+(:)?")
-_SPECIMEN = re.compile(r"(?:biops(?:y|ies)|[eo]c?tomy|excision|resection|curett[a-z]+)\W*$", re.I)
+# A specimen's name, a form's label, or a part that is only free of disease.
+_NO_DIAGNOSIS = re.compile(
+    r"(?:biops(?:y|ies)|[eo]c?tomy|excision|resection|curett[a-z]{1,6})\W{0,9}$"
+    r"|\b(?:no|not|negative|free|lymph|nodes?|margins?|procedure|specimens?|page)\b",
+    re.IGNORECASE,
+)
 
 
 class Phrases:
@@ -43,7 +48,7 @@ class Phrases:
             word, gap = match[0].lower(), text[match.end() : edge]
             is_next = bool(_PLAIN_GAP.fullmatch(gap))
             is_soft = is_next or (_SOFT_GAP.fullmatch(gap) and " -" not in gap)
-            # After a full stop, "Invasive" starts a sentence, but "invasive" and "INVASIVE" may not.
+            # After a full stop, "Invasive" starts a sentence, but "INVASIVE" need not.
             is_wrapped = _LINE_BREAK.fullmatch(gap) and not text[edge : edge + 2].istitle()
             if self._is_type(word) and (is_soft or is_wrapped):
                 start = match.start()
@@ -68,7 +73,7 @@ class Phrases:
             word, gap = match[0].lower(), text[edge : match.start()]
             is_next = bool(_PLAIN_GAP.fullmatch(gap))
             is_soft = is_next or (_SOFT_GAP.fullmatch(gap) and " -" not in gap)
-            is_soft = is_soft or (edge == noun_end and _SUBTYPE.match(text, edge))
+            is_soft = is_soft or bool(edge == noun_end and _SUBTYPE.match(text, edge))
             goes_on = is_open or "," in gap or match[0].islower()
             if not (is_soft or (goes_on and _LINE_BREAK.fullmatch(gap))):
                 end = whole if gap.lstrip()[:1] == ":" and "," in text[noun_end:end] else end
@@ -95,7 +100,7 @@ class Phrases:
         for statement in _STATEMENT.finditer(text, start, min(limit, start + _STATEMENT_CHARS)):
             if statement.end() >= limit and limit < len(text):
                 break  # the next heading
-            if statement[1] or _SPECIMEN.search(statement[0]):
+            if statement[1] or _NO_DIAGNOSIS.search(statement[0]):
                 continue
             begin, end = statement.start(), statement.start()
             for match in _WORD.finditer(text, begin, min(statement.end(), begin + _AFTER_CHARS)):

@@ -24,7 +24,7 @@ class CategoryTable(_Table):
 
     title: str = Field(min_length=1)
     values: tuple[str, ...] = Field(min_length=1)
-    weight: float = Field(0.02, ge=0, allow_inf_nan=False)
+    weight: float = Field(default=0.02, ge=0, allow_inf_nan=False)
     in_paper_ranking: bool = False
     in_search: bool = True
     organs: tuple[str, ...] = ()
@@ -34,7 +34,7 @@ class CategoryTable(_Table):
     spellings: dict[str, str] = {}
     misreadings: dict[str, str] = {}
     sum_of: tuple[str, ...] = ()
-    max_distinct: int | None = Field(None, ge=1)
+    max_distinct: int | None = Field(default=None, ge=1)
 
 
 class CueTable(_Table):

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
-from qtpy.QtCore import QSize, Qt, Signal
+from qtpy.QtCore import QEvent, QSize, Qt, Signal
 from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QComboBox, QScrollArea, QSizePolicy, QWidget
 
 from napari_shir.library.reports import NOT_STATED, CaseCategory
 from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.event_filter import EventFilter
 
 _VALUE_PX, _ROW_PX, _ROWS_IN_SIGHT = 136, 20, 7
 _STYLE = "QComboBox { padding: 0 4px; }"
@@ -75,6 +76,7 @@ class CategoryList(QScrollArea):
         self._column = ui.column(spacing=1)
         self.setWidget(QWidget())
         self.widget().setLayout(self._column)
+        EventFilter(self, self._follow_rows, self.widget())
 
     def show_categories(self, categories: Sequence[CaseCategory], text: str) -> None:
         """List these categories, as they were found in this text."""
@@ -93,8 +95,11 @@ class CategoryList(QScrollArea):
         wanted = self._column.sizeHint()
         return wanted.boundedTo(QSize(wanted.width(), _ROWS_IN_SIGHT * (_ROW_PX + 3)))
 
-    def minimumSizeHint(self) -> QSize:
-        return self.sizeHint().boundedTo(QSize(0, 2 * _ROW_PX))
+    def _follow_rows(self, event: QEvent) -> None:
+        # A row's height is known only once it is shown, in the dock's style.
+        if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Show):
+            self.setMaximumHeight(self.sizeHint().height())
+            self.updateGeometry()
 
     def _new_row(self, found: CaseCategory) -> CategoryRow:
         row = CategoryRow(found)
@@ -111,7 +116,6 @@ class CategoryList(QScrollArea):
         self.unstated.setText(f"Not stated ({len(unstated)})")
         self.unstated.setEnabled(bool(unstated))
         self._column.activate()
-        self.updateGeometry()
         if unstated and self.unstated.isChecked():
             self.widget().adjustSize()
             self.verticalScrollBar().setValue(unstated[0].y())

@@ -3,7 +3,7 @@
 from functools import partial
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAction, QMenu
+from qtpy.QtWidgets import QAction, QMenu, QWidgetAction
 
 from napari_shir.viewer import models
 from napari_shir.viewer.panels.host import Panel, PanelHost
@@ -19,7 +19,7 @@ _STYLE = "Clickable { border-color: rgba(128, 128, 128, 110); }"
 
 
 class Footer(Panel):
-    """Shows the notes in one line, the organ to narrow to, the disclaimer and the filter's button."""
+    """Shows the notes in one line, the organ to narrow to, the disclaimer and the filter."""
 
     reveals = models.Reveals.NOTHING
 
@@ -98,11 +98,14 @@ class Footer(Panel):
     def _list_organs(self) -> None:
         organs, menu = self._organs, self.menu
         menu.clear()
-        for name, count in {None: 0, **organs.archive.counts}.items():
+        for name, count in [("", 0), *organs.archive.counts.items()]:
             title = f"{name.capitalize()} ({count:,})".replace("&", "&&") if name else "All organs"
             entry = ui.action(menu, title, partial(organs.narrow, name))
             entry.setCheckable(True)
             entry.setChecked(name in organs.chosen if name else not organs.is_narrowed)
         if unknown := organs.archive.unknown:
             menu.addSeparator()
-            menu.addAction(f"No organ is known for {counted(unknown, 'case')}").setEnabled(False)
+            words = f"No organ is known for {counted(unknown, 'case')}."
+            note = QWidgetAction(menu)  # a disabled entry is too faint to read
+            note.setDefaultWidget(ui.label(words, "quiet", margin=4))
+            menu.addAction(note)
