@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import QByteArray
+from qtpy.QtCore import QByteArray, Qt
 from qtpy.QtWidgets import QDockWidget, QLabel, QMainWindow, QOpenGLWidget, QStatusBar, QWidget
 
 from napari_shir.viewer.background import Callback, Event, Evented
@@ -56,10 +56,24 @@ class NapariWindow(Evented):
             earlier.close()
         if room.indexOf(panel) < 0:
             room.addWidget(panel)
+            panel.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+            panel.setFocusProxy(self.canvas)  # or the keys would go on typing in the notes
             self.beside_added.emit(panel)
         room.setStretch(0, 1)
         room.setStretchFactor(panel, widths)
         panel.show()
+        self.canvas.setFocus()
+
+    def lay_out_canvas(self) -> None:
+        """Resize the canvas now for the panels that have come or gone, and not when Qt is idle."""
+        self.window.layout().activate()
+        self.window.centralWidget().layout().activate()
+
+    def fit_whole_slide(self) -> None:
+        """Fit the slide to the room that the canvas has just been given."""
+        self.lay_out_canvas()
+        self._camera.show_whole_slide()
+        self._camera.hold()
 
     def drop_targets(self) -> list[QWidget]:
         """Return the widgets that take a dropped file."""
@@ -134,8 +148,7 @@ class NapariWindow(Evented):
     def _make_room_for_new_slide(self) -> None:
         if self.window and self._slide.layer is not None and not self._has_made_room:
             self.hide_layer_panels()
-            self.window.layout().activate()
-            self._camera.show_whole_slide()
+            self.fit_whole_slide()
 
     def _enter_canvas_context(self) -> None:
         # napari frees a removed layer in whichever OpenGL context is current. After the dock has

@@ -31,6 +31,8 @@ class OpenMatch(Evented):
         ] = ()  # at most one of each case, in the order of their panes
         self.match: Match | None = None  # the current one, whose pair the reader's slide shows
         self.offered: tuple[Match, ...] = ()  # the dock's cards
+        self.is_gallery_open = False  # also while a match has taken its place
+        self.gallery_order: tuple[Match, ...] = ()
         self.own_box: Rect | None = None  # the reader's side of the pair, if it needs an outline
         self.pointed: View | None = None  # the reader's side of the pair under the mouse
         self._slide, self._camera = slide, camera
@@ -69,18 +71,18 @@ class OpenMatch(Evented):
         else:
             self.close()
 
-    def neighbour(self, by: int, listed: Sequence[Match]) -> Match | None:
-        """Return the listed match after the current one, or with -1 before it, that is not open."""
-        matches = _openable(listed)[::by]
+    def neighbour(self, by: int) -> Match | None:
+        """Return the next match in the gallery or the dock that is not open. -1 goes back."""
+        matches = _openable(self.gallery_order if self.is_gallery_open else self.offered)[::by]
         cases = [x.case_id for x in matches]
         if self.match and self.match.case_id in cases:
             matches = matches[cases.index(self.match.case_id) :]
         open_cases = {x.case_id for x in self.matches}
         return next((x for x in matches if x.case_id not in open_cases), None)
 
-    def step(self, by: int, listed: Sequence[Match]) -> None:
+    def step(self, by: int) -> None:
         """Open the current match's `neighbour` in its place, if it has one."""
-        if match := self.neighbour(by, listed):
+        if match := self.neighbour(by):
             self._show([match if x == self.match else x for x in self.matches] or [match], match)
 
     def point_at(self, match: Match | None) -> None:

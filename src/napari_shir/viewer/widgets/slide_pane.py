@@ -16,7 +16,7 @@ from napari_shir.viewer.widgets.scale_bar import paint_scale_bar
 from napari_shir.viewer.widgets.ui import as_image
 from napari_shir.wording import power
 
-_SURROUND = QColor(96, 96, 96)  # neither glass nor either theme's background
+SURROUND = QColor(96, 96, 96)  # neither glass nor either theme's background
 _ZOOM_PER_NOTCH, _NOTCH = 1.25, 120
 _MOST_POWER, _LEAST_SLIDE_PX = 200, 64
 _BACKDROP_PX, _OPEN_SLIDES = 1024, 4
@@ -118,7 +118,7 @@ class SlidePane(QWidget):
         to_screen = QTransform.fromTranslate(self.width() / 2, self.height() / 2)
         to_screen.scale(self.zoom, self.zoom).translate(-self.centre.x(), -self.centre.y())
         with QPainter(self) as painter:
-            painter.fillRect(self.rect(), _SURROUND)
+            painter.fillRect(self.rect(), SURROUND)
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             for patch in filter(None, (self.pixels.backdrop, self.pixels.detail)):
                 patch.paint(painter, covered, to_screen)

@@ -1,129 +1,31 @@
-"""The panel that shows the open match beside the reader's slide, and what is read for it."""
+"""The panel that shows up to four open matches beside the reader's slide."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QCloseEvent
-from qtpy.QtWidgets import QSizePolicy
+from qtpy.QtWidgets import QFileDialog, QGridLayout, QMenu, QSizePolicy
 
 from napari_shir.api import Match
 from napari_shir.errors import ShirError
-from napari_shir.library import Case, Library, SlideRecord
-from napari_shir.paths import NO_MARK, BrowsingPath, Origin, Purpose, View
 from napari_shir.viewer import models
-from napari_shir.viewer.background import Evented, WorkQueue
+from napari_shir.viewer.canvas.keys import Escape
 from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.panels.compare.match_pane import MatchPane
+from napari_shir.viewer.panels.compare.snapshot import FILE_NAME, SnapshotPart, Snapshots
 from napari_shir.viewer.panels.host import Panel, PanelHost
-from napari_shir.viewer.panels.matches.cards import explain_resemblance, likeness
 from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.panels.notes.summaries import ReportSummaries
 from napari_shir.viewer.widgets import ui
-from napari_shir.viewer.widgets.figures import ORANGE, Box, Figure, NumberedViews
-from napari_shir.viewer.widgets.slide_pane import SlidePane
-from napari_shir.wording import power
+from napari_shir.viewer.widgets.slide_field import SlideField
 
-_MARGIN = 0.08
-_INSET_PX = (180, 130)
-_REPORT_START_CHARACTERS = 600
-
-
-@dataclass(frozen=True)
-class CaptionedView:
-    """One of the places that the reader can step through in a matched case."""
-
-    view: View
-    number: int | None  # in the path
-    caption: str
-
-
-@dataclass(frozen=True)
-class MatchedCase:
-    """All that is shown of a match's case."""
-
-    case: Case
-    report_start: str
-    slides: Mapping[int, SlideRecord]
-    views: tuple[View, ...]  # of its path
-    steps: tuple[CaptionedView, ...]  # those views, after the matching region if it is none of them
-    first_step: int
-
-    @classmethod
-    def read(cls, library: Library, case_id: str, matched: View) -> "MatchedCase":
-        """Read a case, with the path that best explains the match. This belongs on a worker."""
-        case = library.case(case_id)
-        slides = {slide_id: library.slide(slide_id) for slide_id in case.slide_ids}
-        slides[matched.slide_id] = library.slide(matched.slide_id)
-
-        def place_in(path: BrowsingPath) -> int | None:
-            places = [(view.slide_id, view.rect) for view in path.views]
-            place = (matched.slide_id, matched.rect)
-            return places.index(place) if place in places else None
-
-        def step(view: View, number: int | None, *words: str | None) -> CaptionedView:
-            slide = f"slide {list(slides).index(view.slide_id) + 1} of {len(slides)}"
-            parts = (words[0], slide if len(slides) > 1 else None, *words[1:])
-            return CaptionedView(view, number, " · ".join(filter(None, parts)))
-
-        searched = filter(_is_searched, library.paths.of_case(case_id))
-        path = max(
-            (p for p in searched if all(view.slide_id in slides for view in p.views)),
-            key=lambda p: (place_in(p) is not None, p.origin is not Origin.PROPOSED, p.id),
-            default=None,
-        )
-        views, place = (path.views, place_in(path)) if path else ((), None)
-        steps = [step(matched, None, "Matching region")] if place is None else []
-        for number, view in enumerate(views, 1):
-            mark = path.marks.get(view, NO_MARK) if path else NO_MARK
-            noun = "Proposed view" if path and path.origin is Origin.PROPOSED else "View"
-            name = f"{'★ ' * mark.starred}{noun} {number} of {len(views)}"
-            is_match = "the match" if number - 1 == place else None
-            steps.append(step(view, number, name, is_match, mark.label, mark.note))
-        report = (library.reports.text(case_id) or "")[:_REPORT_START_CHARACTERS]
-        return cls(case, report, slides, views, tuple(steps), place or 0)
-
-
-class MatchedCaseLoader(Evented):
-    """Holds the open match's case once it has been read, and keeps it up to date."""
-
-    def __init__(
-        self,
-        loop: models.EventLoop,
-        notices: models.Notices,
-        library: models.CurrentLibrary,
-        open_match: models.OpenMatch,
-    ) -> None:
-        self.case: MatchedCase | None = None
-        self._notices, self._library, self._open_match = notices, library, open_match
-        self._match: Match | None = None
-        self._reads = WorkQueue(loop, self.give_up)
-        library.edited.connect(self._read)  # the case may have another diagnosis, or be removed
-        loop.watch(self._follow_match, open_match)
-
-    def give_up(self, error: ShirError) -> None:
-        """Close the match, and tell the reader why it cannot be shown."""
-        self._notices.warn(error)
-        self._open_match.close()
-
-    def _follow_match(self) -> None:
-        if self._open_match.match != self._match:
-            self._match, self.case = self._open_match.match, None
-            self._read()
-
-    def _read(self) -> None:
-        self._reads.drop_latest()
-        if (match := self._match) and match.view and (library := self._library.library):
-            read = partial(MatchedCase.read, library, match.case_id, match.view)
-            self._reads.submit_latest(read, partial(setattr, self, "case"))
-
-
-def _is_searched(path: BrowsingPath) -> bool:
-    return path.origin is Origin.PROPOSED or (path.finished and path.purpose is Purpose.DIAGNOSTIC)
+_COLUMNS = 2
 
 
 class MatchPanel(Panel):
-    """Takes half of the canvas' room while a match is open, and keeps to its magnification."""
+    """Shares the canvas' room while a match is open, and keeps to its magnification."""
 
     reveals = models.Reveals.OPEN_CASE
 
@@ -132,164 +34,197 @@ class MatchPanel(Panel):
         loop: models.EventLoop,
         host: PanelHost,
         napari: NapariWindow,
+        keys: models.Keys,
+        notices: models.Notices,
+        library: models.CurrentLibrary,
         slide: models.CurrentSlide,
         camera: models.Camera,
         disclosure: models.Disclosure,
         open_match: models.OpenMatch,
-        loader: MatchedCaseLoader,
         thumbnails: models.Thumbnails,
         reports: Reports,
+        summaries: ReportSummaries,
+        snapshots: Snapshots,
     ) -> None:
         super().__init__(styleSheet=ui.STYLE)
-        self._napari, self._slide, self._camera = napari, slide, camera
-        self._disclosure, self._open_match, self._loader = disclosure, open_match, loader
-        self._thumbnails, self._reports = thumbnails, reports
-        self.shown: MatchedCase | None = None
-        self.position = 0  # among its steps
-        self._match: Match | None = None
-        self._inset: View | None = None  # the reader's side of the pair, if the canvas lacks it
-        self._own_slide: Path | None = None  # as it was when the match opened
-        self.pane, self.back = SlidePane(loop), ui.button("", on_click=open_match.close)
-        self.caption = ui.Banner(self.back, tone="caution")
-        self.diagnosis, self.place, self.resemblance = ui.Line("strong"), ui.Line(), ui.label()
-        self.power, self.own_side = ui.label(role="strong"), ui.Picture()
-        self.own_side.setParent(self.pane)
-        self.own_side.setGeometry(6, 6, *_INSET_PX)
-        self.own_side.setToolTip("Your side of this pair, which is not on the screen.")
-        self.previous = ui.small_button("‹", "The previous view of this case's path.")
-        self.next = ui.small_button("›", "The next view of this case's path.")
-        tip = "Zoom both slides together. That adds no view."
+        self._loop, self._napari, self._keys, self._notices = loop, napari, keys, notices
+        self._library, self._slide, self._camera = library, slide, camera
+        self._disclosure, self._open_match, self._thumbnails = disclosure, open_match, thumbnails
+        self._reports, self._summaries, self._snapshots = reports, summaries, snapshots
+        self.panes: list[MatchPane] = []  # those of the open matches, in their order
+        self._spare_panes: list[MatchPane] = []
+        self._current: Match | None = None
+        self._own_slide: Path | None = None  # as it was when the first match opened
+        tip = "Zoom all the slides together. That adds no view."
         self.same = ui.toggle("Same magnification", tip, self._match_magnification)
-        tip = "Show all of this view, at its own magnification."
-        self.fit = ui.small_button("Fit", tip, self._fit_alone)
-        self.path = ui.toggle("Path", "Show this case's numbered views.", self._draw_figures)
-        self.report_start = ui.TwoLines("quote")
-        self.report_start.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
-        self.report = ui.small_button("Report", "Read this case's report in full.", self._report)
-        parts = (
-            self.caption,
-            ui.row(self.diagnosis, self.resemblance),
-            self.pane,
-            ui.row(self.previous, self.next, self.place, stretch=2),
-            ui.row(self.power, self.same, self.fit, self.path),
-            ui.row(self.report_start, self.report),
-        )
-        self.setLayout(ui.column(*parts, spacing=3, fill=[self.pane], margins=(0, 0, 0, 2)))
+        step = open_match.step
+        self.previous = ui.small_button("Previous", "The previous match (P).", partial(step, -1))
+        self.next = ui.small_button("Next", "The next match (N).", partial(step, 1))
+        self.menu = QMenu(self)
+        self.save = ui.action(self.menu, "Save as PNG…", self._save_snapshot)
+        self.copy = ui.action(self.menu, "Copy to the clipboard", self._copy_snapshot)
+        tip = "A picture of this comparison, with scale bars and no identifiers."
+        self.snapshot = ui.small_button("Snapshot ▾", tip)
+        self.snapshot.clicked.connect(partial(ui.pop_up, self.menu, self.snapshot))
+        self.back = ui.small_button("", "Close the comparison (Esc).", open_match.close)
+        controls = (self.previous, self.next, self.same, ui.SPARE, self.snapshot, self.back)
+        self._grid = QGridLayout(spacing=4)
+        bar = ui.row(*controls, stretch=3, spacing=3)
+        self.setLayout(ui.column(bar, self._grid, spacing=2, fill=[self._grid]))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.hide()
-        self.previous.clicked.connect(lambda: self._go_to(self.position - 1))
-        self.next.clicked.connect(lambda: self._go_to(self.position + 1))
-        self.pane.failed.connect(loader.give_up)
-        self.pane.moved.connect(self._draw_power)
-        self.pane.zoomed.connect(self._zoom_own_slide)
         host.closing.connect(self._leave_window)
-        loop.watch(self._follow_match, open_match)
+        loop.watch(self._follow_matches, open_match)
+
+    @property
+    def current(self) -> MatchPane | None:
+        """The pane of the match whose pair the reader's slide shows."""
+        return next((pane for pane in self.panes if pane.match == self._current), None)
 
     def draw(self) -> None:
-        """Show the match's case once it has been read, and keep to the canvas' magnification."""
-        if self._match is None:
+        """Show the summaries and insets that are ready, and keep to the canvas' magnification."""
+        if self._current is None:
             return
-        if (case := self._loader.case) and case != self.shown:
-            self.shown = case
-            self._draw_diagnosis(case.case.labels)
-            self.report_start.set(case.report_start or "This case has no report.")
-            self.report.setEnabled(case.case.has_report)
-            self._go_to(case.first_step)
+        self._keys.set_escape(Escape.BESIDE_SLIDE, self._open_match.close)
+        for pane in self.panes:
+            self._draw_pane(pane)
         self._match_magnification()
-        if self._inset:
-            self.own_side.set(self._thumbnails.get(self._inset))
-        self.same.setVisible(self._slide.is_usable)
-        self.back.setText("Back to my slide" if self._disclosure.reading else "Close")
+        self.same.setVisible(self._slide.is_usable or len(self.panes) > 1)
+        self.previous.setEnabled(self._open_match.neighbour(-1) is not None)
+        self.next.setEnabled(self._open_match.neighbour(1) is not None)
+        self.snapshot.setEnabled(all(pane.shown for pane in self.panes))
+        own = "Back to my slide" if self._disclosure.reading else "Close"
+        self.back.setText("Back to the gallery" if self._open_match.is_gallery_open else own)
+
+    def snapshot_parts(self) -> list[SnapshotPart]:
+        """Return the reader's field and each match's, as they are now, all of one size."""
+        panes = [x for x in self.panes if x.pane.slide]
+        if not panes:
+            return []
+        parts, size = [], (panes[0].pane.width(), panes[0].pane.height())
+        if (slide := self._slide.record) and self._camera.view:
+            height, width = self._camera.screen_px
+            middle = self._camera.pointer(width / 2, height / 2)
+            field = SlideField(slide, middle.place, slide.mpp * middle.px_per_screen_px, *size)
+            parts.append(SnapshotPart("My slide", field))
+        for x in panes:
+            if theirs := x.pane.slide:
+                centre = x.pane.centre.x(), x.pane.centre.y()
+                field = SlideField(theirs, centre, theirs.mpp / x.pane.zoom, *size)
+                parts.append(SnapshotPart(f"Match: {x.diagnosis.full_text}", field))
+        return parts
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        """Another panel is taking its place. Unless that is the gallery, the gallery stays away."""
+        if self._open_match.match:
+            self._open_match.is_gallery_open = False
         self._open_match.close()
+        self._follow_matches()  # at once, before that panel takes Esc
 
-    def _follow_match(self) -> None:
+    def _follow_matches(self) -> None:
         """Open or close. It is no part of `draw`, because it moves the reader's camera."""
-        if (match := self._open_match.match) == self._match:
+        matches, current = self._open_match.matches, self._open_match.match
+        if (matches, current) == (tuple(pane.match for pane in self.panes), self._current):
             return
-        if match:
-            self._napari.show_beside_canvas(self)
-        self._match, earlier, self._own_slide = match, self._own_slide, self._slide.path
-        self.setVisible(match is not None)
-        self._clear()  # nothing of the last case stays under this one's name
-        if match:
-            self.parentWidget().layout().activate()  # the canvas has half of its room from now on
-            self._inset = None if self._open_match.show_own_side() else match.query_view
-            self._draw_heading(match)
+        earlier, self._current = self._current, current
+        self._arrange(matches)
+        if current is None:
+            self.hide()
+            self._keys.set_escape(Escape.BESIDE_SLIDE, None)
+            if self._slide.path not in (None, self._own_slide):  # fitted to the narrow canvas
+                self._napari.fit_whole_slide()
+            return
+        self._own_slide = self._slide.path
+        self._napari.show_beside_canvas(self, min(len(matches), _COLUMNS))
+        self._napari.lay_out_canvas()
+        if current != earlier:
+            is_on_canvas = self._open_match.show_own_side()
+            for pane in self.panes:
+                is_inset = pane.match == current and not is_on_canvas
+                pane.inset = current.query_view if is_inset else None
             self.same.setChecked(True)
-            self.draw()
-        elif self._slide.path not in (None, earlier):  # a new slide, fitted to half of the room
-            self.parentWidget().layout().activate()
-            self._camera.show_whole_slide()
-            self._camera.hold()
+        self.draw()
+
+    def _arrange(self, matches: tuple[Match, ...]) -> None:
+        """Give each match a pane. One that was open already stays where it has been moved to."""
+        kept = {pane.match: pane for pane in self.panes if pane.match in matches}
+        for pane in self.panes:
+            self._grid.removeWidget(pane)
+            if pane.match not in kept:
+                pane.set_match(None)
+                pane.hide()
+                self._spare_panes.append(pane)
+        self.panes = [kept.get(match) or self._pane_for(match) for match in matches]
+        for position, pane in enumerate(self.panes):
+            self._grid.addWidget(pane, *divmod(position, _COLUMNS))
+            pane.show()
+
+    def _pane_for(self, match: Match) -> MatchPane:
+        pane = self._spare_panes.pop() if self._spare_panes else self._new_pane()
+        view, reading = match.query_view, self._disclosure.reading
+        pane.inset = None
+        pane.set_match(match, reading.number_of(view) if view and reading else None)
+        return pane
+
+    def _new_pane(self) -> MatchPane:
+        pane, open_match = MatchPane(self._loop, self._library), self._open_match
+        pane.heading.clicked.connect(lambda: pane.match and open_match.add(pane.match))
+        pane.remove.clicked.connect(lambda: pane.match and open_match.remove(pane.match))
+        pane.report.clicked.connect(lambda: pane.match and self._reports.open(pane.match.case_id))
+        pane.placed.connect(self.draw)
+        pane.fitted.connect(partial(self.same.setChecked, False))
+        pane.failed.connect(partial(self._give_up, pane))
+        pane.pane.zoomed.connect(partial(self._zoom_others, pane))
+        return pane
+
+    def _draw_pane(self, pane: MatchPane) -> None:
+        case = pane.shown.case if pane.shown else None
+        summary = self._summaries.get(case.case_id) if case and case.has_report else ""
+        pane.summary.set(summary or ("No report" if case and not case.has_report else ""), summary)
+        pane.own_side.set(self._thumbnails.get(pane.inset) if pane.inset else None)
+        pane.own_side.setVisible(pane.inset is not None)
+        ui.set_flag(pane.heading, "chosen", len(self.panes) > 1 and pane is self.current)
+
+    def _give_up(self, pane: MatchPane, error: ShirError) -> None:
+        """Close a match, and tell the reader why it cannot be shown."""
+        if pane.match:
+            self._notices.warn(error)
+            self._open_match.remove(pane.match)
+
+    def _match_magnification(self) -> None:
+        """With no slide of the reader's own, the current match sets it."""
+        view, current = self._camera.view, self.current
+        power = (view and view.magnification) or (current and current.pane.power)
+        if power and self.same.isChecked():
+            for pane in self.panes:
+                pane.pane.zoom_to(power)
+
+    def _zoom_others(self, zoomed: MatchPane) -> None:
+        if self.same.isChecked():
+            for pane in self.panes:
+                pane.pane.zoom_to(zoomed.pane.power)
+            if self._camera.view:
+                self._camera.zoom_to(zoomed.pane.power)
+                self._camera.mark_passive()
+
+    def _copy_snapshot(self) -> None:
+        if parts := self.snapshot_parts():
+            self._snapshots.copy(parts)
+
+    def _save_snapshot(self) -> None:
+        if parts := self.snapshot_parts():
+            dialog = QFileDialog(self.window(), "Save the snapshot", filter="PNG (*.png)")
+            dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+            dialog.setDefaultSuffix("png")
+            dialog.selectFile(FILE_NAME)
+            dialog.fileSelected.connect(lambda name: self._snapshots.save(parts, Path(name)))
+            dialog.open()
 
     def _leave_window(self) -> None:
         self._open_match.close()
+        self._napari.restore_layer_panels()
         with suppress(RuntimeError):  # the window is being closed
-            self._clear()
+            self._arrange(())
             self.hide()
             self.deleteLater()
-
-    def _clear(self) -> None:
-        self.shown = None
-        self.pane.set_slide(None)
-        self.place.set("Opening…")
-        self.report_start.set("")
-        for control in (self.previous, self.next, self.report):
-            control.setEnabled(False)
-
-    def _go_to(self, position: int) -> None:
-        if case := self.shown:
-            self.position, step = position, case.steps[position]
-            self.pane.set_slide(case.slides[step.view.slide_id])
-            self.pane.fit(step.view.rect, _MARGIN)
-            self._match_magnification()
-            self.place.set(step.caption, tip=step.caption)
-            self.previous.setEnabled(position > 0)
-            self.next.setEnabled(position < len(case.steps) - 1)
-            self._draw_figures()
-
-    def _match_magnification(self) -> None:
-        if (view := self._camera.view) and view.magnification and self.same.isChecked():
-            self.pane.zoom_to(view.magnification)
-        self._draw_power()
-
-    def _zoom_own_slide(self) -> None:
-        if not self._camera.view:
-            self.same.setChecked(False)
-        elif self.same.isChecked():
-            self._camera.zoom_to(self.pane.power)
-            self._camera.mark_passive()
-
-    def _fit_alone(self) -> None:
-        self.same.setChecked(False)
-        self._go_to(self.position)
-
-    def _report(self) -> None:
-        if self._match:
-            self._reports.open(self._match.case_id)
-
-    def _draw_heading(self, match: Match) -> None:
-        view, reading = match.query_view, self._disclosure.reading
-        number = reading.number_of(view) if view and reading else None
-        own_view = f" · your view {number}" if number else ""
-        self.resemblance.setText(likeness(match.resemblance) + own_view)
-        self.resemblance.setToolTip(explain_resemblance(match.resemblance))
-        self.own_side.setVisible(self._inset is not None)
-        self.caption.say(f"Another patient's case: {match.case_id}")
-        self._draw_diagnosis(match.labels)
-
-    def _draw_diagnosis(self, labels: tuple[str, ...]) -> None:
-        self.diagnosis.set("; ".join(labels) or "No diagnosis", tip="\n".join(labels))
-
-    def _draw_power(self) -> None:
-        self.power.setText(power(self.pane.power) if self.shown else "")
-
-    def _draw_figures(self) -> None:
-        if case := self.shown:
-            step = case.steps[self.position]
-            rect, number = step.view.rect, step.number
-            here: Figure = NumberedViews(((number, rect),), ORANGE) if number else Box(rect, ORANGE)
-            path = NumberedViews.on(step.view.slide_id, case.views)
-            self.pane.set_figures((path, here) if self.path.isChecked() else (here,))
