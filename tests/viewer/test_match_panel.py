@@ -11,6 +11,7 @@ from napari_shir.paths import View
 from napari_shir.viewer.panels.compare.match_panel import MatchPanel
 from napari_shir.viewer.panels.compare.overview import SlideMap
 from napari_shir.viewer.panels.notes.report_window import ReportWindows
+from napari_shir.viewer.panels.notes.summaries import ReportSummaries
 from windows import LEFT, NO_BUTTON, NO_KEY
 
 pytestmark = pytest.mark.usefixtures("display")
@@ -25,11 +26,7 @@ def turn_wheel(widget, notches):
 def open_match(window, match):
     window.models.open_match.open(match)
     panel = window.get(MatchPanel)
-    window.wait_until(
-        lambda: (
-            panel.shown and panel.shown.case.case_id == match.case_id and panel.pane.pixels.backdrop
-        )
-    )
+    window.wait_until(lambda: (x := panel.current) and x.match == match and x.pane.pixels.backdrop)
     return panel
 
 
@@ -48,21 +45,21 @@ def test_a_match_opens_beside_the_slide_at_its_magnification_and_adds_no_view(
     assert np.allclose((*camera.center, camera.zoom), before)
     assert panel.width() == pytest.approx(width / 2, abs=12)
     assert panel.height() >= window.canvas.height()
-    assert panel.pane.power == pytest.approx(40)
-    assert panel.pane.centre == QPointF(200, 225)
-    assert match.case_id in panel.caption.message.text()
-    assert panel.diagnosis.full_text == match.labels[0]
+    assert panel.current.pane.power == pytest.approx(40)
+    assert panel.current.pane.centre == QPointF(200, 225)
+    assert match.case_id in panel.current.pane.tag
+    assert panel.current.diagnosis.full_text == match.labels[0]
 
-    turn_wheel(panel.pane, -3)  # so far that a rest would make a view
+    turn_wheel(panel.current.pane, -3)  # so far that a rest would make a view
     window.rest()
     assert models.camera.view.magnification == pytest.approx(40 / 1.25**3, abs=0.01)
-    assert panel.pane.power == pytest.approx(models.camera.view.magnification)
-    window.click(panel.fit)
+    assert panel.current.pane.power == pytest.approx(models.camera.view.magnification)
+    window.click(panel.current.fit)
     models.camera.zoom_to(40)
     window.wait_until(lambda: models.camera.view.magnification == 40)
-    assert panel.pane.power != pytest.approx(40)
+    assert panel.current.pane.power != pytest.approx(40)
     window.click(panel.same)
-    window.wait_until(lambda: panel.pane.power == pytest.approx(40))
+    window.wait_until(lambda: panel.current.pane.power == pytest.approx(40))
 
     QCursor.setPos(panel.mapToGlobal(panel.rect().center()))
     window.wait_until(lambda: models.recorder.is_away)
@@ -88,12 +85,14 @@ def test_a_match_says_how_alike_it_is_with_a_picture_if_its_pair_is_on_another_s
     window, (first, second, third, _) = scripted_window, recommender.matches
     own = window.reading.views[0]
     panel = open_match(window, first.model_copy(update={"query_view": own}))
-    assert (panel.resemblance.text(), panel.own_side.isVisible()) == (
+    assert (panel.current.resemblance.text(), panel.current.own_side.isVisible()) == (
         "Very alike · your view 1",
         False,
     )
     open_match(window, second.model_copy(update={"query_view": third.view}))
-    window.wait_until(lambda: panel.own_side.isVisible() and panel.own_side.pixels is not None)
+    window.wait_until(
+        lambda: panel.current.own_side.isVisible() and panel.current.own_side.pixels is not None
+    )
 
 
 def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
@@ -105,11 +104,13 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
     models, reports = window.models, window.get(ReportWindows).windows
 
     panel = open_match(window, first)
-    assert panel.report_start.text() == "<b>Glands</b> are crowded."
+    summaries = window.get(ReportSummaries)
+    window.settle()
+    assert panel.current.summary.full_text == summaries.get(first.case_id)
     assert (panel.back.text(), panel.same.isVisible()) == ("Close", False)
-    window.click(panel.next)
-    assert panel.place.full_text.startswith("Proposed view 1 of")
-    window.qtbot.mouseClick(panel.report, LEFT)
+    window.click(panel.current.next)
+    assert panel.current.place.full_text.startswith("Suggested area 1 of")
+    window.qtbot.mouseClick(panel.current.report, LEFT)
     window.wait_until(lambda: list(reports) == [first.case_id])
 
     remove_case(untrained_library, first.case_id)

@@ -116,6 +116,8 @@ class NapariWindow(Evented):
     def restore_layer_panels(self) -> None:
         """Put back the panels that the plugin has hidden, as the dock closes."""
         self._has_made_room = True
+        if self.window is not None:
+            vars(self.window).pop("saveState", None)
         with suppress(RuntimeError):  # the window is being closed
             for panel in list(self._hidden):
                 panel.show()

@@ -52,7 +52,7 @@ class Snapshots:
         """Write the picture as a PNG file."""
 
         def take(image: QImage) -> None:
-            tell = partial(self._notices.tell, f"The snapshot is saved as {path.name}.")
+            tell = partial(self._notices.tell, "The snapshot is saved.")
             self._work.submit(partial(_write, image, path), lambda _: tell())
 
         self._make(parts, take)

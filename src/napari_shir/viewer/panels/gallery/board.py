@@ -16,7 +16,7 @@ from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import EventFilter
 
 LEAST_PICTURE_PX = 300
-_LEAST_DETAILS_PX, _DETAILS_SHARE = 120, 0.17
+_LEAST_DETAILS_PX, _DETAILS_SHARE = 106, 0.16
 _ROWS_IN_SIGHT = 2.5  # where there is room for more, so that the contenders are seen together
 
 
@@ -54,14 +54,16 @@ class GalleryBoard(Panel):
         self.untick = ui.small_button("Untick all", on_click=self._untick)
         self.back = ui.small_button("Close", "Give the room back to your slide (G or Esc).")
         self._column = ui.column(ui.SPARE, spacing=4)
-        self.scroll = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
-        self.scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the keys stay napari's
+        self.scroll_area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.scroll_area.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the keys stay napari's
         # If it came and went, so would the pictures' width, and with that the need for it.
-        self.scroll.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
-        self.scroll.setWidget(ui.holder(self._column))
+        self.scroll_area.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        self.scroll_area.setWidget(ui.holder(self._column))
         bar = ui.row(self.title, self.newer, self.undo, self.untick, self.compare, self.back)
-        self.setLayout(ui.column(bar, self.note, self.scroll, spacing=2, fill=[self.scroll]))
-        EventFilter(self, self._follow_size, self.scroll.viewport())
+        self.setLayout(
+            ui.column(bar, self.note, self.scroll_area, spacing=2, fill=[self.scroll_area])
+        )
+        EventFilter(self, self._follow_size, self.scroll_area.viewport())
         refinement.changed.connect(self._await_answer_to_mark)
         reading.switched.connect(self._untick)
         reading.switched.connect(self.clear)
@@ -88,12 +90,12 @@ class GalleryBoard(Panel):
         """Drop the rows' pictures, and let go of the slides' files."""
         self._show(GalleryContents())
         self._reader.stop()
-        self.scroll.verticalScrollBar().setValue(0)
+        self.scroll_area.verticalScrollBar().setValue(0)
 
     def bring_forward(self, match: Match) -> None:
         """Make a match the large pair of its row, and scroll to that row."""
         if row := next((row for row in self.rows if row.choose(match)), None):
-            self.scroll.ensureWidgetVisible(row, 0, 0)
+            self.scroll_area.ensureWidgetVisible(row, 0, 0)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._loop.call_soon(self.draw)
@@ -115,7 +117,7 @@ class GalleryBoard(Panel):
     def _show(self, contents: GalleryContents) -> None:
         earlier, self.contents, self._before_mark = self.contents, contents, None
         if (contents.kind, contents.region) != (earlier.kind, earlier.region):
-            self.scroll.verticalScrollBar().setValue(0)
+            self.scroll_area.verticalScrollBar().setValue(0)
         self.title.set(contents.title)
         self.note.say(contents.note)
         while len(self.rows) < len(contents.groups):
@@ -143,12 +145,12 @@ class GalleryBoard(Panel):
         if event.type() == QEvent.Type.Resize:
             size = self._picture_size()
             least_px = 2 * (LEAST_PICTURE_PX + GAP_PX) + _LEAST_DETAILS_PX
-            self.scroll.widget().setMinimumWidth(least_px)
+            self.scroll_area.widget().setMinimumWidth(least_px)
             for row in self.rows:
                 row.set_picture_size(size)
 
     def _picture_size(self) -> QSize:
-        room = self.scroll.viewport().size()
+        room = self.scroll_area.viewport().size()
         details_px = max(_LEAST_DETAILS_PX, room.width() * _DETAILS_SHARE)
         width = max(LEAST_PICTURE_PX, (room.width() - details_px) / 2 - GAP_PX)
         height = max(LEAST_PICTURE_PX, min(width, room.height() / _ROWS_IN_SIGHT - HEADING_PX))

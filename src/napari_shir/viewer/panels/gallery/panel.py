@@ -98,6 +98,7 @@ class Gallery(Panel):
     def _enter(self) -> None:
         self._is_placed, self._was_open, self._own_slide = True, True, self._slide.path
         self._camera.hold()
+        self.board.show()  # blinding may have hidden it
         self._napari.show_beside_canvas(self, _WIDTHS)
         self._napari.lay_out_canvas()
         if self._field and self._slide.is_usable:

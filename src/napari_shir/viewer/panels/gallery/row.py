@@ -19,13 +19,13 @@ from napari_shir.viewer.widgets import ui
 GAP_PX, HEADING_PX = 3, 20
 STYLE = """
 QFrame[role="group"] { background: rgba(31, 155, 180, 70); border-radius: 3px; }
-CaseThumbnail { border-width: 2px; }
+GalleryThumbnail { border-width: 2px; }
 """
-_THUMBNAIL_PX = 46
+_THUMBNAIL_SHARE = 0.13  # of the large pictures' height
 _UNREADABLE = "This slide cannot be read."
 
 
-class Paragraph(ui.Line):
+class CutParagraph(ui.Line):
     """Text that is cut to the lines that it has room for."""
 
     def __init__(self) -> None:
@@ -43,13 +43,12 @@ class Paragraph(ui.Line):
         self.setText(text)
 
 
-class CaseThumbnail(ui.Clickable):
+class GalleryThumbnail(ui.Clickable):
     """A small picture of one of a row's cases."""
 
     def __init__(self) -> None:
         super().__init__()
         self.picture = ui.Picture()
-        self.setFixedHeight(_THUMBNAIL_PX)
         self.setLayout(ui.row(self.picture))
         ui.keep_room_when_hidden(self)
 
@@ -77,9 +76,9 @@ class GalleryRow(QWidget):
         self.title, self.amount = ui.Line("heading"), ui.label(role="strong")
         self.mine, self.theirs = PairPicture("My slide"), PairPicture("Another patient")
         self.labels = ui.TwoLines("strong")
-        self.resemblance, self.summary = ui.Line("strong"), Paragraph()
+        self.resemblance, self.summary = ui.Line("strong"), CutParagraph()
         self.case_id = ui.Line("quiet", Qt.TextElideMode.ElideMiddle)
-        self.cases = [CaseThumbnail() for _ in range(CASES_PER_ROW)]
+        self.cases = [GalleryThumbnail() for _ in range(CASES_PER_ROW)]
         self.report = ui.small_button("Report", "Read this case's report in full.")
         self.like = ui.toggle("More like this", "Move the search towards this picture.")
         self.unlike = ui.toggle("Not this", "Drop this case, and move the search away from it.")
@@ -117,13 +116,14 @@ class GalleryRow(QWidget):
         for picture in (self.mine, self.theirs):
             picture.setFixedSize(size)
         self._details.setFixedHeight(size.height())
+        self._cases.setFixedHeight(round(size.height() * _THUMBNAIL_SHARE))
         self._read_pair()
 
     def draw(self, mark: bool | None, can_mark: bool, ticked: Collection[str]) -> None:
         """Show the reader's mark and ticks, and the summary and small pictures that are ready."""
         matches = self.group.matches if self.group else ()
         for position, thumbnail in enumerate(self.cases):
-            thumbnail.setVisible(len(matches) > 1 and position < len(matches))
+            thumbnail.setVisible(position < len(matches))
             if position < len(matches):
                 self._draw_thumbnail(thumbnail, matches[position])
         if (match := self.match) is None:
@@ -131,7 +131,7 @@ class GalleryRow(QWidget):
             return
         summary = self._summaries.get(match.case_id) if match.has_report else ""
         text = " ".join(filter(None, (summary, match.passage and f"“{match.passage}”")))
-        self.summary.set(text if match.has_report else "No report", tip=text)
+        self.summary.set(text if match.has_report else "No report", text)
         self.like.setChecked(mark is True)
         self.unlike.setChecked(mark is False)
         self.like.setEnabled(can_mark and match.view is not None)
@@ -151,12 +151,9 @@ class GalleryRow(QWidget):
         heading.setProperty("role", "group")
         heading.setFixedHeight(HEADING_PX)
         heading.setLayout(ui.row(self.title, self.amount, margins=(4, 0, 4, 0)))
-        details = (
-            ui.row(*self.cases, stretch=-1, spacing=1),
-            *(self.labels, self.resemblance, self.case_id, self.summary, self.like),
-            ui.row(self.unlike, self.report, stretch=-1, spacing=2),
-            self.tick,
-        )
+        self._cases = ui.holder(ui.row(*self.cases, stretch=-1, spacing=1))
+        words = (self.labels, self.resemblance, self.case_id, self.summary)
+        details = (self._cases, *words, self.report, self.like, self.unlike, self.tick)
         self._details = ui.holder(ui.column(*details, spacing=2, fill=[self.summary]))
         self._details.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self._pair = ui.holder(
@@ -175,6 +172,7 @@ class GalleryRow(QWidget):
         self.match = match = chosen[0] if chosen else None
         self._pair.setVisible(match is not None)
         self._none.setVisible(match is None)
+        self._cases.setVisible(len(matches) > 1)
         labels = "; ".join(match.labels) if match else ""
         self.labels.set(labels, tip=labels)
         self.labels.setVisible(bool(self.group and labels != self.group.label))
@@ -183,7 +181,7 @@ class GalleryRow(QWidget):
             by_report = "By report" if "report" in match.sides else ""
             tip = explain_resemblance(match.resemblance)
             self.resemblance.set(likeness(match.resemblance) or by_report, tip)
-            self.report.setEnabled(match.has_report)
+            self.report.setVisible(match.has_report)
             self.theirs.setToolTip(
                 "Click to see it beside your slide." if match.view else "Click to read its report."
             )
@@ -191,7 +189,7 @@ class GalleryRow(QWidget):
         if self.underMouse():
             self.pointed.emit(match)
 
-    def _draw_thumbnail(self, thumbnail: CaseThumbnail, match: Match) -> None:
+    def _draw_thumbnail(self, thumbnail: GalleryThumbnail, match: Match) -> None:
         thumbnail.picture.set(self._thumbnails.get(match.view) if match.view else None)
         ui.set_flag(thumbnail, "chosen", match == self.match)
         lines = (*match.labels, likeness(match.resemblance), "Click to enlarge it.")
