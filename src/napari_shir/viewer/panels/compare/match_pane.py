@@ -7,7 +7,6 @@ from qtpy.QtGui import QColor, QPainter, QPaintEvent
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_shir.api import Match
-from napari_shir.errors import ShirError
 from napari_shir.paths import View
 from napari_shir.viewer import models
 from napari_shir.viewer.background import WorkQueue
@@ -37,6 +36,9 @@ class _TaggedPane(SlidePane):
 class MatchPane(QWidget):
     """Reads a match's case in the background, and steps through that case's views."""
 
+    chosen = Signal(object)  # each of these three has the match
+    removed = Signal(object)
+    report_chosen = Signal(object)
     placed = Signal()  # on a view, at a magnification that fits it
     fitted = Signal()  # the reader wants it to keep that magnification
     failed = Signal(object)  # with a `ShirError`
@@ -47,7 +49,7 @@ class MatchPane(QWidget):
         self.shown: MatchedCase | None = None
         self.position = 0  # among its steps
         self.inset: View | None = None  # the reader's side of the pair, if the canvas lacks it
-        self._library, self._reads = library, WorkQueue(loop, self._fail)
+        self._library, self._reads = library, WorkQueue(loop, self.failed.emit)
         self.pane, self.heading = _TaggedPane(loop, has_scale_bar=True), ui.Clickable()
         self.diagnosis, self.resemblance = ui.Line("strong"), ui.label()
         self.place, self.summary, self.own_side = ui.Line(), ui.Line("quote"), ui.Picture()
@@ -69,6 +71,9 @@ class MatchPane(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.previous.clicked.connect(lambda: self._go_to(self.position - 1))
         self.next.clicked.connect(lambda: self._go_to(self.position + 1))
+        self.heading.clicked.connect(lambda: self.chosen.emit(self.match))
+        self.remove.clicked.connect(lambda: self.removed.emit(self.match))
+        self.report.clicked.connect(lambda: self.report_chosen.emit(self.match))
         self.fit.clicked.connect(self._fit_alone)
         self.pane.failed.connect(self.failed)
         library.edited.connect(self._read)  # the case may have another diagnosis, or be removed
@@ -94,9 +99,6 @@ class MatchPane(QWidget):
         if (match := self.match) and match.view and (library := self._library.library):
             read = partial(MatchedCase.read, library, match.case_id, match.view)
             self._reads.submit_latest(read, self._show_case)
-
-    def _fail(self, error: ShirError) -> None:
-        self.failed.emit(error)
 
     def _show_case(self, case: MatchedCase) -> None:
         if case != self.shown:

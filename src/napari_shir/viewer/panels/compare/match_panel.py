@@ -168,9 +168,9 @@ class MatchPanel(Panel):
 
     def _new_pane(self) -> MatchPane:
         pane, open_match = MatchPane(self._loop, self._library), self._open_match
-        pane.heading.clicked.connect(lambda: pane.match and open_match.add(pane.match))
-        pane.remove.clicked.connect(lambda: pane.match and open_match.remove(pane.match))
-        pane.report.clicked.connect(lambda: pane.match and self._reports.open(pane.match.case_id))
+        pane.chosen.connect(open_match.add)
+        pane.removed.connect(open_match.remove)
+        pane.report_chosen.connect(lambda match: self._reports.open(match.case_id))
         pane.placed.connect(self.draw)
         pane.fitted.connect(partial(self.same.setChecked, False))
         pane.failed.connect(partial(self._give_up, pane))
