@@ -153,13 +153,15 @@ def test_a_match_with_no_slide_or_a_lost_one_says_so_and_no_answer_leaves_nothin
     desk.library.reports.set_text(first.case_id, "Crowded glands.")
     by_report = {"view": None, "query_view": None, "resemblance": None, "sides": ("report",)}
     recommender.matches = [
-        first.model_copy(update={**by_report, "has_report": True, "passage": "Crowded"}),
+        first.model_copy(update={**by_report, "has_report": True, "passage": "Crowded " * 60}),
         second.model_copy(update={"view": View(9999, 0, 0, 10, 10)}),
     ]
     ask_again(desk)
     top, lost = board.rows
     assert (top.theirs.stand_in, top.tick.isEnabled()) == ("This case has no slide", False)
-    assert top.resemblance.full_text == "By report" and "“Crowded”" in top.summary.full_text
+    assert top.resemblance.full_text == "By report" and "“Crowded" in top.summary.full_text
+    QApplication.processEvents()
+    assert top.summary.text().endswith("…") and 3 < len(top.summary.text().split()) < 60
     assert lost.mine.side and lost.theirs.stand_in == "This slide cannot be read."
     opened = []
     desk.get(Reports).opened.connect(lambda report: opened.append(report.case.case_id))
