@@ -22,6 +22,7 @@ from napari_shir.library.outlines import OutlineStore
 from napari_shir.library.paths import PathStore
 from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, Case, SlideRecord, checked_stain
 from napari_shir.library.reports import ReportStore
+from napari_shir.library.slide_edits import edit_slide
 from napari_shir.slides import describe_slide
 
 
@@ -138,6 +139,31 @@ class Library:
             if stain == OTHER_STAIN:
                 slide_rows.mark_other_stain(db, slide_id)
             return slide_rows.require_slide(db, slide_id)
+
+    def correct_slide(
+        self, slide_id: int, mpp: float | None = None, stain: str | None = None, reader: str = ""
+    ) -> SlideRecord:
+        """Correct a slide's scale, its stain or both. The history can undo this.
+
+        Its views keep their places, and their magnifications follow the scale.
+
+        Args:
+            slide_id: The slide's `id`.
+            mpp: Its scale in µm/px. By default, that stays as it is.
+            stain: The name of its stain, which stands whatever the image looks like. By default,
+                that stays as it is.
+            reader: Who corrects it, for the history.
+
+        Returns:
+            The slide as the library now lists it.
+
+        Raises:
+            SlideError: The scale is not a microscope's, the stain has no name, or the slide's file
+                cannot be read.
+            LibraryError: The library has no such slide, or is read-only.
+        """
+        self.require_writable("its slides cannot be corrected")
+        return edit_slide(self.catalogue, slide_id, mpp, stain, reader)
 
     def slide(self, slide_id: int) -> SlideRecord:
         """Look up one slide.

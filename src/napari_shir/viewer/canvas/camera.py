@@ -1,14 +1,16 @@
 """Which part of the slide is on the screen, and moving napari's camera over it."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_shir.paths import View
 from napari_shir.slides import Rect, magnification
 from napari_shir.viewer.background import Event, Evented
-from napari_shir.viewer.canvas.sketch import Pointer
+from napari_shir.viewer.canvas.sketch import Point, Pointer
 from napari_shir.viewer.state.slide import CurrentSlide
 
 _DETOUR_MARGIN = 0.2
@@ -32,6 +34,8 @@ class Camera(Evented):
     def __init__(self, slide: CurrentSlide) -> None:
         self.view: View | None = None  # the part of the reader's slide that is on the screen
         self.moved = Event()  # napari's camera, or the size of its canvas
+        # Where the mouse is on the canvas, if it is there. Only the window knows.
+        self.find_mouse: Callable[[], Point | None] = lambda: None
         self._slide, self._viewer = slide, slide.viewer
         self._camera = slide.viewer.scene.camera
         self._passive: View | None = None
@@ -52,6 +56,12 @@ class Camera(Evented):
     def is_passive(self) -> bool:
         """Whether the camera is at a place that the reader did not move to themselves."""
         return self._passive is not None
+
+    @property
+    def centre(self) -> Pointer:
+        """Where the middle of the canvas lies on the slide."""
+        height, width = self.screen_px
+        return self.pointer(width / 2, height / 2)
 
     def update(self) -> None:
         """Read `view` from napari again."""
@@ -89,10 +99,31 @@ class Camera(Evented):
         if self._slide.is_usable:
             self._camera.center = tuple(self._slide.layer.data_to_world((y - 0.5, x - 0.5)))
 
+    def move_to(self, centre: Pointer) -> None:
+        """Move and zoom, so that this becomes the `centre`."""
+        if self._slide.is_usable:
+            self._camera.zoom = 1 / (centre.px_per_screen_px * abs(self._slide.layer.scale[0]))
+            self.centre_on(*centre.place)
+
     def zoom_to(self, power: float) -> None:
         """Zoom to a magnification, such as 20 for 20×."""
         if self._slide.is_usable:
             self._camera.zoom = power / magnification(1)  # the world is in µm
+
+    def zoom_on_mouse(self, power: float) -> None:
+        """Zoom so that the tissue under the mouse stays there, or else on the centre."""
+        if not (self._slide.is_usable and (mouse := self.find_mouse())):
+            self.zoom_to(power)
+            return
+        pointed = np.array(self.pointer(*mouse).place)
+        self.zoom_to(power)
+        self._shift(pointed - self.pointer(*mouse).place)
+
+    def pan(self, right_px: float, down_px: float) -> None:
+        """Move by this much of the screen, though never so far as to lose sight of the slide."""
+        if self._slide.layer is not None and self._slide.is_flat:
+            start, end = self.pointer(0, 0), self.pointer(right_px, down_px)
+            self._shift(np.subtract(end.place, start.place))
 
     def make_detour(self, view: View) -> None:
         """Show a view, at its own magnification if it has one, until `end_detour`."""
@@ -115,6 +146,12 @@ class Camera(Evented):
     def hold(self) -> None:
         """Keep the camera while a panel opens or closes: napari zooms when it is resized."""
         self._held = self._pose()
+
+    def _shift(self, by_px: NDArray[np.float64]) -> None:
+        """Move the centre by an x and a y in the slide's pixels, and keep it on the slide."""
+        layer = self._slide.layer
+        centre = np.clip(self.centre.place + by_px, 0, layer.level_shapes[0][1::-1])
+        self._camera.center = tuple(layer.data_to_world(centre[::-1] - 0.5))
 
     def _hear_move(self) -> None:
         self.moved.emit()

@@ -13,7 +13,7 @@ from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
 
-_DRAW_A_VIEW = "Drag a rectangle to add it to the path. Esc cancels."
+_DRAW_A_VIEW = "Drag a rectangle to add it to your route. Esc cancels."
 
 
 class DrawingTool(Evented):

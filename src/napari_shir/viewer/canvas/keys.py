@@ -8,7 +8,11 @@ from napari_shir.viewer.state.slide import OVERLAY_ROLE, CurrentSlide
 
 POWER_KEYS = {"1": 2, "2": 4, "3": 10, "4": 20, "5": 40}
 OVERLAYS_KEY = "H"
-_HELP = "1 to 5: 2× to 40× · H: overlays · PgDn: next case"
+MEASURE_KEY = "M"
+_HELP = (
+    "1-5 zoom · arrows pan · M measure · S star · H overlays · F heatmap · T trail · "
+    "G gallery · N/P matches · PgUp/PgDn cases"
+)
 
 
 class Escape(IntEnum):
@@ -17,8 +21,9 @@ class Escape(IntEnum):
     DRAWING = 1
     MEASUREMENT = 2
     REPORT = 3
-    BESIDE_SLIDE = 4  # a match, or another slide of the case
+    BESIDE_SLIDE = 4  # a match
     GALLERY = 5
+    OTHER_SLIDE = 6  # of the same case, beside the reader's
 
 
 class Keys(Evented):

@@ -1,4 +1,4 @@
-"""What the mouse and the window tell the models: drawing, dropped slides, and being away."""
+"""What the mouse and the window tell the models: drawing, measuring, drops and being away."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,9 +10,11 @@ from qtpy.QtWidgets import QApplication, QShortcut
 from napari_shir.paths import View
 from napari_shir.viewer.canvas.keys import Escape
 from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.canvas.sketch import Point
 from napari_shir.viewer.models import Camera, CurrentSlide, DrawingTool, EventLoop, Keys, Recorder
 from napari_shir.viewer.napari_reader import is_slide_name
 from napari_shir.viewer.panels.host import PanelHost
+from napari_shir.viewer.panels.tools.measuring import Measuring
 from napari_shir.viewer.recording.recorder import Presence
 from napari_shir.viewer.widgets.event_filter import EventFilter
 
@@ -36,6 +38,7 @@ class CanvasInput(QObject):
         drawing: DrawingTool,
         recorder: Recorder,
         keys: Keys,
+        measuring: Measuring,
     ) -> None:
         super().__init__(host.dock)
         self._loop, self._napari, self._slide = loop, napari, slide
@@ -44,7 +47,7 @@ class CanvasInput(QObject):
         self._last_view: View | None = None
         self._took_press = self._is_away = self._was_active = False
         self._escape = QShortcut(QKeySequence(Qt.Key.Key_Escape), host.dock, enabled=False)
-        self._keys = keys
+        self._keys, self._measuring = keys, measuring
         self._escape.activated.connect(keys.escape)
         loop.watch(self._offer_escape, keys, drawing)
         napari.attached.connect(self._listen)
@@ -53,14 +56,16 @@ class CanvasInput(QObject):
 
     def _listen(self) -> None:
         napari, self._recorder.presence = self._napari, self._presence
+        self._camera.find_mouse = self._find_mouse
         EventFilter(self, self._take_drop, *napari.drop_targets())
         EventFilter(self, self._take_mouse, napari.canvas)
         EventFilter(self, self._hear_presence, napari.canvas, napari.window)
         QApplication.instance().focusWindowChanged.connect(self._hear_focus)  # a floating dock's
-        self._loop.watch(self._show_cursor, self._drawing, self._camera)
+        self._loop.watch(self._show_cursor, self._drawing, self._measuring, self._camera)
 
     def _stop(self) -> None:
         self._drawing.cancel()
+        self._measuring.clear()
         with suppress(RuntimeError):  # the window is being closed
             self._show_cursor()
         self.deleteLater()
@@ -81,19 +86,30 @@ class CanvasInput(QObject):
         # Drawing changes no mode of napari's, so none is left behind, and the wheel still zooms.
         if (kind := event.type()) not in _MOUSE_EVENTS:
             return False
-        is_move, drawing = kind == _Kind.MouseMove, self._drawing
+        is_move, tool = kind == _Kind.MouseMove, self._tool_in_hand()
         if (event.buttons() if is_move else event.button()) & ~Qt.MouseButton.LeftButton:
             return False
         if kind == _Kind.MouseButtonPress:
-            self._took_press = drawing.sketch is not None
-        if drawing.sketch:
+            self._took_press = tool is not None
+        if tool:
             pointer = self._camera.pointer(event.pos().x(), event.pos().y())
             if kind == _Kind.MouseButtonRelease:
-                drawing.release(pointer)
+                tool.release(pointer)
             else:
-                drawing.move(pointer, is_press=not is_move)
+                tool.move(pointer, is_press=not is_move)
         # The rest of a drag or double click that ended the drawing must not pan or zoom.
         return self._took_press and not (is_move and event.buttons() == Qt.MouseButton.NoButton)
+
+    def _tool_in_hand(self) -> DrawingTool | Measuring | None:
+        if self._drawing.sketch:
+            return self._drawing
+        return self._measuring if self._measuring.tool else None
+
+    def _find_mouse(self) -> Point | None:
+        canvas = self._napari.canvas
+        place = canvas.mapFromGlobal(QCursor.pos())
+        is_on_slide = canvas.underMouse() and canvas.childAt(place) is None  # not on the overview
+        return (place.x(), place.y()) if is_on_slide and canvas.rect().contains(place) else None
 
     def _offer_escape(self) -> None:
         drawing = self._drawing
@@ -101,7 +117,7 @@ class CanvasInput(QObject):
         self._escape.setEnabled(self._keys.can_escape)
 
     def _show_cursor(self) -> None:
-        canvas, is_drawing = self._napari.canvas, self._drawing.sketch is not None
+        canvas, is_drawing = self._napari.canvas, self._tool_in_hand() is not None
         if is_drawing and canvas.cursor().shape() != Qt.CursorShape.CrossCursor:
             self._usual_cursor = canvas.cursor()  # napari puts it back at every zoom
             canvas.setCursor(Qt.CursorShape.CrossCursor)

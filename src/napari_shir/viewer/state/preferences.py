@@ -20,6 +20,7 @@ class Remembered(BaseModel, frozen=True):
     library: Path | None = None
     slide_id: int | None = None  # the last one opened in that library
     search: str = ""  # that library's worklist
+    last_mpp: float | None = None  # the scale that was typed last, to offer it again
 
 
 def preferences_file() -> Path:

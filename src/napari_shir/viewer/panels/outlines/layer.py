@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, cycle
 from typing import Any
 
@@ -22,8 +23,9 @@ from napari_shir.viewer.background import Evented
 from napari_shir.viewer.canvas.keys import POWER_KEYS
 from napari_shir.viewer.canvas.overlays import changing_text
 from napari_shir.viewer.models import Camera, CurrentSlide
+from napari_shir.viewer.panels.tools.measuring import area_text
 
-_OUTLINES_KEY = "shir_outlines"
+OUTLINES_KEY = "shir_outlines"
 _COLOURS = ("#00b84a", "#0066ff", "#ff6a00", "#00d0e0", "#d00000", "#9cc400", "#7a4a00")
 _UNLABELLED, _SELECTED = "#222222", "#ffd400"
 _LINE_PX = 3
@@ -56,6 +58,7 @@ class OutlineLayer(Evented):
         self._is_updating = False
         self._usual_selection: list[Any] = []
         self._layer: Any = None
+        self._captioned_mpp: float | None = None
         self._viewer.layers.selection.events.active.connect(self.notify)
 
     @property
@@ -80,6 +83,10 @@ class OutlineLayer(Evented):
         layer, active = self.layer, self._viewer.layers.selection.active
         has_tool = layer is not None and active == layer and layer.mode != "pan_zoom"
         return not has_tool or (self.is_edited and not self.is_mid_edit)
+
+    @property
+    def _mpp(self) -> float | None:
+        return self._slide.record.mpp if self._slide.record else self._captioned_mpp
 
     def start_drawing(self) -> None:
         """Select the layer and its lasso."""
@@ -146,6 +153,9 @@ class OutlineLayer(Evented):
         if (layer := self.layer) is None or slide is None or slide not in layers:
             return
         self._place(slide)
+        if self._mpp != self._captioned_mpp and not (self.is_mid_edit or self.is_edited):
+            with self._updating():  # the slide's scale has been corrected, and so have the areas
+                self._write_captions(self._shown_numbers())
         if layers.index(layer) < layers.index(slide):
             layers.move(layers.index(slide), layers.index(layer))
         width = _LINE_PX / (self._viewer.scene.camera.zoom * abs(layer.scale[0]))
@@ -178,7 +188,7 @@ class OutlineLayer(Evented):
         if self.layer is None:
             layers, slide = self._viewer.layers, self._slide.layer
             # A dock that was closed has left its layer behind, empty.
-            self._layer = next((x for x in layers if _OUTLINES_KEY in x.metadata), None)
+            self._layer = next((x for x in layers if OUTLINES_KEY in x.metadata), None)
             if self._layer is None:
                 selected = list(layers.selection)
                 layers.append(_empty_layer(slide.units))
@@ -194,7 +204,8 @@ class OutlineLayer(Evented):
         layer.selected_data.events.items_changed.connect(self.notify)
         # A Shapes layer would take the digits for its tools, and 3 for deleting.
         for key, power in POWER_KEYS.items():
-            layer.bind_key(key, lambda _, power=power: self._camera.zoom_to(power), overwrite=True)
+            zoom = partial(self._camera.zoom_on_mouse, power)
+            layer.bind_key(key, lambda _, zoom=zoom: zoom(), overwrite=True)
         layer.bind_key("Escape", lambda _: self.stop_drawing(), overwrite=True)
 
     def _colour(self, selected: Collection[Outline], labels: Sequence[str]) -> None:
@@ -227,9 +238,13 @@ class OutlineLayer(Evented):
             layer.add([data for *_, data in rings], shape_type="path")
             for (number, outline, position, _), data in zip(rings, layer.data[first:], strict=True):
                 self._rings[number] = _Ring(outline, position, np.array(data))
-            captions = [_caption(self._rings[number]) for number in numbers]
-            layer.features = {"ring": np.array(numbers), "caption": np.array(captions, object)}
-            layer.feature_defaults = {"ring": _NEW, "caption": ""}
+            self._write_captions(numbers)
+
+    def _write_captions(self, numbers: Sequence[int]) -> None:
+        layer, self._captioned_mpp = self._layer, self._mpp
+        captions = [_caption(self._rings[number], self._captioned_mpp) for number in numbers]
+        layer.features = {"ring": np.array(numbers, int), "caption": np.array(captions, object)}
+        layer.feature_defaults = {"ring": _NEW, "caption": ""}
 
     def _remove(self, outlines: Collection[Outline], indices: Collection[int] = ()) -> None:
         numbers = {n for n, ring in self._rings.items() if ring.outline in outlines}
@@ -252,7 +267,7 @@ class OutlineLayer(Evented):
 
 def users_shapes(viewer: Any) -> list[Any]:
     """Return the user's own Shapes layers that have something to show on the slide."""
-    own = (x for x in viewer.layers if isinstance(x, Shapes) and _OUTLINES_KEY not in x.metadata)
+    own = (x for x in viewer.layers if isinstance(x, Shapes) and OUTLINES_KEY not in x.metadata)
     return [layer for layer in own if layer.visible and layer.ndim == 2 and len(layer.data)]
 
 
@@ -297,7 +312,7 @@ def _empty_layer(units: Any) -> Shapes:
         ndim=2,
         name="Outlines",
         units=units,
-        metadata={_OUTLINES_KEY: True},
+        metadata={OUTLINES_KEY: True},
         features={"ring": np.empty(0, int), "caption": np.empty(0, object)},
         feature_defaults={"ring": _NEW, "caption": ""},
         text={"string": "{caption}", "color": "black", "size": 10, "anchor": "upper_left"},
@@ -307,5 +322,8 @@ def _empty_layer(units: Any) -> Shapes:
     )
 
 
-def _caption(ring: _Ring) -> str:
-    return "" if ring.position else (ring.outline.label or ring.outline.name)[:_CAPTION_CHARACTERS]
+def _caption(ring: _Ring, mpp: float | None) -> str:
+    name = (ring.outline.label or ring.outline.name)[:_CAPTION_CHARACTERS]
+    area = mpp and area_text(ring.outline.polygon.area * mpp**2)
+    # A comma, since a dot would pass for part of the number.
+    return "" if ring.position else ", ".join(filter(None, (name, area)))

@@ -1,4 +1,4 @@
-"""Two rows at the foot of the Path tab."""
+"""Two rows at the foot of the Route tab."""
 
 from contextlib import suppress
 from functools import partial
@@ -14,6 +14,7 @@ from napari_shir.viewer.panels.outlines.labelling import OutlineLabelling
 from napari_shir.viewer.panels.outlines.layer import OutlineLayer
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.panels.outlines.tools import OutlineTools
+from napari_shir.viewer.panels.tools.measuring import area_text
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.forms import choose_file
 from napari_shir.wording import counted
@@ -43,7 +44,7 @@ class OutlinePanel(Panel):
         self.select = ui.toggle("Select", "Click an outline to select it. Shift adds another.")
         self.delete = ui.small_button("Delete", "Delete the selected outlines.", self._delete)
         self.more = ui.small_button("More", on_click=lambda: ui.pop_up(self.menu, self.more))
-        tip = "Each view gets the label that covers most of it, and the path the most severe."
+        tip = "Each view gets the label that covers most of it, and the route the most severe."
         self.label_views = ui.small_button("Label views from outlines", tip, labelling.label_views)
         self.label.setToolTip("The label of the selected outlines, and of the next that you draw.")
         self.label.setStyleSheet("QComboBox { padding: 1px 2px 1px 4px; }")
@@ -53,7 +54,7 @@ class OutlinePanel(Panel):
         self.select_all = ui.action(menu, "Select all outlines", tools.select_all)
         menu.addSeparator()
         ui.action(menu, "Labels and their severity…", partial(host.open, LabelsWindow))
-        title = "Label every path on this slide…"
+        title = "Label every route on this slide…"
         self.label_all = ui.action(menu, title, labelling.label_all_paths)
         top = ui.row(self.count, self.draw_outline, self.select, self.delete, self.more)
         self.setLayout(ui.column(top, ui.row(self.label, self.label_views)))
@@ -72,7 +73,9 @@ class OutlinePanel(Panel):
         tools, outlines, selected = self._tools, self._store.outlines, self._tools.selected
         self.setEnabled(tools.is_usable)
         if selected:
-            self.count.set(f"{len(selected)} selected")
+            text = f"{len(selected)} selected"
+            area = area_text(tools.area_um2)
+            self.count.set(f"{area} · {text}", tip=f"{text}, covering {area}")
         else:
             self.count.set(counted(len(outlines), "outline") if outlines else "Outlines")
         self.draw_outline.setChecked(self._canvas.is_drawing)

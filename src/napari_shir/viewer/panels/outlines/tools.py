@@ -12,6 +12,7 @@ from napari_shir.viewer import models
 from napari_shir.viewer.background import Evented, Timer
 from napari_shir.viewer.panels.outlines.layer import OutlineLayer, outlines_in, users_shapes
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
+from napari_shir.viewer.panels.tools.measuring import Measuring
 
 _SLACK_PX = 6  # on the screen: a click may slip, or miss a line, by this much
 _HOW_TO_DRAW = "Drag around the tissue, and let go to end. Esc stops drawing."
@@ -29,6 +30,7 @@ class OutlineTools(Evented):
         reading: models.CurrentReading,
         overlays: models.Overlays,
         drawing: models.DrawingTool,
+        measuring: Measuring,
         store: SlideOutlines,
         canvas: OutlineLayer,
     ) -> None:
@@ -37,6 +39,7 @@ class OutlineTools(Evented):
         self.is_selecting = self.is_usable = False
         self._notices, self._slide, self._camera = notices, slide, camera
         self._overlays, self._drawing, self._store, self._canvas = overlays, drawing, store, canvas
+        self._measuring = measuring
         self._drawn: tuple[object, object] = (None, None)  # the outlines and the selection
         self._picked: set[Outline] = set()
         self._is_shown = True
@@ -46,7 +49,15 @@ class OutlineTools(Evented):
         store.switched.connect(self._draw)  # at once, since blinding may have begun
         reading.switched.connect(canvas.follow_slide)  # even if empty, or napari warns of its units
         camera.moved.connect(partial(loop.call_soon, self._follow_view))
-        loop.watch(self._update, self, slide, overlays, drawing, store, canvas)
+        loop.watch(self._update, self, slide, overlays, drawing, measuring, store, canvas)
+
+    @property
+    def area_um2(self) -> float:
+        """The area that the selected outlines cover, counting any overlap once."""
+        from shapely import union_all  # slow to import
+
+        mpp = self._slide.record.mpp if self._slide.record else 0
+        return float(union_all([outline.polygon for outline in self.selected]).area * mpp**2)
 
     def close(self) -> None:
         """Save the last edit, empty the layer, and let go of napari."""
@@ -59,6 +70,7 @@ class OutlineTools(Evented):
         if is_drawing and self.is_usable:
             self.selected, self.is_selecting = frozenset(), False
             self._drawing.cancel()
+            self._measuring.put_down()
             self._overlays.set_shown(True)
             self._canvas.start_drawing()
             self._notices.tell(_HOW_TO_DRAW)
@@ -115,7 +127,7 @@ class OutlineTools(Evented):
     def _update(self) -> None:
         canvas, notice = self._canvas, self._notices.current
         self.is_usable = self._store.slide is not None and self._slide.is_usable
-        is_interrupted = self._drawing.sketch or not self.is_usable
+        is_interrupted = self._drawing.sketch or self._measuring.tool or not self.is_usable
         if canvas.is_drawing and (is_interrupted or canvas.is_drawing_over):
             canvas.stop_drawing()
         if not canvas.is_drawing and notice and notice.text == _HOW_TO_DRAW:
