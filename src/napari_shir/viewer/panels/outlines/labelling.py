@@ -106,7 +106,7 @@ class OutlineLabelling:
 
     def _offer(self, reading: Reading, found: OutlineLabels, path: BrowsingPath | None) -> None:
         if not found.views:
-            self._notices.tell("No labelled outline lies under this path's views.")
+            self._notices.tell("No labelled outline lies under this route's views.")
             return
         if found.unranked:
             self._waiting = (found.unranked, self.label_views)
@@ -121,10 +121,10 @@ class OutlineLabelling:
             self._reading.mark_views(marks)
             said = f"Labelled {len(marks)} of {counted(len(reading.views), 'view')}."
             if path:
-                said += f" The path's diagnosis is {diagnosis}."
+                said += f" The route's diagnosis is {diagnosis}."
                 self._set(reading.library, [(path, found)], said)
             else:
-                self._notices.tell(f"{said} Most severe under the path: {diagnosis}.")
+                self._notices.tell(f"{said} Most severe under the route: {diagnosis}.")
 
         losses = []
         if own := sum(reading.marks.get(v, NO_MARK).label not in (None, x) for v, x in labels):
@@ -142,7 +142,7 @@ class OutlineLabelling:
             self._waiting = (unranked, self.label_all_paths)
             self.severity_needed.emit(unranked)
         elif changed:
-            paths, own = counted(len(changed), "path"), sum(bool(p.diagnosis) for p, _ in changed)
+            paths, own = counted(len(changed), "route"), sum(bool(p.diagnosis) for p, _ in changed)
             self.confirmation_needed.emit(
                 f"Set the diagnosis of {paths} on this slide from the outlines?\n\nThe reader's "
                 f"own diagnosis is replaced in {own} of them. Blinded readings and the "
@@ -150,7 +150,7 @@ class OutlineLabelling:
                 partial(self._set, library, changed, f"Labelled {paths}."),
             )
         else:
-            self._notices.tell("The outlines change no finished, unblinded path on this slide.")
+            self._notices.tell("The outlines change no finished, unblinded route on this slide.")
 
     def _set(self, library: Library, labelled: _Labelled, said: str) -> None:
         def work() -> None:

@@ -105,6 +105,8 @@ class ArrowKeys(QObject):
 
     def _keeps_arrows(self, widget: QWidget) -> bool:
         """Typing always does. A list or the like does, until the mouse is back on the slide."""
+        if isinstance(widget, QComboBox) and widget.isEditable():
+            return True
         if isinstance(widget, _TEXT_BOXES) and not widget.isReadOnly():
             return True
         is_stepped = isinstance(widget, (*_TEXT_BOXES, *_STEPPED_CONTROLS))

@@ -6,9 +6,10 @@ from qtpy.QtWidgets import QBoxLayout, QLayout
 
 from napari_shir.viewer import models
 from napari_shir.viewer.canvas.keys import MEASURE_KEY, POWER_KEYS
+from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.panels.host import PanelHost
 from napari_shir.viewer.panels.tools.arrow_keys import ArrowKeys
-from napari_shir.viewer.panels.tools.canvas_panel import INSET_PX, CanvasPanel, CanvasPlace
+from napari_shir.viewer.panels.tools.canvas_panel import INSET_PX, CanvasPanel
 from napari_shir.viewer.panels.tools.correction import SlideCorrection
 from napari_shir.viewer.panels.tools.correction_dialog import CorrectionDialog
 from napari_shir.viewer.panels.tools.linked_panel import LinkedSlidePanel
@@ -28,14 +29,14 @@ class SlideTools(CanvasPanel):
     def __init__(
         self,
         host: PanelHost,
-        place: CanvasPlace,
+        napari: NapariWindow,
         slide: models.CurrentSlide,
         camera: models.Camera,
         keys: models.Keys,
         measuring: Measuring,
         tray: SlideTray,
     ) -> None:
-        super().__init__(place)
+        super().__init__(host, napari)
         self._slide, self._measuring, self._tray = slide, measuring, tray
         for part in _PARTS:
             host.get(part)
@@ -45,11 +46,15 @@ class SlideTools(CanvasPanel):
         self.ruler = ui.toggle("Ruler", tip, partial(measuring.toggle, Measure.LENGTH))
         self.area = ui.toggle("Area", "Measure an area.", partial(measuring.toggle, Measure.AREA))
         tip = "Correct this slide's scale or stain."
-        self.correct = ui.button("Scale, stain…", tip, partial(host.open, CorrectionDialog), "toggle")
-        self.slides = ui.toggle("Slides", "Show or fold the tray of this case's slides.", tray.toggle)
-        tip = "Show or hide napari's own panels, with its list of layers."
-        self.layers = ui.toggle("Layers", tip, self._toggle_panels)
-        self._buttons = (self.ruler, self.area, self.correct, self.slides, self.layers)
+        self.correct = ui.button(
+            "Scale, stain…", tip, partial(host.open, CorrectionDialog), "toggle"
+        )
+        self.slides = ui.toggle(
+            "Slides", "Show or fold the tray of this case's slides.", tray.toggle
+        )
+        tip = "Show or hide napari's own panels, with the list of layers."
+        self.panels = ui.toggle("Panels", tip, napari.toggle_layer_panels)
+        self._buttons = (self.ruler, self.area, self.correct, self.slides, self.panels)
         self.setLayout(ui.row(*self._buttons, stretch=-1, spacing=2, margins=(3, 3, 3, 3)))
         self.layout().setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
         tray.changed.connect(self.draw)
@@ -63,18 +68,14 @@ class SlideTools(CanvasPanel):
             control.setEnabled(self._slide.is_usable)
         self.slides.setVisible(bool(self._tray.slides))
         self.slides.setChecked(not self._tray.is_folded)
+        self.panels.setChecked(self._napari.are_layer_panels_shown)
         self.setVisible(self.is_on_canvas)
         self.arrange()
 
     def arrange(self) -> None:
-        """Keep clear of the overview. napari's panels resize the canvas as they come and go."""
+        """Keep clear of the overview."""
         if self.is_on_canvas:
-            self.layers.setChecked(self._napari.are_layer_panels_shown)
             row_px = sum(x.sizeHint().width() + 2 for x in self._buttons if not x.isHidden())
             fits, ways = row_px + _OVERVIEW_PX < self.parentWidget().width(), QBoxLayout.Direction
             self.layout().setDirection(ways.LeftToRight if fits else ways.TopToBottom)
             self.move(INSET_PX, INSET_PX)
-
-    def _toggle_panels(self) -> None:
-        self._napari.toggle_layer_panels()
-        self.arrange()

@@ -12,21 +12,14 @@ from napari_shir.viewer.widgets.ui import STYLE
 INSET_PX = 6  # from the canvas' edges
 
 
-class CanvasPlace:
-    """What a `CanvasPanel` needs in order to reach the canvas, and to leave it again."""
-
-    def __init__(self, host: PanelHost, napari: NapariWindow) -> None:
-        self.napari, self.closing = napari, host.closing
-
-
 class CanvasPanel(Panel):
     """Moves onto the canvas once there is one, and leaves it when the dock closes."""
 
     reveals = models.Reveals.NOTHING
 
-    def __init__(self, place: CanvasPlace, is_opaque: bool = True) -> None:
+    def __init__(self, host: PanelHost, napari: NapariWindow, is_opaque: bool = True) -> None:
         super().__init__(styleSheet=STYLE)
-        self.is_on_canvas, self._napari = False, place.napari
+        self.is_on_canvas, self._napari = False, napari
         if is_opaque:
             self.setCursor(Qt.CursorShape.ArrowCursor)
             self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
@@ -34,8 +27,8 @@ class CanvasPanel(Panel):
         else:
             self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.hide()
-        place.napari.attached.connect(self._enter_canvas)
-        place.closing.connect(self._leave_canvas)
+        napari.attached.connect(self._enter_canvas)
+        host.closing.connect(self._leave_canvas)
 
     def arrange(self) -> None:
         """Take its size and place. Called whenever the canvas is resized."""

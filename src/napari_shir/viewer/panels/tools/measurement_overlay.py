@@ -1,10 +1,13 @@
 """Draws the measurement over napari's canvas. A layer with text would be slow, and can crash."""
 
+from qtpy.compat import isalive
 from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF, QTransform
 
 from napari_shir.viewer import models
-from napari_shir.viewer.panels.tools.canvas_panel import CanvasPanel, CanvasPlace
+from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.panels.host import PanelHost
+from napari_shir.viewer.panels.tools.canvas_panel import CanvasPanel
 from napari_shir.viewer.panels.tools.measuring import Measure, Measuring
 
 _HINTS = {
@@ -20,18 +23,21 @@ class MeasurementOverlay(CanvasPanel):
 
     def __init__(
         self,
-        place: CanvasPlace,
+        host: PanelHost,
+        napari: NapariWindow,
         slide: models.CurrentSlide,
         camera: models.Camera,
         measuring: Measuring,
     ) -> None:
-        super().__init__(place, is_opaque=False)
+        super().__init__(host, napari, is_opaque=False)
         self._slide, self._camera, self._measuring = slide, camera, measuring
         camera.moved.connect(self._follow_camera)  # at once, or it would trail behind the slide
 
     def draw(self) -> None:
         """Show the measurement, or keep out of the canvas' way."""
-        self.setVisible(bool(self.is_on_canvas and self._measuring.measured and self._slide.is_flat))
+        self.setVisible(
+            bool(self.is_on_canvas and self._measuring.measured and self._slide.is_flat)
+        )
         self.lower()  # under the toolbar, the tray and the overview
         self.update()
 
@@ -55,7 +61,7 @@ class MeasurementOverlay(CanvasPanel):
                 self._paint_caption(painter, _HINTS[measuring.measured], place)
 
     def _follow_camera(self) -> None:
-        if self.is_on_canvas and self._measuring.measured:
+        if self._measuring.measured and isalive(self):
             self.update()
 
     def _to_screen(self) -> QTransform:

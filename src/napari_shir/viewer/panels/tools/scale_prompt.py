@@ -38,7 +38,7 @@ class ScalePrompt(Panel):
         EventFilter(self, self._hear_field, self.field)
 
     def draw(self) -> None:
-        """Ask for as long as the slide needs a scale. The offer counts only once it is confirmed."""
+        """Ask for as long as the slide needs a scale. An offer counts once it is confirmed."""
         is_needed, was_needed = self._reading.needs_scale, not self.banner.isHidden()
         if was_needed and not is_needed:
             if self.field.hasFocus() and self._napari.canvas:

@@ -12,14 +12,16 @@ from napari_shir.paths import View
 from napari_shir.slides import Pixels
 from napari_shir.viewer import models
 from napari_shir.viewer.blinding import CaseNames
+from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.panels.cases.worklist import Worklist
-from napari_shir.viewer.panels.tools.canvas_panel import INSET_PX, CanvasPanel, CanvasPlace
+from napari_shir.viewer.panels.host import PanelHost
+from napari_shir.viewer.panels.tools.canvas_panel import INSET_PX, CanvasPanel
 from napari_shir.viewer.panels.tools.linked_slide import LinkedSlide
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import EventFilter
 
 _PICTURE_PX = QSize(76, 60)
-_SCALE_BAR_PX = 170  # napari's, at the bottom right
+_SCALE_BAR_PX = 215  # napari's, at the bottom right
 _MARGIN_PX, _FOLD_PX = 3, 16
 
 
@@ -63,13 +65,14 @@ class SlideTray(CanvasPanel):
 
     def __init__(
         self,
-        place: CanvasPlace,
+        host: PanelHost,
+        napari: NapariWindow,
         slide: models.CurrentSlide,
         thumbnails: models.Thumbnails,
         worklist: Worklist,
         linked: LinkedSlide,
     ) -> None:
-        super().__init__(place)
+        super().__init__(host, napari)
         self._slide, self._thumbnails = slide, thumbnails
         self._worklist, self._linked = worklist, linked
         self.slides: list[TraySlide] = []
@@ -77,9 +80,12 @@ class SlideTray(CanvasPanel):
         self._listed: tuple[CaseNames | None, list[SlideRecord]] = (None, [])
         self._position = -1
         self._strip = QScrollArea(frameShape=QFrame.Shape.NoFrame)
+        self._strip.setStyleSheet("QScrollArea { border: none; margin: 0; padding: 0; }")
         self._strip.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._strip.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.fold = ui.small_button("‹", "Fold the tray. Slides, above, brings it back.", self.toggle)
+        self.fold = ui.small_button(
+            "‹", "Fold the tray. Slides, above, brings it back.", self.toggle
+        )
         self.fold.setStyleSheet("QPushButton { padding: 12px 0; }")
         self.fold.setFixedWidth(_FOLD_PX)
         self.setLayout(ui.row(self._strip, self.fold, spacing=0, margins=(_MARGIN_PX,) * 4))
