@@ -14,6 +14,7 @@ from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.panels.tools.tray import SlideTray
 
 TITLE, LABELS, STATE = range(3)
 
@@ -25,6 +26,7 @@ class Reader:
         self.desk, self.models, self.library = desk, desk.models, desk.library
         self.dock, self.settle = dock, desk.use_dock(dock).settle
         self.worklist, self.page, self.bar = map(desk.get, (Worklist, CasesPage, CaseBar))
+        self.tray = desk.get(SlideTray)
         self.settle()
 
     def cell(self, row, column):
@@ -62,7 +64,7 @@ class Reader:
         for role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole):
             cells = ((r, c) for r in range(model.rowCount()) for c in range(model.columnCount()))
             texts += [model.data(model.index(*cell), role) for cell in cells]
-        for part in (*self.page.findChildren(QWidget), *self.bar.findChildren(QWidget)):
+        for part in (p for x in (self.page, self.bar, self.tray) for p in x.findChildren(QWidget)):
             texts.append(part.toolTip())
             if isinstance(part, QLabel | QLineEdit):
                 texts += [part.text(), getattr(part, "full_text", "")]
@@ -145,13 +147,13 @@ def test_choosing_another_slide_of_the_case_continues_its_path(reader):
     sql(reader, "UPDATE slides SET case_id = 'C0' WHERE case_id = 'C1'")
     reader.step()
     reader.desk.rest_on(100, 100, zoom=4)
-    choice = reader.bar.slides
-    assert choice.itemText(1) == "Slide 2 · C1.tiff"
-    choice.activated.emit(1)
+    second = reader.tray.slides[1]
+    assert "Slide 2 · C1.tiff" in second.toolTip()
+    second.clicked.emit()
     reader.settle()
     reader.desk.rest_on(100, 100, zoom=4)
     assert tuple(view.slide_id for view in reader.desk.views) == reader.library.case("C0").slide_ids
-    assert choice.currentIndex() == 1
+    assert "slide 2/2" in reader.bar.slide.text()
 
 
 def test_blinding_hides_every_name_and_keeps_the_search_in_force(reader):

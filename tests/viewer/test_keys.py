@@ -1,15 +1,21 @@
 """The plugin's keys and its dock, as the reader meets them after other clicks."""
 
-from qtpy.QtCore import Qt
+from napari.utils.notifications import notification_manager
+from PIL import Image
+from qtpy.QtCore import QPoint, Qt
 
 from napari_shir.viewer.canvas.overlays import is_trail
 from napari_shir.viewer.dock import PLUGIN
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.path import PathPage
+from napari_shir.viewer.panels.tools.measurement_overlay import MeasurementOverlay
+from napari_shir.viewer.panels.tools.measuring import Measuring
+from napari_shir.viewer.panels.tools.scale_prompt import ScalePrompt
+from windows import LEFT
 
 
-def test_the_keys_work_whatever_was_clicked_last(scripted_window):
+def test_the_keys_work_whatever_was_clicked_last(scripted_window, tmp_path):
     window = scripted_window
     models, press = window.models, window.qtbot.keyClick
 
@@ -26,6 +32,20 @@ def test_the_keys_work_whatever_was_clicked_last(scripted_window):
     window.host.open(PathPage)
     press(window.get(PathPage).list, Qt.Key.Key_4)
     window.wait_until(power_is(20))
+    x, _ = models.camera.centre.place
+    press(window.canvas, Qt.Key.Key_Left)
+    assert models.camera.centre.place[0] < x
+
+    press(window.canvas, Qt.Key.Key_M)
+    start, before = window.canvas.rect().center(), models.camera.centre
+    window.qtbot.mousePress(window.canvas, LEFT, pos=start)
+    window.qtbot.mouseRelease(window.canvas, LEFT, pos=start + QPoint(120, 160))
+    assert (window.get(Measuring).text, models.camera.centre) == ("100 µm", before)
+    overlay = window.get(MeasurementOverlay)
+    window.wait_until(overlay.isVisible)
+    press(window.canvas, Qt.Key.Key_Up)
+    on_line = start + QPoint(60, 80 + round(window.canvas.height() / 10))
+    assert overlay.grab().toImage().pixelColor(on_line).yellow() > 120
     for widget, case_id in (
         (window.get(PathPage).label, "C0"),
         (window.get(MatchesPage).results.list, "C1"),
@@ -34,6 +54,14 @@ def test_the_keys_work_whatever_was_clicked_last(scripted_window):
         press(widget, Qt.Key.Key_PageDown)
         assert not reading.marks
         window.wait_until(lambda wanted=case_id: window.get(Worklist).current == wanted)
+
+    # File > Open keeps the last slide's layer, which is in µm.
+    Image.new("RGB", (300, 300), "purple").save(tmp_path / "field.png")
+    earlier = len(notification_manager.records)
+    window.viewer.open(tmp_path / "field.png", plugin=PLUGIN)
+    window.wait_until(window.get(ScalePrompt).isVisible)
+    window.screen()
+    assert notification_manager.records[earlier:] == []
 
 
 def test_a_dock_that_is_opened_again_has_its_whole_height(open_window):

@@ -22,6 +22,7 @@ from napari_shir.viewer.panels.outlines.panel import OutlinePanel
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
 from napari_shir.viewer.panels.outlines.tools import OutlineTools
 from napari_shir.viewer.panels.path import PathPage
+from napari_shir.viewer.panels.tools.correction import SlideCorrection
 
 TRIANGLE = [(10, 100), (10, 200), (90, 100)]  # y and x
 HOLED = Outline(box(100, 100, 300, 300) - box(150, 150, 200, 200), NORMAL)
@@ -90,9 +91,20 @@ def test_an_outline_stays_with_its_slide_even_if_that_changes_at_once(annotator,
     annotator.open(cohort.unseen)
     holed, drawn = annotator.stored
     assert (holed, drawn.label, drawn.polygon.bounds) == (HOLED, CARCINOMA, (100, 10, 200, 90))
-    assert list(annotator.layer.features["caption"]) == [NORMAL, "", CARCINOMA]
+    captions = [f"{NORMAL}, 0.037 mm²", "", f"{CARCINOMA}, 4,000 µm²"]
+    assert list(annotator.layer.features["caption"]) == captions
     layers = annotator.desk.viewer.layers
     assert layers.index(annotator.layer) > layers.index(annotator.models.slide.layer)
+
+
+def test_an_outlines_area_leaves_out_its_hole_and_follows_a_corrected_scale(annotator):
+    annotator.add(HOLED, FOCUS)
+    annotator.tools.select_all()
+    assert annotator.tools.area_um2 == 200**2 - 50**2 + 20**2
+    annotator.desk.get(SlideCorrection).save(0.5, None, lambda: None, pytest.fail)
+    annotator.settle()
+    assert annotator.layer.features["caption"][0] == f"{NORMAL}, 9,375 µm²"
+    assert annotator.stored == [HOLED, FOCUS]
 
 
 def test_edits_with_naparis_own_tools_are_saved_with_label_and_hole(annotator):

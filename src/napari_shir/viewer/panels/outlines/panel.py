@@ -73,9 +73,8 @@ class OutlinePanel(Panel):
         tools, outlines, selected = self._tools, self._store.outlines, self._tools.selected
         self.setEnabled(tools.is_usable)
         if selected:
-            text = f"{len(selected)} selected"
             area = area_text(tools.area_um2)
-            self.count.set(f"{area} · {text}", tip=f"{text}, covering {area}")
+            self.count.set(area, tip=f"{len(selected)} selected, covering {area}")
         else:
             self.count.set(counted(len(outlines), "outline") if outlines else "Outlines")
         self.draw_outline.setChecked(self._canvas.is_drawing)

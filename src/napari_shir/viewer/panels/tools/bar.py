@@ -19,7 +19,7 @@ from napari_shir.viewer.panels.tools.tray import SlideTray
 from napari_shir.viewer.panels.tools.units import LayerUnits
 from napari_shir.viewer.widgets import ui
 
-_OVERVIEW_PX = 290  # at the top right, with the gaps around it
+_ROW_NEEDS_PX = 600  # of the canvas, with the overview at its top right
 _PARTS = (ArrowKeys, LayerUnits, SlideCorrection, MeasurementOverlay, LinkedSlidePanel)
 
 
@@ -46,16 +46,14 @@ class SlideTools(CanvasPanel):
         self.ruler = ui.toggle("Ruler", tip, partial(measuring.toggle, Measure.LENGTH))
         self.area = ui.toggle("Area", "Measure an area.", partial(measuring.toggle, Measure.AREA))
         tip = "Correct this slide's scale or stain."
-        self.correct = ui.button(
-            "Scale, stain…", tip, partial(host.open, CorrectionDialog), "toggle"
-        )
+        self.correct = ui.button("", tip, partial(host.open, CorrectionDialog), "toggle")
         self.slides = ui.toggle(
             "Slides", "Show or fold the tray of this case's slides.", tray.toggle
         )
         tip = "Show or hide napari's own panels, with the list of layers."
         self.panels = ui.toggle("Panels", tip, napari.toggle_layer_panels)
-        self._buttons = (self.ruler, self.area, self.correct, self.slides, self.panels)
-        self.setLayout(ui.row(*self._buttons, stretch=-1, spacing=2, margins=(3, 3, 3, 3)))
+        buttons = (self.ruler, self.area, self.correct, self.slides, self.panels)
+        self.setLayout(ui.row(*buttons, stretch=-1, spacing=2, margins=(3, 3, 3, 3)))
         self.layout().setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
         tray.changed.connect(self.draw)
 
@@ -75,7 +73,7 @@ class SlideTools(CanvasPanel):
     def arrange(self) -> None:
         """Keep clear of the overview."""
         if self.is_on_canvas:
-            row_px = sum(x.sizeHint().width() + 2 for x in self._buttons if not x.isHidden())
-            fits, ways = row_px + _OVERVIEW_PX < self.parentWidget().width(), QBoxLayout.Direction
+            fits, ways = self.parentWidget().width() >= _ROW_NEEDS_PX, QBoxLayout.Direction
+            self.correct.setText("Scale, stain…" if fits else "Scale…")
             self.layout().setDirection(ways.LeftToRight if fits else ways.TopToBottom)
             self.move(INSET_PX, INSET_PX)

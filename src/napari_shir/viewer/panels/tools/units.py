@@ -20,8 +20,8 @@ class LayerUnits:
 
     def __init__(self, host: PanelHost, slide: models.CurrentSlide) -> None:
         self._slide, self._layers = slide, slide.viewer.layers
-        # That frame can come before `CurrentSlide` has taken the new layer up.
-        self._layers.events.inserted.connect(self._hear_insertion)
+        # napari draws that frame in its own handler of this event.
+        self._layers.events.inserted.connect(self._hear_insertion, position="first")
         slide.replaced.connect(self._follow_slide)
         slide.rescaled.connect(self._follow_slide)
         host.closing.connect(self._release)
