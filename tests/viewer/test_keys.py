@@ -60,6 +60,8 @@ def test_the_keys_work_whatever_was_clicked_last(scripted_window, tmp_path):
     earlier = len(notification_manager.records)
     window.viewer.open(tmp_path / "field.png", plugin=PLUGIN)
     window.wait_until(window.get(ScalePrompt).isVisible)
+    window.qtbot.keyClicks(window.get(ScalePrompt).field, "0,5 um\r")
+    window.wait_until(lambda: window.reading)
     window.screen()
     assert notification_manager.records[earlier:] == []
 

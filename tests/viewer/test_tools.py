@@ -152,8 +152,8 @@ def test_the_last_scale_is_offered_and_no_two_layers_differ_in_units(qtbot, desk
         Image.new("RGB", (300, 300), colour).save(file := tmp_path / f"{colour}.png")
         data, settings, _ = slide_layer(open_slide(file))
         unscaled = desk.viewer.add_image(data, **settings)  # as File > Open does
-        assert {str(layer.units[0]) for layer in layers} == {"pixel"}
         desk.settle()
+        assert {str(layer.units[0]) for layer in layers} == {"pixel"}
         assert (prompt.field.text(), desk.reading) == (offer, None)
         qtbot.keyClicks(prompt.field, "\r" if offer else "0,25 um\r")
         desk.settle()
@@ -219,7 +219,7 @@ def test_a_blinded_reader_is_told_no_stain_and_no_file(desk, tray):
 
 
 def test_a_slide_beside_moves_with_the_readers_both_ways_and_can_be_adjusted(qtbot, desk, tray):
-    linked, panel, camera = desk.get(LinkedSlide), desk.get(LinkedSlidePanel), desk.models.camera
+    linked, panel = desk.get(LinkedSlide), desk.get(LinkedSlidePanel)
     pane = panel.pane
 
     def drag_pane(right, down):

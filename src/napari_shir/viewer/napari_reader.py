@@ -8,6 +8,7 @@ from typing import Any
 
 import napari
 import numpy as np
+from napari.utils.events import EventEmitter
 from napari.utils.notifications import show_warning
 
 from napari_shir.slides import SLIDE_SUFFIXES, Slide, is_slide, open_slide
@@ -15,6 +16,9 @@ from napari_shir.slides.display import Display
 from napari_shir.slides.pyramid import LevelArray
 
 SLIDE_KEY = "shir_slide"  # in a layer's metadata: the path of the slide that it shows
+
+# napari is about to add a slide's layer to this `viewer`, in these `units`. It has no such event.
+slide_read = EventEmitter(type_name="slide_read")
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -68,4 +72,7 @@ def _read(path: str) -> list[LayerData]:
         slide = opener.submit(lambda: prepare(open_slide(path)))
         if viewer := napari.current_viewer():
             show_scale_bar(viewer)
-    return [slide_layer(slide.result())]
+    data, settings, kind = slide_layer(slide.result())
+    if viewer:
+        slide_read(viewer=viewer, units=settings.get("units", ("pixel", "pixel")))
+    return [(data, settings, kind)]

@@ -324,6 +324,6 @@ def _empty_layer(units: Any) -> Shapes:
 
 def _caption(ring: _Ring, mpp: float | None) -> str:
     name = (ring.outline.label or ring.outline.name)[:_CAPTION_CHARACTERS]
-    area = mpp and area_text(ring.outline.polygon.area * mpp**2)
+    area = area_text(ring.outline.polygon.area * mpp**2) if mpp else ""
     # A comma, since a dot would pass for part of the number.
     return "" if ring.position else ", ".join(filter(None, (name, area)))

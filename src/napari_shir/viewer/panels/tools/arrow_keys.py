@@ -85,7 +85,8 @@ class ArrowKeys(QObject):
 
     def _follow_focus(self, _earlier: QWidget | None, focused: QWidget | None) -> None:
         # A filter on the whole application would run for every event of every widget.
-        if focused and focused.window() in (self._napari.window, self._dock.window()):
+        floating_dock = self._dock and self._dock.window()
+        if focused and focused.window() in (self._napari.window, floating_dock):
             focused.installEventFilter(self)
 
     def _press(self, event: QKeyEvent, widget: QWidget) -> bool:
