@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from napari_shir.library import Library
@@ -34,6 +36,18 @@ def test_a_log_takes_its_columns_reader_purpose_and_diagnosis_from_options(run, 
     assert done.out == "Added 1 path, 1 view.\n"
     path = readings(library)[-1]
     assert (path.reader, path.purpose, path.diagnosis) == ("reader-2", "diagnostic", ("Polyp",))
+
+
+def test_an_export_derives_low_power_views_too_and_states_any_other_rule(run, tmp_path):
+    root, log, out = write_read_library(tmp_path).library.root, tmp_path / "l", tmp_path / "o.json"
+    rows = ["0,0,0,300,200,0.6", "2,0,0,90,60,10", "4,0,0,90,60,10"]
+    log.write_text("\n".join(["time_s,x,y,width,height,magnification", *rows]))
+    assert run("paths", "import", root, log, "--slide", "SECRET-d", "--json").json["views"] == 2
+    for option, least, powers in (("--dwell", 0, [0.6, 10]), ("--min-magnification", 1, [10])):
+        run("paths", "export", root, out, option, "1")
+        exported = json.loads(out.read_text("utf-8"))
+        assert exported["rule"]["min_magnification"] == least
+        assert [view["magnification"] for view in exported["paths"][-1]["views"]] == powers
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,8 @@ FRAMES = [
     (4000, -38, -30, 200, 150),
     (5500, -38, -30, 200, 150),
 ]
-VIEWS = [(Rect(0, 0, 160, 120), 80.0), (Rect(200, 150, 200, 150), 80.0)]
+OVERVIEW = (Rect(0, 0, 400, 300), 2.0)
+VIEWS = [OVERVIEW, (Rect(0, 0, 160, 120), 80.0), (Rect(200, 150, 200, 150), 80.0)]
 OLD = ["Timestamp", "X", "Y", "Width", "Height", "Canvas width", "Canvas height"]
 NEW = [*OLD, "Downsample factor", "Rotation"]
 GAZE = [
@@ -134,9 +135,24 @@ def test_unknown_headers_are_mapped_and_a_screens_width_gives_the_zoom(studio, l
     assert last_views(studio) == VIEWS
 
 
-def test_a_log_with_no_zoom_says_that_overviews_were_kept(load):
-    outcome = load(table(["time_ms", "x", "y", "width", "height"], lambda *frame: frame))
-    assert "no zoom" in outcome.notes[-1]
+@pytest.mark.parametrize("least", [0, 4])
+def test_a_log_with_no_zoom_says_that_its_views_have_no_magnification(load, least):
+    text = table(["time_ms", "x", "y", "width", "height"], lambda *frame: frame)
+    outcome = load(text, rule=Rule(min_magnification=least))
+    assert (outcome.views, "no zoom" in outcome.notes[-1]) == (3, True)
+    assert ("--min-magnification left none out" in outcome.notes[-1]) == bool(least)
+
+
+def test_a_reading_that_never_leaves_low_power_is_imported(studio, load):
+    header, overview = LOGS["QuPath 0.3"].splitlines()[:2]
+    assert load("\n".join([header, overview, f"900{overview[1:]}"])).views == 1
+    assert last_views(studio) == [OVERVIEW]
+
+
+def test_a_log_that_was_imported_under_another_rule_keeps_its_views_and_says_so(studio, load):
+    load(LOGS["seconds"], rule=Rule(min_magnification=3.8))
+    assert "the stored views stay" in load(LOGS["seconds"]).notes[-1]
+    assert last_views(studio) == VIEWS[1:]
 
 
 def test_a_log_of_many_readings_gives_a_path_for_each_reader_of_one_image(studio, load):
@@ -195,5 +211,5 @@ def test_the_times_of_a_long_unbroken_log_are_recovered(tmp_path, downsample):
 @pytest.mark.parametrize("name", ["synthetic-qupath-log.tsv", "synthetic-viewports.csv"])
 def test_the_sample_logs_import_into_a_new_library(cohort, tmp_path, name):
     outcome = import_paths(tmp_path / "new", SAMPLES / name, log=LogOptions(cohort.unseen))
-    assert outcome.views == len(readings(Library(tmp_path / "new"))[0].views) == 3
+    assert outcome.views == len(readings(Library(tmp_path / "new"))[0].views) == 4
     assert "no diagnosed case" in outcome.notes[0]

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_shir.paths import CameraSample, DwellRule, View
+from napari_shir.slides import Rect
 
 HERE = View(1, 0, 0, 1000, 1000, 10)
 THERE = View(1, 5000, 0, 1000, 1000, 10)
@@ -50,9 +51,43 @@ def test_an_empty_screen_makes_no_view():
     assert made(rest(None, 0, 5)) == []
 
 
-@pytest.mark.parametrize(("magnification", "count"), [(2, 0), (3.9, 1), (None, 1)])
-def test_below_about_4x_there_is_no_view(magnification, count):
-    assert len(made(rest(View(1, 0, 0, 9000, 9000, magnification), 0, 2))) == count
+@pytest.mark.parametrize(
+    ("magnification", "least", "count"),
+    [(0.3, None, 1), (2, 3.8, 0), (3.9, 3.8, 1), (None, 3.8, 1)],
+)
+def test_any_magnification_makes_a_view_unless_the_rule_sets_a_lowest(magnification, least, count):
+    rule = DwellRule(min_magnification=least) if least else DwellRule()
+    assert len(made(rest(View(1, 0, 0, 9000, 9000, magnification), 0, 2), rule=rule)) == count
+
+
+def on_screen(x, y, magnification):
+    """What 1,000 × 700 screen pixels show around a place on a slide of 16 × 11 mm at 1 µm/px."""
+    half_x, half_y = 5000 / magnification, 3500 / magnification
+    rect = Rect.from_edges(x - half_x, y - half_y, x + half_x, y + half_y)
+    return View.of(1, rect.intersection(Rect(0, 0, 16_000, 11_000)), magnification)
+
+
+def powers_recorded(stops):
+    samples = [s for n, stop in enumerate(stops) for s in rest(on_screen(*stop), 2 * n, 2 * n + 1)]
+    return [view.magnification for _, view in made(samples)]
+
+
+def test_a_closer_look_inside_the_opening_glance_is_a_new_view():
+    assert powers_recorded([(8000, 5500, 0.6), (8000, 5500, 2), (3000, 3000, 2)]) == [0.6, 2, 2]
+
+
+def test_zooming_out_beyond_the_slide_and_wobbling_there_adds_no_view():
+    powers = (0.6, 0.35, 0.2, 0.1, 0.5, 0.8, 0.3)
+    assert powers_recorded([(8000 + 900 * n, 5500, p) for n, p in enumerate(powers)]) == [0.6]
+
+
+def test_a_place_between_two_low_power_views_is_no_new_view_as_it_is_at_high_power():
+    assert powers_recorded([(x, 5500, 2) for x in (4000, 9000, 6500)]) == [2, 2]
+    assert powers_recorded([(x, 5500, 10) for x in (4000, 5000, 4500)]) == [10, 10, 10]
+
+
+def test_stepping_back_to_an_overview_that_was_never_seen_is_a_new_view():
+    assert powers_recorded([(8000, 5500, 2), (8000, 5500, 0.6)]) == [2, 0.6]
 
 
 @pytest.mark.parametrize(

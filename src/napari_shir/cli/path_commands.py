@@ -20,7 +20,8 @@ Dwell = Annotated[
     float | None, typer.Option(metavar="SECONDS", help="The rest that makes a view; usually 0.75.")
 ]
 MinMagnification = Annotated[
-    float | None, typer.Option(metavar="N", help="The lowest power that makes a view; usually 3.8.")
+    float | None,
+    typer.Option(metavar="N", help="The lowest power that makes a view; usually any does."),
 ]
 Overlap = Annotated[
     float | None,

@@ -5,12 +5,16 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+import numpy as np
+
 from napari_shir.paths.view import View
 
 DEFAULT_DWELL_S = 0.75
 MIN_MAGNIFICATION = 0.0  # much reading never reaches 4×
 REPEAT_OVERLAP = 0.6
 LIKE_ZOOM_RATIO = 1.5
+_LOW_POWER = 3.8  # below "4×", with room for a zoom that stops just short of it
+_COVER_CELLS = 64  # along each side of a view, to measure how much of it others cover
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class DwellRule:
         dwell_s: How many seconds the camera must rest.
         min_magnification: The lowest magnification that counts as a view.
         repeat_overlap: A view is skipped if an earlier one at a similar zoom covers this share of
-            it, from 0 to 1.
+            it, from 0 to 1. Below 4×, all earlier views at a similar or higher zoom count together.
     """
 
     def __init__(
@@ -79,7 +83,12 @@ class DwellRule:
         """Say whether a rest here would make a view: it is neither too wide nor a repeat."""
         if view.magnification is not None and view.magnification < self._min_magnification:
             return False
-        return not any(_repeats(view, other, self._repeat_overlap) for other in earlier)
+        if any(_repeats(view, other, self._repeat_overlap) for other in earlier):
+            return False
+        # At low power a small move shifts the picture far, and the slide's edges clip every wider
+        # view to the same rectangle, so idle movement would soon fill the path.
+        is_low_power = view.magnification is not None and view.magnification < _LOW_POWER
+        return not (is_low_power and _share_seen(view, earlier) >= self._repeat_overlap)
 
 
 def derive_views(log: Sequence[CameraSample], rule: DwellRule) -> list[View]:
@@ -106,9 +115,23 @@ def _repeats(view: View, earlier: View, overlap: float) -> bool:
     shared = view.rect.intersection(earlier.rect)
     if view.slide_id != earlier.slide_id or shared is None:
         return False
-    if view.magnification and earlier.magnification:
-        zoom_ratio = view.magnification / earlier.magnification
-    else:
-        zoom_ratio = earlier.width / view.width
-    like_zoom = 1 / LIKE_ZOOM_RATIO < zoom_ratio < LIKE_ZOOM_RATIO
+    like_zoom = 1 / LIKE_ZOOM_RATIO < _zoom_ratio(view, earlier) < LIKE_ZOOM_RATIO
     return like_zoom and shared.area >= overlap * view.rect.area
+
+
+def _share_seen(view: View, earlier: Sequence[View]) -> float:
+    """Measure how much of a view the earlier ones have shown at a similar or higher zoom."""
+    steps = (np.arange(_COVER_CELLS) + 0.5) / _COVER_CELLS
+    xs, ys = view.x + steps * view.width, view.y + steps * view.height
+    is_seen = np.zeros((_COVER_CELLS, _COVER_CELLS), bool)
+    for other in earlier:
+        if other.slide_id == view.slide_id and _zoom_ratio(view, other) < LIKE_ZOOM_RATIO:
+            rows = slice(*ys.searchsorted((other.y, other.y + other.height)))
+            is_seen[rows, slice(*xs.searchsorted((other.x, other.x + other.width)))] = True
+    return float(is_seen.mean())
+
+
+def _zoom_ratio(view: View, earlier: View) -> float:
+    if view.magnification and earlier.magnification:
+        return view.magnification / earlier.magnification
+    return earlier.width / view.width

@@ -77,7 +77,7 @@ def store_tracks(
         raise TableError(f"{file} has no view, so nothing was added. {why}")
 
     library = Library(root)
-    added, revised = [], 0
+    added, revised, differing = [], 0, 0
     with library.catalogue.write() as db:
         record = slide if isinstance(slide, SlideRecord) else save_slide(db, slide)
         batch = ImportBatch(db)
@@ -86,6 +86,7 @@ def store_tracks(
                 revised += batch.revise_path(
                     stored, options.reader, options.purpose, options.diagnosis
                 )
+                differing += [v.rect for v in stored.views] != [v.rect for v in sitting.views]
             else:
                 added.append(_add_path(batch, uid, sitting, record, options))
         batch.record(file)
@@ -96,6 +97,11 @@ def store_tracks(
     if known := len(viewed) - len(added):
         change = " Its reader, purpose or diagnosis is now as given." if revised else ""
         notes.append(f"Already in the library: {counted(known, 'path')}.{change}")
+    if differing:
+        notes.append(
+            f"This rule finds other views for {counted(differing, 'path')}, but the stored views "
+            "stay. To replace them, remove the path and import the log again."
+        )
     if empty := len(sittings) - len(viewed):
         notes.append(f"Left out: {counted(empty, 'sitting')} with no view.")
     if added:
@@ -194,7 +200,8 @@ def _warnings(
         )
     if any(view.magnification is None for path in added for view in path.views):
         notes.append(
-            "The log has no zoom, so overviews count as views too. To leave them out, remove the "
-            "path and import it again with --screen-width."
+            "The log has no zoom, so its views have no magnification"
+            f"{', and --min-magnification left none out' * bool(options.rule.min_magnification)}. "
+            "To give them one, remove the path and import the log again with --screen-width."
         )
     return notes
