@@ -88,7 +88,7 @@ def prepare_basis(
 ) -> tuple[ModelBasis, list[ArchivePath]]:
     """Make the first fit, choose the scale and fine-tune, all without the held-out patients.
 
-    It also returns the paths to train on, in which fields stand for whole slides.
+    It also returns the paths to train on, in which fields stand for whole slides and wide views.
     """
     index, progress = context.index, context.source.progress
     cases = [own[0].case for own in by_case(paths)]

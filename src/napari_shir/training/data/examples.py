@@ -1,7 +1,7 @@
 """Cases that are ready to be fitted or scored. Their features stay in the store until needed."""
 
 import copy
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -34,6 +34,7 @@ class StoredView:
     tile_count: int
     window_count: int
     is_suspect: bool = False  # see `suspects`
+    field_count: int = 1  # of the wide view or whole slide that it is a field of
 
 
 _Tissue = dict[StoredView, set[SlideTile]]  # a path's views that hold tissue, with their tiles
@@ -135,7 +136,8 @@ def suspects(path: ArchivePath) -> list[Region]:
 
     This uses the case's diagnosis, so it must never shape a query.
     """
-    telling = [region for region in path.regions if region.key in path.field_labels]
+    regions = {region.key: region for region in path.regions}
+    telling = [regions[key] for key in path.field_labels if key in regions]  # the best first
     by_label = ([r for r in telling if path.field_labels[r.key] == x] for x in path.case.labels)
     return [region for own in by_label for region in own[:SUSPECTS_A_LABEL]]
 
@@ -150,11 +152,13 @@ def by_case(paths: Iterable[ArchivePath]) -> list[list[ArchivePath]]:
 
 def _tissue(path: ArchivePath, features: Iterable[TileFeatures]) -> _Tissue:
     tissue, suspected = {}, suspects(path)
-    for region, view in zip(path.regions, features, strict=True):
-        if view.tiles:
-            key, windows = region.slide.content_key, _window_count(view.tiles)
-            stored = StoredView(region, len(view.tiles), windows, region in suspected)
-            tissue[stored] = {(key, tile) for tile in view.tiles}
+    wholes = [view.slide_id if path.is_proposed else view for view in path.views]
+    found = [own for own in zip(path.regions, features, wholes, strict=True) if own[1].tiles]
+    counts = Counter(whole for _, _, whole in found)
+    for region, view, whole in found:
+        key, windows = region.slide.content_key, _window_count(view.tiles)
+        stored = StoredView(region, len(view.tiles), windows, region in suspected, counts[whole])
+        tissue[stored] = {(key, tile) for tile in view.tiles}
     return tissue
 
 

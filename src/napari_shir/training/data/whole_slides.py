@@ -1,8 +1,9 @@
-"""Whole slides as a model reads them: a few fields, chosen from the tissue index."""
+"""Whole slides and wide views as a model reads them: a few fields, chosen from the tissue index."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -18,6 +19,8 @@ from napari_shir.slides import Region, SlideFile, TissueVectors
 from napari_shir.training.first_fit import TILES_A_CASE, FirstFit, fit_scorer
 
 _SLIDES_WORTH_OF_FIELDS = 3  # in one case, however many slides it has
+_WIDE_VIEWS_A_READING = 12  # each becomes up to 16 fields, which all have to be encoded
+_CACHED_SLIDES, _CACHED_AREAS = 2, 256
 _SlideField = tuple[SlideFile, fields.TissueField]
 
 
@@ -55,27 +58,75 @@ def with_fields(
     scorer: TileScorer | None = None,
     progress: Progress = no_progress,
 ) -> list[ArchivePath]:
-    """Replace each slide's proposed views with the fields that a query of it would read.
+    """Replace proposed views and a reading's wide views with the fields that a query would read.
 
     No case's label affects the choice. The `scorer` must be of the encoder that made the index.
     """
-    found = []
+    chooser, found = _FieldChooser(index, scorer), []
+    whole_slides: dict[str, set[Region]] = {}
     for done, path in enumerate(paths, 1):
-        found.append(_with_fields(path, index, scorer) if path.is_proposed else path)
+        if path.is_proposed:
+            found.append(own := _slides_as_fields(path, chooser))
+            whole_slides[path.case.case_id] = set(own.regions)
+        else:
+            own = _wide_views_as_fields(path, chooser)
+            # A mere glance at a slide repeats its fields, and would double their part in training.
+            if own is path or not whole_slides.get(path.case.case_id, set()) >= set(own.regions):
+                found.append(own)
         progress("Choosing fields", done, len(paths))
     return [path for path in found if path.views]
 
 
-def _with_fields(path: ArchivePath, index: ArchiveIndex, scorer: TileScorer | None) -> ArchivePath:
+class _FieldChooser:
+    """Chooses the fields of wide regions. A case's readings share slides, and often a glance."""
+
+    def __init__(self, index: ArchiveIndex, scorer: TileScorer | None) -> None:
+        self.index, self._scorer = index, scorer
+        self._tissue = lru_cache(_CACHED_SLIDES)(partial(_read, index=index))
+        self.fields_of = lru_cache(_CACHED_AREAS)(self._choose)
+
+    def is_wide(self, region: Region) -> bool:
+        generation = self.index.generation
+        return bool(generation and fields.is_wide(region, generation.scale))
+
+    def _choose(self, region: Region) -> list[fields.TissueField] | None:
+        """Return None for a slide that the index lacks. Encoding it will say why it is left out."""
+        if not (self.index.projection and (tissue := self._tissue(region.slide))):
+            return None
+        area = region.rect.intersection(region.slide.bounds) or region.rect
+        return fields.choose_fields(tissue, area, self.index.projection, self._scorer)
+
+
+def _wide_views_as_fields(path: ArchivePath, chooser: _FieldChooser) -> ArchivePath:
+    """Expand a reading's wide views in place. Each field keeps the view that it stands for."""
+    wide = [n for n, region in enumerate(path.regions) if chooser.is_wide(region)]
+    if not wide:
+        return path
+    spread = np.linspace(0, len(wide) - 1, min(len(wide), _WIDE_VIEWS_A_READING)).round()
+    skipped = set(wide) - {wide[int(n)] for n in spread}
+    views, regions, telling = list[View](), list[Region](), list[_SlideField]()
+    for n, (view, region) in enumerate(zip(path.views, path.regions, strict=True)):
+        if n in skipped:
+            continue
+        own = chooser.fields_of(region) if n in wide else None
+        parts = [region] if own is None else [Region(region.slide, field.rect) for field in own]
+        views += [view] * len(parts)
+        regions += parts
+        telling += [(region.slide, field) for field in own or () if field.is_telling]
+    # Every wide view has telling fields, lesion or not, so only the best can be suspects.
+    telling.sort(key=lambda each: -each[1].score)
+    return replace(path, views=tuple(views), regions=tuple(regions), field_labels=_labels(telling))
+
+
+def _slides_as_fields(path: ArchivePath, chooser: _FieldChooser) -> ArchivePath:
     ids = {r.slide: view.slide_id for r, view in zip(path.regions, path.views, strict=True)}
     by_slide, whole = list[list[_SlideField]](), list[Region]()
     for slide in ids:
-        if not _is_wide(slide, index):
-            whole.append(Region(slide, slide.bounds))
-        elif index.projection and (tissue := _read(slide, index)):
-            own = fields.choose_fields(tissue, slide.bounds, index.projection, scorer)
+        if not chooser.is_wide(all_of_it := Region(slide, slide.bounds)):
+            whole.append(all_of_it)
+        elif (own := chooser.fields_of(all_of_it)) is not None:
             by_slide.append([(slide, field) for field in own])
-        else:  # encoding them will say why the slide is left out
+        else:
             whole += [region for region in path.regions if region.slide == slide]
     telling = _in_turn([(s, f) for s, f in own if f.is_telling] for own in by_slide)
     if len(by_slide) > 1:
@@ -87,8 +138,11 @@ def _with_fields(path: ArchivePath, index: ArchiveIndex, scorer: TileScorer | No
     if regions == path.regions:
         return path
     views = tuple(View.of(ids[region.slide], region.rect) for region in regions)
-    field_labels = {Region(slide, f.rect).key: f.label for slide, f in telling if f.label}
-    return replace(path, views=views, regions=regions, field_labels=field_labels)
+    return replace(path, views=views, regions=regions, field_labels=_labels(telling))
+
+
+def _labels(telling: Iterable[_SlideField]) -> dict[str, str]:
+    return {Region(slide, field.rect).key: field.label for slide, field in telling if field.label}
 
 
 def _in_turn(slides: Iterable[list[_SlideField]]) -> list[_SlideField]:

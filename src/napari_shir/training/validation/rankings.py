@@ -1,6 +1,5 @@
 """Ranking an archive for held-out patients, as the engine or a baseline would, and scoring it."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -75,12 +74,8 @@ def code_cases(
     coded = []
     for done, example in enumerate(examples, 1):
         [code] = model.code_paths([_code_views(model, example, views := example.query_views)])
-        # The fields that stand for a whole slide together count as one view, as in the engine.
-        proposed = example.paths[0]
-        fields = Counter(view.region.slide for view in proposed)
-        counts = [fields[view.region.slide] for view in proposed]
-        counts += [1] * len(views[len(proposed) :])
-        weights = (code.attention / counts).tolist()
+        # The fields of a whole slide or a wide view together count as one view, as in the engine.
+        weights = (code.attention / [view.field_count for view in views]).tolist()
         coded.append(CodedCase(example.case, [view.region for view in views], code, weights))
         progress(stage, done, len(examples))
     return coded
