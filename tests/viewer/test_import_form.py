@@ -97,6 +97,18 @@ def test_advice_names_the_windows_controls_and_no_option(desk, form, choose_tabl
     assert form.can_import
 
 
+def test_each_pair_of_competing_columns_waits_for_its_own_answer(desk, form, choose_table):
+    choose_table("Accession,Lab No.,MRN,NHS number,File name,mpp\nS1,7,M1,N1,a,2")
+    assert form.error.startswith("“Accession” and “Lab No.” could each be the case. Choose one")
+    form.set_column("case_id", "Accession")
+    desk.settle()
+    assert form.error.endswith("Choose one under “Patient”.") and not form.can_import
+    form.set_column("patient_id", "MRN")
+    desk.settle()
+    run_import(desk, form)
+    assert Library(form.root).case("S1").patient_id == "M1"
+
+
 def test_only_rows_that_the_user_has_seen_are_left_out(desk, form, choose_table, scans):
     (scans / "broken.png").write_text("not an image")
     choose_table("slide,mpp\na,2\ngone,2\nbroken,2")
@@ -201,6 +213,16 @@ def test_the_preview_lists_overwrites_and_offers_to_correct_patients_and_readers
 def test_the_preview_shows_the_patients_that_it_infers(importer):
     lines = importer.preview("slide,mpp\nS24-1234-A1,2\nS24-1234-B2,2\na,2")
     assert lines[1:] == ["patient S24-1234 (accession number): S24-1234-A1, S24-1234-B2"]
+
+
+def test_a_long_file_name_in_deep_folders_is_shown_whole(importer):
+    name = "TCGA-A7-A6VV-01Z-00-DX1.07AE0E16-A883-4C86-BC74-4E13081175F2.svs"
+    importer.preview(f"slide,label\n{'/histopathology archive' * 12}/{name},Carcinoma")
+    rows = importer.rows
+    cell = rows.model().index(0, 0).data()
+    shown = rows.fontMetrics().elidedText(cell, Qt.ElideLeft, rows.columnWidth(0) - 8)
+    assert shown.startswith("…") and shown.endswith(f"/{name}")
+    assert rows.horizontalHeader().length() <= rows.viewport().width()
 
 
 def test_only_a_window_that_was_closed_starts_from_a_fresh_form(importer, desk, qtbot):

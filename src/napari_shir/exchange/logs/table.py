@@ -9,7 +9,7 @@ from pathlib import Path
 
 from napari_shir.errors import TableError
 from napari_shir.library import label_key
-from napari_shir.library.importing.case_table import header_key, usual_headers
+from napari_shir.library.importing.headers import header_key, usual_headers
 from napari_shir.library.importing.sheet import Cells, Sheet
 from napari_shir.progress import Progress
 from napari_shir.slides import Rect

@@ -14,9 +14,11 @@ from pathlib import Path
 from napari_shir.errors import ShirError, TableError
 from napari_shir.library.importing.case_folder import slide_name
 from napari_shir.library.importing.entries import CaseEntry, SlideEntry
+from napari_shir.library.importing.headers import NO_COLUMN, choose_columns, header_score
+from napari_shir.library.importing.headers import header_key as header_key
 from napari_shir.library.importing.patients.grouping import infer_patients
 from napari_shir.library.importing.problems import MissingInput, MissingInputError, Problems
-from napari_shir.library.importing.sheet import Cells, read_sheet
+from napari_shir.library.importing.sheet import Cells, Sheet, read_sheet
 from napari_shir.library.labels.names import label_key, label_keys, split_labels
 from napari_shir.library.records import Case
 from napari_shir.progress import Progress, no_progress
@@ -24,21 +26,6 @@ from napari_shir.reports import checked_report, read_report
 from napari_shir.slides import find_slides, is_slide
 from napari_shir.slides.scale import parse_mpp
 
-# Each field, with the other headers that stand for it when its own is absent.
-FIELDS: dict[str, tuple[str, ...]] = {
-    "case_id": ("case",),
-    "slide": (
-        *("slide_path", "slide_file", "slide_name", "slide_id"),
-        *("filename", "file", "image", "image_id", "path"),
-    ),
-    "label": ("labels", "diagnosis", "primary_diagnosis", "histologic_diagnosis"),
-    "patient_id": ("patient", "case_submitter_id", "bcr_patient_barcode"),
-    "mpp": ("µm/px",),
-    "stain": (),
-    "fold": (),
-    "report": (),
-    "report_file": (),
-}
 # How spreadsheets, the GDC and TCGA spell "no value".
 _BLANKS = {"#n/a", "'--", "[not available]", "[not applicable]", "[not evaluated]", "[unknown]"}
 # These can be an id or a site's code, so they mean "no value" only in the other fields.
@@ -51,13 +38,14 @@ _ROWS_A_REPORT = 200
 
 @dataclass(frozen=True)
 class CaseTable:
-    """A table's cells, and the column that holds each of the `FIELDS`."""
+    """A table's cells, and the column that holds each field."""
 
     path: Path
     header: Cells
     rows: list[tuple[int, Cells]]
     positions: dict[str, int]  # of each field that has a column
-    ambiguous_fields: list[str]  # fields that two columns claim, and that therefore have none
+    rivals: dict[str, list[str]]  # the headers that claim a field equally, so that it has none
+    notes: list[str]  # on columns that were chosen by a laboratory's header, or passed over
 
     @property
     def has_slides_or_reports(self) -> bool:
@@ -138,36 +126,26 @@ class FileFinder:
         return by_name
 
 
-def open_case_table(path: Path, columns: Mapping[str, str] | None = None) -> CaseTable:
-    """Read a table and match its headers to fields.
+def open_case_table(
+    path: Path, columns: Mapping[str, str] | None = None, library_columns: Iterable[str] = ()
+) -> CaseTable:
+    """Read a table and match its headers to fields, as `choose_columns` does.
 
-    `columns` maps fields to headers, to override the usual names. An empty header means no column.
+    `columns` maps fields to headers, to override the usual names. An empty header, or "none", means
+    no column.
     """
     columns = columns or {}
-    accepted = _accepted_headers(columns)
-    usual = [name for field, others in FIELDS.items() for name in (field, *others)]
-    known = set(map(header_key, [*usual, *filter(None, columns.values())]))
-    sheet = read_sheet(path, lambda row: len(known.intersection(map(header_key, row))))
+    sheet = read_sheet(path, lambda row: header_score(row, columns))
     if not sheet.rows:
         raise TableError(f"{path} has a header but no rows.")
-    keys = list(map(header_key, sheet.header))
-    positions, ambiguous_fields = {}, []
-    for field, names in accepted.items():
-        key = next((key for key in map(header_key, names) if key in keys), None)
-        if columns.get(field) and sheet.header.count(columns[field]) == 1:
-            positions[field] = sheet.header.index(columns[field])
-        elif key is None and columns.get(field):
-            raise TableError(
-                f"{path} has no column {columns[field]}. {_list_headers(sheet.header)}"
-            )
-        elif key is not None and keys.count(key) > 1:
-            ambiguous_fields.append(field)
-        elif key is not None:
-            positions[field] = keys.index(key)
     # TCGA's clinical tables have a second header, and then a row of codes.
     is_tcga = len(sheet.rows) > 2 and sheet.rows[1][1][0].startswith("CDE_ID:")
     rows = sheet.rows[2:] if is_tcga else sheet.rows
-    return CaseTable(path, sheet.header, rows, positions, ambiguous_fields)
+    choice = choose_columns(Sheet(sheet.header, rows), columns, library_columns)
+    for name in columns.values():
+        if header_key(name) not in ("", NO_COLUMN, *map(header_key, sheet.header)):
+            raise TableError(f"{path} has no column {name}. {_list_headers(sheet.header)}")
+    return CaseTable(path, sheet.header, rows, choice.positions, choice.rivals, choice.notes)
 
 
 def read_case_table(
@@ -229,41 +207,16 @@ def read_case_table(
     return read
 
 
-def header_key(name: str) -> str:
-    """Normalise a header for comparison, ignoring letter case, spaces, `_` and `-`."""
-    return re.sub(r"[\s_-]", "", name.casefold())
-
-
-def usual_headers(
-    fields: Mapping[str, tuple[str, ...]], columns: Mapping[str, str]
-) -> dict[str, tuple[str, ...]]:
-    """List each field's usual headers, except those that the user has mapped in `columns`."""
-    for field in columns:
-        if field not in fields:
-            raise TableError(f"No field is called {field}. Map one of: {', '.join(fields)}.")
-    mapped = set(map(header_key, columns.values()))
-    return {
-        field: tuple(name for name in (field, *others) if header_key(name) not in mapped)
-        for field, others in fields.items()
-    }
-
-
-def _accepted_headers(columns: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
-    accepted = usual_headers(FIELDS, columns)
-    # A table whose slides are named after its patients still says who the patients are. TCGA's own
-    # patient_id is only the end of the barcode, by which every other table knows the patient.
-    accepted["patient_id"] = ("bcr_patient_barcode", "patient_id", *FIELDS["patient_id"])
-    return accepted | {field: (name,) if name else () for field, name in columns.items()}
-
-
 def _list_headers(header: Cells) -> str:
     return f"It has: {', '.join(filter(None, header[:30]))[:500]}."
 
 
 def _check_columns(table: CaseTable) -> None:
-    if table.ambiguous_fields:
+    for field, headers in table.rivals.items():
         raise TableError(
-            f"{table.path} has two columns for {table.ambiguous_fields[0]}. Rename or remove one."
+            f"{table.path} has {'two' if len(headers) == 2 else 'several'} columns for {field}: "
+            f"{' and '.join(headers)}. Choose one with --column {field}=HEADER, or rename "
+            f"the other{'s' * (len(headers) > 2)}."
         )
     if not table.has_slides_or_reports:
         raise TableError(

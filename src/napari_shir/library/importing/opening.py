@@ -78,12 +78,13 @@ class CaseOpener:
     problems: Problems
     progress: Progress
 
-    def open_source(self, source: CaseSource) -> list[IncomingCase]:
+    def open_source(self, source: CaseSource, library_columns: Sequence[str]) -> list[IncomingCase]:
         """Read a source and open its slides. Return the cases that have a good row."""
         if source.fallback_mpp is not None:
             check_mpp(source.fallback_mpp)
         if is_table(source.path):
-            table = open_case_table(source.path, source.columns)
+            table = open_case_table(source.path, source.columns, library_columns)
+            self.problems.column_notes = tuple(table.notes)
             entries = read_case_table(table, self.problems, source.slide_folder, self.progress)
         else:
             entries = read_case_folder(source.path)

@@ -86,6 +86,7 @@ class ImportPlanner:
             patients=tuple(patients),
             not_he=_slides_stained(OTHER_STAIN, cases),
             stated_he=_slides_stained(STATED_STAIN, cases),
+            column_notes=self.problems.column_notes,
             dry_run=self.options.dry_run,
         )
 

@@ -67,6 +67,7 @@ class Problems:
     ) -> None:
         self.source, self._may_leave_out = source, may_leave_out
         self._by_place: dict[str, Problem] = {}
+        self.column_notes: tuple[str, ...] = ()  # how a table was read; these stop nothing
 
     def __contains__(self, place: str) -> bool:
         return place in self._by_place

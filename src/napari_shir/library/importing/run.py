@@ -79,7 +79,7 @@ def gather_cases(
 
     opener = CaseOpener(library.slides(), problems, progress)
     # Finding tissue is the slow part, so bad rows are refused before it.
-    check(cases := opener.open_source(source))
+    check(cases := opener.open_source(source, ordinary_columns(library)))
     count = len(problems)
     cases = opener.with_proposed_views(cases)
     if len(problems) > count:
@@ -93,7 +93,7 @@ def read_cases(
     """Read cases to use as queries, with their patients and proposed views. A bad row raises."""
     problems = Problems(source.path)
     opener = CaseOpener(library.slides(), problems, progress)
-    cases = opener.open_source(source)
+    cases = opener.open_source(source, ordinary_columns(library))
     problems.raise_if_any()
     cases = opener.with_proposed_views(cases)
     problems.raise_if_any()
@@ -115,6 +115,11 @@ def import_outlines(
 def has_cases(library: Library) -> bool:
     """Tell whether the library has any case."""
     return bool(library.catalogue.rows("SELECT 1 FROM cases LIMIT 1"))
+
+
+def ordinary_columns(library: Library) -> list[str]:
+    """List the headers of the tables' other columns, which the library keeps with its cases."""
+    return library.catalogue.column("SELECT DISTINCT key FROM cases, json_each(cases.columns)")
 
 
 def dry_run_import(

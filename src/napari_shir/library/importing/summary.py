@@ -46,6 +46,7 @@ class ImportSummary:
         stated_he: The slides that do not look like H&E, but count as H&E because the table says so.
         dry_run: Whether nothing was saved.
         history_id: The id of the history entry that can undo the import, if it changed anything.
+        column_notes: Which columns were chosen by a laboratory's header, or passed over.
     """
 
     added: int
@@ -61,6 +62,7 @@ class ImportSummary:
     stated_he: tuple[str, ...] = field(default=(), compare=False)
     dry_run: bool = field(default=False, compare=False)
     history_id: int | None = field(default=None, compare=False)
+    column_notes: tuple[str, ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         add, update = ("Would add", "update") if self.dry_run else ("Added", "updated")
@@ -80,6 +82,11 @@ class ImportSummary:
         def did(past: str, verb: str) -> str:
             return f"Would {verb}" if self.dry_run else past
 
+        if self.column_notes:
+            yield (
+                "Chose columns by their headers. To choose others, use --column",
+                self.column_notes,
+            )
         if overwrites := self.overwrites:
             yield f"{did('Overwrote', 'overwrite')} {counted(len(overwrites), 'value')}", overwrites
         if self.kept:

@@ -1,15 +1,17 @@
 """Read-only tables of plain text."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
-from qtpy.QtGui import QFont
-from qtpy.QtWidgets import QHeaderView, QTableView
+from qtpy.QtGui import QFont, QResizeEvent
+from qtpy.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from napari_shir.viewer.widgets.ui import plain_tip
 
 Row = Sequence[str]
+_MEASURED_ROWS, _PADDING_PX, _WIDEST_TEXT_PX = 200, 18, 520
 _STYLE = """
 QTableView { background: rgba(128, 128, 128, 30); border: none; }
 QTableView::item { padding: 0 5px; }
@@ -147,3 +149,55 @@ class ChoiceTable(Table):
         self._keys = list(rows)
         self.fill(self._headings, list(rows.values()), strong)
         self.choose(chosen)
+
+
+class _CutAtStart(QStyledItemDelegate):
+    """Cuts a cell's text at its start, which for a file is its outermost folder."""
+
+    def initStyleOption(self, option: QStyleOptionViewItem, index: QModelIndex) -> None:  # noqa: N802
+        super().initStyleOption(option, index)
+        option.textElideMode = Qt.TextElideMode.ElideLeft
+
+
+class FittedTable(QTableView):
+    """A table whose columns fit their text. A file's folders may be cut, but never its name."""
+
+    def __init__(self) -> None:
+        super().__init__(wordWrap=False, tabKeyNavigation=False)
+        self._cut_at_start = _CutAtStart(self)
+        self._widths_px: list[tuple[int, int]] = []  # each column's least, and what shows all
+        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        self.horizontalHeader().setStretchLastSection(True)
+        self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+
+    def fit_columns(self, files: Collection[int]) -> None:
+        """Measure a sample of the model's rows. The columns in `files` name files."""
+        model, self._widths_px = self.model(), []
+        rows = range(0, model.rowCount(), model.rowCount() // _MEASURED_ROWS + 1)
+        for column in range(model.columnCount()):
+            heading = model.headerData(column, Qt.Horizontal)
+            texts = [heading, *(model.index(row, column).data() for row in rows)]
+            whole_px = self._widest_px(texts)
+            if column in files:
+                names = [re.sub(r".*(?=[/\\])", "…", text) for text in texts]
+                self._widths_px.append((min(whole_px, self._widest_px(names)), whole_px))
+            else:
+                self._widths_px.append((min(whole_px, _WIDEST_TEXT_PX),) * 2)
+            self.setItemDelegateForColumn(column, self._cut_at_start if column in files else None)
+        self._share_width()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if event.size().width() != event.oldSize().width():
+            self._share_width()
+
+    def _share_width(self) -> None:
+        spare_px = max(0, self.viewport().width() - sum(least for least, _ in self._widths_px))
+        for column, (least_px, whole_px) in enumerate(self._widths_px):
+            more_px = min(spare_px, whole_px - least_px)
+            spare_px -= more_px
+            self.setColumnWidth(column, least_px + more_px)
+
+    def _widest_px(self, texts: Sequence[str]) -> int:
+        self.ensurePolished()  # napari's style sets the font
+        return max(map(self.fontMetrics().horizontalAdvance, texts)) + _PADDING_PX

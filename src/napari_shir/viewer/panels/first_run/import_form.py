@@ -11,16 +11,23 @@ from napari_shir.library.importing import case_table
 from napari_shir.library.importing.case_folder import read_case_folder
 from napari_shir.library.importing.case_table import CaseTable
 from napari_shir.library.importing.entries import CaseEntry
+from napari_shir.library.importing.headers import FIELDS
 from napari_shir.library.importing.opening import is_table
 from napari_shir.library.importing.preview import ImportPreview, preview_import
 from napari_shir.library.importing.problems import BadRowsError, MissingInput, Problem, Problems
+from napari_shir.library.importing.run import library_or_empty, ordinary_columns
 from napari_shir.progress import Progress
 from napari_shir.slides.scale import parse_mpp
 from napari_shir.viewer.background import Event, Evented
 from napari_shir.viewer.background.tasks import CANCELLED, Task
 from napari_shir.viewer.background.workers import Result
 from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices, Tasks
-from napari_shir.viewer.panels.first_run.import_words import NO_SLIDE_COLUMN, TITLES, summary_words
+from napari_shir.viewer.panels.first_run.import_words import (
+    NO_SLIDE_COLUMN,
+    TITLES,
+    rival_words,
+    summary_words,
+)
 from napari_shir.viewer.panels.first_run.sample import SampleLibrary
 
 _LIBRARY_NAME = "SHIR library"
@@ -70,7 +77,7 @@ class CaseImportForm(Evented):
         if (table := self.table) is None:
             return {}
         found = {field: table.header[position] for field, position in table.positions.items()}
-        return dict.fromkeys(case_table.FIELDS, "") | found
+        return dict.fromkeys(FIELDS, "") | found
 
     @property
     def problems(self) -> Sequence[Problem]:
@@ -99,7 +106,9 @@ class CaseImportForm(Evented):
 
     def set_column(self, field: str, header: str) -> None:
         """Say which of the table's columns holds a field."""
-        self._chosen = self.columns | self._chosen | {field: header}
+        undecided = self.table.rivals if self.table else {}  # each of these needs its own answer
+        settled = {name: own for name, own in self.columns.items() if name not in undecided}
+        self._chosen = settled | self._chosen | {field: header}
         self._read()
 
     def set_slide_folder(self, folder: Path | None) -> None:
@@ -174,12 +183,13 @@ class CaseImportForm(Evented):
         self.preview, self.error, self._problems, self.leaves_out = None, None, (), False
         if (path := self.source) is None:
             return
-        chosen = self._chosen
+        chosen, root = self._chosen, self.root
 
         def work(progress: Progress) -> CaseTable | list[CaseEntry]:
-            if is_table(path):
-                return case_table.open_case_table(path, chosen)
-            return read_case_folder(path)
+            if not is_table(path):
+                return read_case_folder(path)
+            with library_or_empty(root, read_only=True) as library:
+                return case_table.open_case_table(path, chosen, ordinary_columns(library))
 
         self._start("Reading", work, lambda found: self._check(path, found))
 
@@ -187,9 +197,8 @@ class CaseImportForm(Evented):
         """Show the rows at once, and then look for their slides, which can take a while."""
         if isinstance(found, CaseTable):
             self.table, self.header, self.rows = found, found.header, found.rows
-            if found.ambiguous_fields:
-                title = TITLES[found.ambiguous_fields[0]]
-                self.error = f"Two columns could be “{title}”. Choose one, or rename the other."
+            if found.rivals:
+                self.error = rival_words(found.rivals)
             elif not found.has_slides_or_reports:
                 self.error = NO_SLIDE_COLUMN
             if self.error:
@@ -242,7 +251,7 @@ def _unused_library_folder() -> Path:
 def _checked_root(root: Path | None) -> Path:
     """Refuse a folder of other files, which must not be filled with a library's."""
     if root is None or not root.is_absolute():
-        raise ShirError("Under “Library”, choose a folder or type its whole path.")
+        raise ShirError("Under “Library”, choose a folder or type its full location.")
     is_taken = root.is_file() or any(not path.name.startswith(".") for path in root.glob("*"))
     if is_taken and not Library.exists(root):
         advice = "Under “Library”, choose a library, an empty folder or a new one."

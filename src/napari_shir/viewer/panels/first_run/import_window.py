@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from qtpy import QtWidgets
-from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtCore import QSignalBlocker, QSize, Qt
 from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
 
@@ -17,16 +17,17 @@ from napari_shir.viewer.panels.first_run.import_form import CaseImportForm
 from napari_shir.viewer.panels.host import Window
 from napari_shir.viewer.widgets.forms import read_path
 from napari_shir.viewer.widgets.progress_bars import TaskBar
-from napari_shir.viewer.widgets.table import TextTableModel
-from napari_shir.viewer.widgets.ui import Banner, button, column, holder, label, row
+from napari_shir.viewer.widgets.table import FittedTable, TextTableModel
+from napari_shir.viewer.widgets.ui import Banner, button, column, holder, label, row, set_plain_tip
 from napari_shir.wording import counted
 
-_SIZE_PX = (860, 640)
+_SIZE = QSize(1240, 660)  # two names of TCGA's length and a diagnosis, on a laptop's screen
 _CAPTION_PX = 96
 _FIELDS_ABREAST = 3
 _CELL_CHARACTERS = 200
+_FILE_TITLES = (words.TITLES["slide"], words.TITLES["report_file"])
 _TABLES = "Tables (*.csv *.tsv *.txt *.xlsx *.xlsm *.xls *.ods);;All files (*)"
-_SOURCE = "Choose a table or a folder, or type its path and press Enter"
+_SOURCE = "Choose a table or a folder, or type where it is and press Enter"
 _NO_COLUMN = "(none)"
 _INTRODUCTION = (
     "Choose a spreadsheet with one row for each slide, and columns for the slide's file and its "
@@ -46,6 +47,7 @@ class PathField(QWidget):
         self._on_change = on_change
         self.line = QLineEdit(placeholderText=placeholder)
         self.line.editingFinished.connect(self.commit)
+        self.line.textChanged.connect(partial(set_plain_tip, self.line))
         pick_table = button("Table…", on_click=partial(self._pick, is_table=True))
         self.setLayout(row(self.line, pick_table, button("Folder…", on_click=self._pick)))
         pick_table.setVisible(takes_tables)
@@ -91,12 +93,12 @@ class CaseImportWindow(Window):
         self._rows: Sequence[tuple[int, Sequence[str]]] = ()
         self._shown_columns: list[tuple[str, int]] = []  # each has a title and a position
         self.source = PathField(_SOURCE, self._take_source, takes_tables=True)
-        folder_hint = "The table's own folder, or wherever its paths lead"
+        folder_hint = "The table's own folder, or wherever the table says"
         self.slide_folder = PathField(folder_hint, form.set_slide_folder)
         self.library = PathField("A library, an empty folder or a new one", form.set_root)
         self.library_note = label(role="quiet")
         self.columns = {field: QComboBox(toolTip=words.TIPS[field]) for field in words.TITLES}
-        self.rows = QtWidgets.QTableView(wordWrap=False, tabKeyNavigation=False)
+        self.rows = FittedTable()
         self._model = TextTableModel(row_title=lambda number: self._rows[number][0])
         self.mpp, self.leave_out = QLineEdit(), QCheckBox()
         self.found, self.error, self.advice = label(wrap=True), Banner(), Banner(tone="caution")
@@ -119,7 +121,7 @@ class CaseImportWindow(Window):
             self.source.reset()
             self.slide_folder.reset()
             self.mpp.clear()
-            self.resize(*_SIZE_PX)
+            self.resize(_SIZE.boundedTo(self.screen().availableSize() * 0.95))
             self.source.line.setFocus()
         super().present()
 
@@ -136,7 +138,8 @@ class CaseImportWindow(Window):
         self._folder_row.setVisible(is_table)
         self._scale_row.setVisible(form.needs_scale)
         has_cases = form.preview is not None and form.preview.cases > 0
-        self.found.setText(words.preview_words(form.preview, form.columns) if form.preview else "")
+        found = [words.preview_words(form.preview, form.columns)] if form.preview else []
+        self.found.setText(" ".join([*found, *(form.table.notes if form.table else ())]))
         self.found.setVisible(has_cases)
         self._draw_outcome()
         self.error.say(form.error, is_error=True)
@@ -184,13 +187,13 @@ class CaseImportWindow(Window):
         def cell(number: int, place: int) -> str:
             cells, position = rows[number][1], shown[place][1]
             text = cells[position] if position < len(cells) else ""
-            return " ".join(text[:_CELL_CHARACTERS].split())
+            is_file = shown[place][0] in _FILE_TITLES  # its name comes last
+            return " ".join(text[: None if is_file else _CELL_CHARACTERS].split())
 
         if rows is not self._rows or shown != self._shown_columns:
             self._rows, self._shown_columns = rows, shown
             self._model.show([title for title, _ in shown], len(rows), cell)
-        width_px = (self.width() - _CAPTION_PX) // max(1, len(shown))
-        self.rows.horizontalHeader().setDefaultSectionSize(max(150, width_px))
+            self.rows.fit_columns([n for n, own in enumerate(shown) if own[0] in _FILE_TITLES])
         self._pages.setVisible(bool(rows))
         self._introduction.setVisible(not rows)
 
@@ -201,7 +204,9 @@ class CaseImportWindow(Window):
                 if headers != self._headers:
                     choice.clear()
                     choice.addItems([_NO_COLUMN, *headers])
-                choice.setCurrentIndex(["", *headers].index(chosen.get(field, "")))
+                index = ["", *headers].index(chosen.get(field, ""))
+                is_undecided = self._form.table and field in self._form.table.rivals
+                choice.setCurrentIndex(-1 if is_undecided else index)
         self._headers = headers
 
     def _lay_out(self) -> None:
@@ -211,6 +216,7 @@ class CaseImportWindow(Window):
         narrow = QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         for position, (field, choice) in enumerate(self.columns.items()):
             choice.setSizeAdjustPolicy(narrow)
+            choice.setPlaceholderText("Choose…")
             line, place = divmod(position, _FIELDS_ABREAST)
             grid.addWidget(_captioned(words.TITLES[field], choice), line, place)
         self._mapping = holder(grid)

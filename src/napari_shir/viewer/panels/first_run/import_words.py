@@ -17,18 +17,18 @@ TITLES = {
     "mpp": "µm/px",
     "report": "Report text",
     "report_file": "Report file",
-    "fold": "Fold",
+    "fold": "Test group",
 }
 TIPS = {
-    "slide": "Each slide's path, or its name with or without the extension.",
+    "slide": "Each slide's file: its name, with or without the extension, or where it is.",
     "label": "One or more, divided by ; or |. A case without one is never recommended.",
-    "case_id": "Rows with one id make one case. With no column, each slide is a case.",
-    "patient_id": "A patient's cases are never recommended for each other.",
+    "case_id": "The accession number: rows that share one are one case. Without it, each slide is.",
+    "patient_id": "The hospital number, say. A patient's cases are never matched to each other.",
     "stain": "Detected where none is given. Only H&E is compared; other stains can be viewed.",
     "mpp": "The scale, in micrometres a pixel. It overrides the file's own.",
     "report": "The report itself.",
-    "report_file": "The path of a text file or a PDF.",
-    "fold": "For cross-validation. All of a patient's cases need the same one.",
+    "report_file": "A text file or a PDF that holds the report.",
+    "fold": "For research: the fold in a cross-validation. A patient's cases must share one.",
 }
 NO_SLIDE_COLUMN = (
     "Under “Slide”, choose the column that names the slides. If there is none, and no column of "
@@ -58,7 +58,22 @@ def preview_words(preview: ImportPreview, columns: Mapping[str, str]) -> str:
         remedy = "choose a column under “Patient”" if columns else "give each patient a subfolder"
         which = "Each slide that is not grouped above" if preview.outcome.patients else "Each slide"
         parts.append(f"{which} counts as one patient. If a patient has several, {remedy}.")
+    elif not columns["patient_id"]:
+        parts.append(
+            "Each case counts as one patient. If a patient has several, choose a column under "
+            "“Patient”."
+        )
     return " ".join(parts)
+
+
+def rival_words(rivals: Mapping[str, Sequence[str]]) -> str:
+    """Ask which column holds each field that several claim."""
+    return "\n".join(
+        f"{' and '.join(f'“{header}”' for header in headers)} could each be the "
+        f"{TITLES[field].lower()}. Choose one under “{TITLES[field]}”."
+        + (" Rename one first." if len(set(headers)) < len(headers) else "")
+        for field, headers in rivals.items()
+    )
 
 
 def overwrite_warning(outcome: ImportSummary) -> str:

@@ -23,11 +23,11 @@ _INTRODUCTION = (
     "from a library of cases, and no slide or report leaves this computer."
 )
 _EMPTY = "This library has no cases yet, so there is nothing to recommend."
-_SAMPLE = "Synthetic colon slides, drawn by this computer. They are no patient's tissue."
+_SAMPLE = "Made-up colon slides, drawn by this computer. They are no patient's tissue."
 _IMPORT = "From a spreadsheet of slides and diagnoses, or a folder of slides."
 _OPEN = "One that you or a colleague made earlier."
 _DRAWING = (
-    "The sample's slides are synthetic: this computer draws them, once, and then learns from "
+    "The sample's slides are made up: this computer draws them, once, and then learns from "
     "them. They show how the plugin works, not how well."
 )
 
