@@ -97,7 +97,8 @@ def test_patients_that_validate_and_calibrate_took_no_part_in_fine_tuning(tuned,
     assert len(held) == report.held_out == 4
     tuned_on = {key for key, own in learned(library).items() if own.is_tuned_on}
     assert tuned_on == {c.case_id for c in library.cases()} - held
-    assert set(report.validation) == {"P@5", "MAP", "top-1", "ECE"}
+    margins = {"commonest top-1", "commonest p", "untrained MAP", "untrained p"}
+    assert set(report.validation) == {"P@5", "MAP", "top-1", "ECE"} | margins
     assert "DRA-Net has 15% of the vote" in report.validation_summary()
     assert Engine(library).recommend_slide(cohort.table.with_name("C2.tiff")).calibrated
     assert not Engine(library).recommend_slide(library.slides()[0].path).calibrated
@@ -161,6 +162,8 @@ def test_result_stands_beside_the_baselines_on_the_same_cases(tuned):
         [NEW, UNTRAINED, COSINE, PROBE, CHANCE], 4
     )
     assert rows[NEW].metrics["MAP"] == pytest.approx(report.validation["MAP"])
+    assert rows[UNTRAINED].metrics["MAP"] == pytest.approx(report.validation["untrained MAP"])
+    assert report.validation["commonest top-1"] == 0.5
     assert rows[CHANCE].metrics["P@5"] == pytest.approx(8 / 18)
     assert min(rows[name].metrics["MAP"] for name in (COSINE, PROBE)) > rows[CHANCE].metrics["MAP"]
 

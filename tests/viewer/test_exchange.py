@@ -48,9 +48,9 @@ def test_a_typed_name_chooses_the_form_and_the_reading_is_exported(host, desk, t
     window.target.line_edit.value = str(tmp_path / "mine.geojson")
     assert window.per_slide.visible
     window.scope.value = "This slide"
-    assert press(window, desk).startswith("Wrote 1 view of 1 path")
+    assert press(window, desk).startswith("Wrote 1 view of 1 route")
     assert len(json.loads((tmp_path / "mine.geojson").read_text())["features"]) == 1
-    window.kind.value = "Folder of crops: for training"
+    window.kind.value = "Folder of pictures: one for each view"
     press(window, desk)
     assert (tmp_path / "mine" / "manifest.csv").is_file()
 
@@ -79,7 +79,7 @@ def test_an_export_goes_on_in_a_library_that_is_closed_and_tells_its_end(host, d
         assert not window.isVisible()
         assert [task.title for task in desk.models.tasks.writing] == ["The export"]
     desk.settle()
-    assert desk.notice.text.startswith("Wrote 1 view of 1 path")
+    assert desk.notice.text.startswith("Wrote 1 view of 1 route")
     assert (tmp_path / "mine.json").is_file()
 
 
@@ -92,7 +92,7 @@ def test_an_unknown_log_is_mapped_onto_the_slide_on_the_screen(host, desk, tmp_p
     window.columns["time"].value, window.columns["x"].value = "When", "Left"
     assert press(window, desk).endswith("with “Time unit”.")
     window.time_unit.value = "Seconds"
-    assert press(window, desk).startswith("Added 1 path, 1 view.")
+    assert press(window, desk).startswith("Added 1 route, 1 view.")
     (view,) = readings(desk.library)[0].views
     assert (view.slide_id, view.x) == (desk.reading.slide.id, 5)
 
@@ -106,7 +106,7 @@ def test_an_export_brings_its_cases_from_a_slides_folder(host, desk, tmp_path):
     assert (window.folder.visible, window.slide.visible) == (True, False)
     assert "“Slides folder”" in press(window, desk)
     window.folder.line_edit.value = str(studio.folder)
-    assert press(window, desk).startswith("Added 3 cases, 1 path")
+    assert press(window, desk).startswith("Added 3 cases, 1 route")
 
 
 def test_every_option_that_a_message_names_has_a_control():
@@ -115,6 +115,13 @@ def test_every_option_that_a_message_names_has_a_control():
     flags = set(re.findall(r"--[a-z-]+", text)) - {"--column"}
     assert len(flags) > 10
     assert "--" not in reword(" ".join(flags), PHRASES)
+
+
+def test_a_message_says_route_for_a_path_but_leaves_a_files_name_alone():
+    said = "Wrote 2 paths to /Surg path/2024 path lab/paths.json. Left out: 1 proposed path."
+    assert reword(said, PHRASES) == (
+        "Wrote 2 routes to /Surg path/2024 path lab/paths.json. Left out: 1 automatic route."
+    )
 
 
 @pytest.mark.parametrize("name", ["mine.json", "mine.csv", "mine.geojson"])

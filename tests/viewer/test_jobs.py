@@ -21,6 +21,6 @@ def test_cancelled_indexing_waits_for_the_next_change(desk, recommender, monkeyp
     relabel("C0")
     jobs.cancel()
     desk.wait_until(lambda: jobs.current is not first, step_s=1)
-    assert (jobs.current, desk.notice.text) == (None, "Indexing was cancelled.")
+    assert (jobs.current, desk.notice.text) == (None, "Preparing slides for search was cancelled.")
     relabel("C1")
-    assert jobs.current.title == "Indexing"
+    assert jobs.current.command == "index"

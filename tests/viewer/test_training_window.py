@@ -19,12 +19,14 @@ from napari_shir.viewer.panels.training.window import TrainingSuggestion, Traini
 
 REPORT = TrainReport(
     activated=False,
-    reason="It ranks worse.",
+    reason="It ranks worse than the untrained ranking: MAP 0.50 against 0.90.",
     model="new",
     recipe="quick",
     labels=(CARCINOMA, NORMAL),
     cases=12,
     scale=1,
+    held_out=4,
+    validation={"P@5": 0.4, "MAP": 0.5, "ECE": 0.1, "top-1": 0.25, "commonest top-1": 0.5},
     standings=MethodTable(rows=[MethodScores(method="New model", cases=4, metrics={"MAP": 0.5})]),
 )
 POINT = {"stage": "Validating", "done": 1, "total": 2, "values": {"loss": float("nan")}}
@@ -80,9 +82,9 @@ def commands(monkeypatch, tmp_path):
         (overview(18), None),
         (overview(20), "Enough cases to train now."),
         (overview(40, 14, summary(40, 5)), None),
-        (overview(40, 15, summary(40, 5)), "10 new readings to learn."),
+        (overview(40, 15, summary(40, 5)), "10 new readings to learn from."),
         (overview(1090, 0, summary(1000)), None),
-        (overview(1100, 3, summary(1000)), "100 new cases to learn."),
+        (overview(1100, 3, summary(1000)), "100 new cases to learn from."),
     ],
 )
 def test_suggestion_comes_with_enough_that_is_new(present, words):
@@ -92,7 +94,7 @@ def test_suggestion_comes_with_enough_that_is_new(present, words):
 def test_dismissed_suggestion_returns_with_as_much_again():
     dismissed = overview(40, 10).counts
     assert overview(40, 19, summary(40)).suggestion(dismissed) is None
-    assert overview(40, 20, summary(40)).suggestion(dismissed) == "20 new readings to learn."
+    assert overview(40, 20, summary(40)).suggestion(dismissed) == "20 new readings to learn from."
 
 
 def test_suggestion_follows_the_archive_and_hides_with_the_window_when_blinded(desk):
@@ -104,7 +106,7 @@ def test_suggestion_follows_the_archive_and_hides_with_the_window_when_blinded(d
         library.paths.finish(path_id, Conclusion())
     models.library.refresh()
     desk.wait_until(lambda: not panel.isHidden())
-    assert panel.banner.message.text() == "10 new readings to learn."
+    assert panel.banner.message.text() == "10 new readings to learn from."
     panel.accept.click()
     assert desk.get(TrainingWindow).isVisible()
     models.reading.set_reader("trainee", blinded=True)
@@ -121,21 +123,27 @@ def test_suggestion_follows_the_archive_and_hides_with_the_window_when_blinded(d
 
 def test_run_goes_on_when_the_window_is_closed_and_the_dock_tells_its_end(desk, commands, tmp_path):
     page = desk.host.open(TrainingWindow).train
-    assert page.counts.rows[0] == (CARCINOMA, "6", "0", "6", "0", "few")
+    figures = desk.get(TrainingWindow).figures
+    assert page.counts.rows[0] == (CARCINOMA, "6", "5", "0", "0", "few")
     page.form.recipe.value, page.form.encoder.value = "quick", "other"
     assert not page.start.isEnabled()
     page.form.other.value = "-mine"
     page.start.click()
     assert commands[0][2:4] == ("--recipe=quick", "--encoder=-mine")
-    desk.wait_until(lambda: page.curves.stages)
-    page.curves.grab()  # a loss that is no number is left out
+    desk.wait_until(lambda: figures.curves.stages)
+    figures.curves.grab()  # a loss that is no number is left out
     desk.get(TrainingWindow).close_button.click()
     (tmp_path / "end").touch()
     desk.wait_until(lambda: desk.get(TrainingState).report)
-    assert "held back" in desk.notice.text
     desk.host.open(TrainingWindow)
-    assert "It ranks worse." in page.outcome.message.text()
-    assert page.scores.rows == [("New model", "4", "–", "0.50")]
+    for said in (desk.notice.text, page.outcome.message.text()):
+        assert said.startswith("The new model is not in use, because it finds worse matches")
+        assert "1 of 4 test cases" in said and "no better than guessing" in said
+        assert "MAP" not in said
+    assert not figures.isVisible()
+    page.figures.click()
+    assert figures.isVisible() and REPORT.reason in figures.notes.text()
+    assert figures.scores.rows == [("New model", "4", "–", "0.50")]
 
 
 def test_cancel_stops_the_run(desk, commands):
@@ -145,6 +153,21 @@ def test_cancel_stops_the_run(desk, commands):
     window.cancel.click()
     desk.wait_until(window.train.start.isEnabled)
     assert window.train.outcome.message.text() == "Training was cancelled."
+
+
+def test_an_older_model_reads_as_a_sentence_with_its_figures_a_click_away(desk):
+    old = summary(12).model_copy(
+        update={"validated_on": 4, "validation": {"top-1": 0.75, "MAP": 1}}
+    )
+    save_model(desk.library, "old", lambda folder: (folder / "old").mkdir(), old)
+    page = desk.host.open(TrainingWindow).models
+    desk.wait_until(lambda: len(page.table.rows) == 2)
+    page.table.selectRow(0)
+    assert page.table.rows[0][1:] == ("Slides of 12 cases", "3 of 4 right", "")
+    assert page.details.text().startswith("This model is not in use. It named the right diagnosis")
+    assert page.figures.isHidden()
+    page.show_figures.click()
+    assert not page.figures.isHidden() and "MAP 1" in page.figures.text()
 
 
 def test_a_model_that_is_not_in_use_can_be_chosen_or_deleted(desk, commands, tmp_path):

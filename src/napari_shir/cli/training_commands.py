@@ -58,6 +58,7 @@ def train(
     with output.progress_display(for_viewer) as progress:
         opened = options.open_library(library)  # a wrong folder is reported before torch loads
         opened.require_writable("it cannot keep a new model")
+        from napari_shir.api.verdict import verdicts
         from napari_shir.training import job
 
         settings = job.TrainOptions(recipe, scale, encoder, activate, scheduler)
@@ -69,6 +70,8 @@ def train(
     else:
         state = "fine-tuned" if report.fine_tuned else "frozen"
         output.show(report.summary())
+        for verdict in verdicts(report):
+            output.show(verdict.trial())
         output.show(report.validation_summary())
         if report.encoder:
             output.show(f"Encoder: {report.encoder}, {state} (licence: {report.encoder_licence}).")

@@ -131,7 +131,7 @@ class _TrainingRun:
                 encoder=encoder,
                 cases=len(fitted.examples),
                 validated_on=len(fitted.trial.scores) if fitted.trial else 0,
-                validation=validation.metrics if validation else {},
+                validation=(validation.metrics if validation else {}) | acceptance.margins,
                 held_back=reason,
             )
         except BaseException:
@@ -174,7 +174,7 @@ class _TrainingRun:
             fitted.learned_cases(),
             cases=len(fitted.reports),
             validated_on=len(fitted.scores),
-            validation=mean_scores(fitted.scores),
+            validation=mean_scores(fitted.scores) | acceptance.margins,
             held_back=acceptance.reason,
         )
         return ReportTraining(

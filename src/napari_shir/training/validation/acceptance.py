@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from napari_shir.training.fitting import FitContext, FittedModel
 from napari_shir.training.text_training import FittedText
 from napari_shir.training.validation import rankings
 from napari_shir.training.validation.chance import at_chance
+from napari_shir.training.validation.margins import margins
 from napari_shir.training.validation.rankings import Scores, why_worse
 from napari_shir.training.validation.trial import Trial
 from napari_shir.wording import counted
@@ -34,6 +35,9 @@ class Acceptance:
 
     standings: MethodTable
     reason: str | None = None  # why the new model should not serve
+    margins: dict[str, float] = field(
+        default_factory=dict
+    )  # over guessing and the untrained search
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,8 @@ def compare_slides(
                 f"The earlier model cannot be compared on {counted(lacking, 'case')}: it may have "
                 "learned from them without a trial, or their labels have been merged since."
             )
-    return Acceptance(MethodTable(rows=rows + baselines, notes=notes), reason)
+    table = MethodTable(rows=rows + baselines, notes=notes)
+    return Acceptance(table, reason, margins(trial.predictions, new, untrained))
 
 
 def compare_reports(
@@ -158,7 +163,9 @@ def compare_reports(
         reason = reason or why_worse(new, old, "the model of reports in use")
         rows += _rows_for_model_in_use(new, old)
         notes.append("By reports, the earlier model's score is that of its own cross-validation.")
-    return Acceptance(MethodTable(rows=rows, notes=notes), reason)
+    assert fitted.predictions
+    table = MethodTable(rows=rows, notes=notes)
+    return Acceptance(table, reason, margins(fitted.predictions, new, fitted.untrained))
 
 
 def chance_scores(queries: Sequence[Case], archive: Sequence[Case]) -> Scores:

@@ -2,7 +2,15 @@
 
 from napari_shir.viewer import models
 from napari_shir.viewer.panels.host import Panel
-from napari_shir.viewer.widgets.ui import Banner, button, column
+from napari_shir.viewer.widgets.forms import reword
+from napari_shir.viewer.widgets.ui import Banner, button, column, set_plain_tip
+
+# To a reader, the process that runs the model is simply the search.
+_PHRASES = {
+    r"The model server at \S+ did not answer: .*": "The search is not answering.",
+    r"The model server failed with status \d+\. See its log": "The search has failed",
+    r"The model server": "The search",
+}
 
 
 class StatusBanners(Panel):
@@ -23,7 +31,8 @@ class StatusBanners(Panel):
         """Show each problem that lasts, or hide if there is none."""
         problem, lost, saves = self._visible.problem, self._notebook.problem, self._saves
         unsaved = saves.status or (lost and f"Your notes are not being kept. {lost}")
-        self.problem.say(problem, is_error=True)
+        self.problem.say(problem and reword(problem, _PHRASES), is_error=True)
+        set_plain_tip(self.problem, problem or "")  # for whoever is called to help
         self.unsaved.say(unsaved)
         self.recovered.say(saves.news)
         self.setVisible(bool(problem or unsaved or saves.news))
@@ -46,6 +55,6 @@ class NoticeBanners(Panel):
     def draw(self) -> None:
         """Show the notice and the drawing's instruction, or hide if there is neither."""
         notice, drawing = self._visible.notice, self._drawing
-        self.notice.say(notice.text if notice else None, bool(notice and notice.error))
+        self.notice.say(notice and reword(notice.text, _PHRASES), bool(notice and notice.error))
         self.drawing.say(drawing.instruction if drawing.sketch else None)
         self.setVisible(bool((notice and notice.text) or drawing.sketch))

@@ -36,7 +36,7 @@ class CloseGuard:
 
     def _listen(self) -> None:
         EventFilter(self._dock, self._hold_window, self._napari.window)
-        self._napari.intercept_dock_close(partial(self._asks, "the dock"))
+        self._napari.intercept_dock_close(partial(self._asks, "this panel"))
 
     def _hold_window(self, event: QEvent) -> bool:
         if event.type() != QEvent.Type.Close or self._may_close:

@@ -7,6 +7,7 @@ from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.models import EventLoop, LibraryJobs
 from napari_shir.viewer.panels.host import PanelHost
+from napari_shir.viewer.panels.stages import plain_stage
 
 _SPINNER_PERCENT = 4  # at full speed it takes half a core, with no graphics card
 
@@ -34,7 +35,7 @@ class JobProgress:
             activity = job.activity
             if (bar.n, bar.total) != (activity.done, max(1, activity.total)):
                 bar.total = max(1, activity.total)
-                bar.set_description(activity.stage)
+                bar.set_description(plain_stage(activity.stage))
                 bar.update(activity.done - bar.n)
 
     def _close_bar(self) -> None:

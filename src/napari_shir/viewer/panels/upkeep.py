@@ -11,6 +11,7 @@ from napari_shir.viewer.background import Event, Evented
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.models import CurrentLibrary, EventLoop, Notices
 from napari_shir.viewer.panels.host import Window
+from napari_shir.viewer.panels.stages import plain_stage
 from napari_shir.viewer.widgets.forms import choose_folder, reword
 from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.viewer.widgets.text_box import TextBox
@@ -22,6 +23,18 @@ _PHRASES = {
     r"with `shir models[^`]*`": "under Models in the training window",
     r"check again and give the folder where it is now": "click “Find slides…”",
     r"run `shir check`": "check the library",
+    r"Then run `shir index`": "Then open the library again",
+    r" that `shir index` names": "",
+    r"Indexing or training is under way, so the features that it writes were": (
+        "Training or the preparing of slides is under way, so its files were"
+    ),
+    r"(damaged )?pack(s?) of features": r"\1file\2 of prepared tissue",
+    r"damaged pack": "damaged file",
+    r"The (projection of the )?tissue index in": "The tissue prepared for search in",
+    r"That index was removed, to be built again": "It was removed, to be prepared again",
+    r"Their tiles are encoded again as they are needed": "It is prepared again when it is needed",
+    r"are indexed again": "are prepared for search again",
+    r"The (exported )?encoder ": "The image network ",
 }
 
 
@@ -112,7 +125,7 @@ class UpkeepWindow(Window):
     def draw(self) -> None:
         """Show the job's progress or its outcome, and fit the window's height to that."""
         upkeep, job = self._upkeep, self._upkeep.job
-        self._stage.set(f"{job.activity.stage}…" if job else "")
+        self._stage.set(f"{plain_stage(job.activity.stage)}…" if job else "")
         if job:
             self.setWindowTitle(f"{job.title} the library")
             self._bar.set(job.activity.done, job.activity.total if job.activity.total > 1 else 0)

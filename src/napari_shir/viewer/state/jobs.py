@@ -60,7 +60,8 @@ class LibraryJobs(Evented):
     def index(self, was_asked: bool = True) -> None:
         """Encode the tissue that cannot be searched yet."""
         if self.current is None and (library := self._library.library):
-            self._follow(Job(self._loop, "Indexing", "index", library.root)).was_asked = was_asked
+            job = Job(self._loop, "Preparing slides for search", "index", library.root)
+            self._follow(job).was_asked = was_asked
 
     def cancel(self) -> None:
         """Stop the open library's job."""
@@ -110,7 +111,7 @@ class LibraryJobs(Evented):
             self._notices.tell("The chosen model is now in use.")
         elif problems := json.loads(job.result)["problems"]:
             left_out = counted(len(problems), "slide")
-            self._notices.warn(SlideError(f"Indexing left out {left_out}. {problems[0]}"))
+            self._notices.warn(SlideError(f"{left_out} cannot be searched. {problems[0]}"))
 
     def _index_new_cases(self) -> None:
         # Once for each state: a run that was cancelled, or met a bad slide, must not start again.

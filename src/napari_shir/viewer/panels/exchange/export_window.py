@@ -21,11 +21,11 @@ class _Format:
 _FORMATS = {
     "JSON: everything, for another library": _Format(".json"),
     "CSV: a row for each view": _Format(".csv"),
-    "CSV: what was recommended": _Format(".csv", "showings"),
+    "CSV: the matches that were shown": _Format(".csv", "showings"),
     "CSV: verdicts on matches": _Format(".csv", "verdicts"),
-    "CSV: camera logs": _Format(".csv", "camera"),
+    "CSV: every pan and zoom": _Format(".csv", "camera"),
     "GeoJSON: for QuPath": _Format(".geojson"),
-    "Folder of crops: for training": _Format(""),
+    "Folder of pictures: one for each view": _Format(""),
 }
 _LIBRARY, _CASE, _SLIDE = "The whole library", "This case", "This slide"
 _NO_SLIDE = f"No slide is open. Open one, or choose “{_LIBRARY}”."
@@ -33,6 +33,7 @@ _MASKED = (
     "Cases, patients, readers and files get pseudonyms, and dates are removed. Reports are never "
     "exported."
 )
+_AUTOMATIC_TIP = "Places that the program chose for each case, which nobody has looked at."
 _NAMED = "The export will have real ids, readers' names, file locations, dates and notes."
 
 
@@ -54,17 +55,17 @@ class ExportWindow(TransferWindow):
         super().__init__("Export", notices, library, export)
         self._visible, self._export = visible, export
         self.target = PathEdit("Save as", "w")
-        self.kind = ComboBox(choices=list(_FORMATS), label="Form")
-        self.scope = ComboBox(choices=[_LIBRARY, _CASE, _SLIDE], label="Paths of")
+        self.kind = ComboBox(choices=list(_FORMATS), label="Format")
+        self.scope = ComboBox(choices=[_LIBRARY, _CASE, _SLIDE], label="Routes of")
         self.crop_size = SpinBox(
             value=DEFAULT_CROP_PX, min=MIN_CROP_PX, max=MAX_CROP_PX, label=CONTROLS["--crop-size"]
         )
         self.per_slide = CheckBox(text=CONTROLS["--per-slide"])
-        self.proposed = CheckBox(text=CONTROLS["--proposed"])
+        self.proposed = CheckBox(text=CONTROLS["--proposed"], tooltip=_AUTOMATIC_TIP)
         self.keep_identifiers = CheckBox(text="Keep identifiers and dates")
         self.keep_text = CheckBox(text=CONTROLS["--keep-text"])
         self.overwrite = CheckBox(text=CONTROLS["--overwrite"])
-        self.derive = CheckBox(text="Derive the views again from the camera logs")
+        self.derive = CheckBox(text="Work out the views again, by another rule")
         choices = (self.target, self.kind, self.scope, self.crop_size, self.per_slide)
         ticks = (self.proposed, self.keep_identifiers, self.keep_text, self.overwrite, self.derive)
         self.form.extend([*choices, *ticks, *self.rule_controls])

@@ -25,12 +25,12 @@ _MAPPED = (*REQUIRED_FIELDS, "magnification")
 _ZOOMS = {"magnification", "downsample", "zoom_scale", "canvas_width"}
 _NO_COLUMN = "(none)"
 _DIAGNOSIS_TIP = "The reader's own. Divide several with ;"
-_NO_FILE = "Choose an export of paths (JSON or CSV), QuPath's view tracker log, or any other log."
+_NO_FILE = "Choose an export of routes (JSON or CSV), QuPath's view tracker log, or any other log."
 _EXPORT = (
     "An export finds its slides in this library by their content. With a slides folder, it also "
     "adds the cases that the library lacks."
 )
-_LOG = "A log's viewports become views by the same rule as your own camera's."
+_LOG = "Each pause in the log becomes a view, at any magnification, as in your own readings."
 
 
 class PathImport(Transfer):
@@ -54,7 +54,7 @@ class PathImport(Transfer):
         """Import an export or, with `log`, a viewer's log, in the background."""
         if library := self._library.library:
             work = partial(import_paths, library.root, file, slide_folder, log)
-            self._start("The import of paths", work)
+            self._start("The import of routes", work)
 
     def _succeed(self, result: ExchangeResult) -> None:
         super()._succeed(result)
@@ -82,7 +82,7 @@ class PathImportWindow(TransferWindow):
         self.time_unit = ComboBox(choices=list(_UNITS), label=CONTROLS["--time-unit"])
         self.image = LineEdit(label=CONTROLS["--image"], tooltip="Needed if it covers several.")
         self.screen_width = SpinBox(min=0, max=16_000, label=CONTROLS["--screen-width"])
-        self.screen_width.tooltip = "Gives the zoom; 0 if unknown."
+        self.screen_width.tooltip = "Gives the magnification; 0 if unknown."
         self._for_logs = [self.slide, self.reader, self.purpose, self.diagnosis]
         self._for_logs += [*self.columns.values(), self.time_unit, self.image, self.screen_width]
         self._for_logs += self.rule_controls

@@ -20,18 +20,18 @@ from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.forms import align_captions, read_path, reword
 from napari_shir.viewer.widgets.progress_bars import TaskBar
 
-_WIDTH_PX = 580
+_WIDTH_PX = 760
 # The command's options, as the windows call them.
 CONTROLS = {
     "--crop-size": "Longest side (px)",
     "--diagnosis": "Diagnosis",
-    "--dwell": "Least rest",
+    "--dwell": "Shortest pause",
     "--image": "Image in the log",
     "--keep-text": "Keep notes and table columns",
-    "--min-magnification": "Least magnification",
+    "--min-magnification": "Lowest magnification",
     "--overwrite": "Replace any file of that name",
     "--per-slide": "Also a file for each slide",
-    "--proposed": "Include proposed paths",
+    "--proposed": "Include automatic routes",
     "--purpose": "Purpose",
     "--reader": "Reader",
     "--screen-width": "Viewer's width (px)",
@@ -43,10 +43,19 @@ CONTROLS = {
 PHRASES = {
     r"with --mpp or an mpp column": "when the dock asks: open the slide first",
     r"with --column (\w+)=HEADER": r"under “Column for \1”",
-    r"Choose one with --slide": "Choose “This slide” under “Paths of”",
+    r"Choose one with --slide": "Choose “This slide” under “Routes of”",
     r"--purpose diagnostic": "--purpose set to Diagnostic",
     r"\b([Aa])dd (?=--)": lambda found: "Tick " if found[1] == "A" else "tick ",
     r"(?<!\S)--[a-z-]+": lambda flag: f"“{name}”" if (name := CONTROLS.get(flag[0])) else flag[0],
+    r"\bproposed path": "automatic route",
+    r"A library proposes its own": "A library makes its own",
+    r"\bcamera log": "movement log",
+    r"the camera never rests": "the reader never pauses",
+    r"The camera rests": "The reader pauses",
+    # Only in the messages' own phrases: a file or a folder may well be called "path".
+    r"(?<!\S)(\d{1,3}|[\d,]{5,}|[Nn]o|a|the|its|of|these|Reading) path(s?)(?=[\s,:]|\.(\s|$)|$)": (
+        r"\1 route\2"
+    ),
 }
 
 
@@ -97,7 +106,7 @@ class TransferWindow(Window):
     def __init__(
         self, verb: str, notices: Notices, library: CurrentLibrary, transfer: Transfer
     ) -> None:
-        super().__init__(windowTitle=f"{verb} paths", minimumWidth=_WIDTH_PX)
+        super().__init__(windowTitle=f"{verb} routes", minimumWidth=_WIDTH_PX)
         self._notices, self._transfer = notices, transfer
         self._drawn: object = None
         self._was_left_running = False  # in a library that is no longer open
@@ -107,8 +116,9 @@ class TransferWindow(Window):
         self.rule_controls = (
             _number(CONTROLS["--dwell"], usual.dwell_s, 0, 60, " s"),
             _number(CONTROLS["--min-magnification"], usual.min_magnification, 0, 100, "×"),
-            _number("Overlap of a repeat", usual.repeat_overlap, 0.05, 1, ""),
+            _number("Overlap that makes a repeat", usual.repeat_overlap, 0.05, 1, ""),
         )
+        self.rule_controls[1].native.setSpecialValueText("Any")
         self.hint = ui.label("", "quiet", wrap=True)
         self.message, self._progress = ui.Banner(), TaskBar()
         self.go, self.cancel = ui.button(verb), ui.button("Cancel", on_click=transfer.cancel)
@@ -167,9 +177,11 @@ class TransferWindow(Window):
 class PathEdit(FileEdit):
     """A field for a path. `mode` is "r" or "w" for a file, or "d" for a folder."""
 
-    def __init__(self, name: str, mode: str, tip: str = "Type a path, or choose one.") -> None:
+    def __init__(self, name: str, mode: str, tip: str = "Type where it is, or choose it.") -> None:
         super().__init__(mode=FileDialogMode(mode), label=name, tooltip=tip)
         self.choose_btn.text = "Choose…"
+        line = self.line_edit.native
+        line.textChanged.connect(lambda text: ui.set_plain_tip(line, text or tip))
         self.choose_btn.native.setAutoDefault(False)  # Enter in a field starts the work
         self.choose_btn.native.setFocusPolicy(Qt.FocusPolicy.TabFocus)
 

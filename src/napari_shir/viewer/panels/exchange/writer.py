@@ -12,7 +12,7 @@ from napari_shir.viewer.panels.host import PanelHost
 
 # In the Path layer's metadata: a function that saves. The layer itself holds nothing of the case.
 _SAVE_KEY = "shir_save"
-_BLINDED = "A path cannot be saved in blinded mode: its file has the case's labels."
+_BLINDED = "A route cannot be saved in blinded mode: its file has the case's diagnosis."
 
 
 def write_path(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:

@@ -1,9 +1,10 @@
 """What the training window and the dock's suggestion show and do. It knows no Qt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from napari_shir.api.training import TrainReport
+from napari_shir.api.verdict import verdicts
 from napari_shir.errors import ShirError
 from napari_shir.library.cases.label_counts import LabelCounts, count_labels
 from napari_shir.library.models.store import EncoderUse, StoredModel, delete_model, stored_models
@@ -14,6 +15,7 @@ from napari_shir.wording import counted
 
 _FEWEST_NEW = 10  # readings or cases, before another training is suggested
 _NEW_SHARE = 0.1  # of the cases that the library had
+_NEW_MODELS = {"slides": "The new model", "reports": "The new model of reports"}
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,29 @@ class TrainingOverview:
         readings = self.counts.readings - last.library_readings
         cases = self.counts.cases - last.library_cases
         news = counted(readings, "new reading") if readings >= cases else counted(cases, "new case")
-        return f"{news} to learn."
+        return f"{news} to learn from."
 
     def _has_grown(self, cases: int, readings: int) -> bool:
         new = max(self.counts.cases - cases, self.counts.readings - readings)
         return new >= max(_FEWEST_NEW, _NEW_SHARE * cases)
+
+
+def result_words(report: TrainReport, overview: TrainingOverview | None = None) -> str:
+    """Say how each of a run's models did. `overview` knows if another was chosen since."""
+    listed = {model.name: model.in_use for model in overview.models} if overview else {}
+    paragraphs, is_held_back = [], False
+    for verdict in verdicts(report):
+        part = report.reports if verdict.kind == "reports" and report.reports else report
+        now = replace(verdict, in_use=listed.get(part.model, verdict.in_use))
+        paragraphs.append(now.sentences(_NEW_MODELS[now.kind]))
+        is_held_back |= bool(now.reason) and not now.in_use
+    if is_held_back:
+        paragraphs.append(
+            "More cases may help. To use such a model anyway, choose it under Models."
+        )
+    if problems := report.problems:
+        paragraphs.append(f"Left out: {counted(len(problems), 'slide')}. {problems[0]}")
+    return "\n\n".join(paragraphs)
 
 
 class TrainingState(Evented):
@@ -142,4 +162,7 @@ class TrainingState(Evented):
     def _take_report(self, report: TrainReport) -> None:
         self.report, self.suggestion = report, None
         if not self.is_window_open:
-            self._notices.tell(f"{report.summary()} Train… has the details.")
+            first, *others = verdicts(report)  # the dock has room for one trial
+            said = [first.sentences(_NEW_MODELS[first.kind])]
+            said += [other.state(_NEW_MODELS[other.kind]) for other in others]
+            self._notices.tell(" ".join([*said, "“Train…” has the figures."]))

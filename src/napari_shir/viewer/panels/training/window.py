@@ -2,38 +2,45 @@
 
 from qtpy.QtWidgets import QTabWidget, QWidget
 
-from napari_shir.library.models.store import HEADINGS, StoredModel
+from napari_shir.api.verdict import Verdict
+from napari_shir.library.models.store import StoredModel
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.panels.host import Panel, PanelHost, Window
+from napari_shir.viewer.panels.stages import plain_stage
+from napari_shir.viewer.panels.training.figures_page import FiguresPage
 from napari_shir.viewer.panels.training.state import TrainingState
 from napari_shir.viewer.panels.training.train_page import TrainPage
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.viewer.widgets.table import ChoiceTable
-from napari_shir.wording import rough_time
+from napari_shir.wording import counted, rough_time
 
 _STYLE = "QTabWidget { border: none; } QTabBar::tab { padding: 3px 18px; min-width: 60px; }"
-_CANCEL_TIP = "Stop. What is encoded is kept; the model in use stays."
+_CANCEL_TIP = "Stop. The model in use stays, and the next training need not start from nothing."
+_HEADINGS = ("Trained", "Learned from", "On test cases", "")
 _ABOUT = (
-    "The model in use goes on answering until the chosen one has indexed the archive. Each "
-    "validation is of its own day, so two of them may be on different cases."
+    "Choose a model to read how it did. Two models may have been tested on different cases. After "
+    "a switch, the model in use goes on answering until the other is ready."
 )
 _DELETION = "Delete the model of {}? It can only be had again by training."
 
 
 class TrainingWindow(Window):
-    """The Train and Models tabs, over the progress of whichever job they have started.
+    """The Train, Models and Figures tabs, over the progress of whichever job they have started.
 
     Closing it stops nothing.
     """
 
     def __init__(self, training: TrainingState) -> None:
         super().__init__(windowTitle="Training", styleSheet=_STYLE)
-        self.resize(940, 600)
+        self.resize(760, 640)
         self._training, self._is_placed = training, False
-        self.train, self.models, self.tabs = TrainPage(training), ModelsPage(training), QTabWidget()
+        self.tabs, self.figures = QTabWidget(), FiguresPage(training)
+        self.train = TrainPage(training, lambda: self.tabs.setCurrentWidget(self.figures))
+        self.models = ModelsPage(training)
         self.tabs.addTab(self.train, "Train")
         self.tabs.addTab(self.models, "Models")
+        self.tabs.addTab(self.figures, "Figures")
         self.activity, self.progress = ui.Line(), ThinBar()
         ui.keep_room_when_hidden(self.progress)
         self.cancel = ui.button("Cancel", _CANCEL_TIP, training.cancel)
@@ -52,10 +59,11 @@ class TrainingWindow(Window):
         super().present()
 
     def draw(self) -> None:
-        """Draw both tabs, and the progress of any job."""
+        """Draw the tabs, and the progress of any job."""
         job = self._training.job
         self.train.draw()
         self.models.draw()
+        self.figures.draw()
         self.cancel.setVisible(job is not None)
         self.progress.setVisible(job is not None)
         self.activity.set(_activity(job) if job else "")
@@ -70,12 +78,14 @@ class ModelsPage(QWidget):
         super().__init__()
         self._training = training
         self._models: dict[tuple[str, str], StoredModel] = {}
-        figures = [HEADINGS.index(name) for name in ("µm/px", "Cases")]
-        self.table = ChoiceTable(HEADINGS, figures, wide=HEADINGS.index("Encoder"))
-        self.details, self.problem = ui.label("", "quiet", wrap=True), ui.Banner()
+        self.table = ChoiceTable(_HEADINGS, wide=_HEADINGS.index("On test cases"))
+        self.details, self.problem = ui.label(wrap=True), ui.Banner()
+        self.figures = ui.label("", "quiet", wrap=True)
+        self.show_figures = ui.toggle("Figures", "Its scores and settings.", self._draw_choice)
         self.use = ui.button("Use this model", on_click=self._use)
         self.delete = ui.button("Delete…", on_click=self._ask_to_delete)
-        parts = (self.table, self.problem, ui.row(self.details, self.delete, self.use))
+        foot = ui.row(self.show_figures, ui.SPARE, self.delete, self.use, stretch=1)
+        parts = (self.table, self.problem, self.details, self.figures, foot)
         self.setLayout(ui.column(*parts, spacing=8, fill=[self.table], margins=(0, 6, 0, 0)))
         self.table.choice_changed.connect(self._draw_choice)
 
@@ -85,7 +95,7 @@ class ModelsPage(QWidget):
         if models != list(self._models.values()):
             self._models = {(model.kind, model.name): model for model in models}
             in_use = [number for number, model in enumerate(models) if model.in_use]
-            self.table.offer({key: model.cells() for key, model in self._models.items()}, in_use)
+            self.table.offer({key: _cells(model) for key, model in self._models.items()}, in_use)
         self._draw_choice()
         self.problem.say(self._training.models_problem, is_error=True)
 
@@ -95,13 +105,17 @@ class ModelsPage(QWidget):
         self.use.setEnabled(is_free)
         self.delete.setEnabled(bool(is_free and model and not model.is_untrained))
         self.details.setText(_details(model) if model else _ABOUT)
+        figures = _figures(model) if model else ""
+        self.show_figures.setEnabled(bool(figures))
+        self.figures.setText(figures)
+        self.figures.setVisible(bool(figures) and self.show_figures.isChecked())
 
     def _use(self) -> None:
         self._training.use(self._models[self.table.chosen])
 
     def _ask_to_delete(self) -> None:
         model = self._models[self.table.chosen]
-        question = _DELETION.format(model.cells()[0] if model.summary else model.name)
+        question = _DELETION.format(_cells(model)[0] if model.summary else model.name)
         ui.confirm(self, question, "Delete", lambda: self._training.delete(model))
 
 
@@ -125,19 +139,41 @@ class TrainingSuggestion(Panel):
         self.setVisible(bool(text))
 
 
+def _cells(model: StoredModel) -> tuple[str, ...]:
+    state = "In use" if model.in_use else ""
+    if not ((summary := model.summary) and (verdict := Verdict.of(model))):
+        if model.is_untrained:
+            return "Untrained search", f"Nothing; compares {model.kind}", "", state
+        return "Unknown", model.kind.capitalize(), "", state
+    return (
+        f"{summary.created.astimezone():%Y-%m-%d %H:%M}",
+        f"{model.kind.capitalize()} of {counted(summary.cases, 'case')}",
+        verdict.brief(),
+        state or ("Failed a check" if summary.held_back else ""),
+    )
+
+
 def _details(model: StoredModel) -> str:
     if model.is_untrained:
-        return f"Ranks {model.kind} by their likeness alone, and learns nothing from diagnoses."
+        return f"The untrained search finds {model.kind} by their likeness alone."
+    if (verdict := Verdict.of(model)) is None:
+        return f"The description of the model {model.name} is missing or damaged."
+    return verdict.sentences("This model")
+
+
+def _figures(model: StoredModel) -> str:
     if (summary := model.summary) is None:
-        return f"{model.name}. Its description is missing or damaged."
-    parts = [f"{model.name}."]
-    if summary.encoder:
-        parts.append(f"Encoder's licence: {summary.encoder.licence}.")
-    if summary.held_back:
-        parts.append(f"It failed its checks. {summary.held_back}")
-    return " ".join(parts)
+        return ""
+    lines = [f"Name: {model.name}"]
+    if use := summary.encoder:
+        tuned = ", fine-tuned" * use.is_fine_tuned
+        lines.append(f"Recipe: {summary.recipe}, at {use.scale:g} µm/px")
+        lines.append(f"Encoder: {use.name}{tuned} (licence: {use.licence})")
+    if scores := ", ".join(f"{name} {value:.2g}" for name, value in summary.validation.items()):
+        lines.append(f"On {counted(summary.validated_on, 'held-out case')}: {scores}")
+    return "\n".join(filter(None, [*lines, summary.held_back]))
 
 
 def _activity(job: Job) -> str:
-    left = f" About {rough_time(job.seconds_left)} left of this stage." if job.seconds_left else ""
-    return f"{job.activity.stage}…{left} You can close this window and go on reading."
+    left = f" About {rough_time(job.seconds_left)} left of this step." if job.seconds_left else ""
+    return f"{plain_stage(job.activity.stage)}…{left} You can close this window and go on reading."
