@@ -73,7 +73,7 @@ class Verdict:
         if matches := self._against_untrained():
             parts.append(f"Its matches were {matches} those of the untrained search.")
         if "perhaps" in "".join(parts):
-            parts.append("With so few test cases, such a lead can be luck.")
+            parts.append("A lead of that size can be luck.")
         if right <= guessed and self.reason is None:
             parts.append("A wider check did find that these diagnoses can be told apart.")
         return " ".join(parts)

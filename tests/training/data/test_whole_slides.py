@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from napari_shir import Engine, Library
+from napari_shir import Engine, Library, View
 from napari_shir.engine import TrainOptions
 from napari_shir.library import CaseSource, import_cases
+from napari_shir.library.paths import Conclusion
 from napari_shir.samples.render import render_slide
 from napari_shir.training.recipes import RECIPES
 
@@ -41,7 +42,10 @@ def test_a_small_pale_lesion_is_learned_leads_and_lights_up_the_map(tmp_path, mo
     write_slides(tmp_path / "slides", draw, range(8), is_query=False)
     write_slides(tmp_path / "queries", draw, range(100, 102), is_query=True)
     import_cases(tmp_path / "library", CaseSource(tmp_path / "slides"))
-    engine = Engine(Library(tmp_path / "library"))
+    engine = Engine(library := Library(tmp_path / "library"))
+    for slide in library.slides()[::2]:  # readings that never leave low power
+        views = [View(slide.id, left, 0, slide.width - left, slide.height, 2) for left in (0, 60)]
+        library.paths.finish(library.paths.record(None, views, "reader-1"), Conclusion())
     assert engine.train(TrainOptions("quick")).activated
 
     for label in (NONE, LESION):

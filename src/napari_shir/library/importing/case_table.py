@@ -15,7 +15,7 @@ from napari_shir.errors import ShirError, TableError
 from napari_shir.library.importing.case_folder import slide_name
 from napari_shir.library.importing.entries import CaseEntry, SlideEntry
 from napari_shir.library.importing.headers import NO_COLUMN, choose_columns, header_score
-from napari_shir.library.importing.headers import header_key as header_key
+from napari_shir.library.importing.headers import header_key as header_key  # for filters too
 from napari_shir.library.importing.patients.grouping import infer_patients
 from napari_shir.library.importing.problems import MissingInput, MissingInputError, Problems
 from napari_shir.library.importing.sheet import Cells, Sheet, read_sheet

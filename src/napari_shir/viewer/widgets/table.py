@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewIte
 from napari_shir.viewer.widgets.ui import plain_tip
 
 Row = Sequence[str]
-_MEASURED_ROWS, _PADDING_PX, _WIDEST_TEXT_PX = 200, 18, 520
+_MEASURED_ROWS, _PADDING_PX, _WIDEST_TEXT_PX = 200, 18, 360
 _STYLE = """
 QTableView { background: rgba(128, 128, 128, 30); border: none; }
 QTableView::item { padding: 0 5px; }

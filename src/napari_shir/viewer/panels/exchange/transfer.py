@@ -20,7 +20,7 @@ from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.forms import align_captions, read_path, reword
 from napari_shir.viewer.widgets.progress_bars import TaskBar
 
-_WIDTH_PX = 760
+_WIDTH_PX = 860  # shows a file name of TCGA's length
 # The command's options, as the windows call them.
 CONTROLS = {
     "--crop-size": "Longest side (px)",

@@ -29,10 +29,10 @@ _HEADINGS = ("Diagnosis", "Cases", "Patients", "Readings", "Reports", "")
 _COUNTS_TIP = "A case needs no reading: the model finds the telling tissue by itself."
 # What the window calls each recipe, and says of it.
 _RECIPES = {
-    "default": ("Thorough", "Also adapts to the look of your own slides. It takes the longest."),
-    "frozen": ("Standard", "Finds the best magnification, but does not adapt to your slides."),
-    "quick": ("Quick", "A short training, for a first look."),
-    "paper": ("As published", "The original method, for research. It is slow, and often fails."),
+    "default": ("Thorough", "also adapts to the look of your own slides. It takes the longest."),
+    "frozen": ("Standard", "finds the best magnification, but does not adapt to your slides."),
+    "quick": ("Quick", "a short training, for a first look."),
+    "paper": ("As published", "the original method, for research. It is slow, and often fails."),
 }
 _NETWORK_TIP = "The pretrained network (the encoder) that turns pictures of tissue into numbers."
 _SCALE_TIP = "How closely the model looks at the tissue."
@@ -97,7 +97,7 @@ class TrainingForm(QWidget):
         is_open = self.scale.visible = self.encoder.visible = self.more.isChecked() or is_chosen
         self.other.visible = self.encoder.value == _OTHER
         self.licence.setVisible(is_open)
-        self.recipe_note.setText(_RECIPES[self.recipe.value][1])
+        self.recipe_note.setText(": ".join(_RECIPES[self.recipe.value]))
         kept = self._in_use.licence if self._in_use else ENCODER_LICENCES[DEFAULT_ENCODER]
         licence = {**ENCODER_LICENCES, _KEPT: kept}.get(self.encoder.value)
         self.licence.setText(f"The network's licence: {licence}" if licence else _UNKNOWN_LICENCE)
