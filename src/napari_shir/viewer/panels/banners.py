@@ -55,6 +55,7 @@ class NoticeBanners(Panel):
     def draw(self) -> None:
         """Show the notice and the drawing's instruction, or hide if there is neither."""
         notice, drawing = self._visible.notice, self._drawing
-        self.notice.say(notice and reword(notice.text, _PHRASES), bool(notice and notice.error))
+        text = reword(notice.text, _PHRASES) if notice else None
+        self.notice.say(text, bool(notice and notice.error))
         self.drawing.say(drawing.instruction if drawing.sketch else None)
         self.setVisible(bool((notice and notice.text) or drawing.sketch))
