@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.cases.edits import edit_case, edit_diagnosis, report_of
@@ -99,11 +100,18 @@ class PathStore:
 
     def progress(self, reader: str) -> dict[str, bool]:
         """Tell, for each case that this reader has begun, whether they have finished a reading."""
-        query = """SELECT case_id, max(finished_at IS NOT NULL) FROM paths
+        return self._progress("case_id", reader)
+
+    def slide_progress(self, reader: str) -> dict[int, bool]:
+        """Tell the same of each slide, by its id, whether or not it belongs to a case."""
+        return self._progress("slide_id", reader)
+
+    def _progress(self, key: str, reader: str) -> dict[Any, bool]:
+        query = f"""SELECT {key}, max(finished_at IS NOT NULL) FROM paths
             JOIN views ON path_id = paths.id JOIN slides ON slides.id = slide_id
-            WHERE reader = ? AND origin != ? AND case_id IS NOT NULL GROUP BY case_id"""
+            WHERE reader = ? AND origin != ? AND {key} IS NOT NULL GROUP BY {key}"""
         rows = self._catalogue.rows(query, reader, Origin.PROPOSED)
-        return {case_id: bool(finished) for case_id, finished in rows}
+        return {found: bool(finished) for found, finished in rows}
 
     def record(
         self,
