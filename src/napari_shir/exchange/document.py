@@ -15,7 +15,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from napari_shir.errors import ShirError, TableError
 from napari_shir.library.importing.sheet import MAX_TABLE_BYTES
-from napari_shir.paths import DwellRule, Origin, Purpose, ShowingKind
+from napari_shir.paths import Confidence, DwellRule, Origin, Purpose, ShowingKind
 from napari_shir.paths.dwell import DEFAULT_DWELL_S, MIN_MAGNIFICATION, REPEAT_OVERLAP
 from napari_shir.slides import Rect
 from napari_shir.slides.scale import MAX_MPP, MIN_MPP
@@ -151,7 +151,13 @@ class ExportedPath(_DocumentPart):
     finished_at: AwareDatetime | None = None
     """Null while the reading is still open."""
     diagnosis: list[str] = []
-    """The reader's own, which need not be the case's."""
+    """The reader's own, which need not be the case's. A blinded one is as it was first given."""
+    confidence: Confidence | None = None
+    """How sure the reader was of `diagnosis`. Null if they did not say."""
+    amended_at: AwareDatetime | None = None
+    """When the reader last amended the finished reading."""
+    amended_diagnosis: list[str] = []
+    """What a blinded reader said later, if that differs."""
     views: Annotated[list[ExportedView], Field(min_length=1)]
     camera: list[ExportedSample] = []
     showings: list[ExportedShowing] = []

@@ -77,6 +77,7 @@ def _view_properties(path: ExportedPath, number: int, view: ExportedView) -> Fea
             "origin": path.origin,
             "purpose": path.purpose,
             "diagnosis": "; ".join(path.diagnosis),
+            "confidence": path.confidence,
             "seen_at": view.seen_at and view.seen_at.isoformat(),
             "starred": view.starred and "true",
             "note": view.note,

@@ -202,6 +202,9 @@ class _ExportMerge:
             uid=path.uid,
             blinded=path.blinded,
             marks=marks,
+            confidence=path.confidence,
+            amended_at=path.amended_at,
+            amended_diagnosis=tuple(map(self._batch.renames.current_name, path.amended_diagnosis)),
         )
 
     def _journal(self, path: ExportedPath) -> Journal:

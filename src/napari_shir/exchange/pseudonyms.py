@@ -94,6 +94,7 @@ def _masked_path(path: ExportedPath, names: Pseudonyms) -> ExportedPath:
         path,
         reader=names.of("reader", path.reader),
         finished_at=moved(path.finished_at),
+        amended_at=moved(path.amended_at),
         views=[_with(view, seen_at=moved(view.seen_at)) for view in path.views],
         camera=[_with(sample, at=moved(sample.at)) for sample in path.camera],
         showings=showings,

@@ -36,6 +36,8 @@ _RECTANGLE = ("x", "y", "width", "height", "magnification")
 _PATH = {"uid": "path_uid"} | {
     name: name for name in ("reader", "diagnosis", "purpose", "origin", "blinded", "finished_at")
 }
+_LATER_COLUMNS = ("confidence", "amended_at", "amended_diagnosis")  # earlier exports lack them
+_PATH |= {name: name for name in _LATER_COLUMNS}
 _CASE = {"case_id": "case_id", "patient_id": "patient_id", "labels": "case_labels", "fold": "fold"}
 _SLIDE = {
     "name": "slide",
@@ -150,7 +152,8 @@ def read_view_table(file: Path, sheet: Sheet) -> Document:
 
     for version in {text(cells, "format_version") for _, cells in sheet.rows}:
         check_version(file, int(version) if version.isdecimal() else None)
-    if lacking := [name for name in _VIEW_HEADERS if header_key(name) not in positions]:
+    required = (name for name in _VIEW_HEADERS if name not in _LATER_COLUMNS)
+    if lacking := [name for name in required if header_key(name) not in positions]:
         raise TableError(
             f"{file} has no column {lacking[0]}. Import the whole table of views, or the JSON."
         )
@@ -215,6 +218,6 @@ def _cell_text(value: object) -> object:
 
 
 def _field_value(field: str, text: str) -> Any:
-    if field in ("labels", "diagnosis"):
+    if field in ("labels", "diagnosis", "amended_diagnosis"):
         return split_labels(text)
     return text.replace(",", ".") if field in ("mpp", "magnification") else text

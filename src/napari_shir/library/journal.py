@@ -55,6 +55,14 @@ def select_journal(db: sqlite3.Connection, path_id: int) -> Journal:
     )
 
 
+def seconds_spent(db: sqlite3.Connection, path_id: int) -> float | None:
+    """Add up a path's camera log, without its reader's time away. It is None if there is no log."""
+    query = """SELECT sum(next_s - time_s) FROM (
+        SELECT time_s, away, lead(time_s) OVER (ORDER BY rowid) AS next_s
+        FROM camera_samples WHERE path_id = ?) WHERE NOT away"""
+    return db.execute(query, (path_id,)).fetchone()[0]
+
+
 def extend_journal(db: sqlite3.Connection, path_id: int, more: Journal) -> None:
     """Add to a path's journal within the caller's transaction."""
 

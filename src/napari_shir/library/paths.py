@@ -1,4 +1,4 @@
-"""Record, finish and load a library's browsing paths."""
+"""Record, finish, amend and load a library's browsing paths."""
 
 import sqlite3
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -15,9 +15,9 @@ from napari_shir.library.catalogue.path_rows import select_paths
 from napari_shir.library.catalogue.slide_rows import case_named_like, require_slide
 from napari_shir.library.importing.patients.names import name_hint
 from napari_shir.library.importing.stored_cases import PatientOrigin
-from napari_shir.library.labels.names import distinct_labels, set_labels
-from napari_shir.library.records import SlideRecord
-from napari_shir.paths import BrowsingPath, Mark, Origin, Purpose, View, propose_views
+from napari_shir.library.labels.names import distinct_labels, label_keys, set_labels
+from napari_shir.library.records import SlideRecord, is_encodable_stain
+from napari_shir.paths import BrowsingPath, Confidence, Mark, Origin, Purpose, View, propose_views
 from napari_shir.paths.view import is_among
 from napari_shir.reports import checked_report
 
@@ -42,6 +42,7 @@ class Conclusion:
     set_case_diagnosis: bool = False
     new_case: NewCase | None = None  # add the slide to the archive, with this diagnosis
     report: str = ""  # becomes the case's report, if it has none
+    confidence: Confidence | None = None
 
 
 class PathStore:
@@ -97,6 +98,18 @@ class PathStore:
         """Find the reading that this reader left open on the slide, or on another of its case."""
         found = [p for p in self.of_slide(slide) if p.reader == reader and not p.finished]
         return found[-1] if found else None
+
+    def to_reopen(self, slide: SlideRecord, reader: str) -> BrowsingPath | None:
+        """Find the reading that this reader comes back to, on the slide or another of its case.
+
+        It is the one that they finished last, unless they have got further than a glance since.
+        """
+        own = [p for p in self.of_slide(slide) if p.reader == reader]
+        left_open = next((p for p in reversed(own) if not p.finished), None)
+        ends = {p.finished_at: p for p in own if p.finished_at and p.origin is not Origin.PROPOSED}
+        if not ends or (left_open and _goes_on_after(left_open, max(ends))):
+            return left_open
+        return ends[max(ends)]
 
     def progress(self, reader: str) -> dict[str, bool]:
         """Tell, for each case that this reader has begun, whether they have finished a reading."""
@@ -162,22 +175,40 @@ class PathStore:
         # Slides are read before the transaction, which must be short.
         proposed = self._proposed_views(path_id) if conclusion.new_case else []
         with self._catalogue.write() as db:
-            path = path_rows.require_path(db, path_id)
-            case_id, labels = path.case_id, None
-            if conclusion.new_case:
-                case_id = _add_case(db, conclusion.new_case, path)
-                labels = conclusion.diagnosis or None
-                path_rows.insert_views(db, path_rows.insert_path(db, Origin.PROPOSED), proposed)
-            elif conclusion.set_case_diagnosis:
-                labels = tuple(distinct_labels(conclusion.diagnosis)) or None
-            report = checked_report(conclusion.report) or None
-            if case_id:
-                report = None if report_of(db, case_id) else report
-                edit_case(db, case_id, labels, report, path.reader)
+            _change_case(db, path_rows.require_path(db, path_id), conclusion, proposed)
             set_labels(db, "path", path_id, conclusion.diagnosis)
+            ended = path_rows.time_text(at or datetime.now(UTC))
             db.execute(
-                "UPDATE paths SET purpose = ?, finished_at = ? WHERE id = ?",
-                (conclusion.purpose, path_rows.time_text(at or datetime.now(UTC)), path_id),
+                "UPDATE paths SET purpose = ?, confidence = ?, finished_at = ? WHERE id = ?",
+                (conclusion.purpose, conclusion.confidence, ended, path_id),
+            )
+            mark_archive_changed(db)
+
+    def amend(self, path_id: int, conclusion: Conclusion, at: datetime | None = None) -> None:
+        """Change how a finished reading ended. Its case changes only if `conclusion` asks for that.
+
+        A blinded reading keeps its `diagnosis` and `confidence`, which are what is scored, and gets
+        an `amended_diagnosis` beside them.
+        """
+        proposed = self._proposed_views(path_id) if conclusion.new_case else []
+        with self._catalogue.write() as db:
+            path = path_rows.require_path(db, path_id)
+            if not path.finished:
+                raise LibraryError("This reading is not finished, so there is nothing to amend.")
+            if path.blinded and (conclusion.new_case or conclusion.set_case_diagnosis):
+                raise LibraryError("A blinded reading cannot set the diagnosis it is scored by.")
+            _change_case(db, path, conclusion, proposed)
+            if not path.blinded:
+                edit_diagnosis(db, path, conclusion.diagnosis)
+            differs = path.blinded and label_keys(conclusion.diagnosis) != label_keys(
+                path.diagnosis
+            )
+            beside = conclusion.diagnosis if differs else ()
+            path_rows.set_amendment(db, path_id, at or datetime.now(UTC), beside)
+            confidence = path.confidence if path.blinded else conclusion.confidence
+            db.execute(
+                "UPDATE paths SET purpose = ?, confidence = ? WHERE id = ?",
+                (conclusion.purpose, confidence, path_id),
             )
             mark_archive_changed(db)
 
@@ -185,7 +216,32 @@ class PathStore:
         """Propose views for a new case, in case its reading is not diagnostic or is removed."""
         with self._catalogue.read() as db:
             slides = _slides_of(db, path_rows.require_path(db, path_id))
+        slides = [slide for slide in slides if is_encodable_stain(slide.stain)]
         return [View.of(slide.id, rect) for slide in slides for rect in propose_views(slide)]
+
+
+def _goes_on_after(path: BrowsingPath, time: datetime) -> bool:
+    """Tell whether a path has a later view, and more than the opening glance at each slide."""
+    is_glance = not path.marks and len({view.slide_id for view in path.views}) == len(path.views)
+    return not is_glance and any(view.seen_at is None or view.seen_at > time for view in path.views)
+
+
+def _change_case(
+    db: sqlite3.Connection, path: BrowsingPath, conclusion: Conclusion, proposed: Sequence[View]
+) -> None:
+    """Do to the path's case what its reader has asked for, if anything."""
+    case_id, labels = path.case_id, None
+    if conclusion.new_case:
+        case_id = _add_case(db, conclusion.new_case, path)
+        labels = conclusion.diagnosis or None
+        if proposed:
+            path_rows.insert_views(db, path_rows.insert_path(db, Origin.PROPOSED), proposed)
+    elif conclusion.set_case_diagnosis:
+        labels = tuple(distinct_labels(conclusion.diagnosis)) or None
+    report = checked_report(conclusion.report) or None
+    if case_id:
+        report = None if report_of(db, case_id) else report
+        edit_case(db, case_id, labels, report, path.reader)
 
 
 def _slides_of(db: sqlite3.Connection, path: BrowsingPath) -> list[SlideRecord]:

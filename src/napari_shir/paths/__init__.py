@@ -9,12 +9,13 @@ from napari_shir.paths.dwell import CameraSample, DwellRule, derive_views
 from napari_shir.paths.journal import Journal, Showing, ShowingKind, ShownDiagnosis, Verdict
 from napari_shir.paths.outline import Outline
 from napari_shir.paths.proposal import propose_views
-from napari_shir.paths.view import NO_MARK, BrowsingPath, Mark, Origin, Purpose, View
+from napari_shir.paths.view import NO_MARK, BrowsingPath, Confidence, Mark, Origin, Purpose, View
 
 __all__ = [
     "NO_MARK",
     "BrowsingPath",
     "CameraSample",
+    "Confidence",
     "DwellRule",
     "Journal",
     "Mark",

@@ -90,6 +90,15 @@ class Purpose(StrEnum):
     CURIOSITY = "curiosity"
 
 
+class Confidence(StrEnum):
+    """How sure a reader was of their diagnosis, from the most sure to the least."""
+
+    CERTAIN = "certain"
+    FAIRLY_SURE = "fairly sure"
+    UNSURE = "unsure"
+    GUESSING = "guessing"
+
+
 @dataclass(frozen=True)
 class Mark:
     """A reader's star, label and note on one view."""
@@ -117,6 +126,9 @@ class BrowsingPath:
     uid: str  # names it in every library that it is exported to
     blinded: bool = False  # nothing was recommended or disclosed before its diagnosis
     marks: Mapping[View, Mark] = field(default_factory=dict)  # of the views that have one
+    confidence: Confidence | None = None
+    amended_at: datetime | None = None  # when its reader last changed how it ended
+    amended_diagnosis: tuple[str, ...] = ()  # only if blinded, since `diagnosis` then stays
 
     @property
     def finished(self) -> bool:

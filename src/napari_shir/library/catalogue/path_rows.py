@@ -1,5 +1,6 @@
 """The catalogue's rows for paths and their views."""
 
+import json
 import sqlite3
 import uuid
 from collections.abc import Iterable, Mapping
@@ -10,8 +11,15 @@ from typing import Any
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.history.changes import digest
-from napari_shir.library.labels.names import label_id, labels_by_owner, set_labels
-from napari_shir.paths import NO_MARK, BrowsingPath, Mark, Origin, Purpose, View
+from napari_shir.library.labels.names import (
+    Renames,
+    distinct_labels,
+    label_id,
+    label_revision,
+    labels_by_owner,
+    set_labels,
+)
+from napari_shir.paths import NO_MARK, BrowsingPath, Confidence, Mark, Origin, Purpose, View
 
 VIEW_COLUMNS = ("slide_id", "x", "y", "width", "height", "magnification")
 
@@ -22,6 +30,7 @@ def select_paths(db: sqlite3.Connection, where: str = "1", *values: object) -> l
     diagnoses = labels_by_owner(db, "path", chosen, *values)
     rows = db.execute(
         f"""SELECT path_id, uid, origin, purpose, reader, blinded, finished_at, case_id,
+            confidence, amended_at, amended_diagnosis, amended_label_revision,
             slide_id, x, y, views.width, views.height, magnification, seen_at,
             starred, labels.name AS label, note
         FROM paths JOIN views ON path_id = paths.id JOIN slides ON slides.id = slide_id
@@ -30,10 +39,12 @@ def select_paths(db: sqlite3.Connection, where: str = "1", *values: object) -> l
         values,
     )
     by_path = groupby(rows, key=itemgetter("path_id"))
-    return [_parse_path(list(view_rows), diagnoses[path_id]) for path_id, view_rows in by_path]
+    return [_parse_path(db, list(own), diagnoses[path_id]) for path_id, own in by_path]
 
 
-def _parse_path(rows: list[sqlite3.Row], diagnosis: tuple[str, ...]) -> BrowsingPath:
+def _parse_path(
+    db: sqlite3.Connection, rows: list[sqlite3.Row], diagnosis: tuple[str, ...]
+) -> BrowsingPath:
     """Build a path from the rows of its views, each of which repeats the path's own columns."""
     views = tuple(
         View(**{name: row[name] for name in VIEW_COLUMNS}, seen_at=parse_time(row["seen_at"]))
@@ -56,6 +67,28 @@ def _parse_path(rows: list[sqlite3.Row], diagnosis: tuple[str, ...]) -> Browsing
             for view, row in zip(views, rows, strict=True)
             if row["starred"] or row["label"] or row["note"]
         },
+        confidence=first["confidence"] and Confidence(first["confidence"]),
+        amended_at=parse_time(first["amended_at"]),
+        amended_diagnosis=_amended_diagnosis(db, first),
+    )
+
+
+def _amended_diagnosis(db: sqlite3.Connection, row: sqlite3.Row) -> tuple[str, ...]:
+    if row["amended_diagnosis"] is None:
+        return ()
+    rename = Renames(db, row["amended_label_revision"]).current_name
+    return tuple(distinct_labels(map(rename, json.loads(row["amended_diagnosis"]))))
+
+
+def set_amendment(
+    db: sqlite3.Connection, path_id: int, at: datetime | None, diagnosis: Iterable[str] = ()
+) -> None:
+    """Note when a path was amended and, if it is blinded, what its reader says now."""
+    labels = distinct_labels(diagnosis)
+    db.execute(
+        "UPDATE paths SET amended_at = ?, amended_diagnosis = ?, amended_label_revision = ? "
+        "WHERE id = ?",
+        (time_text(at), json.dumps(labels) if labels else None, label_revision(db), path_id),
     )
 
 
@@ -74,7 +107,8 @@ def require_path(db: sqlite3.Connection, path_id: int) -> BrowsingPath:
 def path_digest(path: BrowsingPath) -> str:
     """Digest everything that a reader can edit in a path, so that an edit can be noticed."""
     views = [(view.slide_id, view.rect, path.marks.get(view)) for view in path.views]
-    return digest(views, path.diagnosis, path.reader, path.purpose, path.finished_at)
+    amended = [path.amended_at] if path.amended_at else []  # older digests must still match
+    return digest(views, path.diagnosis, path.reader, path.purpose, path.finished_at, *amended)
 
 
 def insert_path(
@@ -93,9 +127,10 @@ def insert_whole_path(db: sqlite3.Connection, path: BrowsingPath) -> int:
     """Add a path from another source, and return its new id. Its slides decide its case."""
     path_id = insert_path(db, path.origin, path.reader, path.uid)
     db.execute(
-        "UPDATE paths SET purpose = ?, blinded = ?, finished_at = ? WHERE id = ?",
-        (path.purpose, path.blinded, time_text(path.finished_at), path_id),
+        "UPDATE paths SET purpose = ?, blinded = ?, finished_at = ?, confidence = ? WHERE id = ?",
+        (path.purpose, path.blinded, time_text(path.finished_at), path.confidence, path_id),
     )
+    set_amendment(db, path_id, path.amended_at, path.amended_diagnosis)
     set_labels(db, "path", path_id, path.diagnosis)
     insert_views(db, path_id, path.views, path.marks)
     return path_id

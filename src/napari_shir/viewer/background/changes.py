@@ -5,7 +5,7 @@ change and noting that it has.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -52,6 +52,14 @@ class SlideIdentity:
 
 
 @dataclass(frozen=True)
+class Amendment:
+    """A later word on a finished reading."""
+
+    conclusion: Conclusion
+    at: datetime
+
+
+@dataclass(frozen=True)
 class ReadingState:
     """The whole of a reading, so that each one replaces the last."""
 
@@ -65,6 +73,7 @@ class ReadingState:
     conclusion: Conclusion | None = None
     concluded_at: datetime | None = None
     was_finished: bool = False  # the library has taken the conclusion
+    amendments: tuple[Amendment, ...] = ()  # that the library has not taken, oldest first
     kind: Literal["reading"] = "reading"
 
     def save(self, library: Library) -> None:
@@ -74,11 +83,15 @@ class ReadingState:
             raise LibraryError("Its slide is no longer in the library.")
         stored = paths.of_slide(library.slide(state.met[0].slide_id))
         own = [p for p in stored if p.reader == self.reader]
-        path = next((p for p in reversed(own) if is_among(p.views, state.met)), None)
-        if path and path.finished and path.finished_at == self.concluded_at:
-            paths.revise(path.id, state.views, dict(state.marks))
+        same = [p for p in reversed(own) if is_among(p.views, state.met)]
+        ended = [p for p in reversed(own) if p.finished and p.finished_at == self.concluded_at]
+        if path := next(iter(ended), None):
+            if path in same:  # or else it has been given views since
+                paths.revise(path.id, state.views, dict(state.marks))
             state._extend_journal(library, path.id)
+            self._conclude(library, path.id)
             return
+        path = next(iter(same), None)
         # It may have grown or been finished since, or been removed once it was finished.
         later = [p for p in own if p.finished or p is not path]
         is_done = state.views and any(is_among(state.views, p.views) for p in later)
@@ -88,9 +101,21 @@ class ReadingState:
         path_id = paths.record(open_id, state.views, self.reader, dict(state.marks), self.blinded)
         if path_id is not None:
             state._extend_journal(library, path_id)
-            given, at = self.conclusion, self.concluded_at
-            if given and (refusal := finish_late(library, path_id, given, at)):
-                raise refusal
+            self._conclude(library, path_id)
+
+    def _conclude(self, library: Library, path_id: int) -> None:
+        """Give the path whichever of the diagnosis and its amendments it lacks."""
+        paths, refusals = library.paths, []
+        path = paths.get(path_id)
+        if self.conclusion and not path.finished:
+            refusals.append(
+                conclude_late(paths.finish, path_id, self.conclusion, self.concluded_at)
+            )
+        for later in self.amendments:
+            if path.amended_at is None or path.amended_at < later.at:
+                refusals.append(conclude_late(paths.amend, path_id, later.conclusion, later.at))
+        if refusal := next(filter(None, refusals), None):
+            raise refusal
 
     def _extend_journal(self, library: Library, path_id: int) -> None:
         stored = library.journal.of(path_id)
@@ -120,19 +145,23 @@ class ReadingState:
         )
 
 
-def finish_late(
-    library: Library, path_id: int, conclusion: Conclusion, at: datetime | None
+def conclude_late(
+    conclude: Callable[[int, Conclusion, datetime | None], None],
+    path_id: int,
+    conclusion: Conclusion,
+    at: datetime | None,
 ) -> ShirError | None:
-    """Finish a path whose reader has moved on, and return any refusal.
+    """Finish or amend a path whose reader has moved on, and return any refusal.
 
-    They cannot amend it now, so their diagnosis is saved even if the rest is refused.
+    Their form is closed, so their diagnosis is saved even if the rest is refused.
     """
     try:
-        library.paths.finish(path_id, conclusion, at)
+        conclude(path_id, conclusion, at)
     except ShirError as error:
         if is_outage(error):
             raise
-        library.paths.finish(path_id, Conclusion(conclusion.diagnosis, conclusion.purpose), at)
+        own_part = replace(conclusion, set_case_diagnosis=False, new_case=None, report="")
+        conclude(path_id, own_part, at)
         return ShirError(f"The diagnosis is saved, but no case was added or changed. {error}")
     return None
 

@@ -1,4 +1,4 @@
-"""The dock's second tab: this reading's views, and what the reader says of each."""
+"""The Route tab: this reading's views, and what the reader says of each."""
 
 from dataclasses import replace
 from functools import partial
@@ -13,12 +13,16 @@ from napari_shir.viewer import models
 from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.outlines.panel import OutlinePanel
+from napari_shir.viewer.recording.stars import STAR_KEY, Stars
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import pass_on_keys
 from napari_shir.wording import power
 
 _ICON = QSize(66, 44)
 _MAX_NOTE_CHARACTERS = 2000
+_EMPTY = (
+    f"The views that you rest on make your route. Press {STAR_KEY} to star the one on the screen."
+)
 
 
 class PathPage(Panel):
@@ -35,6 +39,7 @@ class PathPage(Panel):
         drawing: models.DrawingTool,
         thumbnails: models.Thumbnails,
         outlines: OutlinePanel,
+        stars: Stars,
     ) -> None:
         super().__init__()
         self._visible, self._slide, self._reading = visible, slide, reading
@@ -44,18 +49,22 @@ class PathPage(Panel):
         self._pictured: list[View | None] = []  # whose picture each row has
         self.list = QListWidget(iconSize=_ICON, uniformItemSizes=True)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.empty = ui.label("The views that you rest on are listed here.", "quiet", wrap=True)
-        self.star, self.label = ui.toggle("★", "Star this view."), ui.DropDown()
+        self.empty = ui.label(_EMPTY, "quiet", wrap=True)
+        tip = f"Star the chosen view. {STAR_KEY} stars the view on the screen."
+        self.star, self.label = ui.toggle("★", tip), ui.DropDown()
         self.note = QLineEdit(placeholderText="A note on this view", maxLength=_MAX_NOTE_CHARACTERS)
         pass_on_keys(self.list, self.label)
-        self.delete = ui.button("Delete", "Take this view out of the path.")
-        self.draw_view = ui.button("Draw a view", "Add a rectangle to the path.", drawing.draw_view)
-        tip = "Replay a path on this slide, or compare two."
+        self.delete = ui.button("Delete", "Take this view out of the route.")
+        self.draw_view = ui.button(
+            "Draw a view", "Add a rectangle to the route.", drawing.draw_view
+        )
+        tip = "Replay a route on this slide, or compare two."
         self.replay = ui.button("Replay…", tip, partial(host.open, ReplayWindow))
         marks = ui.row(self.star, self.label, self.delete, stretch=1)
         self.editor = ui.holder(ui.column(marks, self.note))
         below = (self.editor, ui.row(self.draw_view, self.replay, stretch=-1), outlines)
         self.setLayout(ui.column(self.empty, self.list, *below, spacing=6, fill=[self.list]))
+        stars.toggled.connect(self._choose)
         self.list.currentRowChanged.connect(self._show_mark)
         self.list.itemClicked.connect(lambda: reading.go_to(self.view) if self.view else None)
         self.star.clicked.connect(lambda on: self._mark(starred=on))
@@ -83,6 +92,12 @@ class PathPage(Panel):
 
     def showEvent(self, event: QShowEvent) -> None:
         self.draw()
+
+    def _choose(self, view: View) -> None:
+        """Have the label and note be those of a view that has just been starred."""
+        self.draw()
+        if view in self._views:
+            self.list.setCurrentRow(self._views.index(view))
 
     def _mark(self, **change: Any) -> None:
         if (reading := self._reading.reading) and (view := self.view):

@@ -12,7 +12,7 @@ from napari_shir.viewer.widgets.ui import label
 
 _BLINDING = (
     "A blinded reading is recorded as usual. No match, overlay, label, report, table column or "
-    "file name is shown until your diagnosis is saved."
+    "file name is shown until your diagnosis is saved. A score sheet follows the last case."
 )
 
 
@@ -25,7 +25,7 @@ class ReaderDialog(Window):
         super().__init__(windowTitle="Reader and blinding", minimumWidth=400)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         now = preferences.current
-        self.name = LineEdit(value=now.reader, label="My name", tooltip="Kept with each path.")
+        self.name = LineEdit(value=now.reader, label="My name", tooltip="Kept with each reading.")
         self.blinded = CheckBox(value=now.blinded, text="Read blinded")
         self._form: Container[Any] = Container(widgets=[self.name, self.blinded])
         self.accepted.connect(lambda: reading.set_reader(self.name.value, self.blinded.value))

@@ -10,12 +10,11 @@ from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import Case, Conclusion, Library, SlideRecord, is_outage
 from napari_shir.library.cases.case_list import key_of, slides_of
 from napari_shir.paths import NO_MARK, BrowsingPath, Mark, View
-from napari_shir.viewer.background.changes import ReadingState, SlideIdentity, finish_late
+from napari_shir.viewer.background.changes import Amendment, ReadingState, SlideIdentity
 from napari_shir.viewer.background.save_queue import PendingSaves, Save, SaveQueue
+from napari_shir.viewer.recording.endings import NO_VIEW, Ending, Endings
 from napari_shir.viewer.recording.journal import JournalPosition, OpenJournal
 from napari_shir.viewer.state.notices import Notices
-
-_NO_VIEW = "This reading has no view, so there is nothing to save."
 
 
 @dataclass(frozen=True)
@@ -30,20 +29,11 @@ class _StoredReading:
     slides: list[SlideRecord]  # of its case
 
 
-@dataclass(frozen=True)
-class _Ending:
-    """A diagnosis that has been given, and who waits to hear that it is safe."""
-
-    conclusion: Conclusion
-    at: datetime
-    on_done: Callable[[], None]
-    on_error: Callable[[ShirError], None]
-
-
 class Reading:
     """One reader's path over a slide, or over several of one case. It saves itself as it changes.
 
-    Making one reads the reader's unfinished path from the library, so do that in the save queue.
+    Making one reads the reader's earlier path from the library, so do that in the save queue. That
+    path may be finished, unless this `is_reread`.
     """
 
     slide: SlideRecord  # the one that is being read
@@ -51,25 +41,37 @@ class Reading:
     labels: list[str]  # all of the library's
 
     def __init__(
-        self, library: Library, saves: SaveQueue, notices: Notices, slide: SlideRecord, reader: str
+        self,
+        library: Library,
+        saves: SaveQueue,
+        notices: Notices,
+        slide: SlideRecord,
+        reader: str,
+        is_reread: bool = False,
     ) -> None:
         self.library, self.reader = library, reader
         self._saves, self._reads, self._notices = saves, saves.new_queue(), notices
-        path = None if library.is_read_only else library.paths.unfinished(slide, reader)
+        path = (library.paths.unfinished if is_reread else library.paths.to_reopen)(slide, reader)
+        if path and not path.finished and library.is_read_only:
+            path = None
         self._path_id = path.id if path else None  # only the save queue touches it
-        self._has_ended, self._stored_edits = False, 0  # only the save queue changes them
+        self._stored_edits = 0  # likewise
         self._met = set(path.views if path else ())  # every view that it has had
         self._slides: dict[int, SlideIdentity] = {}
         self._pending = PendingSaves(library, "This reading", self)
         self._edits = 0
-        self._ending: _Ending | None = None
+        self.endings = Endings(path)
         self.journal = OpenJournal(library, self._path_id)
         self._logged = self.journal.position()
         self.views: list[View] = list(path.views) if path else []
         self.marks: dict[View, Mark] = dict(path.marks) if path else {}
         self.blinded = path.blinded if path else True  # until something is shown
-        self.conclusion: Conclusion | None = None  # once it is saved, or kept until it can be
         self._take(self._read_stored(slide.id))
+
+    @property
+    def conclusion(self) -> Conclusion | None:
+        """How it ended, once that is saved or kept. A blinded one keeps its first diagnosis."""
+        return self.endings.conclusion
 
     @property
     def is_finished(self) -> bool:
@@ -80,11 +82,6 @@ class Reading:
     def is_saved(self) -> bool:
         """Whether the library has all that `save` has been given."""
         return not self._pending.saves
-
-    @property
-    def is_delayed(self) -> bool:
-        """Whether its diagnosis waits for the library to be back."""
-        return self.is_finished and not self._has_ended
 
     @property
     def has_new_log(self) -> bool:
@@ -100,9 +97,9 @@ class Reading:
         """Return whether it goes on when this slide is opened."""
         return slide.id == self.slide.id or bool(self.case and slide.case_id == self.case.case_id)
 
-    def is_open_in(self, library: Library, reader: str) -> bool:
-        """Return whether it is this reader's unfinished reading in this library."""
-        return (self.library.root, self.reader, self.is_finished) == (library.root, reader, False)
+    def is_by(self, reader: str, library: Library) -> bool:
+        """Return whether it is this reader's, in this library."""
+        return (self.library.root, self.reader) == (library.root, reader)
 
     def move_to(self, slide: SlideRecord) -> None:
         """Go on with a slide that it covers."""
@@ -159,7 +156,7 @@ class Reading:
         """Save the journal, with whatever else is not saved yet."""
         if self.library.is_read_only or not self._met:
             return
-        ending, edits, slide_id = self._ending, self._edits, self.slide.id
+        given, edits, slide_id = self.endings.given, self._edits, self.slide.id
         self._logged = logged = self.journal.position()
         state = ReadingState(
             self.reader,
@@ -169,33 +166,35 @@ class Reading:
             tuple(self._met),
             self.journal.contents(),
             dict(self._slides),
-            ending.conclusion if ending else None,
-            ending.at if ending else None,
-            self._has_ended,
+            given[0].conclusion if given else None,
+            given[0].at if given else None,
+            self.endings.has_ended,
+            tuple(Amendment(x.conclusion, x.at) for x in given[1:] if not x.is_stored),
         )
 
         def write() -> _StoredReading | None:
             self._store(state, edits, logged)
-            if ending is None or self._has_ended or ending is not self._ending:
-                return None
-            self._conclude(ending)
-            return self._read_stored(slide_id)
+            is_concluded = self.endings.store(given, self.library, self._path_id)
+            return self._read_stored(slide_id) if is_concluded else None
+
+        def accept() -> None:
+            self.endings.accept(given, self.blinded)
 
         def done(stored: _StoredReading | None) -> None:
             if stored and stored.slide.id == self.slide.id:
                 self._take(stored)
-            self._accept(ending)
+            accept()
 
         def refuse(error: ShirError) -> None:
-            if ending and ending is self._ending and not self.is_finished:
-                self._ending = None
-                ending.on_error(error)
-            elif self.is_delayed:  # it was refused just as the reader was let go on
+            if self.endings.withdraw(given, error):
+                return
+            if self.endings.is_delayed:  # it was refused just as the reader was let go on
                 self.save()
             else:
+                accept()
                 self._notices.warn(error)
 
-        save = Save(state, write, done, refuse, on_delayed=lambda: self._accept(ending))
+        save = Save(state, write, done, refuse, on_delayed=accept)
         self._saves.save(self._pending, save, replaces=True)
 
     def finish(
@@ -204,20 +203,21 @@ class Reading:
         on_done: Callable[[], None],
         on_error: Callable[[ShirError], None],
     ) -> None:
-        """Save the diagnosis. `on_done` also follows if it must wait for the library to be back."""
+        """Save or amend the diagnosis. `on_done` also follows if it must wait for the library."""
         try:
             self.library.require_writable("this reading cannot be saved")
             if not self.views:
-                raise LibraryError(_NO_VIEW)
+                raise LibraryError(NO_VIEW)
         except LibraryError as error:
             on_error(error)
         else:
-            self._ending = _Ending(conclusion, datetime.now(UTC), on_done, on_error)
+            self.endings.given += (Ending(conclusion, datetime.now(UTC), on_done, on_error),)
             self.save()
 
     def refresh(self, on_done: Callable[[bool], None]) -> None:
         """Follow what has been renamed or removed. `on_done` hears if the slide is left."""
-        slide_id, before = self.slide.id, (list(self.views), self.marks, dict(self.pins))
+        slide_id, given = self.slide.id, self.endings.given
+        before = (list(self.views), self.marks, dict(self.pins), given)
 
         def work() -> tuple[_StoredReading, bool] | None:
             had_path = self._path_id is not None
@@ -226,7 +226,8 @@ class Reading:
             return self._read_stored(slide_id), had_path
 
         def done(result: tuple[_StoredReading, bool] | None) -> None:
-            if self.slide.id != slide_id or (self.views, self.marks, self.pins) != before:
+            now = (self.views, self.marks, self.pins, self.endings.given)
+            if self.slide.id != slide_id or now != before:
                 self.refresh(on_done)  # what was read is already out of date
                 return
             if result:
@@ -242,11 +243,8 @@ class Reading:
             self.views = list(stored.path.views) if stored.path else []
             self._met.update(self.views)
             self.marks = dict(stored.path.marks) if stored.path else {}
-
-    def _accept(self, ending: _Ending | None) -> None:
-        if ending and ending is self._ending and not self.is_finished:
-            self.conclusion = ending.conclusion
-            ending.on_done()
+            if stored.path:
+                self.endings.follow(stored.path)
 
     def _store(self, state: ReadingState, edits: int, logged: JournalPosition) -> None:
         """Runs in the save queue."""
@@ -257,7 +255,7 @@ class Reading:
                 if is_outage(error):
                     raise
                 # One of its slides has been removed, or the finished path itself.
-                self._path_id = None if self._has_ended else self._path_id
+                self._path_id = None if self.endings.has_ended else self._path_id
                 left = [view for view in state.views if self.library.has_slide(view.slide_id)]
                 self._store_views(state, left)
             self._stored_edits = edits
@@ -265,26 +263,12 @@ class Reading:
 
     def _store_views(self, state: ReadingState, views: Sequence[View]) -> None:
         paths, marks = self.library.paths, dict(state.marks)
-        if not self._has_ended:
+        if not self.endings.has_ended:
             self._path_id = paths.record(
                 self._path_id, views, self.reader, marks, state.blinded, state.met
             )
         elif self._path_id is not None:
             paths.revise(self._path_id, views, marks)
-
-    def _conclude(self, ending: _Ending) -> None:
-        """Runs in the save queue."""
-        if (path_id := self._path_id) is None:
-            self._has_ended = self.is_finished
-            raise LibraryError(_NO_VIEW)
-        if self.is_finished:
-            refusal = finish_late(self.library, path_id, ending.conclusion, ending.at)
-        else:
-            self.library.paths.finish(path_id, ending.conclusion, ending.at)
-            refusal = None
-        self._has_ended = True
-        if refusal:
-            raise refusal
 
     def _read_stored(self, slide_id: int) -> _StoredReading:
         library, slide = self.library, self.library.slide(slide_id)

@@ -20,7 +20,7 @@ _RETRY_S = _JOURNAL_SAVE_S = 2.0
 
 
 class CurrentReading(Evented):
-    """Starts or resumes a `Reading` for each slide that is opened, and edits and finishes it.
+    """Starts or reopens a `Reading` for each slide that is opened, and edits and finishes it.
 
     `reading` knows its case's name and diagnosis. To show those, use `VisibleState.reading`.
     """
@@ -40,13 +40,14 @@ class CurrentReading(Evented):
         self.switched = Event()  # another reading or none; or it is finished; or blinding changed
         self.views_changed = Event()  # or anything else that its matches depend on
         self.leaving = Event()  # the reader is about to finish it, or to turn to another
-        self.saved = Event()  # with a reading that the library has taken as finished
+        self.saved = Event()  # with a reading that the library has taken as finished or amended
         self._preferences, self._notices, self._saves = preferences, notices, saves
         self._library, self._slide, self._camera = library, slide, camera
         self._queue = saves.new_queue()
         self._left: Reading | None = None  # it goes on if the next slide is of its case
         self._wanted_view: View | None = None  # to go to once its slide has opened
         self._given_mpp: float | None = None
+        self._is_reread = False
         self._retry_timer = Timer(loop, lambda: self._find(is_retry=True))
         self._journal_timer = Timer(loop, self.save_journal)
         self.views_changed.connect(self.notify)
@@ -55,24 +56,25 @@ class CurrentReading(Evented):
         library.edited.connect(self._refresh)
         slide.replaced.connect(self.start)
 
-    def start(self, mpp: float | None = None) -> None:
+    def start(self, mpp: float | None = None, is_reread: bool = False) -> None:
         """Find the reading of the slide on the screen. `mpp` is for a slide that has no scale."""
         self.leave()
         self._notices.dismiss()
         self.needs_scale, self.is_paused, self._given_mpp = False, False, mpp
+        self._is_reread = is_reread
         self._announce_switch()
         self._find()
 
     def read_again(self) -> None:
-        """Start another path on this slide."""
-        self.leave()
-        self._left = None
-        self.start()
+        """Start another reading of this slide. A finished one stays as it is."""
+        if self.reading and self.reading.is_finished and self._slide.is_usable:
+            self._camera.show_whole_slide()
+        self._start_from_library(is_reread=True)
 
     def close_slide(self) -> None:
         """Close the slide, so that its reading goes on only from what the library then holds."""
         self._slide.close()
-        self.read_again()
+        self._start_from_library()
 
     def leave(self) -> None:
         """Put the reading down. It stays saved, and goes on when its slide is opened again."""
@@ -89,7 +91,7 @@ class CurrentReading(Evented):
         blinded = earlier.blinded if blinded is None else blinded
         self._preferences.update(reader=name.strip() or earlier.reader, blinded=blinded)
         if self._preferences.current.reader != earlier.reader:
-            self.read_again()
+            self._start_from_library()
         elif blinded != earlier.blinded:
             self._notices.dismiss()  # it may name a case
             self._announce_switch()
@@ -116,7 +118,7 @@ class CurrentReading(Evented):
             return
         if reading.is_finished and len(reading.views) == 1:
             self._notices.tell(
-                "A finished path needs a view. Remove the path under its case instead."
+                "A finished route needs a view. Remove the reading under its case instead."
             )
         else:
             reading.remove(view)
@@ -155,24 +157,39 @@ class CurrentReading(Evented):
             self._journal_timer.start_within(_JOURNAL_SAVE_S)
 
     def finish(self, conclusion: Conclusion, on_end: Callable[[ShirError | None], None]) -> None:
-        """Save the reader's diagnosis. `on_end` gets None once it is safe, or else the refusal."""
+        """Save the reader's diagnosis, or amend that of a finished reading.
+
+        A reading with no view gets what is on the screen as its one view. `on_end` gets None once
+        the diagnosis is safe, or else the refusal.
+        """
         if (reading := self.reading) is None:
             return
+        is_amending = reading.is_finished
 
         def done() -> None:
             if reading is self.reading:
-                self._announce_switch()
-            if reading.is_delayed:
+                (self.notify if is_amending else self._announce_switch)()
+            if reading.endings.is_delayed:
                 self._notices.tell("Your diagnosis goes into the library as soon as that is back.")
             else:
                 added = f" The slide is now case {x.case_id}." if (x := conclusion.new_case) else ""
-                self._notices.tell(f"The reading is saved.{added}")
+                self._notices.tell(
+                    f"The reading is {'amended' if is_amending else 'saved'}.{added}"
+                )
                 self.saved.emit(reading)
                 self._library.refresh()
             on_end(None)
 
         self.leaving.emit()
+        if not (reading.views or is_amending):
+            self._camera.update()  # it has no view in 3D, or while the slide is hidden
+            self.add_view(self._camera.view or View.of(reading.slide.id, reading.slide.bounds))
         reading.finish(conclusion, done, on_end)
+
+    def _start_from_library(self, is_reread: bool = False) -> None:
+        self.leave()
+        self._left = None
+        self.start(is_reread=is_reread)
 
     def _follow_library(self) -> None:
         self._left = self._wanted_view = None
@@ -198,8 +215,14 @@ class CurrentReading(Evented):
         self._left, reading = None, self.reading
 
         def follow(is_listed: bool) -> None:
-            if reading is self.reading:
-                (self.views_changed.emit if is_listed else self.close_slide)()
+            if reading is None or reading is not self.reading:
+                return
+            if not is_listed:
+                self.close_slide()
+            elif reading.is_finished and not reading.views:  # its path has been removed
+                self._start_from_library()
+            else:
+                self.views_changed.emit()
 
         if reading:
             reading.refresh(follow)
@@ -211,15 +234,18 @@ class CurrentReading(Evented):
         if not (library and path):
             return
         left, reader, mpp = self._left, self._preferences.current.reader, self._given_mpp
-        owners = (pending.owner for pending in saves.pending)
-        saving = [x for x in owners if isinstance(x, Reading) and x.is_open_in(library, reader)]
+        is_reread, owners = self._is_reread, (pending.owner for pending in reversed(saves.pending))
+        saving = [x for x in owners if isinstance(x, Reading) and x.is_by(reader, library)]
+        saving = [x for x in saving if not (is_reread and x.is_finished)]
 
         def work() -> tuple[Reading, SlideRecord]:
             slide = library.add_slide(path, mpp)
             saves.folder.save_into(library)  # kept work may add to the path that is taken up
             unsaved = (reading for reading in saving if not reading.is_saved)
             goes_on = next((x for x in (left, *unsaved) if x and x.covers(slide)), None)
-            return goes_on or Reading(library, saves, self._notices, slide, reader), slide
+            return goes_on or Reading(
+                library, saves, self._notices, slide, reader, is_reread
+            ), slide
 
         def refuse(error: ShirError) -> None:
             self.needs_scale = isinstance(error, UnknownScaleError)
@@ -233,7 +259,7 @@ class CurrentReading(Evented):
     def _take(self, reading: Reading, slide: SlideRecord) -> None:
         if self._slide.follow_layers():  # the slide has just changed, and its reading is sought
             return
-        is_resumed = reading is not self._left and bool(reading.views)
+        is_resumed = reading is not self._left and reading.views and not reading.is_finished
         self.reading, self._left = reading, None
         reading.move_to(slide)
         self._preferences.update(slide_id=slide.id)
