@@ -8,10 +8,11 @@ import pytest
 from napari_shir.errors import ShirError
 from napari_shir.exchange import ExportOptions, export_paths, import_paths
 from napari_shir.exchange.document import read_document
+from napari_shir.exchange.tables import write_table
 from napari_shir.library import Library
 from napari_shir.library.cases.archive import archive_paths
 from napari_shir.library.paths import Conclusion
-from napari_shir.paths import Journal, Mark, Origin, View
+from napari_shir.paths import Confidence, Journal, Mark, Origin, View
 from readings import TABLE, dump, places, readings
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "paths-v1.json"
@@ -46,6 +47,28 @@ def test_slides_are_found_by_content_and_a_second_import_adds_nothing(studio, na
         before = dump(library)
         assert import_paths(library.root, file).summary == "Added nothing."
         assert dump(library) == before
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.csv"])
+def test_a_confidence_and_an_amendment_travel_without_their_date(studio, name):
+    paths = studio.library.paths
+    path_id = paths.record(None, studio.path.views, "trainee", blinded=True)
+    paths.finish(path_id, Conclusion(("Ulcer",), confidence=Confidence.FAIRLY_SURE))
+    paths.amend(path_id, Conclusion(("Normal", "Polyp")))
+    import_paths((twin := studio.twin()).root, export(studio, name))
+    path = readings(twin)[-1]
+    assert (path.diagnosis, path.confidence) == (("Ulcer",), Confidence.FAIRLY_SURE)
+    assert path.amended_diagnosis == ("Normal", "Polyp")
+    own = paths.get(path_id)
+    assert path.amended_at - path.finished_at == own.amended_at - own.finished_at
+    assert path.amended_at < own.amended_at
+
+
+def test_a_table_from_before_there_were_confidences_is_imported(studio):
+    file, later = export(studio, "a.csv"), {"confidence", "amended_at", "amended_diagnosis"}
+    rows = list(csv.DictReader(file.read_text("utf-8-sig").splitlines()))
+    write_table(({name: row[name] for name in row.keys() - later} for row in rows[:1]), file)
+    assert import_paths(studio.twin().root, file).paths == 1
 
 
 def test_a_verdicts_pseudonym_becomes_the_librarys_own_case(studio):

@@ -8,6 +8,8 @@ from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import Origin
 from napari_shir.slides import Rect
 
+WHOLE_SLIDE = Rect(0, 0, 896, 896)
+
 
 def recorded(library):
     return [path for path in library.paths.all() if path.origin is Origin.RECORDED]
@@ -43,10 +45,9 @@ def test_no_view_is_made_while_a_button_is_down(desk):
     assert len(desk.views) == 1
 
 
-def test_low_power_makes_no_view_and_says_so(desk, hint):
+def test_a_rest_at_low_power_is_a_view_too(desk):
     desk.rest_on(448, 448, zoom=0.2)
-    assert desk.views == []
-    assert "zoom in" in hint()
+    assert [(view.rect, view.magnification) for view in desk.views] == [(WHOLE_SLIDE, 2)]
 
 
 def test_3d_display_pauses_recording(desk, hint):
@@ -74,12 +75,12 @@ def test_an_undone_view_is_unsaved_and_does_not_come_back(desk):
     assert len(desk.answer.views) == 1
 
 
-def test_undoing_the_only_view_leaves_no_path_and_no_advice(desk):
+def test_undoing_the_only_view_leaves_no_path_and_the_whole_slides_answer(desk):
     desk.rest_on(300, 250)
     desk.models.reading.undo()
     desk.settle()
     assert recorded(desk.library) == []
-    assert desk.answer is None
+    assert [view.rect for view in desk.answer.views] == [WHOLE_SLIDE]
 
 
 def test_going_back_to_a_view_shows_it_and_records_nothing(desk):
@@ -97,7 +98,7 @@ def test_views_are_saved_while_the_model_does_not_answer(desk):
         desk.look_at(x, y)
         desk.rest()
     desk.wait_until(lambda: [len(path.views) for path in recorded(desk.library)] == [2])
-    assert desk.answer is None
+    assert [view.rect for view in desk.answer.views] == [WHOLE_SLIDE]
     desk.recommender.may_answer.set()
     desk.settle()
     assert desk.answer.views == tuple(desk.views)
@@ -116,7 +117,8 @@ def test_an_unfinished_reading_goes_on_when_its_slide_is_opened_again(desk, open
 def test_another_slide_starts_another_reading(desk, cohort):
     desk.rest_on(300, 250)
     desk.open(cohort.table.parent / "N0.tiff")
-    assert (desk.views, desk.answer) == ([], None)
+    assert desk.views == []
+    assert [view.slide_id for view in desk.answer.views] == [desk.reading.slide.id]
     desk.rest_on(224, 224)
     assert [path.case_id for path in recorded(desk.library)] == [None, "N0"]
 

@@ -14,7 +14,7 @@ from mishaps import as_a_user, on_posix, read_only, unplugged
 from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion, NewCase
-from napari_shir.paths import Mark, Origin, Outline
+from napari_shir.paths import Confidence, Mark, Origin, Outline
 from napari_shir.viewer.panels.cases.editors import LabelsEditor
 from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.panels.outlines.store import SlideOutlines
@@ -194,6 +194,66 @@ def test_a_late_refusal_still_saves_the_diagnosis(desk, next_run, is_closed):
     desk = next_run(desk.library) if is_closed else desk
     desk.wait_until(lambda: (x := desk.notice) and "case N0" in x.text, step_s=1)
     assert [(p.diagnosis, p.case_id) for p in recorded(desk.library)] == [((CARCINOMA,), None)]
+
+
+@pytest.mark.parametrize("is_finished_before", [False, True])
+@pytest.mark.parametrize("ending", ["back in time", "killed after saving"])
+def test_amendments_go_in_once_and_in_order(
+    case_desk, next_run, data_folder, tmp_path, is_finished_before, ending
+):
+    desk, library, folder = case_desk, case_desk.library, data_folder / "unsaved"
+    first = Conclusion((NORMAL,), confidence=Confidence.GUESSING)
+    if is_finished_before:
+        desk.finish(first)
+        desk.close()
+        (desk := next_run(library)).open(library.slide(library.case("N0").slide_ids[0]).path)
+    with unplugged(library):
+        for conclusion in (
+            *([] if is_finished_before else [first]),
+            Conclusion(("Polyp",), set_case_diagnosis=True),
+            Conclusion((CARCINOMA,), confidence=Confidence.UNSURE),
+        ):
+            assert desk.finish(conclusion) is None
+        assert desk.reading.conclusion.diagnosis == (CARCINOMA,)
+        on_disk = shutil.copytree(folder, tmp_path / "as a kill leaves it")
+    desk.wait_until(lambda: not (kept(data_folder) or desk.loop.is_busy), step_s=1)
+    assert library.case("N0").labels == ("Polyp",)
+    if ending == "killed after saving":
+        desk.close()
+        library.set_case_labels("N0", [NORMAL])
+        shutil.copytree(on_disk, folder, dirs_exist_ok=True)
+        next_run(library)
+        assert (kept(data_folder), library.case("N0").labels) == ([], (NORMAL,))
+    (path,) = recorded(library)
+    assert (path.diagnosis, path.confidence) == ((CARCINOMA,), Confidence.UNSURE)
+
+
+def test_a_kept_amendment_leaves_a_blinded_diagnosis_as_it_was(case_desk, next_run, cohort):
+    desk = case_desk
+    desk.models.reading.set_reader("trainee", blinded=True)
+    desk.settle()
+    with unplugged(desk.library):
+        desk.finish(Conclusion((CARCINOMA,), confidence=Confidence.CERTAIN))
+        desk.finish(Conclusion((NORMAL,)))
+        desk.close()
+    later = next_run(desk.library)
+    later.wait_until(lambda: later.models.saves.news, step_s=1)
+    (path,) = recorded(desk.library)
+    assert (path.diagnosis, path.confidence) == ((CARCINOMA,), Confidence.CERTAIN)
+    assert path.amended_diagnosis == (NORMAL,)
+
+
+def test_work_that_was_kept_before_there_were_confidences_goes_in(case_desk, next_run, data_folder):
+    with unplugged(case_desk.library):
+        case_desk.finish(Conclusion((CARCINOMA,)))
+        case_desk.close()
+    (file,) = kept(data_folder)
+    work = json.loads(file.read_bytes())
+    del work["changes"][0]["amendments"], work["changes"][0]["conclusion"]["confidence"]
+    file.write_text(json.dumps(work))
+    later = next_run(case_desk.library)
+    later.wait_until(lambda: later.models.saves.news, step_s=1)
+    assert [(p.diagnosis, p.confidence) for p in recorded(later.library)] == [((CARCINOMA,), None)]
 
 
 def test_work_on_a_removed_case_leaves_no_trace(case_desk, next_run, data_folder):

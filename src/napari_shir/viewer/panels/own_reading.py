@@ -52,7 +52,7 @@ class OwnReading(Panel):
                 facts.append(f"Confidence: {confidence}")
             if endings.amended_at:
                 facts.append(f"Amended {_time(endings.amended_at)}")
-            detail = ", ".join(filter(None, (confidence, endings.amended_at and "amended")))
+            detail = ", ".join(filter(None, (confidence, "amended" * bool(endings.amended_at))))
             if endings.amended_diagnosis:
                 facts[-1] += f" to {_names(endings.amended_diagnosis)}"
                 said += f" (later: {_names(endings.amended_diagnosis)})"
