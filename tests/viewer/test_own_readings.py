@@ -189,11 +189,14 @@ def test_a_blinded_reader_goes_through_a_worklist_to_its_score_sheet(qtbot, desk
     qtbot.mouseClick(sheet.table.viewport(), Qt.MouseButton.LeftButton, pos=place)
     desk.settle()
     assert (worklist.current, bool(desk.models.visible.answer)) == (first, True)
-    assert line.detail.full_text == f"The case has: {first[0]}; Zebra"
+    assert line.detail.full_text == f"Archive: {first[0]}; Zebra"
     right = Conclusion(("Zebra", first[0]), confidence=Confidence.CERTAIN)
     desk.finish(right)
     assert line.said.full_text == f"You said: =1+1 (later: {first[0]}; Zebra)"
 
+    assert not sheet.isVisible()
+    line.scores.click()
+    assert sheet.isVisible()
     desk.models.reading.read_again()
     desk.settle()
     assert (sheet.isVisible(), line.isHidden()) == (False, True)

@@ -68,6 +68,8 @@ class FinishDialog(Window):
         # Only outlines tick a label: the model's guess must not become the reader's by default.
         ticked = earlier.diagnosis if earlier else outlines.path_labels
         self.diagnosis = _picker(reading.labels, reading.endings.amended_diagnosis or ticked)
+        if host.dock:  # the completions have no parent to take napari's theme from
+            self.diagnosis.typed.completer().popup().setStyleSheet(host.dock.window().styleSheet())
         confidence = earlier.confidence if earlier else None
         self.confidence = ConfidencePicker(confidence, is_optional=not self._needs_confidence)
         self.purpose = QComboBox()
@@ -120,7 +122,7 @@ class FinishDialog(Window):
         keys, control = [*map(QKeySequence, _NEXT_KEYS)], self.save_and_next
         name = keys[0].toString(QKeySequence.SequenceFormat.NativeText)
         control.setToolTip(f"Save, and open the next case of the worklist ({name})")
-        self._buttons.addButton(control, QDialogButtonBox.ButtonRole.ApplyRole)
+        self._buttons.addButton(control, QDialogButtonBox.ButtonRole.ActionRole)
         for key in keys:
             QShortcut(key, self).activated.connect(control.click)
 

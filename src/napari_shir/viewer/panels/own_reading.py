@@ -33,11 +33,13 @@ class OwnReading(Panel):
         self.detail = ui.Line()
         tip = f"Change your diagnosis ({_DIAGNOSIS_KEY})"
         self.amend = ui.small_button("Amend…", tip, self._open_form)
-        lines = ui.column(ui.row(self.said, self.amend), ui.row(self.detail, self.when), spacing=0)
-        self.setLayout(lines)
+        open_sheet = partial(host.open, ScoreSheet)
+        self.scores = ui.small_button("Scores", "Open your score sheet.", open_sheet)
+        below = ui.row(self.detail, self.when, self.scores)
+        self.setLayout(ui.column(ui.row(self.said, self.amend), below, spacing=1))
         self.hide()
         keys.bind(_DIAGNOSIS_KEY, self._open_form)
-        scores.completed.connect(partial(host.open, ScoreSheet))
+        scores.completed.connect(open_sheet)
 
     def draw(self) -> None:
         """Show the finished reading, or hide."""
@@ -57,11 +59,12 @@ class OwnReading(Panel):
                 facts[-1] += f" to {_names(endings.amended_diagnosis)}"
                 said += f" (later: {_names(endings.amended_diagnosis)})"
             if reading.blinded and reading.case:
-                facts.append(detail := f"The case has: {_names(reading.case.labels)}")
+                facts.append(detail := f"Archive: {_names(reading.case.labels)}")
             tip = "\n".join(facts)
         self.said.set(said, tip)
         self.detail.set(detail[:1].upper() + detail[1:], tip)
         self.when.setText(when)
+        self.scores.setVisible(bool(reading and reading.blinded and reading.case))
         self.setVisible(bool(said))
 
     def _open_form(self) -> None:

@@ -53,6 +53,7 @@ class ScoreSheet(Window):
         """Open it with the newest results."""
         self.message.say(None)
         self._scores.mark_stale()
+        self.place_beside_dock()
         super().present()
 
     def draw(self) -> None:
@@ -83,6 +84,7 @@ class ScoreSheet(Window):
     def _open_chosen(self) -> None:
         if self.table.chosen is not None:
             self._scores.open_case(self.table.chosen)
+            self.hide()  # it would cover the slide
 
     def _close_for_blind_reading(self) -> None:
         if self._reading.reading and self._disclosure.reading is None:
