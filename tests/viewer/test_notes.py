@@ -1,5 +1,7 @@
 """Notes, their weight, the filter, and reports, without a window."""
 
+from dataclasses import replace
+
 import pytest
 
 from cohorts import CARCINOMA, NORMAL
@@ -16,6 +18,11 @@ def write(desk, text):
     desk.models.query.write(text)
     desk.rest(TYPING_PAUSE_S + 0.01)
     desk.settle()
+
+
+def searches(recommender):
+    """What was asked, whatever the size of each step."""
+    return [(n, text, replace(own, most_tiles=None)) for n, text, own in recommender.asked]
 
 
 @pytest.fixture
@@ -36,7 +43,7 @@ def test_notes_search_once_after_a_pause_even_with_no_slide(bare_desk, recommend
     assert recommender.asked == []
     bare_desk.rest(TYPING_PAUSE_S)
     bare_desk.settle()
-    assert recommender.asked == [(0, "signet ring", SearchOptions())]
+    assert searches(recommender) == [(0, "signet ring", SearchOptions())]
     write(bare_desk, " ")
     assert (bare_desk.answer, len(bare_desk.viewer.layers)) == (None, 0)
 
@@ -44,7 +51,7 @@ def test_notes_search_once_after_a_pause_even_with_no_slide(bare_desk, recommend
 def test_notes_join_the_path_with_the_weight_and_the_filter(desk, recommender):
     query, slide_id = desk.models.query, desk.reading.slide.id
     write(desk, "glands")
-    assert recommender.asked[-1] == (0, "glands", SearchOptions(slide_id=slide_id))
+    assert searches(recommender)[-1] == (1, "glands", SearchOptions(slide_id=slide_id))
     desk.rest_on(300, 250)
     query.weigh(0.8)
     query.narrow("Label", [CARCINOMA, NORMAL])
@@ -53,7 +60,7 @@ def test_notes_join_the_path_with_the_weight_and_the_filter(desk, recommender):
     desk.settle()
     where = {"Label": f"{CARCINOMA};{NORMAL}"}
     options = SearchOptions(text_weight=0.8, where=where, slide_id=slide_id)
-    assert recommender.asked[-1] == (1, "glands", options)
+    assert searches(recommender)[-1] == (1, "glands", options)
 
 
 def test_notes_stay_with_their_patient(desk, recommender, cohort, other_slide):
@@ -63,7 +70,7 @@ def test_notes_stay_with_their_patient(desk, recommender, cohort, other_slide):
     assert desk.models.query.text == "first patient"
     own_id = desk.reading.slide.id
     desk.open(other_slide)
-    assert (desk.models.query.text, desk.answer) == ("", None)
+    assert (desk.models.query.text, desk.answer.text) == ("", "")
     assert not desk.models.query.offers_loose_notes
     desk.rest_on(300, 250)
     assert {options.slide_id for _, text, options in recommender.asked if text} == {own_id}
