@@ -76,6 +76,10 @@ def create_app(engine: types.Recommender, token: str) -> FastAPI:
     def evidence(request: types.EvidenceRequest) -> Response:
         return _reply(engine.evidence(**dict(request)))
 
+    @app.post("/v1/places", response_model=types.TellingPlaces)
+    def places(request: types.PlacesRequest) -> Response:
+        return _reply(engine.telling_places(**dict(request)))
+
     return app
 
 

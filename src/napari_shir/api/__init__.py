@@ -15,6 +15,8 @@ from napari_shir.api.types import (
     Recommender,
     SimilarRegions,
     Status,
+    TellingPlace,
+    TellingPlaces,
 )
 from napari_shir.options import Blinding, SearchOptions
 
@@ -30,4 +32,6 @@ __all__ = [
     "SearchOptions",
     "SimilarRegions",
     "Status",
+    "TellingPlace",
+    "TellingPlaces",
 ]

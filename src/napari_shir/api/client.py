@@ -86,6 +86,7 @@ class Client:
     recommend = _post("/v1/recommend", Recommender.recommend, types.RecommendRequest)
     similar_regions = _post("/v1/regions", Recommender.similar_regions, types.RegionRequest)
     evidence = _post("/v1/evidence", Recommender.evidence, types.EvidenceRequest)
+    telling_places = _post("/v1/places", Recommender.telling_places, types.PlacesRequest)
 
     def prefetch(self, views: Sequence[View]) -> None:
         """Have the server encode views in the background. See `Engine.prefetch`."""

@@ -54,6 +54,7 @@ class ManagedServer:
     recommend = _retrying(Client.recommend)
     similar_regions = _retrying(Client.similar_regions)
     evidence = _retrying(Client.evidence)
+    telling_places = _retrying(Client.telling_places)
     prepare = _retrying(Client.prepare)
     status = _retrying(Client.status)
 

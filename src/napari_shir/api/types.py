@@ -1,7 +1,7 @@
 """What is asked of a recommender, and what it answers."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Protocol
+from typing import Annotated, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,14 @@ DEFAULT_TOP = 10
 MAX_TOP, MAX_REGION_TOP = 10_000, 500
 MAX_PATH_VIEWS, MAX_PREFETCHED_VIEWS = 10_000, 64
 MAX_MARKED_REGIONS = 100  # of `like`, and of `unlike`
+MAX_PLACE_CASES = 32
 MAX_BODY_BYTES = 4_000_000
 LIKELY_DIAGNOSES = 3
 _LIKELY_SHARE = 0.01
 
 # A list of every fault in a long request would take gigabytes.
 Views = Annotated[tuple[View, ...], Field(fail_fast=True)]
+PlaceBasis = Literal["star", "outline", "model", "peers", "typical"]
 
 
 class EvidenceRequest(BaseModel, frozen=True, extra="forbid"):
@@ -222,6 +224,36 @@ class SimilarRegions(BaseModel, frozen=True):
     notes: list[str] = []
 
 
+class PlacesRequest(BaseModel, frozen=True, extra="forbid"):
+    """Asks for the place of each of these cases that best shows a diagnosis."""
+
+    case_ids: Annotated[tuple[str, ...], Field(fail_fast=True)]
+    label: str | None = None
+
+
+class TellingPlace(BaseModel, frozen=True):
+    """The place of a case that best shows one of its diagnoses.
+
+    Attributes:
+        case_id: The case.
+        label: The diagnosis.
+        view: The place. None if no reader has marked one and the case has no indexed tissue.
+        basis: What chose it: a reader's "star" or "outline", the "model", its likeness to "peers"
+            (other patients with the diagnosis), or else that it is "typical" of the case.
+    """
+
+    case_id: str
+    label: str
+    view: View | None
+    basis: PlaceBasis | None
+
+
+class TellingPlaces(BaseModel, frozen=True):
+    """A place for each case that was asked about, in the same order."""
+
+    places: list[TellingPlace]
+
+
 class Activity(BaseModel, frozen=True):
     """The progress of the work that is under way."""
 
@@ -310,6 +342,9 @@ class Recommender(Protocol):
         most_tiles: int | None = None,
     ) -> EvidenceMap:
         """Map the evidence for a label under these views, or else over the whole slide."""
+
+    def telling_places(self, case_ids: Sequence[str], label: str | None = None) -> TellingPlaces:
+        """Choose the place of each of these cases that best shows a diagnosis."""
 
     def prepare(self) -> Status:
         """Load the model and index what is missing now, so that no recommendation has to."""

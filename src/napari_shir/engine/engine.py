@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from napari_shir.api import EvidenceMap, Recommendation, SimilarRegions, Status
+from napari_shir.api import EvidenceMap, Recommendation, SimilarRegions, Status, TellingPlaces
 from napari_shir.api.training import TrainReport
 from napari_shir.api.types import DEFAULT_TOP, MAX_PREFETCHED_VIEWS, MAX_REGION_TOP, Activity
 from napari_shir.engine.answer import answer
@@ -29,6 +29,7 @@ from napari_shir.engine.queries import (
     slide_query,
 )
 from napari_shir.engine.served_library import ServedLibrary
+from napari_shir.engine.telling_places import telling_places
 from napari_shir.errors import ModelError, ShirError
 from napari_shir.evaluation import EvaluateOptions, Evaluation, evaluate
 from napari_shir.indexing.graph import IndexReport
@@ -326,6 +327,22 @@ class Engine:
             raise ShirError(f"{' '.join(result.notes)} Choose a label: {'; '.join(labels)}.")
         evidence = self._evidence(query, label, [bounds], None)
         return evidence.model_copy(update={"notes": result.notes})
+
+    def telling_places(self, case_ids: Sequence[str], label: str | None = None) -> TellingPlaces:
+        """Choose the place of each of these cases that best shows a diagnosis.
+
+        Args:
+            case_ids: Diagnosed cases of the library.
+            label: A diagnosis that they all have. By default, each case's first.
+
+        Returns:
+            A place for each case, in order: a reader's mark, or else one from the tissue index.
+
+        Raises:
+            LibraryError: The library has no such case, or the case lacks the diagnosis.
+            ShirError: There are too many cases.
+        """
+        return self._search(lambda served: telling_places(served, case_ids, label))
 
     def prepare(self) -> Status:
         """Load the models and index what is missing now, so that no query has to wait for it.

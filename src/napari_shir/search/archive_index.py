@@ -16,9 +16,9 @@ from napari_shir.paths import View
 from napari_shir.search.fusion import SideScores
 from napari_shir.search.numbering import CaseNumbering, RankedCase
 from napari_shir.search.ranking import NEIGHBOURS, Mask, case_scores
-from napari_shir.search.regions.looks import Look, look_at
+from napari_shir.search.regions.looks import Look, fullest, look_at, tile_vectors
 from napari_shir.search.regions.places import Place, PlaceSearch
-from napari_shir.search.regions.projection import Floats, Projection
+from napari_shir.search.regions.projection import Floats, Projection, normalised
 from napari_shir.search.resemblance import ResemblanceScale, path_likeness
 from napari_shir.slides import TissueVectors
 
@@ -26,6 +26,7 @@ MAX_LOOKS = 64  # a query keeps this many, those with the most weight
 _ATTENTION_IN_PAIR = 0.1  # of two views that match about as well, the more attended is shown
 _TISSUE_IN_PAIR = 0.3  # so is the one with more tissue, since all edges of tissue look alike
 _CACHED_BYTES = 200_000_000
+_SAMPLED_TILES, _CACHED_SAMPLES = 128, 200  # of a case; of cases
 _SMALL_ARCHIVE_SLIDES, _DRIFT_BEFORE_RESCALING = 500, 0.1
 
 
@@ -116,6 +117,7 @@ class ArchiveIndex:
         self._similarities: LRUCache[tuple[Look, int], _Similarities] = LRUCache(
             _CACHED_BYTES, lambda own: min(sum(part.nbytes for part in own), _CACHED_BYTES)
         )
+        self._samples: LRUCache[str, Floats] = LRUCache(_CACHED_SAMPLES)  # by case id
 
     def sync(self) -> None:
         """Take in the cases and the tissue that have come, changed or gone."""
@@ -220,6 +222,23 @@ class ArchiveIndex:
             is_whole = self.has_whole_slide(content_key)
             return self._places.slide(self._places.slots[content_key]) if is_whole else None
 
+    def tissue_of(self, case_id: str) -> dict[int, TissueVectors]:
+        """Return what is indexed of a diagnosed case's slides that have tissue, by slide id."""
+        with self._lock:
+            slots = np.flatnonzero(np.isin(self._owners, self.numbering.numbers_of([case_id])))
+            return {self._slides[self._keys[n]][1]: self._places.slide(n) for n in slots.tolist()}
+
+    def sample_of(self, case_id: str) -> Floats:
+        """Return `normalised` vectors of tiles from all over a case's tissue: tiles × width."""
+        with self._lock:
+            if case_id not in self._samples:
+                if not (slides := self.tissue_of(case_id).values()):
+                    return np.empty((0, 0), np.float32)
+                count = -(-_SAMPLED_TILES // len(slides))
+                tiles = [tile_vectors(x, fullest(x.tissue.sum((1, 2)), count)) for x in slides]
+                self._samples[case_id] = normalised(np.concatenate(tiles))
+            return self._samples[case_id]
+
     def prepare(self) -> None:
         """Do now what the first search would have to."""
         with self._lock:
@@ -270,6 +289,7 @@ class ArchiveIndex:
         waiting = {key: n for key in self._incomplete if diagnosed[n := self._slides[key][0]]}
         self.coverage, self._searched = IndexCoverage(with_tissue & diagnosed, waiting), diagnosed
         self._similarities.clear()
+        self._samples.clear()
         # While tissue keeps arriving, a reader must not pay for a new scale at every step.
         is_settled = not waiting and len(self._keys) <= _SMALL_ARCHIVE_SLIDES
         drift = abs(self._tiles_searched() - self._scaled_tiles) / max(1, self._scaled_tiles)
