@@ -19,7 +19,7 @@ from napari_shir.api import Match, Recommendation, SimilarRegions
 from napari_shir.errors import ShirError, SlideError
 from napari_shir.library import Library, SlideRecord, is_encodable_stain
 from napari_shir.library.cases import case_list
-from napari_shir.library.cases.case_list import CaseKey, CaseList, ListedCase
+from napari_shir.library.cases.case_list import NO_CASE, CaseKey, CaseList, ListedCase, Withheld
 from napari_shir.options import Blinding
 from napari_shir.slides import SLIDE_SUFFIXES
 from napari_shir.viewer.background import Evented, EventLoop, WorkQueue
@@ -30,7 +30,7 @@ from napari_shir.viewer.state.notices import Notice, Notices
 from napari_shir.viewer.state.preferences import Preferences
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.wording import NO_OTHER_PATIENT
+from napari_shir.wording import NO_OTHER_PATIENT, counted
 
 if TYPE_CHECKING:
     from napari_shir.viewer.search.recommendations import Answer, Recommendations
@@ -38,11 +38,8 @@ if TYPE_CHECKING:
 
 _NAMELESS = "Blinded slide"
 _NO_FILE_NAME = "A slide cannot be used. The reason names its file: leave blinded mode to see it."
-_LEFT_OUT = "Cases that you have still to read are left out."
-_NONE_LEFT = (
-    "There is no case to compare with yet: those that you have still to read are left out. "
-    "Each one that you finish can then appear here."
-)
+_LEFT_OUT = "Left out: {} that you have still to read."
+_NONE_LEFT = "There is no case to compare with yet."
 _DIGITS = re.compile(r"\d+")
 
 
@@ -85,7 +82,9 @@ class CaseNames:
 
     def labels(self, case: ListedCase) -> str:
         """Return what to show of a case's labels."""
-        return "" if self.is_blinded else case.labels
+        if self.is_blinded:
+            return ""
+        return NO_CASE if isinstance(case.key, int) else "; ".join(case.labels)
 
     def slide_title(self, number: int, slide: SlideRecord) -> str:
         """Return what to call one of a case's slides."""
@@ -188,7 +187,7 @@ class VisibleState(Evented):
         self._disclosure, self._recommendations = disclosure, recommendations
         self._regions = regions
         self._lookups = WorkQueue(loop)
-        self._withheld: frozenset[str] | None = None  # None until it is loaded
+        self._withheld: Withheld | None = None  # None until it is loaded
         self._withheld_for: tuple[Library | None, Blinding | None] = (None, None)
         library.edited.connect(self._load_withheld)
         loop.watch(self._update, notices, disclosure, recommendations, regions)
@@ -231,31 +230,33 @@ class VisibleState(Evented):
     def _censor_regions(self, result: SimilarRegions) -> SimilarRegions:
         if self._disclosure.allows(Reveals.ARCHIVE):
             return result
-        matches, notes = list(self._allowed(result.matches)), result.notes
-        notes = notes and self._censor_notes(notes)
+        matches, notes = list(self._allowed(result.matches)), self._censor_notes(result.notes)
         return result.model_copy(update={"matches": matches, "notes": notes})
 
     def _censor_notes(self, notes: Sequence[str]) -> list[str]:
         """An answer's notes, with the reason why it has fewer matches or none."""
-        others = [self._disclosure.censor(note) for note in notes if note != NO_OTHER_PATIENT]
-        return [*others, _NONE_LEFT if NO_OTHER_PATIENT in notes else _LEFT_OUT]
+        shown = [self._disclosure.censor(note) for note in notes]
+        if not (self._withheld and (count := self._withheld.unread_count)):
+            return shown
+        shown = [_NONE_LEFT if note == NO_OTHER_PATIENT else note for note in shown]
+        return [*shown, _LEFT_OUT.format(counted(count, "case"))]
 
     def _allowed(self, matches: Sequence[Match]) -> tuple[Match, ...]:
         """Searches leave out the cases that are still to be read, but a pin may be older."""
         if self._disclosure.allows(Reveals.ARCHIVE):
             return tuple(matches)
         withheld = self._withheld
-        return tuple(x for x in matches if withheld is not None and x.case_id not in withheld)
+        return tuple(x for x in matches if withheld and x.case_id not in withheld.case_ids)
 
     def _load_withheld(self) -> None:
-        def take(withheld: frozenset[str]) -> None:
+        def take(withheld: Withheld) -> None:
             self._withheld = withheld
             self._update()
 
         self._lookups.drop_latest()
         library, exclusions = self._withheld_for
         if library and exclusions:
-            self._lookups.submit_latest(lambda: case_list.withheld_by(library, exclusions), take)
+            self._lookups.submit_latest(lambda: case_list.find_withheld(library, exclusions), take)
 
 
 def _name_layer(layer: Any, is_hidden: bool) -> bool:

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from napari_shir.library.cases.sets import Members, find_set, select_sets, split_search
 from napari_shir.library.catalogue.case_rows import case_exists, select_case_cells
 from napari_shir.library.catalogue.slide_rows import select_slides
 from napari_shir.library.library import Library
@@ -20,7 +22,7 @@ class ListedCase(NamedTuple):
 
     key: CaseKey
     title: str
-    labels: str
+    labels: tuple[str, ...]
     first_slide_id: int | None
     has_report: bool
     words: str  # casefolded, for `CaseList.search`
@@ -31,14 +33,14 @@ _WORDS, _CELLS = map(ListedCase._fields.index, ("words", "cells"))
 
 
 class CaseList(Sequence[ListedCase]):
-    """A list of cases that can be searched and sorted quickly.
+    """A list of cases that can be searched and sorted quickly, with the library's `sets`.
 
     It holds plain tuples, which Python's garbage collector does not track. With 100,000 tracked
     objects, every load would pause the viewer several times.
     """
 
-    def __init__(self, cases: Iterable[tuple[Any, ...]] = ()) -> None:
-        self._rows = list(map(tuple, cases))
+    def __init__(self, cases: Iterable[tuple[Any, ...]] = (), sets: Members | None = None) -> None:
+        self._rows, self.sets = list(map(tuple, cases)), sets or {}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -53,14 +55,37 @@ class CaseList(Sequence[ListedCase]):
     def search(self, search: str) -> "CaseList":
         """Keep the cases that have each word in their id, patient, labels or columns.
 
-        A word such as `site=A` must match that column exactly.
+        A word such as `site=A` must match that column exactly, and `set:"Week 3"` finds a set.
         """
-        found = CaseList()
+        found, (set_names, words) = CaseList(sets=self.sets), split_search(search)
         found._rows = self._rows
-        for word in dict.fromkeys(search.casefold().split()):
+        for name in set_names:
+            members = self.sets.get(find_set(self.sets, name) or "", ())
+            found._rows = [row for row in found._rows if row[0] in members]
+        for word in dict.fromkeys(words.casefold().split()):
             cell = f"\n{word}\n"
             found._rows = [row for row in found._rows if word in row[_WORDS] or cell in row[_CELLS]]
         return found
+
+    def lacks_set(self, search: str) -> bool:
+        """Tell whether a search names a set that the library does not have."""
+        return not all(find_set(self.sets, name) for name in split_search(search)[0])
+
+
+@dataclass(frozen=True)
+class CaseCounts:
+    """How many cases a library has. A slide of no case is not one of them."""
+
+    cases: int
+    undiagnosed: int
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """The cases that a blinded reader's searches leave out."""
+
+    case_ids: frozenset[str]  # those still to be read, and their patients' others
+    unread_count: int
 
 
 def key_of(slide: SlideRecord) -> CaseKey:
@@ -74,18 +99,25 @@ def list_cases(library: Library) -> CaseList:
         rows = select_case_cells(db, "1 ORDER BY cases.rowid")
         db.row_factory = None
         loose = db.execute("SELECT id, location FROM slides WHERE case_id IS NULL").fetchall()
+        sets = select_sets(db)
     listed: list[tuple[Any, ...]] = []
     for case_id, _, _, patient_id, fold, has_report, more, named, slide_ids in rows:
         columns = json.loads(more) | ({"fold": fold} if fold else {})
         slide_id = min(map(int, slide_ids.split(","))) if slide_ids else None
         words = "\n".join((case_id, patient_id, *named, *columns.values())).casefold()
         cells = "".join(f"\n{name}={value}\n" for name, value in columns.items()).casefold()
-        listed.append((case_id, case_id, "; ".join(named), slide_id, has_report, words, cells))
+        listed.append((case_id, case_id, named, slide_id, has_report, words, cells))
     for slide_id, location in loose:
         name = Path(location).name
         words = f"{name}\n{NO_CASE}".casefold()
-        listed.append((slide_id, name, "", slide_id, False, words, ""))
-    return CaseList(listed)
+        listed.append((slide_id, name, (), slide_id, False, words, ""))
+    return CaseList(listed, sets)
+
+
+def count_cases(library: Library) -> CaseCounts:
+    """Count the library's cases."""
+    query = "SELECT count(*), count(*) - (SELECT count(DISTINCT case_id) FROM case_labels)"
+    return CaseCounts(*library.catalogue.rows(f"{query} FROM cases")[0])
 
 
 def slides_of(library: Library, key: CaseKey) -> list[SlideRecord]:
@@ -101,17 +133,25 @@ def has_case(library: Library, case_id: str) -> bool:
 
 def blinded_cases(library: Library) -> CaseList:
     """List the cases that can be read blinded, which are those that have a slide."""
-    return CaseList(x for x in list_cases(library) if x.first_slide_id and isinstance(x.key, str))
+    cases = list_cases(library)
+    return CaseList((x for x in cases if x.first_slide_id and isinstance(x.key, str)), cases.sets)
 
 
 def withheld_by(library: Library, blinding: Blinding) -> frozenset[str]:
     """Find the worklist's cases that the reader has not finished, and their patients' others."""
-    worklist = blinded_cases(library).search(blinding.worklist)
+    return find_withheld(library, blinding).case_ids
+
+
+def find_withheld(library: Library, blinding: Blinding) -> Withheld:
+    """As `withheld_by`, with a count. If the worklist's set has gone, any case may be in it."""
+    cases = blinded_cases(library)
+    worklist = cases if cases.lacks_set(blinding.worklist) else cases.search(blinding.worklist)
     is_finished = library.paths.progress(blinding.reader)
     with library.catalogue.read() as db:
         db.row_factory = None
         rows = db.execute("SELECT id, patient_id FROM cases").fetchall()
     patients = {case_id: patient_key(patient_id) for case_id, patient_id in rows}
     listed = (str(case.key) for case in worklist)
-    unread = {patients.get(case_id) for case_id in listed if not is_finished.get(case_id)}
-    return frozenset(case_id for case_id, patient in patients.items() if patient in unread)
+    unread = [case_id for case_id in listed if not is_finished.get(case_id)]
+    theirs = set(map(patients.get, unread))
+    return Withheld(frozenset(key for key, own in patients.items() if own in theirs), len(unread))

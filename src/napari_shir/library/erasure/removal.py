@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from napari_shir.library.cases.sets import delete_sets_of_only
 from napari_shir.library.catalogue.case_rows import require_case
 from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.catalogue.path_rows import delete_path, remove_empty_paths, require_path
@@ -17,6 +18,7 @@ def remove_case(library: Library, case_id: str) -> None:
     """Remove a case with its report, its slides, and their paths and outlines."""
     with _removing(library) as db:
         require_case(db, case_id)
+        delete_sets_of_only(db, case_id)
         db.execute("DELETE FROM slides WHERE case_id = ?", (case_id,))
         db.execute("DELETE FROM cases WHERE id = ?", (case_id,))
         remove_empty_paths(db)
