@@ -5,13 +5,23 @@ from collections.abc import Callable
 from functools import partial
 
 from napari_shir.library import SlideRecord
-from napari_shir.library.cases.case_list import NO_CASE, CaseKey, CaseList, key_of, slides_of
+from napari_shir.library.cases.case_list import (
+    CaseCounts,
+    CaseKey,
+    CaseList,
+    count_cases,
+    key_of,
+    slides_of,
+)
+from napari_shir.library.cases.sets import Members
 from napari_shir.viewer import models
 from napari_shir.viewer.background import Event, Evented, WorkQueue
 from napari_shir.viewer.blinding import CaseNames
 from napari_shir.viewer.panels.notes.reports import Reports
 
-_STATES = {None: "unread", False: "open", True: "done"}
+# A glance is a view, so a reading that has begun may be no more than that.
+_STATES = {None: "unread", False: "opened", True: "done"}
+Progress = dict[CaseKey, bool]  # whether each reading that has begun is finished
 
 
 class Worklist(Evented):
@@ -50,15 +60,17 @@ class Worklist(Evented):
         for queue in (self._loads, self._searches, self._lookups):
             queue.restart()
         self.names, self.rows, self._is_stale = names, CaseList(), True
-        self.total: int | None = None  # before the search; None until it is loaded
+        self.cases: CaseList | None = None  # before the search; None until it is loaded
+        self.counts: CaseCounts | None = None  # of the whole library; likewise
+        self.total: int | None = None  # the library's cases, once `rows` are loaded
+        self.lacks_set = False  # the search names a set that the library does not have
         self.current: CaseKey | None = None  # on the screen
         self.slide: SlideRecord | None = None  # likewise
         self.slides: list[SlideRecord] = []  # of the current case
         # Steps count from here, even if that case has left the list or could not be opened.
         self.last_asked: CaseKey | None = None
-        self._cases: CaseList | None = None
-        self._progress: dict[str, bool] = {}
-        self._noted: dict[str, bool | None] = {}  # progress since the list was loaded
+        self._progress: Progress = {}
+        self._noted: dict[CaseKey, bool | None] = {}  # progress since the list was loaded
 
     @property
     def is_blinded(self) -> bool:
@@ -69,6 +81,16 @@ class Worklist(Evented):
     def search(self) -> str:
         """The words that a case must have to be listed."""
         return self._preferences.current.search
+
+    @property
+    def sets(self) -> Members:
+        """The library's sets. A blinded reader gets none, since a name may be a diagnosis."""
+        return {} if self.is_blinded else self.rows.sets
+
+    @property
+    def case_count(self) -> int:
+        """How many of the `rows` are cases. The slides of no case come after them."""
+        return bisect_left(self.rows, True, key=lambda case: isinstance(case.key, int))
 
     @property
     def place(self) -> int | None:
@@ -90,9 +112,7 @@ class Worklist(Evented):
         return ids.index(self.slide.id) if self.slide and self.slide.id in ids else -1
 
     def state_of(self, key: CaseKey) -> str:
-        """Return how far this reader has come with a case that has a slide."""
-        if isinstance(key, int):
-            return NO_CASE
+        """Return how far this reader has come with a case that has a slide, or a slide of none."""
         stored = self._progress.get(key)
         return _STATES[stored or self._noted.get(key, stored)]
 
@@ -157,22 +177,23 @@ class Worklist(Evented):
             self._start_afresh(names)
         self._follow_reading()
         if names and self._is_stale and not self._loads.is_busy:  # an import changes it constantly
-            self._is_stale, paths = False, names.library.paths
-            self._loads.submit(lambda: (names.load(), paths.progress(names.reader)), self._take)
+            self._is_stale = False
+            self._loads.submit(partial(_load, names), self._take)
 
-    def _take(self, loaded: tuple[CaseList, dict[str, bool]]) -> None:
-        (self._cases, self._progress), self._noted = loaded, {}
+    def _take(self, loaded: tuple[CaseList, CaseCounts, Progress]) -> None:
+        (self.cases, self.counts, self._progress), self._noted = loaded, {}
         self._note_progress()
         self._filter()
 
     def _filter(self) -> None:
         def take(rows: CaseList) -> None:
-            self.rows, self.total = rows, len(cases or ())
+            self.rows, self.lacks_set = rows, rows.lacks_set(search)
+            self.total = self.counts.cases if self.counts else None
             if self.last_asked is None and isinstance(self.current, str) and self.place is not None:
                 self.last_asked = self.current
 
-        if (cases := self._cases) is not None:
-            self._searches.submit_latest(partial(cases.search, self.search), take)
+        if self.cases is not None:
+            self._searches.submit_latest(partial(self.cases.search, search := self.search), take)
 
     def _follow_reading(self) -> None:
         slide = reading.slide if (reading := self._reading.reading) else None
@@ -203,6 +224,13 @@ class Worklist(Evented):
 
     def _note_progress(self) -> None:
         """Note the open reading's progress, which may not be in the library yet."""
-        if (reading := self._reading.reading) and (case_id := reading.slide.case_id):
-            self._noted[case_id] = reading.is_finished if reading.views else None
+        if reading := self._reading.reading:
+            begun = False if reading.views else None
+            self._noted[key_of(reading.slide)] = reading.is_finished or begun
             self.notify()
+
+
+def _load(names: CaseNames) -> tuple[CaseList, CaseCounts, Progress]:
+    paths = names.library.paths
+    progress = paths.progress(names.reader) | paths.slide_progress(names.reader)
+    return names.load(), count_cases(names.library), progress
