@@ -26,7 +26,7 @@ def api(app):
     return schemathesis.openapi.from_asgi("/openapi.json", app, headers=HEADERS)
 
 
-@pytest.mark.parametrize("route", ["recommend", "prefetch", "regions", "evidence"])
+@pytest.mark.parametrize("route", ["recommend", "prefetch", "regions", "evidence", "places"])
 @pytest.mark.parametrize("mode", list(schemathesis.GenerationMode), ids=lambda mode: mode.value)
 @settings(max_examples=12, suppress_health_check=list(HealthCheck))
 @given(data=strategies.data())
@@ -67,7 +67,8 @@ def test_the_only_strings_in_a_request_are_not_names_of_files(app):
     names = {name for model in schemas.values() for name in model.get("properties", ())}
     operations = [op for route in app.openapi()["paths"].values() for op in route.values()]
     walk([operation.get("requestBody") for operation in operations], None)
-    assert strings == {"text", "method", "order", "where", "label", "seen_at", "reader", "worklist"}
+    known = {"text", "method", "order", "where", "label", "seen_at", "reader", "worklist"}
+    assert strings == known | {"case_ids"}
     assert not any("parameters" in operation for operation in operations)
 
 

@@ -41,6 +41,7 @@ def http(untrained_original, tmp_path_factory):
         ("regions", {"view": VIEW, "options": {"where": SITE_A}}, "body.options:"),
         ("evidence", {"slide_id": 1, "label": "a", "most_tile": 1}, "body.most_tile:"),
         ("evidence", {"slide_id": 1, "label": "a", "views": [VIEW | {"z": 0}]}, "views.0.z:"),
+        ("places", {"case_ids": ["C0"], "lable": "a"}, "body.lable:"),
         ("prepare", {"model": "a"}, "body.model:"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

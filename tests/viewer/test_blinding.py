@@ -7,7 +7,9 @@ from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDialog, QLabel, QWidge
 from shapely import box
 
 from cohorts import CARCINOMA, NORMAL
+from napari_shir.api import TellingPlace, TellingPlaces
 from napari_shir.library import CaseSource, Library, import_cases
+from napari_shir.library.cases.sets import CaseSets, set_term
 from napari_shir.library.paths import Conclusion
 from napari_shir.paths import Origin, Outline, Purpose, View
 from napari_shir.paths.journal import ShowingKind
@@ -23,6 +25,7 @@ from napari_shir.viewer.panels.notes.panel import Footer, NotesPanel
 from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.panels.reader import ReaderDialog
 from napari_shir.viewer.panels.record_bar import RecordBar
+from napari_shir.viewer.panels.teaching.archive_window import ArchiveWindow
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets.ui import column
@@ -86,6 +89,7 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     open_window, recommender, cohort, tmp_path, monkeypatch
 ):
     markers = ("Zfile", "Zfolder", "Zcase", "Zpatient", "Zlabel", "Zreport", "Zcolumn", "Zoutline")
+    markers += ("Zset",)
     (folder := tmp_path / "Zfolder").mkdir()
     rows = ["case_id,patient_id,slide,label,report,site"]
     for n in range(2):
@@ -95,6 +99,10 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     import_cases(tmp_path / "study", CaseSource(folder / "cases.csv"))
     library = Library(tmp_path / "study")
     library.outlines.change(1, [Outline(box(10, 10, 90, 90), None, "Zoutline")])
+    CaseSets(library.catalogue).create("Zset", ["Zcase0", "Zcase1"])
+    recommender.telling_places = lambda case_ids, label: TellingPlaces(
+        places=[TellingPlace(case_id=x, label=label, view=None, basis=None) for x in case_ids]
+    )
     match = {"case_id": "Zcase1", "labels": ("Zlabel1",), "view": View(2, 0, 0, 99, 99)}
     recommender.matches = [recommender.matches[0].model_copy(update=match)]
     status = recommender.status().model_copy(update={"problems": ["Zfile1.tiff is damaged."]})
@@ -112,7 +120,9 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     window.get(Reports).open("Zcase0")
     window.host.open(CaseWindow, "Zcase0")
     window.host.open(ReplayWindow)
-    window.click(window.get(LibraryBar).train)
+    window.get(LibraryBar).train.trigger()
+    window.get(Worklist).set_search(set_term("Zset"))
+    window.host.open(ArchiveWindow)
     for title in layout.MENU[1]:
         window.choose(title)
     window.get(Footer).open_filter.trigger()
@@ -124,7 +134,7 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
 
     window.models.reading.set_reader("trainee", blinded=True)
     window.wait_until(lambda: window.reading and window.models.slide.layer.source.path is None)
-    for kind in (CarelessWindow, CaseWindow, ReplayWindow):
+    for kind in (CarelessWindow, CaseWindow, ReplayWindow, ArchiveWindow):
         assert window.host.open(kind) is None
     window.get(CarelessWindow).show()
     window.models.slide.open(folder / "Zfile-missing.tiff")
@@ -279,8 +289,29 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     models.reading.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
     window.wait_until(lambda: models.recommendations.answer and not models.loop.is_busy)
     assert (page.results.list.matches, page.results.diagnoses) == ((), [])
-    assert "There is no case to compare with yet" in page.no_matches.message.text()
+    assert page.no_matches.message.text() == (
+        "There is no case to compare with yet.\nLeft out: 11 cases that you have still to read."
+    )
     assert_no_marker()
+
+
+def test_matches_and_regions_say_how_many_unread_cases_are_left_out(desk):
+    models, sets = desk.models, CaseSets(desk.library.catalogue)
+    sets.create("Week 3", ["C5", "N0"])
+    models.preferences.update(search=set_term("Week 3"))
+    models.reading.set_reader("trainee", blinded=True)
+    desk.settle()
+    desk.rest_on(300, 250)
+    desk.finish(Conclusion((NORMAL,)))
+    models.regions.search_screen()
+    desk.settle()
+    for result in (models.visible.answer.result, models.visible.region.result):
+        assert [match.case_id for match in result.matches] in (["C4", "N1"], ["N1", "C4"])
+        assert result.notes == ["Left out: 2 cases that you have still to read."]
+    sets.remove("Week 3", ["C5", "N0"])
+    models.library.refresh()
+    desk.settle()
+    assert models.visible.answer.result.notes == []
 
 
 def test_a_note_that_names_a_slide_is_withheld(desk):

@@ -5,13 +5,17 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QLabel, QLineEdit, QMessageBox, QWidget
 
 from cohorts import CARCINOMA, NORMAL
+from napari_shir.api.types import Activity
+from napari_shir.library.cases.sets import CaseSets
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.library.paths import Conclusion
 from napari_shir.viewer.panels.cases.bar import CaseBar
 from napari_shir.viewer.panels.cases.page import CasesPage
+from napari_shir.viewer.panels.cases.set_controls import SetNameDialog
 from napari_shir.viewer.panels.cases.windows import CaseWindow, HistoryWindow, LabelsWindow
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.compare.replay_window import ReplayWindow
+from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.notes.reports import Reports
 
@@ -57,6 +61,24 @@ class Reader:
         self.settle()
         return question
 
+    def choose(self, *titles):
+        """From the Sets menu, and then from its submenu."""
+        self.page.sets.opener.click()
+        (menu := self.page.sets.menu).hide()
+        for title in titles:
+            (action,) = [x for x in menu.actions() if x.text() == title and x.isEnabled()]
+            menu = action.menu()
+        action.trigger()
+        self.settle()
+
+    def name_set(self, name):
+        """Returns what is wrong with the name."""
+        [dialog] = [x for x in self.dock.findChildren(SetNameDialog) if x.isVisible()]
+        dialog.name.setText(name)
+        dialog.submit()
+        self.settle()
+        return dialog.problem.message.text() if dialog.isVisible() else None
+
     def everything_shown(self):
         model, texts = self.page.table.model(), []
         for role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole):
@@ -99,11 +121,11 @@ def test_quick_steps_all_count(reader):
     assert reader.step() == "C3"
 
 
-def test_a_case_goes_from_unread_to_open_to_done_for_this_reader_only(reader):
+def test_a_case_goes_from_unread_to_opened_to_done_for_this_reader_only(reader):
     reader.step()
     assert reader.cell(0, STATE) == "unread"
     reader.desk.rest_on(100, 100, zoom=4)
-    assert reader.cell(0, STATE) == "open"
+    assert reader.cell(0, STATE) == "opened"
     reader.finish(Conclusion((NORMAL,)))
     assert reader.step() == "C1"
     assert reader.cell(0, STATE) == "done"
@@ -244,6 +266,74 @@ def test_a_slide_that_is_only_opened_joins_the_list_and_the_reader_keeps_their_p
     reader.settle()
     assert reader.cell(reader.worklist.place, TITLE) == "unseen.tiff"
     assert reader.step() == "C1"
+
+
+def test_a_slide_of_no_case_keeps_its_state_and_is_not_counted_as_a_case(reader, cohort):
+    reader.library.set_case_labels("N0", [])
+    reader.desk.open(cohort.unseen)
+    reader.desk.rest_on(100, 100)
+    assert (reader.cell(12, LABELS), reader.cell(12, STATE)) == ("no case", "opened")
+    reader.finish(Conclusion((NORMAL,)))
+    reader.step()
+    reader.models.library.refresh()
+    header = reader.desk.get(LibraryBar).state
+    reader.settle()
+    assert reader.cell(12, STATE) == "done"
+    assert (reader.worklist.case_count, header.full_text) == (12, "12 cases · trained")
+    assert reader.page.count.full_text == "12 cases, 1 other slide"
+    assert "With no diagnosis: 1." in header.toolTip() and "CPU" in header.toolTip()
+
+
+def test_the_library_bar_keeps_its_height_while_the_model_is_busy(reader):
+    bar, recommendations = reader.desk.get(LibraryBar), reader.models.recommendations
+    reader.settle()
+    height = bar.sizeHint().height()
+    busy = {"activity": Activity(stage="Encoding", done=1, total=4)}
+    recommendations.status = recommendations.status.model_copy(update=busy)
+    reader.desk.loop.run()
+    assert (bar.state.full_text, bar.sizeHint().height()) == ("Encoding: 25%", height)
+    assert height < 2 * bar.opener.sizeHint().height()
+
+
+def test_a_set_is_made_chosen_changed_renamed_and_deleted(reader):
+    sets, choice = CaseSets(reader.library.catalogue), reader.page.sets.choice
+    reader.search("normal site=a")
+    reader.choose("Add all listed cases to", "New set…")
+    assert reader.name_set(" ") == "A set needs a name."
+    assert reader.name_set("Week 3") is None
+    reader.search("C5")
+    reader.choose("Add selected cases to", "Week 3")
+    choice.setCurrentIndex(choice.findText("Week 3 (4)"))
+    choice.activated.emit(choice.currentIndex())
+    reader.settle()
+    assert [reader.step() for _ in range(4)] == ["C5", "N0", "N2", "N4"]
+    reader.choose("Remove from this set")
+    reader.choose("Rename this set…")
+    reader.name_set("Q & A")
+    assert sets.all() == {"Q & A": {"C5", "N0", "N2"}}
+    assert (choice.currentText(), reader.page.count.full_text) == ("Q & A (3)", "3 of 12 cases")
+    for verb, left in (("Cancel", 1), ("Delete set", 0)):
+        reader.choose("Delete this set…")
+        assert "Q & A" in reader.answer(verb)
+        assert len(sets.all()) == left
+    assert (reader.page.search.text(), len(reader.worklist.rows)) == ("", 12)
+
+
+def test_a_blinded_reader_never_sees_the_name_of_their_set_but_hears_that_it_has_gone(reader):
+    sets = CaseSets(reader.library.catalogue)
+    sets.create("Zebra cases", ["N0", "C2"])
+    reader.models.library.refresh()
+    reader.search('set:"zebra cases"')
+    assert "Zebra" in reader.everything_shown()
+    reader.models.reading.set_reader("trainee", True)
+    reader.settle()
+    assert reader.page.count.full_text == "2 of 12 cases, blinded"
+    assert "zebra" not in reader.everything_shown().lower()
+    sets.delete("Zebra cases")
+    reader.models.library.refresh()
+    reader.settle()
+    assert "renamed or deleted" in reader.page.problem.message.text()
+    assert "zebra" not in reader.everything_shown().lower()
 
 
 def test_labels_are_added_ranked_and_merged_only_after_a_confirmation(reader):

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from qtpy.QtWidgets import QAction, QMenu
+from qtpy.QtWidgets import QAction, QMenu, QSizePolicy
 
 from napari_shir.slides import SLIDE_SUFFIXES
 from napari_shir.viewer import models
@@ -15,7 +15,7 @@ from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.wording import counted, rough_time
 
 _TRAINING = "training.window:TrainingWindow"
-_NAME_PX = 100  # a longer name is cut
+_NAME_PX, _NAME_PADDING_PX = 105, 12  # a longer name is cut
 _INDEX_TIP = "Encode the tissue that cannot be searched yet."
 _SLIDE_FILES = f"Slides ({' '.join(f'*{suffix}' for suffix in SLIDE_SUFFIXES)})"
 _CANCEL_TIP = "Stop. What is done is kept; the model in use stays."
@@ -42,6 +42,7 @@ class LibraryBar(Panel):
         self._jobs, self._recommendations, self._visible = jobs, recommendations, visible
         self.name, self.state, self.menu = ui.Line("strong"), ui.Line("quiet"), QMenu(self)
         self.opener = ui.button("Library ▾", on_click=lambda: ui.pop_up(self.menu, self.opener))
+        self.name.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Preferred)
         self.cancel = ui.small_button("Cancel", _CANCEL_TIP, jobs.cancel)
         self.index = ui.small_button("Index", _INDEX_TIP, jobs.index)
         self.index.clicked.connect(notices.dismiss)  # that it was cancelled
@@ -63,7 +64,8 @@ class LibraryBar(Panel):
         name, place = (library.root.name, str(library.root)) if library else ("No library", "")
         self.name.set(name, tip=place)
         self.name.ensurePolished()  # which makes it bold
-        self.name.setFixedWidth(min(self.name.fontMetrics().horizontalAdvance(name) + 4, _NAME_PX))
+        width_px = self.name.fontMetrics().horizontalAdvance(name) + _NAME_PADDING_PX
+        self.name.setFixedWidth(min(width_px, _NAME_PX))
         for opener, kind in self._openers.items():
             has_subject = library is not None or not getattr(kind, "needs_library", False)
             opener.setEnabled(has_subject and self._host.allows(kind))

@@ -81,6 +81,7 @@ class SetControls:
         self.search.setToolTip(_SEARCH_TIP)
         self.choice = ui.DropDown(toolTip="List every case, or only those of one set.")
         self.menu = QMenu(view)
+        self.menu.setStyleSheet("QMenu::item { padding: 3px 24px 3px 10px; }")  # for the arrows
         tip = "Keep cases together under a name, as a worklist."
         self.opener = ui.button("Sets ▾", tip, lambda: ui.pop_up(self._filled_menu(), self.opener))
         self.choice.activated.connect(lambda: self.search.setText(self.choice.currentData()))
@@ -115,7 +116,7 @@ class SetControls:
         self._offer_sets(menu.addMenu("Add all listed cases to"), listed)
         menu.addSeparator()
         remove = partial(self._editor.remove, name, selected)
-        ui.action(menu, "Remove selected from this set", remove).setEnabled(bool(name and selected))
+        ui.action(menu, "Remove from this set", remove).setEnabled(bool(name and selected))
         for title, choose in (
             ("Rename this set…", self._rename),
             ("Delete this set…", self._delete),

@@ -1,7 +1,8 @@
 """The window in which the archive is browsed as pictures, by diagnosis."""
 
-from qtpy.QtCore import QSignalBlocker, QSize, Qt
+from qtpy.QtCore import QSignalBlocker, QSize, Qt, QTimer
 from qtpy.QtGui import QHideEvent, QShowEvent
+from qtpy.QtWidgets import QApplication
 
 from napari_shir.viewer import models
 from napari_shir.viewer.panels.cases.set_controls import NO_SUCH_SET, SetControls
@@ -22,6 +23,7 @@ from napari_shir.wording import counted
 _LARGEST, _SCREEN_SHARE, _SIDE_WIDTH_PX = QSize(1700, 1100), 0.92, 260
 _EVERY_LABEL = ""  # its key in the table, where None is no choice
 _HINT = "Click a picture to open the case there. Ctrl-click or Shift-click selects cases for a set."
+_STARTING = "The pictures come once the model has started."
 
 
 class ArchiveWindow(Window):
@@ -32,6 +34,7 @@ class ArchiveWindow(Window):
         host: PanelHost,
         slide: models.CurrentSlide,
         reading: models.CurrentReading,
+        recommendations: models.Recommendations,
         worklist: Worklist,
         editor: SetEditor,
         browser: ArchiveBrowser,
@@ -39,7 +42,7 @@ class ArchiveWindow(Window):
     ) -> None:
         super().__init__(windowTitle="The archive")
         self._slide, self._reading, self._worklist = slide, reading, worklist
-        self._browser, self._pictures = browser, pictures
+        self._browser, self._pictures, self._recommendations = browser, pictures, recommendations
         self._drawn: FoundEntries | None = None
         self.diagnoses = ChoiceTable(("Diagnosis", "Cases"), figures=(1,))
         self.grid = grid = ArchiveGrid(pictures)
@@ -51,6 +54,9 @@ class ArchiveWindow(Window):
         )
         self.search, self.problem = self.sets.search, ui.Banner(tone="caution")
         self.count, self.hint = ui.label(), ui.Line("quiet")
+        # Or the second half of a double click would land on whatever is behind the window.
+        self._closing = QTimer(self, singleShot=True, interval=QApplication.doubleClickInterval())
+        self._closing.timeout.connect(self.dismiss)
         self._lay_out()
         self.search.textChanged.connect(self._set_search)
         self.diagnoses.choice_changed.connect(self._set_label)
@@ -75,15 +81,19 @@ class ArchiveWindow(Window):
         self.grid.show_entries(browser.entries)
         self.count.setText(self._count_text())
         self.problem.say(problem and f"Some cases are shown as whole slides. {problem}")
+        status = self._recommendations.status
+        if self.hint.full_text in (_HINT, _STARTING):
+            self.hint.set(_HINT if problem or (status and status.ready) else _STARTING)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self.hint.set(_HINT)
         self._browser.set_open(True)
         self._pictures.reopen()  # a new star or outline is no edit of the archive
 
     def hideEvent(self, event: QHideEvent) -> None:
+        self._closing.stop()
         self._browser.set_open(False)
         self._pictures.want(())
+        self.hint.set(_HINT)
 
     def _lay_out(self) -> None:
         choice = ui.row(self.sets.choice, self.sets.opener)
@@ -97,6 +107,7 @@ class ArchiveWindow(Window):
         self.setWindowFlag(Qt.WindowType.WindowMaximizeButtonHint)
         self.resize((self.screen().availableSize() * _SCREEN_SHARE).boundedTo(_LARGEST))
         self.search.setFocus()
+        self.hint.set(_HINT)
 
     def _count_text(self) -> str:
         if (found := self._browser.found) is None or found.lacks_set:
@@ -122,4 +133,4 @@ class ArchiveWindow(Window):
         # On a screen of its own it stays. Either way it keeps its place for the next time.
         dock = self.parentWidget()
         if dock and self.frameGeometry().intersects(dock.window().frameGeometry()):
-            self.dismiss()
+            self._closing.start()
