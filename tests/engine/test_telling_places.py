@@ -1,5 +1,7 @@
 """The place that shows a case's diagnosis, on a slide of normal tissue, tumour and glass."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -8,7 +10,11 @@ from shapely import box
 from cohorts import CARCINOMA, NORMAL, SLIDE_PX
 from napari_shir import Engine, ShirError, View
 from napari_shir.library import CaseSource, Conclusion, import_cases
+from napari_shir.library.embeddings.tissue_store import TissueStore
+from napari_shir.model.heads.tile_scorer import TileScorer
+from napari_shir.model.trained import TrainedModel, load_model
 from napari_shir.paths import Mark, Outline, Purpose
+from napari_shir.search.archive_index import ArchiveIndex
 from napari_shir.slides import Rect, open_slide
 
 TUMOUR = Rect(2 * SLIDE_PX, 0, SLIDE_PX, SLIDE_PX)
@@ -32,12 +38,27 @@ def add_mixed_case(cohort, tmp_path):
     return add
 
 
+@pytest.fixture
+def scoring_library(trained_library, monkeypatch):
+    """Its model has a tile scorer, for which the cohort is too small to train one."""
+    library = trained_library
+    model = load_model(library, library.state().active_model)
+    index = ArchiveIndex(library, TissueStore(library, model.pretrained.digest).current())
+    index.sync()
+    tumour, normal = (sum(index.sample_of(f"{x}{n}").mean(0) for n in range(6)) for x in "CN")
+    weight, axes = np.stack([tumour - normal, normal - tumour], 1), index.projection.axes
+    offset = -index.projection.centre @ axes
+    scorer = TileScorer((CARCINOMA, NORMAL), axes, offset, weight, np.zeros(2, np.float32))
+    monkeypatch.setattr(TrainedModel, "load", lambda folder: replace(model, scorer=scorer))
+    return library
+
+
 def place_of(engine, case_id, label=None):
     (place,) = engine.telling_places([case_id], label).places
     return place
 
 
-@pytest.mark.parametrize(("kind", "basis"), [("trained", "model"), ("untrained", "peers")])
+@pytest.mark.parametrize(("kind", "basis"), [("scoring", "model"), ("untrained", "peers")])
 def test_each_diagnosis_of_a_case_is_shown_by_its_own_tissue(request, add_mixed_case, kind, basis):
     engine = add_mixed_case(request.getfixturevalue(f"{kind}_library"))
     engine.library.label_list.rename(CARCINOMA, "Tumour")

@@ -229,7 +229,7 @@ def test_the_open_case_is_removed_only_after_a_confirmation(reader):
     reader.desk.rest_on(100, 100, zoom=4)
     window = reader.open(CaseWindow, "C0")
     window.remove_case.click()
-    assert "1 slide, 2 paths and 0 outlines" in reader.answer("Cancel")
+    assert "1 slide, 2 routes and 0 outlines" in reader.answer("Cancel")
     assert len(reader.library.cases()) == 12
     window.remove_case.click()
     reader.answer("Remove case")
@@ -251,7 +251,7 @@ def test_a_slide_of_no_case_and_its_path_are_replayed_and_removed(reader, cohort
     window.paths.choose(path.id)
     window.replay.click()
     window.remove_path.click()
-    reader.answer("Remove path")
+    reader.answer("Remove route")
     assert (replayed, reader.library.paths.of_slide(slide)) == ([path.id], [])
     window.remove_slide.click()
     reader.answer("Remove slide")

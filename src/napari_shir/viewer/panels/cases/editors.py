@@ -101,7 +101,7 @@ class CaseDetails:
         """Describe the removal of the whole case."""
         case = self.case
         assert case, "a slide of no case is offered only its own removal"
-        parts = [counted(len(self.slides), "slide"), counted(len(self.paths), "path")]
+        parts = [counted(len(self.slides), "slide"), counted(len(self.paths), "route")]
         parts.append(counted(sum(self.outline_counts.values()), "outline"))
         *others, last = parts + ["its report"] * case.has_report
         return Removal(
@@ -115,7 +115,7 @@ class CaseDetails:
         """Describe the removal of one slide."""
         on_it = [[view.slide_id == slide_id for view in x.views] for x in self.paths.values()]
         outlines = counted(self.outline_counts.get(slide_id, 0), "outline")
-        views, paths = counted(sum(map(sum, on_it)), "view"), counted(sum(map(all, on_it)), "path")
+        views, paths = counted(sum(map(sum, on_it)), "view"), counted(sum(map(all, on_it)), "route")
         return Removal(
             f"Remove {self.slides[slide_id].path.name} from the library?\n\nWith it go {outlines}, "
             f"{views} on it and {paths} with no other view. Its file stays where it is.",
@@ -129,12 +129,12 @@ class CaseDetails:
         views = counted(len(path.views), "view")
         if path.origin is Origin.PROPOSED:
             question = (
-                f"Remove the proposed path, with its {views}?\n\nThe case's tissue is still "
+                f"Remove the automatic route, with its {views}?\n\nThe case's tissue is still "
                 "searched, but it is trained on only through a diagnostic reading."
             )
         else:
             question = (
-                f"Remove the path of {path.reader or 'an unnamed reader'}?\n\nWith it go its "
+                f"Remove the route of {path.reader or 'an unnamed reader'}?\n\nWith it go its "
                 f"{views} and their notes, its diagnosis, and its logs."
             )
         return Removal(question, lambda library: remove_path(library, path_id))

@@ -33,7 +33,7 @@ _PATH_HEADINGS = ("Reader", "Purpose", "Finished", "Diagnosis", "Views")
 
 _MOST_SEVERE = 20
 _ABOUT_SEVERITY = (
-    "A higher number is more severe, and labels may share one. Outlines give a path the most "
+    "A higher number is more severe, and labels may share one. Outlines give a route the most "
     "severe label under it."
 )
 
@@ -102,7 +102,7 @@ class CaseWindow(LibraryWindow):
         self.replay = button("Replay", on_click=lambda: host.open(ReplayWindow, paths.chosen))
         self.report = button("Report…", on_click=lambda: reports.open(self._drawn.case.case_id))
         self.remove_slide = self._remover("Remove slide", lambda x: x.slide_removal(slides.chosen))
-        self.remove_path = self._remover("Remove path", lambda x: x.path_removal(paths.chosen))
+        self.remove_path = self._remover("Remove route", lambda x: x.path_removal(paths.chosen))
         self.remove_case = self._remover("Remove case", CaseDetails.case_removal)
         self._lay_out()
         for table, default in ((slides, self.open_slide), (paths, self.replay)):
@@ -130,7 +130,7 @@ class CaseWindow(LibraryWindow):
             grid.setColumnStretch(position, 1)
         top = column(self.heading, self._of_case)
         slides = row(label("Slides", "strong"), self.open_slide, self.remove_slide), self.slides
-        paths = row(label("Paths", "strong"), self.replay, self.remove_path), self.paths
+        paths = row(label("Routes", "strong"), self.replay, self.remove_path), self.paths
         foot = row(self.remove_case, label(), self.report, self._close, stretch=1)
         self.stack(top, *slides, *paths, self.message, foot, fill=[self.slides, self.paths])
         self.resize(620, 620)
@@ -187,7 +187,7 @@ def _slide_cells(slide: SlideRecord, outlines: int) -> tuple[str, ...]:
 def _path_cells(path: BrowsingPath) -> tuple[str, ...]:
     views = f"{len(path.views)}"
     if path.origin is Origin.PROPOSED:
-        return "(proposed)", "", "", "", views
+        return "(automatic)", "", "", "", views
     if path.finished_at is None:
         return path.reader, "", "still open", "", views
     purpose = f"{path.purpose}{', blinded' * path.blinded}"
@@ -274,7 +274,7 @@ class LabelsWindow(LibraryWindow):
         else:
             question = (
                 f"Merge {old.name} into {other.name}?\n\nIts {counted(old.cases, 'case')}, and "
-                f"every path, view and outline that has it, get {other.name} instead, as do "
+                f"every route, view and outline that has it, get {other.name} instead, as do "
                 "later imports. Library > History… can undo this."
             )
             confirm(self, question, "Merge", rename)
