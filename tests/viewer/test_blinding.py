@@ -62,6 +62,20 @@ def words_on_screen(window):
     return "\n".join(str(word) for word in (*words, viewer.status, viewer.tooltip.text) if word)
 
 
+def open_all_that_is_allowed(window):
+    """The windows of the Library menu, the gallery, and a match. Returns the words seen."""
+    titles = {title for group in layout.MENU[1:] for title in group} - {"Reader and blinding…"}
+    window.settle()
+    for action in window.get(LibraryBar).menu.actions():
+        if action.text() in titles and action.isEnabled():
+            action.trigger()
+    words = ""
+    for key in (Qt.Key.Key_G, Qt.Key.Key_N):
+        window.qtbot.keyClick(window.canvas, key)
+        words += words_on_screen(window)
+    return words
+
+
 class CarelessPanel(Panel):
     """Its author has never heard of blinding, and prints all that the models hold."""
 
@@ -141,6 +155,8 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     words = words_on_screen(window)
     assert [x for x in markers if x in words] == []
     assert not any(dialog.isVisible() for dialog in window.dock.findChildren(QDialog))
+    words = open_all_that_is_allowed(window)
+    assert [x for x in markers if x in words] == []
 
     window.models.reading.set_reader("trainee", blinded=False)
     window.wait_until(window.get(CarelessPanel).isVisible)
@@ -245,8 +261,8 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     window = open_window(library)
     models, page = window.models, window.get(MatchesPage)
 
-    def assert_no_marker():
-        words = words_on_screen(window)
+    def assert_no_marker(words=""):
+        words += words_on_screen(window)
         assert [x for x in ("Zebra", *unread) if x in words] == []
 
     def shown(cards):
@@ -280,6 +296,7 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     assert_no_marker()
     chart = repr(vars(window.get(ReplayWindow).player.chart))
     assert (NORMAL in chart, "Zebra" in chart) == (True, False)
+    assert_no_marker(open_all_that_is_allowed(window))
 
     # With no search, every case is still to be read.
     models.reading.set_reader("trainee", blinded=False)
