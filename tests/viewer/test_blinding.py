@@ -11,7 +11,7 @@ from napari_shir.api import TellingPlace, TellingPlaces
 from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.library.cases.sets import CaseSets, set_term
 from napari_shir.library.paths import Conclusion
-from napari_shir.paths import Origin, Outline, Purpose, View
+from napari_shir.paths import Confidence, Origin, Outline, Purpose, View
 from napari_shir.paths.journal import ShowingKind
 from napari_shir.viewer.panels import banners, layout
 from napari_shir.viewer.panels.cases.windows import CaseWindow
@@ -187,6 +187,7 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     dialog.submit()
     assert dialog.problem.isVisible()
     dialog.diagnosis.typed.setText(NORMAL)
+    dialog.confidence.buttons[Confidence.CERTAIN].click()
     dialog.submit()
     window.wait_until(window.get(MatchesPage).results.list.cards[0].isVisible)
     assert (
@@ -288,7 +289,7 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     window.get(NotesPanel).box.setPlainText("glands")
     window.wait_until(lambda: models.recommendations.answer.text)
     assert shown(page.results.list) == rest
-    page.search_view.trigger()
+    models.regions.search(window.views[0])
     assert shown(page.regions.list) == rest
     window.get(Footer).open_filter.trigger()
     window.host.open(ReplayWindow)
@@ -320,7 +321,7 @@ def test_matches_and_regions_say_how_many_unread_cases_are_left_out(desk):
     desk.settle()
     desk.rest_on(300, 250)
     desk.finish(Conclusion((NORMAL,)))
-    models.regions.search_screen()
+    models.regions.search(desk.views[0])
     desk.settle()
     for result in (models.visible.answer.result, models.visible.region.result):
         assert [match.case_id for match in result.matches] in (["C4", "N1"], ["N1", "C4"])
