@@ -23,6 +23,7 @@ from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.notes.panel import Footer, NotesPanel
 from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.panels.own_reading import OwnReading
 from napari_shir.viewer.panels.reader import ReaderDialog
 from napari_shir.viewer.panels.record_bar import RecordBar
 from napari_shir.viewer.panels.teaching.archive_window import ArchiveWindow
@@ -190,10 +191,9 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     dialog.confidence.buttons[Confidence.CERTAIN].click()
     dialog.submit()
     window.wait_until(window.get(MatchesPage).results.list.cards[0].isVisible)
-    assert (
-        window.get(MatchesPage).verdict.message.text()
-        == f"You said: {NORMAL}\nThe case has: {CARCINOMA}"
-    )
+    own = window.get(OwnReading)
+    assert own.said.full_text == f"You said: {NORMAL}"
+    assert own.detail.full_text == f"Archive: {CARCINOMA}"
     assert "C3.tiff" in words_on_screen(window)
 
     window.viewer.open(cohort.table.parent / "N0.tiff", plugin="napari-shir")
