@@ -207,7 +207,9 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     assert (path.reader, path.blinded, path.purpose) == ("trainee", True, Purpose.TEACHING)
     (showing,) = library.journal.of(path.id).showings
     assert (showing.kind, showing.view_count) == (ShowingKind.MATCHES, 1)
-    assert [m.case_id for m in showing.matches] == [m.case_id for m in recommender.matches]
+    cards = window.get(MatchesPage).results.list.matches
+    assert [m.case_id for m in showing.matches] == [m.case_id for m in cards]
+    assert set(cards) == set(recommender.matches)
     assert showing.at > path.finished_at
     assert library.case("C3").labels == (CARCINOMA,)
 
@@ -303,7 +305,7 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     models.reading.set_reader("trainee", blinded=False)
     window.get(Worklist).set_search("")
     models.reading.set_reader("trainee", blinded=True)
-    window.wait_until(lambda: models.reading.reading and models.reading.reading.views)
+    window.wait_until(lambda: window.reading and window.reading.reader == "trainee")
     models.reading.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
     window.wait_until(lambda: models.recommendations.answer and not models.loop.is_busy)
     assert (page.results.list.matches, page.results.diagnoses) == ((), [])
