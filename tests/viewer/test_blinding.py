@@ -191,7 +191,7 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     dialog.confidence.buttons[Confidence.CERTAIN].click()
     dialog.submit()
     window.wait_until(window.get(MatchesPage).results.list.cards[0].isVisible)
-    own = window.get(OwnReading)
+    cards, own = window.get(MatchesPage).results.list.matches, window.get(OwnReading)
     assert own.said.full_text == f"You said: {NORMAL}"
     assert own.detail.full_text == f"Archive: {CARCINOMA}"
     assert "C3.tiff" in words_on_screen(window)
@@ -207,7 +207,6 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     assert (path.reader, path.blinded, path.purpose) == ("trainee", True, Purpose.TEACHING)
     (showing,) = library.journal.of(path.id).showings
     assert (showing.kind, showing.view_count) == (ShowingKind.MATCHES, 1)
-    cards = window.get(MatchesPage).results.list.matches
     assert [m.case_id for m in showing.matches] == [m.case_id for m in cards]
     assert set(cards) == set(recommender.matches)
     assert showing.at > path.finished_at

@@ -76,5 +76,6 @@ def _find(cases: CaseList, search: str) -> FoundEntries:
         else:
             left_out += 1
     firsts.sort(key=lambda entry: entry.label.casefold())
-    by_label = {label: groups[label] for label in sorted(groups, key=str.casefold)}
-    return FoundEntries({None: firsts, **by_label}, left_out, cases.lacks_set(search))
+    by_label: dict[str | None, list[ArchiveEntry]] = {None: firsts}
+    by_label.update((label, groups[label]) for label in sorted(groups, key=str.casefold))
+    return FoundEntries(by_label, left_out, cases.lacks_set(search))
