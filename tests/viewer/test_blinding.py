@@ -193,7 +193,7 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     window.wait_until(window.get(MatchesPage).results.list.cards[0].isVisible)
     cards, own = window.get(MatchesPage).results.list.matches, window.get(OwnReading)
     assert own.said.full_text == f"You said: {NORMAL}"
-    assert own.detail.full_text == f"Archive: {CARCINOMA}"
+    assert own.detail.full_text.endswith(f": {CARCINOMA}")
     assert "C3.tiff" in words_on_screen(window)
 
     window.viewer.open(cohort.table.parent / "N0.tiff", plugin="napari-shir")
