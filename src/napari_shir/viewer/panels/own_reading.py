@@ -33,11 +33,13 @@ class OwnReading(Panel):
         self.detail = ui.Line()
         tip = f"Change your diagnosis ({_DIAGNOSIS_KEY})"
         self.amend = ui.small_button("Amend…", tip, self._open_form)
-        lines = ui.column(ui.row(self.said, self.amend), ui.row(self.detail, self.when), spacing=0)
-        self.setLayout(lines)
+        open_sheet = partial(host.open, ScoreSheet)
+        self.scores = ui.small_button("Scores", "Open your score sheet.", open_sheet)
+        below = ui.row(self.detail, self.when, self.scores)
+        self.setLayout(ui.column(ui.row(self.said, self.amend), below, spacing=1))
         self.hide()
         keys.bind(_DIAGNOSIS_KEY, self._open_form)
-        scores.completed.connect(partial(host.open, ScoreSheet))
+        scores.completed.connect(open_sheet)
 
     def draw(self) -> None:
         """Show the finished reading, or hide."""
@@ -52,16 +54,17 @@ class OwnReading(Panel):
                 facts.append(f"Confidence: {confidence}")
             if endings.amended_at:
                 facts.append(f"Amended {_time(endings.amended_at)}")
-            detail = ", ".join(filter(None, (confidence, endings.amended_at and "amended")))
+            detail = ", ".join(filter(None, (confidence, "amended" * bool(endings.amended_at))))
             if endings.amended_diagnosis:
                 facts[-1] += f" to {_names(endings.amended_diagnosis)}"
                 said += f" (later: {_names(endings.amended_diagnosis)})"
             if reading.blinded and reading.case:
-                facts.append(detail := f"The case has: {_names(reading.case.labels)}")
+                facts.append(detail := f"Archive: {_names(reading.case.labels)}")
             tip = "\n".join(facts)
         self.said.set(said, tip)
         self.detail.set(detail[:1].upper() + detail[1:], tip)
         self.when.setText(when)
+        self.scores.setVisible(bool(reading and reading.blinded and reading.case))
         self.setVisible(bool(said))
 
     def _open_form(self) -> None:
