@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from napari_shir.paths.next_view import next_view
+from napari_shir import Library
+from napari_shir.paths.next_view import next_view, stain_depth
 from napari_shir.slides import Rect
 
 BOUNDS = Rect(0, 0, 4000, 3000)
@@ -57,3 +59,15 @@ def test_following_every_suggestion_ends_with_nothing_left(evidence):
 def test_glass_and_slivers_are_not_suggested(evidence):
     assert next_view(np.zeros_like(evidence), BOUNDS, [], 800, 600) is None
     assert next_view(evidence, BOUNDS, [Rect(-50, -50, 4030, 3100)], 1600, 1200) is None
+
+
+def test_with_no_model_the_darkest_tissue_comes_first(tmp_path):
+    pixels, noise = np.full((448, 896, 3), 244, np.uint8), np.random.default_rng(0).normal
+    pixels[:, :600] = noise((200, 120, 180), 12, (448, 600, 3))
+    pixels[250:350, 300:400] = noise((130, 70, 160), 12, (100, 100, 3))
+    Image.fromarray(pixels).save(tmp_path / "slide.png")
+    slide = Library(tmp_path / "library").add_slide(tmp_path / "slide.png", 1.0)
+    depth = stain_depth(slide)
+    assert not depth[:, 80:].any()
+    found = next_view(depth, slide.bounds, [], 200, 200)
+    assert middle(found.rect) == pytest.approx((350, 300), abs=10)

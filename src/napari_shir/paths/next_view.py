@@ -1,4 +1,4 @@
-"""Where to look next: the strongest part of an evidence map that has not been seen."""
+"""Where to look next: the strongest part of an evidence map that has not been examined."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_shir.slides import Rect
+from napari_shir.slides import Rect, SlideFile
+from napari_shir.slides.tissue.overview import optical_density
 
 _FOCUS_SHARE = 0.5  # of a view's sides: scoring only its middle centres it on a small lesion
 _POWER = 4  # so that a small, strong focus outweighs a field of doubtful tissue
 _LEAST_TISSUE_SHARE = 0.05  # of the focus: slivers between earlier views are not worth a move
+_FAINTEST = 0.01  # an optical density: pale tissue is still tissue
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,9 @@ class NextView:
 def next_view(
     evidence: NDArray[np.float32], bounds: Rect, seen: Iterable[Rect], width_px: int, height_px: int
 ) -> NextView | None:
-    """Suggest a view of this size on the strongest unseen evidence. None if no tissue is left.
+    """Suggest a view of this size on the strongest evidence outside `seen`.
 
-    `evidence` is rows × columns, spans `bounds`, and is 0 on glass.
+    `evidence` is rows × columns, spans `bounds`, and is 0 on glass. None if no tissue is left.
     """
     slide_px = np.array([bounds.height, bounds.width])
     size_px = np.minimum([height_px, width_px], slide_px)
@@ -50,6 +52,18 @@ def next_view(
     corner = ((middle + np.array([top, left])) * cell_px - size_px / 2).clip(0, slide_px - size_px)
     (y, x), (height, width) = corner.round().astype(int).tolist(), size_px.tolist()
     return NextView(Rect(x, y, width, height), float(np.average(values, weights=weights)))
+
+
+def stain_depth(slide: SlideFile) -> NDArray[np.float32]:
+    """Map how dark the haematoxylin is, to stand in for evidence where no model gives any.
+
+    It reads the slide. The map spans it, is 0 on glass and ink, and rises to 1 on tissue.
+    """
+    tissue = slide.open().tissue
+    # Haematoxylin absorbs red light, which eosin lets through.
+    red = optical_density(tissue.overview, tissue.glass)[0].clip(_FAINTEST)
+    darkest = np.percentile(red[tissue.mask], 99) if tissue.mask.any() else 1
+    return ((red / darkest).clip(max=1) * tissue.mask).astype(np.float32)
 
 
 def _window_sums(values: np.ndarray, rows: int, columns: int) -> NDArray[np.float64]:

@@ -1,13 +1,17 @@
-"""How much of the same slides two paths covered."""
+"""How much of the same slides two paths covered, and what one starred that the other missed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import shapely
-
-from napari_shir.paths.view import View
-
-Rings = tuple[tuple[tuple[float, float], ...], ...]  # outlines and their holes, in slide pixels
+from napari_shir.paths.coverage import (
+    Rings,
+    Scrutiny,
+    covered,
+    rings_of,
+    scrutiny_at,
+    scrutiny_of,
+)
+from napari_shir.paths.view import NO_MARK, BrowsingPath, Mark, View
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Overlap:
     second_mm2: float
     shared_mm2: float
     slides: Mapping[int, SlideCoverage]  # by slide id
+    least: Scrutiny  # only views that are at least this close were counted
 
     @property
     def over_union(self) -> float:
@@ -47,13 +52,20 @@ class Overlap:
         return self.shared_mm2 / area_mm2 if area_mm2 else 0.0
 
 
-def overlap(first: Sequence[View], second: Sequence[View], scales: Mapping[int, float]) -> Overlap:
-    """Measure how much of the same slides two paths covered.
+def overlap(
+    first: Sequence[View],
+    second: Sequence[View],
+    scales: Mapping[int, float],
+    least: Scrutiny | None = None,
+) -> Overlap:
+    """Measure how much of the same slides two paths covered, at a like magnification.
 
     Args:
         first: One path's views.
         second: The other path's views.
         scales: Each slide's µm/px by its id, so that slides count by their physical area.
+        least: Count only views that are at least this close. By default it is the closest level
+            that either path reached. `Scrutiny.GLANCED` counts every view.
 
     Returns:
         The areas in mm², their ratios, and each slide's outlines.
@@ -61,23 +73,51 @@ def overlap(first: Sequence[View], second: Sequence[View], scales: Mapping[int, 
     Raises:
         KeyError: A view is on a slide that `scales` lacks.
     """
+    reached = (scrutiny_of(view, scales[view.slide_id]) for view in (*first, *second))
+    least = least or max(reached, default=Scrutiny.GLANCED)
     first_mm2 = second_mm2 = shared_mm2 = 0.0
     slides = {}
     for slide_id in dict.fromkeys(view.slide_id for view in (*first, *second)):
-        one, other = _covered(first, slide_id), _covered(second, slide_id)
-        shared, mm2_per_px = one.intersection(other), (scales[slide_id] / 1000) ** 2
+        mpp = scales[slide_id]
+        one, other = (
+            covered([view for view in views if view.slide_id == slide_id], mpp, least)
+            for views in (first, second)
+        )
+        shared, mm2_per_px = one.intersection(other), (mpp / 1000) ** 2
         first_mm2 += one.area * mm2_per_px
         second_mm2 += other.area * mm2_per_px
         shared_mm2 += shared.area * mm2_per_px
-        slides[slide_id] = SlideCoverage(_rings(one), _rings(other), _rings(shared))
-    return Overlap(first_mm2, second_mm2, shared_mm2, slides)
+        slides[slide_id] = SlideCoverage(rings_of(one), rings_of(other), rings_of(shared))
+    return Overlap(first_mm2, second_mm2, shared_mm2, slides, least)
 
 
-def _covered(views: Sequence[View], slide_id: int) -> shapely.Geometry:
-    rects = (view.rect for view in views if view.slide_id == slide_id)
-    return shapely.union_all([shapely.box(r.x, r.y, r.right, r.bottom) for r in rects])
+@dataclass(frozen=True)
+class MissedStar:
+    """A view that one reader starred, and that another saw less closely or not at all."""
+
+    number: int  # in the path that starred it, from 1
+    view: View
+    mark: Mark
+    seen: Scrutiny | None  # by the other reader
 
 
-def _rings(area: shapely.Geometry) -> Rings:
-    """List an area's rings. Views that only touch share a line or a point, which has none."""
-    return tuple(tuple(ring.coords) for ring in shapely.get_rings(shapely.get_parts(area)))
+def missed_stars(
+    expert: BrowsingPath, views: Sequence[View], scales: Mapping[int, float]
+) -> list[MissedStar]:
+    """List the places that a path starred and that these views show less closely than it did.
+
+    Args:
+        expert: The path with the stars.
+        views: The other reader's views.
+        scales: Each slide's µm/px by its id.
+
+    Returns:
+        The missed places, in the order of the expert's path.
+    """
+    missed = []
+    for number, view in enumerate(expert.views, 1):
+        if (mark := expert.marks.get(view, NO_MARK)).starred:
+            seen = scrutiny_at(view, views, mpp := scales[view.slide_id])
+            if seen is None or seen < scrutiny_of(view, mpp):
+                missed.append(MissedStar(number, view, mark, seen))
+    return missed

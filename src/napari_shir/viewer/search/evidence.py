@@ -1,14 +1,19 @@
 """Which evidence map lies over the slide, and where to look next."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
 
 from napari_shir.api import EvidenceMap
 from napari_shir.errors import ShirError
 from napari_shir.library import SlideRecord
 from napari_shir.paths import View
-from napari_shir.paths.next_view import NextView, next_view
-from napari_shir.slides import Rect
+from napari_shir.paths.coverage import LEAST_POWER, Scrutiny, scrutiny_of, shows_whole_slide
+from napari_shir.paths.next_view import NextView, next_view, stain_depth
+from napari_shir.slides import Rect, magnification
 from napari_shir.viewer.background import Evented, EventLoop, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.canvas.camera import Camera
@@ -20,7 +25,7 @@ from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.reading import CurrentReading
 
 _TILES_A_REQUEST = 48  # few enough for a map to be painted as it comes, paused or dropped
-_UM_PER_SCREEN_PX, _CLOSE_UM_PER_SCREEN_PX = 1.0, 0.5  # 10× and 20×
+_UM_PER_SCREEN_PX = magnification(1) / LEAST_POWER[Scrutiny.EXAMINED]
 _SMALL_SLIDE_SCREENS = 3
 _WEAK_EVIDENCE = 0.5
 
@@ -74,11 +79,13 @@ class EvidenceSearch(Evented):
         return not self.is_stopped and bool(self._next_request or self._unfinished())
 
     def progress(self) -> str | None:
-        """Say how far a whole slide's map, or a stopped map, has come. A view's is too quick."""
-        request = self._unfinished()
-        if request is None or (request.views is not None and not self.is_stopped):
+        """Say how far a map has come. A few close views take one request, which is too quick."""
+        if (request := self._unfinished()) is None:
             return None
-        share = found.done / max(found.total, 1) if (found := self._maps.get(request)) else 0
+        found = self._maps.get(request)
+        if request.views is not None and found is None and not self.is_stopped:
+            return None
+        share = found.done / max(found.total, 1) if found else 0
         if self.is_stopped:
             return f"Mapping stopped at {share:.0%}."
         return f"Mapping the slide for {request.label}: {share:.0%}"
@@ -96,31 +103,32 @@ class EvidenceSearch(Evented):
     def stop(self) -> None:
         """Fetch no more. What is painted stays."""
         self._give_up_looking()
-        self.is_stopped = self.is_whole_slide and self._unfinished() is not None
+        self.is_stopped = self._unfinished() is not None
 
     def resume(self) -> None:
         """Go on with a map that was stopped."""
         self.is_stopped = False
 
     def look_next(self) -> None:
-        """Go to the strongest unseen evidence for the chosen label, or else the leading one."""
+        """Go to the strongest evidence not yet examined, for the chosen or the leading label.
+
+        With neither, as with no trained model, go to the darkest tissue not yet examined.
+        """
         if not self._drawing.clear_for_tool():
             return
         answer, status = self._recommendations.answer, self._recommendations.status
         leading = (diagnosis.label for diagnosis in answer.result.differential) if answer else ()
         label = self.label or next((x for x in leading if x in self.labels), None)
-        if not self.labels and status and status.model is None:
-            self._notices.tell("Look next needs a trained model. Train one first.")
-        elif not self.labels:
+        if not self.labels and (status is None or status.model):
             self._notices.tell("The model is not ready yet.")
-        elif label is None:
-            self._notices.tell(
-                "There is no leading diagnosis. Choose a label's evidence to follow."
-            )
         elif (reading := self._disclosure.reading) and not self._searches.is_busy:
-            self._next_request = _MapRequest(self._model, reading.slide.id, label, None)
-            self._camera_then, self.is_stopped = self._camera.view, False
-            self.notify()
+            self._camera_then = self._camera.view
+            if label is None:
+                self._find_next_view(reading, None, partial(stain_depth, reading.slide))
+            else:
+                self._next_request = _MapRequest(self._model, reading.slide.id, label, None)
+                self.is_stopped = False
+                self.notify()
 
     def _advance(self) -> None:
         self._follow_model()
@@ -129,7 +137,8 @@ class EvidenceSearch(Evented):
         # Until a new view is mapped, the last map stays: it must not flicker.
         self.map = self._maps.get(overlay, self.map) if overlay else None
         if self._next_request and reading and self._is_complete(self._next_request):
-            self._find_next_view(self._next_request, reading)
+            found = self._maps[self._next_request]
+            self._find_next_view(reading, self._next_request.label, lambda: found.values)
         request = next((x for x in wanted if not self._is_complete(x)), None)
         is_held = self.is_stopped or self._recommendations.awaits_answer  # matches go first
         if request and not (is_held or self._fetches.is_busy):
@@ -174,21 +183,25 @@ class EvidenceSearch(Evented):
     def _is_complete(self, request: _MapRequest) -> bool:
         return (found := self._maps.get(request)) is not None and found.done >= found.total
 
-    def _find_next_view(self, request: _MapRequest, reading: Reading) -> None:
-        values, slide, asked_at = self._maps[request].values, reading.slide, self._camera_then
+    def _find_next_view(
+        self, reading: Reading, label: str | None, read_map: Callable[[], NDArray[np.float32]]
+    ) -> None:
         self._give_up_looking()
-        seen = [view.rect for view in reading.views_on_slide] + self._suggested
-        if asked_at and (asked_at.magnification or 4) >= 3.8:
-            seen.append(asked_at.rect)
+        slide, views = reading.slide, filter(None, (*reading.views_on_slide, self._camera_then))
+        examined = [v.rect for v in views if scrutiny_of(v, slide.mpp) is Scrutiny.EXAMINED]
+        # A small field opens at a high power, and still has places to lead to.
+        passed = [x for x in examined if not shows_whole_slide(x, slide.bounds)] + self._suggested
         height, width = _view_size(slide, self._camera.screen_px)
-        work = partial(next_view, values, slide.bounds, seen, width, height)
-        self._searches.submit_latest(work, partial(self._suggest, request.label))
+        self._searches.submit_latest(
+            lambda: next_view(read_map(), slide.bounds, passed, width, height),
+            partial(self._suggest, label),
+        )
 
-    def _suggest(self, label: str, found: NextView | None) -> None:
+    def _suggest(self, label: str | None, found: NextView | None) -> None:
         self._camera.update()
         is_at_other_work = self._drawing.sketch or self._reading.is_concluding
         if found is None:
-            self._notices.tell("Nothing is left: all the tissue has been seen or suggested.")
+            self._notices.tell("Nothing is left: all the tissue has been examined or suggested.")
         elif is_at_other_work or self._camera.view != self._camera_then:
             # The slide is not pulled from under the reader.
             self._notices.tell("The slide is mapped. Look next is ready when you are.")
@@ -197,9 +210,15 @@ class EvidenceSearch(Evented):
             self._camera.go_to(found.rect)
             self._camera.mark_passive()
             self._camera_then = self._camera.view
-            self.suggestion = f"Strongest unseen evidence for {label}."
-            if found.evidence < _WEAK_EVIDENCE:
-                self.suggestion = f"Only weak evidence for {label} is left."
+            self.suggestion = self._reason(label, found)
+
+    def _reason(self, label: str | None, found: NextView) -> str:
+        if label is None:
+            lack = "no leading diagnosis" if self.labels else "no trained model"
+            return f"The darkest tissue that you have not examined. There is {lack} to follow."
+        if found.evidence < _WEAK_EVIDENCE:
+            return f"Only weak evidence for {label} is left."
+        return f"The strongest evidence for {label} that you have not examined."
 
     def _follow_camera(self) -> None:
         if self._camera.view != self._camera_then:
@@ -216,7 +235,8 @@ class EvidenceSearch(Evented):
         self._notices.warn(error)
 
     def _start_slide(self) -> None:
-        """The label stays chosen; the cost of a whole slide is paid only when it is asked for."""
+        if self._reading.reading is None:  # between two slides, and not at a saved diagnosis
+            self.label = None
         self.is_whole_slide = self.is_stopped = False
         self.map, self.suggestion, self._suggested = None, None, []
         self._give_up_looking()
@@ -229,6 +249,6 @@ class EvidenceSearch(Evented):
 def _view_size(slide: SlideRecord, screen_px: tuple[float, float]) -> tuple[int, int]:
     """Height and width in the slide's pixels: a screen at 10×, or at 20× on a small slide."""
     screens = max(slide.width, slide.height) * slide.mpp / _UM_PER_SCREEN_PX / max(screen_px)
-    um_per_px = _UM_PER_SCREEN_PX if screens >= _SMALL_SLIDE_SCREENS else _CLOSE_UM_PER_SCREEN_PX
+    um_per_px = _UM_PER_SCREEN_PX if screens >= _SMALL_SLIDE_SCREENS else _UM_PER_SCREEN_PX / 2
     height, width = (max(1, round(side * um_per_px / slide.mpp)) for side in screen_px)
     return height, width
