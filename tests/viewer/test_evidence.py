@@ -6,11 +6,13 @@ import pytest
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.errors import ModelError
-from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP, NUMBERS, TRAIL
+from napari_shir.viewer.canvas.overlays import CONTOURS, HEATMAP
 
 
 def level_at(desk, x, y):
-    return desk.viewer.layers[EVIDENCE].get_value((y - 0.5, x - 0.5), world=True) or 0
+    """The highest nearby, since a gland's lumen stays clear."""
+    layer, steps = desk.viewer.layers[HEATMAP], (-10, 0, 10)
+    return max(layer.get_value((y + i, x + j), world=True) or 0 for i in steps for j in steps)
 
 
 def centre(desk):
@@ -33,6 +35,7 @@ def evidence(desk):
     """After one view, away from both foci of the scripted map."""
     evidence = desk.models.evidence
     desk.wait_until(lambda: evidence.labels)
+    desk.models.overlays.set_filled(True)
     desk.rest_on(750, 150, zoom=4)
     return evidence
 
@@ -43,30 +46,30 @@ def half_mapped(desk, evidence):
     desk.recommender.may_map = threading.Semaphore(2)
     evidence.choose(CARCINOMA)
     evidence.set_whole_slide(True)
-    desk.wait_until(lambda: len(desk.recommender.maps_asked) == 3)
+    desk.wait_until(lambda: len(desk.recommender.maps_asked) == 3 and level_at(desk, 224, 192))
     yield
     desk.recommender.may_map.release(10)
 
 
-def test_evidence_takes_attentions_place_under_the_trail_and_gives_it_back(desk, evidence):
+def test_evidence_takes_attentions_place_and_gives_it_back(desk, evidence):
     choose(desk, CARCINOMA)
-    layers = desk.viewer.layers
-    assert [layer.name for layer in layers][1:] == [HEATMAP, EVIDENCE, TRAIL, NUMBERS]
-    assert not layers[HEATMAP].data.any()
+    assert (level_at(desk, 644, 672), level_at(desk, 750, 150)) == (250, 20)
     choose(desk, None)
-    assert layers[HEATMAP].data.any()
-    assert not layers[EVIDENCE].data.any()
+    assert (level_at(desk, 644, 672), level_at(desk, 750, 150)) == (0, 255)
 
 
-def test_the_map_lines_up_with_the_slide(desk, evidence):
+def test_the_map_and_its_contours_line_up_with_the_slide(desk, evidence):
     choose(desk, CARCINOMA)
-    assert [level_at(desk, x, 672) for x in (615, 617, 671, 673)] == [20, 250, 250, 20]
-    assert [level_at(desk, 644, y) for y in (639, 641, 703, 705)] == [20, 250, 250, 20]
+    assert [level_at(desk, x, 672) for x in (590, 630, 660, 700)] == [20, 250, 250, 20]
+    assert [level_at(desk, 644, y) for y in (612, 655, 690, 730)] == [20, 250, 250, 20]
+    corners = desk.viewer.layers[CONTOURS].data[:, 0]
+    focus = corners[corners[:, 0] > 448]
+    assert (focus.min(0) + focus.max(0)) / 2 == pytest.approx((672, 644), abs=15)
 
 
 def test_low_evidence_is_nearly_clear(desk, evidence):
     choose(desk, CARCINOMA)
-    low, high = desk.viewer.layers[EVIDENCE].colormap.map([0.3, 0.9])[:, 3]
+    low, high = desk.viewer.layers[HEATMAP].colormap.map([0.3, 0.9])[:, 3]
     assert low < 0.15 < 0.85 < high
 
 
@@ -78,13 +81,7 @@ def test_the_map_of_the_tissue_seen_follows_the_path(desk, evidence):
     desk.models.reading.undo()
     desk.models.reading.undo()
     desk.settle()
-    assert not desk.viewer.layers[EVIDENCE].data.any()
-
-
-def test_hiding_the_overlays_hides_the_map(desk, evidence):
-    choose(desk, CARCINOMA)
-    desk.models.overlays.set_shown(False)
-    assert not desk.viewer.layers[EVIDENCE].visible
+    assert not desk.viewer.layers[HEATMAP].data.any()
 
 
 def test_a_whole_slide_is_painted_as_it_comes_and_holds_up_no_advice(desk, evidence, half_mapped):
@@ -102,16 +99,16 @@ def test_a_stopped_map_asks_no_more_and_can_go_on(desk, evidence, half_mapped):
     assert (evidence.progress(), len(desk.recommender.maps_asked)) == ("Mapping stopped at 75%.", 3)
     evidence.resume()
     desk.settle()
-    assert (evidence.progress(), level_at(desk, 800, 880)) == (None, 20)
+    assert (evidence.progress(), level_at(desk, 644, 672)) == (None, 250)
 
 
-def test_a_late_map_is_not_painted_on_the_next_slide(desk, evidence, half_mapped, cohort):
+def test_no_late_map_or_label_reaches_the_next_slide(desk, evidence, half_mapped, cohort):
     desk.models.slide.open(cohort.table.parent / "N0.tiff")
     desk.wait_until(lambda: (r := desk.reading) and r.slide.path.name == "N0.tiff")
     desk.recommender.may_map.release(10)
     desk.settle()
-    assert not desk.viewer.layers[EVIDENCE].data.any()
-    assert (evidence.label, evidence.is_whole_slide) == (CARCINOMA, False)
+    assert set(desk.viewer.layers[HEATMAP].data.flat) <= {0, 255}  # the scripted attention
+    assert (evidence.label, evidence.map, evidence.is_whole_slide) == (None, None, False)
 
 
 def test_a_map_that_fails_says_why_and_is_not_asked_for_again(desk, evidence):
@@ -133,7 +130,7 @@ def test_look_next_visits_the_leading_diagnosis_foci_in_order_and_records_none(d
         look_next(desk)
         desk.rest(5)
         assert centre(desk) == pytest.approx(focus, abs=3)
-        assert f"Strongest unseen evidence for {CARCINOMA}" in evidence.suggestion
+        assert f"strongest evidence for {CARCINOMA}" in evidence.suggestion
     assert desk.viewer.scene.camera.zoom == pytest.approx(2)
     assert (len(desk.views), evidence.label) == (1, None)
     desk.rest_on(200, 700)
@@ -145,10 +142,20 @@ def test_look_next_passes_over_views_and_says_when_little_or_nothing_is_left(des
     desk.rest_on(224, 192)
     look_next(desk)
     assert "weak" in evidence.suggestion
-    desk.rest_on(448, 448, zoom=0.6)
+    for y in (200, 700):
+        for x in (100, 800):
+            desk.rest_on(x, y, zoom=1)
     look_next(desk)
     assert "Nothing is left" in desk.notice.text
-    assert centre(desk) == pytest.approx((448, 448))
+    assert centre(desk) == pytest.approx((800, 700))
+
+
+def test_look_next_leads_to_what_was_only_glanced_at_or_screened(desk, evidence):
+    desk.rest_on(644, 672, zoom=0.9)
+    desk.rest_on(448, 448, zoom=0.5)
+    look_next(desk)
+    assert centre(desk) == pytest.approx((644, 672), abs=3)
+    assert desk.models.camera.view.magnification == pytest.approx(20)
 
 
 def test_look_next_follows_the_chosen_label(desk, evidence):
@@ -173,12 +180,15 @@ def test_stopping_gives_up_looking_next(desk, evidence):
     assert (centre(desk), evidence.progress()) == (pytest.approx((750, 150)), None)
 
 
-def test_look_next_says_what_it_lacks(desk, evidence):
+def test_with_no_diagnosis_to_follow_look_next_goes_from_one_dark_place_to_another(desk, evidence):
     desk.recommender.unfamiliar = True
     desk.rest_on(300, 600)
     look_next(desk)
-    assert "no leading diagnosis" in desk.notice.text
+    first = desk.models.camera.view
+    assert "no leading diagnosis" in evidence.suggestion
     desk.recommender.trained = False
     desk.wait_until(lambda: not evidence.labels, step_s=0.1)
     look_next(desk)
-    assert "needs a trained model" in desk.notice.text
+    assert "no trained model" in evidence.suggestion
+    assert not desk.models.camera.view.rect.is_much_like(first.rect, 0.7)
+    assert not desk.recommender.maps_asked

@@ -5,14 +5,18 @@ import pytest
 
 from napari_shir.errors import ModelError
 from napari_shir.paths import View
-from napari_shir.viewer.canvas.heatmap import LEAST
-from napari_shir.viewer.canvas.overlays import HEATMAP, NUMBERS, OUTLINE, TRAIL
+from napari_shir.viewer.canvas.overlays import CONTOURS, HEATMAP, NUMBERS, OUTLINE, TRAIL
 
 
 def heat_at(desk, x, y):
     """The highest nearby, since a gland's lumen stays clear."""
     layer, steps = desk.viewer.layers[HEATMAP], range(-20, 21, 10)
     return max(layer.get_value((y + i, x + j), world=True) or 0 for i in steps for j in steps)
+
+
+def visible(desk):
+    """The overlays that draw something."""
+    return [x.name for x in list(desk.viewer.layers)[1:] if x.visible and np.any(x.data)]
 
 
 def camera(desk):
@@ -27,17 +31,49 @@ def read(desk):
     return desk
 
 
-def test_the_heatmap_shows_each_views_attention_and_nothing_elsewhere(read):
-    assert heat_at(read, 600, 650) == pytest.approx(1)
-    assert heat_at(read, 300, 250) == pytest.approx((1 + LEAST) / 2, abs=0.01)
-    assert heat_at(read, 700, 200) == 0
+def test_by_default_only_a_contour_lies_on_the_slide_and_it_stays_thin(read):
+    assert visible(read) == [CONTOURS]
+    contours = read.viewer.layers[CONTOURS]
+    corners = contours.data[:, 0]
+    assert (corners.min(0) + corners.max(0)) / 2 == pytest.approx((650, 600), abs=60)
+    for zoom in (0.1, 0.7, 1, 8):
+        read.look_at(448, 448, zoom)
+        assert 1 <= contours.edge_width * zoom <= 2
 
 
-def test_an_untrained_heatmap_shows_only_what_was_seen(desk):
+def test_the_filled_heatmap_shows_each_views_attention_and_nothing_elsewhere(read):
+    read.models.overlays.set_opacity(0.3)
+    assert (visible(read), read.viewer.layers[HEATMAP].opacity) == ([HEATMAP, CONTOURS], 0.3)
+    assert [heat_at(read, *at) for at in ((600, 650), (300, 250), (700, 200))] == [255, 127, 0]
+    read.models.overlays.set_filled(False)
+    assert visible(read) == [CONTOURS]
+
+
+def test_with_no_trained_model_nothing_tints_the_slide(desk):
     desk.recommender.trained = False
+    desk.models.overlays.set_filled(True)
     desk.rest_on(300, 250)
-    desk.rest_on(600, 650)
-    assert heat_at(desk, 300, 250) == heat_at(desk, 600, 650) == pytest.approx(LEAST)
+    assert (visible(desk), desk.models.overlays.heatmap) == ([], None)
+
+
+def test_the_trail_has_its_own_switch_and_no_box_for_the_whole_slide(read):
+    read.rest_on(448, 448, zoom=0.5)
+    read.models.overlays.set_shown(False)
+    read.models.overlays.set_trail(True)
+    assert {TRAIL, NUMBERS} <= set(visible(read))
+    assert (len(read.views), len(read.viewer.layers[NUMBERS].data)) == (3, 2)
+
+
+def test_the_pair_under_the_mouse_is_marked_at_once_even_while_the_rest_is_hidden(read):
+    match, field = read.answer.result.matches[0], View(read.reading.slide.id, 500, 100, 40, 40)
+    read.models.overlays.set_shown(False)
+    read.models.open_match.point_at(match.model_copy(update={"query_view": field}))
+    read.loop.run()
+    assert visible(read) == [OUTLINE]
+    assert read.viewer.layers[OUTLINE].data[:, 0].min(0).tolist() == [100, 500]
+    read.models.open_match.point_at(None)
+    read.loop.run()
+    assert visible(read) == []
 
 
 def test_the_trail_numbers_each_view(read):
@@ -52,34 +88,37 @@ def test_the_trail_joins_views_without_crossing_them(read):
     assert (*start, *(start + step)) == pytest.approx((400, 412.5, 500, 487.5))
 
 
-def test_the_tint_fades_at_high_power(read):
-    close = read.viewer.layers[HEATMAP].opacity
-    read.look_at(448, 448, zoom=0.2)
-    assert read.viewer.layers[HEATMAP].opacity > 2 * close
-
-
 def test_overlays_lie_over_the_slide_and_leave_it_selected(read):
-    assert [layer.name for layer in read.viewer.layers] == ["unseen.tiff", HEATMAP, TRAIL, NUMBERS]
+    read.models.overlays.set_filled(True)
+    names = [layer.name for layer in read.viewer.layers]
+    assert names == ["unseen.tiff", HEATMAP, CONTOURS, TRAIL, NUMBERS, OUTLINE]
     assert read.viewer.layers.selection.active.name == "unseen.tiff"
 
 
-def test_hidden_overlays_stay_hidden_as_the_path_grows(read):
+def test_hidden_overlays_stay_hidden_as_the_path_grows_and_come_back_as_they_were(read):
+    read.models.overlays.set_filled(True)
     read.models.overlays.set_shown(False)
     read.rest_on(650, 200)
     assert [layer.name for layer in read.viewer.layers if layer.visible] == ["unseen.tiff"]
+    read.models.overlays.set_shown(True)
+    assert visible(read) == [HEATMAP, CONTOURS]
 
 
 def test_a_deleted_overlay_is_drawn_again(read):
-    read.viewer.layers.remove(HEATMAP)
+    read.viewer.layers.remove(CONTOURS)
     read.rest_on(650, 200)
-    assert heat_at(read, 650, 200) == pytest.approx(1)
+    assert visible(read) == [CONTOURS]
 
 
 def test_the_next_slide_lies_under_empty_overlays(read, cohort):
-    read.open(cohort.table.parent / "N0.tiff")
+    read.models.overlays.set_filled(True)
+    read.models.overlays.set_trail(True)
+    read.recommender.may_answer.clear()
+    read.models.slide.open(cohort.table.parent / "N0.tiff")
+    read.wait_until(lambda: read.reading and read.reading.slide.path.name == "N0.tiff")
     assert read.viewer.layers[0].name == "N0.tiff"
-    assert not read.viewer.layers[HEATMAP].data.any()
-    assert len(read.viewer.layers[TRAIL].data) == 0
+    assert (visible(read), read.models.overlays.heatmap) == ([], None)
+    read.recommender.may_answer.set()
 
 
 def test_advice_that_lags_behind_the_path_says_so(read, hint):
@@ -137,8 +176,6 @@ def test_comparing_goes_to_the_readers_side_of_each_pair_and_then_back(read):
     before, first = camera(read), read.views[0]
     assert compare(read, first)
     assert read.models.camera.view.rect == first.rect
-    assert OUTLINE not in read.viewer.layers
-    assert read.viewer.layers[HEATMAP].opacity == 0
 
     field = View(first.slide_id, 500, 100, 224, 224)
     assert compare(read, field)
@@ -149,7 +186,6 @@ def test_comparing_goes_to_the_readers_side_of_each_pair_and_then_back(read):
     read.rest()
     read.rest(5)
     assert camera(read) == pytest.approx(before)
-    assert read.viewer.layers[HEATMAP].opacity > 0
     assert (len(read.views), len(read.viewer.layers[OUTLINE].data)) == (2, 0)
 
 

@@ -83,13 +83,39 @@ def test_two_readers_are_compared_and_a_removed_path_leaves_the_screen(desk, rep
     page = window.two_paths
     assert page.isVisible() and page.overlap.full_text == "Overlap 20%"
     assert (page.first.name.full_text, page.second.name.full_text) == ("trainee", "reader-1")
-    assert NORMAL in page.first.facts.text() and "other saw 25%" in page.first.facts.text()
-    assert CARCINOMA in page.second.facts.text() and "other saw 50%" in page.second.facts.text()
+    assert NORMAL in page.first.facts.text() and "other examined 25%" in page.first.facts.text()
+    assert (
+        CARCINOMA in page.second.facts.text() and "other examined 50%" in page.second.facts.text()
+    )
 
     remove_path(desk.library, window.first.currentData())
     desk.models.library.refresh()
     desk.settle()
     assert not window.isVisible()
+
+
+def test_what_the_expert_starred_and_i_never_examined_is_listed_and_leads_there(desk, replay):
+    read(desk, "expert", [(200, 200), (600, 600)])
+    marks = {desk.views[0]: Mark(True), desk.views[1]: Mark(True, CARCINOMA, "<b>budding</b>")}
+    desk.models.reading.mark_views(marks)
+    read(desk, "expert", [], CARCINOMA)
+    read(desk, "trainee", [(200, 200)])
+    desk.rest_on(448, 448, zoom=0.5)
+    window = opened(desk, replay)
+    window.second.setCurrentIndex(1)
+    window.second.activated.emit(1)
+    desk.settle()
+    page = window.two_paths
+    assert "other examined 50%" in page.second.facts.text()
+    assert page.remarks == ["Starred by expert, not examined by trainee"]
+    (card,) = page.cards
+    texts = [line.full_text for line in (card.title, card.seen, card.label, card.note)]
+    assert texts == ["★ View 2 at 40×", "Only screened", CARCINOMA, "<b>budding</b>"]
+    assert card.picture.pixels is not None
+    card.clicked.emit()
+    assert (page.pane.centre.x(), page.pane.centre.y()) == (600, 600)
+    page.whole.click()
+    assert page.pane.centre.x() == 448
 
 
 def test_a_blinded_reader_replays_only_the_case_just_finished(desk, replay):
@@ -117,6 +143,7 @@ def test_a_path_plays_although_the_model_fails(desk, replay, recommender):
     window = opened(desk, replay, desk.library.paths.all()[0].id)
     assert window.problem.message.text() == "The model is damaged."
     assert window.player.view.full_text.startswith("View 1 of")
+    assert window.first.currentText().startswith("Automatic route")
 
 
 def test_closing_stops_play_and_lets_go_of_the_slide(desk, replay):

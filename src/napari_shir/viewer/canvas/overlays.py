@@ -1,4 +1,4 @@
-"""The layers over the slide: attention or evidence, the numbered trail, and a region's outline.
+"""The layers over the slide: a heatmap and its contours, the numbered trail, and outlines.
 
 They are updated in place and never removed: adding a layer takes the user's selection, and
 removing one that has text can crash napari.
@@ -12,52 +12,49 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Points, Vectors
-from napari.utils.colormaps import Colormap
-from napari.utils.colormaps.standardize_color import transform_color
 
-from napari_shir.api import EvidenceMap
 from napari_shir.slides import Rect
 from napari_shir.viewer.background.events import Evented, isolated
-from napari_shir.viewer.canvas.heatmap import COLOURS, EVIDENCE_STOPS, LEAST, Heatmap
+from napari_shir.viewer.canvas.heatmap import COLORMAP, Heatmap
 from napari_shir.viewer.canvas.sketch import Point
 from napari_shir.viewer.state.slide import OVERLAY_ROLE
 
-HEATMAP, TRAIL, NUMBERS = "Attention", "Path", "View numbers"
-EVIDENCE, OUTLINE = "Evidence", "Region"
-_TRAIL_COLOUR, _OUTLINE_COLOUR = "#0b3c5d", "#00d645"
-_LINE_PX = {TRAIL: 2, OUTLINE: 3}
-_BADGE_PX = 20
+HEATMAP, CONTOURS, TRAIL, NUMBERS, OUTLINE = "Heatmap", "Contours", "Path", "View numbers", "Region"
+FILL_KEY, TRAIL_KEY = "F", "T"
+CONTOUR_COLOUR, OUTLINE_COLOUR, _TRAIL_COLOUR = "#00a6c8", "#00d645", "#0b3c5d"
+_LINE_PX = {CONTOURS: 1.5, TRAIL: 1.5, OUTLINE: 3}
+_BADGE_PX, _POINTER_PX = 17, 24
 _DASHES_A_SIDE = 9
-_OPACITY = {HEATMAP: (0.5, 0.08), EVIDENCE: (0.55, 0.2)}  # from afar, and from close by
-_OVERVIEW_ZOOM = 0.4  # screen px per µm: 4×
-_LEAST_ALPHA = 0.35
-_NO_HEAT, _NO_EVIDENCE = np.zeros((1, 1), np.float32), np.zeros((1, 1), np.uint8)
+_NO_HEAT = np.zeros((1, 1), np.uint8)
 
 Segment = tuple[tuple[float, ...], tuple[float, ...]]  # two ends, as y and x
 
 
 class Overlays(Evented):
-    """Makes and updates the overlay layers. `OverlayPainter` decides what they show."""
+    """Has the overlays' switches, and updates their layers. `OverlayPainter` says with what."""
 
     def __init__(self, viewer: Any) -> None:
+        self.is_shown = True  # the switch for them all
+        self.is_filled = self.has_trail = False
+        self.opacity = 0.5  # of the filled heatmap
+        self.heatmap: Heatmap | None = None
         self._viewer = viewer
         self._slide_layer: Any = None
-        self.is_shown = True
-        self._is_comparing = False  # two stains side by side must both keep their colours
         self._corners: tuple[Point, ...] = ()
         self._dashed: Rect | None = None
-        self._opacity: dict[str, float] = {}
+        self._pointed: Rect | None = None
         self._failed: set[str] = set()  # these may still hold what was drawn before
         viewer.dims.events.ndisplay.connect(self._follow_display)
 
     def lay_over(self, slide_layer: Any) -> None:
         """Empty the overlays, and line them up with this slide's layer, if there is one."""
-        self._slide_layer, self._corners, self._dashed = slide_layer, (), None
-        self.draw(HEATMAP, lambda: self.show_heatmap(None))
+        self._slide_layer, self._corners = slide_layer, ()
+        self.heatmap = self._dashed = self._pointed = None
+        self.draw(HEATMAP, self.show_heatmap)
+        self.draw(CONTOURS, self.show_contours)
         self.draw(TRAIL, lambda: self.show_trail(()))
         self.draw(NUMBERS, lambda: self.show_numbers({}))
         self.draw(OUTLINE, self._draw_outline)
-        self.draw(EVIDENCE, lambda: self.show_evidence(None))
 
     def draw(self, role: str, update: Callable[[], object]) -> None:
         """Run an update of one layer. If it raises, the layer is hidden until another succeeds."""
@@ -66,8 +63,8 @@ class Overlays(Evented):
         with isolated():
             update()
             self._failed.remove(role)
-        if (had_failed or role in self._failed) and (layer := self._find(role)) is not None:
-            layer.visible = self.is_shown and role not in self._failed
+        if had_failed or role in self._failed:
+            self._apply_switches(role)
 
     def missing(self, roles: Sequence[str]) -> list[str]:
         """Return those of the layers that napari does not have."""
@@ -76,36 +73,42 @@ class Overlays(Evented):
     def add(self, role: str) -> None:
         """Add a layer, empty."""
         if (layer := self._layer(role, needed=True)) is not None:
-            self._place(layer, 1, np.full(2, -0.5))
+            self._place(layer)
             self._follow_display()
 
-    def show_heatmap(self, heatmap: Heatmap | None) -> None:
-        """Show attention, or nothing."""
-        if (layer := self._layer(HEATMAP, needed=heatmap is not None)) is not None:
-            layer.data = heatmap.values if heatmap else _NO_HEAT
-            cell = heatmap.cell_px if heatmap else 1
-            corner = np.array([heatmap.top, heatmap.left] if heatmap else [0, 0])
-            self._place(layer, cell, corner + (cell - 1) / 2)
-            self._fade(HEATMAP)
-
-    def show_evidence(self, found: EvidenceMap | None) -> None:
-        """Show an evidence map, or nothing."""
-        layer, slide = self._layer(EVIDENCE, needed=found is not None), self._slide_layer
-        if layer is None:
+    def show_heatmap(self) -> None:
+        """Fill the tissue with `heatmap`, if that is switched on."""
+        heatmap, slide = self.heatmap if self.is_filled else None, self._slide_layer
+        if (layer := self._layer(HEATMAP, needed=heatmap is not None)) is None:
             return
-        levels, cell_px = _NO_EVIDENCE, np.ones(2)
-        if found and slide is not None:
-            levels = np.frombuffer(found.levels, np.uint8).reshape(found.rows, found.columns)
+        if (levels := heatmap.levels if heatmap else _NO_HEAT) is not layer.data:
+            layer.data = levels
+        if heatmap and slide is not None:
             cell_px = np.array(slide.level_shapes[0][:2]) / levels.shape
-        layer.data = levels
-        self._place(layer, cell_px, (cell_px - 1) / 2)
-        self._fade(EVIDENCE)
+            self._place(layer, cell_px, (cell_px - 1) / 2)
+            layer.opacity = self.opacity
+        else:
+            self._place(layer, 1, 0)
+
+    def show_contours(self) -> None:
+        """Outline the places that stand out in `heatmap`."""
+        rings = self.heatmap.contours if self.heatmap else ()
+        lines = [(start[::-1], end[::-1]) for ring in rings for start, end in pairwise(ring)]
+        if (layer := self._layer(CONTOURS, needed=bool(lines))) is not None:
+            self._set_lines(layer, lines)
 
     def show_outline(self, corners: Sequence[Point], dashed: Rect | None) -> None:
         """Show what the reader drew, and a dashed box around the tissue that was compared."""
         if (tuple(corners), dashed) != (self._corners, self._dashed):
             self._corners, self._dashed = tuple(corners), dashed
             self.draw(OUTLINE, self._draw_outline)
+
+    def point_at(self, rect: Rect | None) -> None:
+        """Mark a place, even while the overlays are hidden. Call it again after a zoom."""
+        if rect or self._pointed:
+            self._pointed = rect
+            self.draw(OUTLINE, self._draw_outline)
+            self._apply_switches(OUTLINE)
 
     def show_trail(self, rects: Sequence[Rect]) -> None:
         """Outline the views, and join each to the next."""
@@ -123,43 +126,58 @@ class Overlays(Evented):
                 numbers.data = np.array(corners, float).reshape(-1, 2)
                 numbers.features = {"number": np.array(list(views), int)}
             numbers.selected_data = set()
-            self._place(numbers, 1, np.full(2, -0.5))
+            self._place(numbers)
 
     def set_shown(self, is_shown: bool) -> None:
-        """Show or hide all the overlays."""
+        """Hide all the overlays, or show those that are switched on."""
         self.is_shown = is_shown
-        for layer in self._viewer.layers:
-            if OVERLAY_ROLE in layer.metadata:
-                layer.visible = is_shown and layer.metadata[OVERLAY_ROLE] not in self._failed
+        self.draw(OUTLINE, self._draw_outline)
+        for role in {layer.metadata.get(OVERLAY_ROLE) for layer in self._viewer.layers} - {None}:
+            self._apply_switches(role)
 
-    def follow_zoom(self, is_comparing: bool) -> None:
-        """Keep the trail's lines thin on the screen, and the tint faint at high power."""
-        self._is_comparing = is_comparing
-        for role in _OPACITY:
-            self._fade(role)
+    def set_filled(self, is_filled: bool) -> None:
+        """Switch the filled heatmap. Switching it on also ends the hiding of all overlays."""
+        self.is_filled = is_filled
+        self.draw(HEATMAP, self.show_heatmap)
+        self.set_shown(self.is_shown or is_filled)
+
+    def set_trail(self, has_trail: bool) -> None:
+        """Switch the trail. Switching it on also ends the hiding of all overlays."""
+        self.has_trail = has_trail
+        self.set_shown(self.is_shown or has_trail)
+
+    def set_opacity(self, opacity: float) -> None:
+        """Set the opacity of the filled heatmap, from 0 to 1, and switch that on."""
+        self.opacity = opacity
+        self.set_filled(True)
+
+    def follow_zoom(self) -> None:
+        """Keep the lines equally thin on the screen."""
         for role, line_px in _LINE_PX.items():
             if (lines := self._find(role)) is not None and len(lines.data):
                 width = line_px / (self._viewer.scene.camera.zoom * lines.scale[0])
                 if not 0.8 < width / lines.edge_width < 1.25:
                     lines.edge_width = width
 
-    def _fade(self, role: str) -> None:
-        """On a close look, the stain's own colours matter more than the tint."""
-        layer, slide = self._find(role), self._slide_layer
-        if layer is None or slide is None:
-            return
-        size_um = np.array(slide.level_shapes[0][:2]) * np.abs(slide.scale)
-        overview = max(_OVERVIEW_ZOOM, (self._viewer.canvas.size / size_um).min())
-        closeness = self._viewer.scene.camera.zoom / overview
-        opacity = round(float(np.interp(closeness, (1, 2), _OPACITY[role])), 2)
-        opacity = 0 if role == HEATMAP and self._is_comparing else opacity
-        if opacity != self._opacity.get(role):  # the user's own setting lasts until they zoom
-            layer.opacity = self._opacity[role] = opacity
+    def _is_switched_on(self, role: str) -> bool:
+        is_on = {HEATMAP: self.is_filled, TRAIL: self.has_trail, NUMBERS: self.has_trail}
+        is_shown = self.is_shown or (role == OUTLINE and self._pointed is not None)
+        return is_shown and is_on.get(role, True)
+
+    def _apply_switches(self, role: str) -> None:
+        is_visible = self._is_switched_on(role) and role not in self._failed
+        for layer in self._viewer.layers:
+            if layer.metadata.get(OVERLAY_ROLE) == role and layer.visible != is_visible:
+                layer.visible = is_visible
 
     def _draw_outline(self) -> None:
-        corners = [(y, x) for x, y in self._corners]
-        lines: list[Segment] = [(a, b) for a, b in pairwise(corners + corners[:1]) if a != b]
-        lines += _dashes(self._dashed) if self._dashed else []
+        lines: list[Segment] = []
+        if self.is_shown:
+            corners = [(y, x) for x, y in self._corners]
+            lines += [(a, b) for a, b in pairwise(corners + corners[:1]) if a != b]
+            lines += _dashes(self._dashed) if self._dashed else []
+        if self._pointed and (slide := self._slide_layer) is not None:
+            lines += _target(self._pointed, 1 / (self._viewer.scene.camera.zoom * slide.scale[0]))
         if (layer := self._layer(OUTLINE, needed=bool(lines))) is not None:
             self._set_lines(layer, lines)
 
@@ -173,10 +191,10 @@ class Overlays(Evented):
             lines = [((0, 0), (0, 0))]
         ends = np.array(lines, float).reshape(-1, 2, 2)
         layer.data = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1)
-        self._place(layer, 1, np.full(2, -0.5))
-        self.follow_zoom(self._is_comparing)
+        self._place(layer)
+        self.follow_zoom()
 
-    def _place(self, layer: Any, cell_px: Any, first_cell: Any) -> None:
+    def _place(self, layer: Any, cell_px: Any = 1, first_cell: Any = -0.5) -> None:
         """`first_cell` is in the slide layer's data coordinates."""
         if (slide := self._slide_layer) is not None:
             scale = np.array(slide.scale)
@@ -197,13 +215,12 @@ class Overlays(Evented):
         layer = self._find(role)
         if layer is None and needed and slide is not None:
             selected = list(layers.selection)
-            common = {"name": role, "units": slide.units, "visible": self.is_shown}
+            common = {"name": role, "units": slide.units, "visible": self._is_switched_on(role)}
             roles = list(_MAKERS)
             above = [x for r in roles[roles.index(role) :] if (x := self._find(r)) is not None]
             position = min(map(layers.index, above), default=len(layers))
             layers.insert(position, _MAKERS[role](metadata={OVERLAY_ROLE: role}, **common))
             layers.selection = selected
-            self._opacity.pop(role, None)
             layer = self._find(role)
         if layer is not None and slide in layers and layers.index(layer) < layers.index(slide):
             layers.move(layers.index(slide), layers.index(layer))
@@ -251,35 +268,27 @@ def _dashes(rect: Rect) -> list[Segment]:
     return [(tuple(start), tuple(end)) for start, end in np.reshape(ends, (-1, 2, 2))]
 
 
-def _heatmap_layer(**common: Any) -> Image:
-    colours = transform_color(["transparent", "transparent", *COLOURS])
-    colours[2:, 3] = np.linspace(_LEAST_ALPHA, 1, len(COLOURS))
-    controls = [0, LEAST / 2, *np.linspace(LEAST, 1, len(COLOURS))]
-    colormap = Colormap(colours, name="shir attention", controls=controls)
-    return Image(
-        _NO_HEAT, colormap=colormap, contrast_limits=(0, 1), interpolation2d="linear", **common
-    )
-
-
-def _evidence_layer(**common: Any) -> Image:
-    controls, names, alphas = zip(*EVIDENCE_STOPS, strict=True)
-    colours = transform_color(list(names))
-    colours[:, 3] = alphas
-    colormap = Colormap(colours, name="shir evidence", controls=controls)
-    return Image(
-        _NO_EVIDENCE,
-        colormap=colormap,
-        contrast_limits=(0, 255),
-        interpolation2d="linear",
-        **common,
-    )
+def _target(rect: Rect, px_per_screen_px: float) -> list[Segment]:
+    """A box, and four lines that point at it: from afar a field is only a few pixels wide."""
+    reach = _POINTER_PX * px_per_screen_px
+    # A box of the whole screen is drawn just inside it.
+    inset = _LINE_PX[OUTLINE] * px_per_screen_px if min(rect.width, rect.height) > 4 * reach else 0
+    box = Rect.from_edges(rect.x + inset, rect.y + inset, rect.right - inset, rect.bottom - inset)
+    y, x = box.y + box.height / 2, box.x + box.width / 2
+    return [
+        *_sides(box),
+        ((y, box.x), (y, box.x - reach)),
+        ((y, box.right), (y, box.right + reach)),
+        ((box.y, x), (box.y - reach, x)),
+        ((box.bottom, x), (box.bottom + reach, x)),
+    ]
 
 
 def _numbers_layer(**common: Any) -> Points:
     layer = Points(
         ndim=2,
         features={"number": np.empty(0, int)},
-        text={"string": "{number}", "color": "white", "size": 9},
+        text={"string": "{number}", "color": "white", "size": 8},
         face_color=_TRAIL_COLOUR,
         border_color=_TRAIL_COLOUR,
         canvas_size_limits=(_BADGE_PX, _BADGE_PX),
@@ -289,10 +298,13 @@ def _numbers_layer(**common: Any) -> Points:
     return layer
 
 
+_lines_layer = partial(Vectors, ndim=2, vector_style="line")
 _MAKERS: dict[str, Callable[..., Any]] = {  # from the bottom up
-    HEATMAP: _heatmap_layer,
-    EVIDENCE: _evidence_layer,
-    TRAIL: partial(Vectors, ndim=2, edge_color=_TRAIL_COLOUR, vector_style="line", opacity=0.9),
+    HEATMAP: partial(
+        Image, _NO_HEAT, colormap=COLORMAP, contrast_limits=(0, 255), interpolation2d="linear"
+    ),
+    CONTOURS: partial(_lines_layer, edge_color=CONTOUR_COLOUR, opacity=1),
+    TRAIL: partial(_lines_layer, edge_color=_TRAIL_COLOUR, opacity=0.7),
     NUMBERS: _numbers_layer,
-    OUTLINE: partial(Vectors, ndim=2, edge_color=_OUTLINE_COLOUR, vector_style="line", opacity=1),
+    OUTLINE: partial(_lines_layer, edge_color=OUTLINE_COLOUR, opacity=1),
 }

@@ -2,12 +2,14 @@
 
 from functools import partial
 
+from napari_shir.library import SlideRecord
+from napari_shir.paths.coverage import shows_whole_slide
 from napari_shir.viewer.background import Callback, EventLoop, Timer, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.drawing import DrawingTool
-from napari_shir.viewer.canvas.heatmap import Heatmap, attention_heatmap
-from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP, NUMBERS, TRAIL, Overlays
+from napari_shir.viewer.canvas.heatmap import Heatmap, attention_heatmap, evidence_heatmap
+from napari_shir.viewer.canvas.overlays import CONTOURS, HEATMAP, NUMBERS, OUTLINE, TRAIL, Overlays
 from napari_shir.viewer.search.evidence import EvidenceSearch
 from napari_shir.viewer.search.open_match import OpenMatch
 from napari_shir.viewer.search.recommendations import Recommendations
@@ -55,47 +57,65 @@ class OverlayPainter:
         self._overlays.lay_over(slide_layer)
 
     def _follow_reading(self) -> None:
-        reading, overlays, evidence = self._disclosure.reading, self._overlays, self._evidence
+        reading, overlays = self._disclosure.reading, self._overlays
         if (subject := (self._slide.layer, reading)) != self._subject:
             self._subject = subject
             self._clear(self._slide.layer)
-        numbered = enumerate(reading.views, 1) if reading else ()
-        here = {n: v.rect for n, v in numbered if reading and v.slide_id == reading.slide.id}
-        if reading and self._is_new(TRAIL, here):
-            # Adding a layer takes napari longest of all, so that is done before the first view.
-            for role in overlays.missing((HEATMAP, TRAIL, NUMBERS)):
+        if reading is None:
+            return
+        slide = reading.slide
+        here = {
+            number: view.rect
+            for number, view in enumerate(reading.views, 1)
+            if view.slide_id == slide.id and not shows_whole_slide(view.rect, slide.bounds)
+        }
+        if self._is_new(TRAIL, here):
+            # Adding a layer takes napari longest of all, so that is done before it is needed.
+            for role in overlays.missing((TRAIL, NUMBERS, OUTLINE)):
                 self._due[f"new {role}"] = partial(overlays.add, role)
             self._due[TRAIL] = partial(overlays.show_trail, list(here.values()))
             self._due[NUMBERS] = partial(overlays.show_numbers, here)
-        answer = self._recommendations.answer if evidence.label is None else None
-        if self._is_new(HEATMAP, answer):
-            if answer and reading:  # a slide that cannot be read says so wherever else it is used
-                work, show = partial(attention_heatmap, answer, reading.slide), self._show_heatmap
-                self._heatmaps.submit_latest(work, show, lambda error: show(None))
-            else:
-                self._heatmaps.drop_latest()
-                self._show_heatmap(None)
-        if self._is_new(EVIDENCE, evidence.map):
-            self._due[EVIDENCE] = partial(overlays.show_evidence, evidence.map)
+        self._follow_heat(slide)
         self._schedule()
+
+    def _follow_heat(self, slide: SlideRecord) -> None:
+        found = self._evidence.map
+        answer = self._recommendations.answer if self._evidence.label is None else None
+        if not self._is_new(HEATMAP, found or answer):
+            return
+        if found:
+            work = partial(evidence_heatmap, found, slide)
+        elif answer:
+            work = partial(attention_heatmap, answer, slide)
+        else:
+            self._heatmaps.drop_latest()
+            self._show_heatmap(None)
+            return
+        # A slide that cannot be read says so wherever else it is used.
+        self._heatmaps.submit_latest(work, self._show_heatmap, lambda _: self._show_heatmap(None))
 
     def _follow_tools(self) -> None:
         overlays, sketch, region = self._overlays, self._drawing.sketch, self._regions.query
-        overlays.follow_zoom(is_comparing=self._open_match.match is not None)
+        overlays.follow_zoom()
         if sketch:
             overlays.show_outline(sketch.outline, None)
         elif region:
             overlays.show_outline(region.corners, region.searched.rect if region.searched else None)
         else:
             overlays.show_outline((), self._open_match.own_box)
+        pointed = self._open_match.pointed if self._disclosure.reading else None
+        overlays.point_at(pointed.rect if pointed else None)
 
     def _is_new(self, role: str, source: object) -> bool:
         earlier, self._shown[role] = self._shown.get(role), source
         return source != earlier
 
     def _show_heatmap(self, heatmap: Heatmap | None) -> None:
-        self._due[HEATMAP] = partial(self._overlays.show_heatmap, heatmap)
-        self._schedule()
+        if heatmap is not self._overlays.heatmap:
+            self._overlays.heatmap = heatmap
+            self._due[CONTOURS] = self._overlays.show_contours
+            self._due[HEATMAP] = self._overlays.show_heatmap
+            self._schedule()
 
     def _schedule(self) -> None:
         # Redrawing the canvas would hold up an answer that is about to come.

@@ -1,20 +1,21 @@
 """What a `SlidePane` draws over its slide. Each is a value, so the pane sees when one changes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Protocol
 
 from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
-from qtpy.QtGui import QBrush, QColor, QImage, QPainter, QPainterPath, QPen, QPolygonF, QTransform
+from qtpy.QtGui import QColor, QImage, QPainter, QPen, QPolygonF, QTransform
 
 from napari_shir.paths import View
+from napari_shir.paths.coverage import Rings, shows_whole_slide
 from napari_shir.slides import Rect
 
 # From Okabe and Ito's palette, whose colours stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
 NAVY = "#0b3c5d"  # as the path on napari's canvas
-_BADGE_PX = 18
+_BADGE_PX, _POINTER_PX = 18, 9
 _LEAST_PX = 5  # a view at 40× is less than a pixel of the whole slide
 
 
@@ -72,6 +73,11 @@ class NumberedViews:
         here = ((n, view.rect) for n, view in enumerate(views, 1) if view.slide_id == slide_id)
         return cls(tuple(here), colour, is_second)
 
+    def without_whole_slide(self, bounds: Rect) -> "NumberedViews":
+        """Leave out the views of the whole slide, whose boxes would point to nothing."""
+        kept = (pair for pair in self.views if not shows_whole_slide(pair[1], bounds))
+        return replace(self, views=tuple(kept))
+
     def paint(self, painter: QPainter, to_screen: QTransform) -> None:
         """Draw the lines, the boxes and then the numbers."""
         boxes = [_on_screen(rect, to_screen) for _, rect in self.views]
@@ -99,35 +105,57 @@ class NumberedViews:
 
 
 @dataclass(frozen=True)
-class Shading:
-    """Tinted rectangles, each with its opacity. Where they overlap, only the strongest shows."""
+class Target:
+    """A box with four lines that point at it while it is small, so that it is found at once."""
 
-    patches: tuple[tuple[Rect, float], ...]
+    rect: Rect
     colour: str
 
     def paint(self, painter: QPainter, to_screen: QTransform) -> None:
-        """Draw them on a clear image first, so that their opacities do not add up."""
-        tints = QImage(painter.window().size(), QImage.Format.Format_ARGB32_Premultiplied)
-        tints.fill(0)
-        with QPainter(tints) as brush:
-            brush.setCompositionMode(QPainter.CompositionMode.CompositionMode_Source)
-            for rect, opacity in sorted(self.patches, key=lambda patch: patch[1]):
-                brush.fillRect(_on_screen(rect, to_screen), _tint(self.colour, opacity))
-        painter.drawImage(0, 0, tints)
+        """Draw white rims, and then the lines."""
+        box = _on_screen(self.rect, to_screen)
+        x, y, lines = box.center().x(), box.center().y(), []
+        if max(box.width(), box.height()) < 2 * _POINTER_PX:
+            lines = [
+                QLineF(box.left(), y, box.left() - _POINTER_PX, y),
+                QLineF(box.right(), y, box.right() + _POINTER_PX, y),
+                QLineF(x, box.top(), x, box.top() - _POINTER_PX),
+                QLineF(x, box.bottom(), x, box.bottom() + _POINTER_PX),
+            ]
+        for colour, width_px in (("white", 4), (self.colour, 2)):
+            painter.setPen(QPen(QColor(colour), width_px))
+            painter.drawRect(box)
+            for line in lines:
+                painter.drawLine(line)
+
+
+@dataclass(frozen=True)
+class Tint:
+    """A translucent picture, stretched over a rectangle of the slide."""
+
+    rect: Rect
+    rgba: bytes  # row by row
+    columns: int
+
+    def paint(self, painter: QPainter, to_screen: QTransform) -> None:
+        """Draw the picture."""
+        rows = len(self.rgba) // (4 * self.columns)
+        image = QImage(self.rgba, self.columns, rows, QImage.Format.Format_RGBA8888)
+        painter.drawImage(to_screen.mapRect(as_qt(self.rect)), image)
 
 
 @dataclass(frozen=True)
 class Area:
-    """A region, as closed rings in the slide's pixels. A ring inside another is a hole."""
+    """The outline of a region, which leaves its tissue in true stain."""
 
-    rings: tuple[tuple[tuple[float, float], ...], ...]
+    rings: Rings
     colour: str
-    is_hatched: bool = False
+    width_px: float = 2
+    is_dotted: bool = False
 
     def paint(self, painter: QPainter, to_screen: QTransform) -> None:
-        """Tint or hatch the region."""
-        path = QPainterPath()
+        """Draw each ring."""
+        style = Qt.PenStyle.DotLine if self.is_dotted else Qt.PenStyle.SolidLine
+        painter.setPen(QPen(QColor(self.colour), self.width_px, style))
         for ring in self.rings:
-            path.addPolygon(to_screen.map(QPolygonF([QPointF(*corner) for corner in ring])))
-        hatching = QBrush(QColor(self.colour), Qt.BrushStyle.BDiagPattern)
-        painter.fillPath(path, hatching if self.is_hatched else _tint(self.colour, 0.3))
+            painter.drawPolygon(to_screen.map(QPolygonF([QPointF(*corner) for corner in ring])))

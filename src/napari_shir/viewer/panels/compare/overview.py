@@ -1,29 +1,36 @@
-"""The whole slide in a corner of the canvas: where the reader is, and what they have seen."""
+"""The whole slide in a corner of the canvas: the reader's place, coverage and the heatmap."""
 
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from qtpy.QtCore import QEvent, Qt, Signal
 from qtpy.QtGui import QMouseEvent, QWheelEvent
-from qtpy.QtWidgets import QLayout
+from qtpy.QtWidgets import QLayout, QMenu
 
 from napari_shir.library import SlideRecord
 from napari_shir.paths import View
+from napari_shir.paths.coverage import Scrutiny, covered, rings_of, shows_whole_slide
 from napari_shir.viewer import models
 from napari_shir.viewer.canvas.keys import POWER_KEYS
 from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.canvas.overlays import FILL_KEY, OUTLINE_COLOUR, TRAIL_KEY
+from napari_shir.viewer.panels.compare.overlay_popup import NEEDS_MODEL, OverlayPopup
 from napari_shir.viewer.panels.host import Panel, PanelHost
+from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import EventFilter
-from napari_shir.viewer.widgets.figures import BLUE, ORANGE, Box, Shading
+from napari_shir.viewer.widgets.figures import BLUE, Area, Figure, Target, Tint
 from napari_shir.viewer.widgets.slide_pane import SlidePane, nearest_on
-from napari_shir.viewer.widgets.ui import STYLE, column, label, row, small_button
 from napari_shir.wording import power
 
-_HEIGHT_PX = (48, 140)  # least and most
-_INSET_PX = 6
-_SEEN_POWERS, _SEEN_OPACITIES = (4, 10, 40), (0.3, 0.5, 0.8)
-_STYLE = 'QPushButton[role="small"] { padding: 1px 3px; } QLabel { padding: 0; }'
+_NARROW_CANVAS_PX = 560
+_SIZE_PX, _NARROW_SIZE_PX = (210, 180), (132, 100)  # the picture's width and its greatest height
+_LEAST_HEIGHT_PX, _INSET_PX = 48, 6
+_STYLE = 'QPushButton[role="small"] { padding: 1px 3px; }'
+_MAP_TIP = (
+    "Click or drag to move there. Black is your screen.\n"
+    "Solid blue is what you have examined, and dotted blue what you have screened."
+)
 
 
 class _MapPane(SlidePane):
@@ -41,7 +48,7 @@ class _MapPane(SlidePane):
 
 
 class SlideMap(Panel):
-    """Lies on napari's canvas. A click on its picture or on a magnification moves the camera."""
+    """Lies on napari's canvas. It moves the camera, and has the overlays' button and keys."""
 
     reveals = models.Reveals.NOTHING
 
@@ -50,49 +57,87 @@ class SlideMap(Panel):
         loop: models.EventLoop,
         host: PanelHost,
         napari: NapariWindow,
+        keys: models.Keys,
+        notices: models.Notices,
         slide: models.CurrentSlide,
         camera: models.Camera,
         reading: models.CurrentReading,
         disclosure: models.Disclosure,
+        overlays: models.Overlays,
+        recommendations: models.Recommendations,
+        open_match: models.OpenMatch,
     ) -> None:
-        super().__init__(styleSheet=STYLE + _STYLE, cursor=Qt.CursorShape.ArrowCursor)
-        self._napari, self._slide, self._camera = napari, slide, camera
-        self._reading, self._disclosure = reading, disclosure
-        self._seen_views: list[View] = []
-        self._seen = Shading((), BLUE)
-        self.map, self.power = _MapPane(loop), label(role="strong")
+        super().__init__(styleSheet=ui.STYLE + _STYLE, cursor=Qt.CursorShape.ArrowCursor)
+        self._napari, self._notices, self._slide, self._camera = napari, notices, slide, camera
+        self._reading, self._disclosure, self._overlays = reading, disclosure, overlays
+        self._recommendations, self._open_match = recommendations, open_match
+        self._is_folded = False
+        self.map = _MapPane(loop)
         self.map.setCursor(Qt.CursorShape.CrossCursor)
-        self.map.setToolTip("Click or drag to move there. Blue is what you have seen.")
+        self.map.setToolTip(_MAP_TIP)
         self.map.chosen.connect(camera.centre_on)
-        self.power.setFixedWidth(self.fontMetrics().horizontalAdvance("0000×"))
-        self.powers = {
-            x: small_button(f"{x}×", f"Zoom to {x}× (key {key}).", partial(camera.zoom_to, x))
-            for key, x in POWER_KEYS.items()
-        }
-        self.fold = small_button("▴", "Hide or show the picture of the whole slide.", self._fold)
-        self._controls = row(self.power, *self.powers.values(), self.fold, spacing=2)
-        self.setLayout(column(self.map, self._controls, spacing=2, margins=(3, 3, 3, 3)))
+        self.powers, self.power_menu = {}, QMenu(self)
+        for key, x in POWER_KEYS.items():
+            zoom = partial(camera.zoom_to, x)
+            self.powers[x] = ui.small_button(f"{x}×", f"Zoom to {x}× (key {key}).", zoom)
+            ui.action(self.power_menu, f"{x}×\t{key}", zoom)
+        tip = "The magnification. Click to change it."
+        self.power = ui.small_button("", tip, lambda: ui.pop_up(self.power_menu, self.power))
+        self.power.setFixedWidth(self.fontMetrics().horizontalAdvance("000×") + 8)
+        tip = "Choose what is drawn over the slide."
+        self.overlay = ui.small_button("Overlay ▾", tip, partial(host.open, OverlayPopup, self))
+        self.fold = ui.small_button("▴", "Hide or show the picture of the whole slide.", self._fold)
+        self._power_row = ui.holder(ui.row(*self.powers.values(), stretch=-1, spacing=2))
+        self._bar = ui.row(self.power, self.overlay, self.fold, stretch=1, spacing=2)
+        parts = (self.map, self._power_row, self._bar)
+        self.setLayout(ui.column(*parts, spacing=2, margins=(3, 3, 3, 3)))
         self.layout().setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
         self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)  # or the slide shows through
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)  # or the canvas pans too
         self.hide()
+        keys.bind(FILL_KEY, self.toggle_filled)
+        keys.bind(TRAIL_KEY, self.toggle_trail)
         napari.attached.connect(self._enter_canvas)
         host.closing.connect(self._leave_canvas)
 
     def draw(self) -> None:
-        """Show the open slide, with what has been seen shaded and the screen outlined."""
+        """Show the open slide with its heatmap, what has been examined, and the screen's place."""
         reading, view = self._reading.reading, self._camera.view
         slide = reading.slide if reading and self._slide.is_usable and self._napari.canvas else None
         if slide != self.map.slide:
             self._show_slide(slide)
         if slide:
-            shown = self._disclosure.reading
-            seen = [x for x in shown.views if x.slide_id == slide.id] if shown else []
-            if seen != self._seen_views:
-                self._seen_views = seen
-                self._seen = Shading(tuple((x.rect, _opacity(x)) for x in seen), BLUE)
+            self._fit_canvas()
+            self.overlay.setEnabled(self._disclosure.reading is not None)
             self.power.setText(power(view.magnification) if view and view.magnification else "")
-            self.map.set_figures((self._seen, Box(view.rect, ORANGE)) if view else (self._seen,))
+            self.map.set_figures(self._figures(slide))
+
+    def toggle_filled(self) -> None:
+        """Switch the filled heatmap, or say why there is none."""
+        overlays, status = self._overlays, self._recommendations.status
+        is_wanted = not (overlays.is_filled and overlays.is_shown)
+        if is_wanted and status and status.ready and status.model is None:
+            self._notices.tell(NEEDS_MODEL)
+        elif self._disclosure.reading:
+            overlays.set_filled(is_wanted)
+
+    def toggle_trail(self) -> None:
+        """Switch the trail."""
+        if self._disclosure.reading:
+            self._overlays.set_trail(not (self._overlays.has_trail and self._overlays.is_shown))
+
+    def _figures(self, slide: SlideRecord) -> list[Figure]:
+        reading, heatmap = self._disclosure.reading, self._overlays.heatmap
+        figures: list[Figure] = []
+        if reading and self._overlays.is_shown:
+            if heatmap:
+                figures.append(Tint(slide.bounds, heatmap.small.tobytes(), heatmap.small.shape[1]))
+            figures += _coverage(slide, reading.views_on_slide)
+        if view := self._camera.view:
+            figures.append(Target(view.rect, "black"))
+        if reading and (pointed := self._open_match.pointed):
+            figures.append(Target(pointed.rect, OUTLINE_COLOUR))
+        return figures
 
     def _enter_canvas(self) -> None:
         self.setParent(self._napari.canvas)
@@ -108,19 +153,37 @@ class SlideMap(Panel):
         self.map.set_slide(slide)
         self.setVisible(slide is not None)
         if slide:
-            height_px = self._controls.sizeHint().width() * slide.height / slide.width
-            self.map.setFixedHeight(int(np.clip(height_px, *_HEIGHT_PX)))
             self.map.fit(slide.bounds)
+
+    def _fit_canvas(self) -> None:
+        """Shrink on a narrow canvas. A folded picture comes back while a pair is pointed at."""
+        is_narrow = self.parentWidget().width() < _NARROW_CANVAS_PX
+        self._power_row.setHidden(is_narrow or self._is_folded)
+        self.map.setHidden(self._is_folded and self._open_match.pointed is None)
+        if slide := self.map.slide:
+            width_px, most_px = _NARROW_SIZE_PX if is_narrow else _SIZE_PX
+            width_px = max(width_px, self._bar.minimumSize().width())
+            height_px = np.clip(width_px * slide.height / slide.width, _LEAST_HEIGHT_PX, most_px)
+            self.map.setFixedSize(width_px, int(height_px))
 
     def _keep_in_corner(self, event: QEvent) -> None:
         """It takes the top right: the scale bar is below, and the views' numbers are top left."""
         if event.type() == QEvent.Type.Resize:
+            self._fit_canvas()
             self.move(self.parentWidget().width() - self.width() - _INSET_PX, _INSET_PX)
 
     def _fold(self) -> None:
-        self.map.setVisible(self.map.isHidden())
-        self.fold.setText("▾" if self.map.isHidden() else "▴")
+        self._is_folded = not self._is_folded
+        self.fold.setText("▾" if self._is_folded else "▴")
+        self._fit_canvas()
 
 
-def _opacity(view: View) -> float:
-    return float(np.interp(view.magnification or 0, _SEEN_POWERS, _SEEN_OPACITIES))
+@lru_cache(maxsize=1)  # it is drawn at every move of the camera
+def _coverage(slide: SlideRecord, views: tuple[View, ...]) -> tuple[Area, Area]:
+    """Outline what was screened and what was examined. A frame around the slide says nothing."""
+    places = [view for view in views if not shows_whole_slide(view.rect, slide.bounds)]
+    screened, examined = (
+        rings_of(covered(places, slide.mpp, least))
+        for least in (Scrutiny.SCREENED, Scrutiny.EXAMINED)
+    )
+    return Area(screened, BLUE, 1, is_dotted=True), Area(examined, BLUE, 1.5)

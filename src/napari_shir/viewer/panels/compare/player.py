@@ -251,7 +251,7 @@ class Player(QWidget):
         self._followed, slide = (camera, count, is_whole), replayed.slides[camera.slide_id]
         self.pane.set_slide(slide)
         self.pane.fit(slide.bounds if is_whole else camera.rect, MARGIN)
-        views = NumberedViews.on(slide.id, path.views[:count])
+        views = NumberedViews.on(slide.id, path.views[:count]).without_whole_slide(slide.bounds)
         self.pane.set_figures((views, Box(camera.rect, ORANGE)) if is_whole else (views,))
 
         mark = path.marks.get(path.views[count - 1], NO_MARK) if count else NO_MARK

@@ -10,15 +10,15 @@ import numpy as np
 from napari_shir.api import Blinding, Recommender, SearchOptions
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import Library, SlideRecord
-from napari_shir.paths import BrowsingPath, Showing, ShowingKind, ShownDiagnosis
-from napari_shir.paths.overlap import Overlap, overlap
+from napari_shir.paths import BrowsingPath, Origin, Showing, ShowingKind, ShownDiagnosis
+from napari_shir.paths.overlap import MissedStar, Overlap, missed_stars, overlap
 from napari_shir.viewer import models
 from napari_shir.viewer.background import Event, Evented, WorkQueue
 from napari_shir.viewer.panels.compare.timeline import Timeline
 
 MOST_PREFIXES = 100
 _OTHER_CASE = "In blinded mode, only the case that you have just finished can be replayed."
-_NO_PATH = "This slide has no path to replay yet."
+_NO_PATH = "This slide has no route to replay yet."
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,22 @@ class PathPair:
         slides = {**first.slides, **second.slides}
         mpps = {key: slide.mpp for key, slide in slides.items()}
         return cls(first, second, slides, overlap(first.path.views, second.path.views, mpps))
+
+    def missed(self, starrer: ReplayedPath, other: ReplayedPath) -> list[MissedStar]:
+        """List what one of the two paths starred, and the other saw less closely or not at all."""
+        mpps = {key: slide.mpp for key, slide in self.slides.items()}
+        return missed_stars(starrer.path, other.path.views, mpps)
+
+
+def reader_name(path: BrowsingPath) -> str:
+    """Say whose path it is."""
+    return "Automatic route" if path.origin is Origin.PROPOSED else path.reader or "Unnamed reader"
+
+
+def diagnosis_text(path: BrowsingPath) -> str:
+    """Say the reader's diagnosis, or why there is none."""
+    is_open = not path.finished and path.origin is Origin.RECORDED
+    return "; ".join(path.diagnosis) or ("not finished" if is_open else "no diagnosis")
 
 
 def answer_at(

@@ -17,8 +17,8 @@ _INSTANT_S = 1e-4  # samples that share a time each get a moment of their own
 class TimeSource(StrEnum):
     """Where a timeline's times come from, in the words that replay shows."""
 
-    CAMERA = "From the camera's log"
-    TIMES = "No camera log: the views, by their times"
+    CAMERA = "Every pan and zoom, as recorded"
+    TIMES = "Only the views were recorded, with their times"
     EVEN = "No times were recorded: the views, evenly"
 
 
