@@ -67,10 +67,10 @@ def test_the_map_and_its_contours_line_up_with_the_slide(desk, evidence):
     assert (focus.min(0) + focus.max(0)) / 2 == pytest.approx((672, 644), abs=15)
 
 
-def test_low_evidence_is_nearly_clear(desk, evidence):
+def test_low_evidence_is_clear(desk, evidence):
     choose(desk, CARCINOMA)
     low, high = desk.viewer.layers[HEATMAP].colormap.map([0.3, 0.9])[:, 3]
-    assert low < 0.15 < 0.85 < high
+    assert low == 0 and high > 0.85
 
 
 def test_the_map_of_the_tissue_seen_follows_the_path(desk, evidence):

@@ -89,7 +89,6 @@ def test_the_trail_joins_views_without_crossing_them(read):
 
 
 def test_overlays_lie_over_the_slide_and_leave_it_selected(read):
-    read.models.overlays.set_filled(True)
     names = [layer.name for layer in read.viewer.layers]
     assert names == ["unseen.tiff", HEATMAP, CONTOURS, TRAIL, NUMBERS, OUTLINE]
     assert read.viewer.layers.selection.active.name == "unseen.tiff"

@@ -1,14 +1,16 @@
 """The overview in the corner of a real canvas, with the overlays' keys."""
 
 import pytest
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QPoint, QPointF, Qt
+from qtpy.QtGui import QWheelEvent
+from qtpy.QtWidgets import QApplication
 
 from napari_shir.paths import View
 from napari_shir.viewer.canvas.overlays import HEATMAP, TRAIL
 from napari_shir.viewer.panels.compare.overlay_popup import OverlayPopup
 from napari_shir.viewer.panels.compare.overview import SlideMap
 from napari_shir.viewer.widgets.figures import Area, Target, Tint
-from windows import LEFT
+from windows import LEFT, NO_BUTTON, NO_KEY
 
 
 def test_the_overview_moves_the_camera_and_shows_what_the_reader_may_see(scripted_window):
@@ -27,12 +29,15 @@ def test_the_overview_moves_the_camera_and_shows_what_the_reader_may_see(scripte
     window.qtbot.mousePress(small, LEFT, pos=middle)
     window.qtbot.mouseMove(small, middle + quarter)
     window.qtbot.mouseRelease(small, LEFT, pos=middle + quarter)
+    turn = (QPoint(), QPoint(0, 120), NO_BUTTON, NO_KEY, Qt.ScrollPhase.NoScrollPhase, False)
+    QApplication.sendEvent(small, QWheelEvent(QPointF(middle), QPointF(middle), *turn))
     window.wait_until(lambda: window.views[-1].rect.y > 448)  # the rest there has made a view
     window.settle()
     assert window.viewer.scene.camera.center[-2:] == pytest.approx((672, 448), abs=10)
     heat, _, examined, here = small.figures
     last = window.views[-1].rect
     assert (type(heat), here.rect) == (Tint, models.camera.view.rect)
+    assert overview.power.text() == "40×"
     assert (last.right, last.bottom) in examined.rings[-1]
 
     for key, role in ((Qt.Key.Key_F, HEATMAP), (Qt.Key.Key_T, TRAIL)):

@@ -19,13 +19,12 @@ from napari_shir.slides.tissue.masks import Mask, closed
 from napari_shir.viewer.search.recommendations import Answer
 
 # A value, its colour and its opacity. None is a colour of H&E, so the tint is not taken for stain.
-# Low values are nearly clear, so that a lesion stands out.
+# Low values are clear, so that a lesion stands out.
 STOPS = (
-    (0.0, "#0a6cff", 0.0),
-    (0.4, "#0a6cff", 0.1),
-    (0.6, "#00c8ff", 0.55),
-    (0.8, "#ffe600", 0.9),
-    (1.0, "#ff9100", 1.0),
+    (0.0, "#ffe600", 0.0),
+    (0.45, "#ffe600", 0.0),
+    (0.75, "#ffd500", 0.7),
+    (1.0, "#ff7a00", 1.0),
 )
 _VALUES, _COLOURS, _OPACITIES = zip(*STOPS, strict=True)
 _RGBA = np.column_stack([transform_color(list(_COLOURS))[:, :3], _OPACITIES])
@@ -35,8 +34,8 @@ MOST_CONTOURS = 5
 _STRONG = 0.6  # nothing weaker gets a contour
 _LEAST_CONTRAST = 0.15  # between the most attended place and the ordinary ones
 _LEAST_OF_BEST = 0.03  # a place with less of the best one's weight is a speck
-_CONTOUR_CELL_UM = 24  # coarse enough to pass over lumina and tears
-_SMALL_SIDE_PX, _SMALL_OPACITY = 256, 0.75
+_CONTOUR_CELL_UM, _CONTOUR_SIDE_CELLS = 16, 256  # coarse enough to pass over lumina and tears
+_SMALL_SIDE_PX, _SMALL_OPACITY = 256, 0.9
 _LEAST_READ_SHARE = 0.3  # of a quadrant's area around a place; it rounds the corners of fields
 _GLASS_MARGIN = 10  # in grey levels
 
@@ -103,10 +102,13 @@ def _contours(values: Plane, slide: SlideRecord, threshold: float) -> Rings:
     """Outline the few strongest patches of tissue that reach the threshold, without their holes."""
     from scipy import ndimage  # slow to import, and the dock must appear first
 
-    cell_px = max(_CONTOUR_CELL_UM / slide.mpp, slide.width / values.shape[1])
+    cell_px = max(
+        _CONTOUR_CELL_UM / slide.mpp, max(slide.width, slide.height) / _CONTOUR_SIDE_CELLS
+    )
     shape = math.ceil(slide.height / cell_px), math.ceil(slide.width / cell_px)
     weights = _resized(values * (values >= threshold) * _stained(slide), shape)
-    patches, count = ndimage.label(ndimage.gaussian_filter(weights, 1) >= min(threshold, 1) / 3)
+    is_strong = ndimage.gaussian_filter(weights, 1) >= min(threshold, 1) / 3
+    patches, count = ndimage.label(closed(is_strong, 3))  # or neighbours' contours would cross
     totals = ndimage.sum_labels(weights**4, patches, range(1, count + 1))
     rings = []
     for index in np.argsort(-totals)[:MOST_CONTOURS]:
@@ -128,13 +130,13 @@ def _outline(patch: Mask) -> NDArray[np.float64]:
 
 
 def _small(levels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Shrink by taking maxima, so that a small focus keeps its colour."""
+    """Shrink and colour a map. Lumina do not dilute it, and mostly bare cells stay clear."""
     step = math.ceil(max(levels.shape) / _SMALL_SIDE_PX)
-    for axis, size in enumerate(levels.shape):
-        starts = np.linspace(0, size, math.ceil(size / step), endpoint=False).astype(int)
-        levels = np.maximum.reduceat(levels, starts, axis)
+    shape = tuple(math.ceil(side / step) for side in levels.shape)
+    total, share = (_resized(x.astype(np.float32), shape) for x in (levels, levels > 0))
+    means = np.where(share >= 0.5, total / share.clip(0.5), 0).round().astype(np.uint8)
     colours = COLORMAP.map(np.linspace(0, 1, 256)) * (1, 1, 1, _SMALL_OPACITY)
-    return (colours * 255).round().astype(np.uint8)[levels]
+    return (colours * 255).round().astype(np.uint8)[means]
 
 
 def _smoothed(levels: NDArray[np.uint8], quadrant_cells: int) -> Plane:

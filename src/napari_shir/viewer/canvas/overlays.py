@@ -21,8 +21,8 @@ from napari_shir.viewer.state.slide import OVERLAY_ROLE
 
 HEATMAP, CONTOURS, TRAIL, NUMBERS, OUTLINE = "Heatmap", "Contours", "Path", "View numbers", "Region"
 FILL_KEY, TRAIL_KEY = "F", "T"
-CONTOUR_COLOUR, OUTLINE_COLOUR, _TRAIL_COLOUR = "#00a6c8", "#00d645", "#0b3c5d"
-_LINE_PX = {CONTOURS: 1.5, TRAIL: 1.5, OUTLINE: 3}
+CONTOUR_COLOUR, OUTLINE_COLOUR, _TRAIL_COLOUR = "#00c8f0", "#00d645", "#0b3c5d"
+_LINE_PX = {CONTOURS: 1.6, TRAIL: 1.5, OUTLINE: 3}
 _BADGE_PX, _POINTER_PX = 17, 24
 _DASHES_A_SIDE = 9
 _NO_HEAT = np.zeros((1, 1), np.uint8)
@@ -36,7 +36,7 @@ class Overlays(Evented):
     def __init__(self, viewer: Any) -> None:
         self.is_shown = True  # the switch for them all
         self.is_filled = self.has_trail = False
-        self.opacity = 0.5  # of the filled heatmap
+        self.opacity = 0.6  # of the filled heatmap
         self.heatmap: Heatmap | None = None
         self._viewer = viewer
         self._slide_layer: Any = None
@@ -66,14 +66,14 @@ class Overlays(Evented):
         if had_failed or role in self._failed:
             self._apply_switches(role)
 
-    def missing(self, roles: Sequence[str]) -> list[str]:
-        """Return those of the layers that napari does not have."""
-        return [role for role in roles if self._find(role) is None]
+    def missing(self) -> list[str]:
+        """Return the layers that napari does not have, from the bottom up."""
+        return [role for role in _MAKERS if self._find(role) is None]
 
     def add(self, role: str) -> None:
         """Add a layer, empty."""
         if (layer := self._layer(role, needed=True)) is not None:
-            self._place(layer)
+            self._place(layer, 1, 0)
             self._follow_display()
 
     def show_heatmap(self) -> None:
@@ -175,7 +175,7 @@ class Overlays(Evented):
         if self.is_shown:
             corners = [(y, x) for x, y in self._corners]
             lines += [(a, b) for a, b in pairwise(corners + corners[:1]) if a != b]
-            lines += _dashes(self._dashed) if self._dashed else []
+            lines += _dashes(self._dashed) if self._dashed and self._dashed != self._pointed else []
         if self._pointed and (slide := self._slide_layer) is not None:
             lines += _target(self._pointed, 1 / (self._viewer.scene.camera.zoom * slide.scale[0]))
         if (layer := self._layer(OUTLINE, needed=bool(lines))) is not None:

@@ -3,7 +3,8 @@
 from functools import partial
 
 from qtpy.QtCore import QPoint, QSignalBlocker, Qt
-from qtpy.QtWidgets import QCheckBox, QFrame, QLayout, QRadioButton, QSlider, QWidget
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtWidgets import QApplication, QCheckBox, QFrame, QLayout, QRadioButton, QSlider, QWidget
 
 from napari_shir.paths import View
 from napari_shir.paths.coverage import LEAST_POWER, Scrutiny, tissue_shares
@@ -19,6 +20,10 @@ from napari_shir.viewer.recording.reading import Reading
 from napari_shir.viewer.widgets import ui
 
 NEEDS_MODEL = "The heatmap needs a trained model."
+NO_ATTENTION = (
+    "The model gives no diagnosis here, so there is no attention to show. "
+    "Overlay can still map the evidence for a diagnosis."
+)
 _THUMBNAILS, _PICTURE_PX = 3, 64
 _WIDTH_PX, _WIDEST_LIST_PX = 290, 500
 _PLACE_MARGIN = 0.25  # of a contour's longer side, shown around it
@@ -62,11 +67,11 @@ class OverlayPopup(Window):
     ) -> None:
         super().__init__(styleSheet=ui.STYLE + _STYLE)
         self.setWindowFlags(Qt.WindowType.Popup)
-        self.setAttribute(Qt.WidgetAttribute.WA_NoMouseReplay)  # or its button would reopen it
         self._visible, self._reading, self._pictures = visible, reading, pictures
         self._recommendations, self._evidence, self._overlays = recommendations, evidence, overlays
         self._measurements = WorkQueue(loop, ignore)  # an unreadable slide says so elsewhere
         self._measured: object = None
+        self._opener: QWidget | None = None
         self.choice = ui.DropDown(toolTip="What the heatmap and its contours show.")
         self.choice.activated.connect(self._choose_label)
         self.meaning = ui.label(role="quiet", wrap=True)
@@ -90,12 +95,22 @@ class OverlayPopup(Window):
         reading.switched.connect(self.dismiss)
 
     def present(self, opener: QWidget | None = None) -> None:
-        """Pop up under the right end of a widget."""
+        """Pop up under the right end of the panel that holds this button."""
+        self._opener = opener
         self.show()
         if opener:
-            corner = opener.mapToGlobal(opener.rect().bottomRight())
-            left = max(corner.x() - self.width(), opener.window().geometry().left())
+            # The popup takes the mouse away without a leave event, and the button would stay lit.
+            opener.setAttribute(Qt.WidgetAttribute.WA_UnderMouse, False)
+            panel = opener.parentWidget()
+            corner = panel.mapToGlobal(panel.rect().bottomRight())
+            left = max(corner.x() - self.width(), panel.window().geometry().left())
             self.move(QPoint(left, corner.y() + 2))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        # A click outside closes it and goes on to what is there, but must not open it again.
+        is_on_opener = QApplication.widgetAt(event.globalPosition().toPoint()) is self._opener
+        self.setAttribute(Qt.WidgetAttribute.WA_NoMouseReplay, is_on_opener)
+        super().mousePressEvent(event)
 
     def draw(self) -> None:
         """Show the switches, with the controls that the chosen map needs."""
@@ -139,8 +154,7 @@ class OverlayPopup(Window):
     def _meaning(self) -> str:
         heatmap = self._overlays.heatmap
         if heatmap is None:
-            is_coming = self._evidence.is_mapping or self._recommendations.is_behind
-            return "The map is on its way." if is_coming else "There is nothing to map yet."
+            return why_no_heatmap(self._evidence, self._recommendations) or "There is no map yet."
         if self._evidence.label is None:
             what = "How much each place counted towards the leading diagnosis."
         else:
@@ -207,6 +221,18 @@ class OverlayPopup(Window):
         if thumbnail.view:
             self.dismiss()
             self._reading.go_to(thumbnail.view)
+
+
+def why_no_heatmap(
+    evidence: models.EvidenceSearch, recommendations: models.Recommendations
+) -> str | None:
+    """Say why waiting will bring no heatmap, if it will not."""
+    status, answer = recommendations.status, recommendations.answer
+    if status and status.ready and status.model is None:
+        return NEEDS_MODEL
+    if evidence.label is None and answer and not any(answer.result.cell_attention):
+        return NO_ATTENTION
+    return None
 
 
 def _switch(text: str, key: str, tip: str) -> QCheckBox:

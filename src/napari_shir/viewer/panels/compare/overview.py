@@ -15,7 +15,7 @@ from napari_shir.viewer import models
 from napari_shir.viewer.canvas.keys import POWER_KEYS
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.canvas.overlays import FILL_KEY, OUTLINE_COLOUR, TRAIL_KEY
-from napari_shir.viewer.panels.compare.overlay_popup import NEEDS_MODEL, OverlayPopup
+from napari_shir.viewer.panels.compare.overlay_popup import OverlayPopup, why_no_heatmap
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import EventFilter
@@ -65,13 +65,14 @@ class SlideMap(Panel):
         disclosure: models.Disclosure,
         overlays: models.Overlays,
         recommendations: models.Recommendations,
+        evidence: models.EvidenceSearch,
         open_match: models.OpenMatch,
     ) -> None:
         super().__init__(styleSheet=ui.STYLE + _STYLE, cursor=Qt.CursorShape.ArrowCursor)
         self._napari, self._notices, self._slide, self._camera = napari, notices, slide, camera
         self._reading, self._disclosure, self._overlays = reading, disclosure, overlays
         self._recommendations, self._open_match = recommendations, open_match
-        self._is_folded = False
+        self._evidence, self._is_folded = evidence, False
         self.map = _MapPane(loop)
         self.map.setCursor(Qt.CursorShape.CrossCursor)
         self.map.setToolTip(_MAP_TIP)
@@ -85,7 +86,9 @@ class SlideMap(Panel):
         self.power = ui.small_button("", tip, lambda: ui.pop_up(self.power_menu, self.power))
         self.power.setFixedWidth(self.fontMetrics().horizontalAdvance("000×") + 8)
         tip = "Choose what is drawn over the slide."
-        self.overlay = ui.small_button("Overlay ▾", tip, partial(host.open, OverlayPopup, self))
+        self.overlay = ui.small_button(
+            "Overlay ▾", tip, lambda: host.open(OverlayPopup, self.overlay)
+        )
         self.fold = ui.small_button("▴", "Hide or show the picture of the whole slide.", self._fold)
         self._power_row = ui.holder(ui.row(*self.powers.values(), stretch=-1, spacing=2))
         self._bar = ui.row(self.power, self.overlay, self.fold, stretch=1, spacing=2)
@@ -114,12 +117,12 @@ class SlideMap(Panel):
 
     def toggle_filled(self) -> None:
         """Switch the filled heatmap, or say why there is none."""
-        overlays, status = self._overlays, self._recommendations.status
-        is_wanted = not (overlays.is_filled and overlays.is_shown)
-        if is_wanted and status and status.ready and status.model is None:
-            self._notices.tell(NEEDS_MODEL)
-        elif self._disclosure.reading:
-            overlays.set_filled(is_wanted)
+        if self._disclosure.reading:
+            is_wanted = not (self._overlays.is_filled and self._overlays.is_shown)
+            if is_wanted and (reason := why_no_heatmap(self._evidence, self._recommendations)):
+                self._notices.tell(reason)
+            else:
+                self._overlays.set_filled(is_wanted)
 
     def toggle_trail(self) -> None:
         """Switch the trail."""

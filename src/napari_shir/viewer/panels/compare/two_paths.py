@@ -67,6 +67,7 @@ class MissedStarCard(ui.Clickable):
         self.label.setHidden(not star.mark.label)
         self.note.set(star.mark.note, tip=star.mark.note)
         words = ui.column(self.title, self.seen, self.label, self.note, ui.SPARE, spacing=1)
+        self.setToolTip("Go there. It has a green box on the slide.")
         self.setLayout(ui.row(self.picture, words, stretch=1, margins=(3, 3, 3, 3)))
 
 
@@ -79,7 +80,7 @@ class TwoPaths(QWidget):
         self.cards: list[MissedStarCard] = []
         self.remarks: list[str] = []  # the headings of the list
         self._pictures = pictures
-        self.pane, self.slide = SlidePane(loop), QComboBox()
+        self.pane, self.slide = SlidePane(loop, has_scale_bar=True), QComboBox()
         tip = "Show each route's views in their order."
         self.numbers = ui.toggle("Numbers", tip, self._draw_figures)
         self.whole = ui.small_button("Whole slide", "Show all of the slide.", self._show_slide)
