@@ -27,7 +27,7 @@ STOPS = (
     (1.0, "#ff7a00", 1.0),
 )
 _VALUES, _COLOURS, _OPACITIES = zip(*STOPS, strict=True)
-_RGBA = np.column_stack([transform_color(list(_COLOURS))[:, :3], _OPACITIES])
+_RGBA = np.column_stack([transform_color(list(_COLOURS))[:, :3], np.array(_OPACITIES)])
 COLORMAP = Colormap(_RGBA, name="shir heatmap", controls=_VALUES)
 
 MOST_CONTOURS = 5
