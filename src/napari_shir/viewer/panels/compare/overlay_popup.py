@@ -3,8 +3,7 @@
 from functools import partial
 
 from qtpy.QtCore import QPoint, QSignalBlocker, Qt
-from qtpy.QtGui import QMouseEvent
-from qtpy.QtWidgets import QApplication, QCheckBox, QFrame, QLayout, QRadioButton, QSlider, QWidget
+from qtpy.QtWidgets import QCheckBox, QFrame, QLayout, QRadioButton, QSlider, QWidget
 
 from napari_shir.paths import View
 from napari_shir.paths.coverage import LEAST_POWER, Scrutiny, tissue_shares
@@ -67,11 +66,11 @@ class OverlayPopup(Window):
     ) -> None:
         super().__init__(styleSheet=ui.STYLE + _STYLE)
         self.setWindowFlags(Qt.WindowType.Popup)
+        self.setAttribute(Qt.WidgetAttribute.WA_NoMouseReplay)  # or its button would reopen it
         self._visible, self._reading, self._pictures = visible, reading, pictures
         self._recommendations, self._evidence, self._overlays = recommendations, evidence, overlays
         self._measurements = WorkQueue(loop, ignore)  # an unreadable slide says so elsewhere
         self._measured: object = None
-        self._opener: QWidget | None = None
         self.choice = ui.DropDown(toolTip="What the heatmap and its contours show.")
         self.choice.activated.connect(self._choose_label)
         self.meaning = ui.label(role="quiet", wrap=True)
@@ -96,7 +95,6 @@ class OverlayPopup(Window):
 
     def present(self, opener: QWidget | None = None) -> None:
         """Pop up under the right end of the panel that holds this button."""
-        self._opener = opener
         self.show()
         if opener:
             # The popup takes the mouse away without a leave event, and the button would stay lit.
@@ -105,12 +103,6 @@ class OverlayPopup(Window):
             corner = panel.mapToGlobal(panel.rect().bottomRight())
             left = max(corner.x() - self.width(), panel.window().geometry().left())
             self.move(QPoint(left, corner.y() + 2))
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        # A click outside closes it and goes on to what is there, but must not open it again.
-        is_on_opener = QApplication.widgetAt(event.globalPosition().toPoint()) is self._opener
-        self.setAttribute(Qt.WidgetAttribute.WA_NoMouseReplay, is_on_opener)
-        super().mousePressEvent(event)
 
     def draw(self) -> None:
         """Show the switches, with the controls that the chosen map needs."""
