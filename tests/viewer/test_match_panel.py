@@ -1,4 +1,4 @@
-"""A match beside the reader's slide, and the overview, in a real window."""
+"""A match beside the reader's slide, in a real window."""
 
 import numpy as np
 import pytest
@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QApplication
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.paths import View
 from napari_shir.viewer.panels.compare.match_panel import MatchPanel
-from napari_shir.viewer.panels.compare.overview import SlideMap
 from napari_shir.viewer.panels.notes.report_window import ReportWindows
+from napari_shir.viewer.panels.notes.summaries import ReportSummaries
 from windows import LEFT, NO_BUTTON, NO_KEY
 
 pytestmark = pytest.mark.usefixtures("display")
@@ -25,11 +25,7 @@ def turn_wheel(widget, notches):
 def open_match(window, match):
     window.models.open_match.open(match)
     panel = window.get(MatchPanel)
-    window.wait_until(
-        lambda: (
-            panel.shown and panel.shown.case.case_id == match.case_id and panel.pane.pixels.backdrop
-        )
-    )
+    window.wait_until(lambda: (x := panel.current) and x.match == match and x.pane.pixels.backdrop)
     return panel
 
 
@@ -48,21 +44,21 @@ def test_a_match_opens_beside_the_slide_at_its_magnification_and_adds_no_view(
     assert np.allclose((*camera.center, camera.zoom), before)
     assert panel.width() == pytest.approx(width / 2, abs=12)
     assert panel.height() >= window.canvas.height()
-    assert panel.pane.power == pytest.approx(40)
-    assert panel.pane.centre == QPointF(200, 225)
-    assert match.case_id in panel.caption.message.text()
-    assert panel.diagnosis.full_text == match.labels[0]
+    assert panel.current.pane.power == pytest.approx(40)
+    assert panel.current.pane.centre == QPointF(200, 225)
+    assert match.case_id in panel.current.pane.tag
+    assert panel.current.diagnosis.full_text == match.labels[0]
 
-    turn_wheel(panel.pane, -3)  # so far that a rest would make a view
+    turn_wheel(panel.current.pane, -3)  # so far that a rest would make a view
     window.rest()
     assert models.camera.view.magnification == pytest.approx(40 / 1.25**3, abs=0.01)
-    assert panel.pane.power == pytest.approx(models.camera.view.magnification)
-    window.click(panel.fit)
+    assert panel.current.pane.power == pytest.approx(models.camera.view.magnification)
+    window.click(panel.current.fit)
     models.camera.zoom_to(40)
     window.wait_until(lambda: models.camera.view.magnification == 40)
-    assert panel.pane.power != pytest.approx(40)
+    assert panel.current.pane.power != pytest.approx(40)
     window.click(panel.same)
-    window.wait_until(lambda: panel.pane.power == pytest.approx(40))
+    window.wait_until(lambda: panel.current.pane.power == pytest.approx(40))
 
     QCursor.setPos(panel.mapToGlobal(panel.rect().center()))
     window.wait_until(lambda: models.recorder.is_away)
@@ -88,12 +84,14 @@ def test_a_match_says_how_alike_it_is_with_a_picture_if_its_pair_is_on_another_s
     window, (first, second, third, _) = scripted_window, recommender.matches
     own = window.reading.views[0]
     panel = open_match(window, first.model_copy(update={"query_view": own}))
-    assert (panel.resemblance.text(), panel.own_side.isVisible()) == (
+    assert (panel.current.resemblance.text(), panel.current.own_side.isVisible()) == (
         "Very alike · your view 1",
         False,
     )
     open_match(window, second.model_copy(update={"query_view": third.view}))
-    window.wait_until(lambda: panel.own_side.isVisible() and panel.own_side.pixels is not None)
+    window.wait_until(
+        lambda: panel.current.own_side.isVisible() and panel.current.own_side.pixels is not None
+    )
 
 
 def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
@@ -105,11 +103,13 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
     models, reports = window.models, window.get(ReportWindows).windows
 
     panel = open_match(window, first)
-    assert panel.report_start.text() == "<b>Glands</b> are crowded."
+    summaries = window.get(ReportSummaries)
+    window.settle()
+    assert panel.current.summary.full_text == summaries.get(first.case_id)
     assert (panel.back.text(), panel.same.isVisible()) == ("Close", False)
-    window.click(panel.next)
-    assert panel.place.full_text.startswith("Proposed view 1 of")
-    window.qtbot.mouseClick(panel.report, LEFT)
+    window.click(panel.current.next)
+    assert panel.current.place.full_text.startswith("Suggested area 1 of")
+    window.qtbot.mouseClick(panel.current.report, LEFT)
     window.wait_until(lambda: list(reports) == [first.case_id])
 
     remove_case(untrained_library, first.case_id)
@@ -122,32 +122,3 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
     models.open_match.open(second.model_copy(update={"view": View(9999, 0, 0, 10, 10)}))
     window.wait_until(lambda: models.visible.notice)
     assert models.open_match.match is None
-
-
-def test_the_overview_moves_the_camera_and_hides_what_was_seen_from_a_blinded_reader(
-    scripted_window,
-):
-    window, overview = scripted_window, scripted_window.get(SlideMap)
-    models, small = window.models, overview.map
-    window.click(overview.powers[40])
-    window.wait_until(lambda: overview.power.text() == "40×" and small.pixels.detail)
-    assert window.canvas.rect().contains(overview.geometry())
-    assert overview.geometry().right() > window.canvas.width() - 10
-
-    middle, quarter = small.rect().center(), QPoint(0, small.height() // 4)
-    window.qtbot.mousePress(small, LEFT, pos=middle)
-    window.qtbot.mouseMove(small, middle + quarter)
-    window.qtbot.mouseRelease(small, LEFT, pos=middle + quarter)
-    turn_wheel(small, 1)
-    window.wait_until(lambda: window.views[-1].rect.y > 448)  # the rest there has made a view
-    window.settle()
-    assert window.viewer.scene.camera.center[-2:] == pytest.approx((672, 448), abs=10)
-    seen, here = small.figures
-    assert (here.rect, overview.power.text()) == (models.camera.view.rect, "40×")
-    assert [rect for rect, _ in seen.patches] == [view.rect for view in window.views]
-    assert seen.patches[-1][1] > seen.patches[0][1]
-
-    models.reading.set_reader(window.reading.reader, blinded=True)
-    window.wait_until(lambda: not small.figures[0].patches)
-    window.click(overview.fold)
-    window.wait_until(lambda: overview.height() < 40)
