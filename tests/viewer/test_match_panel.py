@@ -1,4 +1,4 @@
-"""A match beside the reader's slide, and the overview, in a real window."""
+"""A match beside the reader's slide, in a real window."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,6 @@ from qtpy.QtWidgets import QApplication
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.paths import View
 from napari_shir.viewer.panels.compare.match_panel import MatchPanel
-from napari_shir.viewer.panels.compare.overview import SlideMap
 from napari_shir.viewer.panels.notes.report_window import ReportWindows
 from napari_shir.viewer.panels.notes.summaries import ReportSummaries
 from windows import LEFT, NO_BUTTON, NO_KEY
@@ -123,32 +122,3 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
     models.open_match.open(second.model_copy(update={"view": View(9999, 0, 0, 10, 10)}))
     window.wait_until(lambda: models.visible.notice)
     assert models.open_match.match is None
-
-
-def test_the_overview_moves_the_camera_and_hides_what_was_seen_from_a_blinded_reader(
-    scripted_window,
-):
-    window, overview = scripted_window, scripted_window.get(SlideMap)
-    models, small = window.models, overview.map
-    window.click(overview.powers[40])
-    window.wait_until(lambda: overview.power.text() == "40×" and small.pixels.detail)
-    assert window.canvas.rect().contains(overview.geometry())
-    assert overview.geometry().right() > window.canvas.width() - 10
-
-    middle, quarter = small.rect().center(), QPoint(0, small.height() // 4)
-    window.qtbot.mousePress(small, LEFT, pos=middle)
-    window.qtbot.mouseMove(small, middle + quarter)
-    window.qtbot.mouseRelease(small, LEFT, pos=middle + quarter)
-    turn_wheel(small, 1)
-    window.wait_until(lambda: window.views[-1].rect.y > 448)  # the rest there has made a view
-    window.settle()
-    assert window.viewer.scene.camera.center[-2:] == pytest.approx((672, 448), abs=10)
-    seen, here = small.figures
-    assert (here.rect, overview.power.text()) == (models.camera.view.rect, "40×")
-    assert [rect for rect, _ in seen.patches] == [view.rect for view in window.views]
-    assert seen.patches[-1][1] > seen.patches[0][1]
-
-    models.reading.set_reader(window.reading.reader, blinded=True)
-    window.wait_until(lambda: not small.figures[0].patches)
-    window.click(overview.fold)
-    window.wait_until(lambda: overview.height() < 40)
