@@ -7,9 +7,11 @@ from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDialog, QLabel, QWidge
 from shapely import box
 
 from cohorts import CARCINOMA, NORMAL
+from napari_shir.api import TellingPlace, TellingPlaces
 from napari_shir.library import CaseSource, Library, import_cases
+from napari_shir.library.cases.sets import CaseSets, set_term
 from napari_shir.library.paths import Conclusion
-from napari_shir.paths import Origin, Outline, Purpose, View
+from napari_shir.paths import Confidence, Origin, Outline, Purpose, View
 from napari_shir.paths.journal import ShowingKind
 from napari_shir.viewer.panels import banners, layout
 from napari_shir.viewer.panels.cases.windows import CaseWindow
@@ -21,8 +23,10 @@ from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.notes.panel import Footer, NotesPanel
 from napari_shir.viewer.panels.notes.reports import Reports
+from napari_shir.viewer.panels.own_reading import OwnReading
 from napari_shir.viewer.panels.reader import ReaderDialog
 from napari_shir.viewer.panels.record_bar import RecordBar
+from napari_shir.viewer.panels.teaching.archive_window import ArchiveWindow
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading
 from napari_shir.viewer.widgets.ui import column
@@ -59,6 +63,20 @@ def words_on_screen(window):
     return "\n".join(str(word) for word in (*words, viewer.status, viewer.tooltip.text) if word)
 
 
+def open_all_that_is_allowed(window):
+    """The windows of the Library menu, the gallery, and a match. Returns the words seen."""
+    titles = {title for group in layout.MENU[1:] for title in group} - {"Reader and blinding…"}
+    window.settle()
+    for action in window.get(LibraryBar).menu.actions():
+        if action.text() in titles and action.isEnabled():
+            action.trigger()
+    words = ""
+    for key in (Qt.Key.Key_G, Qt.Key.Key_N):
+        window.qtbot.keyClick(window.canvas, key)
+        words += words_on_screen(window)
+    return words
+
+
 class CarelessPanel(Panel):
     """Its author has never heard of blinding, and prints all that the models hold."""
 
@@ -86,6 +104,7 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     open_window, recommender, cohort, tmp_path, monkeypatch
 ):
     markers = ("Zfile", "Zfolder", "Zcase", "Zpatient", "Zlabel", "Zreport", "Zcolumn", "Zoutline")
+    markers += ("Zset",)
     (folder := tmp_path / "Zfolder").mkdir()
     rows = ["case_id,patient_id,slide,label,report,site"]
     for n in range(2):
@@ -95,6 +114,10 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     import_cases(tmp_path / "study", CaseSource(folder / "cases.csv"))
     library = Library(tmp_path / "study")
     library.outlines.change(1, [Outline(box(10, 10, 90, 90), None, "Zoutline")])
+    CaseSets(library.catalogue).create("Zset", ["Zcase0", "Zcase1"])
+    recommender.telling_places = lambda case_ids, label: TellingPlaces(
+        places=[TellingPlace(case_id=x, label=label, view=None, basis=None) for x in case_ids]
+    )
     match = {"case_id": "Zcase1", "labels": ("Zlabel1",), "view": View(2, 0, 0, 99, 99)}
     recommender.matches = [recommender.matches[0].model_copy(update=match)]
     status = recommender.status().model_copy(update={"problems": ["Zfile1.tiff is damaged."]})
@@ -112,7 +135,9 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     window.get(Reports).open("Zcase0")
     window.host.open(CaseWindow, "Zcase0")
     window.host.open(ReplayWindow)
-    window.click(window.get(LibraryBar).train)
+    window.get(LibraryBar).train.trigger()
+    window.get(Worklist).set_search(set_term("Zset"))
+    window.host.open(ArchiveWindow)
     for title in layout.MENU[1]:
         window.choose(title)
     window.get(Footer).open_filter.trigger()
@@ -124,13 +149,15 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
 
     window.models.reading.set_reader("trainee", blinded=True)
     window.wait_until(lambda: window.reading and window.models.slide.layer.source.path is None)
-    for kind in (CarelessWindow, CaseWindow, ReplayWindow):
+    for kind in (CarelessWindow, CaseWindow, ReplayWindow, ArchiveWindow):
         assert window.host.open(kind) is None
     window.get(CarelessWindow).show()
     window.models.slide.open(folder / "Zfile-missing.tiff")
     words = words_on_screen(window)
     assert [x for x in markers if x in words] == []
     assert not any(dialog.isVisible() for dialog in window.dock.findChildren(QDialog))
+    words = open_all_that_is_allowed(window)
+    assert [x for x in markers if x in words] == []
 
     window.models.reading.set_reader("trainee", blinded=False)
     window.wait_until(window.get(CarelessPanel).isVisible)
@@ -161,12 +188,12 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     dialog.submit()
     assert dialog.problem.isVisible()
     dialog.diagnosis.typed.setText(NORMAL)
+    dialog.confidence.buttons[Confidence.CERTAIN].click()
     dialog.submit()
     window.wait_until(window.get(MatchesPage).results.list.cards[0].isVisible)
-    assert (
-        window.get(MatchesPage).verdict.message.text()
-        == f"You said: {NORMAL}\nThe case has: {CARCINOMA}"
-    )
+    cards, own = window.get(MatchesPage).results.list.matches, window.get(OwnReading)
+    assert own.said.full_text == f"You said: {NORMAL}"
+    assert own.detail.full_text.endswith(f": {CARCINOMA}")
     assert "C3.tiff" in words_on_screen(window)
 
     window.viewer.open(cohort.table.parent / "N0.tiff", plugin="napari-shir")
@@ -180,7 +207,8 @@ def test_nothing_is_disclosed_until_the_diagnosis_is_saved(
     assert (path.reader, path.blinded, path.purpose) == ("trainee", True, Purpose.TEACHING)
     (showing,) = library.journal.of(path.id).showings
     assert (showing.kind, showing.view_count) == (ShowingKind.MATCHES, 1)
-    assert [m.case_id for m in showing.matches] == [m.case_id for m in recommender.matches]
+    assert [m.case_id for m in showing.matches] == [m.case_id for m in cards]
+    assert set(cards) == set(recommender.matches)
     assert showing.at > path.finished_at
     assert library.case("C3").labels == (CARCINOMA,)
 
@@ -235,8 +263,8 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     window = open_window(library)
     models, page = window.models, window.get(MatchesPage)
 
-    def assert_no_marker():
-        words = words_on_screen(window)
+    def assert_no_marker(words=""):
+        words += words_on_screen(window)
         assert [x for x in ("Zebra", *unread) if x in words] == []
 
     def shown(cards):
@@ -262,7 +290,7 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     window.get(NotesPanel).box.setPlainText("glands")
     window.wait_until(lambda: models.recommendations.answer.text)
     assert shown(page.results.list) == rest
-    page.search_view.trigger()
+    models.regions.search(window.views[0])
     assert shown(page.regions.list) == rest
     window.get(Footer).open_filter.trigger()
     window.host.open(ReplayWindow)
@@ -270,17 +298,39 @@ def test_a_diagnosis_gives_away_no_case_that_is_still_to_be_read(
     assert_no_marker()
     chart = repr(vars(window.get(ReplayWindow).player.chart))
     assert (NORMAL in chart, "Zebra" in chart) == (True, False)
+    assert_no_marker(open_all_that_is_allowed(window))
 
     # With no search, every case is still to be read.
     models.reading.set_reader("trainee", blinded=False)
     window.get(Worklist).set_search("")
     models.reading.set_reader("trainee", blinded=True)
-    window.wait_until(lambda: models.reading.reading and models.reading.reading.views)
+    window.wait_until(lambda: window.reading and window.reading.reader == "trainee")
     models.reading.finish(Conclusion((NORMAL,), Purpose.TEACHING), lambda error: None)
     window.wait_until(lambda: models.recommendations.answer and not models.loop.is_busy)
     assert (page.results.list.matches, page.results.diagnoses) == ((), [])
-    assert "There is no case to compare with yet" in page.no_matches.message.text()
+    assert page.no_matches.message.text() == (
+        "There is no case to compare with yet.\nLeft out: 11 cases that you have still to read."
+    )
     assert_no_marker()
+
+
+def test_matches_and_regions_say_how_many_unread_cases_are_left_out(desk):
+    models, sets = desk.models, CaseSets(desk.library.catalogue)
+    sets.create("Week 3", ["C5", "N0"])
+    models.preferences.update(search=set_term("Week 3"))
+    models.reading.set_reader("trainee", blinded=True)
+    desk.settle()
+    desk.rest_on(300, 250)
+    desk.finish(Conclusion((NORMAL,)))
+    models.regions.search(desk.views[0])
+    desk.settle()
+    for result in (models.visible.answer.result, models.visible.region.result):
+        assert [match.case_id for match in result.matches] in (["C4", "N1"], ["N1", "C4"])
+        assert result.notes == ["Left out: 2 cases that you have still to read."]
+    sets.remove("Week 3", ["C5", "N0"])
+    models.library.refresh()
+    desk.settle()
+    assert models.visible.answer.result.notes == []
 
 
 def test_a_note_that_names_a_slide_is_withheld(desk):
