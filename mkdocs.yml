@@ -86,6 +86,7 @@ nav:
   - Studies:
       - studies/accuracy.md
       - studies/resemblance.md
+      - studies/reports.md
       - studies/speed.md
       - studies/ablations.md
   - Contributing:

@@ -9,8 +9,9 @@ from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QMenu
 
 from napari_shir.library.cases.case_list import key_of
 from napari_shir.library.erasure.removal import remove_case
+from napari_shir.paths.coverage import shows_whole_slide
 from napari_shir.slides import Rect
-from napari_shir.viewer.canvas.overlays import EVIDENCE, HEATMAP, NUMBERS, OUTLINE, TRAIL
+from napari_shir.viewer.canvas.overlays import CONTOURS, HEATMAP, NUMBERS, OUTLINE, TRAIL
 from napari_shir.viewer.panels.cases.page import CasesPage
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.compare.match_panel import MatchPanel
@@ -19,8 +20,9 @@ from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.cards import MatchCard
 from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.notes.panel import Footer, NotesPanel
-from napari_shir.viewer.panels.notes.report_window import ReportWindow
+from napari_shir.viewer.panels.notes.footer import Footer
+from napari_shir.viewer.panels.notes.panel import NotesPanel
+from napari_shir.viewer.panels.notes.report_view import ReportView
 from napari_shir.viewer.panels.outlines.panel import OutlinePanel
 from napari_shir.viewer.panels.path import PathPage
 from napari_shir.viewer.panels.reader import ReaderDialog
@@ -28,7 +30,7 @@ from napari_shir.viewer.panels.record_bar import RecordBar
 from napari_shir.viewer.widgets.ui import Clickable
 from windows import LEFT
 
-KEYS = [Qt.Key.Key_H, Qt.Key.Key_PageDown] * 3 + [
+KEYS = [Qt.Key.Key_H, Qt.Key.Key_F, Qt.Key.Key_T, Qt.Key.Key_PageDown] * 3 + [
     getattr(Qt.Key, f"Key_{name}") for name in ("PageUp", "1", "3", "5", "Escape")
 ]
 WEIGHTS = {
@@ -97,7 +99,7 @@ class RandomReader:
         self.recommenders, self.files, self.random = recommenders, files, random.Random(seed)
         self.done = []
         self._typed_for = {}  # each typed diagnosis' reading
-        self._opened_on = {}  # each report window's stamp
+        self._opened_on = {}  # each shown report's stamp
 
     def act(self):
         (name,) = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
@@ -200,7 +202,7 @@ class RandomReader:
     def write_notes(self):
         box = self.window.get(NotesPanel).box
         if (
-            self.window.get(Footer).opener.isEnabled()
+            self.window.get(Footer).notes.isEnabled()
             and not box.isReadOnly()
             and self.models.reading.reading
         ):
@@ -286,7 +288,6 @@ class RandomReader:
             shown = [card.match for card in cards if card.isVisibleTo(page)]
             words += [m.passage for m in shown if not (reading and m.case_id in reading.pins)]
         words += [row.diagnosis.label for row in page.results.rows if row.isVisibleTo(page)]
-        words += [self._stamp(x.view.slide_id) for x in page.overlay.thumbnails if x.isVisible()]
         if self.window.get(MatchPanel).isVisible():
             words.append(models.open_match.match.passage)
         words += (
@@ -295,7 +296,7 @@ class RandomReader:
             else []
         )
         assert {word.partition(">")[0] + ">" for word in words if word} <= own
-        reports = [x for x in dock.findChildren(ReportWindow) if x.isVisible()]
+        reports = [x for x in dock.findChildren(ReportView) if x.isVisible()]
         assert not (models.visible.is_blind and (words or reports))
         for window in reports:
             assert self._opened_on.setdefault(window, self._stamp()) in own
@@ -307,19 +308,19 @@ class RandomReader:
         here = [v for v in reading.views if v.slide_id == reading.slide.id] if reading else []
         painted = {
             name: np.asarray(layers[name].data)
-            for name in (HEATMAP, EVIDENCE, TRAIL, NUMBERS, OUTLINE)
+            for name in (HEATMAP, CONTOURS, TRAIL, NUMBERS, OUTLINE)
             if name in layers and layers[name].visible
         }
-        if EVIDENCE in painted and painted[EVIDENCE].size > 1:
-            assert painted[EVIDENCE][0, 0] == reading.slide.id
+        if models.evidence.map:
+            assert models.evidence.map.levels[0] == reading.slide.id
+        assert reading or models.overlays.heatmap is None
         if reading is None:
             if models.drawing.sketch:
                 painted.pop(OUTLINE, None)
             assert not [name for name, data in painted.items() if data.any()]
-        elif is_settled:
-            if NUMBERS in painted:
-                assert painted[NUMBERS].tolist() == [[view.y, view.x] for view in here]
-            assert here or not (HEATMAP in painted and painted[HEATMAP].any())
+        elif is_settled and NUMBERS in painted:
+            boxed = [v for v in here if not shows_whole_slide(v.rect, reading.slide.bounds)]
+            assert painted[NUMBERS].tolist() == [[view.y, view.x] for view in boxed]
 
     def _stamp(self, slide_id=None):
         library, reading = self.models.library.library, self.models.reading.reading

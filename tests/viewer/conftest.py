@@ -10,6 +10,7 @@ import pytest
 from cohorts import CARCINOMA, NORMAL
 from desks import PATIENCE_S, Desk, wait_for
 from napari_shir.api import Diagnosis, EvidenceMap, Match, Recommendation, SimilarRegions, Status
+from napari_shir.api.types import TellingPlace, TellingPlaces
 from napari_shir.paths import View
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.state.jobs import LibraryJobs
@@ -97,6 +98,10 @@ class ScriptedRecommender:
             done=done,
             total=MAP_STEPS,
         )
+
+    def telling_places(self, case_ids, label=None):
+        places = [TellingPlace(case_id=x, label=label, view=None, basis=None) for x in case_ids]
+        return TellingPlaces(places=places)
 
     def status(self):
         return Status(

@@ -21,7 +21,8 @@ from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.host import Panel, Window
 from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.page import MatchesPage
-from napari_shir.viewer.panels.notes.panel import Footer, NotesPanel
+from napari_shir.viewer.panels.notes.footer import Footer
+from napari_shir.viewer.panels.notes.panel import NotesPanel
 from napari_shir.viewer.panels.notes.reports import Reports
 from napari_shir.viewer.panels.own_reading import OwnReading
 from napari_shir.viewer.panels.reader import ReaderDialog

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QApplication
 from napari_shir.library.erasure.removal import remove_case
 from napari_shir.paths import View
 from napari_shir.viewer.panels.compare.match_panel import MatchPanel
-from napari_shir.viewer.panels.notes.report_window import ReportWindows
+from napari_shir.viewer.panels.notes.report_page import ReportPage
 from napari_shir.viewer.panels.notes.summaries import ReportSummaries
 from windows import LEFT, NO_BUTTON, NO_KEY
 
@@ -100,7 +100,7 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
     first, second = recommender.matches[:2]
     untrained_library.reports.set_text(first.case_id, "<b>Glands</b> are crowded.")
     window = open_window(untrained_library, recommender)
-    models, reports = window.models, window.get(ReportWindows).windows
+    models, reports = window.models, window.get(ReportPage)
 
     panel = open_match(window, first)
     summaries = window.get(ReportSummaries)
@@ -110,7 +110,7 @@ def test_a_match_opens_with_no_slide_of_ones_own_and_a_lost_one_says_so(
     window.click(panel.current.next)
     assert panel.current.place.full_text.startswith("Suggested area 1 of")
     window.qtbot.mouseClick(panel.current.report, LEFT)
-    window.wait_until(lambda: list(reports) == [first.case_id])
+    window.wait_until(lambda: reports.view and reports.view.case_id == first.case_id)
 
     remove_case(untrained_library, first.case_id)
     window.wait_until(lambda: not panel.isVisible())

@@ -138,11 +138,11 @@ def test_the_cards_show_each_contender_before_more_of_the_leader(panel, result):
     assert case_ids(panel) == ["C4", "N0", "C5", "N1"]
 
 
-def test_a_card_has_its_reports_summary_unless_some_words_matched_the_notes(panel, result):
+def test_a_card_has_its_reports_summary_and_any_words_that_matched_the_notes(panel, result):
     first, second = (x.model_copy(update={"has_report": True}) for x in result.matches[:2])
     panel.list.show_matches([first, second.model_copy(update={"passage": "Crowded glands"})])
-    texts = [card.passage.full_text for card in panel.list.cards[:2]]
-    assert texts == ["Report of C4", "Crowded glands"]
+    texts = [(card.summary.full_text, card.passage.full_text) for card in panel.list.cards[:2]]
+    assert texts == [("Report of C4", ""), ("Report of C5", "Crowded glands")]
 
 
 def test_the_scale_prompt_takes_only_a_microscopes_scale(qtbot, desk, dock, tmp_path):

@@ -20,7 +20,7 @@ from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.compare.match_panel import MatchPanel
 from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.matches.page import MatchesPage, ResultList
-from napari_shir.viewer.panels.notes.report_window import ReportWindows
+from napari_shir.viewer.panels.notes.report_page import ReportPage
 from napari_shir.viewer.panels.notes.reports import Reports
 from random_reader import RandomReader, Stamping
 
@@ -118,9 +118,7 @@ def test_a_fault_leaves_no_answer_of_the_last_case(open_reader, qtbot, monkeypat
     reader.write_notes()
     models.open_match.open(models.recommendations.answer.result.matches[0])
     reader.window.get(Reports).open(models.open_match.match.case_id)
-    reader.window.wait_until(
-        lambda: reader.window.get(ReportWindows).windows and not models.loop.is_busy
-    )
+    reader.window.wait_until(lambda: reader.window.get(ReportPage).view and not models.loop.is_busy)
     with qtbot.captureExceptions() as raised, monkeypatch.context() as patch:
         if fault == "painter":
             patch.setattr(Overlays, "show_heatmap", fail)
@@ -133,8 +131,8 @@ def test_a_fault_leaves_no_answer_of_the_last_case(open_reader, qtbot, monkeypat
         reader.window.wait_until(lambda: not models.loop.is_busy)
         reader.check(is_settled=True)
         assert (
-            reader.window.get(ReportWindows).windows,
+            reader.window.get(ReportPage).view,
             reader.window.get(MatchPanel).isVisible(),
-        ) == ({}, False)
+        ) == (None, False)
         dock.shut_down()
     assert raised

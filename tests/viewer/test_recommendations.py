@@ -14,7 +14,7 @@ def refine(recommender, most=5):
     recommend, asked = recommender.recommend, []
     recommender.asked.clear()
 
-    def refining(views, text, options, **marks):
+    def refining(views, top, text, options, **marks):
         result = recommend(views, text=text, options=options)
         asked.append(views)
         done = min(most, asked.count(views))
@@ -73,7 +73,7 @@ def test_it_asks_while_cases_arrive_at_once_for_the_first_and_the_last(
     """The archive gains a case each second, for 25 s, and has a match from a moment on."""
     recommend, status, asked_s = recommender.recommend, recommender.status(), []
 
-    def arriving(views, text, options, **marks):
+    def arriving(views, top, text, options, **marks):
         asked_s.append(desk.now_s)
         result = recommend(views)
         return result if desk.now_s >= matches_from_s else result.model_copy(update={"matches": []})

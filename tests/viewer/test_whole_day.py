@@ -69,15 +69,15 @@ def test_a_day_without_a_terminal_gives_an_export_that_trains_elsewhere(
     import_table(window, cohort.table, tmp_path / "archive")
     read_case(window, "C3", CARCINOMA)
 
-    window.click(window.get(LibraryBar).train)
+    window.choose("Train…")
     page = window.get(TrainingWindow).train
-    page.form.recipe.native.setCurrentText("quick")
+    page.form.recipe.native.setCurrentText("Quick")
     window.click(page.start)
     window.wait_until(lambda: "in use" in page.outcome.message.text())
     window.click(window.get(TrainingWindow).close_button)
-    window.wait_until(lambda: "· trained ·" in window.get(LibraryBar).state.full_text)
+    window.wait_until(lambda: window.get(LibraryBar).state.full_text.endswith("· trained"))
 
-    window.choose("Export paths…")
+    window.choose("Export routes…")
     form = window.get(ExportWindow)
     window.qtbot.keyClicks(form.target.line_edit.native, str(export := tmp_path / "paths.json"))
     window.click(form.go)

@@ -10,6 +10,7 @@ from pathlib import Path
 from napari_shir.errors import LibraryError, SlideError
 from napari_shir.library.cache import copy_cache
 from napari_shir.library.cases.edits import edit_case
+from napari_shir.library.cases.sets import CaseSets
 from napari_shir.library.catalogue import slide_rows
 from napari_shir.library.catalogue.case_rows import require_case, select_cases
 from napari_shir.library.catalogue.database import CATALOGUE_NAME, Catalogue, mark_archive_changed
@@ -51,6 +52,7 @@ class Library:
         outlines: The outlines that were drawn on slides.
         reports: The cases' reports and their categories.
         label_list: The diagnoses that the library offers.
+        sets: The named sets of cases.
         history: The imports and edits, which can be undone.
 
     Raises:
@@ -82,6 +84,7 @@ class Library:
         self.paths = PathStore(self.catalogue)
         self.journal = JournalStore(self.catalogue)
         self.outlines = OutlineStore(self.catalogue)
+        self.sets = CaseSets(self.catalogue)
         self.history = HistoryStore(self)
         self.label_list = LabelList(self.catalogue)
         self.reports = ReportStore(self.catalogue, self.root / "rules")

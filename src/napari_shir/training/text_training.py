@@ -162,6 +162,7 @@ def _fit(
     findings = {
         f"{key}={value}": _CATEGORY_SIZES[sizing](category.weight)
         for key, category in rules.categories.items()
+        if category.table.in_search
         for value in category.values
     }
     return fit_linear(reports, labels, findings)

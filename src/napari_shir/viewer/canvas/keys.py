@@ -10,7 +10,7 @@ POWER_KEYS = {"1": 2, "2": 4, "3": 10, "4": 20, "5": 40}
 OVERLAYS_KEY = "H"
 MEASURE_KEY = "M"
 _HELP = (
-    "1-5 zoom · arrows pan · M measure · S star · H overlays · F heatmap · T trail · "
+    "1-5 zoom · arrows pan · M measure · S star · D diagnose · H overlays · F heatmap · T trail · "
     "G gallery · N/P matches · PgUp/PgDn cases"
 )
 

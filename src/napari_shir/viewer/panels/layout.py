@@ -23,7 +23,7 @@ BOTTOM = (
     "training.window:TrainingSuggestion",
     "banners:NoticeBanners",
     "notes.panel:NotesPanel",
-    "notes.panel:Footer",
+    "notes.footer:Footer",
 )
 
 # The Library menu, in groups. An entry's `present` is called, or the method that follows a dot.
@@ -31,8 +31,8 @@ MENU = (
     {"Open the sample library": "first_run.sample:SampleLibrary.open"},
     {
         "Import cases…": "first_run.import_window:CaseImportWindow",
-        "Import paths…": "exchange.import_window:PathImportWindow",
-        "Export paths…": "exchange.export_window:ExportWindow",
+        "Import routes…": "exchange.import_window:PathImportWindow",
+        "Export routes…": "exchange.export_window:ExportWindow",
         "Labels…": "cases.windows:LabelsWindow",
         "History…": "cases.windows:HistoryWindow",
     },
@@ -55,5 +55,4 @@ OTHERS = (
     "gallery.panel:Gallery",
     "tools.bar:SlideTools",
     "exchange.writer:PathWriter",
-    "notes.report_window:ReportWindows",
 )

@@ -9,6 +9,7 @@ from napari_shir.viewer import models
 from napari_shir.viewer.panels import layout
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.host import Panel, PanelHost, resolve
+from napari_shir.viewer.panels.stages import plain_stage
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.forms import choose_file, choose_folder
 from napari_shir.viewer.widgets.progress_bars import ThinBar
@@ -78,7 +79,7 @@ class LibraryBar(Panel):
             self.progress.set(activity.done, max(1, activity.total))  # 0 would animate it
             done = f": {activity.done / activity.total:.0%}" if activity.total else "…"
             left = f" · {rough_time(job.seconds_left)} left" if job and job.seconds_left else ""
-            state = f"{activity.stage}{done}{left}"
+            state = f"{plain_stage(activity.stage)}{done}{left}"
         else:
             state = self._model_state() if library else ""
         details = (state, *self._details(), self._visible.model_details)

@@ -36,7 +36,7 @@ class RecordBar(Panel):
         self.record = button("Record", on_click=self._record_or_pause)
         self.undo = button("Undo", "Remove the last view from your route.", reading.undo)
         finish = partial(host.open, FinishDialog)
-        self.finish = button("Finish…", "Save this reading with your diagnosis.", finish)
+        self.finish = button("Finish…", "Save this reading with your diagnosis (D).", finish)
         tip = "Go to the strongest evidence that you have not examined."
         self.look_next = button("Look next", tip, evidence.look_next)
         self.lamp = label("●", toolTip="Recording", styleSheet="color: rgb(230, 70, 70)")
@@ -77,6 +77,7 @@ class RecordBar(Panel):
             "paused: another image covers the slide": view is None and slide.is_covered,
             f"refining: {refined_share or 0:.0%}": refined_share is not None,
             "paused on the match": is_away and self._open_match.match,
+            "paused on the gallery": is_away and self._open_match.is_gallery_open,
             "paused while you are away": is_away,
             "move to record": self._evidence.suggestion,
             "rest to record one": not reading.views,

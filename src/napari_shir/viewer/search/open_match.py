@@ -26,9 +26,7 @@ class OpenMatch(Evented):
         disclosure: Disclosure,
         recommendations: Recommendations,
     ) -> None:
-        self.matches: tuple[
-            Match, ...
-        ] = ()  # at most one of each case, in the order of their panes
+        self.matches: tuple[Match, ...] = ()  # at most one of each case, in their panes' order
         self.match: Match | None = None  # the current one, whose pair the reader's slide shows
         self.offered: tuple[Match, ...] = ()  # the dock's cards
         self.is_gallery_open = False  # also while a match has taken its place

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from napari_shir.api import Diagnosis, Match, Recommendation, Status
+from napari_shir.api.types import DEFAULT_TOP
 from napari_shir.errors import ShirError
 from napari_shir.options import SearchOptions
 from napari_shir.paths import ShowingKind, View
@@ -136,7 +137,7 @@ class Recommendations(Evented):
         def work() -> Recommendation:
             marked = marks.arguments(library)
             own = replace(options, most_tiles=_FIRST_TILES) if done_before is None else options
-            result = recommender.recommend(views, text=text, options=own, **marked)
+            result = recommender.recommend(views, DEFAULT_TOP, text, own, **marked)
             return marks.without_rejected(result) if marks.verdicts else result
 
         def take(result: Recommendation) -> None:

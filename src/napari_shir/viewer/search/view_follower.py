@@ -29,7 +29,8 @@ class ViewFollower:
 
     def _take_view(self) -> None:
         view, earlier = self._camera.view, self._query.rested_view
-        # Opening a match moves the camera, and must not change the matches.
-        if view and earlier and self._open_match.match is None:
+        # Opening a match or the gallery moves the camera, and must not change the matches.
+        is_refitted = self._open_match.is_gallery_open and self._camera.is_passive
+        if view and earlier and self._open_match.match is None and not is_refitted:
             is_same = view.rect.is_much_like(earlier.rect, _SAME_SHARE)
             self._query.rested_view = earlier if is_same else view

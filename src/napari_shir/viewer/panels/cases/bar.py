@@ -37,7 +37,7 @@ class CaseBar(Panel):
     def draw(self) -> None:
         """Show the case's name and place, which slide is open, and which ways a step can go."""
         worklist = self._worklist
-        heading, place, count = worklist.heading, worklist.place, len(worklist.rows)
+        heading, place, count = worklist.heading, worklist.place, worklist.case_count
         self.previous.setEnabled(worklist.row_at(-1) is not None)
         self.next.setEnabled(worklist.row_at(1) is not None)
         self.title.set(heading or "No case is open", tip=heading)

@@ -48,9 +48,10 @@ class MatchCard(ui.Clickable):
         self.match: Match | None = None
         self.picture, self.labels = ui.Picture(), ui.Line("strong")
         self.case_id = ui.Line("quiet", Qt.TextElideMode.ElideMiddle)
-        self.resemblance, self.passage = ui.label(), ui.TwoLines("quote")
+        self.resemblance, self.summary = ui.label(), ui.TwoLines()
+        self.passage = ui.TwoLines("quote")
         self.picture.setFixedSize(*_PICTURE_PX)
-        self.passage.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
+        self.summary.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
         self.report = ui.small_button("Report", "Read this case's report in full.")
         self.pin = ui.toggle("Pin", "Keep this case at the top of the list.")
         self.like = ui.toggle("More like this", "Move the search towards this picture.")
@@ -58,11 +59,12 @@ class MatchCard(ui.Clickable):
         lines = (
             ui.row(self.labels, self.report),
             ui.row(self.resemblance, self.case_id, stretch=1),
-            self.passage,
+            self.summary,
             ui.row(self.like, self.unlike, self.pin, ui.SPARE, stretch=-1, spacing=2),
         )
         text = ui.column(*lines, spacing=1)
-        self.setLayout(ui.row(self.picture, text, stretch=1, spacing=6, margins=(2, 2, 2, 2)))
+        top = ui.row(self.picture, text, stretch=1, spacing=6)
+        self.setLayout(ui.column(top, self.passage, spacing=1, margins=(2, 2, 2, 2)))
 
     def enterEvent(self, event: QEvent) -> None:
         self.hovered.emit(True)
@@ -71,13 +73,15 @@ class MatchCard(ui.Clickable):
         self.hovered.emit(False)
 
     def set(self, match: Match, summary: str) -> None:
-        """Show a match. The words that matched the notes take the place of its report's summary."""
+        """Show a match, with its report's summary and any words that matched the notes."""
         self.match = match
         self.labels.set("; ".join(match.labels))
         self.case_id.set(match.case_id)
         by_report = "By report" if "report" in match.sides else ""
         self.resemblance.setText(likeness(match.resemblance) or by_report)
-        self.passage.set(match.passage or summary)
+        self.summary.set(summary)
+        self.passage.set(match.passage)
+        self.passage.setVisible(bool(match.passage))
         self.report.setVisible(match.has_report)
         passage = [f"“{match.passage}”"] if match.passage else []
         why = [f"Matched by {' and '.join(match.sides)}.", explain_resemblance(match.resemblance)]
