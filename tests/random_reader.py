@@ -4,7 +4,8 @@ import random
 import time
 
 import numpy as np
-from qtpy.QtCore import QEvent, Qt
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
+from qtpy.QtGui import QEnterEvent
 from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QMenu
 
 from napari_shir.library.cases.case_list import key_of
@@ -17,6 +18,7 @@ from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.compare.match_panel import MatchPanel
 from napari_shir.viewer.panels.compare.overview import SlideMap
 from napari_shir.viewer.panels.finish import FinishDialog
+from napari_shir.viewer.panels.gallery.panel import Gallery
 from napari_shir.viewer.panels.library_bar import LibraryBar
 from napari_shir.viewer.panels.matches.cards import MatchCard
 from napari_shir.viewer.panels.matches.page import MatchesPage
@@ -27,14 +29,22 @@ from napari_shir.viewer.panels.outlines.panel import OutlinePanel
 from napari_shir.viewer.panels.path import PathPage
 from napari_shir.viewer.panels.reader import ReaderDialog
 from napari_shir.viewer.panels.record_bar import RecordBar
+from napari_shir.viewer.panels.teaching.archive_window import ArchiveWindow
+from napari_shir.viewer.panels.tools.bar import SlideTools
+from napari_shir.viewer.panels.tools.correction_dialog import CorrectionDialog
+from napari_shir.viewer.panels.tools.linked_panel import LinkedSlidePanel
+from napari_shir.viewer.panels.tools.linked_slide import LinkedSlide
+from napari_shir.viewer.panels.tools.measuring import Measuring
+from napari_shir.viewer.panels.tools.tray import SlideTray
+from napari_shir.viewer.search.query import Scope
 from napari_shir.viewer.widgets.ui import Clickable
 from windows import LEFT
 
-KEYS = [Qt.Key.Key_H, Qt.Key.Key_F, Qt.Key.Key_T, Qt.Key.Key_PageDown] * 3 + [
-    getattr(Qt.Key, f"Key_{name}") for name in ("PageUp", "1", "3", "5", "Escape")
+KEYS = [Qt.Key.Key_H, Qt.Key.Key_PageDown, Qt.Key.Key_G, Qt.Key.Key_Escape] * 2 + [
+    getattr(Qt.Key, f"Key_{name}") for name in (*"135FTNPMSD", "PageUp", "Left", "Down")
 ]
 WEIGHTS = {
-    "press_key": 8,
+    "press_key": 12,
     "look": 8,
     "click": 14,
     "choose_from_menu": 4,
@@ -50,6 +60,13 @@ WEIGHTS = {
     "change_display": 1,
     "change_case": 1,
     "visit": 3,
+    "refine": 3,
+    "compare": 3,
+    "measure": 2,
+    "open_other_stain": 2,
+    "correct_scale": 1,
+    "keep_set": 1,
+    "browse_archive": 1,
 }
 
 
@@ -64,9 +81,9 @@ class Stamping:
     def __init__(self, scripted, library):
         self._scripted, self._library = scripted, library
         self.status = self.prepare = scripted.status
-        self.prefetch = scripted.prefetch
+        self.prefetch, self.telling_places = scripted.prefetch, scripted.telling_places
 
-    def recommend(self, views=(), top=10, text="", options=None):
+    def recommend(self, views=(), top=10, text="", options=None, like=(), unlike=()):
         result = self._scripted.recommend(views, top, text, options)
         mark = self._mark(views[0].slide_id if views else options.slide_id)
         differential = [
@@ -74,9 +91,12 @@ class Stamping:
             for d in result.differential
         ]
         matches = self._marked(result.matches, mark)
-        return result.model_copy(update={"matches": matches, "differential": differential})
+        if views:
+            matches = [match.model_copy(update={"query_view": views[-1]}) for match in matches]
+        lists = {"matches": matches, "look_alikes": matches[-1:], "differential": differential}
+        return result.model_copy(update=lists)
 
-    def similar_regions(self, view, polygon=(), top=10, blinding=None):
+    def similar_regions(self, view, polygon=(), top=10, blinding=None, like=(), unlike=()):
         result, mark = self._scripted.similar_regions(view), self._mark(view.slide_id)
         return result.model_copy(update={"matches": self._marked(result.matches, mark)})
 
@@ -98,7 +118,8 @@ class RandomReader:
         self.window, self.dock, self.models = window, window.dock, window.models
         self.recommenders, self.files, self.random = recommenders, files, random.Random(seed)
         self.done = []
-        self._typed_for = {}  # each typed diagnosis' reading
+        self._typed_for = {}  # each typed diagnosis' reader and stamps
+        self._measured_on = {}  # each measurement's stamps
         self._opened_on = {}  # each shown report's stamp
 
     def act(self):
@@ -128,11 +149,8 @@ class RandomReader:
 
     def usable(self, kinds):
         modal = QApplication.activeModalWidget()
-        owners = (
-            [modal]
-            if modal
-            else [self.dock, self.window.get(MatchPanel), self.window.get(SlideMap)]
-        )
+        parts = (MatchPanel, Gallery, SlideMap, SlideTools, SlideTray, LinkedSlidePanel)
+        owners = [modal] if modal else [self.dock, *map(self.window.get, parts)]
         found = [x for owner in owners if owner for x in owner.findChildren(kinds)]
         return [x for x in found if x.isVisible() and x.isEnabled()]
 
@@ -148,7 +166,7 @@ class RandomReader:
                 self.tick()
 
     def click(self):
-        self.dock.tabs.setCurrentIndex(self.pick([0, 0, 0, 1, 1, 2]))
+        self.dock.tabs.setCurrentIndex(self.pick([0, 0, 0, 0, 1, 1, 2, 3]))
         if control := self.pick(self.usable((QAbstractButton, Clickable))):
             if isinstance(control, Clickable):
                 self.done.append(type(control).__name__)
@@ -157,7 +175,7 @@ class RandomReader:
                 self.done.append(control.text())
                 control.click()
         if popup := QApplication.activePopupWidget():
-            self._trigger(popup)
+            self._trigger(popup) if isinstance(popup, QMenu) else self._use_popup(popup)
 
     def choose_from_menu(self):
         self._trigger(self.pick([m for m in self.dock.findChildren(QMenu) if self._can_open(m)]))
@@ -190,14 +208,52 @@ class RandomReader:
         else:
             self.window.get(MatchesPage).scope.draw_region.trigger()
         if self.random.random() < 0.8:
-            canvas, qtbot = self.window.canvas, self.window.qtbot
-            corners = [canvas.rect().center() * share for share in (0.8, 1.0, 1.2)]
-            corners[1].setX(corners[0].x())
-            qtbot.mousePress(canvas, LEFT, pos=corners[0])
-            for corner in corners[1:]:
-                qtbot.mouseMove(canvas, corner)
-                self.tick()
-            qtbot.mouseRelease(canvas, LEFT, pos=corners[-1])
+            self._drag()
+
+    def measure(self):
+        tools = self.window.get(SlideTools)
+        self.pick([tools.ruler, tools.area]).click()
+        self._drag()
+
+    def refine(self):
+        self.dock.tabs.setCurrentIndex(0)
+        page = self.window.get(MatchesPage)
+        controls = [x for card in self.usable(MatchCard)[:2] for x in (card.like, card.unlike)]
+        controls += [page.undo_mark, *page.scope.choices.values()]
+        if control := self.pick([x for x in controls if x.isVisible()]):
+            self.done.append(control.text())
+            control.click()
+
+    def compare(self):
+        self.dock.tabs.setCurrentIndex(0)
+        for card in self.usable(MatchCard)[: self.pick([1, 2, 5])]:
+            QApplication.sendEvent(card, QEnterEvent(QPointF(), QPointF(), QPointF()))
+            self.window.qtbot.mouseClick(card, LEFT, Qt.KeyboardModifier.ShiftModifier)
+            self.tick()
+        self.window.qtbot.keyRelease(self.window.canvas, Qt.Key.Key_Shift)
+
+    def open_other_stain(self):
+        if slide := self.pick([x for x in self.window.get(SlideTray).slides if x.isVisible()]):
+            slide.beside.click() if self.random.random() < 0.6 else slide.clicked.emit()
+
+    def correct_scale(self):
+        self.window.get(SlideTools).correct.click()
+        if isinstance(dialog := QApplication.activeModalWidget(), CorrectionDialog):
+            dialog.scale.setText(self.pick(["0.5", "1", "1,1", "forty"]))
+            dialog.submit()
+
+    def keep_set(self):
+        library = self.models.library.library
+        cases = [case.case_id for case in library.cases()]
+        library.sets.create(name := f"Week {len(self.done)}", self.random.sample(cases, 3))
+        self.models.library.refresh()
+        self.window.get(Worklist).set_search(f'set:"{name}"')
+
+    def browse_archive(self):
+        if window := self.window.host.open(ArchiveWindow):
+            self.settle()
+            self.window.qtbot.mouseClick(window.grid.viewport(), LEFT, pos=QPoint(60, 60))
+            window.dismiss()
 
     def write_notes(self):
         box = self.window.get(NotesPanel).box
@@ -214,9 +270,10 @@ class RandomReader:
         if isinstance(dialog := QApplication.activeModalWidget(), FinishDialog):
             reading = self.models.reading.reading
             dialog.diagnosis.typed.setText(typed := f"Diagnosis {len(self.done)}")
-            self._typed_for[typed] = reading
+            self._typed_for[typed] = (reading.reader, self._stamps())
+            self.pick(list(dialog.confidence.buttons.values())).click()
             if self.random.random() < 0.7:
-                dialog.submit()
+                dialog.submit(goes_on=self.random.random() < 0.3)
 
     def change_reader(self):
         form = self.window.host.open(ReaderDialog)
@@ -279,17 +336,24 @@ class RandomReader:
             assert {self._stamp(view.slide_id) for view in reading.views} <= own
             assert self.window.get(Worklist).current == key_of(reading.slide)
             given = reading.conclusion.diagnosis if reading.conclusion else ()
-            assert all(self._typed_for.get(label, reading) is reading for label in given)
+            for reader, stamps in filter(None, map(self._typed_for.get, given)):
+                assert reader == reading.reader and stamps & own
+            assert {self._stamp(view.slide_id) for view in models.query.views} <= own
         if advice and is_settled:
-            assert list(advice.views) == (reading.views if reading else [])
+            assert advice.views == models.query.views
+            assert advice.marks.verdicts == models.refinement.marks
+            if reading and reading.views and models.query.scope is Scope.PATH:
+                assert list(advice.views) == reading.views
+        self._check_tools(own)
 
         page, words = self.window.get(MatchesPage), []
         for cards in (page.results.list.cards, page.regions.list.cards):
             shown = [card.match for card in cards if card.isVisibleTo(page)]
             words += [m.passage for m in shown if not (reading and m.case_id in reading.pins)]
         words += [row.diagnosis.label for row in page.results.rows if row.isVisibleTo(page)]
-        if self.window.get(MatchPanel).isVisible():
-            words.append(models.open_match.match.passage)
+        opened = [*models.open_match.matches] if self.window.get(MatchPanel).isVisible() else []
+        opened += [x.match for x in self.window.get(Gallery).board.rows if x.isVisible()]
+        words += [m.passage for m in opened if m and not (reading and m.case_id in reading.pins)]
         words += (
             self.window.get(NotesPanel).box.toPlainText().splitlines()
             if self.window.get(NotesPanel).isVisible()
@@ -301,6 +365,37 @@ class RandomReader:
         for window in reports:
             assert self._opened_on.setdefault(window, self._stamp()) in own
         self._check_layers(is_settled)
+
+    def _check_tools(self, own):
+        """At most one panel is beside the slide, and nothing of the last slide is still in use."""
+        window, slide = self.window, self.models.slide.record
+        beside = [x for x in (MatchPanel, Gallery, LinkedSlidePanel) if window.get(x).isVisible()]
+        assert len(beside) <= 1
+        assert len(self.models.open_match.matches) <= 4
+        if other := window.get(LinkedSlide).other:
+            assert other.case_id == slide.case_id
+        if pointed := self.models.open_match.pointed:
+            assert pointed.slide_id == slide.id
+        if window.get(Measuring).text:
+            assert self._measured_on.setdefault(window.get(Measuring).text, own) & own
+
+    def _drag(self):
+        canvas, qtbot = self.window.canvas, self.window.qtbot
+        shares = (0.8, 1.0, self.random.uniform(1.1, 1.3))
+        corners = [canvas.rect().center() * share for share in shares]
+        corners[1].setX(corners[0].x())
+        qtbot.mousePress(canvas, LEFT, pos=corners[0])
+        for corner in corners[1:]:
+            qtbot.mouseMove(canvas, corner)
+            self.tick()
+        qtbot.mouseRelease(canvas, LEFT, pos=corners[-1])
+
+    def _use_popup(self, popup):
+        controls = [x for x in popup.findChildren(QAbstractButton) if x.isVisible()]
+        if control := self.pick(controls):
+            self.done.append(control.text())
+            control.click()
+        popup.close()
 
     def _check_layers(self, is_settled):
         models, layers = self.models, {x.name: x for x in self.window.viewer.layers}
@@ -338,7 +433,7 @@ class RandomReader:
         openers = {
             self.window.get(LibraryBar).menu: self.window.get(LibraryBar).opener,
             self.window.get(Footer).menu: self.window.get(Footer).opener,
-            self.window.get(MatchesPage).search_menu: self.window.get(MatchesPage).results.search,
+            self.window.get(MatchesPage).scope.menu: self.window.get(MatchesPage).scope.more,
             self.window.get(OutlinePanel).menu: self.window.get(OutlinePanel).more,
         }
         return menu in openers and openers[menu].isEnabled() and not openers[menu].isHidden()

@@ -9,17 +9,18 @@ import sys
 
 import pytest
 from napari.settings import get_plugin_settings
+from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
-from napari_shir.library import Library
+from napari_shir.library import CaseSource, Library, import_cases
 from napari_shir.paths import DwellRule
 from napari_shir.viewer.background import tasks
 from napari_shir.viewer.canvas.overlays import NUMBERS, TRAIL, Overlays
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.compare.match_panel import MatchPanel
 from napari_shir.viewer.panels.finish import FinishDialog
-from napari_shir.viewer.panels.matches.page import MatchesPage, ResultList
+from napari_shir.viewer.panels.matches.page import ResultList
 from napari_shir.viewer.panels.notes.report_page import ReportPage
 from napari_shir.viewer.panels.notes.reports import Reports
 from random_reader import RandomReader, Stamping
@@ -28,10 +29,23 @@ FIRST, LAST = map(int, os.environ.get("SHIR_TEST_SEEDS", "0-1").split("-"))
 ACTIONS = 50
 
 
+def add_immunostains(library, folder):
+    """So that the first cases have a tray."""
+    rows = ["case_id,patient_id,slide,mpp,stain"]
+    for case in library.cases()[:4]:
+        slide = library.slide(case.slide_ids[0])
+        pixels = slide.open().thumbnail(slide.bounds, 224)
+        Image.fromarray(pixels[..., ::-1]).save(folder / f"{case.case_id}-ihc.png")
+        rows.append(f"{case.case_id},{case.patient_id},{case.case_id}-ihc.png,2,IHC")
+    (folder / "stains.csv").write_text("\n".join(rows))
+    import_cases(library.root, CaseSource(folder / "stains.csv"))
+
+
 @pytest.fixture
 def open_reader(open_window, untrained_library, recommender, cohort, tmp_path, monkeypatch):
     for case in untrained_library.cases():
         untrained_library.reports.set_text(case.case_id, "No perineural invasion.")
+    add_immunostains(untrained_library, tmp_path)
     other = Library(shutil.copytree(untrained_library.root, tmp_path / "other"))
     recommenders = {x: Stamping(recommender, x) for x in (untrained_library, other)}
     # The system's dialogs are dismissed, and jobs fail at once.
@@ -44,7 +58,7 @@ def open_reader(open_window, untrained_library, recommender, cohort, tmp_path, m
     monkeypatch.setattr(get_plugin_settings("napari-shir").recording, "dwell_s", 0.2)
 
     def open_reader(seed=0):
-        window = open_window(untrained_library, recommenders[untrained_library], (1100, 800))
+        window = open_window(untrained_library, recommenders[untrained_library], (1366, 768))
         window.wait_until(lambda: window.get(Worklist).rows)
         window.qtbot.keyClick(window.canvas, Qt.Key.Key_PageDown)
         window.wait_until(lambda: window.answer and not window.models.loop.is_busy)
@@ -68,7 +82,6 @@ def test_slide_path_and_answer_belong_together_after_every_action(open_reader, q
 
 
 def turn_the_page(reader):
-    """With nothing recorded, so that the next case has no answer of its own."""
     window, earlier = reader.window, reader.models.reading.reading
     reader.models.recorder.rule = DwellRule(min_magnification=1000)
     window.qtbot.keyClick(window.canvas, Qt.Key.Key_PageDown)
@@ -84,7 +97,7 @@ def test_the_next_case_opens_while_the_overlays_are_hidden(open_reader):
     turn_the_page(reader)
     reader.check(is_settled=True)
     assert reader.window.screen().mean() > 100
-    assert not reader.window.get(MatchesPage).results.rows[0].isVisible()
+    assert reader.window.answer.views[0].slide_id == reader.window.reading.slide.id
     assert len(reader.window.viewer.layers[NUMBERS].data) == 0
 
 

@@ -31,7 +31,7 @@ class OpenMatch(Evented):
         self.offered: tuple[Match, ...] = ()  # the dock's cards
         self.is_gallery_open = False  # also while a match has taken its place
         self.gallery_order: tuple[Match, ...] = ()
-        self.own_box: Rect | None = None  # the reader's side of the pair, if it needs an outline
+        self.own_box: Rect | None = None  # the reader's side of the current pair
         self.pointed: View | None = None  # the reader's side of the pair under the mouse
         self._slide, self._camera = slide, camera
         self._disclosure, self._recommendations = disclosure, recommendations
@@ -95,8 +95,7 @@ class OpenMatch(Evented):
         if not (view and reading and view.slide_id == reading.slide.id and self._slide.is_flat):
             return False
         self._camera.make_detour(view)
-        if reading.number_of(view) is None:  # a view of the path has its box already
-            self.own_box = view.rect
+        self.own_box = view.rect
         return True
 
     def close(self) -> None:
