@@ -12,7 +12,7 @@ from napari.settings import get_settings
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QWidget
 
-from napari_shir.paths import Mark
+from napari_shir.paths import Confidence, Mark
 from napari_shir.paths.proposal import covering_views
 from napari_shir.samples import write_cohort
 from napari_shir.viewer.launch import open_viewer
@@ -24,7 +24,10 @@ from napari_shir.viewer.panels.exchange.export_window import ExportWindow
 from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.first_run.import_window import CaseImportWindow
 from napari_shir.viewer.panels.first_run.welcome import Welcome
+from napari_shir.viewer.panels.gallery.panel import Gallery
 from napari_shir.viewer.panels.path import PathPage
+from napari_shir.viewer.panels.teaching.archive_window import ArchiveWindow
+from napari_shir.viewer.panels.teaching.score_sheet import ScoreSheet
 from napari_shir.viewer.panels.training.state import TrainingState
 from napari_shir.viewer.panels.training.window import TrainingWindow
 from napari_shir.viewer.tour import pause, wait
@@ -61,6 +64,7 @@ class Screenshots:
     def finish(self, diagnosis: str) -> None:
         dialog = self.host.open(FinishDialog)
         dialog.diagnosis.typed.setText(diagnosis)
+        dialog.confidence.buttons[Confidence.FAIRLY_SURE].click()
         dialog.submit()
         self.wait(lambda: self.models.reading.reading.is_finished)
 
@@ -110,17 +114,20 @@ def pathologist(shots: Screenshots, slide: Path) -> None:
     shots.read(768, slice(4))
     shots.show_whole_slide()
     shots.take("demo")
-    first = models.reading.reading.views[0]
+    gallery = shots.host.open(Gallery)
+    shots.take("gallery")
+    gallery.dismiss()
+    first = models.reading.reading.views[-4]
     models.reading.go_to(first)
     models.overlays.set_shown(False)
     models.open_match.open(match := models.recommendations.answer.result.matches[0])
-    models.reading.judge(match, pinned=True, useful=True)
-    shots.wait(lambda: shots.host.get(MatchPanel).pane.pixels.detail)
+    models.reading.judge(match, pinned=True)
+    shots.wait(lambda: (own := shots.host.get(MatchPanel).current) and own.pane.pixels.detail)
     shots.take("compare")
     models.open_match.close()
     models.overlays.set_shown(True)
     shots.host.open(PathPage)
-    shots.host.get(PathPage).list.setCurrentRow(0)
+    shots.host.get(PathPage).list.setCurrentRow(models.reading.reading.views.index(first))
     models.reading.mark_views({first: Mark(True, match.labels[0], "Fused glands")})
     shots.take("path")
     shots.finish(match.labels[0])
@@ -131,12 +138,17 @@ def trainee(shots: Screenshots) -> None:
     (truth,) = models.library.library.case(_CASE).labels
     models.reading.set_reader("teacher", blinded=False)
     shots.open_case(_CASE)
-    shots.read(768, slice(3))
+    shots.read(500, slice(3))
+    models.reading.mark_views({view: Mark(True) for view in models.reading.reading.views[-3:]})
     shots.finish(truth)
+    window = shots.host.open(ArchiveWindow)
+    pause(3)  # it asks for the pictures as they are painted
+    shots.take("archive", window)
+    window.close()
     shots.host.get(Worklist).set_search("SYN-00")  # the study; the other cases are its archive
     models.reading.set_reader("trainee", blinded=True)
     shots.open_case(_CASE)
-    shots.read(620, slice(None, None, -1))
+    shots.read(620, slice(None, 3, -1))
     shots.host.open(CasesPage)
     shots.take("blinded")
     shots.finish(truth)
@@ -149,6 +161,8 @@ def trainee(shots: Screenshots) -> None:
     window.second.setCurrentIndex(window.second.count() - 2)
     window.second.activated.emit(window.second.currentIndex())
     shots.take("two-readers", window)
+    window.close()
+    shots.take("scores", window := shots.host.open(ScoreSheet))
     window.close()
     models.reading.set_reader("trainee", blinded=False)
     window = shots.host.open(ExportWindow)

@@ -37,7 +37,7 @@ def test_the_camera_log_gives_the_same_views_again_and_others_under_another_rule
     desk.rest(5)
     desk.look_at(448, 448, zoom=0.1)
     log = camera_log(desk)
-    assert len(desk.views) == 4
+    assert [view.magnification for view in desk.views] == [2, 20, 20]
     assert rects(derive_views(log, DwellRule())) == rects(desk.views)
     hasty = derive_views(log, DwellRule(dwell_s=0.3, min_magnification=1))
     assert [view.magnification for view in hasty][:4] == [2, 20, 20, 20]
