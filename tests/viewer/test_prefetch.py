@@ -1,6 +1,23 @@
 """What is encoded before it is asked for."""
 
+import pytest
+
+from napari_shir.paths import View
 from napari_shir.slides import Rect
+
+
+@pytest.fixture
+def desk(open_desk, untrained_library, recommender, cohort):
+    desk = open_desk(untrained_library, recommender)
+    desk.wait_until(lambda: desk.models.recommendations.status)
+    desk.open(cohort.unseen)
+    desk.wait_until(lambda: recommender.prefetched)
+    desk.head_start, recommender.prefetched = recommender.prefetched, []
+    return desk
+
+
+def test_the_whole_slide_as_it_opens(desk):
+    assert desk.head_start == [[View.of(desk.reading.slide.id, desk.reading.slide.bounds)]]
 
 
 def glance(desk, x, y, zoom=4.0):

@@ -19,7 +19,7 @@ from napari_shir.slides import TILE_PX, Rect, Region, TissueVectors
 from napari_shir.slides.grid import MAX_VIEW_TILES
 
 TELLING_FIELDS, COVERING_FIELDS = 6, 10
-_LEAST_TISSUE = 0.4  # in a tile that may be chosen; an edge stands out only by its glass
+LEAST_TISSUE = 0.4  # in a tile that may be chosen; an edge stands out only by its glass
 _MOSTLY_GLASS = 0.2  # with less tissue, a view matches the glass and edges of other slides
 _LEAST_IN_FIELD = 0.3  # of such a view
 _MOST_CLUSTERED = 4096  # tiles
@@ -181,7 +181,7 @@ def _tiles_in(tissue: TissueVectors, area: Rect) -> tuple[Rows, Rows]:
     amounts = tissue.tissue.mean((1, 2), np.float32)
     is_inside = (area.x <= x) & (x < area.right) & (area.y <= y) & (y < area.bottom)
     inside = np.flatnonzero(is_inside & (amounts > 0))
-    least = _LEAST_TISSUE * amounts[inside].max(initial=0)
+    least = LEAST_TISSUE * amounts[inside].max(initial=0)
     return inside, inside[amounts[inside] >= least]
 
 

@@ -168,6 +168,15 @@ class Library:
         self.require_writable("its slides cannot be corrected")
         return edit_slide(self.catalogue, slide_id, mpp, stain, reader)
 
+    def list_slide(self, path: Path) -> SlideRecord:
+        """Give a slide its id at once. Its stain is not checked until `add_slide` or a query."""
+        file = describe_slide(path, None, self.slides_with_sample)
+        if known := self.find_slide(file.fingerprint):
+            return known
+        self.require_writable("it cannot take in a new slide")
+        with self.catalogue.write() as db:
+            return slide_rows.save_slide(db, file)
+
     def slide(self, slide_id: int) -> SlideRecord:
         """Look up one slide.
 

@@ -1,7 +1,7 @@
 """A slide's one grid of tiles at a scale, and the tiles that a view takes from it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -100,6 +100,12 @@ class TileGrid:
         if len(columns) * len(rows) <= MAX_VIEW_TILES:
             return [Tile(column, row) for row in rows for column in columns]
         return self._with_tissue(slide, columns, rows)
+
+    def fuller(self, slide: Slide, tiles: Sequence[Tile], share: float) -> list[Tile]:
+        """Keep the tiles that may have this share of the tissue that the fullest one has."""
+        shares = slide.tissue.most_tissue(self._lefts, self._tops, round(self.side_px))
+        least = share * max((shares[tile.row, tile.column] for tile in tiles), default=0)
+        return [tile for tile in tiles if shares[tile.row, tile.column] >= least]
 
     def _starts(self, size: int) -> NDArray[np.int64]:
         count = max(1, math.ceil((size - 1) / self.side_px))

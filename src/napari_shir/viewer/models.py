@@ -88,7 +88,7 @@ class ViewerModels:
         self.recommendations = answers = Recommendations(
             loop, library, reading, disclosure, self.query, refinement
         )
-        self.prefetch = CameraPrefetch(loop, library, slide, self.recorder, answers)
+        self.prefetch = CameraPrefetch(loop, saves, library, slide, self.recorder, answers)
         self.regions = regions = RegionSearch(
             loop, library, reading, disclosure, drawing, refinement
         )

@@ -21,7 +21,7 @@ from cachetools import LRUCache, cached
 from napari_shir.api.tile_rects import TileRects
 from napari_shir.engine.encoding.encoders import CACHED_VIEWS, Encoders, ViewCodeCache
 from napari_shir.indexing.drawn import ORIENTATIONS, DrawnLook, drawn_look
-from napari_shir.indexing.fields import ViewPart, is_mostly_glass, is_wide, view_parts
+from napari_shir.indexing.fields import LEAST_TISSUE, ViewPart, is_mostly_glass, is_wide, view_parts
 from napari_shir.indexing.vectors import joined, tissue_vectors
 from napari_shir.progress import Progress, no_progress
 from napari_shir.search.archive_index import MAX_LOOKS, ArchiveIndex, TissueQuery
@@ -33,6 +33,7 @@ _CACHED_REGION_SEARCHES = 16
 _CACHED_SLIDES, _LISTED_TILES = 8, 1_000_000  # for wide views
 _TILES_AT_ONCE, _FEWEST_TILES_A_VIEW = 256, 16
 _GROWTH_BEFORE_NEW_FIELDS = 4  # fields change seldom, because the model has to read each new one
+_TILES_NOT_WORTH_A_CHOICE = 768  # with fewer left, the last choice comes within seconds
 _PREFETCHED_SAMPLE_TILES = 24  # few, so that the fields are encoded too before the dwell ends
 
 
@@ -220,7 +221,7 @@ class QueryEncoder:
         done, total = coverage = self._coverage(region)
         if earlier and earlier.parts and done < total:
             has_grown = done >= _GROWTH_BEFORE_NEW_FIELDS * earlier.chosen_from
-            if not has_grown or 2 * done > total:  # past halfway, the last choice comes soon
+            if not has_grown or total - done < _TILES_NOT_WORTH_A_CHOICE:
                 return replace(earlier, coverage=coverage)
         if (tissue := self._vectors_so_far(region.slide)) is None:
             return EncodedView(coverage=coverage, chosen_from=done)
@@ -280,6 +281,11 @@ class QueryEncoder:
             return self._samples.get(file.content_key) or _SlideSample()
 
     def _spread_tiles(self, region: Region) -> list[Tile]:
-        """List the tissue tiles under a view so that any first part of them is evenly spread."""
+        """List the tiles that a view's fields can be chosen from, any first part evenly spread.
+
+        A biopsy's other tiles, along its edges, would take a quarter of the time.
+        """
         grid, slide = self._tiles.grid(region.slide), self._tiles.slides.open(region.slide)
-        return TileGrid.spread(grid.tissue_under(slide, region.rect))
+        return TileGrid.spread(
+            grid.fuller(slide, grid.tissue_under(slide, region.rect), LEAST_TISSUE)
+        )

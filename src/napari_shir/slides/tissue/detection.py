@@ -86,13 +86,17 @@ class SlideTissue:
 
     def may_hold_tissue(self, lefts: NDArray[np.int64], tops: NDArray[np.int64], side: int) -> Mask:
         """Rule out the squares in which `mark` could not find enough tissue: tops × lefts."""
+        return np.asarray(self.most_tissue(lefts, tops, side) >= 0.8 * MIN_TISSUE_SHARE)
+
+    def most_tissue(self, lefts: NDArray[np.int64], tops: NDArray[np.int64], side: int) -> Plane:
+        """Estimate from above how much of each square is tissue: tops × lefts, from 0 to 1."""
         shares = (self._kinds >= _PixelKind.EDGE.value).astype(np.float32)
         for starts, size in ((tops, self._bounds.height), (lefts, self._bounds.width)):
             edges = np.linspace(0, size, len(shares) + 1, dtype=np.float32)
             ends = np.minimum(edges[1:], starts[:, None] + side)
             overlaps = (ends - np.maximum(edges[:-1], starts[:, None])).clip(0) / side
             shares = (overlaps.astype(np.float32) @ shares).T
-        return np.asarray(shares >= 0.8 * MIN_TISSUE_SHARE)
+        return shares
 
     def _under(self, rect: Rect, height_px: int, width_px: int) -> list[NDArray[np.intp]]:
         """Return the overview's row under each row of pixels, and its column under each column."""

@@ -41,6 +41,8 @@ class Overlays(Evented):
         self._viewer = viewer
         self._slide_layer: Any = None
         self._corners: tuple[Point, ...] = ()
+        self._trail: Sequence[Rect] = ()
+        self._numbered: Mapping[int, Rect] = {}
         self._dashed: Rect | None = None
         self._pointed: Rect | None = None
         self._failed: set[str] = set()  # these may still hold what was drawn before
@@ -112,14 +114,16 @@ class Overlays(Evented):
 
     def show_trail(self, rects: Sequence[Rect]) -> None:
         """Outline the views, and join each to the next."""
-        if (trail := self._layer(TRAIL, needed=bool(rects))) is not None:
+        self._trail = rects
+        if (trail := self._layer(TRAIL, needed=self.has_trail and bool(rects))) is not None:
             lines = [side for rect in rects for side in _sides(rect)]
             lines += filter(None, starmap(_link, pairwise(rects)))
             self._set_lines(trail, lines)
 
     def show_numbers(self, views: Mapping[int, Rect]) -> None:
         """Mark each view with its number in the path."""
-        if (numbers := self._layer(NUMBERS, needed=bool(views))) is not None:
+        self._numbered = views
+        if (numbers := self._layer(NUMBERS, needed=self.has_trail and bool(views))) is not None:
             # At a corner, where a number hides nothing that the reader is looking at.
             corners = [(rect.y, rect.x) for rect in views.values()]
             with changing_text(numbers):
@@ -144,6 +148,8 @@ class Overlays(Evented):
     def set_trail(self, has_trail: bool) -> None:
         """Switch the trail. Switching it on also ends the hiding of all overlays."""
         self.has_trail = has_trail
+        self.draw(TRAIL, partial(self.show_trail, self._trail))
+        self.draw(NUMBERS, partial(self.show_numbers, self._numbered))
         self.set_shown(self.is_shown or has_trail)
 
     def set_opacity(self, opacity: float) -> None:

@@ -9,7 +9,7 @@ from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.canvas.camera import Camera
 from napari_shir.viewer.canvas.drawing import DrawingTool
 from napari_shir.viewer.canvas.heatmap import Heatmap, attention_heatmap, evidence_heatmap
-from napari_shir.viewer.canvas.overlays import CONTOURS, HEATMAP, NUMBERS, TRAIL, Overlays
+from napari_shir.viewer.canvas.overlays import CONTOURS, HEATMAP, NUMBERS, OUTLINE, TRAIL, Overlays
 from napari_shir.viewer.search.evidence import EvidenceSearch
 from napari_shir.viewer.search.open_match import OpenMatch
 from napari_shir.viewer.search.recommendations import Recommendations
@@ -69,11 +69,11 @@ class OverlayPainter:
             for number, view in enumerate(reading.views, 1)
             if view.slide_id == slide.id and not shows_whole_slide(view.rect, slide.bounds)
         }
-        # Adding a layer takes napari longest of all, and closes any popup. So all are added before
-        # they are needed, but after the first answer, which they would hold up.
+        # Adding a layer takes napari longest of all, and closes any popup. So those that come
+        # unasked are added before they are needed, but after the first answer.
         is_time = bool(here or self._recommendations.answer)
         if self._is_new("layers", (is_time, here)) and is_time:
-            for role in overlays.missing():
+            for role in (x for x in overlays.missing() if x in (CONTOURS, OUTLINE)):
                 self._due[f"new {role}"] = partial(overlays.add, role)
         if self._is_new(TRAIL, here):
             self._due[TRAIL] = partial(overlays.show_trail, list(here.values()))

@@ -10,6 +10,7 @@ from napari_shir.viewer.panels.cases.worklist import Worklist
 
 _TILES_A_REQUEST = 16  # so few that a new view hardly waits for them
 _MOST_TILES = 2_000  # the reader may never turn to it
+_NOT_BEGUN = -1
 _QUIET_S = 1.0  # the slide that has just opened goes first
 
 
@@ -43,8 +44,9 @@ class NextCase:
 
     def _start(self) -> None:
         if slide_id := self._wanted[1]:
-            self._slide.prepare_listed(slide_id)
-            self._done = -1
+            self._done = _NOT_BEGUN
+            if self._recommendations.answer is None:  # a blinded reader's model has nothing to do
+                self._slide.prepare_listed(slide_id)
             self._encode()
 
     def _encode(self) -> None:
@@ -55,6 +57,8 @@ class NextCase:
         if delay_s:
             self._timer.start(delay_s)
         elif library and slide_id and recommender:
+            if self._done == _NOT_BEGUN:
+                self._slide.prepare_listed(slide_id)
 
             def ask() -> Recommendation:
                 whole = View.of(slide_id, library.slide(slide_id).bounds)

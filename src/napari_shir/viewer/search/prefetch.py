@@ -1,8 +1,16 @@
 """Has tissue encoded before it is asked for: where the camera slows, and then around it."""
 
+import threading
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from napari_shir.errors import ShirError
+from napari_shir.library import SlideRecord
 from napari_shir.paths import View
 from napari_shir.slides import Rect
 from napari_shir.viewer.background import EventLoop, WorkQueue, ignore
+from napari_shir.viewer.background.save_queue import SaveQueue
 from napari_shir.viewer.recording.recorder import Recorder
 from napari_shir.viewer.search.recommendations import Recommendations
 from napari_shir.viewer.state.library import CurrentLibrary
@@ -25,18 +33,41 @@ class CameraPrefetch:
     def __init__(
         self,
         loop: EventLoop,
+        saves: SaveQueue,
         library: CurrentLibrary,
         slide: CurrentSlide,
         recorder: Recorder,
         recommendations: Recommendations,
     ) -> None:
         self._clock, self._library, self._slide = loop.clock, library, slide
-        self._recorder, self._recommendations = recorder, recommendations
+        self._recorder, self._recommendations, self._pool = recorder, recommendations, loop.pool
         self._requests = WorkQueue(loop, ignore)  # after an error, the real request will say why
         self._glimpsed: View | None = None
         self._sent: list[View] = []
         self._next_glance_s = 0.0
+        self._listings = saves.new_queue(ignore)  # the reading will say what is wrong
         recorder.sampled.connect(self._glance)
+        slide.give_head_start = self._start_slide
+
+    def _start_slide(self, source: Path | int, is_sent: threading.Event) -> None:
+        """Have the model begin on a slide while napari makes its layer, which takes a while."""
+        library, recommender = self._library.library, self._library.recommender
+        status, self._sent = self._recommendations.status, []
+        self._requests.drop_latest()
+        if not (library and recommender and status and status.ready):
+            is_sent.set()
+            return
+
+        def find() -> SlideRecord:
+            return library.slide(source) if isinstance(source, int) else library.list_slide(source)
+
+        def send(slide: SlideRecord) -> None:
+            with suppress(ShirError):
+                recommender.prefetch([View.of(slide.id, slide.bounds)])
+            is_sent.set()
+
+        # From one worker to the next, so that no request holds up the saves.
+        self._listings.submit(lambda: self._pool.run(partial(send, find())))
 
     def _glance(self, view: View | None) -> None:
         if self._clock() < self._next_glance_s:

@@ -143,12 +143,12 @@ class Recommendations(Evented):
         def take(result: Recommendation) -> None:
             # Tiles that cannot be encoded must not be asked for for ever.
             goes_on = result.done < result.total and result.done != done_before
-            self.refined_share = result.done / result.total if goes_on else None
             if goes_on:
                 self._next_refinement = partial(self._request, options, marks, result.done)
                 self._refine()
             is_due = self._clock() >= self._answered_s + _BETWEEN_REFINEMENTS_S
             if done_before is None or is_due or not goes_on:
+                self.refined_share = result.done / result.total if goes_on else None
                 self.problem = None
                 self._take(Answer(views, result, text, options, marks))
 

@@ -1,5 +1,6 @@
 """The slide on the screen, as one of napari's layers."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from napari_shir.viewer.napari_reader import SLIDE_KEY, prepare, show_scale_bar,
 from napari_shir.viewer.state.library import CurrentLibrary
 
 OVERLAY_ROLE = "shir_overlay"  # in a layer's metadata: which overlay it is
+_HEAD_START_S = 0.08
 # The events of napari's layer list, and of its layers, that can change what the reader sees.
 _LAYER_EVENTS = {"inserted", "removed", "reordered", "changed", "visible", "opacity", "blending"}
 _LAYER_EVENTS |= {"name", "scale", "translate", "rotate", "affine"}
@@ -34,6 +36,8 @@ class CurrentSlide(Evented):
         self.adding = Event()  # with a slide's layer that napari has not seen yet
         self.replaced = Event()  # by another slide, or by none
         self.rescaled = Event()
+        # Gets the file or id of a slide that is opening, and an event to set once it has its start.
+        self.give_head_start: Callable[[Path | int, threading.Event], object] = _give_none
         self._library, self._openings = library, WorkQueue(loop)
         self._preparations = WorkQueue(loop, ignore)  # opening the slide will say what is wrong
         self._prepared: tuple[SlideRecord, Slide] | None = None
@@ -77,7 +81,7 @@ class CurrentSlide(Evented):
 
     def open(self, path: Path) -> None:
         """Open a file in place of this slide, in the background."""
-        self._open(lambda: open_slide(path))
+        self._open(path, lambda: open_slide(path))
 
     def open_listed(self, slide_id: int) -> None:
         """Open one of the library's slides, unless another library is open by then."""
@@ -91,7 +95,7 @@ class CurrentSlide(Evented):
 
         if prepared and prepared[0].id == slide_id:
             self._prepared = None
-        self._open(read, lambda: library is self._library.library)
+        self._open(slide_id, read, lambda: library is self._library.library)
 
     def prepare_listed(self, slide_id: int) -> None:
         """Read a slide's first picture in the background, for when it is opened."""
@@ -129,8 +133,18 @@ class CurrentSlide(Evented):
             self.rescaled.emit()
 
     def _open(
-        self, read: Callable[[], Slide], is_wanted: Callable[[], bool] = lambda: True
+        self,
+        source: Path | int,
+        read: Callable[[], Slide],
+        is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
+        self.give_head_start(source, has_begun := threading.Event())
+
+        def work() -> Slide:
+            slide = prepare(read())
+            has_begun.wait(_HEAD_START_S)  # making the layer leaves other threads hardly a turn
+            return slide
+
         def show(slide: Slide) -> None:
             if is_wanted():
                 self._remove_layer()
@@ -139,7 +153,7 @@ class CurrentSlide(Evented):
                 self.viewer.layers.append(layer)
                 self.follow_layers()
 
-        self._openings.submit_latest(lambda: prepare(read()), show)
+        self._openings.submit_latest(work, show)
 
     def _forget_prepared(self) -> None:
         self._preparations.drop_latest()
@@ -152,3 +166,7 @@ class CurrentSlide(Evented):
     def _hear_layers(self, event: Any) -> None:
         if event.type in _LAYER_EVENTS:
             self.notify()
+
+
+def _give_none(_source: Path | int, has_begun: threading.Event) -> None:
+    has_begun.set()

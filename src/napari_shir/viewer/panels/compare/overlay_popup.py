@@ -95,6 +95,8 @@ class OverlayPopup(Window):
 
     def present(self, opener: QWidget | None = None) -> None:
         """Pop up under the right end of the panel that holds this button."""
+        for role in self._overlays.missing():  # a switch that added one would close the popup
+            self._overlays.add(role)
         self.show()
         if opener:
             # The popup takes the mouse away without a leave event, and the button would stay lit.

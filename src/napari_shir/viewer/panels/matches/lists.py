@@ -49,12 +49,14 @@ class DiagnosisRow(ui.Clickable):
     def set(self, diagnosis: Diagnosis, neighbours: int) -> None:
         """Show a diagnosis, which may be counted among this many neighbours."""
         self.diagnosis = diagnosis
-        self._length = diagnosis.count / neighbours if diagnosis.share is None else diagnosis.share
+        length = diagnosis.count / neighbours if diagnosis.share is None else diagnosis.share
+        if length != self._length:  # each repaint puts the whole window together again
+            self._length = length
+            self.update()
         self.name.set(diagnosis.label)
         self.amount.setText(diagnosis.amount(neighbours))
         tip = f"{diagnosis.label}\nClick for the best matches with this diagnosis."
         ui.set_plain_tip(self, tip)
-        self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
