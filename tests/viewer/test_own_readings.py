@@ -6,9 +6,12 @@ import pytest
 from qtpy.QtCore import Qt
 
 from cohorts import CARCINOMA, NORMAL
+from napari_shir.library.blinded_score import graded_readings
 from napari_shir.library.cases.archive import archive_paths
+from napari_shir.library.cases.case_list import withheld_by
 from napari_shir.library.erasure.removal import remove_path
 from napari_shir.library.paths import Conclusion, NewCase
+from napari_shir.options import Blinding
 from napari_shir.paths import Confidence, Mark, Origin, Purpose, View
 from napari_shir.slides import Rect
 from napari_shir.viewer.panels.cases.worklist import Worklist
@@ -218,3 +221,22 @@ def test_a_blinded_reader_goes_through_a_worklist_to_its_score_sheet(qtbot, desk
     desk.models.reading.set_reader("another")
     desk.host.open(ScoreSheet)
     assert sheet.table.rows == []
+
+
+def test_a_blinded_reader_meets_no_reading_that_they_made_unblinded(desk, cohort, come_back):
+    worklist, reader = desk.get(Worklist), desk.reading.reader
+    for case_id, is_finished in (("N0", True), ("C2", False)):
+        desk.open(cohort.table.with_name(f"{case_id}.tiff"))
+        desk.rest_on(224, 224, 0.5)
+        if is_finished:
+            desk.finish(Conclusion((CARCINOMA,)))
+    desk.open(cohort.unseen)
+    desk.models.reading.set_reader(reader, blinded=True)
+    for case_id in ("N0", "C2"):
+        desk.open(cohort.table.with_name(f"{case_id}.tiff"))
+        assert (desk.models.visible.reading, worklist.state_of(case_id)) == (None, "unread")
+        assert case_id in withheld_by(desk.library, Blinding(reader))
+        desk.finish(Conclusion((NORMAL,)))
+        come_back()
+        assert (desk.reading.is_finished, worklist.state_of(case_id)) == (True, "done")
+    assert [x.case_id for x in graded_readings(desk.library, reader)] == ["N0", "C2"]

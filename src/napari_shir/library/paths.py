@@ -94,36 +94,47 @@ class PathStore:
         """Load the paths on this slide, or on another slide of its case."""
         return self._catalogue.load(select_paths, _ON_SLIDE_OR_CASE, slide.id, slide.case_id)
 
-    def unfinished(self, slide: SlideRecord, reader: str) -> BrowsingPath | None:
+    def of_reader(
+        self, slide: SlideRecord, reader: str, only_blinded: bool = False
+    ) -> list[BrowsingPath]:
+        """Load this reader's paths on the slide, or on another of its case."""
+        own = (path for path in self.of_slide(slide) if path.reader == reader)
+        return [path for path in own if path.blinded or not only_blinded]
+
+    def unfinished(
+        self, slide: SlideRecord, reader: str, only_blinded: bool = False
+    ) -> BrowsingPath | None:
         """Find the reading that this reader left open on the slide, or on another of its case."""
-        found = [p for p in self.of_slide(slide) if p.reader == reader and not p.finished]
+        found = [p for p in self.of_reader(slide, reader, only_blinded) if not p.finished]
         return found[-1] if found else None
 
-    def to_reopen(self, slide: SlideRecord, reader: str) -> BrowsingPath | None:
+    def to_reopen(
+        self, slide: SlideRecord, reader: str, only_blinded: bool = False
+    ) -> BrowsingPath | None:
         """Find the reading that this reader comes back to, on the slide or another of its case.
 
         It is the one that they finished last, unless they have got further than a glance since.
         """
-        own = [p for p in self.of_slide(slide) if p.reader == reader]
+        own = self.of_reader(slide, reader, only_blinded)
         left_open = next((p for p in reversed(own) if not p.finished), None)
         ends = {p.finished_at: p for p in own if p.finished_at and p.origin is not Origin.PROPOSED}
         if not ends or (left_open and _goes_on_after(left_open, max(ends))):
             return left_open
         return ends[max(ends)]
 
-    def progress(self, reader: str) -> dict[str, bool]:
+    def progress(self, reader: str, only_blinded: bool = False) -> dict[str, bool]:
         """Tell, for each case that this reader has begun, whether they have finished a reading."""
-        return self._progress("case_id", reader)
+        return self._progress("case_id", reader, only_blinded)
 
     def slide_progress(self, reader: str) -> dict[int, bool]:
         """Tell the same of each slide, by its id, whether or not it belongs to a case."""
-        return self._progress("slide_id", reader)
+        return self._progress("slide_id", reader, only_blinded=False)
 
-    def _progress(self, key: str, reader: str) -> dict[Any, bool]:
+    def _progress(self, key: str, reader: str, only_blinded: bool) -> dict[Any, bool]:
         query = f"""SELECT {key}, max(finished_at IS NOT NULL) FROM paths
             JOIN views ON path_id = paths.id JOIN slides ON slides.id = slide_id
-            WHERE reader = ? AND origin != ? AND {key} IS NOT NULL GROUP BY {key}"""
-        rows = self._catalogue.rows(query, reader, Origin.PROPOSED)
+            WHERE reader = ? AND origin != ? AND blinded >= ? AND {key} NOT NULL GROUP BY {key}"""
+        rows = self._catalogue.rows(query, reader, Origin.PROPOSED, only_blinded)
         return {found: bool(finished) for found, finished in rows}
 
     def record(

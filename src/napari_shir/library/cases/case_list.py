@@ -138,7 +138,7 @@ def blinded_cases(library: Library) -> CaseList:
 
 
 def withheld_by(library: Library, blinding: Blinding) -> frozenset[str]:
-    """Find the worklist's cases that the reader has not finished, and their patients' others."""
+    """Find the worklist's cases that are still to be read blinded, and their patients' others."""
     return find_withheld(library, blinding).case_ids
 
 
@@ -146,7 +146,7 @@ def find_withheld(library: Library, blinding: Blinding) -> Withheld:
     """As `withheld_by`, with a count. If the worklist's set has gone, any case may be in it."""
     cases = blinded_cases(library)
     worklist = cases if cases.lacks_set(blinding.worklist) else cases.search(blinding.worklist)
-    is_finished = library.paths.progress(blinding.reader)
+    is_finished = library.paths.progress(blinding.reader, only_blinded=True)
     with library.catalogue.read() as db:
         db.row_factory = None
         rows = db.execute("SELECT id, patient_id FROM cases").fetchall()

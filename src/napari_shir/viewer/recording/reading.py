@@ -33,7 +33,8 @@ class Reading:
     """One reader's path over a slide, or over several of one case. It saves itself as it changes.
 
     Making one reads the reader's earlier path from the library, so do that in the save queue. That
-    path may be finished, unless this `is_reread`.
+    path may be finished, unless this `is_reread`. A reader who `is_blinded` gets only a path that
+    was blinded too: any other would give the case away, and would not be scored.
     """
 
     slide: SlideRecord  # the one that is being read
@@ -48,10 +49,12 @@ class Reading:
         slide: SlideRecord,
         reader: str,
         is_reread: bool = False,
+        is_blinded: bool = False,
     ) -> None:
         self.library, self.reader = library, reader
         self._saves, self._reads, self._notices = saves, saves.new_queue(), notices
-        path = (library.paths.unfinished if is_reread else library.paths.to_reopen)(slide, reader)
+        find = library.paths.unfinished if is_reread else library.paths.to_reopen
+        path = find(slide, reader, is_blinded)
         if path and not path.finished and library.is_read_only:
             path = None
         self._path_id = path.id if path else None  # only the save queue touches it

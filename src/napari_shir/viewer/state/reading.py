@@ -202,7 +202,8 @@ class CurrentReading(Evented):
         def is_unfinished() -> bool:
             if not (library and last.slide_id and library.has_slide(last.slide_id)):
                 return False
-            return bool(library.paths.unfinished(library.slide(last.slide_id), last.reader))
+            slide = library.slide(last.slide_id)
+            return bool(library.paths.unfinished(slide, last.reader, last.blinded))
 
         def reopen(is_wanted: bool) -> None:
             if is_wanted and last.slide_id and is_bare():
@@ -237,6 +238,8 @@ class CurrentReading(Evented):
         is_reread, owners = self._is_reread, (pending.owner for pending in reversed(saves.pending))
         saving = [x for x in owners if isinstance(x, Reading) and x.is_by(reader, library)]
         saving = [x for x in saving if not (is_reread and x.is_finished)]
+        is_blinded = self._preferences.current.blinded
+        saving = [x for x in saving if x.blinded or not is_blinded]
 
         def work() -> tuple[Reading, SlideRecord]:
             slide = library.add_slide(path, mpp)
@@ -244,7 +247,7 @@ class CurrentReading(Evented):
             unsaved = (reading for reading in saving if not reading.is_saved)
             goes_on = next((x for x in (left, *unsaved) if x and x.covers(slide)), None)
             return goes_on or Reading(
-                library, saves, self._notices, slide, reader, is_reread
+                library, saves, self._notices, slide, reader, is_reread, is_blinded
             ), slide
 
         def refuse(error: ShirError) -> None:

@@ -224,7 +224,7 @@ class Worklist(Evented):
 
     def _note_progress(self) -> None:
         """Note the open reading's progress, which may not be in the library yet."""
-        if reading := self._reading.reading:
+        if (reading := self._reading.reading) and (reading.blinded or not self.is_blinded):
             begun = False if reading.views else None
             self._noted[key_of(reading.slide)] = reading.is_finished or begun
             self.notify()
@@ -232,5 +232,5 @@ class Worklist(Evented):
 
 def _load(names: CaseNames) -> tuple[CaseList, CaseCounts, Progress]:
     paths = names.library.paths
-    progress = paths.progress(names.reader) | paths.slide_progress(names.reader)
+    progress = paths.progress(names.reader, names.is_blinded) | paths.slide_progress(names.reader)
     return names.load(), count_cases(names.library), progress

@@ -96,8 +96,8 @@ class Scores(Evented):
 
         def is_last() -> bool:
             paths = reading.library.paths
-            own = [x for x in paths.of_slide(reading.slide) if x.reader == reading.reader]
-            is_finished = paths.progress(reading.reader)
+            own = paths.of_reader(reading.slide, reading.reader, only_blinded=True)
+            is_finished = paths.progress(reading.reader, only_blinded=True)
             is_reread = sum(path.finished for path in own) > 1
             return not is_reread and all(is_finished.get(str(case.key)) for case in cases)
 
