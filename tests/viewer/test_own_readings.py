@@ -240,3 +240,20 @@ def test_a_blinded_reader_meets_no_reading_that_they_made_unblinded(desk, cohort
         come_back()
         assert (desk.reading.is_finished, worklist.state_of(case_id)) == (True, "done")
     assert [x.case_id for x in graded_readings(desk.library, reader)] == ["N0", "C2"]
+
+
+def test_a_finished_reading_keeps_the_note_that_another_viewer_gave_it(
+    desk, open_desk, recommender, cohort
+):
+    desk.rest_on(300, 250)
+    desk.rest_on(600, 650)
+    desk.finish(Conclusion((NORMAL,)))
+    other, (first, second) = open_desk(desk.library, recommender), desk.views
+    other.open(cohort.unseen)
+    other.models.reading.mark_views({first: Mark(note="Here.")})
+    other.settle()
+    desk.models.reading.mark_views({second: Mark(True)})
+    desk.finish(Conclusion((CARCINOMA,)))
+    assert recorded(desk)[0].marks == {first: Mark(note="Here."), second: Mark(True)}
+    desk.models.reading.mark_views({first: Mark(), second: Mark()})
+    assert recorded(desk)[0].marks == {}

@@ -166,12 +166,26 @@ class PathStore:
             _set_views(db, path_id, stored[0] if stored else None, views, marks or {})
             return path_id
 
-    def revise(self, path_id: int, views: Sequence[View], marks: Mapping[View, Mark]) -> None:
-        """Change the views or marks of any path, finished or not."""
+    def revise(
+        self,
+        path_id: int,
+        views: Sequence[View],
+        marks: Mapping[View, Mark],
+        known: Mapping[View, Mark] | None = None,
+    ) -> None:
+        """Change the views or marks of any path, finished or not.
+
+        `known` holds the marks that the caller started from. A stored mark that the caller has not
+        changed then stays, since another viewer may have set it.
+        """
         if not views:
             raise LibraryError("A path needs a view. Remove the path instead.")
         with self._catalogue.write() as db:
             stored = path_rows.require_path(db, path_id)
+            if known is not None:
+                same = {v for v in stored.views if marks.get(v) == known.get(v)}
+                sources = {view: stored.marks if view in same else marks for view in views}
+                marks = {view: own[view] for view, own in sources.items() if view in own}
             _set_views(db, path_id, stored, views, marks)
             if stored.finished and stored.views != tuple(views):
                 mark_archive_changed(db)

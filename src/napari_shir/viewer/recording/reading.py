@@ -68,6 +68,7 @@ class Reading:
         self._logged = self.journal.position()
         self.views: list[View] = list(path.views) if path else []
         self.marks: dict[View, Mark] = dict(path.marks) if path else {}
+        self._known_marks = self.marks  # as they were last read or written
         self.blinded = path.blinded if path else True  # until something is shown
         self._take(self._read_stored(slide.id))
 
@@ -117,7 +118,7 @@ class Reading:
     def remove(self, view: View) -> None:
         """Take a view out, with its mark."""
         self.views.remove(view)
-        self.marks.pop(view, None)
+        self.marks = {own: mark for own, mark in self.marks.items() if own != view}
         self.save()
 
     def mark(self, marks: Mapping[View, Mark]) -> None:
@@ -245,7 +246,7 @@ class Reading:
         if had_path and self.is_saved:
             self.views = list(stored.path.views) if stored.path else []
             self._met.update(self.views)
-            self.marks = dict(stored.path.marks) if stored.path else {}
+            self.marks = self._known_marks = dict(stored.path.marks) if stored.path else {}
             if stored.path:
                 self.endings.follow(stored.path)
 
@@ -271,7 +272,8 @@ class Reading:
                 self._path_id, views, self.reader, marks, state.blinded, state.met
             )
         elif self._path_id is not None:
-            paths.revise(self._path_id, views, marks)
+            paths.revise(self._path_id, views, marks, self._known_marks)
+        self._known_marks = marks
 
     def _read_stored(self, slide_id: int) -> _StoredReading:
         library, slide = self.library, self.library.slide(slide_id)
