@@ -6,13 +6,16 @@ import pytest
 from qtpy.QtCore import Qt
 
 from cohorts import CARCINOMA, NORMAL
+from napari_shir.exchange.selection import Selection, build_document
 from napari_shir.library.blinded_score import graded_readings
 from napari_shir.library.cases.archive import archive_paths
 from napari_shir.library.cases.case_list import withheld_by
+from napari_shir.library.catalogue.slide_rows import needed_slides
 from napari_shir.library.erasure.removal import remove_path
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.options import Blinding
 from napari_shir.paths import Confidence, Mark, Origin, Purpose, View
+from napari_shir.progress import no_progress
 from napari_shir.slides import Rect
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.finish import FinishDialog
@@ -257,3 +260,19 @@ def test_a_finished_reading_keeps_the_note_that_another_viewer_gave_it(
     assert recorded(desk)[0].marks == {first: Mark(note="Here."), second: Mark(True)}
     desk.models.reading.mark_views({first: Mark(), second: Mark()})
     assert recorded(desk)[0].marks == {}
+
+
+def test_an_opening_glance_is_no_reading_to_a_check_an_export_or_an_undo(desk, cohort):
+    library = desk.library
+    desk.rest_on(448, 448, 0.5)
+    for case_id in ("N0", "C2"):
+        desk.open(cohort.table.with_name(f"{case_id}.tiff"))
+        desk.rest_on(224, 224, 0.5)
+    assert len(recorded(desk)) == 3
+    assert all(slide.case_id for slide in library.catalogue.load(needed_slides))
+    document, _ = build_document(library, Selection(), no_progress)
+    assert sum(path.origin is Origin.PROPOSED for path in document.paths) == 12
+    desk.models.reading.mark_views({desk.views[0]: Mark(True)})
+    desk.settle()
+    library.history.undo()
+    assert [case.case_id for case in library.cases()] == ["C2"]

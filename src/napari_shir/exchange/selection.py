@@ -69,7 +69,7 @@ def build_document(
     slides, notes = library.slides(), list[str]()
     chosen = chosen_slides(library, slides, selection)
     paths = [path for path in paths if any(view.slide_id in chosen for view in path.views)]
-    paths = _wanted_origins(paths, selection, notes)
+    paths = _wanted_origins(paths, store.glances(), selection, notes)
     logged = []
     for done, path in enumerate(paths, 1):
         is_read = path.origin is not Origin.PROPOSED
@@ -113,13 +113,16 @@ def chosen_slides(library: Library, slides: list[SlideRecord], selection: Select
 
 
 def _wanted_origins(
-    paths: list[BrowsingPath], selection: Selection, notes: list[str]
+    paths: list[BrowsingPath], glances: set[int], selection: Selection, notes: list[str]
 ) -> list[BrowsingPath]:
     readings = [path for path in paths if path.origin is not Origin.PROPOSED]
     if not paths:
         raise LibraryError("There is no path to export. Import cases, or record a reading.")
     if selection.proposed:
         return paths
+    may_propose = selection.proposed is None and len(readings) < len(paths)
+    if may_propose and glances.issuperset(path.id for path in readings):  # slides were only opened
+        paths, readings = [path for path in paths if path.id not in glances], []
     if readings:
         if (left_out := len(paths) - len(readings)) and selection.proposed is None:
             notes.append(f"Left out: {counted(left_out, 'proposed path')}. Add --proposed for all.")

@@ -122,6 +122,11 @@ class PathStore:
             return left_open
         return ends[max(ends)]
 
+    def glances(self) -> set[int]:
+        """Return the ids of the paths that are only an opening glance."""
+        query = "SELECT * FROM (SELECT id AS path_id FROM paths WHERE finished_at IS NULL) WHERE "
+        return set(self._catalogue.column(query + path_rows.IS_GLANCE))
+
     def progress(self, reader: str, only_blinded: bool = False) -> dict[str, bool]:
         """Tell, for each case that this reader has begun, whether they have finished a reading."""
         return self._progress("case_id", reader, only_blinded)

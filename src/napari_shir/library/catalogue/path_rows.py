@@ -22,6 +22,14 @@ from napari_shir.library.labels.names import (
 from napari_shir.paths import NO_MARK, BrowsingPath, Confidence, Mark, Origin, Purpose, View
 
 VIEW_COLUMNS = ("slide_id", "x", "y", "width", "height", "magnification")
+# Holds for a `path_id` that is only an opening glance, which merely opening a slide records: it is
+# unfinished, has no verdict, and its views are unmarked and show nine tenths of their slides.
+IS_GLANCE = f"""EXISTS (SELECT 1 FROM paths AS own WHERE own.id = path_id
+    AND origin = '{Origin.RECORDED}' AND finished_at IS NULL
+    AND NOT EXISTS (SELECT 1 FROM verdicts WHERE verdicts.path_id = own.id)
+    AND NOT EXISTS (SELECT 1 FROM views AS v JOIN slides AS s ON s.id = v.slide_id
+        WHERE v.path_id = own.id AND (starred OR label_id NOT NULL OR note != ''
+        OR v.width * v.height < 0.9 * s.width * s.height)))"""
 
 
 def select_paths(db: sqlite3.Connection, where: str = "1", *values: object) -> list[BrowsingPath]:

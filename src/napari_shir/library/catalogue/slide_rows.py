@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.database import Catalogue, library_root, mark_archive_changed
+from napari_shir.library.catalogue.path_rows import IS_GLANCE
 from napari_shir.library.importing.patients.names import PatientBasis, name_hint
 from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, SlideRecord, is_encodable_stain
 from napari_shir.slides import SlideFile
@@ -43,8 +44,9 @@ def select_slides(db: sqlite3.Connection, where: str = "1", *values: object) -> 
 
 
 def needed_slides(db: sqlite3.Connection) -> list[SlideRecord]:
-    """Load the slides with a case, a view or an outline. The others were only opened once."""
-    needed = """case_id IS NOT NULL OR EXISTS (SELECT 1 FROM views WHERE slide_id = slides.id)
+    """Load the slides with a case, a reading or an outline. The others were only opened."""
+    needed = f"""case_id IS NOT NULL
+        OR EXISTS (SELECT 1 FROM views WHERE slide_id = slides.id AND NOT {IS_GLANCE})
         OR EXISTS (SELECT 1 FROM outlines WHERE slide_id = slides.id)"""
     return select_slides(db, needed)
 

@@ -24,8 +24,9 @@ _LATER = """SELECT history_values.id FROM history_values JOIN history ON history
 # The readings of one slide.
 _READINGS = """SELECT path_id FROM views JOIN paths ON paths.id = path_id
     WHERE slide_id = :slide AND origin != :proposed"""
-_SLIDE_HAS_WORK = f"""{_READINGS} UNION ALL SELECT 1 FROM outlines WHERE slide_id = :slide
-    UNION ALL SELECT 1 FROM camera_samples WHERE slide_id = :slide
+_SLIDE_HAS_WORK = f"""{_READINGS} AND NOT {path_rows.IS_GLANCE}
+    UNION ALL SELECT 1 FROM outlines WHERE slide_id = :slide
+    UNION ALL SELECT 1 FROM camera_samples WHERE slide_id = :slide AND NOT {path_rows.IS_GLANCE}
     UNION ALL SELECT 1 FROM verdicts WHERE slide_id = :slide
     UNION ALL {_LATER} slide_id = :slide"""
 _CASE_HAS_WORK = f"""SELECT 1 FROM corrections WHERE case_id = :case
