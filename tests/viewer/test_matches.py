@@ -48,7 +48,7 @@ def test_users_text_stays_plain_text(qtbot, panel, result):
     banner.say(MARKUP)
     labels = [*panel.findChildren(QLabel), banner.message]
     assert {label.textFormat() for label in labels} == {Qt.TextFormat.PlainText}
-    for widget in (panel.list.cards[0], panel.rows[0]):
+    for widget in (panel.list.cards[0].labels, panel.list.cards[0].case_id, panel.rows[0]):
         tip = QTextDocument()
         tip.setHtml(widget.toolTip())
         assert MARKUP in tip.toPlainText()
@@ -65,8 +65,8 @@ def test_a_card_says_how_alike_its_pair_looks_and_never_its_score(panel, result)
     cards = panel.list.cards[:4]
     words = [card.resemblance.text() for card in cards]
     assert words == ["Very alike", "Alike", "Alike", "Barely alike"]
-    assert "80%" in cards[0].toolTip()
-    texts = [cards[0].toolTip(), *(label.text() for label in cards[0].findChildren(QLabel))]
+    assert "80%" in cards[0].resemblance.toolTip()
+    texts = [label.text() + label.toolTip() for label in cards[0].findChildren(QLabel)]
     assert result.matches[0].score == 0.9
     assert not any("0.9" in text or "90" in text for text in texts)
 

@@ -27,6 +27,7 @@ from napari_shir.slides import Pixels
 
 Part: TypeAlias = QWidget | QLayout | int  # of a column or a row; a number is a gap in pixels
 SPARE = -1  # a gap that takes the room that no other part wants
+_INDENT_PX = 6  # that Qt gives the text of a label with a style sheet
 _NO_MARGINS = (0, 0, 0, 0)  # left, top, right and bottom
 # Greys with alpha, so that they suit napari's light and dark themes alike.
 STYLE = """
@@ -222,7 +223,7 @@ class TwoLines(Line):
     """Text that is cut to two lines."""
 
     def _fit(self) -> None:
-        metrics, width = self.fontMetrics(), self.contentsRect().width()
+        metrics, width = self.fontMetrics(), self.contentsRect().width() - _INDENT_PX
         first = metrics.elidedText(self.full_text, Qt.ElideRight, width)
         if first != self.full_text:
             first = first[:-1].rsplit(" ", 1)[0]

@@ -15,7 +15,7 @@ from napari_shir.viewer.widgets.event_filter import pass_on_keys
 
 PictureSource = Callable[[View], Pixels | None]
 SummarySource = Callable[[str], str]  # of a case's report
-_PICTURE_PX = (116, 94)
+_PICTURE_PX = (116, 96)
 _OPEN_BESIDE = "Click to see it beside your slide. Shift-click to compare several."
 # The least resemblance that earns each phrase. A half is the usual best match of another patient.
 _LIKENESS = ((0.75, "Very alike"), (0.3, "Alike"), (0.08, "Partly alike"), (0, "Barely alike"))
@@ -51,7 +51,7 @@ class MatchCard(ui.Clickable):
         self.resemblance, self.summary = ui.label(), ui.TwoLines()
         self.passage = ui.TwoLines("quote")
         self.picture.setFixedSize(*_PICTURE_PX)
-        self.summary.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
+        self.summary.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
         self.report = ui.small_button("Report", "Read this case's report in full.")
         self.pin = ui.toggle("Pin", "Keep this case at the top of the list.")
         self.like = ui.toggle("More like this", "Move the search towards this picture.")
@@ -75,19 +75,18 @@ class MatchCard(ui.Clickable):
     def set(self, match: Match, summary: str) -> None:
         """Show a match, with its report's summary and any words that matched the notes."""
         self.match = match
-        self.labels.set("; ".join(match.labels))
-        self.case_id.set(match.case_id)
+        action = _OPEN_BESIDE if match.view else "Click to read its report."
+        self.labels.set("; ".join(match.labels), tip="\n".join([*match.labels, action]))
+        self.case_id.set(match.case_id, tip=match.case_id)
         by_report = "By report" if "report" in match.sides else ""
         self.resemblance.setText(likeness(match.resemblance) or by_report)
-        self.summary.set(summary)
-        self.passage.set(match.passage)
+        self.summary.set(summary, tip=summary)
+        self.passage.set(match.passage, tip=match.passage)
         self.passage.setVisible(bool(match.passage))
         self.report.setVisible(match.has_report)
-        passage = [f"“{match.passage}”"] if match.passage else []
+        # The picture has no tooltip, which would hide the place that pointing at it marks.
         why = [f"Matched by {' and '.join(match.sides)}.", explain_resemblance(match.resemblance)]
-        action = _OPEN_BESIDE if match.view else "Click to read its report."
-        lines = [match.case_id, *match.labels, summary, *why, *passage, action]
-        ui.set_plain_tip(self, "\n".join(filter(None, lines)))
+        ui.set_plain_tip(self.resemblance, "\n".join(filter(None, why)))
 
     def show_verdict(self, verdict: Verdict | None, can_judge: bool) -> None:
         """Show the reader's pin and mark, if they can give one."""
