@@ -52,9 +52,30 @@ class Box:
 
     def paint(self, painter: QPainter, to_screen: QTransform) -> None:
         """Draw the rim, and then the line."""
+        box = _on_screen(self.rect, to_screen)
         for colour, width_px in (("white", 4), (self.colour, 2)):
             painter.setPen(QPen(QColor(colour), width_px))
-            painter.drawRect(_on_screen(self.rect, to_screen))
+            painter.drawRect(box)
+            for line in self._pointers(box):
+                painter.drawLine(line)
+
+    def _pointers(self, box: QRectF) -> list[QLineF]:
+        return []
+
+
+class Target(Box):
+    """A box with four lines that point at it while it is small, so that it is found at once."""
+
+    def _pointers(self, box: QRectF) -> list[QLineF]:
+        if max(box.width(), box.height()) >= 2 * _POINTER_PX:
+            return []
+        x, y = box.center().x(), box.center().y()
+        return [
+            QLineF(box.left(), y, box.left() - _POINTER_PX, y),
+            QLineF(box.right(), y, box.right() + _POINTER_PX, y),
+            QLineF(x, box.top(), x, box.top() - _POINTER_PX),
+            QLineF(x, box.bottom(), x, box.bottom() + _POINTER_PX),
+        ]
 
 
 @dataclass(frozen=True)
@@ -102,31 +123,6 @@ class NumberedViews:
             badge.moveCenter(outward.p2())
             painter.drawRoundedRect(badge, _BADGE_PX / 2, _BADGE_PX / 2)
             painter.drawText(badge, Qt.AlignmentFlag.AlignCenter, str(number))
-
-
-@dataclass(frozen=True)
-class Target:
-    """A box with four lines that point at it while it is small, so that it is found at once."""
-
-    rect: Rect
-    colour: str
-
-    def paint(self, painter: QPainter, to_screen: QTransform) -> None:
-        """Draw white rims, and then the lines."""
-        box = _on_screen(self.rect, to_screen)
-        x, y, lines = box.center().x(), box.center().y(), []
-        if max(box.width(), box.height()) < 2 * _POINTER_PX:
-            lines = [
-                QLineF(box.left(), y, box.left() - _POINTER_PX, y),
-                QLineF(box.right(), y, box.right() + _POINTER_PX, y),
-                QLineF(x, box.top(), x, box.top() - _POINTER_PX),
-                QLineF(x, box.bottom(), x, box.bottom() + _POINTER_PX),
-            ]
-        for colour, width_px in (("white", 4), (self.colour, 2)):
-            painter.setPen(QPen(QColor(colour), width_px))
-            painter.drawRect(box)
-            for line in lines:
-                painter.drawLine(line)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from qtpy.QtCore import QRectF
+from qtpy.QtCore import QPointF, QRectF
 from qtpy.QtGui import QImage, QPainter, QTransform
 
-from napari_shir.slides import OpenSlides, Rect, SlideFile
+from napari_shir.slides import OpenSlides, SlideFile
 from napari_shir.viewer.widgets.figures import as_qt
-from napari_shir.viewer.widgets.slide_pane import SURROUND
+from napari_shir.viewer.widgets.slide_pane import SURROUND, centred, covered_by
 from napari_shir.viewer.widgets.ui import as_image
 
 
@@ -22,11 +22,14 @@ class SlideField:
     height_px: int
 
     @property
+    def area(self) -> QRectF:
+        """The whole picture."""
+        return QRectF(0, 0, self.width_px, self.height_px)
+
+    @property
     def to_picture(self) -> QTransform:
         """Maps the slide's pixels to the picture's."""
-        zoom, (x, y) = self.slide.mpp / self.um_per_px, self.centre
-        middle = QTransform.fromTranslate(self.width_px / 2, self.height_px / 2)
-        return middle.scale(zoom, zoom).translate(-x, -y)
+        return centred(self.area, QPointF(*self.centre), self.slide.mpp / self.um_per_px)
 
     def read(self, slides: OpenSlides, density: float) -> QImage:
         """Read it with `density` pixels to each logical one. This belongs on a worker."""
@@ -34,10 +37,7 @@ class SlideField:
         picture = QImage(*size, QImage.Format.Format_RGB32)
         picture.setDevicePixelRatio(density)
         picture.fill(SURROUND)
-        area = self.to_picture.inverted()[0].mapRect(QRectF(0, 0, self.width_px, self.height_px))
-        # It has a pixel to spare, so that rounding leaves no bare edge.
-        covered = Rect.from_edges(*area.adjusted(-1, -1, 1, 1).getCoords())
-        if inside := covered.intersection(self.slide.bounds):
+        if inside := covered_by(self.area, self.to_picture).intersection(self.slide.bounds):
             target = self.to_picture.mapRect(as_qt(inside))
             width, height = (max(1, round(x * density)) for x in (target.width(), target.height()))
             pixels = slides.open(self.slide).read(inside, width, height)

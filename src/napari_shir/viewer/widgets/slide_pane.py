@@ -24,22 +24,29 @@ _Request = tuple[Rect, int, int]  # a part of the slide, and the width and heigh
 
 
 class SlidePane(QWidget):
-    """Shows a slide with figures over it. Dragging pans it, and the wheel zooms."""
+    """Shows a slide with figures over it. Dragging pans it, and the wheel zooms.
+
+    A section may lie any way up on its glass, so the pane can be turned.
+    """
 
     moved = Signal()
     panned = Signal()  # by the user's drag
     zoomed = Signal()  # by the user's wheel, which also moves the centre
     failed = Signal(object)  # with the `ShirError` of pixels that could not be read
 
-    def __init__(self, loop: EventLoop, has_scale_bar: bool = False) -> None:
+    def __init__(
+        self, loop: EventLoop, has_scale_bar: bool = False, surround: QColor = SURROUND
+    ) -> None:
         super().__init__()
         self.has_scale_bar = has_scale_bar  # it also states the magnification
         self.slide: SlideFile | None = None
         self.centre, self.zoom = QPointF(), 1.0  # in the slide's px, and screen px per slide px
+        self.turn_deg = 0.0
         self.figures: tuple[Figure, ...] = ()
         self.pixels = PatchReader(loop, self.update, self.failed.emit)
         self._fitted: tuple[Rect, float] | None = None  # it stays fitted as the pane is resized
         self._grip: QPointF | None = None
+        self._surround = surround
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.setCursor(Qt.CursorShape.OpenHandCursor)
@@ -60,6 +67,12 @@ class SlidePane(QWidget):
         """Draw these over the slide, the last on top."""
         if tuple(figures) != self.figures:
             self.figures = tuple(figures)
+            self.update()
+
+    def set_turn(self, turn_deg: float) -> None:
+        """Show a section that lies this far clockwise on its slide as if it were upright."""
+        if turn_deg != self.turn_deg:
+            self.turn_deg = turn_deg
             self.update()
 
     def move_to(self, centre: QPointF, zoom: float) -> None:
@@ -83,7 +96,8 @@ class SlidePane(QWidget):
 
     def on_slide(self, place: QPointF) -> QPointF:
         """Return where a place on the pane lies on the slide, or would if that were larger."""
-        return self.centre + (place - QRectF(self.rect()).center()) / self.zoom
+        from_middle = (place - QRectF(self.rect()).center()) / self.zoom
+        return self.centre + QTransform().rotate(self.turn_deg).map(from_middle)
 
     def resizeEvent(self, event: object) -> None:
         if self._fitted:
@@ -94,8 +108,9 @@ class SlidePane(QWidget):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self.slide and self._grip is not None:
-            shift, self._grip = event.position() - self._grip, event.position()
-            self.move_to(nearest_on(self.slide, self.centre - shift / self.zoom), self.zoom)
+            shift = self.on_slide(event.position()) - self.on_slide(self._grip)
+            self._grip = event.position()
+            self.move_to(nearest_on(self.slide, self.centre - shift), self.zoom)
             self.panned.emit()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -110,15 +125,14 @@ class SlidePane(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         area = QRectF(self.rect())
-        start, end = self.on_slide(area.topLeft()), self.on_slide(area.bottomRight())
-        # It has a pixel to spare, so that rounding leaves no bare edge.
-        covered = Rect.from_edges(start.x() - 1, start.y() - 1, end.x() + 1, end.y() + 1)
+        to_screen = centred(area, self.centre, self.zoom)
+        turn = centred(area, area.center(), 1, self.turn_deg)
+        covered = covered_by(area, to_screen * turn)
         # Asked for here, so that a hidden pane reads nothing and a new screen's density counts.
         self.pixels.want(covered, self.zoom * self.devicePixelRatioF())
-        to_screen = QTransform.fromTranslate(self.width() / 2, self.height() / 2)
-        to_screen.scale(self.zoom, self.zoom).translate(-self.centre.x(), -self.centre.y())
         with QPainter(self) as painter:
-            painter.fillRect(self.rect(), SURROUND)
+            painter.fillRect(self.rect(), self._surround)
+            painter.setTransform(turn)
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             for patch in filter(None, (self.pixels.backdrop, self.pixels.detail)):
                 patch.paint(painter, covered, to_screen)
@@ -127,8 +141,21 @@ class SlidePane(QWidget):
                 painter.save()
                 figure.paint(painter, to_screen)
                 painter.restore()
+            painter.resetTransform()
             if self.has_scale_bar and self.slide:
                 paint_scale_bar(painter, area, self.slide.mpp / self.zoom, power(self.power))
+
+
+def centred(area: QRectF, centre: QPointF, zoom: float, turn_deg: float = 0) -> QTransform:
+    """Return the transform that puts `centre` in the middle of an area, and turns it back."""
+    middle = QTransform.fromTranslate(area.center().x(), area.center().y())
+    return middle.rotate(-turn_deg).scale(zoom, zoom).translate(-centre.x(), -centre.y())
+
+
+def covered_by(area: QRectF, to_screen: QTransform) -> Rect:
+    """Return the slide's pixels under an area, with one to spare so that no edge is left bare."""
+    seen = to_screen.inverted()[0].mapRect(area)
+    return Rect.from_edges(*seen.adjusted(-1, -1, 1, 1).getCoords())
 
 
 def nearest_on(slide: SlideFile, point: QPointF) -> QPointF:

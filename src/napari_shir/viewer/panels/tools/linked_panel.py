@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qtpy.compat import isalive
 from qtpy.QtCore import QPointF, QSignalBlocker, Qt
-from qtpy.QtGui import QCloseEvent
+from qtpy.QtGui import QCloseEvent, QColor
 from qtpy.QtWidgets import QSizePolicy, QSlider
 
 from napari_shir.viewer import models
@@ -15,8 +15,8 @@ from napari_shir.viewer.canvas.sketch import Pointer
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.tools.linked_slide import LinkedSlide
-from napari_shir.viewer.panels.tools.turned_pane import TurnedPane
 from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.slide_pane import SlidePane
 
 _MOST_TURN_DEG = 210  # a section that lies upside down can be adjusted both ways
 _ALIGNING = "Aligning the tissue…"
@@ -43,7 +43,8 @@ class LinkedSlidePanel(Panel):
         self._napari, self._slide, self._camera = napari, slide, camera
         self._worklist, self._linked = worklist, linked
         self._own_slide: Path | None = None  # while it is open
-        self.pane, self.hint = TurnedPane(loop), ui.Line("quiet")
+        self.pane = SlidePane(loop, has_scale_bar=True, surround=QColor("black"))  # as the canvas
+        self.hint = ui.Line("quiet")
         self.title = ui.Line("strong", Qt.TextElideMode.ElideMiddle)
         self.back = ui.small_button(
             "Close", "Give the room back to your slide (Esc).", linked.close
