@@ -1,6 +1,5 @@
 """The whole slide in a corner of the canvas: the reader's place, coverage and the heatmap."""
 
-from contextlib import suppress
 from functools import lru_cache, partial
 
 import numpy as np
@@ -15,17 +14,17 @@ from napari_shir.viewer import models
 from napari_shir.viewer.canvas.keys import POWER_KEYS
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.canvas.overlays import FILL_KEY, OUTLINE_COLOUR, TRAIL_KEY
+from napari_shir.viewer.panels.canvas_panel import INSET_PX, CanvasPanel
 from napari_shir.viewer.panels.compare.overlay_popup import OverlayPopup, why_no_heatmap
-from napari_shir.viewer.panels.host import Panel, PanelHost
+from napari_shir.viewer.panels.host import PanelHost
 from napari_shir.viewer.widgets import ui
-from napari_shir.viewer.widgets.event_filter import EventFilter
 from napari_shir.viewer.widgets.figures import BLUE, Area, Figure, Target, Tint
 from napari_shir.viewer.widgets.slide_pane import SlidePane, nearest_on
 from napari_shir.wording import power
 
 _NARROW_CANVAS_PX = 560
 _SIZE_PX, _NARROW_SIZE_PX = (210, 180), (132, 100)  # the picture's width and its greatest height
-_LEAST_HEIGHT_PX, _INSET_PX = 48, 6
+_LEAST_HEIGHT_PX = 48
 _STYLE = 'QPushButton[role="small"] { padding: 1px 3px; }'
 _MAP_TIP = (
     "Click or drag to move there. Black is your screen.\n"
@@ -47,10 +46,8 @@ class _MapPane(SlidePane):
         """It always shows the whole slide."""
 
 
-class SlideMap(Panel):
+class SlideMap(CanvasPanel):
     """Lies on napari's canvas. It moves the camera, and has the overlays' button and keys."""
-
-    reveals = models.Reveals.NOTHING
 
     def __init__(
         self,
@@ -68,8 +65,9 @@ class SlideMap(Panel):
         evidence: models.EvidenceSearch,
         open_match: models.OpenMatch,
     ) -> None:
-        super().__init__(styleSheet=ui.STYLE + _STYLE, cursor=Qt.CursorShape.ArrowCursor)
-        self._napari, self._notices, self._slide, self._camera = napari, notices, slide, camera
+        super().__init__(host, napari)
+        self.setStyleSheet(ui.STYLE + _STYLE)
+        self._notices, self._slide, self._camera = notices, slide, camera
         self._reading, self._disclosure, self._overlays = reading, disclosure, overlays
         self._recommendations, self._open_match = recommendations, open_match
         self._evidence, self._is_folded = evidence, False
@@ -95,18 +93,13 @@ class SlideMap(Panel):
         parts = (self.map, self._power_row, self._bar)
         self.setLayout(ui.column(*parts, spacing=2, margins=(3, 3, 3, 3)))
         self.layout().setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
-        self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)  # or the slide shows through
-        self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)  # or the canvas pans too
-        self.hide()
         keys.bind(FILL_KEY, self.toggle_filled)
         keys.bind(TRAIL_KEY, self.toggle_trail)
-        napari.attached.connect(self._enter_canvas)
-        host.closing.connect(self._leave_canvas)
 
     def draw(self) -> None:
         """Show the open slide with its heatmap, what has been examined, and the screen's place."""
         reading, view = self._reading.reading, self._camera.view
-        slide = reading.slide if reading and self._slide.is_usable and self._napari.canvas else None
+        slide = reading.slide if reading and self._slide.is_usable and self.is_on_canvas else None
         if slide != self.map.slide:
             self._show_slide(slide)
         if slide:
@@ -114,6 +107,19 @@ class SlideMap(Panel):
             self.overlay.setEnabled(self._disclosure.reading is not None)
             self.power.setText(power(view.magnification) if view and view.magnification else "")
             self.map.set_figures(self._figures(slide))
+
+    def arrange(self) -> None:
+        """Take the top right: the scale bar is below, and the toolbar is at the top left."""
+        if self.is_on_canvas:
+            self._fit_canvas()
+            self.move(self.parentWidget().width() - self.width() - INSET_PX, INSET_PX)
+
+    def resizeEvent(self, event: QEvent) -> None:
+        self.arrange()
+
+    def release(self) -> None:
+        """Let go of the slide's file."""
+        self.map.set_slide(None)
 
     def toggle_filled(self) -> None:
         """Switch the filled heatmap, or say why there is none."""
@@ -142,16 +148,6 @@ class SlideMap(Panel):
             figures.append(Target(pointed.rect, OUTLINE_COLOUR))
         return figures
 
-    def _enter_canvas(self) -> None:
-        self.setParent(self._napari.canvas)
-        EventFilter(self, self._keep_in_corner, self._napari.canvas, self)
-        self.draw()
-
-    def _leave_canvas(self) -> None:
-        with suppress(RuntimeError):  # the window is being closed
-            self._show_slide(None)
-            self.deleteLater()
-
     def _show_slide(self, slide: SlideRecord | None) -> None:
         self.map.set_slide(slide)
         self.setVisible(slide is not None)
@@ -168,12 +164,6 @@ class SlideMap(Panel):
             width_px = max(width_px, self._bar.minimumSize().width())
             height_px = np.clip(width_px * slide.height / slide.width, _LEAST_HEIGHT_PX, most_px)
             self.map.setFixedSize(width_px, int(height_px))
-
-    def _keep_in_corner(self, event: QEvent) -> None:
-        """It takes the top right: the scale bar is below, and the views' numbers are top left."""
-        if event.type() == QEvent.Type.Resize:
-            self._fit_canvas()
-            self.move(self.parentWidget().width() - self.width() - _INSET_PX, _INSET_PX)
 
     def _fold(self) -> None:
         self._is_folded = not self._is_folded

@@ -7,9 +7,9 @@ from qtpy.QtWidgets import QBoxLayout, QLayout
 from napari_shir.viewer import models
 from napari_shir.viewer.canvas.keys import MEASURE_KEY, POWER_KEYS
 from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.panels.canvas_panel import INSET_PX, CanvasPanel
 from napari_shir.viewer.panels.host import PanelHost
 from napari_shir.viewer.panels.tools.arrow_keys import ArrowKeys
-from napari_shir.viewer.panels.tools.canvas_panel import INSET_PX, CanvasPanel
 from napari_shir.viewer.panels.tools.correction import SlideCorrection
 from napari_shir.viewer.panels.tools.correction_dialog import CorrectionDialog
 from napari_shir.viewer.panels.tools.linked_panel import LinkedSlidePanel

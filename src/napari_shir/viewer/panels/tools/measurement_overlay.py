@@ -6,8 +6,8 @@ from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF, QTransfor
 
 from napari_shir.viewer import models
 from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.panels.canvas_panel import CanvasPanel
 from napari_shir.viewer.panels.host import PanelHost
-from napari_shir.viewer.panels.tools.canvas_panel import CanvasPanel
 from napari_shir.viewer.panels.tools.measuring import Measure, Measuring
 
 _HINTS = {

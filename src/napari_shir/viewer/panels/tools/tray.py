@@ -13,9 +13,9 @@ from napari_shir.slides import Pixels
 from napari_shir.viewer import models
 from napari_shir.viewer.blinding import CaseNames
 from napari_shir.viewer.canvas.napari_window import NapariWindow
+from napari_shir.viewer.panels.canvas_panel import INSET_PX, CanvasPanel
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.host import PanelHost
-from napari_shir.viewer.panels.tools.canvas_panel import INSET_PX, CanvasPanel
 from napari_shir.viewer.panels.tools.linked_slide import LinkedSlide
 from napari_shir.viewer.widgets import ui
 from napari_shir.viewer.widgets.event_filter import EventFilter

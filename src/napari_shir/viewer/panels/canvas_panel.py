@@ -33,6 +33,9 @@ class CanvasPanel(Panel):
     def arrange(self) -> None:
         """Take its size and place. Called whenever the canvas is resized."""
 
+    def release(self) -> None:
+        """Let go of any file that it has open. Called as the dock closes."""
+
     def _enter_canvas(self) -> None:
         self.setParent(self._napari.canvas)
         self.is_on_canvas = True
@@ -47,5 +50,6 @@ class CanvasPanel(Panel):
     def _leave_canvas(self) -> None:
         self.is_on_canvas = False
         if isalive(self):  # or the window is being closed
+            self.release()
             self.hide()
             self.deleteLater()
