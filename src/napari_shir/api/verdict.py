@@ -24,7 +24,7 @@ _REASONS = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TrainingVerdict:
     """One model's trial on patients whom it did not learn from, and whether the model is used."""
 
     kind: Kind
@@ -34,7 +34,7 @@ class Verdict:
     reason: str | None  # why it failed its checks
 
     @classmethod
-    def of(cls, model: StoredModel) -> "Verdict | None":
+    def of(cls, model: StoredModel) -> "TrainingVerdict | None":
         """Judge a stored model, or return None if nothing is known about it."""
         if (own := model.summary) is None:
             return None
@@ -104,11 +104,11 @@ class Verdict:
         return _comparison(is_ahead, self.figures.get(UNTRAINED_P, 1))
 
 
-def verdicts(report: TrainReport) -> list[Verdict]:
+def verdicts(report: TrainReport) -> list[TrainingVerdict]:
     """Judge each model that a run has trained: that of slides, then that of reports."""
 
-    def judged(kind: Kind, tested: int, part: TrainReport | ReportTraining) -> Verdict:
-        return Verdict(kind, tested, part.validation, part.activated, part.reason)
+    def judged(kind: Kind, tested: int, part: TrainReport | ReportTraining) -> TrainingVerdict:
+        return TrainingVerdict(kind, tested, part.validation, part.activated, part.reason)
 
     found = [judged("slides", report.held_out, report)] if report.scale else []
     if reports := report.reports:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from napari_shir.api.verdict import Verdict
+from napari_shir.api.verdict import TrainingVerdict
 from napari_shir.training.validation.chance import Predictions
 from napari_shir.training.validation.margins import margins
 from tensors import case
@@ -17,7 +17,7 @@ def judged(truth, named, precision=0.9, patients=None, reason=None):
     logits = np.eye(4)[["abcd".index(label) for label in named]]
     new, untrained = ({c.case_id: {"MAP": value} for c in cases} for value in (precision, 0.6))
     figures = {"MAP": precision} | margins(Predictions(cases, "abcd", logits), new, untrained)
-    return Verdict("slides", len(cases), figures, reason is None, reason)
+    return TrainingVerdict("slides", len(cases), figures, reason is None, reason)
 
 
 def test_a_good_trial_reads_as_counts_beside_guessing_and_the_untrained_search():
@@ -54,7 +54,7 @@ def test_a_model_that_passed_despite_its_trial_says_why():
     ],
 )
 def test_an_older_model_claims_only_what_it_recorded(tested, figures, brief, ending):
-    verdict = Verdict("slides", tested, figures, True, WORSE)
+    verdict = TrainingVerdict("slides", tested, figures, True, WORSE)
     said = verdict.sentences("It")
     assert said.startswith("It is in use by choice, although it finds worse matches than the untr")
     assert (verdict.brief(), said.endswith(ending), "MAP" in said) == (brief, True, False)

@@ -16,7 +16,7 @@ _ROUNDING = 1e-9
 
 
 def margins(predictions: Predictions, new: Scores, untrained: Scores) -> dict[str, float]:
-    """Compute the figures that a `Verdict` reads, on the cases that `new` scores."""
+    """Compute the figures that a `TrainingVerdict` reads, on the cases that `new` scores."""
     scored = [n for n, case in enumerate(predictions.cases) if case.case_id in new]
     cases = [predictions.cases[n] for n in scored]
     truth = label_matrix(cases, predictions.labels).astype(float)

@@ -6,6 +6,7 @@ If a release of napari rearranges its window, this is the only file to mend.
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QByteArray, Qt
@@ -30,6 +31,7 @@ class NapariWindow(Evented):
         self.are_layer_panels_shown = True  # napari's layer controls or its layer list
         self._slide, self._camera = slide, camera
         self._frame: Any = None
+        self._shown_with: dict[QWidget, Path | None] = {}  # the slide beside which each appeared
         self._layer_panels: list[QDockWidget] = []
         self._hidden: set[QDockWidget] = set()  # by the plugin, which must put them back
         self._has_made_room = False  # from then on, only the user hides the layer panels
@@ -61,19 +63,20 @@ class NapariWindow(Evented):
             self.beside_added.emit(panel)
         room.setStretch(0, 1)
         room.setStretchFactor(panel, widths)
+        self._shown_with[panel] = self._slide.path
         panel.show()
         self.canvas.setFocus()
+
+    def hide_beside_canvas(self, panel: QWidget) -> None:
+        """Give a panel's room back. A slide that has opened meanwhile is fitted to all of it."""
+        panel.hide()
+        if self._slide.path not in (None, self._shown_with.pop(panel, None)):
+            self._fit_whole_slide()
 
     def lay_out_canvas(self) -> None:
         """Resize the canvas now for the panels that have come or gone, and not when Qt is idle."""
         self.window.layout().activate()
         self.window.centralWidget().layout().activate()
-
-    def fit_whole_slide(self) -> None:
-        """Fit the slide to the room that the canvas has just been given."""
-        self.lay_out_canvas()
-        self._camera.show_whole_slide()
-        self._camera.hold()
 
     def drop_targets(self) -> list[QWidget]:
         """Return the widgets that take a dropped file."""
@@ -150,7 +153,13 @@ class NapariWindow(Evented):
     def _make_room_for_new_slide(self) -> None:
         if self.window and self._slide.layer is not None and not self._has_made_room:
             self.hide_layer_panels()
-            self.fit_whole_slide()
+            self._fit_whole_slide()
+
+    def _fit_whole_slide(self) -> None:
+        """Fit the slide to the room that the canvas has just been given."""
+        self.lay_out_canvas()
+        self._camera.show_whole_slide()
+        self._camera.hold()
 
     def _enter_canvas_context(self) -> None:
         # napari frees a removed layer in whichever OpenGL context is current. After the dock has

@@ -54,7 +54,6 @@ class MatchPanel(Panel):
         self.panes: list[MatchPane] = []  # those of the open matches, in their order
         self._spare_panes: list[MatchPane] = []
         self._current: Match | None = None
-        self._own_slide: Path | None = None  # as it was when the first match opened
         tip = "Zoom all the slides together. That adds no view."
         self.same = ui.toggle("Same magnification", tip, self._match_magnification)
         step = open_match.step
@@ -129,12 +128,9 @@ class MatchPanel(Panel):
         earlier, self._current = self._current, current
         self._arrange(matches)
         if current is None:
-            self.hide()
+            self._napari.hide_beside_canvas(self)
             self._keys.set_escape(Escape.BESIDE_SLIDE, None)
-            if self._slide.path not in (None, self._own_slide):  # fitted to the narrow canvas
-                self._napari.fit_whole_slide()
             return
-        self._own_slide = self._slide.path
         self._napari.show_beside_canvas(self, min(len(matches), _COLUMNS))
         self._napari.lay_out_canvas()
         if current != earlier:

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from qtpy.QtGui import QCloseEvent
 from qtpy.QtWidgets import QSizePolicy
@@ -44,7 +43,6 @@ class Gallery(Panel):
         self.board = board
         self._is_placed = self._was_open = False
         self._field: View | None = None  # what the canvas shows when the gallery next appears
-        self._own_slide: Path | None = None  # as it was when the gallery appeared
         self._last_opened: Match | None = None
         self.setLayout(ui.column(board))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
@@ -96,7 +94,7 @@ class Gallery(Panel):
             self._leave()
 
     def _enter(self) -> None:
-        self._is_placed, self._was_open, self._own_slide = True, True, self._slide.path
+        self._is_placed = self._was_open = True
         self._camera.hold()
         self.board.show()  # blinding may have hidden it
         self._napari.show_beside_canvas(self, _WIDTHS)
@@ -112,9 +110,7 @@ class Gallery(Panel):
         if self._is_placed:
             self._is_placed = False
             self._camera.end_detour()
-            self.hide()
-            if self._slide.path not in (None, self._own_slide):  # fitted to the narrow canvas
-                self._napari.fit_whole_slide()
+            self._napari.hide_beside_canvas(self)
 
     def _leave_window(self) -> None:
         self.dismiss()

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from pathlib import Path
 
 from qtpy.compat import isalive
 from qtpy.QtCore import QPointF, QSignalBlocker, Qt
@@ -34,15 +33,14 @@ class LinkedSlidePanel(Panel):
         loop: models.EventLoop,
         host: PanelHost,
         napari: NapariWindow,
-        slide: models.CurrentSlide,
         camera: models.Camera,
         worklist: Worklist,
         linked: LinkedSlide,
     ) -> None:
         super().__init__(styleSheet=ui.STYLE)
-        self._napari, self._slide, self._camera = napari, slide, camera
+        self._napari, self._camera = napari, camera
         self._worklist, self._linked = worklist, linked
-        self._own_slide: Path | None = None  # while it is open
+        self._is_placed = False
         self.pane = SlidePane(loop, has_scale_bar=True, surround=QColor("black"))  # as the canvas
         self.hint = ui.Line("quiet")
         self.title = ui.Line("strong", Qt.TextElideMode.ElideMiddle)
@@ -94,19 +92,15 @@ class LinkedSlidePanel(Panel):
 
     def _open_or_close(self) -> None:
         """It is no part of `draw`, because it moves the reader's camera."""
-        is_open, earlier = self._linked.other is not None, self._own_slide
-        if self._napari.canvas is None or is_open == (earlier is not None):
+        is_open = self._linked.other is not None
+        if self._napari.canvas is None or is_open == self._is_placed:
             return
-        self._own_slide = self._slide.path if is_open else None
+        self._is_placed = is_open
         self._camera.hold()
         if is_open:
             self._napari.show_beside_canvas(self)
-            return
-        self.hide()
-        if self._slide.path not in (None, earlier):  # a new slide, fitted to half of the room
-            self.parentWidget().layout().activate()
-            self._camera.show_whole_slide()
-            self._camera.hold()
+        else:
+            self._napari.hide_beside_canvas(self)
 
     def _follow_camera(self) -> None:
         if centre := self._linked.follow():

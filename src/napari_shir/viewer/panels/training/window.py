@@ -2,7 +2,7 @@
 
 from qtpy.QtWidgets import QTabWidget, QWidget
 
-from napari_shir.api.verdict import Verdict
+from napari_shir.api.verdict import TrainingVerdict
 from napari_shir.library.models.store import StoredModel
 from napari_shir.viewer.background.tasks import Job
 from napari_shir.viewer.panels.host import Panel, PanelHost, Window
@@ -141,7 +141,7 @@ class TrainingSuggestion(Panel):
 
 def _cells(model: StoredModel) -> tuple[str, ...]:
     state = "In use" if model.in_use else ""
-    if not ((summary := model.summary) and (verdict := Verdict.of(model))):
+    if not ((summary := model.summary) and (verdict := TrainingVerdict.of(model))):
         if model.is_untrained:
             return "Untrained search", f"Nothing; compares {model.kind}", "", state
         return "Unknown", model.kind.capitalize(), "", state
@@ -156,7 +156,7 @@ def _cells(model: StoredModel) -> tuple[str, ...]:
 def _details(model: StoredModel) -> str:
     if model.is_untrained:
         return f"The untrained search finds {model.kind} by their likeness alone."
-    if (verdict := Verdict.of(model)) is None:
+    if (verdict := TrainingVerdict.of(model)) is None:
         return f"The description of the model {model.name} is missing or damaged."
     return verdict.sentences("This model")
 
