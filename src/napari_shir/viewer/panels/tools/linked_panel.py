@@ -2,11 +2,10 @@
 
 import math
 from functools import partial
-from pathlib import Path
 
 from qtpy.compat import isalive
 from qtpy.QtCore import QPointF, QSignalBlocker, Qt
-from qtpy.QtGui import QCloseEvent
+from qtpy.QtGui import QCloseEvent, QColor
 from qtpy.QtWidgets import QSizePolicy, QSlider
 
 from napari_shir.viewer import models
@@ -15,8 +14,8 @@ from napari_shir.viewer.canvas.sketch import Pointer
 from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.host import Panel, PanelHost
 from napari_shir.viewer.panels.tools.linked_slide import LinkedSlide
-from napari_shir.viewer.panels.tools.turned_pane import TurnedPane
 from napari_shir.viewer.widgets import ui
+from napari_shir.viewer.widgets.slide_pane import SlidePane
 
 _MOST_TURN_DEG = 210  # a section that lies upside down can be adjusted both ways
 _ALIGNING = "Aligning the tissue…"
@@ -34,16 +33,16 @@ class LinkedSlidePanel(Panel):
         loop: models.EventLoop,
         host: PanelHost,
         napari: NapariWindow,
-        slide: models.CurrentSlide,
         camera: models.Camera,
         worklist: Worklist,
         linked: LinkedSlide,
     ) -> None:
         super().__init__(styleSheet=ui.STYLE)
-        self._napari, self._slide, self._camera = napari, slide, camera
+        self._napari, self._camera = napari, camera
         self._worklist, self._linked = worklist, linked
-        self._own_slide: Path | None = None  # while it is open
-        self.pane, self.hint = TurnedPane(loop), ui.Line("quiet")
+        self._is_placed = False
+        self.pane = SlidePane(loop, has_scale_bar=True, surround=QColor("black"))  # as the canvas
+        self.hint = ui.Line("quiet")
         self.title = ui.Line("strong", Qt.TextElideMode.ElideMiddle)
         self.back = ui.small_button(
             "Close", "Give the room back to your slide (Esc).", linked.close
@@ -93,19 +92,15 @@ class LinkedSlidePanel(Panel):
 
     def _open_or_close(self) -> None:
         """It is no part of `draw`, because it moves the reader's camera."""
-        is_open, earlier = self._linked.other is not None, self._own_slide
-        if self._napari.canvas is None or is_open == (earlier is not None):
+        is_open = self._linked.other is not None
+        if self._napari.canvas is None or is_open == self._is_placed:
             return
-        self._own_slide = self._slide.path if is_open else None
+        self._is_placed = is_open
         self._camera.hold()
         if is_open:
             self._napari.show_beside_canvas(self)
-            return
-        self.hide()
-        if self._slide.path not in (None, earlier):  # a new slide, fitted to half of the room
-            self.parentWidget().layout().activate()
-            self._camera.show_whole_slide()
-            self._camera.hold()
+        else:
+            self._napari.hide_beside_canvas(self)
 
     def _follow_camera(self) -> None:
         if centre := self._linked.follow():
