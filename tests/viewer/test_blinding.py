@@ -136,7 +136,7 @@ def test_no_marker_is_in_any_widget_layer_or_tooltip_even_of_a_new_panel(
     window.get(Reports).open("Zcase0")
     window.host.open(CaseWindow, "Zcase0")
     window.host.open(ReplayWindow)
-    window.get(LibraryBar).train.trigger()
+    next(x for x in window.get(LibraryBar).menu.actions() if x.text() == "Train…").trigger()
     window.get(Worklist).set_search(set_term("Zset"))
     window.host.open(ArchiveWindow)
     for title in layout.MENU[1]:

@@ -126,6 +126,7 @@ def test_a_message_says_route_for_a_path_but_leaves_a_files_name_alone():
 
 @pytest.mark.parametrize("name", ["mine.json", "mine.csv", "mine.geojson"])
 def test_the_path_layer_saves_its_own_reading_only(host, desk, tmp_path, name):
+    desk.models.overlays.set_trail(True)
     desk.rest_on(200, 200)
     desk.models.reading.set_reader("reader-2", blinded=False)
     desk.settle()
@@ -137,6 +138,7 @@ def test_the_path_layer_saves_its_own_reading_only(host, desk, tmp_path, name):
 
 
 def test_the_writer_declines_other_layers_and_blinded_readers(host, desk, tmp_path):
+    desk.models.overlays.set_trail(True)
     desk.rest_on(200, 200)
     file = str(tmp_path / "mine.json")
     with pytest.warns(UserWarning, match="did not return any"):

@@ -125,7 +125,7 @@ def test_one_click_narrows_to_an_organ_and_says_what_is_left_out(desk, recommend
     leader = recommender.matches[0].case_id
     write_reports(desk, {leader: "Lung: Adenocarcinoma.", "C0": "Skin: Naevus."})
     desk.rest_on(300, 250)
-    assert (footer.organ.text(), footer.organ.isChecked()) == ("Lung only", False)
+    assert (footer.organ.text(), footer.organ.isChecked()) == ("Keep to lung", False)
     write_reports(desk, {"N0": "Skin: Scar."})
     footer.organ.click()
     desk.settle()

@@ -1,5 +1,6 @@
 """Searches by image: what a query's views resemble, and what the model takes them for."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -60,11 +61,6 @@ class _ModelOutput:
     parts: list[_PlacedPart]
     coded: list[CodedView]
     path: PathCode
-
-    def weights(self) -> list[float]:
-        """Return each part's attention. A wide view's fields together count as one view."""
-        positions = np.array([own.position for own in self.parts])
-        return list((self.path.attention / np.bincount(positions)[positions]).tolist())
 
 
 def image_not_searched(served: ServedLibrary, query: Query) -> ImageResult:
@@ -131,7 +127,7 @@ def search_image(
     by_look = encoder.apply_marks(unmarked, query.like, query.unlike)
     paired, paired_parts = by_look, parts
     if output and shares and options.order == "diagnosis":  # pair what the model attended to
-        attended = TissueQuery.of([own.part.look for own in output.parts], output.weights())
+        attended = TissueQuery.of([own.part.look for own in output.parts], output.path.attention)
         paired, paired_parts = encoder.apply_marks(attended, query.like, query.unlike), output.parts
         guess = ModelGuess(shares, paired)
     ranked = index.rank(by_look, scope.allowed, guess, loaded.unindexed)
@@ -206,11 +202,10 @@ def _run_model(codes: ViewCodeCache, encoded: dict[int, EncodedView]) -> _ModelO
     coded = codes.code([own.part.region for own in parts])
     if not (path := [view.code for view in coded if view.code]):
         return None
-    return _ModelOutput(
-        [own for own, view in zip(parts, coded, strict=True) if view.code],
-        [view for view in coded if view.code],
-        codes.model.code_growing_path(path),
-    )
+    parts = [own for own, view in zip(parts, coded, strict=True) if view.code]
+    fields = Counter(own.position for own in parts)
+    code = codes.model.code_growing_path(path, [fields[own.position] for own in parts])
+    return _ModelOutput(parts, [view for view in coded if view.code], code)
 
 
 def _view_of(view: View, part: ViewPart) -> View:

@@ -92,7 +92,7 @@ def vote_notes(votes: Sequence[ModelVote], has_shares: bool, nearby: Collection[
     """Tell the reader wherever the differential is not simply the models' guess."""
     refused, cast = [v for v in votes if v.refusal], [v for v in votes if not v.refusal]
     if not has_shares:
-        ending = "so its guess is left out. The differential counts the most alike cases."
+        ending = "so the most alike cases are counted instead."
         return [f"The model {vote.refusal}, {ending}" for vote in refused[:1]]
     notes = [f"The model of {v.kind} {v.refusal}, so its guess is left out." for v in refused]
     if (absent := max((vote.absent for vote in cast), default=0)) >= _NOTICEABLE_SHARE:

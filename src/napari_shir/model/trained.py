@@ -130,14 +130,22 @@ class TrainedModel:
         starts = range(0, len(views), _VIEWS_PER_BATCH)
         return [c for at in starts for c in self._code_batch(views[at : at + _VIEWS_PER_BATCH])]
 
-    def code_paths(self, paths: Sequence[Sequence[ViewCode]]) -> list[PathCode]:
-        """Combine each path's views into a diagnosis. Every path must hold a view."""
-        embed = partial(self.networks.dranet.embed_paths, lengths=list(map(len, paths)))
-        return self._code_paths(paths, embed) if paths else []
+    def code_paths(
+        self, paths: Sequence[Sequence[ViewCode]], field_counts: Sequence[int] = ()
+    ) -> list[PathCode]:
+        """Combine each path's views into a diagnosis. Every path must hold a view.
 
-    def code_growing_path(self, path: Sequence[ViewCode]) -> PathCode:
+        `field_counts` says, for each view of all the paths, of how many fields of one wide view it
+        is one. Those together weigh as one view, or a glance would drown the closer looks.
+        """
+        embed = partial(self.networks.dranet.embed_paths, lengths=list(map(len, paths)))
+        return self._code_paths(paths, embed, field_counts) if paths else []
+
+    def code_growing_path(
+        self, path: Sequence[ViewCode], field_counts: Sequence[int] = ()
+    ) -> PathCode:
         """Code one path, faster if it was recently coded without its newest view."""
-        return self._code_paths([path], partial(self._incremental.embed, path))[0]
+        return self._code_paths([path], partial(self._incremental.embed, path), field_counts)[0]
 
     @cached_property
     def _incremental(self) -> IncrementalDraNet:
@@ -165,19 +173,27 @@ class TrainedModel:
 
     @torch.inference_mode()
     def _code_paths(
-        self, paths: Sequence[Sequence[ViewCode]], embed: Callable[[Tensor], PathOutput]
+        self,
+        paths: Sequence[Sequence[ViewCode]],
+        embed: Callable[[Tensor], PathOutput],
+        field_counts: Sequence[int],
     ) -> list[PathCode]:
         views, dranet_vote = [view for path in paths for view in path], self.card.dranet_vote
         output = embed(torch.from_numpy(np.array([view.embedding for view in views])))
         votes = torch.from_numpy(np.array([view.votes for view in views]))
-        path_of_view = group_indices(paths)
+        path_of_view, attended = group_indices(paths), output.attention
+        if len(set(field_counts)) > 1:
+            counts = torch.tensor(field_counts, dtype=votes.dtype)
+            votes[..., 0] -= counts.log()[:, None]
+            attended = attended / counts
+            attended /= scatter(attended, path_of_view)[path_of_view]
         merged = [Readout.merge(own, path_of_view) for own in votes.unbind(1)]
         logits, weights = (torch.stack(part).mean(0) for part in zip(*merged, strict=True))
         logits = logits.lerp(logsigmoid(output.logits) + self.networks.log_prior, dranet_vote)
         # A view's attention is its weight times its support for the leading label.
         leading = logits.argmax(1)
         support = votes.mean(1)[:, 1:].softmax(1).gather(1, leading[path_of_view, None])[:, 0]
-        weights = weights.lerp(output.attention, dranet_vote) * (support + _LEAST_SUPPORT)
+        weights = weights.lerp(attended, dranet_vote) * (support + _LEAST_SUPPORT)
         weights /= scatter(weights, path_of_view)[path_of_view]
         attention = [own.numpy() for own in weights.split(list(map(len, paths)))]
         shares = (logits / self.card.temperature).softmax(1).tolist()

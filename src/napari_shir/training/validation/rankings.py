@@ -73,9 +73,10 @@ def code_cases(
     """Run a model on each case as a query. The examples must hold the features that it reads."""
     coded = []
     for done, example in enumerate(examples, 1):
-        [code] = model.code_paths([_code_views(model, example, views := example.query_views)])
-        # The fields of a whole slide or a wide view together count as one view, as in the engine.
-        weights = (code.attention / [view.field_count for view in views]).tolist()
+        views = example.query_views
+        counts = [view.field_count for view in views]
+        [code] = model.code_paths([_code_views(model, example, views)], counts)
+        weights = code.attention.tolist()
         coded.append(CodedCase(example.case, [view.region for view in views], code, weights))
         progress(stage, done, len(examples))
     return coded

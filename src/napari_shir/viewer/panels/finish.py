@@ -89,6 +89,10 @@ class FinishDialog(Window):
         self.save_and_next = button("Save and next", on_click=lambda: self.submit(goes_on=True))
         if earlier is None and worklist.row_at(1) is not None:
             self._offer_the_next_case()
+        for key in _NEXT_KEYS:  # on the last case they only save
+            QShortcut(QKeySequence(key), self).activated.connect(
+                lambda: self.submit(earlier is None)
+            )
 
         form = QFormLayout(self)
         form.setSpacing(8)
@@ -119,12 +123,10 @@ class FinishDialog(Window):
             self.done(self.DialogCode.Rejected)
 
     def _offer_the_next_case(self) -> None:
-        keys, control = [*map(QKeySequence, _NEXT_KEYS)], self.save_and_next
-        name = keys[0].toString(QKeySequence.SequenceFormat.NativeText)
+        control = self.save_and_next
+        name = QKeySequence(_NEXT_KEYS[0]).toString(QKeySequence.SequenceFormat.NativeText)
         control.setToolTip(f"Save, and open the next case of the worklist ({name})")
         self._buttons.addButton(control, QDialogButtonBox.ButtonRole.ActionRole)
-        for key in keys:
-            QShortcut(key, self).activated.connect(control.click)
 
     def _offer_the_archive(self, form: QFormLayout) -> None:
         self.case_id.setText(slide_name(self._reading.slide.path))
@@ -190,7 +192,7 @@ class FinishDialog(Window):
             self.problem.say(str(error), is_error=True)
         else:
             self.accept()
-            if self._goes_on:
+            if self._goes_on and self._worklist.row_at(1) is not None:
                 self._worklist.step(1)
 
 
@@ -202,6 +204,12 @@ def _picker(listed: Sequence[str], ticked: Sequence[str]) -> LabelPicker:
     completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
     completer.setFilterMode(Qt.MatchFlag.MatchContains)
     picker.typed.setCompleter(completer)
+
+    def close_if_complete(text: str) -> None:  # or the list would take the Enter that saves
+        if completer.completionCount() == 1 and label_key(text) in known:
+            completer.popup().hide()
+
+    picker.typed.textEdited.connect(close_if_complete, Qt.ConnectionType.QueuedConnection)
     rows = map(picker.list.item, range(picker.list.count()))
     if first := next((row for row in rows if row.checkState() == Qt.CheckState.Checked), None):
         picker.list.scrollToItem(first)

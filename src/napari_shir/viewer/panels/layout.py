@@ -31,6 +31,7 @@ MENU = (
     {"Open the sample library": "first_run.sample:SampleLibrary.open"},
     {
         "Import cases…": "first_run.import_window:CaseImportWindow",
+        "Train…": "training.window:TrainingWindow",
         "Import routes…": "exchange.import_window:PathImportWindow",
         "Export routes…": "exchange.export_window:ExportWindow",
         "Labels…": "cases.windows:LabelsWindow",

@@ -15,7 +15,6 @@ from napari_shir.viewer.widgets.forms import choose_file, choose_folder
 from napari_shir.viewer.widgets.progress_bars import ThinBar
 from napari_shir.wording import counted, rough_time
 
-_TRAINING = "training.window:TrainingWindow"
 _NAME_PX, _NAME_PADDING_PX = 105, 12  # a longer name is cut
 _INDEX_TIP = "Encode the tissue that cannot be searched yet."
 _SLIDE_FILES = f"Slides ({' '.join(f'*{suffix}' for suffix in SLIDE_SUFFIXES)})"
@@ -50,8 +49,6 @@ class LibraryBar(Panel):
         self.progress = ThinBar()
         self._openers: dict[QAction, type] = {}
         self._fill_menu(slide)
-        self.menu.addSeparator()
-        self.train = self._add_entry("Train…", _TRAINING)
         # Work shows in the same row, so the cards below never move.
         ui.keep_room_when_hidden(self.progress)
         parts = (self.name, self.state, self.cancel, self.index, self.opener)
@@ -134,7 +131,7 @@ class LibraryBar(Panel):
             for title, entry in group.items():
                 self._add_entry(title, entry)
 
-    def _add_entry(self, title: str, entry: str) -> QAction:
+    def _add_entry(self, title: str, entry: str) -> None:
         module, _, name = entry.partition(":")
         name, _, method = name.partition(".")
         kind = resolve(f"{module}:{name}")
@@ -142,4 +139,3 @@ class LibraryBar(Panel):
             self.menu, title, partial(self._host.open, kind, method=method or "present")
         )
         self._openers[action] = kind
-        return action

@@ -72,7 +72,9 @@ class RecordBar(Panel):
         refined_share, is_away = self._recommendations.refined_share, self._recorder.is_away
         states = {
             "finished": reading.is_finished,
-            "not recording": self._drawing.sketch or self._reading.is_paused,
+            "not recording": self._drawing.sketch
+            or self._reading.is_paused
+            or self._reading.is_concluding,
             "paused in 3D and grid display": not slide.is_flat,
             "paused: another image covers the slide": view is None and slide.is_covered,
             f"refining: {refined_share or 0:.0%}": refined_share is not None,

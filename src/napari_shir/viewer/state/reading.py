@@ -14,7 +14,6 @@ from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.notices import Notices
 from napari_shir.viewer.state.preferences import Preferences
 from napari_shir.viewer.state.slide import CurrentSlide
-from napari_shir.wording import counted
 
 _RETRY_S = _JOURNAL_SAVE_S = 2.0
 
@@ -172,10 +171,8 @@ class CurrentReading(Evented):
             if reading.endings.is_delayed:
                 self._notices.tell("Your diagnosis goes into the library as soon as that is back.")
             else:
-                added = f" The slide is now case {x.case_id}." if (x := conclusion.new_case) else ""
-                self._notices.tell(
-                    f"The reading is {'amended' if is_amending else 'saved'}.{added}"
-                )
+                if new_case := conclusion.new_case:  # the dock shows the diagnosis itself
+                    self._notices.tell(f"The slide is now case {new_case.case_id}.")
                 self.saved.emit(reading)
                 self._library.refresh()
             on_end(None)
@@ -270,7 +267,8 @@ class CurrentReading(Evented):
         wanted, self._wanted_view = self._wanted_view, None
         if is_resumed:
             wanted = wanted or reading.views[-1]
-            self._notices.tell(f"Your reading goes on, with {counted(len(reading.views), 'view')}.")
+        if is_resumed and len(reading.views) > 1:  # one view is only the opening glance
+            self._notices.tell(f"Your reading goes on, with {len(reading.views)} views.")
         if reading.library.is_read_only:
             text = "This library is read-only: you can search it, but nothing is recorded."
             self._notices.tell(text)

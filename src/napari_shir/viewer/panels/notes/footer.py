@@ -74,7 +74,10 @@ class Footer(Panel):
         names = " or ".join(shown) if organs.is_offered else ""
         metrics, cut = self.organ.fontMetrics(), Qt.TextElideMode.ElideRight
         title = metrics.elidedText(names.capitalize(), cut, _ORGAN_PX).replace("&", "&&")
-        self.organ.setText(f"{title} only" if names else "")
+        # Its words say whether it is on, since a lit border alone is easily missed.
+        self.organ.setText(
+            (f"{title} only" if organs.is_narrowed else f"Keep to {title.lower()}") if names else ""
+        )
         tip = (
             "Search all organs again." if organs.is_narrowed else f"Keep only these cases: {names}."
         )
