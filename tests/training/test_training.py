@@ -119,6 +119,17 @@ def test_a_views_attention_is_divided_by_where_the_leading_diagnosis_shows(tuned
     assert cells[0, 1, 0] < cells[0].max() / 2
 
 
+def test_a_wide_views_fields_together_weigh_as_one_view(tuned):
+    library, model = tuned[0], in_use(tuned[0])
+    regions = {path.case.labels: path.regions[0] for path in archive_paths(library)}
+    features = FeatureStore(library, model.feature_spec).read([regions[CARCINOMA,]])
+    path = model.code_views(features) * 9
+    assert model.code_growing_path(path).attention[-1] < 0.25
+    assert model.code_growing_path(path, [8] * 8 + [1]).attention[-1] == pytest.approx(
+        0.5, abs=0.15
+    )
+
+
 def test_after_a_removal_the_kept_encoder_is_validated_on_none_of_its_patients(tuned, tmp_path):
     library = Library(shutil.copytree(tuned[0].root, tmp_path / "copy"))
     before, tuned_on = in_use(library), {k for k, c in learned(library).items() if c.is_tuned_on}

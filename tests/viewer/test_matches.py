@@ -4,12 +4,13 @@ import pytest
 from PIL import Image
 from qtpy.QtCore import QEvent, QPointF, Qt
 from qtpy.QtGui import QEnterEvent, QTextDocument
-from qtpy.QtWidgets import QApplication, QLabel
+from qtpy.QtWidgets import QApplication, QLabel, QShortcut
 
 from cohorts import CARCINOMA, NORMAL
 from napari_shir.api import Match
 from napari_shir.library.paths import Conclusion, NewCase
 from napari_shir.paths import View
+from napari_shir.viewer.panels.cases.worklist import Worklist
 from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.matches.cards import CardList
 from napari_shir.viewer.panels.matches.lists import ResultList
@@ -191,3 +192,20 @@ def test_finishing_keeps_the_notes_only_when_asked(desk, dock, keeps_notes):
     dialog.submit()
     desk.settle()
     assert desk.library.reports.text("unseen") == ("Crowded glands." if keeps_notes else None)
+
+
+def test_a_label_typed_in_full_closes_its_completions_and_the_last_case_saves(qtbot, desk, dock):
+    worklist = desk.use_dock(dock).get(Worklist)
+    desk.settle()
+    worklist.open(len(worklist.rows) - 1)
+    desk.settle()
+    dialog = desk.host.open(FinishDialog)
+    typed = dialog.diagnosis.typed
+    qtbot.keyClicks(typed, NORMAL[:-1])
+    assert typed.completer().popup().isVisible()
+    qtbot.keyClicks(typed, NORMAL[-1])
+    qtbot.waitUntil(typed.completer().popup().isHidden)
+    keys = {x.key().toString(): x for x in dialog.findChildren(QShortcut)}
+    keys["Ctrl+Return"].activated.emit()
+    desk.settle()
+    assert (desk.reading.conclusion.diagnosis, desk.notice) == ((NORMAL,), None)
