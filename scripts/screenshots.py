@@ -117,6 +117,7 @@ def pathologist(shots: Screenshots, slide: Path) -> None:
     gallery = shots.host.open(Gallery)
     shots.take("gallery")
     gallery.dismiss()
+    pause(0.5)  # the canvas gets its room back
     first = models.reading.reading.views[-4]
     models.reading.go_to(first)
     models.overlays.set_shown(False)

@@ -7,6 +7,7 @@ from qtpy.QtCore import QPoint, Qt
 from napari_shir.viewer.canvas.overlays import is_trail
 from napari_shir.viewer.dock import PLUGIN
 from napari_shir.viewer.panels.cases.worklist import Worklist
+from napari_shir.viewer.canvas.overlays import TRAIL
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.path import PathPage
 from napari_shir.viewer.panels.tools.measurement_overlay import MeasurementOverlay
@@ -22,6 +23,7 @@ def test_the_keys_work_whatever_was_clicked_last(scripted_window, tmp_path):
     def power_is(wanted):
         return lambda: round(models.camera.view.magnification) == wanted
 
+    models.overlays.add(TRAIL)
     window.wait_until(lambda: any(map(is_trail, window.viewer.layers)) and not models.loop.is_busy)
     window.viewer.layers.selection.active = trail = next(filter(is_trail, window.viewer.layers))
     window.wait_until(lambda: "PgDn" in trail.help)

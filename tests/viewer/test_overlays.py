@@ -77,18 +77,23 @@ def test_the_pair_under_the_mouse_is_marked_at_once_even_while_the_rest_is_hidde
 
 
 def test_the_trail_numbers_each_view(read):
+    read.models.overlays.set_trail(True)
     numbers = read.viewer.layers[NUMBERS]
     assert list(numbers.text.values) == ["1", "2"]
     assert numbers.data.tolist() == [[100, 100], [500, 400]]
 
 
 def test_the_trail_joins_views_without_crossing_them(read):
+    read.models.overlays.set_trail(True)
     *outlines, (start, step) = read.viewer.layers[TRAIL].data
     assert len(outlines) == 8
     assert (*start, *(start + step)) == pytest.approx((400, 412.5, 500, 487.5))
 
 
 def test_overlays_lie_over_the_slide_and_leave_it_selected(read):
+    assert [layer.name for layer in read.viewer.layers] == ["unseen.tiff", CONTOURS, OUTLINE]
+    read.models.overlays.set_trail(True)
+    read.models.overlays.set_filled(True)
     names = [layer.name for layer in read.viewer.layers]
     assert names == ["unseen.tiff", HEATMAP, CONTOURS, TRAIL, NUMBERS, OUTLINE]
     assert read.viewer.layers.selection.active.name == "unseen.tiff"

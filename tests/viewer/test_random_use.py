@@ -14,7 +14,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_shir.library import CaseSource, Library, import_cases
-from napari_shir.paths import DwellRule
+from napari_shir.paths import DwellRule, View
 from napari_shir.viewer.background import tasks
 from napari_shir.viewer.canvas.overlays import NUMBERS, TRAIL, Overlays
 from napari_shir.viewer.panels.cases.worklist import Worklist
@@ -81,6 +81,13 @@ def test_slide_path_and_answer_belong_together_after_every_action(open_reader, q
             print(*reader.done, sep=" · ")
 
 
+def show_trail(reader):
+    reader.models.overlays.set_trail(True)
+    reader.models.reading.add_view(View(reader.window.reading.slide.id, 10, 10, 60, 60))
+    reader.settle()
+    assert len(reader.window.viewer.layers[NUMBERS].data) == 1
+
+
 def turn_the_page(reader):
     window, earlier = reader.window, reader.models.reading.reading
     reader.models.recorder.rule = DwellRule(min_magnification=1000)
@@ -93,6 +100,7 @@ def turn_the_page(reader):
 
 def test_the_next_case_opens_while_the_overlays_are_hidden(open_reader):
     reader = open_reader()
+    show_trail(reader)
     reader.window.toggle_overlays()
     turn_the_page(reader)
     reader.check(is_settled=True)
@@ -112,8 +120,10 @@ def test_a_diagnosis_cannot_reach_a_slide_that_was_still_opening(open_reader):
 
 def test_an_empty_path_can_be_drawn_in_3d(open_reader):
     reader = open_reader()
+    show_trail(reader)
     reader.models.reading.is_paused = True
-    reader.models.reading.undo()
+    while reader.window.views:
+        reader.models.reading.undo()
     reader.settle()
     for dimensions in (3, 2):
         reader.window.viewer.dims.ndisplay = dimensions

@@ -80,6 +80,7 @@ def test_browsing_records_the_views_seen_with_a_heatmap_and_matches(window, trai
         assert misplacement_px(screen, view, pixels) <= 1
 
     assert (window.screen() != window.bare_screen()).any(axis=2).mean() < 0.02  # true stain
+    models.overlays.add(HEATMAP)
     models.overlays.set_filled(True)
     heatmap, result = window.viewer.layers[HEATMAP], models.recommendations.answer.result
     has_attention = any(result.cell_attention)  # a real slide is unlike the synthetic archive

@@ -68,7 +68,7 @@ class ShirDock(QWidget):
             return self.host.get(resolve(entry))
 
         self.setStyleSheet(STYLE)
-        self.setMinimumWidth(_WIDTH_PX - 20)
+        self.setMinimumWidth(_WIDTH_PX - 6)  # a card needs this much
         # Or napari puts a spacer below it, which takes more room with each dock that is opened.
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.tabs.setDrawBase(False)

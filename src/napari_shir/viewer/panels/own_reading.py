@@ -35,7 +35,7 @@ class OwnReading(Panel):
         self.amend = ui.small_button("Amend…", tip, self._open_form)
         open_sheet = partial(host.open, ScoreSheet)
         self.scores = ui.small_button("Scores", "Open your score sheet.", open_sheet)
-        above, below = ui.row(self.said, self.when, self.amend), ui.row(self.detail, self.scores)
+        above, below = ui.row(self.said, self.amend), ui.row(self.detail, self.when, self.scores)
         self.setLayout(ui.column(above, below, spacing=1))
         self.hide()
         keys.bind(_DIAGNOSIS_KEY, self._open_form)
@@ -63,7 +63,8 @@ class OwnReading(Panel):
             tip = "\n".join(facts)
         self.said.set(said, tip)
         self.detail.set(detail[:1].upper() + detail[1:], tip)
-        self.detail.setVisible(bool(detail))
+        for part in (self.detail, self.when):  # the time alone is not worth a line
+            part.setVisible(bool(detail))
         self.when.setText(when)
         self.scores.setVisible(bool(reading and reading.blinded and reading.case))
         self.setVisible(bool(said))

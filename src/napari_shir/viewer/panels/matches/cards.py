@@ -15,7 +15,7 @@ from napari_shir.viewer.widgets.event_filter import pass_on_keys
 
 PictureSource = Callable[[View], Pixels | None]
 SummarySource = Callable[[str], str]  # of a case's report
-_PICTURE_PX = (116, 96)
+_PICTURE_PX = (110, 96)
 _OPEN_BESIDE = "Click to see it beside your slide. Shift-click to compare several."
 # The least resemblance that earns each phrase. A half is the usual best match of another patient.
 _LIKENESS = ((0.75, "Very alike"), (0.3, "Alike"), (0.08, "Partly alike"), (0, "Barely alike"))
