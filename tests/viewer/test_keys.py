@@ -4,10 +4,9 @@ from napari.utils.notifications import notification_manager
 from PIL import Image
 from qtpy.QtCore import QPoint, Qt
 
-from napari_shir.viewer.canvas.overlays import is_trail
+from napari_shir.viewer.canvas.overlays import TRAIL, is_trail
 from napari_shir.viewer.dock import PLUGIN
 from napari_shir.viewer.panels.cases.worklist import Worklist
-from napari_shir.viewer.canvas.overlays import TRAIL
 from napari_shir.viewer.panels.matches.page import MatchesPage
 from napari_shir.viewer.panels.path import PathPage
 from napari_shir.viewer.panels.tools.measurement_overlay import MeasurementOverlay
