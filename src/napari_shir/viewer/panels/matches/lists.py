@@ -184,6 +184,7 @@ class RegionList(QWidget):
         is_unfamiliar = result and result.unfamiliar and result.matches
         title = "Least distant regions" if is_unfamiliar else "Similar regions"
         self.heading.set(title if result else "Searching…")
+        self.gallery.setVisible(bool(result and result.matches))
         self.note.say(" ".join(result.notes) if result else None)
         self.list.show_matches(result.matches if result else ())
         if result is None:
