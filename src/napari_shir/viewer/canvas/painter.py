@@ -1,6 +1,7 @@
 """Decides what the overlays show of the reading, its answer and the tools."""
 
 from functools import partial
+from importlib import import_module
 
 from napari_shir.library import SlideRecord
 from napari_shir.paths.coverage import shows_whole_slide
@@ -17,6 +18,7 @@ from napari_shir.viewer.search.regions import RegionSearch
 from napari_shir.viewer.state.slide import CurrentSlide
 
 _ANSWER_WAIT_S = 0.15
+_QUIET_S = 1.0  # after the dock has opened
 
 
 class OverlayPainter:
@@ -44,6 +46,8 @@ class OverlayPainter:
         self._shown: dict[str, object] = {}  # what each layer was last drawn from
         self._subject: object = None
         self._asked_s: float | None = None
+        # napari imports this for its first layer of lines, which would hold up the first slide.
+        Timer(loop, lambda: self._heatmaps.submit(partial(import_module, "pandas"))).start(_QUIET_S)
         # The overlays take a new slide's units first, or napari warns that they differ.
         slide.adding.connect(self._clear)
         slide.rescaled.connect(lambda: self._clear(slide.layer))

@@ -18,7 +18,8 @@ from napari_shir.viewer.state.reading import CurrentReading
 
 _POLL_S, _SETTLED_POLL_S = 0.5, 5  # a settled server is asked only to find out that it has died
 _RETRY_S, _SILENCE_S = 15, 3.5
-_FIRST_TILES = 24  # of a wide view, for the answer that the reader waits for
+# New tiles of wide views in one request. A new view waits for the request that is under way.
+_FEW_TILES, _TILES_WHILE_STILL = 24, 128
 # Matches that reshuffle all the time cannot be read.
 _BETWEEN_ARRIVALS_S, _BETWEEN_REFINEMENTS_S = 10, 2
 
@@ -58,7 +59,7 @@ class Recommendations(Evented):
         self._asked: tuple[tuple[View, ...], str] = ((), "")
         self._asked_of: Status | None = None
         self._next_try_s = self._asked_s = self._answered_s = 0.0
-        self._refines_from_s = 0.0
+        self._refines_from_s, self._has_moved = 0.0, False  # on this slide
         self._next_refinement: Callback | None = None
         self._refinement_timer = Timer(loop, self._refine)
         self._requests = WorkQueue(loop, self._fail)
@@ -68,7 +69,7 @@ class Recommendations(Evented):
         self._silence_timer = Timer(loop, partial(setattr, self, "status", None))
         library.closing.connect(self._forget_library)
         library.opened.connect(lambda: self._poll_timer.start(0))
-        reading.switched.connect(lambda: self._take(None))  # the last slide's matches go at once
+        reading.switched.connect(self._forget_slide)
         reading.views_changed.connect(self.ask)
         query.edited.connect(self.ask)
         refinement.changed.connect(self.ask)
@@ -109,7 +110,7 @@ class Recommendations(Evented):
 
     def postpone_refining(self, seconds: float) -> None:
         """Leave the processor to the moving picture, and to the view where it will rest."""
-        self._refines_from_s = self._clock() + seconds
+        self._refines_from_s, self._has_moved = self._clock() + seconds, True
 
     def log_shown(
         self, kind: ShowingKind, matches: Sequence[Match], diagnoses: Sequence[Diagnosis] = ()
@@ -134,9 +135,11 @@ class Recommendations(Evented):
         if not (library and recommender):
             return
 
+        is_urgent = done_before is None or self._has_moved
+        own = replace(options, most_tiles=_FEW_TILES if is_urgent else _TILES_WHILE_STILL)
+
         def work() -> Recommendation:
             marked = marks.arguments(library)
-            own = replace(options, most_tiles=_FIRST_TILES) if done_before is None else options
             result = recommender.recommend(views, DEFAULT_TOP, text, own, **marked)
             return marks.without_rejected(result) if marks.verdicts else result
 
@@ -202,6 +205,10 @@ class Recommendations(Evented):
         self._silence_timer.stop()
         self.status, self.problem = None, str(error)
         self._poll_timer.start(_RETRY_S)
+
+    def _forget_slide(self) -> None:
+        self._refines_from_s, self._has_moved = 0.0, False
+        self._take(None)  # the last slide's matches go at once
 
     def _forget_library(self) -> None:
         self._requests.restart()
