@@ -23,7 +23,8 @@ from napari_shir.viewer.panels.finish import FinishDialog
 from napari_shir.viewer.panels.matches.page import ResultList
 from napari_shir.viewer.panels.notes.report_page import ReportPage
 from napari_shir.viewer.panels.notes.reports import Reports
-from random_reader import RandomReader, Stamping
+from random_reader import RandomReader
+from stamping import Stamping
 
 FIRST, LAST = map(int, os.environ.get("SHIR_TEST_SEEDS", "0-1").split("-"))
 ACTIONS = 50
