@@ -1,5 +1,6 @@
 """Closing napari, the dock or a library loses no work and ends no job unasked."""
 
+import shutil
 import subprocess
 import sys
 
@@ -86,6 +87,7 @@ def test_closing_napari_asks_only_if_the_work_can_be_kept_nowhere(scripted_windo
     root = window.models.library.library.root
     root.rename(root.with_name("away"))
     data_folder.parent.mkdir(exist_ok=True)
+    shutil.rmtree(data_folder, ignore_errors=True)  # a slow first save may have made it
     data_folder.touch()  # a file, where the folder should be
     window.models.reading.undo()
     main.close()
