@@ -1,6 +1,6 @@
 """What is asked of a recommender, and what it answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Literal, Protocol
 
 import numpy as np
@@ -200,6 +200,23 @@ class Recommendation(BaseModel, frozen=True, ser_json_bytes="base64", val_json_b
         """Return the first few diagnoses, without those whose share is negligible."""
         likely = likely_labels({d.label: d.share for d in self.differential})
         return [d for d in self.differential if d.label in likely]
+
+    def keeping(self, keep: Callable[[Sequence[Match]], Iterable[Match]]) -> "Recommendation":
+        """Return a copy in which each list of matches holds only those that `keep` returns."""
+        differential = [
+            diagnosis.model_copy(update={"matches": tuple(keep(diagnosis.matches))})
+            for diagnosis in self.differential
+        ]
+        lists = {"matches": list(keep(self.matches)), "look_alikes": list(keep(self.look_alikes))}
+        return self.model_copy(update={"differential": differential, **lists})
+
+
+def first_of_each_case(matches: Iterable[Match]) -> list[Match]:
+    """Return each case's first match, in their order."""
+    by_case: dict[str, Match] = {}
+    for match in matches:
+        by_case.setdefault(match.case_id, match)
+    return list(by_case.values())
 
 
 def likely_labels(differential: Mapping[str, float | None]) -> list[str]:

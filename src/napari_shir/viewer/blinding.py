@@ -218,14 +218,8 @@ class VisibleState(Evented):
     def _censor_matches(self, result: Recommendation) -> Recommendation:
         if self._disclosure.allows(Reveals.ARCHIVE):
             return result
-        differential = [
-            diagnosis.model_copy(update={"matches": self._allowed(diagnosis.matches)})
-            for diagnosis in result.differential
-        ]
-        matches, notes = list(self._allowed(result.matches)), self._censor_notes(result.notes)
-        changes = {"matches": matches, "differential": differential, "notes": notes}
-        changes["look_alikes"] = list(self._allowed(result.look_alikes))
-        return result.model_copy(update=changes)
+        notes = self._censor_notes(result.notes)
+        return result.keeping(self._allowed).model_copy(update={"notes": notes})
 
     def _censor_regions(self, result: SimilarRegions) -> SimilarRegions:
         if self._disclosure.allows(Reveals.ARCHIVE):

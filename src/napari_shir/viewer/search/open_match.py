@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from napari_shir.api import Match
+from napari_shir.api.types import first_of_each_case
 from napari_shir.paths import ShowingKind, View
 from napari_shir.slides import Rect
 from napari_shir.viewer.background import Evented
@@ -114,8 +115,4 @@ class OpenMatch(Evented):
 
 def _openable(matches: Sequence[Match]) -> list[Match]:
     """Keep each case's first match that has a slide."""
-    by_case: dict[str, Match] = {}
-    for match in matches:
-        if match.view:
-            by_case.setdefault(match.case_id, match)
-    return list(by_case.values())
+    return first_of_each_case(match for match in matches if match.view)

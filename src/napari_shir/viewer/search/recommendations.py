@@ -141,7 +141,7 @@ class Recommendations(Evented):
         def work() -> Recommendation:
             marked = marks.arguments(library)
             result = recommender.recommend(views, DEFAULT_TOP, text, own, **marked)
-            return marks.without_rejected(result) if marks.verdicts else result
+            return result.keeping(marks.kept) if marks.verdicts else result
 
         def take(result: Recommendation) -> None:
             # Tiles that cannot be encoded must not be asked for for ever.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from napari_shir.api import Match, Recommendation
+from napari_shir.api import Match
 from napari_shir.api.types import MAX_MARKED_REGIONS
 from napari_shir.library import Library
 from napari_shir.paths import Verdict, View
@@ -31,15 +31,6 @@ class MatchMarks:
         """Leave out the cases marked "not this", which could come back with another place."""
         rejected = {verdict.case_id for verdict in self.verdicts if not verdict.useful}
         return [match for match in matches if match.case_id not in rejected]
-
-    def without_rejected(self, result: Recommendation) -> Recommendation:
-        """Leave those cases out of each of an answer's lists."""
-        differential = [
-            diagnosis.model_copy(update={"matches": tuple(self.kept(diagnosis.matches))})
-            for diagnosis in result.differential
-        ]
-        lists = {"matches": self.kept(result.matches), "look_alikes": self.kept(result.look_alikes)}
-        return result.model_copy(update={"differential": differential, **lists})
 
 
 class Refinement(Evented):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from napari_shir.api import Diagnosis, Match, Recommendation
+from napari_shir.api.types import first_of_each_case
 from napari_shir.paths import ShowingKind, View
 from napari_shir.viewer import models
 from napari_shir.viewer.search.regions import RegionQuery
@@ -39,11 +40,7 @@ class GalleryContents:
     @property
     def matches(self) -> tuple[Match, ...]:
         """Each case's first match, row by row. A case with two diagnoses can be in two rows."""
-        by_case: dict[str, Match] = {}
-        for group in self.groups:
-            for match in group.matches:
-                by_case.setdefault(match.case_id, match)
-        return tuple(by_case.values())
+        return tuple(first_of_each_case(x for group in self.groups for x in group.matches))
 
 
 def contents_of(visible: models.VisibleState) -> GalleryContents:

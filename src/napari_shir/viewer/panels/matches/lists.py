@@ -9,7 +9,7 @@ from qtpy.QtGui import QColor, QPainter, QPaintEvent
 from qtpy.QtWidgets import QWidget
 
 from napari_shir.api import Diagnosis, Match, Recommendation
-from napari_shir.api.types import LIKELY_DIAGNOSES
+from napari_shir.api.types import LIKELY_DIAGNOSES, first_of_each_case
 from napari_shir.viewer.panels.matches.cards import CardList, PictureSource, SummarySource
 from napari_shir.viewer.search.regions import RegionQuery
 from napari_shir.viewer.widgets import ui
@@ -33,7 +33,7 @@ def contenders_first(result: Recommendation) -> list[Match]:
     """
     own = (diagnosis.matches[:_CARDS_A_CONTENDER] for diagnosis in result.likely_diagnoses())
     in_turn = [match for turn in zip_longest(*own) for match in turn if match]
-    return list({x.case_id: x for x in (*result.matches[:1], *in_turn, *result.matches)}.values())
+    return first_of_each_case((*result.matches[:1], *in_turn, *result.matches))
 
 
 class DiagnosisRow(ui.Clickable):

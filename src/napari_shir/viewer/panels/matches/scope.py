@@ -11,7 +11,7 @@ from napari_shir.viewer.widgets import ui
 
 _TIPS = {
     Scope.SLIDE: "Search by all of this slide's tissue.",
-    Scope.PATH: "Search by the places where you have rested. Closer looks count for more.",
+    Scope.PATH: "Search by the places where you have rested.",
     Scope.VIEW: "Search by what is on the screen, as you move.",
 }
 
