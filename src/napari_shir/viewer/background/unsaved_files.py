@@ -106,7 +106,8 @@ class UnsavedFolder:
                         raise
                     refusals.append(error)
             if work:
-                file.remove()
+                with self._probing:  # or a test of its lock could make the lock's file again
+                    file.remove()
                 self._on_saved(library.root, refusals)
 
     def _waiting_libraries(self) -> tuple[Path, ...]:
