@@ -25,7 +25,7 @@ from napari_shir.library import Library, is_encodable_stain
 from napari_shir.library.cases.archive import ArchiveVersion, archive_version
 from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.model.encoders.tiles import why_not_encoded
-from napari_shir.model.runtime.interface import device_name
+from napari_shir.model.runtime.devices import device_name
 from napari_shir.model.trained import TrainedModel
 from napari_shir.paths import View
 from napari_shir.progress import Progress

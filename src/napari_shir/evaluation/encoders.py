@@ -23,7 +23,8 @@ from napari_shir.library.sites import site_column, sites_in
 from napari_shir.metrics.labels import labels_of
 from napari_shir.model.codes import Floats, unit
 from napari_shir.model.encoders.encoder import Encoder
-from napari_shir.model.runtime.interface import device_name, fastest_runtime
+from napari_shir.model.runtime.devices import device_name
+from napari_shir.model.runtime.interface import fastest_runtime
 from napari_shir.model.runtime.torch_runtime import THREADS
 from napari_shir.model.trained import frozen_encoder
 from napari_shir.options import COMPARED_CASES

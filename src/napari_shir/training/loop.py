@@ -15,7 +15,7 @@ from napari_shir.metrics.labels import label_matrix
 from napari_shir.model.dranet.losses import label_loss, triplet_likelihood
 from napari_shir.model.dranet.network import DraNet, PathOutput
 from napari_shir.model.encoders.encoder import Encoder
-from napari_shir.model.runtime.interface import training_device
+from napari_shir.model.runtime.devices import training_device
 from napari_shir.model.trained import ModelCard, Networks
 from napari_shir.progress import Progress
 from napari_shir.training.attention import BALANCE, fit_attention

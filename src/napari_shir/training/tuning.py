@@ -16,7 +16,8 @@ from napari_shir.model.dranet.network import Standardiser
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.stages import TrainableTail
 from napari_shir.model.heads.readout import tile_scores
-from napari_shir.model.runtime.interface import Runtime, training_device
+from napari_shir.model.runtime.devices import training_device
+from napari_shir.model.runtime.interface import Runtime
 from napari_shir.progress import Progress
 from napari_shir.slides import Pixels
 from napari_shir.training.data.sampling import CaseRegions, TileSampler

@@ -145,7 +145,7 @@ def test_a_tile_of_another_side_is_resized_as_the_makers_do(tmp_path):
 def test_a_large_encoder_runs_in_torch_without_an_export_or_a_copy(tmp_path, monkeypatch):
     write_transformers(tmp_path / "model", "Dinov2Model", use_swiglu_ffn=True, **SMALL_TOWER)
     encoder, tiles = load_encoder(tmp_path / "model"), random_tiles()
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(interface, "accelerator", lambda: None)
     monkeypatch.setattr(interface, "MOST_EXPORTED_BYTES", encoder.size_bytes - 1)
     runtime = fastest_runtime(encoder, tmp_path / "cache")
     np.testing.assert_allclose(runtime(tiles)[:, 0, 0, :24], encoder.embed(tiles), atol=3e-3)

@@ -136,8 +136,8 @@ class Encoder(nn.Module):
     @staticmethod
     def pool(patches: Tensor, side: int) -> Tensor:
         """Average a square of patches to side × side. One on a border is shared by both sides."""
-        shares = pooling_shares(round(int(patches.shape[1]) ** 0.5), side)
-        return (torch.from_numpy(shares).to(patches) @ patches).unflatten(1, (side, side))
+        shares = pooling_shares(round(int(patches.shape[1]) ** 0.5), side, patches.device)
+        return (shares.to(patches.dtype) @ patches).unflatten(1, (side, side))
 
     @property
     def channels(self) -> int:
@@ -244,10 +244,13 @@ def _checked(given: Any) -> Pixels:
     return tiles
 
 
-def pooling_shares(own_side: int, side: int) -> NDArray[Any]:
+def pooling_shares(own_side: int, side: int, device: torch.device | None = None) -> Tensor:
     """Return how much of each pooled cell comes from each cell of a map: side² × own_side²."""
-    shares = np.eye(own_side).repeat(side, axis=0).reshape(side, own_side, own_side).mean(1)
-    return np.kron(shares, shares)
+    # Made on the device, since a copy from the CPU cannot be recorded in a CUDA graph.
+    cells = torch.arange(own_side, device=device)
+    under = cells[:, None].repeat(1, side).view(side, own_side, 1)
+    counts = (under == cells).float().sum(1)
+    return (counts[:, None, :, None] * counts[None, :, None]).view(side**2, -1) / own_side**2
 
 
 def blank_tiles(count: int) -> Tensor:

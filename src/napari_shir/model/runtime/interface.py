@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Protocol
 
 import torch
-from torch.onnx import OnnxExporterError
 
 from napari_shir.errors import ModelError
 from napari_shir.library.embeddings.features import Quadrants
 from napari_shir.model.encoders.encoder import Encoder, Output
+from napari_shir.model.runtime.devices import accelerator, note_unused
 from napari_shir.model.runtime.fused.jit import usable_processors
 from napari_shir.model.runtime.fused.network import FusedRuntime
 from napari_shir.model.runtime.onnx_runtime import OnnxRuntime
-from napari_shir.model.runtime.torch_runtime import TorchRuntime
+from napari_shir.model.runtime.torch_runtime import TorchRuntime, agrees_with_cpu
 from napari_shir.slides import Pixels
 
 # Larger encoders run in torch, which is as fast on their wide layers. ONNX Runtime would hold a
@@ -47,26 +47,30 @@ class NoRuntime:
         raise ModelError(f"The library has {self.encoder.card.name}, and cannot encode pixels.")
 
 
-def device_name() -> str:
-    """Name the device that encodes, for messages."""
-    return f"CUDA ({torch.cuda.get_device_name()})" if torch.cuda.is_available() else "CPU"
-
-
-def training_device() -> torch.device:
-    """Return the GPU if there is one, and otherwise the CPU."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def fastest_runtime(encoder: Encoder, cache_folder: Path, output: Output = "forward") -> Runtime:
     """Choose torch on a GPU. On a CPU, try the fused kernels, then ONNX Runtime, then torch."""
     if encoder.card.imported:
         return NoRuntime(encoder)
-    if torch.cuda.is_available():
-        return TorchRuntime(encoder, "cuda", torch.float16, output)
+    if (device := accelerator()) and (runtime := _on_accelerator(encoder, device, output)):
+        return runtime
     # Arguments can change an EfficientNet's layers to ones that have no kernel here.
     if encoder.is_tunable and not encoder.card.arguments and (processors := usable_processors()):
         return FusedRuntime(encoder, processors[0], output)
     if encoder.size_bytes <= MOST_EXPORTED_BYTES:
-        with suppress(OnnxExporterError):  # it has a layer that ONNX lacks
+        with suppress(torch.onnx.OnnxExporterError):  # it has a layer that ONNX lacks
             return OnnxRuntime(encoder, cache_folder, output)
     return TorchRuntime(encoder, "cpu", torch.float32, output, _CPU_BATCH)
+
+
+def _on_accelerator(encoder: Encoder, device: str, output: Output) -> Runtime | None:
+    """Return the GPU's runtime, unless it is Apple's and differs from the CPU for this encoder."""
+    if device == "cuda":
+        return TorchRuntime(encoder, device, torch.float16, output)
+    try:
+        runtime = TorchRuntime(encoder, device, torch.float16, output)
+        if agrees_with_cpu(runtime, encoder, output):
+            return runtime
+        note_unused(device, f"its results for {encoder.card.name} differ from the CPU's.")
+    except (RuntimeError, ModelError) as error:  # MPS lacks some layers
+        note_unused(device, str(error).partition("\n")[0])
+    return None

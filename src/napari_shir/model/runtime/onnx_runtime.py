@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.onnx import register_custom_op_symbolic  # type: ignore[attr-defined]
 
 from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 from napari_shir.library.embeddings.features import Quadrants
 from napari_shir.model.encoders.encoder import Encoder, Output, blank_tiles
-from napari_shir.model.runtime.torch_runtime import THREADS, OneOutput, TorchRuntime
-from napari_shir.slides import TILE_PX, Pixels
+from napari_shir.model.runtime.torch_runtime import THREADS, OneOutput, agrees_with_cpu
+from napari_shir.slides import Pixels
 from napari_shir.system.permissions import require_readable
 
 _OPSET = 20
-_MOST_ERROR = 0.01  # of the features' norm; half precision alone gives under a tenth of this
 
 
 class OnnxRuntime:
@@ -55,7 +53,8 @@ def _export(network: OneOutput, file: Path) -> None:
     with staged(file) as path, warnings.catch_warnings():
         # The tracing exporter is deprecated, but takes a quarter of the time of its successor.
         warnings.simplefilter("ignore")
-        register_custom_op_symbolic("aten::_upsample_bicubic2d_aa", _resize, _OPSET)
+        register = torch.onnx.register_custom_op_symbolic  # type: ignore[attr-defined]
+        register("aten::_upsample_bicubic2d_aa", _resize, _OPSET)
         torch.onnx.export(
             network,
             (blank_tiles(1),),
@@ -86,12 +85,9 @@ def _resize(graph: Any, images: Any, size: Any, *_options: Any) -> Any:
 
 def is_faithful(encoder: Encoder, cache_folder: Path, output: Output) -> bool:
     """Say whether the cached export loads, and agrees with torch on a random tile."""
-    tile = np.random.default_rng(0).integers(0, 256, (1, TILE_PX, TILE_PX, 3), np.uint8)
-    expected = TorchRuntime(encoder, "cpu", torch.float32, output)(tile).astype(np.float32)
     try:
-        error = OnnxRuntime(encoder, cache_folder, output)(tile) - expected
+        return agrees_with_cpu(OnnxRuntime(encoder, cache_folder, output), encoder, output)
     except PermissionError:
         raise
     except Exception:  # ONNX Runtime's errors share no other base
         return False
-    return bool(np.linalg.norm(error) <= _MOST_ERROR * np.linalg.norm(expected))

@@ -2,19 +2,24 @@
 
 import copy
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
 from dask.system import CPU_COUNT
+from torch import Tensor
 
 from napari_shir.errors import ModelError
 from napari_shir.library.embeddings.features import Quadrants
 from napari_shir.model.encoders.encoder import Encoder, Output, blank_tiles
-from napari_shir.slides import Pixels
+from napari_shir.model.runtime.cuda_graphs import RecordedNetwork
+from napari_shir.slides import TILE_PX, Pixels
 
 THREADS = min(CPU_COUNT, 16)  # that feed a runtime of any kind
 _DEVICE_BATCH = 64  # the most tiles that a view has
 _BATCH_STEP = 16
+_MOST_ERROR = 0.02  # of the features' norm, which is a cosine of 0.9998
 _NO_MEMORY = (
     "The GPU has too little free memory to encode one tile. Close other programs that use it, or "
     "set CUDA_VISIBLE_DEVICES=-1 to use the CPU."
@@ -36,10 +41,10 @@ class TorchRuntime:
     ) -> None:
         self.encoder, self.device, self.batch_size = encoder, device, batch_size
         self._output, self._lock = output, threading.Lock()
-        self._load(dtype)
         self._host_batch = blank_tiles(self.batch_size)
-        if device != "cpu":
+        if device == "cuda":
             self._host_batch = self._host_batch.pin_memory()
+        self._load(dtype)
 
     def __call__(self, tiles: Pixels) -> Quadrants:
         """Encode a batch of tiles into the features of their quadrants."""
@@ -54,12 +59,10 @@ class TorchRuntime:
     def _try_batch(self, tiles: Pixels) -> Quadrants | None:
         """Encode a batch. On failure, shrink the batch or raise the precision, and return None."""
         self._host_batch.numpy()[: len(tiles)] = tiles
-        # cuDNN plans anew for each size of batch, so there are only a few sizes.
-        step = 1 if self.device == "cpu" else _BATCH_STEP
-        batch = self._host_batch[: min(len(tiles) + -len(tiles) % step, self.batch_size)]
+        batch = self._host_batch[: self._padded(len(tiles))]
         try:
             with torch.inference_mode():
-                found = self._network(batch.to(self.device, non_blocking=True))[: len(tiles)].half()
+                found = self._run(batch.to(self.device, non_blocking=True))[: len(tiles)].half()
                 is_finite, features = bool(found.isfinite().all()), found.cpu().numpy()
         except torch.OutOfMemoryError as error:
             if len(batch) == 1:
@@ -73,6 +76,11 @@ class TorchRuntime:
         self._load(torch.float32)  # some networks overflow in half precision
         return None
 
+    def _padded(self, count: int) -> int:
+        """Round up the size of a batch, since a GPU plans anew for each."""
+        step = 1 if self.device == "cpu" else _BATCH_STEP
+        return min(count + -count % step, self.batch_size)
+
     def _load(self, dtype: torch.dtype) -> None:
         try:
             # The weights go straight to the device. If they are there already, they are shared.
@@ -85,6 +93,19 @@ class TorchRuntime:
             raise ModelError(_NO_MEMORY) from error
         network.backbone.to(memory_format=torch.channels_last)
         self._network, self._dtype = OneOutput(network, self._output), dtype
+        self._run: Callable[[Tensor], Tensor] = self._network
+        if self.device == "cuda":
+            sizes = set(map(self._padded, range(1, self.batch_size + 1)))
+            # Recording fails if memory is short, or if the network branches on its own values.
+            with suppress(RuntimeError), torch.inference_mode():
+                self._run = RecordedNetwork(self._network, self._host_batch, sizes)
+
+
+def agrees_with_cpu(runtime: Callable[[Pixels], Quadrants], encoder: Encoder, out: Output) -> bool:
+    """Say whether a runtime gives what single precision on the CPU does, for a random tile."""
+    tile = np.random.default_rng(0).integers(0, 256, (1, TILE_PX, TILE_PX, 3), np.uint8)
+    expected = TorchRuntime(encoder, "cpu", torch.float32, out)(tile).astype(np.float32)
+    return bool(np.linalg.norm(runtime(tile) - expected) <= _MOST_ERROR * np.linalg.norm(expected))
 
 
 class OneOutput(torch.nn.Module):

@@ -223,7 +223,7 @@ class _ProgramWriter:
         out = self._new_map(2, backbone.num_features)
         zeros = self._add_weights(np.zeros(head.width))
         pooled = _Matrix(top, zeros, area, head.width, "plain", stride=head.width)
-        shares = self._add_weights(pooling_shares(source.side, 2))
+        shares = self._add_weights(pooling_shares(source.side, 2).numpy())
         self._product(pooled, shares, area, self._scratch + out.start, rows=4)
         return out
 
