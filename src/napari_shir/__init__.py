@@ -7,7 +7,9 @@ plugin.
 
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from napari_shir.lazy_names import lazy_names
 
 if TYPE_CHECKING:
     from napari_shir.api import Client, SearchOptions
@@ -17,6 +19,18 @@ if TYPE_CHECKING:
     from napari_shir.model.encoders.encoder import Encoder
     from napari_shir.paths import View
     from napari_shir.slides import open_slide
+else:  # `shir --help` and the viewer need few of them
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            ".api": ["Client", "SearchOptions"],
+            ".engine": ["Engine"],
+            ".errors": ["ShirError"],
+            ".library": ["Library"],
+            ".paths": ["View"],
+            ".slides": ["open_slide"],
+        },
+    )
 
 __all__ = [
     "Client",
@@ -29,17 +43,6 @@ __all__ = [
     "open_slide",
 ]
 
-# Imported on first use: `shir --help` and the viewer need few of them.
-_MODULE_OF = {
-    "Client": "api",
-    "Engine": "engine",
-    "Library": "library",
-    "SearchOptions": "api",
-    "ShirError": "errors",
-    "View": "paths",
-    "open_slide": "slides",
-}
-
 
 def load_encoder(name: str | Path) -> "Encoder":
     """Load an encoder by its known name, hub id, timm name, file or folder. This imports torch.
@@ -47,9 +50,3 @@ def load_encoder(name: str | Path) -> "Encoder":
     Its `embed(tiles)` gives the embedding that its makers define.
     """
     return import_module(f"{__name__}.model.encoders.pretrained").fetch_encoder(name)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -12,23 +12,51 @@ this package.
 - `embeddings/`, `models/` and `cache.py` keep the files beside the catalogue.
 """
 
-from napari_shir.library.cases.archive import ArchivePath, case_slides
-from napari_shir.library.catalogue.database import is_outage
-from napari_shir.library.embeddings.features import FeatureSpec, FeatureStore, TileFeatures
-from napari_shir.library.erasure.schedule import postponing_erasure
-from napari_shir.library.importing.opening import CaseSource
-from napari_shir.library.importing.run import import_cases
-from napari_shir.library.importing.summary import ImportOptions, ImportSummary
-from napari_shir.library.labels.names import label_key
-from napari_shir.library.library import Library
-from napari_shir.library.paths import Conclusion
-from napari_shir.library.records import (
-    Case,
-    SlideRecord,
-    have_two_diagnoses,
-    is_encodable_stain,
-    patient_key,
-)
+from typing import TYPE_CHECKING
+
+from napari_shir.lazy_names import lazy_names
+
+if TYPE_CHECKING:
+    from napari_shir.library.cases.archive import ArchivePath, case_slides
+    from napari_shir.library.catalogue.database import is_outage
+    from napari_shir.library.embeddings.features import FeatureSpec, FeatureStore, TileFeatures
+    from napari_shir.library.erasure.schedule import postponing_erasure
+    from napari_shir.library.importing.opening import CaseSource
+    from napari_shir.library.importing.run import import_cases
+    from napari_shir.library.importing.summary import ImportOptions, ImportSummary
+    from napari_shir.library.labels.names import label_key
+    from napari_shir.library.library import Library
+    from napari_shir.library.paths import Conclusion
+    from napari_shir.library.records import (
+        Case,
+        SlideRecord,
+        have_two_diagnoses,
+        is_encodable_stain,
+        patient_key,
+    )
+else:  # a command that asks the server needs only `catalogue.locations`
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            ".cases.archive": ["ArchivePath", "case_slides"],
+            ".catalogue.database": ["is_outage"],
+            ".embeddings.features": ["FeatureSpec", "FeatureStore", "TileFeatures"],
+            ".erasure.schedule": ["postponing_erasure"],
+            ".importing.opening": ["CaseSource"],
+            ".importing.run": ["import_cases"],
+            ".importing.summary": ["ImportOptions", "ImportSummary"],
+            ".labels.names": ["label_key"],
+            ".library": ["Library"],
+            ".paths": ["Conclusion"],
+            ".records": [
+                "Case",
+                "SlideRecord",
+                "have_two_diagnoses",
+                "is_encodable_stain",
+                "patient_key",
+            ],
+        },
+    )
 
 __all__ = [
     "ArchivePath",

@@ -19,6 +19,7 @@ from napari_shir.library import FeatureStore, Library, SlideRecord, case_slides
 from napari_shir.library.cache import is_damaged
 from napari_shir.library.catalogue import slide_rows
 from napari_shir.library.catalogue.database import CATALOGUE_NAME
+from napari_shir.library.catalogue.locations import candidate_paths
 from napari_shir.library.embeddings import tissue_store
 from napari_shir.library.embeddings.features import FEATURE_VERSION, stored_features
 from napari_shir.library.embeddings.pack_files import read_rows
@@ -194,7 +195,7 @@ def _new_places(
 ) -> dict[int, Path]:
     """Find lost files by their content, at their stored locations or `elsewhere`, by slide id."""
     names = {file.path.name for file in lost.values()}
-    paths = [x for key in lost for x in slide_rows.candidate_paths(locations[key], library.root)]
+    paths = [x for key in lost for x in candidate_paths(locations[key], library.root)]
     paths += sorted(elsewhere, key=lambda path: path.name not in names)
     wanted, found = {file.fingerprint for file in lost.values()}, dict[str, Path]()
     with closing(_read_each("Looking for slides", paths, read, progress)) as prints:

@@ -1,12 +1,6 @@
-"""The catalogue's rows for slides, and the locations by which their files are found.
-
-A location still finds its slide after the library and the slides have moved together. It is the
-library's folder, then `/./`, then the relative path from there: `/lab/archive/./../a.svs`. It has
-forward slashes on every system. A slide on another Windows drive has only its own path.
-"""
+"""The catalogue's rows for slides."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +10,7 @@ from typing import NamedTuple
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.coordinates import move_coordinates
 from napari_shir.library.catalogue.database import Catalogue, library_root, mark_archive_changed
+from napari_shir.library.catalogue.locations import candidate_paths, location_of, slide_ids_at
 from napari_shir.library.catalogue.path_rows import IS_GLANCE
 from napari_shir.library.importing.patients.names import PatientBasis, name_hint
 from napari_shir.library.records import DEFAULT_STAIN, OTHER_STAIN, SlideRecord, is_encodable_stain
@@ -24,7 +19,6 @@ from napari_shir.slides.features.file import Placement
 from napari_shir.slides.geometry import AS_STORED, Geometry
 from napari_shir.slides.identity import content_key, holds_slide
 
-_ANCHOR = "/./"
 _REVISION_COLUMNS = "width, height, geometry, revision"
 
 _CASES_AT_ONCE = 5_000  # a long read would hold up the catalogue's writers
@@ -139,18 +133,8 @@ def move_slides(catalogue: Catalogue, moves: Mapping[int, Path]) -> None:
 
 def slides_at(db: sqlite3.Connection, path: Path, where: str, *values: object) -> list[SlideRecord]:
     """Load the slides listed at this path that meet `where`, whatever the file holds now."""
-    root = library_root(db)
-    # Match the folder's name too, since all of an archive's slides may share one file name.
-    # A location that ends in `./NAME` does not spell its folder out.
-    query = f"""SELECT id, location FROM slides WHERE {where} AND instr(location, ?)
-        AND (instr(location, ?) OR instr(location, ?))"""
-    endings = (path.name, f"{path.parent.name}/{path.name}", f"./{path.name}")
-    namesakes = db.execute(query, (*values, *endings)).fetchall()
-    return [
-        require_slide(db, key)
-        for key, location in namesakes
-        if path in candidate_paths(location, root)
-    ]
+    ids = slide_ids_at(db, library_root(db), path, where, *values)
+    return [require_slide(db, key) for key in ids]
 
 
 def case_named_like(db: sqlite3.Connection, name: str) -> str | None:
@@ -233,23 +217,6 @@ def mark_other_stain(db: sqlite3.Connection, slide_id: int) -> None:
     query = "UPDATE slides SET stain = ? WHERE id = ? AND stain = ?"
     if db.execute(query, (OTHER_STAIN, slide_id, DEFAULT_STAIN)).rowcount:
         mark_archive_changed(db)
-
-
-def location_of(path: Path, root: Path) -> str:
-    """Return the location to store for a slide of the library in `root`."""
-    if path.drive != root.drive:
-        return path.as_posix()
-    return root.as_posix().rstrip("/") + _ANCHOR + Path(os.path.relpath(path, root)).as_posix()
-
-
-def candidate_paths(location: str, root: Path) -> list[Path]:
-    """List where a slide may be: first moved along with the library, then as stored."""
-    home, is_anchored, way = location.partition(_ANCHOR)
-    original = Path(os.path.normpath(location))
-    if not is_anchored or home == root.as_posix():
-        return [original]
-    beside = Path(os.path.normpath(root / way))
-    return [beside, original] if original.is_absolute() and original != beside else [beside]
 
 
 def locate(location: str, root: Path, fingerprint: str) -> Path:
