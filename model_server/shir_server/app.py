@@ -10,14 +10,16 @@ from starlette.exceptions import HTTPException
 
 from napari_shir.api import types
 from napari_shir.api.discovery import LOOPBACK_NAMES
+from napari_shir.engine import Engine
 from napari_shir.errors import ShirError
+from shir_server.commands import add_command_routes
 from shir_server.guard import LIVENESS_ROUTE, Guard, refuse
 
 _UNKNOWN_FIELD = ("extra_forbidden", "unexpected_keyword_argument")  # of a model; of a dataclass
 _NO_SUCH_FIELD = "There is no such field. /openapi.json lists those that there are."
 
 
-def create_app(engine: types.Recommender, token: str) -> FastAPI:
+def create_app(engine: Engine, token: str) -> FastAPI:
     """Build the HTTP app that answers with this engine, for callers who have the token."""
     app = FastAPI(
         title="napari-shir model server",
@@ -80,6 +82,7 @@ def create_app(engine: types.Recommender, token: str) -> FastAPI:
     def places(request: types.PlacesRequest) -> Response:
         return _reply(engine.telling_places(**dict(request)))
 
+    add_command_routes(app, engine)
     return app
 
 

@@ -1,6 +1,6 @@
 """Phrases that the command line and the dock share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 DISCLAIMER = "For research, not for diagnosis"
@@ -41,6 +41,13 @@ def rough_time(seconds: float) -> str:
 def first_lines(lines: Sequence[str]) -> list[str]:
     """Keep the first lines of a long list, and count the rest."""
     return [*lines[:_LINES], *[f"… and {len(lines) - _LINES:,} more"] * (len(lines) > _LINES)]
+
+
+def table_lines(rows: Iterable[Sequence[object]]) -> list[str]:
+    """Write rows in aligned columns. An empty column takes no room."""
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(filter(None, map(str.ljust, row, widths))).rstrip() for row in cells]
 
 
 def listing(names: Sequence[str]) -> str:

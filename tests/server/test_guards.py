@@ -3,6 +3,8 @@
 import json
 import shutil
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -13,13 +15,23 @@ import tifffile
 
 from cohorts import SLIDE_PX, shir
 from napari_shir import Client, Engine, Library, View
+from napari_shir.api.commands import ask_running_server
 from napari_shir.api.discovery import ServerDiscovery
+from napari_shir.cli import app
 from napari_shir.errors import ServerError
 from servers import server_process
 
 SPARE_BYTES = 1_000_000_000
 PATIENCE_S = 20
 VIEW = {"slide_id": 1, "x": 0, "y": 0, "width": 300, "height": 300}
+WITHOUT_NUMPY = """
+import json, sys
+sys.modules.update(numpy=None, httpx=None)
+from napari_shir.cli import app
+
+for command in json.loads(sys.argv[1]):
+    app(command, standalone_mode=False)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -132,6 +144,35 @@ def test_four_readers_at_once_each_get_the_answer_for_their_own_path(http, root)
             assert [m.case_id for m in served.matches] == [m.case_id for m in alone.matches]
             assert served.attention == pytest.approx(alone.attention, abs=1e-4)
             assert served.tiles == alone.tiles
+
+
+def test_commands_use_the_server_for_listed_slides_and_print_the_same(
+    http, root, cohort, tmp_path, monkeypatch, capsys
+):
+    def run(*command):
+        app(list(map(str, command)), standalone_mode=False)
+
+    slide = Library(root).slide(1).path
+    commands = [
+        ("recommend", root, slide, "--like", "2:0,0,300,300"),
+        ("recommend", root, slide, "--view", "0,0,300,300", "--json"),
+        ("recommend", root, "--text", "adenoma"),
+        ("regions", root, slide, "--view", "0,0,300,300", "--top", 3),
+    ]
+    argument = json.dumps([list(map(str, command)) for command in commands])
+    served = subprocess.check_output([sys.executable, "-c", WITHOUT_NUMPY, argument], text=True)
+    run("heatmap", root, slide, tmp_path / "served.tif")
+    assert ask_running_server(root, "heatmap", slide, {})
+    assert ask_running_server(root, "recommend", cohort.unseen, {}) is None
+    assert ask_running_server(root, "recommend", slide, {"top": 0}) is None
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))  # where no server is to be found
+    run("heatmap", root, slide, tmp_path / "alone.tif")
+    assert np.array_equal(*(tifffile.imread(tmp_path / f"{x}.tif") for x in ("served", "alone")))
+    capsys.readouterr()
+    for command in commands:
+        run(*command)
+    assert served == capsys.readouterr().out
 
 
 def test_log_holds_no_report_text_or_slide_metadata(http, root, log, tmp_path, caplog):

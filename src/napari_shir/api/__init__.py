@@ -2,28 +2,49 @@
 
 Start with `types`, which has the requests, the results and the `Recommender` protocol. `client`
 meets that protocol over HTTP, and `managed` adds starting the server, which both find through
-`discovery`. `training` and `check_report` are the results of `shir train` and `shir check`.
+`discovery`. `commands` is how the command line asks a running server, and `printout` is what it
+prints. `training` and `check_report` are the results of `shir train` and `shir check`.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from napari_shir.api.types import (
-    Diagnosis,
-    EvidenceMap,
-    Match,
-    Recommendation,
-    Recommender,
-    SimilarRegions,
-    Status,
-    TellingPlace,
-    TellingPlaces,
-)
-from napari_shir.options import Blinding, SearchOptions
+from napari_shir.lazy_names import lazy_names
 
 if TYPE_CHECKING:
     from napari_shir.api.client import Client
     from napari_shir.api.managed import ManagedServer
+    from napari_shir.api.types import (
+        Diagnosis,
+        EvidenceMap,
+        Match,
+        Recommendation,
+        Recommender,
+        SimilarRegions,
+        Status,
+        TellingPlace,
+        TellingPlaces,
+    )
+    from napari_shir.options import Blinding, SearchOptions
+else:  # a command that asks the server needs neither NumPy nor httpx
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            ".types": [
+                "Diagnosis",
+                "EvidenceMap",
+                "Match",
+                "Recommendation",
+                "Recommender",
+                "SimilarRegions",
+                "Status",
+                "TellingPlace",
+                "TellingPlaces",
+            ],
+            "napari_shir.options": ["Blinding", "SearchOptions"],
+            ".client": ["Client"],
+            ".managed": ["ManagedServer"],
+        },
+    )
 
 __all__ = [
     "Blinding",
@@ -40,12 +61,3 @@ __all__ = [
     "TellingPlace",
     "TellingPlaces",
 ]
-
-# Imported on first use: the engine needs only the types, and httpx would slow a search by text.
-_MODULE_OF = {"Client": "client", "ManagedServer": "managed"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

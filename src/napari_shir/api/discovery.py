@@ -5,17 +5,18 @@ own folder, because a library is often shared with people who must not see the t
 """
 
 import hashlib
+import json
 import socket
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
-from pydantic import BaseModel
 
 from napari_shir.atomic import is_locked, staged
 from napari_shir.errors import ServerError
@@ -26,19 +27,28 @@ _MARKERS_FOLDER = "cache/servers"
 _HANDOVER_S = 3  # time for a server that is ending to let go
 
 
-class ServerAddress(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class ServerAddress:
     """Where a server listens, and the token that it requires."""
 
     url: str
     token: str
 
     @classmethod
+    def parse(cls, stored: bytes) -> "ServerAddress":
+        """Parse an address file, or raise `ValueError`. pydantic would be slow to import."""
+        match json.loads(stored):
+            case {"url": str(url), "token": str(token)}:
+                return cls(url, token)
+        raise ValueError("It has no url and token.")
+
+    @classmethod
     def read(cls, file: Path, library_root: Path) -> "ServerAddress":
         """Read a copy of a server's address file, and check that it serves this library."""
         try:
-            address = cls.model_validate_json(file.read_bytes())
+            address = cls.parse(file.read_bytes())
             host = urlsplit(address.url).hostname
-        except (OSError, ValueError):
+        except (OSError, ValueError, RecursionError):
             raise ServerError(f"{file} is not the address file that `shir serve` names.") from None
         if host not in LOOPBACK_NAMES:
             raise ServerError(
@@ -69,7 +79,6 @@ class ServerDiscovery:
         # One home folder can be mounted on several machines.
         name = hashlib.sha256(f"{socket.gethostname()}:{self._root}".encode()).hexdigest()[:16]
         self._folder = platformdirs.user_state_path("napari-shir", appauthor=False) / name
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.address_file = self._folder / "address.json"
         self.log_file = self._folder / "server.log"
         self._server_lock = self._folder / "server.lock"
@@ -77,6 +86,7 @@ class ServerDiscovery:
     @contextmanager
     def serving(self) -> Iterator[None]:
         """Hold the lock that makes this process the library's one server."""
+        self._make_folder()
         try:
             held = FileLock(self._server_lock).acquire(timeout=_HANDOVER_S)
         except Timeout:
@@ -91,9 +101,10 @@ class ServerDiscovery:
 
     def publish(self, address: ServerAddress) -> None:
         """Write the address file, which only this user can read."""
+        self._make_folder()
         with staged(self.address_file) as path:
             path.touch(mode=0o600)
-            path.write_text(address.model_dump_json(), "utf-8")
+            path.write_text(json.dumps(asdict(address)), "utf-8")
 
     def write_marker(self, address: ServerAddress) -> None:
         """Mark the library as served, for viewers on other machines, unless it is read-only."""
@@ -112,7 +123,7 @@ class ServerDiscovery:
             stored = self.address_file.read_bytes()
         except (FileNotFoundError, PermissionError):  # Windows denies a file that is being deleted
             return None
-        return ServerAddress.model_validate_json(stored) if self.has_server() else None
+        return ServerAddress.parse(stored) if self.has_server() else None
 
     def register_viewer(self) -> BaseFileLock:
         """Keep a plugin-started server alive until the returned lock is released."""
@@ -131,6 +142,10 @@ class ServerDiscovery:
                     file.unlink()
         return False
 
+    def _make_folder(self) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
     def _viewers_lock(self) -> BaseFileLock:
         """Return the lock that keeps a new viewer's file from being deleted before it is locked."""
+        self._make_folder()
         return FileLock(self._folder / "viewers.lock")

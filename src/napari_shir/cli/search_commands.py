@@ -1,19 +1,27 @@
-"""Commands that ask the model: recommend, regions, heatmap, serve."""
+"""Commands that ask the model: recommend, regions, heatmap, serve.
 
+A search goes to the library's server if that is running and may answer it.
+"""
+
+import json
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from napari_shir.api.commands import ask_running_server
+from napari_shir.api.printout import Printout
 from napari_shir.cli import options, output
 from napari_shir.errors import ShirError
 from napari_shir.options import KEPT_PATCHES, METHODS, SAMPLED_PATCHES, Order, SearchOptions
 
 if TYPE_CHECKING:
     from napari_shir.paths import View
-    from napari_shir.slides import Rect
 
 _ANY_WHOLE_SLIDE = "0,0,1e9,1e9"
+
+ViewFields = dict[str, Any]  # a `View`, whose import would slow a command that asks the server
 
 SlideScale = Annotated[float | None, typer.Option(help="The slide's µm/px.")]
 Where = Annotated[
@@ -93,9 +101,7 @@ def recommend(
 
     SLIDE may also be a file of features.
     """
-    from napari_shir.reports import read_report
-
-    words = f"{text or ''}\n\n{read_report(report) if report else ''}".strip()
+    words = f"{text or ''}\n\n{_read_report(report) if report else ''}".strip()
     if bool(slide or words) == bool(cases):
         raise ShirError("Give either --cases TABLE, or a slide, --text or --report FILE.")
     if view and not slide:
@@ -105,35 +111,45 @@ def recommend(
     if (like or unlike) and not slide:
         raise ShirError("--like and --unlike refine the search for one slide, so they need one.")
     liked, unliked = _parse_marks("--like", like), _parse_marks("--unlike", unlike)
-    rects, filters = list(map(_parse_view, view or ())), options.pairs("--where", where, "pT=T3")
+    views, filters = list(map(_parse_view, view or ())), options.pairs("--where", where, "pT=T3")
     search = SearchOptions(
         method, text_weight, filters, None, sampled_patches, kept_patches, order=cast(Order, order)
     )
     chosen = METHODS[method]
     if not (cases or (slide and chosen.image) or (words and chosen.text)):
         raise ShirError(f"The {method} method compares {chosen.description}, and none was given.")
-    with output.progress_display() as progress:
-        engine = options.open_engine(library, progress)
-        if cases:
-            source = options.case_source(cases, mpp, column, slides, features)
-            results = engine.recommend_cases(source, top, search)
-        elif slide:
-            result = engine.recommend_slide(
-                slide, rects, mpp, top, words, search, like=liked, unlike=unliked, features=features
-            )
-            if not (any(result.attention) or result.matches or result.unfamiliar or words):
-                raise ShirError(" ".join(result.notes))
-            results = [(str(slide), result)]
-        else:
-            results = [(str(report or text), engine.recommend((), top, words, search))]
-    output.say_problems(engine.status().problems)
-    if as_json:
-        bulky = {"tiles", "cell_attention"}
-        dumped = [{"query": q} | r.model_dump(mode="json", exclude=bulky) for q, r in results]
-        output.show_json(dumped)
+    query = str(slide or report or text)
+    asked = {"views": views, "mpp": mpp, "top": top, "text": words, "options": asdict(search)}
+    asked |= {"like": liked, "unlike": unliked}
+    if not (cases or features) and (
+        reply := ask_running_server(library, "recommend", slide, asked)
+    ):
+        printouts = [(query, Printout(**reply))]
+        problems = printouts[0][1].problems
     else:
-        for query, result in results:
-            output.show_recommendation(query, result)
+        rects = [own.rect for own in _as_views(views)]
+        marks: dict[str, Any] = {"like": _as_views(liked), "unlike": _as_views(unliked)}
+        with output.progress_display() as progress:
+            engine = options.open_engine(library, progress)
+            if cases:
+                source = options.case_source(cases, mpp, column, slides, features)
+                results = engine.recommend_cases(source, top, search)
+            elif slide:
+                marks["features"] = features
+                found = engine.recommend_slide(slide, rects, mpp, top, words, search, **marks)
+                results = [(query, found)]
+            else:
+                results = [(query, engine.recommend((), top, words, search))]
+        printouts = [(name, Printout.of(result)) for name, result in results]
+        problems = engine.status().problems
+    if slide and not words:
+        _require_tissue(printouts[0][1])
+    output.say_problems(problems)
+    if as_json:
+        output.show_json([{"query": name} | printout.data for name, printout in printouts])
+    else:
+        for name, printout in printouts:
+            output.show_recommendation(name, printout)
 
 
 def regions(
@@ -158,29 +174,34 @@ def regions(
     if view and polygon:
         raise ShirError("Give either --view or --polygon.")
     filters = options.pairs("--where", where, "pT=T3")
-    rect, corners = _parse_view(view) if view else None, _parse_polygon(polygon or "")
+    box, corners = _parse_view(view) if view else None, _parse_polygon(polygon or "")
     liked, unliked = _parse_marks("--like", like), _parse_marks("--unlike", unlike)
-    with output.progress_display() as progress:
-        engine = options.open_engine(library, progress)
-        result = engine.similar_regions_of_slide(
-            slide,
-            rect,
-            corners,
-            mpp,
-            top,
-            like=liked,
-            unlike=unliked,
-            features=features,
-            where=filters,
-        )
-    ids = [match.slide_id for match in result.matches if match.slide_id]  # a region always has one
-    files = [str(engine.library.slide(slide_id).path) for slide_id in ids]
+    asked: dict[str, Any] = {"view": box, "polygon": corners, "mpp": mpp, "top": top}
+    asked |= {"where": filters, "like": liked, "unlike": unliked}
+    if not features and (reply := ask_running_server(library, "regions", slide, asked)):
+        printout = Printout(**reply)
+    else:
+        with output.progress_display() as progress:
+            engine = options.open_engine(library, progress)
+            result = engine.similar_regions_of_slide(
+                slide,
+                _as_views([box])[0].rect if box else None,
+                corners,
+                mpp,
+                top,
+                like=_as_views(liked),
+                unlike=_as_views(unliked),
+                features=features,
+                where=filters,
+            )
+        printout = Printout.of_regions(result, engine.library)
     if as_json:
-        found = result.model_dump(mode="json")
-        found["matches"] = [m | {"slide": f} for m, f in zip(found["matches"], files, strict=True)]
-        output.show_json({"query": str(slide)} | found)
+        output.show_json({"query": str(slide)} | printout.data)
         return
-    output.show_regions(result, files)
+    for line in printout.lines:
+        output.show(line)
+    for note in printout.data["notes"]:
+        output.say(note)
 
 
 def heatmap(
@@ -194,14 +215,19 @@ def heatmap(
     features: SlideFeatures = None,
 ) -> None:
     """Write a map of the evidence for a label, from 0 to 1, that spans the slide."""
+    from napari_shir.api import EvidenceMap
     from napari_shir.engine.query_files import QueryFiles
     from napari_shir.slides.map_file import check_map_target, write_map
 
     check_map_target(out)
-    with output.progress_display() as progress:
-        engine = options.open_engine(library, progress)
-        evidence = engine.evidence_of_slide(slide, label, mpp, features=features)
-    file = QueryFiles(engine.library).describe(slide, mpp, features)
+    asked = {"label": label, "mpp": mpp}
+    if not features and (reply := ask_running_server(library, "heatmap", slide, asked)):
+        evidence = EvidenceMap.model_validate_json(json.dumps(reply))
+    else:
+        with output.progress_display() as progress:
+            engine = options.open_engine(library, progress)
+            evidence = engine.evidence_of_slide(slide, label, mpp, features=features)
+    file = QueryFiles(options.open_library(library)).describe(slide, mpp, features)
     write_map(out, evidence.values, file, evidence.label)
     for note in evidence.notes:
         output.say(note)
@@ -223,14 +249,26 @@ def serve(
     shir_server.serve(options.open_library(library), port, for_viewers, announce)
 
 
-def _parse_view(text: str) -> "Rect":
+def _read_report(file: Path) -> str:
+    from napari_shir.reports import read_report
+
+    return read_report(file)
+
+
+def _require_tissue(printout: Printout) -> None:
+    result = printout.data
+    if not (any(result["attention"]) or result["matches"] or result["unfamiliar"]):
+        raise ShirError(" ".join(result["notes"]))
+
+
+def _parse_view(text: str) -> ViewFields:
     try:
-        return _view_on(0, text).rect
+        return _view_on(0, text)
     except (ValueError, OverflowError):
         raise ShirError(f"--view {text} is not X,Y,W,H, such as 0,0,1792,1344.") from None
 
 
-def _parse_marks(option: str, texts: list[str] | None) -> "list[View]":
+def _parse_marks(option: str, texts: list[str] | None) -> list[ViewFields]:
     marks = []
     for text in texts or ():
         slide_id, has_place, place = text.partition(":")
@@ -244,11 +282,15 @@ def _parse_marks(option: str, texts: list[str] | None) -> "list[View]":
     return marks
 
 
-def _view_on(slide_id: int, place: str) -> "View":
+def _view_on(slide_id: int, place: str) -> ViewFields:
+    x, y, width, height = (round(float(part)) for part in place.split(","))
+    return {"slide_id": slide_id, "x": x, "y": y, "width": width, "height": height}
+
+
+def _as_views(views: list[ViewFields]) -> "list[View]":
     from napari_shir.paths import View
 
-    x, y, width, height = (round(float(part)) for part in place.split(","))
-    return View(slide_id, x, y, width, height)
+    return [View(**fields) for fields in views]
 
 
 def _parse_polygon(text: str) -> list[tuple[float, float]]:

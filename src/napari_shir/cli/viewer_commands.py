@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from napari_shir.api.printout import Printout
 from napari_shir.cli import output
 from napari_shir.errors import ShirError
 
@@ -87,7 +88,7 @@ def demo(
         if screenshot is None:
             run(dock)
             return
-        output.show_recommendation(prepared.description, tour(dock, screenshot))
+        output.show_recommendation(prepared.description, Printout.of(tour(dock, screenshot)))
         output.say(f"The window's picture is {screenshot}.")
 
 
