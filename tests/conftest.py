@@ -20,11 +20,16 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+def _cache(tmp_path_factory):
+    return Path(os.environ.get("SHIR_TEST_CACHE") or tmp_path_factory.mktemp("built"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_state_folder(tmp_path_factory):
-    """Servers' tokens and napari's settings stay out of the user's own folders."""
+    """Servers' tokens, compiled encoders and napari's settings stay out of the user's folders."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("SHIR_CACHE_FOLDER", str(_cache(tmp_path_factory) / "user"))
         patch.setenv("NAPARI_CONFIG", str(tmp_path_factory.mktemp("napari") / "settings.yaml"))
         yield
 
@@ -48,7 +53,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
     """Builds a folder once; with SHIR_TEST_CACHE, it is kept there for later runs."""
-    cache = Path(os.environ.get("SHIR_TEST_CACHE") or tmp_path_factory.mktemp("built"))
+    cache = _cache(tmp_path_factory)
 
     def built(name, build):
         with FileLock(cache / f"{name}.lock"):  # another run may share the cache

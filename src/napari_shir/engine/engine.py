@@ -32,6 +32,7 @@ from napari_shir.library import CaseSource, Library, postponing_erasure
 from napari_shir.library.cases.archive import archive_version
 from napari_shir.library.embeddings.tissue_packs import IndexChangedError
 from napari_shir.library.importing.run import read_cases
+from napari_shir.model import import_network_libraries
 from napari_shir.options import Blinding, EvaluateOptions, SearchOptions, TrainOptions
 from napari_shir.paths import View
 from napari_shir.progress import Progress, no_progress
@@ -361,6 +362,7 @@ class Engine:
         that is made after napari was imported therefore calls this itself.
         """
         self._images()
+        import_network_libraries()
 
     def prepare(self) -> Status:
         """Load the models and index what is missing now, so that no query has to wait for it.

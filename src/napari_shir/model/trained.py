@@ -15,7 +15,6 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
-from torch_geometric.utils import scatter
 
 from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
@@ -24,11 +23,12 @@ from napari_shir.library.models import files
 from napari_shir.library.models.encoders import weights_file
 from napari_shir.model.codes import Floats, PathCode, ViewCode
 from napari_shir.model.dranet.graph import view_graph
+from napari_shir.model.dranet.layers import SERVING_LAYERS, GraphLayers
 from napari_shir.model.dranet.network import Architecture, DraNet, IncrementalDraNet, PathOutput
-from napari_shir.model.encoders.encoder import Encoder
+from napari_shir.model.encoders.encoder import DEFAULT_FILE, Encoder
 from napari_shir.model.encoders.loaders.interface import MissingExtraError
-from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.model.encoders.weights import read_safetensors
+from napari_shir.model.groups import group_sum
 from napari_shir.model.heads.attention import AttentionNetwork
 from napari_shir.model.heads.evidence import EvidenceHead
 from napari_shir.model.heads.readout import Readout
@@ -86,11 +86,17 @@ class Networks(nn.Module):
 
     log_prior: Tensor  # undoes the class balance of DRA-Net's batches
 
-    def __init__(self, encoder: Encoder, label_count: int, architecture: Architecture) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        label_count: int,
+        architecture: Architecture,
+        layers: GraphLayers | None = None,
+    ) -> None:
         super().__init__()
         groups = encoder.channel_groups
         channels = encoder.channels if architecture.reads_texture else encoder.network_channels
-        self.dranet = DraNet(channels, label_count, architecture)
+        self.dranet = DraNet(channels, label_count, architecture, layers)
         self.readouts: list[Readout] = [Readout(group, label_count) for group in groups]
         for number, readout in enumerate(self.readouts):
             self.add_module(f"readout_{number}", readout)
@@ -219,7 +225,7 @@ class TrainedModel:
             counts = torch.tensor(field_counts, dtype=votes.dtype)
             votes[..., 0] -= counts.log()[:, None]
             attended = attended / counts
-            attended /= scatter(attended, path_of_view)[path_of_view]
+            attended /= group_sum(attended, path_of_view)[path_of_view]
         merged = [merge_views(own, path_of_view) for own in votes.unbind(1)]
         logits, weights = map(self._mixed, zip(*merged, strict=True))
         logits = logits.lerp(logsigmoid(output.logits) + self.networks.log_prior, dranet_vote)
@@ -228,7 +234,7 @@ class TrainedModel:
         view_shares = self._mixed(votes.unbind(1))[:, 1:].softmax(1)
         support = view_shares.gather(1, leading[path_of_view, None])[:, 0]
         weights = weights.lerp(attended, dranet_vote) * (support + _LEAST_SUPPORT)
-        weights /= scatter(weights, path_of_view)[path_of_view]
+        weights /= group_sum(weights, path_of_view)[path_of_view]
         attention = [own.numpy() for own in weights.split(list(map(len, paths)))]
         shares = (logits / self.card.temperature).softmax(1).tolist()
         return [
@@ -262,7 +268,7 @@ class TrainedModel:
             card = ModelCard.model_validate(files.read_card(folder / files.SLIDES_CARD))
             encoder = Encoder.load(folder / _ENCODER)
             pretrained = Encoder.load(folder / _PRETRAINED) if card.tuned else encoder
-            networks = Networks(encoder, len(card.labels), card.architecture)
+            networks = Networks(encoder, len(card.labels), card.architecture, SERVING_LAYERS)
             stored, scorer = read_safetensors(folder / _NETWORKS), None
             networks.load_state_dict({name: stored[name] for name in networks.state_dict()})
             if card.telling_labels:
@@ -288,8 +294,13 @@ def frozen_encoder(library: Library, model: TrainedModel | None) -> Encoder:
         return Encoder.for_imported(kind)
     if model:
         return model.pretrained
-    digest = library.state().encoder
-    return load_stored_encoder(library, digest) if digest else default_encoder(library.cache_folder)
+    if digest := library.state().encoder:
+        return load_stored_encoder(library, digest)
+    if (kept := library.cache_folder / DEFAULT_FILE).exists():
+        return Encoder.load(kept)
+    from napari_shir.model.encoders.pretrained import default_encoder  # it imports timm
+
+    return default_encoder(library.cache_folder)
 
 
 def load_stored_encoder(library: Library, digest: str) -> Encoder:

@@ -1,12 +1,17 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch_geometric.utils import scatter, softmax
 
 from napari_shir.library import TileFeatures
+from napari_shir.model import groups
 from napari_shir.model.dranet.gcn import VIEW_CHANNELS
 from napari_shir.model.dranet.graph import batch_graphs, view_graph
+from napari_shir.model.dranet.layers import SERVING_LAYERS
 from napari_shir.model.dranet.losses import relevance, triplet_likelihood
 from napari_shir.model.dranet.network import Architecture, DraNet
 from tensors import CHANNELS, random_view
@@ -24,6 +29,22 @@ def network():
 def graphs(shapes, seed=0):
     random = np.random.default_rng(seed)
     return [view_graph(random_view(random, *shape)) for shape in shapes]
+
+
+def test_a_loaded_models_layers_give_what_torch_geometrics_do(network):
+    served = DraNet(CHANNELS, 3, Architecture(), SERVING_LAYERS).eval()
+    state = {name: own + 0.05 for name, own in network.state_dict().items()}  # no bias is zero
+    (trained := copy.deepcopy(network)).load_state_dict(state)
+    served.load_state_dict(state)
+    views = graphs([(8, 6), (1, 1), (3, 2)])
+    assert torch.equal(served.embed_views(views), trained.embed_views(views))
+
+
+def test_sums_means_and_softmaxes_by_group_are_torch_geometrics():
+    rows, group = 50 * torch.randn(6, 3), torch.tensor([0, 0, 1, 2, 2, 2])
+    assert torch.equal(groups.group_sum(rows, group), scatter(rows, group))
+    assert torch.equal(groups.group_mean(rows, group), scatter(rows, group, reduce="mean"))
+    assert torch.equal(groups.group_softmax(rows[:, 0], group), softmax(rows[:, 0], group))
 
 
 def test_48_tiles_give_the_papers_165_windows_with_four_neighbours():

@@ -10,11 +10,12 @@ from cachetools import LRUCache
 from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
-from torch_geometric.utils import scatter, softmax
 
 from napari_shir.model.codes import ViewCode
 from napari_shir.model.dranet.gcn import VIEW_CHANNELS, ViewNetwork
 from napari_shir.model.dranet.graph import ViewGraph, batch_graphs
+from napari_shir.model.dranet.layers import GraphLayers
+from napari_shir.model.groups import group_mean, group_softmax, group_sum
 
 _REMEMBERED_PATHS = 64
 
@@ -74,8 +75,8 @@ class Attention(nn.Module):
     def forward(self, query: Tensor, views: Tensor, path_of_view: Tensor) -> tuple[Tensor, Tensor]:
         """Return the weighted values (paths × width) and the weights (one a view)."""
         scores = (self.key(views) * query[path_of_view]).sum(-1) / math.sqrt(query.shape[-1])
-        weights = softmax(scores, path_of_view)
-        return scatter(weights[:, None] * self.value(views), path_of_view), weights
+        weights = group_softmax(scores, path_of_view)
+        return group_sum(weights[:, None] * self.value(views), path_of_view), weights
 
 
 class DraNet(nn.Module):
@@ -84,14 +85,20 @@ class DraNet(nn.Module):
     A view's vector depends on that view alone, so a growing path pays only for its new view.
     """
 
-    def __init__(self, channels: int, label_count: int, architecture: Architecture) -> None:
+    def __init__(
+        self,
+        channels: int,
+        label_count: int,
+        architecture: Architecture,
+        layers: GraphLayers | None = None,
+    ) -> None:
         super().__init__()
         width = architecture.width
         self.architecture = architecture
         self.window_scaler = Standardiser(channels)
         self.mean_scaler = Standardiser(channels)
         self.dropout = nn.Dropout(architecture.dropout)
-        self.view_network = ViewNetwork(channels)
+        self.view_network = ViewNetwork(channels, layers)
         self.gru = nn.GRU(VIEW_CHANNELS, width)
         self.attention = Attention(width)
         self.skip = nn.Linear(channels, width) if architecture.has_skip else None
@@ -127,7 +134,7 @@ class DraNet(nn.Module):
         attended, attention = self.attention(summary, views, path_of_view)
         merged = summary + attended
         if self.skip:
-            merged = merged + self.skip(self.dropout(scatter(means, path_of_view, reduce="mean")))
+            merged = merged + self.skip(self.dropout(group_mean(means, path_of_view)))
         merged = self.dropout(merged)
         return PathOutput(self.hash_layer(merged).tanh(), self.classifier(merged), attention)
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,15 +19,21 @@ from torch.nn.functional import interpolate
 
 from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
+from napari_shir.model import user_cache
 from napari_shir.model.encoders import stages
 from napari_shir.model.encoders.card import FORMAT_VERSION, IMPORTED, EncoderCard
-from napari_shir.model.encoders.loaders import LOADERS
+from napari_shir.model.encoders.loaders import network_loader
 from napari_shir.model.encoders.loaders.interface import cells_of
-from napari_shir.model.encoders.weights import read_safetensors
+from napari_shir.model.encoders.weights import Weights, read_safetensors
+from napari_shir.options import DEFAULT_ENCODER
 from napari_shir.slides import TILE_PX, FeatureKind, Pixels
 from napari_shir.system.permissions import require_readable
 
 CELLS = 7  # across a tile, in an evidence map
+DEFAULT_FILE = f"{DEFAULT_ENCODER}.safetensors"  # in a library's cache
+_FACTS = ("_widths", "is_tunable", "needs_whole_tiles", "size_bytes")  # cached properties
+_FACTS_SUFFIX = "-facts-v1"
+_BUILDING = threading.RLock()
 _METADATA_KEY = "shir_encoder"
 _EMBED_BATCH = 16
 _LEAST_SIDE_PX = 16  # one patch of most transformers
@@ -41,20 +49,51 @@ class EncoderOutput(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """Wraps a network to give a tile's features. Runtimes must reproduce its results."""
+    """Wraps a network to give a tile's features. Runtimes must reproduce its results.
+
+    Importing timm takes longer than a search. So `load` builds a network that this user has built
+    before only when something uses it, which a runtime that has been cached does not.
+    """
 
     mean: Tensor
     std: Tensor
+    backbone: Any
 
-    def __init__(self, card: EncoderCard, backbone: nn.Module) -> None:
+    def __init__(self, card: EncoderCard, backbone: nn.Module | None) -> None:
         super().__init__()
         self.card = card
-        self.backbone: Any = backbone
+        self._unbuilt: Weights | None = None  # until there is a `backbone`
         self.register_buffer("mean", torch.tensor(card.mean).view(3, 1, 1) * 255, persistent=False)
         self.register_buffer("std", torch.tensor(card.std).view(3, 1, 1) * 255, persistent=False)
-        is_timm_map = (card.loader, card.pooling) == ("timm", "mean") and not card.imported
-        self.is_tunable = is_timm_map and stages.has_stages(backbone)
+        if backbone is not None:
+            self.backbone = backbone
         self.eval()
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "backbone":
+            self._build()
+        return super().__getattr__(name)
+
+    def named_children(self) -> Iterator[tuple[str, nn.Module]]:
+        """List the network, built if need be. Moving the encoder goes through this."""
+        self._build()
+        return super().named_children()
+
+    def named_modules(self, *args: Any, **kwargs: Any) -> Any:
+        """List every layer, built if need be. Listing the parameters goes through this."""
+        self._build()
+        return super().named_modules(*args, **kwargs)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """Return the tensors of the network, built if need be."""
+        self._build()
+        return super().state_dict(*args, **kwargs)
+
+    def _build(self) -> None:
+        with _BUILDING:
+            if (weights := vars(self).get("_unbuilt")) is not None:
+                self.backbone = _network(self.card, weights)
+                self._unbuilt = None
 
     @classmethod
     def for_imported(cls, kind: FeatureKind) -> "Encoder":
@@ -115,7 +154,9 @@ class Encoder(nn.Module):
     def features(self, tiles: Tensor) -> EncoderOutput:
         """Run the whole network, and pool its tokens as the card says."""
         card = self.card
-        summary, patches = LOADERS[card.loader].run(self.backbone, self.normalise(tiles), card)
+        summary, patches = network_loader(card.loader).run(
+            self.backbone, self.normalise(tiles), card
+        )
         if card.pooling == "mean":
             summary = patches.mean(1)
         elif card.pooling == "class+mean":
@@ -155,6 +196,13 @@ class Encoder(nn.Module):
         return self._widths.embedding
 
     @cached_property
+    def is_tunable(self) -> bool:
+        """Whether it is an EfficientNet, whose late stages can be fine-tuned."""
+        card = self.card
+        is_timm_map = (card.loader, card.pooling) == ("timm", "mean") and not card.imported
+        return is_timm_map and stages.has_stages(self.backbone)
+
+    @cached_property
     def needs_whole_tiles(self) -> bool:
         """Whether it is a transformer, to which mirrored pixels look like no tissue."""
         return any("Attention" in type(module).__name__ for module in self.backbone.modules())
@@ -175,7 +223,7 @@ class Encoder(nn.Module):
             own, local = (part.shape[-1] for part in self.features(tile))
         return _Widths(own, own if self.card.pooling == "mean" else own + local, local)
 
-    @property
+    @cached_property
     def size_bytes(self) -> int:
         """How much memory the weights take."""
         return sum(tensor.nbytes for tensor in self.backbone.state_dict().values())
@@ -183,18 +231,17 @@ class Encoder(nn.Module):
     @cached_property
     def digest(self) -> str:
         """A name for these exact weights. It is cached, so read it only after any training."""
-        digest = hashlib.sha256(self.card.identity.encode())
-        for name, tensor in sorted(LOADERS[self.card.loader].weights_of(self.backbone).items()):
-            digest.update(name.encode())
-            digest.update(tensor.cpu().numpy().tobytes())
-        return digest.hexdigest()[:16]
+        return _digest(self.card, self._weights())
+
+    def _weights(self) -> Weights:
+        return self._unbuilt or network_loader(self.card.loader).weights_of(self.backbone)
 
     def save(self, file: Path) -> None:
         """Write the weights and the card to one safetensors file."""
-        own = LOADERS[self.card.loader].weights_of(self.backbone)
-        weights = {name: tensor.contiguous() for name, tensor in own.items()}
+        weights = {name: tensor.contiguous() for name, tensor in self._weights().items()}
         with staged(file) as path:
             save_file(weights, path, {_METADATA_KEY: self.card.model_dump_json()})
+        self._remember()
 
     @staticmethod
     def is_saved_in(file: Path) -> bool:
@@ -215,12 +262,44 @@ class Encoder(nn.Module):
             card = EncoderCard.model_validate(stated)
             if card.imported:
                 return cls.for_imported(card.imported)
-            return cls(card, LOADERS[card.loader].build(card, read_safetensors(file)))
+            return cls._of_weights(card, read_safetensors(file))
         except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
             raise ModelError(
                 f"The encoder in {file} cannot be loaded ({error}). Restore it, or delete it and "
                 "train again."
             ) from error
+
+    @classmethod
+    def _of_weights(cls, card: EncoderCard, weights: Weights) -> "Encoder":
+        digest = _digest(card, weights) if card.loader == "timm" else None
+        if digest and (stored := user_cache.read(f"{digest}{_FACTS_SUFFIX}")):
+            encoder, facts = cls(card, None), json.loads(stored)
+            vars(encoder).update(facts, digest=digest, _widths=_Widths(*facts["_widths"]))
+            encoder._unbuilt = weights
+            return encoder
+        encoder = cls(card, _network(card, weights))
+        encoder._remember()
+        return encoder
+
+    def _remember(self) -> None:
+        """Note what only the built network can tell. Other libraries may since be uninstalled."""
+        if self.card.loader == "timm" and not self.card.imported:
+            facts = {name: getattr(self, name) for name in _FACTS}
+            user_cache.write(f"{self.digest}{_FACTS_SUFFIX}", json.dumps(facts).encode())
+
+
+def _network(card: EncoderCard, weights: Weights) -> nn.Module:
+    # Building draws random numbers. When that happens must not change what a seeded training does.
+    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+        return network_loader(card.loader).build(card, weights).eval()
+
+
+def _digest(card: EncoderCard, weights: Weights) -> str:
+    digest = hashlib.sha256(card.identity.encode())
+    for name, tensor in sorted(weights.items()):
+        digest.update(name.encode())
+        digest.update(tensor.cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:16]
 
 
 class _Widths(NamedTuple):

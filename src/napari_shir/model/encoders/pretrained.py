@@ -23,8 +23,8 @@ from napari_shir.encoder_table import (
 )
 from napari_shir.errors import ModelError
 from napari_shir.model.encoders.card import EncoderCard
-from napari_shir.model.encoders.encoder import Encoder, blank_tiles
-from napari_shir.model.encoders.loaders import LOADERS
+from napari_shir.model.encoders.encoder import DEFAULT_FILE, Encoder, blank_tiles
+from napari_shir.model.encoders.loaders import network_loader
 from napari_shir.model.encoders.loaders.interface import Config, library_of
 from napari_shir.model.encoders.sources import WEIGHTS_VARIABLE, FolderSource, HubSource, Source
 from napari_shir.model.encoders.weights import INDEX_SUFFIX, fingerprint, read_published
@@ -63,7 +63,7 @@ class _Located(NamedTuple):
 
 def default_encoder(cache_folder: Path) -> Encoder:
     """Load the default encoder. A copy is kept in the folder, so it is downloaded at most once."""
-    kept = cache_folder / f"{DEFAULT_ENCODER}.safetensors"
+    kept = cache_folder / DEFAULT_FILE
     if kept.exists():
         return Encoder.load(kept)
     encoder = _load(_by_timm_name(DEFAULT_ENCODER))
@@ -231,7 +231,7 @@ def _card(name: str, config: Config, source: Source, row: KnownEncoder | None) -
     with _refusing(f"The configuration of {source} does not say enough to load it", step):
         if not (loader := _loader_of(config)):
             raise ValueError("it is not in the format of timm, transformers or open_clip")
-        design = LOADERS[loader].describe(config, row)
+        design = network_loader(loader).describe(config, row)
         return EncoderCard(
             name=name,
             loader=loader,
@@ -248,7 +248,7 @@ def _normalisation(
     # A folder may hold a known encoder that was trained further, with a normalisation of its own.
     if row and (isinstance(source, HubSource) or row.misstates_normalisation):
         return NORMALISATIONS[row.normalisation]
-    if stated := LOADERS[loader].stated_normalisation(config, source):
+    if stated := network_loader(loader).stated_normalisation(config, source):
         return stated
     if row:
         return NORMALISATIONS[row.normalisation]
@@ -276,7 +276,7 @@ def _require(source: Source, names: tuple[str, ...]) -> str:
 
 def _load(found: _Located) -> Encoder:
     card, source, file = found
-    loader, weights = LOADERS[card.loader], read_published(source, file)
+    loader, weights = network_loader(card.loader), read_published(source, file)
     problem = f"The {file} of {source} does not hold the weights of {card.architecture}"
     with _refusing(problem, "Check that the weights and the configuration are of the same model."):
         card, weights = loader.adapt(card, weights)

@@ -4,19 +4,21 @@ import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import timm
 from safetensors.torch import load_file
 from torch import Tensor
 
 from napari_shir.errors import ModelError
-from napari_shir.model.encoders.sources import Source
+
+if TYPE_CHECKING:
+    from napari_shir.model.encoders.sources import Source
 
 Weights = dict[str, Tensor]
 INDEX_SUFFIX = ".index.json"  # of a file that lists the parts of a large model's weights
 
 
-def read_published(source: Source, name: str) -> Weights:
+def read_published(source: "Source", name: str) -> Weights:
     """Read a model's weights in single precision, from one file or from those that it lists."""
     weights: Weights = {}
     for file in _parts(source, name):
@@ -72,7 +74,7 @@ def fingerprint(weights: Weights) -> str:
     return digest.hexdigest()[:16]
 
 
-def _parts(source: Source, name: str) -> Iterator[Path]:
+def _parts(source: "Source", name: str) -> Iterator[Path]:
     file = source.get(name)
     if not name.endswith(INDEX_SUFFIX):
         yield file
@@ -85,6 +87,8 @@ def _parts(source: Source, name: str) -> Iterator[Path]:
 
 
 def _read_pickle(file: Path) -> Weights:
+    import timm
+
     found = timm.models.load_state_dict(str(file), weights_only=True)
     return {key: tensor.detach() for key, tensor in found.items()}
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torch_geometric.utils import scatter, softmax
 
 from napari_shir.model.dranet.network import Standardiser
+from napari_shir.model.groups import group_softmax, group_sum
 from napari_shir.model.heads.voter import Voter, group_indices
 
 _WEIGHT_PENALTY = 0.02  # for 544 channels; it grows with their number
@@ -120,5 +120,5 @@ class Readout(Voter):
         optimiser.step(evaluate)
 
     def _pool(self, logits: Tensor, bag_of_tile: Tensor) -> Tensor:
-        weights = softmax(tile_scores(logits, self.salience), bag_of_tile)
-        return scatter(weights[:, None] * logits, bag_of_tile)
+        weights = group_softmax(tile_scores(logits, self.salience), bag_of_tile)
+        return group_sum(weights[:, None] * logits, bag_of_tile)

@@ -5,7 +5,8 @@ from collections.abc import Sequence, Sized
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import scatter, softmax
+
+from napari_shir.model.groups import group_mean, group_softmax, group_sum
 
 
 class Voter(nn.Module, ABC):
@@ -25,16 +26,16 @@ class Voter(nn.Module, ABC):
         A row has 1 + labels values: the log of the bag's mean weight, then its logits.
         """
         logits, scores = self.scored(tiles)
-        weights = softmax(scores, bag_of_tile)
-        mass = scatter(scores.double().exp(), bag_of_tile, reduce="mean").log().float()
-        pooled = scatter(weights[:, None] * logits, bag_of_tile)
+        weights = group_softmax(scores, bag_of_tile)
+        mass = group_mean(scores.double().exp(), bag_of_tile).log().float()
+        pooled = group_sum(weights[:, None] * logits, bag_of_tile)
         return torch.cat([mass[:, None], pooled], 1), weights
 
 
 def merge_views(rows: Tensor, path_of_view: Tensor) -> tuple[Tensor, Tensor]:
     """Pool views' rows from `Voter.embed`, and return each path's logits and each view's weight."""
-    weights = softmax(rows[:, 0], path_of_view)
-    return scatter(weights[:, None] * rows[:, 1:], path_of_view), weights
+    weights = group_softmax(rows[:, 0], path_of_view)
+    return group_sum(weights[:, None] * rows[:, 1:], path_of_view), weights
 
 
 def group_indices(groups: Sequence[Sized]) -> Tensor:

@@ -1,16 +1,18 @@
 """What the loader for each library offers, and the parts that they share."""
 
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from torch import Tensor, nn
 
 from napari_shir.encoder_table import EXTRA, KnownEncoder, Loader, Normalisation, Pooling
 from napari_shir.errors import ModelError
 from napari_shir.model.encoders.card import EncoderCard
-from napari_shir.model.encoders.sources import Source
 from napari_shir.model.encoders.weights import Weights
 from napari_shir.slides import TILE_PX
+
+if TYPE_CHECKING:
+    from napari_shir.model.encoders.sources import Source
 
 Config = dict[str, Any]  # the content of a model's config.json, or of open_clip's own file
 
@@ -41,7 +43,7 @@ class NetworkLoader(Protocol):
     def describe(self, config: Config, row: KnownEncoder | None) -> Design:
         """Work out the network before its weights are downloaded."""
 
-    def stated_normalisation(self, config: Config, source: Source) -> Normalisation | None:
+    def stated_normalisation(self, config: Config, source: "Source") -> Normalisation | None:
         """Return the normalisation that the model's files declare, if they declare one."""
 
     def adapt(self, card: EncoderCard, weights: Weights) -> tuple[EncoderCard, Weights]:
