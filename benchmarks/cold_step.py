@@ -16,20 +16,15 @@ import napari_shir.model  # noqa: F401  (its settings must precede the import of
 
 # isort: split
 import numpy as np
-import onnxruntime
-import torch
 from agreement import check_agreement
 from figures import Figures, seconds
 from large_slide import large_slide
-from onnx import TensorProto, helper, numpy_helper
+from peak import peak_flops, tile_flops
 from reference import WINDOWS, reference
 from small_archive import TISSUE, small_archive
-from threadpoolctl import threadpool_limits
-from torch.utils.flop_counter import FlopCounterMode
 
 from napari_shir import Engine, Library, View
 from napari_shir.library import TileFeatures
-from napari_shir.model.encoders.encoder import blank_tiles
 from napari_shir.model.encoders.tiles import encode_tiles
 from napari_shir.model.runtime.interface import Runtime, fastest_runtime
 from napari_shir.model.runtime.onnx_runtime import OnnxRuntime
@@ -37,8 +32,7 @@ from napari_shir.model.trained import TrainedModel
 from napari_shir.slides import Rect, TileGrid
 
 WIDTH_PX, HEIGHT_PX, SCALE, TILES = 1792, 1344, 0.5, 48
-ROUNDS, TARGET = 7, 7
-_PRODUCT_SIDE = 2048
+ROUNDS, TARGET = 7, 9
 
 
 class ColdSteps:
@@ -95,24 +89,6 @@ def note_stages(figures: Figures, rounds: Sequence[dict[str, float]]) -> None:
         figures.note(f"  {stage}", [1000 * times[stage] for times in rounds], " ms")
 
 
-def peak_flops(threads: int) -> float:
-    """A large single-precision product on each core, by the faster of two libraries."""
-    square = np.ones((_PRODUCT_SIDE, _PRODUCT_SIDE), np.float32)
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, square.shape)] for name in "ac"]
-    nodes, factor = [helper.make_node("MatMul", "ab", "c")], numpy_helper.from_array(square, "b")
-    graph = helper.make_graph(nodes, "product", *ends, [factor])
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
-    products = (lambda _: square @ square, lambda _: session.run(None, {"a": square}))
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        times = [seconds(lambda p=p: list(pool.map(p, range(threads)))) for p in products * 2]
-    return threads * 2 * _PRODUCT_SIDE**3 / min(times)
-
-
 def main() -> int:
     library = small_archive()
     steps = ColdSteps(library)
@@ -139,9 +115,7 @@ def main() -> int:
     figures.note("Faster than that", np.divide(times["tuned"], times["step"]).tolist(), "×")
     figures.note("Encode with ONNX Runtime instead", [1000 * s for s in times["general"]], " ms")
     if runtime.device == "cpu":
-        with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            encoder(blank_tiles(1))
-        flops, peak = TILES * counter.get_total_flops(), max(times["peak"])
+        flops, peak = TILES * tile_flops(encoder), max(times["peak"])
         figures.note("Peak, by a large matrix product", [peak / 1e9], " GFLOP/s")
         shares = [100 * flops / own["Encode"] / peak for own in stages]
         figures.note(f"The encoder's share of it, for {flops / 1e9:.0f} GFLOP", shares, "%")

@@ -1,83 +1,161 @@
-"""Building the tissue index of the large slide against the bare encoder, and its memory and disk.
+"""From slides' files to searchable tissue, against LazySlide with the same encoder and scale.
 
-python benchmarks/indexing_speed.py [SECONDS_A_ROUND]
+    python benchmarks/indexing_speed.py [biopsies] [large]
+
+Both start with their encoder loaded. LazySlide gets the fastest of several sizes of batch and
+numbers of workers. Of the large slide it encodes only some tiles, and the rest count in proportion.
 """
 
+import csv
+import os
+import shutil
 import sys
 import tempfile
+import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import napari_shir.model  # noqa: F401  (its settings must precede the import of torch)
 
 # isort: split
 import numpy as np
 from figures import Figures, seconds, watching_memory
-from large_slide import MPP, large_slide
+from large_slide import bench_folder, large_slide
+from lazyslide_peer import Peer, PeerSettings, lazyslide
+from peak import peak_flops, tile_flops
 
 from napari_shir import Library
 from napari_shir.indexing.tissue import index_tissue
+from napari_shir.indexing.worker import in_reading_order
 from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.model.runtime.interface import Runtime, fastest_runtime
-from napari_shir.slides import TILE_PX, SlideFile, Tile, TileGrid, describe_slide
+from napari_shir.slides import TileGrid, describe_slide
 
-ROUNDS = 3
-_SCALE = 1.0
-
-
-def measure_indexing(figures: Figures, round_s: float = 25) -> list[float]:
-    """→ each round's tiles a second, as a percentage of the bare encoder's."""
-    scanned, cache_folder = describe_slide(large_slide()), large_slide().parent / "encoder"
-    slide = replace(scanned, mpp=_SCALE)  # so that nothing is resampled
-    runtime = fastest_runtime(default_encoder(cache_folder), cache_folder)
-    _index(runtime, slide, 64)
-    _index(runtime, scanned, 64)
-    tile_count = round(round_s * _bare_rate(runtime, slide, 128))
-    bare, indexed = [], []
-    with watching_memory() as sizes:
-        for _ in range(ROUNDS):  # in turns, so that both meet the same machine
-            bare.append(_bare_rate(runtime, slide, tile_count // 4))
-            rate, tile_bytes = _index(runtime, slide, tile_count)
-            indexed.append(rate)
-        resampled, _ = _index(runtime, scanned, tile_count)
-    figures.note(f"Bare encoder, {runtime.threads} threads, {runtime.device}", bare, " tiles/s")
-    figures.note(f"Indexing about {tile_count:,} tiles", indexed, " tiles/s")
-    figures.note(f"The same, resampled from {MPP:g} µm/px", [resampled], " tiles/s")
-    figures.check("Most memory", [max(sizes) / 1e9], "≤", 3, " GB")
-    figures.check("Disk for each tile, with the projection", [tile_bytes], "≤", 2500, " B")
-    return (100 * np.divide(indexed, bare)).tolist()
+SCALE, TARGET = 1.0, 4
+_BATCH_SIZES, _WORKERS = (2, 4, 8, 32), (0, 1, 2)
+_TRIAL_TILES, _PEER_TILES, _STAGE_TILES = 128, 1500, 256
 
 
-def _bare_rate(runtime: Runtime, slide: SlideFile, tile_count: int) -> float:
-    grid, size = TileGrid(slide, _SCALE), runtime.batch_size
-    batch = np.stack([grid.read_tissue(Tile(column, 0)).pixels for column in range(size)])
+class Indexed(NamedTuple):
+    tile_count: int
+    time_s: float
+    most_bytes: int  # resident
+    stored_bytes: int
+
+
+def biopsies() -> list[Path]:
+    """The real H&E slides, if there is real data."""
+    if not (data := os.environ.get("SHIR_TEST_DATA")):
+        return []
+    table = Path(data) / "biopsies" / "cases.csv"
+    with table.open(newline="", encoding="utf-8") as stream:
+        return [table.parent / r["slide"] for r in csv.DictReader(stream) if r["stain"] == "H&E"]
+
+
+@contextmanager
+def _unseen(files: Sequence[Path]) -> Iterator[tuple[Path, list[Path]]]:
+    """A new folder with the files under new paths, so that no cache of this process knows them."""
+    with tempfile.TemporaryDirectory(dir=bench_folder()) as name:
+        links = [Path(name) / file.name for file in files]
+        for file, link in zip(files, links, strict=True):
+            (os.link if file.parent == bench_folder() else shutil.copyfile)(file, link)
+        yield Path(name), links
+
+
+def index_files(runtime: Runtime, files: Sequence[Path]) -> Indexed:
+    """Index the slides into an empty library."""
+    with _unseen(files) as (folder, own), watching_memory() as sizes:
+        started = time.perf_counter()
+        store = TissueStore(Library(folder / "library"), runtime.encoder.digest)
+        report = index_tissue(store, lambda: runtime, list(map(describe_slide, own)))
+        time_s = time.perf_counter() - started
+        if report.problems:
+            sys.exit(report.problems[0])
+        stored = sum(file.stat().st_size for file in store.folder.rglob("*"))
+    return Indexed(report.encoded_tiles, time_s, max(sizes), stored)
+
+
+def encoder_rate(runtime: Runtime, tile_count: int) -> float:
+    """Tiles a second of the encoder alone, on all its threads."""
+    grid, size = TileGrid(describe_slide(large_slide()), SCALE), runtime.batch_size
+    tiles = grid.tissue_under(grid.file.bounds)[:size]
+    batch = np.stack([grid.read_tissue(tile).pixels for tile in tiles])
     count = max(runtime.threads, tile_count // size)
+    runtime(batch)
     with ThreadPoolExecutor(runtime.threads) as pool:
         time_s = seconds(lambda: list(pool.map(lambda _: len(runtime(batch)), range(count))))
     return count * size / time_s
 
 
-def _index(runtime: Runtime, slide: SlideFile, tile_count: int) -> tuple[float, float]:
-    """Tiles a second and bytes a tile, for a corner of the slide, from an empty library on."""
-    side_px = round(round(tile_count**0.5) * TILE_PX * _SCALE / slide.mpp)
-    corner = replace(slide, width=min(side_px, slide.width), height=min(side_px, slide.height))
-    with tempfile.TemporaryDirectory(dir=large_slide().parent) as folder:
-        store, reports = TissueStore(Library(Path(folder)), runtime.encoder.digest), []
-        time_s = seconds(lambda: reports.append(index_tissue(store, lambda: runtime, [corner])))
-        if reports[0].problems:
-            sys.exit(reports[0].problems[0])
-        stored = sum(file.stat().st_size for file in store.folder.rglob("*"))
-    return reports[0].encoded_tiles / time_s, stored / reports[0].encoded_tiles
+def _note_stages(figures: Figures, runtime: Runtime, files: Sequence[Path], whole: Indexed) -> None:
+    """Time each stage alone, in seconds of one core. Reading and encoding are of a sample."""
+    stages = dict.fromkeys(("Opening and finding tissue", "Reading and resampling"), 0.0)
+    with _unseen(files) as (_, own):
+        for file in own:
+            started, grid = time.perf_counter(), TileGrid(describe_slide(file), SCALE)
+            tiles = grid.tissue_under(grid.file.bounds)
+            stages["Opening and finding tissue"] += time.perf_counter() - started
+            some = in_reading_order(tiles)[:_STAGE_TILES]
+            read_s = seconds(lambda: [grid.read_tissue(tile) for tile in some])  # noqa: B023
+            stages["Reading and resampling"] += read_s * len(tiles) / len(some)
+    rate, threads = encoder_rate(runtime, 2 * _STAGE_TILES), runtime.threads
+    stages["Encoding"] = threads * whole.tile_count / rate
+    stages["Fitting, projecting, writing and waiting"] = threads * whole.time_s - sum(
+        stages.values()
+    )
+    for name, time_s in stages.items():
+        figures.note(f"  {name}", [time_s], " core-seconds")
+    flops, peak = tile_flops(runtime.encoder), peak_flops(threads)
+    figures.note("Peak in single precision, by a large matrix product", [peak / 1e9], " GFLOP/s")
+    figures.note("The encoder alone, as a share of that", [100 * flops * rate / peak], "%")
 
 
-def main() -> int:
-    figures = Figures("Indexing the large slide")
-    shares = measure_indexing(figures, *map(float, sys.argv[1:2]))
-    figures.check("Share of the bare encoder's speed", shares, "≥", 85, "%")
+def _best_settings(peer: Peer, file: Path, channels_last: bool) -> PeerSettings:
+    tried = [PeerSettings(*own, channels_last) for own in product(_BATCH_SIZES, _WORKERS)]
+    peer(file, tried[0], _TRIAL_TILES // 4)
+    best = min(tried, key=lambda settings: peer(file, settings, _TRIAL_TILES).encoding_s)
+    print(f"  LazySlide's best of {len(tried)}: {best}", flush=True)
+    return best
+
+
+def _compare(
+    figures: Figures, runtime: Runtime, peer: Peer, files: list[Path], tried: list[PeerSettings]
+) -> None:
+    ours = index_files(runtime, files)
+    figures.note(f"{ours.tile_count:,} tiles", [ours.time_s], " s")
+    figures.note("That is", [ours.tile_count / ours.time_s], " tiles/s")
+    for settings in tried:
+        runs = [peer(file, settings, _PEER_TILES) for file in files]
+        count, time_s = sum(run.tile_count for run in runs), sum(run.total_s for run in runs)
+        name = "LazySlide" + ", with its network made channels-last" * settings.channels_last
+        figures.note(f"{name}, {count:,} tiles", [time_s], " s")
+        by_tile = ours.tile_count / ours.time_s / (count / time_s)
+        figures.note("  Faster than that, tile for tile", [by_tile], "×")
+        figures.check("  Faster than that, on the slides", [time_s / ours.time_s], "≥", TARGET, "×")
+    figures.check("Most memory", [ours.most_bytes / 1e9], "≤", 2, " GB")
+    figures.check("Disk for each tile", [ours.stored_bytes / ours.tile_count], "≤", 2500, " B")
+    _note_stages(figures, runtime, files, ours)
+
+
+def main(names: Sequence[str]) -> int:
+    sets = {"biopsies": biopsies(), "large": [large_slide()]}
+    sets = {name: sets[name] for name in names or sets if sets[name]}
+    cache_folder = bench_folder() / "encoder"
+    runtime = fastest_runtime(default_encoder(cache_folder), cache_folder)
+    figures = Figures(f"Indexing at {SCALE:g} µm/px, on {runtime.threads} threads")
+    with lazyslide(bench_folder() / "lazyslide", runtime.encoder.card.name, SCALE) as peer:
+        first = next(iter(sets.values()))[0]
+        tried = [_best_settings(peer, first, is_last) for is_last in (False, True)]
+        for name, files in sets.items():
+            print(f"{name.capitalize()}:", flush=True)
+            _compare(figures, runtime, peer, files, tried)
     return int(figures.missed > 0)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -39,8 +39,10 @@ def plain(encoder, tiles, output="forward"):
 
 
 def assert_same(found, expected):
-    """Features are kept in half precision, and torch rounds a flat deviation to about 0.01."""
-    np.testing.assert_allclose(found, expected, atol=2e-2, rtol=2e-3)
+    """Products are of 16-bit integers, and torch rounds a flat deviation to about 0.01."""
+    np.testing.assert_allclose(found, expected, atol=4e-2, rtol=2e-3)
+    expected = expected.astype(float)
+    assert np.linalg.norm(found - expected) < 2e-3 * np.linalg.norm(expected)
 
 
 @needs_kernels

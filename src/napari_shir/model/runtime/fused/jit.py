@@ -3,7 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import binding, ir
@@ -17,15 +17,22 @@ _COMPILING = threading.Lock()
 class Processor:
     """An instruction set that the kernels can be compiled for."""
 
-    name: str  # LLVM's
-    features: tuple[str, ...]
+    name: str
+    features: tuple[str, ...]  # by LLVM's names
     lanes: int  # floats in a vector register
     block_rows: int  # of three vectors each: as many sums as the registers hold
 
 
 _LEVEL_3 = ("avx2", "fma", "bmi", "bmi2", "f16c", "lzcnt", "movbe")
 _LEVEL_4 = (*_LEVEL_3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
-_PROCESSORS = (Processor("x86-64-v4", _LEVEL_4, 16, 7), Processor("x86-64-v3", _LEVEL_3, 8, 4))
+_PROCESSORS = (
+    Processor("AVX-512 with VNNI", (*_LEVEL_4, "avx512vnni"), 16, 7),
+    Processor("AVX-512", _LEVEL_4, 16, 7),
+    Processor("AVX2 with VNNI", (*_LEVEL_3, "avxvnni"), 8, 4),
+    Processor("AVX2", _LEVEL_3, 8, 3),
+)
+_PAIR_PRODUCTS = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}  # by lanes
+_TUNING = ("fast-dpwssd",)  # or LLVM splits VNNI's instruction in two
 
 
 def usable_processors() -> list[Processor]:
@@ -122,6 +129,32 @@ class Code:
         """Compute `left * right + added` with a single rounding."""
         return self._intrinsic("fma", left, right, added)
 
+    def add_pair_products(self, left: Value, right: Value, sums: Value) -> Value:
+        """Take each lane as two 16-bit integers, and add both products to a 32-bit integer."""
+        halves = ir.VectorType(ir.IntType(16), 2 * self.lanes)
+        factors = [self.builder.bitcast(own.raw, halves) for own in (left, right)]
+        products = self._call_llvm(_PAIR_PRODUCTS[self.lanes], self._integers, factors)
+        added = self.builder.add(self.builder.bitcast(sums.raw, self._integers), products)
+        return Value(self, self.builder.bitcast(added, self._vector))
+
+    def from_integers(self, sums: Value) -> Value:
+        """Convert what `add_pair_products` gives to floats."""
+        integers = self.builder.bitcast(sums.raw, self._integers)
+        return Value(self, self.builder.sitofp(integers, self._vector))
+
+    def store_low_halves(self, pointer: Value, vector: Value) -> None:
+        """Store the last 16 bits of each lane, in half the room of a vector."""
+        bits = self.builder.bitcast(vector.raw, self._integers)
+        halves = self.builder.trunc(bits, ir.VectorType(ir.IntType(16), self.lanes))
+        self.builder.store(halves, pointer.raw, align=_FLOAT_BYTES)
+
+    def sum_of_lanes(self, vector: Value) -> Value:
+        """Put the sum of all the lanes in each."""
+        for bit in range(self.lanes.bit_length() - 1):
+            partners = self._integers([lane ^ 2**bit for lane in range(self.lanes)])
+            vector += Value(self, self.builder.shuffle_vector(vector.raw, vector.raw, partners))
+        return vector
+
     def sqrt(self, vector: Value) -> Value:
         """Take each lane's square root."""
         return self._intrinsic("sqrt", vector)
@@ -185,11 +218,13 @@ class Code:
         variant: tuple[Any, ...],
         pointers: Sequence[Value],
         indices: Sequence[Operand] = (),
+        lanes: int | None = None,
     ) -> None:
         """Call the function that `kernel(code, *variant)` writes; each variant is written once."""
         name = "_".join(map(str, (kernel.__name__, *variant)))
         if name not in self.module.globals:
-            code = Code(self.module, self.processor, name, len(pointers), len(indices))
+            processor = replace(self.processor, lanes=lanes or self.lanes)
+            code = Code(self.module, processor, name, len(pointers), len(indices))
             kernel(code, *variant)
             code.builder.ret_void()
         arguments = [self.raw(argument, _INDEX) for argument in (*pointers, *indices)]
@@ -197,11 +232,13 @@ class Code:
 
     def _intrinsic(self, operation: str, *operands: Operand) -> Value:
         name = f"llvm.{operation}.v{self.lanes}f32"
-        if name not in self.module.globals:
-            kind = ir.FunctionType(self._vector, [self._vector] * len(operands))
-            ir.Function(self.module, kind, name)
         arguments = [self.raw(operand, self._vector) for operand in operands]
-        return Value(self, self.builder.call(self.module.get_global(name), arguments))
+        return Value(self, self._call_llvm(name, self._vector, arguments))
+
+    def _call_llvm(self, name: str, result: Any, arguments: Sequence[Any]) -> Any:
+        if name not in self.module.globals:
+            ir.Function(self.module, ir.FunctionType(result, [a.type for a in arguments]), name)
+        return self.builder.call(self.module.get_global(name), arguments)
 
     def compile(self) -> Callable[..., None]:
         """Finish a `program` and compile it. The function that this returns releases the GIL."""
@@ -210,7 +247,8 @@ class Code:
             binding.initialize_native_target()
             binding.initialize_native_asmprinter()
             target = binding.Target.from_triple(binding.get_process_triple())
-            machine = target.create_target_machine(self.processor.name, opt=2, jit=True)
+            features = ",".join(f"+{name}" for name in (*self.processor.features, *_TUNING))
+            machine = target.create_target_machine("x86-64-v3", features, opt=2, jit=True)
             parsed = binding.parse_assembly(str(self.module))
             engine = binding.create_mcjit_compiler(parsed, machine)
             engine.finalize_object()

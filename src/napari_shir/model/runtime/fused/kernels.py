@@ -1,6 +1,7 @@
-"""The inner loops of an EfficientNet, in single precision. Maps are rows × columns × channels.
+"""The inner loops of an EfficientNet. Maps are rows × columns × channels, in single precision.
 
-Each function writes one kernel, for `Code.call`. Strides count floats.
+Each function writes one kernel, for `Code.call`. Strides count floats, and a pair of 16-bit
+integers counts as one float.
 """
 
 import math
@@ -11,19 +12,28 @@ from napari_shir.model.runtime.fused.jit import Code, Value
 Finish = Literal["plain", "silu", "sigmoid", "skip"]  # "skip" adds to what is there
 
 DEPTHWISE_COLUMNS = 7  # divides the side of every map
+# Rows of inputs and of weights are scaled to this length and rounded. Then each value fits in 16
+# bits, and no dot product of two rows exceeds 32.
+INTEGER_LENGTH = 32_700
+QUANTISE_LANES = 8  # on every processor, so that a row's length is summed in the same order
 _POWER_OF_TWO = (0.00957010, 0.05591786, 0.24024745, 0.69312181, 0.99999926)  # on ±0.5, to 3e-6
 _ROUNDER = 1.5 * 2**23  # adding this leaves the nearest integer in a float's last bits
+_LEAST_SQUARE = 1e-20  # so that a row of zeros has a unit
 _MOST_POWER = 30  # so that no result is subnormal, which some processors are very slow at
 
 
-def product(code: Code, rows: int, vectors: int, finish: Finish, runs: int) -> None:
+def product(
+    code: Code, rows: int, vectors: int, finish: Finish, runs: int, of_integers: bool
+) -> None:
     """Compute a block of `finish(bias + inputs @ weights)`, summed in registers.
 
     A row's inputs are `runs` stretches of `depth` floats: one, or the stem's three image rows.
+    With `of_integers`, they are as `quantise` wrote them, and `units` has each output channel's.
     """
-    inputs, weights, bias, out, *indices = code.arguments
+    inputs, weights, bias, units, out, *indices = code.arguments
     depth, in_stride, run_stride, weight_stride, out_stride = indices
     lanes = range(0, vectors * code.lanes, code.lanes)
+    add_product = code.add_pair_products if of_integers else code.fma
 
     def add_run(run: Value, sums: list[Value]) -> list[Value]:
         starts = [inputs + run * run_stride + in_stride * row for row in range(rows)]
@@ -34,20 +44,62 @@ def product(code: Code, rows: int, vectors: int, finish: Finish, runs: int) -> N
             totals, added = iter(sums), []
             for start in starts:
                 value = code.broadcast(start + at)
-                added += [code.fma(value, factor, next(totals)) for factor in factors]
+                added += [add_product(value, factor, next(totals)) for factor in factors]
             return added
 
         return code.fold(depth, sums, add_input)
 
-    totals = iter(code.fold(runs, [code.load(bias + lane) for lane in lanes] * rows, add_run))
+    first = [code.constant(0) if of_integers else code.load(bias + lane) for lane in lanes]
+    totals = iter(code.fold(runs, first * rows, add_run))
     for row in range(rows):
         for lane in lanes:
             total, place = next(totals), out_stride * row + lane
+            if of_integers:
+                row_unit = code.broadcast(inputs + (in_stride * (row + 1) - QUANTISE_LANES))
+                total = code.from_integers(total) * row_unit
+                total = code.fma(total, code.load(units + lane), code.load(bias + lane))
             if finish == "skip":
                 total += code.load(out + place)
             elif finish != "plain":
                 total = _times_sigmoid(code, total if finish == "silu" else code.constant(1), total)
             code.store(out + place, total)
+
+
+def quantise(code: Code, is_gated: bool) -> None:
+    """Write rows as 16-bit integers, whose products take half the time of floats'.
+
+    Each row is first multiplied by the `gate`, and ends with a vector that holds its unit.
+    """
+    values, gate, out, groups, vectors, in_stride = code.arguments
+    half, together = code.lanes // 2, range(DEPTHWISE_COLUMNS)  # one row alone would wait on itself
+    out_stride = vectors * half + code.lanes
+
+    def write_group(group: Value) -> None:
+        rows = [group * len(together) + row for row in together]
+        starts, outs = ([at + row * step for row in rows] for at, step in ends)
+
+        def read(vector: Value) -> list[Value]:
+            found = [code.load(start + vector * code.lanes) for start in starts]
+            factor = code.load(gate + vector * code.lanes) if is_gated else None
+            return [own * factor if factor else own for own in found]
+
+        def add_squares(vector: Value, sums: list[Value]) -> list[Value]:
+            return list(map(code.fma, found := read(vector), found, sums))
+
+        squares = code.fold(vectors, [code.constant(_LEAST_SQUARE)] * len(rows), add_squares)
+        units = [code.sqrt(code.sum_of_lanes(own)) * (1 / INTEGER_LENGTH) for own in squares]
+        gains = [code.constant(1) / unit for unit in units]
+
+        def write(vector: Value) -> None:
+            for own, gain, target in zip(read(vector), gains, outs, strict=True):
+                code.store_low_halves(target + vector * half, code.fma(own, gain, _ROUNDER))
+
+        code.repeat(vectors, write)
+        for unit, target in zip(units, outs, strict=True):
+            code.store(target + vectors * half, unit)
+
+    ends = (values, in_stride), (out, out_stride)
+    code.repeat(groups, write_group)
 
 
 def depthwise(code: Code, size: int, stride: int, vectors: int) -> None:
@@ -78,17 +130,6 @@ def depthwise(code: Code, size: int, stride: int, vectors: int) -> None:
     code.repeat(
         groups, lambda group: code.repeat(vectors, lambda n: write_group(group, n * code.lanes))
     )
-
-
-def multiply_rows(code: Code) -> None:
-    """Multiply each row by `factors`, in place."""
-    values, factors, rows, vectors = code.arguments
-
-    def multiply(row: Value, vector: Value) -> None:
-        place = values + (row * vectors + vector) * code.lanes
-        code.store(place, code.load(place) * code.load(factors + vector * code.lanes))
-
-    code.repeat(rows, lambda row: code.repeat(vectors, lambda vector: multiply(row, vector)))
 
 
 def clear(code: Code) -> None:

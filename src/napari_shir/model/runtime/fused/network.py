@@ -3,13 +3,13 @@
 A general runtime writes each layer's whole map to memory and reads it back. Here a block widens
 a few rows of a few channels, filters them while they are in the cache, and applies each
 activation while the sums are still in registers. The arithmetic is `Encoder`'s, in single
-precision.
+precision, but that the large matrix products take rows that are rounded to 16-bit integers.
 """
 
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -47,7 +47,6 @@ class FusedRuntime:
         self._run = writer.code.compile()
         self._weights = _aligned_zeros(sum(map(len, writer.weights)))
         np.concatenate(writer.weights, out=self._weights)
-        self._weights[np.abs(self._weights) < _NEGLIGIBLE] = 0
         self._scratch_size = writer.scratch_size
         self._mean_row = np.tile(encoder.mean.numpy().ravel(), TILE_PX)
         self._per_thread = threading.local()
@@ -71,7 +70,7 @@ class _FeatureMap:
     start: int  # in the scratch memory
     side: int
     channels: int
-    stride: int  # the channels, padded to whole vectors
+    stride: int  # the channels, padded to whole vectors; or a row as `kernels.quantise` writes it
 
     @property
     def places(self) -> NDArray[np.intp]:
@@ -91,6 +90,7 @@ class _Matrix:
     finish: kernels.Finish
     runs: int = 1
     stride: int | None = None  # between rows, if it is an ordinary matrix and not in panels
+    units: Value | None = None  # of each channel's weights, if they are pairs of integers
 
 
 class _ProgramWriter:
@@ -137,26 +137,37 @@ class _ProgramWriter:
             weight = (weight / self._encoder.std).permute(0, 2, 3, 1)
             widen = self._matrix(weight, bias, "silu", runs=3)
         elif widens:
-            widen = self._matrix(*folded(block.conv_pw, block.bn1), "silu")
+            widen = self._integer_matrix(*folded(block.conv_pw, block.bn1), "silu")
+            source = self._quantised(source, self._scratch + source.start, source.side**2)
         else:
             widen = self._matrix(torch.eye(source.channels), torch.zeros(source.channels), "plain")
         wide, sums = self._filter(source, widen, block.conv_dw, block.bn2 if widens else block.bn1)
         gate = self._gate(block.se, sums, wide.side**2)
         layers = (block.conv_pwl, block.bn3) if widens else (block.conv_pw, block.bn2)
-        narrow = self._matrix(*folded(*layers), "skip" if block.has_skip else "plain")
+        narrow = self._integer_matrix(*folded(*layers), "skip" if block.has_skip else "plain")
         # A skip is added in place. Otherwise the source has been used up, and is overwritten.
         out = self._new_map(wide.side, layers[0].out_channels, "narrow")
 
         def narrow_places(turn: Value) -> None:
             first = turn * _PLACES_AT_ONCE
             inputs = self._scratch + wide.start + first * wide.stride
-            sizes = (_PLACES_AT_ONCE, wide.stride // self._lanes)
-            code.call(kernels.multiply_rows, (), (inputs, gate), sizes)
+            rows = self._quantised(wide, inputs, _PLACES_AT_ONCE, gate)
             target = self._scratch + out.start + first * out.stride
-            self._product(narrow, inputs, wide.stride, target, _PLACES_AT_ONCE)
+            self._product(narrow, self._scratch + rows.start, rows.stride, target, _PLACES_AT_ONCE)
 
         code.repeat(wide.side**2 // _PLACES_AT_ONCE, narrow_places)
         return out
+
+    def _quantised(
+        self, source: _FeatureMap, first: Value, places: int, gate: Value | None = None
+    ) -> _FeatureMap:
+        """Write some places of a map as integers, which last until the next are written."""
+        lanes, out = kernels.QUANTISE_LANES, self._new_map(source.side, source.channels, "integers")
+        vectors = math.ceil(source.channels / lanes)
+        pointers = (first, gate or first, self._scratch + out.start)
+        sizes = (places // kernels.DEPTHWISE_COLUMNS, vectors, source.stride)
+        self.code.call(kernels.quantise, (gate is not None,), pointers, sizes, lanes)
+        return replace(out, stride=vectors * lanes // 2 + lanes)
 
     def _filter(
         self, source: _FeatureMap | None, widen: _Matrix, conv: Any, norm: Any
@@ -217,7 +228,8 @@ class _ProgramWriter:
 
     def _head(self, source: _FeatureMap) -> _FeatureMap:
         backbone, area = self._encoder.backbone, source.side**2
-        head = self._matrix(*folded(backbone.conv_head, backbone.bn2), "silu")
+        head = self._integer_matrix(*folded(backbone.conv_head, backbone.bn2), "silu")
+        source = self._quantised(source, self._scratch + source.start, area)
         top = self._scratch + self._new_map(source.side, head.width, "wide").start
         self._product(head, self._scratch + source.start, source.stride, top, area)
         out = self._new_map(2, backbone.num_features)
@@ -265,8 +277,9 @@ class _ProgramWriter:
         sizes = (matrix.depth // matrix.runs, in_stride, _IMAGE_STRIDE, weight_stride, out_stride)
 
         def write_block(row: Value, count: int) -> None:
-            pointers = (inputs + row * in_stride, weights, matrix.bias + channel)
-            variant = (count, vectors, matrix.finish, matrix.runs)
+            units = (matrix.units or matrix.bias) + channel
+            pointers = (inputs + row * in_stride, weights, matrix.bias + channel, units)
+            variant = (count, vectors, matrix.finish, matrix.runs, matrix.units is not None)
             self.code.call(kernels.product, variant, (*pointers, out + row * out_stride), sizes)
 
         self._each_part(rows, self.code.processor.block_rows, write_block)
@@ -286,21 +299,31 @@ class _ProgramWriter:
         biases = self._add_weights(self._in_panels(bias[:, None]))
         return _Matrix(weights, biases, weight.shape[1], self._padded(len(bias)), finish, runs)
 
-    def _in_panels(self, weight: torch.Tensor) -> Floats:
+    def _integer_matrix(
+        self, weight: torch.Tensor, bias: torch.Tensor, finish: kernels.Finish
+    ) -> _Matrix:
+        rows = weight.flatten(1).double()
+        units = rows.norm(dim=1, keepdim=True).clamp(min=_NEGLIGIBLE) / kernels.INTEGER_LENGTH
+        pairs = (rows / units).round().short().contiguous().view(torch.int32)
+        own_units = self._add_weights(self._in_panels(units))
+        return replace(self._matrix(pairs, bias, finish), units=own_units)
+
+    def _in_panels(self, weight: torch.Tensor) -> NDArray[Any]:
         """Rearrange channels × depth as each panel's depth × channels, end to end."""
-        padded = np.zeros((self._padded(len(weight)), weight.shape[1]), np.float32)
-        padded[: len(weight)] = weight.detach().numpy()
+        padded = np.pad(weight.detach().numpy(), ((0, -len(weight) % self._lanes), (0, 0)))
         edges = np.cumsum(_parts(len(padded) // self._lanes, _PANEL_VECTORS))[:-1] * self._lanes
         return np.concatenate([panel.T.ravel() for panel in np.split(padded, edges)])
 
     def _add_weights(self, values: NDArray[Any]) -> Value:
         start = sum(map(len, self.weights))
         padding = np.zeros(-values.size % _ALIGNMENT, np.float32)
-        self.weights += [values.astype(np.float32).ravel(), padding]
+        if values.dtype != np.int32:
+            values = np.where(np.abs(values) < _NEGLIGIBLE, 0, values).astype(np.float32)
+        self.weights += [values.ravel().view(np.float32), padding]
         return self._weights + start
 
     def _new_map(
-        self, side: int, channels: int, shared: Literal["wide", "narrow", ""] = ""
+        self, side: int, channels: int, shared: Literal["wide", "narrow", "integers", ""] = ""
     ) -> _FeatureMap:
         stride = self._padded(channels)
         if not shared:
