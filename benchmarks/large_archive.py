@@ -5,6 +5,7 @@ is a real one, trained on crops of the large slide under made-up labels. The tis
 statistics of real ones where SHIR_TEST_DATA is set, and else those of the crops.
 """
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -100,7 +101,12 @@ def grow(library: Library, cases: int, tiles_a_slide: int) -> None:
 
 def slide_key(number: int) -> str:
     """Of a synthetic case's slide."""
-    return content_key(f"G{number:07}", MPP)
+    return content_key(_fingerprint(number), MPP)
+
+
+def _fingerprint(number: int) -> str:
+    """As long as a real one, and in as random an order."""
+    return hashlib.sha256(str(number).encode()).hexdigest()[:32]
 
 
 def _sample_library() -> Path:
@@ -126,6 +132,7 @@ def _crops() -> Iterator[tuple[str, Image.Image]]:
 def _add_cases(library: Library, labels: np.ndarray) -> None:
     """In bulk, with the triggers set aside."""
     with library.catalogue.write() as db:
+        db.execute("PRAGMA cache_size = -500000")  # in kB
         triggers = db.execute(
             "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
         ).fetchall()
@@ -133,15 +140,16 @@ def _add_cases(library: Library, labels: np.ndarray) -> None:
             db.execute(f"DROP TRIGGER {name}")
         first = 1 + db.execute("SELECT max(seq) FROM sqlite_sequence").fetchone()[0]
         ids = dict(db.execute("SELECT name, id FROM labels").fetchall())
-        db.execute("CREATE TEMP TABLE new (n INTEGER PRIMARY KEY, label_id, id)")
-        rows = ((n, ids[LABELS[label]], f"G{n:07}") for n, label in enumerate(labels.tolist()))
-        db.executemany("INSERT INTO new VALUES (?, ?, ?)", rows)
+        db.execute("CREATE TEMP TABLE new (n INTEGER PRIMARY KEY, label_id, id, fingerprint)")
+        rows = ((n, ids[LABELS[x]], f"G{n:07}", _fingerprint(n)) for n, x in enumerate(labels))
+        db.executemany("INSERT INTO new VALUES (?, ?, ?, ?)", rows)
         for statement in (
             f"""INSERT INTO cases (id, patient_id, columns)
             SELECT id, 'P' || (n / 2), json_object('site', 'S' || (n % {SITES})) FROM new""",
             "INSERT INTO case_labels SELECT id, label_id FROM new",
             f"""INSERT INTO slides (id, fingerprint, location, width, height, mpp, stain, case_id)
-            SELECT {first} + n, id, id || '.svs', 100000, 80000, {MPP}, 'H&E', id FROM new""",
+            SELECT {first} + n, fingerprint, id || '.svs', 100000, 80000, {MPP}, 'H&E', id
+            FROM new""",
             "INSERT INTO case_changes SELECT NULL, id, 1 FROM new",
             *(sql for _, sql in triggers),
         ):

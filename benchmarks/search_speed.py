@@ -10,6 +10,7 @@ slides, fields: through a real server, with those 10,000 slides, and with 100,00
 import pickle
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ from napari_shir import Client, Library, open_slide
 from napari_shir.api.managed import shir_command
 from napari_shir.indexing.drawn import drawn_look
 from napari_shir.library import CaseSource, import_cases
-from napari_shir.library.embeddings.tissue_packs import IndexedSlide
+from napari_shir.library.embeddings.tissue_packs import IndexedSlide, PackEntry, PackSet, write_pack
 from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.model.runtime.interface import fastest_runtime
 from napari_shir.search.regions.boxes import Boxes, BoxLayout, Cells, Tiles, shapes_um, sides_of
@@ -81,7 +82,7 @@ def exact_similarities(slide: IndexedSlide, queries: list[list[Look]]) -> np.nda
     return np.array(found)
 
 
-def queries_and_answers() -> tuple[list[IndexedSlide], list[list[Look]], np.ndarray]:
+def queries_and_answers() -> tuple[PackSet, list[IndexedSlide], list[list[Look]], np.ndarray]:
     """The answers (shapes × looks × slides) take minutes, so they are kept."""
     library = Library(large_library(SLIDES, TILES))
     generation = generation_of(library)
@@ -90,14 +91,12 @@ def queries_and_answers() -> tuple[list[IndexedSlide], list[list[Look]], np.ndar
         queries = [drawn_looks(library, shape) for shape in SHAPES_UM]
         answers = np.stack([exact_similarities(slide, queries) for slide in slides], -1)
         file.write_bytes(pickle.dumps((queries, answers)))
-    return slides, *pickle.loads(file.read_bytes())
+    return generation, slides, *pickle.loads(file.read_bytes())
 
 
-def loaded(slides: list) -> PlaceSearch:
-    places = PlaceSearch()
-    for slide in slides:
-        places.add(slide)
-    places.prepare()
+def loaded(packs: PackSet) -> PlaceSearch:
+    places = PlaceSearch(packs)
+    places.follow()
     return places
 
 
@@ -112,18 +111,20 @@ def first_slots(places: PlaceSearch, look: Look, allowed: np.ndarray) -> tuple[n
 
 def regions() -> int:
     figures = Figures(f"Region search among {SLIDES:,} synthetic slides of {TILES} tiles")
-    slides, queries, answers = queries_and_answers()
-    masks = {"": np.ones(SLIDES, bool), f", 1 in {FILTERED}": np.arange(SLIDES) % FILTERED == 0}
+    packs, slides, queries, answers = queries_and_answers()
+    slots = packs.table.keys.find([slide.slide_key for slide in slides])
+    steps = {"": 1, f", 1 in {FILTERED}": FILTERED}
     before, start = psutil.Process().memory_info().rss, time.perf_counter()
     with watching_memory() as sizes:
-        places = loaded(slides)
+        places = loaded(packs)
         figures.note("Loading", [time.perf_counter() - start], " s")
         for (width, height), looks, exact in zip(SHAPES_UM, queries, answers, strict=True):
-            for name, allowed in masks.items():
+            for name, step in steps.items():
+                allowed = np.isin(np.arange(len(places)), slots[::step])
                 # The first time, tiles may come from the disk; the second, they are in its cache.
                 pairs = [[first_slots(places, look, allowed) for _ in range(2)] for look in looks]
                 uncached, found = zip(*pairs, strict=True)
-                wanted = np.argsort(-np.where(allowed, exact, np.nan))[:, :TOP]
+                wanted = slots[::step][np.argsort(-exact[:, ::step])[:, :TOP]]
                 kept = [np.isin(own, x) for own, (x, _) in zip(wanted, found, strict=True)]
                 times_ms = [each for _, each in found]
                 figures.check(f"{width} × {height} µm{name}", times_ms, "≤", 100, " ms")
@@ -135,14 +136,17 @@ def regions() -> int:
 
 def held() -> int:
     figures = Figures("A step's search of 8 × 6 cells, among synthetic slides held in memory")
-    slides, queries, _ = queries_and_answers()
+    _, slides, queries, _ = queries_and_answers()
     looks = [replace(look, vectors=look.vectors[:1]) for look in queries[-1]]
     for count, tiles in ((48, 4), (1653, 1), (284, 16), (30, TILES)):
         whole = (slide.read() for slide in slides[:count])
         names = ("tiles", "corners_px", "vectors", "tissue")
-        places = loaded(
-            replace(x, **{n: getattr(x, n)[:tiles].copy() for n in names}) for x in whole
-        )
+        cut = (replace(x, **{n: getattr(x, n)[:tiles] for n in names}) for x in whole)
+        with tempfile.TemporaryDirectory() as name:
+            packs = PackSet([folder := Path(name)])
+            write_pack(folder, (PackEntry(own, b"", slides[0].span) for own in cut), folder)
+            packs.refresh()
+            places = loaded(packs)
         first, *later = (first_slots(places, look, np.ones(count, bool))[1] for look in looks)
         figures.note(f"{count:,} slides of {tiles} tiles", later, " ms")
         figures.note("  the first view of that size", [first], " ms")

@@ -129,11 +129,11 @@ def test_a_reader_is_told_only_what_is_new_and_lists_nothing_while_idle(slides, 
     assert reader.current() is None
     index_tissue(store, CornerRuntime, slides[:-1])
     generation = reader.current()
-    first, position = generation.changes()
+    first = generation.best.tolist()
     assert len(first) == len(slides) - 1
     assert index_tissue(store, CornerRuntime, slides).encoded_tiles == FIELD_TILES
     assert reader.current() is generation
-    assert list(generation.changes(position)[0]) == [slides[-1].content_key]
+    assert generation.best[:-1].tolist() == first and slides[-1].content_key in generation.slides
     monkeypatch.setattr(os, "scandir", None)
     monkeypatch.setattr(os, "listdir", None)
     assert reader.current() is generation

@@ -1,8 +1,11 @@
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
 
+from napari_shir.library.embeddings.tissue_packs import PackEntry, PackSet, TileSpan, write_pack
 from napari_shir.search.regions.looks import look_at, refined
 from napari_shir.search.regions.places import PlaceSearch
 from napari_shir.search.regions.projection import Projection, normalised, parts
@@ -28,9 +31,16 @@ def look_like(kind, seed=1000):
 
 class Archive:
     def __init__(self, kinds, copies=1):
-        self.places, self.everyone = PlaceSearch(), np.ones(len(kinds), bool)
-        for number, kind in enumerate(kinds):
-            self.places.add(replace(slide_of(kind, number // copies), slide_key=str(number)))
+        slides = (
+            replace(slide_of(kind, number // copies), slide_key=f"{number:03}")
+            for number, kind in enumerate(kinds)
+        )
+        with TemporaryDirectory() as name:  # so few slides are held in memory
+            packs = PackSet([folder := Path(name)])
+            write_pack(folder, (PackEntry(own, b"", TileSpan(0, 9, 9)) for own in slides), folder)
+            packs.refresh()
+            self.places, self.everyone = PlaceSearch(packs), np.ones(len(kinds), bool)
+            self.places.follow()
         self.scale = ResemblanceScale(self.places, np.arange(len(kinds)))
 
     def best(self, look, allowed=None):

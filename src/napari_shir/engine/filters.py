@@ -16,7 +16,8 @@ from napari_shir.library.labels.names import split_labels, value_key
 from napari_shir.library.reports import NOT_STATED, parse_category, table_organs
 from napari_shir.options import MAX_FILTERS
 from napari_shir.reports.categories import ORGAN, Rules
-from napari_shir.search.numbering import CaseNumbering, GrowingArray
+from napari_shir.search.growing_array import GrowingArray
+from napari_shir.search.numbering import CaseNumbering
 
 Categories = Callable[[Sequence[int]], list[Mapping[str, str]]]  # each case's, by category key
 _Test = Callable[[range], list[bool]]  # of cases, by their numbers

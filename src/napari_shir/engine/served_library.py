@@ -73,7 +73,7 @@ class ServedLibrary:
             return True
         if (
             mark.label_revision != self.mark.label_revision
-            or not descends_from(self.library, self.mark)
+            or not descends_from(self.library, self.mark.state.archive_revision)
             or len(self.numbering) > 2 * self.numbering.case_count + _RETIRED_NUMBERS
         ):
             return False

@@ -16,7 +16,8 @@ from napari_shir.library.cases.sets import CaseSets
 from napari_shir.library.catalogue import slide_rows
 from napari_shir.library.catalogue.case_rows import require_case, select_cases
 from napari_shir.library.catalogue.database import CATALOGUE_NAME, Catalogue, mark_archive_changed
-from napari_shir.library.erasure.schedule import count_removals, erase_if_idle
+from napari_shir.library.erasure.counts import count_removals
+from napari_shir.library.erasure.schedule import erase_if_idle
 from napari_shir.library.history.store import HistoryStore
 from napari_shir.library.journal import JournalStore
 from napari_shir.library.labels.label_list import LabelList

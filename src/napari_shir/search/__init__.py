@@ -6,5 +6,6 @@
 - `fusion` joins the image's scores and the text's, which are a query's two *sides*.
 - `differential` adapts a model's shares to a filter and to rare labels.
 - `ranking` has the formula for a case's score.
-- `numbering` numbers the cases, so that scores and masks can be arrays.
+- `numbering` numbers the cases, so that scores and masks can be arrays. It keeps their rows in
+  `numbered_rows`.
 """

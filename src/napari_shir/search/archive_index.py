@@ -10,8 +10,10 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from napari_shir.library import Library
-from napari_shir.library.catalogue.slide_rows import slide_keys
+from napari_shir.library.embeddings.tissue_packs import PackSet
 from napari_shir.library.embeddings.tissue_store import Generation
+from napari_shir.library.name_list import NameList
+from napari_shir.library.table_cache import LEAST_ROWS, TableCache, packed, unpacked
 from napari_shir.paths import View
 from napari_shir.search.differential import VoteInputs, with_rare_labels
 from napari_shir.search.fusion import SideScores
@@ -104,18 +106,15 @@ class ArchiveIndex:
         self.generation = generation
         self.numbering = CaseNumbering(library) if numbering is None else numbering
         self.projection = Projection.from_arrays(generation.arrays) if generation else None
-        self._catalogue, self._lock = library.catalogue, threading.RLock()
+        self._library, self._lock = library, threading.RLock()
         self._scaled_on = None if scaled_on is None else list(scaled_on)
-        self._places = PlaceSearch()
-        self._cases_seen = self._changes_seen = 0
-        self._slides: dict[str, tuple[int, int]] = {}  # by content key: its case's number, its id
-        self._incomplete: set[str] = set()
-        self._empty: set[str] = set()
-        self._keys: list[str] = []  # by slot
+        packs = PackSet([library.features_folder]) if generation is None else generation
+        self._places, self._keys = PlaceSearch(packs), packs.table.keys  # the keys are by slot
+        self._case_slots = np.empty(0, np.intp)  # by the numbering's slides: a slot, or -1
         self._owners = np.empty(0, np.intp)  # by slot: a case's number, or -1
+        self._slide_ids = np.empty(0, np.int64)  # by slot
         self.coverage = IndexCoverage(np.zeros(0, bool), {})  # the same object until a change
         self._searched = np.zeros(0, bool)  # the diagnosed cases at the last sync
-        self._tile_counts = np.empty(0, np.intp)  # by slot
         self._scale: ResemblanceScale | None = None
         self._scaled_tiles = 0  # how many were searched when the scale was made
         self._similarities: LRUCache[tuple[Look, int], _Similarities] = LRUCache(
@@ -128,10 +127,8 @@ class ArchiveIndex:
         with self._lock:
             self.numbering.follow()
             diagnosed = self.numbering.diagnosed()
-            touched = self._follow_cases(diagnosed) | self._follow_tissue()
-            if touched or not np.array_equal(diagnosed, self._searched):
-                self._assign(touched, diagnosed)
-                self._places.prepare()
+            if self._places.follow() or not np.array_equal(diagnosed, self._searched):
+                self._assign(diagnosed)
 
     def rank(
         self,
@@ -197,7 +194,7 @@ class ArchiveIndex:
                 for slot in own:
                     if place := self._places.best_place(look, slot):
                         place = place if seen is look else self._seen_from(seen, slot, place)
-                        number, slide_id = self._slides[self._keys[slot]]
+                        number, slide_id = int(self._owners[slot]), int(self._slide_ids[slot])
                         alike = self._resemblance_scale().resemblance(seen, place.similarity)
                         pairs[number] = Pair(position, View.of(slide_id, place.rect), alike)
             return pairs
@@ -222,21 +219,21 @@ class ArchiveIndex:
     def has_whole_slide(self, content_key: str) -> bool:
         """Whether this is an archived slide, with tissue, all of which has been indexed."""
         with self._lock:
-            slot = self._places.slots.get(content_key)
-            is_whole = slot is not None and content_key not in self._incomplete
-            return is_whole and bool(self._owners[slot] >= 0)
+            if not 0 <= (slot := self._slot_of(content_key)) < len(self._owners):
+                return False
+            return bool(self._owners[slot] >= 0 and self._places.is_complete[slot])
 
     def whole_slide(self, content_key: str) -> TissueVectors | None:
         """Return a slide's vectors, or None unless `has_whole_slide`."""
         with self._lock:
             is_whole = self.has_whole_slide(content_key)
-            return self._places.slide(self._places.slots[content_key]) if is_whole else None
+            return self._places.slide(self._slot_of(content_key)) if is_whole else None
 
     def tissue_of(self, case_id: str) -> dict[int, TissueVectors]:
         """Return what is indexed of a diagnosed case's slides that have tissue, by slide id."""
         with self._lock:
             slots = np.flatnonzero(np.isin(self._owners, self.numbering.numbers_of([case_id])))
-            return {self._slides[self._keys[n]][1]: self._places.slide(n) for n in slots.tolist()}
+            return {int(self._slide_ids[n]): self._places.slide(n) for n in slots.tolist()}
 
     def sample_of(self, case_id: str) -> Floats:
         """Return `normalised` vectors of tiles from all over a case's tissue: tiles × width."""
@@ -254,70 +251,52 @@ class ArchiveIndex:
         with self._lock:
             self._resemblance_scale().prepare()
 
-    def _follow_cases(self, diagnosed: Mask) -> set[str]:
-        """Note the slides of the cases that are new or renumbered, and return their keys."""
-        start, rows = self._cases_seen, self.numbering.rows.cells
-        searched = diagnosed & self.numbering.with_slides[: len(diagnosed)]
-        new = start + np.flatnonzero(searched[start:])
-        numbers = {rows[number][0]: number for number in new.tolist()}
-        found = {
-            own.content_key: (numbers[own.case_id], own.slide_id)
-            for own in slide_keys(self._catalogue, list(numbers))
-        }
-        self._slides |= found
-        self._cases_seen = len(diagnosed)
-        return set(found)
-
-    def _follow_tissue(self) -> set[str]:
-        """Take in the slides whose vectors have changed, and return their keys."""
-        if self.generation is None:
-            return set()
-        changes, self._changes_seen = self.generation.changes(self._changes_seen)
-        for key, own in changes.items():
-            if own is None:
-                self._places.remove(key)
-            elif self._places.add(own) == len(self._keys):
-                self._keys.append(key)
-        return set(changes)
-
-    def _assign(self, keys: set[str], diagnosed: Mask) -> None:
-        """Give these slides to their cases, and count what the index then has."""
-        stored, slots = self.generation.slides if self.generation else {}, self._places.slots
-        self._owners = np.pad(self._owners, (0, len(slots) - len(self._owners)), constant_values=-1)
-        self._tile_counts = np.pad(self._tile_counts, (0, len(slots) - len(self._tile_counts)))
-        for key in keys & self._slides.keys():
-            own = stored.get(key) if key in slots else None
-            if key in slots:
-                self._tile_counts[slots[key]] = own.tile_count if own else 0
-                self._owners[slots[key]] = self._slides[key][0] if own and own.tile_count else -1
-            if own and own.is_complete:
-                self._incomplete.discard(key)
-            else:
-                self._incomplete.add(key)
-            if own and own.is_complete and not own.tile_count:
-                self._empty.add(key)
-            else:
-                self._empty.discard(key)
+    def _assign(self, diagnosed: Mask) -> None:
+        """Give the slots to the cases, and count what the index then has."""
+        places, slides = self._places, self.numbering.slides(len(diagnosed))
+        is_searched = diagnosed[slides.numbers]
+        slots = self._case_slots = self._find_slots(slides.keys, is_searched)
+        slots = np.where(is_searched & (slots < len(places)), slots, -1)
+        has_tissue = np.append(places.tile_counts > 0, False)[slots]  # -1 takes what is appended
+        is_complete = np.append(places.is_complete, False)[slots]
+        owned, numbers = slots[has_tissue], slides.numbers[has_tissue]
+        self._owners, self._slide_ids = np.full(len(places), -1), np.zeros(len(places), np.int64)
+        self._owners[owned], self._slide_ids[owned] = numbers, slides.ids[has_tissue]
         with_tissue = np.zeros(len(diagnosed), bool)
-        with_tissue[self._owners[self._owners >= 0]] = True
-        waiting = {key: n for key in self._incomplete if diagnosed[n := self._slides[key][0]]}
-        empty = frozenset(key for key in self._empty if diagnosed[self._slides[key][0]])
-        self.coverage = IndexCoverage(with_tissue & diagnosed, waiting, empty)
+        with_tissue[numbers] = True
+        incomplete = np.flatnonzero(is_searched & ~is_complete).tolist()
+        waiting = {slides.keys[n]: int(slides.numbers[n]) for n in incomplete}
+        empty = frozenset(
+            slides.keys[n] for n in np.flatnonzero(is_complete & ~has_tissue).tolist()
+        )
+        self.coverage = IndexCoverage(with_tissue, waiting, empty)
         self._searched = diagnosed
         self._similarities.clear()
         self._samples.clear()
         # While tissue keeps arriving, a reader must not pay for a new scale at every step.
-        is_settled = not waiting and len(self._keys) <= _SMALL_ARCHIVE_SLIDES
-        drift = abs(self._tiles_searched() - self._scaled_tiles) / max(1, self._scaled_tiles)
-        if is_settled or drift > _DRIFT_BEFORE_RESCALING:
+        is_settled = not waiting and len(places) <= _SMALL_ARCHIVE_SLIDES
+        if is_settled or self._has_drifted_from(self._scaled_tiles):
             self._scale = None
 
+    def _slot_of(self, content_key: str) -> int:
+        return int(self._keys.find([content_key])[0])
+
+    def _find_slots(self, keys: NameList, is_searched: Mask) -> NDArray[np.intp]:
+        """Look up the slots of the numbering's slides that are new or still had none."""
+        slots = self._case_slots.copy()
+        lacking = np.flatnonzero((slots < 0) & is_searched[: len(slots)])
+        slots[lacking] = self._keys.find([keys[n] for n in lacking.tolist()])
+        return np.append(slots, self._keys.find_all(keys, len(slots), len(is_searched)))
+
     def _tiles_searched(self) -> int:
-        return int(self._tile_counts[self._slots_of(self._searched)].sum())
+        return int(self._places.tile_counts[self._owners >= 0].sum())
+
+    def _has_drifted_from(self, tiles: int) -> bool:
+        return abs(self._tiles_searched() - tiles) > _DRIFT_BEFORE_RESCALING * max(1, tiles)
 
     def _slots_of(self, cases: Mask) -> Mask:
         """Turn a mask of cases into a mask of their slides' slots."""
-        padded = np.pad(cases, (0, max(0, self._cases_seen - len(cases)) + 1))
+        padded = np.pad(cases, (0, max(0, len(self._searched) - len(cases)) + 1))
         return padded[self._owners]  # -1 takes the padding
 
     def _patients(self) -> NDArray[np.int32]:
@@ -330,9 +309,25 @@ class ArchiveIndex:
 
     def _resemblance_scale(self) -> ResemblanceScale:
         if self._scale is None:
-            self._scale = ResemblanceScale(self._places, self._patients())
-            self._scaled_tiles = self._tiles_searched()
+            scale, tiles = ResemblanceScale(self._places, self._patients()), self._tiles_searched()
+            if self.generation and self._scaled_on is None and len(self._places) >= LEAST_ROWS:
+                tiles = self._share_between_starts(scale, self.generation.name)
+            self._scale, self._scaled_tiles = scale, tiles
         return self._scale
+
+    def _share_between_starts(self, scale: ResemblanceScale, generation: str) -> int:
+        """Spare a scale its searches while the cached one would still serve a running server.
+
+        Returns how many tiles were searched for it.
+        """
+        cache = TableCache(self._library, "resemblance")
+        if columns := cache.load():
+            name, tiles = unpacked(columns["archive"])
+            if name == generation and not self._has_drifted_from(tiles):
+                scale.restore(columns)
+                return tiles
+        cache.save({"archive": packed([generation, self._tiles_searched()]), **scale.columns()})
+        return self._tiles_searched()
 
     def _similarity(self, look: Look, allowed: Mask) -> _Similarities:
         key = look, hash((len(allowed), np.packbits(allowed).tobytes()))

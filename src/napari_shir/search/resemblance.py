@@ -1,7 +1,7 @@
 """Says what a similarity means in this archive: its resemblance, and whether it is unfamiliar."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -75,6 +75,14 @@ class ResemblanceScale:
         for side in self._queries:
             self._best_pairs(side)
 
+    def columns(self) -> dict[str, Floats]:
+        """Find the best pairs, and return them for `restore`."""
+        return {str(side): self._best_pairs(side) for side in self._queries}
+
+    def restore(self, columns: Mapping[str, Floats]) -> None:
+        """Take the best pairs of an earlier scale of nearly the same archive."""
+        self._best = {side: columns[str(side)] for side in self._queries}
+
     def resemblance(self, look: Look, similarity: float) -> float:
         """Turn a similarity into a rank from 0 to 1, where a half is the usual best match.
 
@@ -129,9 +137,10 @@ class FamiliarTiles:
         """`patients` numbers each slot's patient, and is negative where it is not searched."""
         self.tile_um = float(TILE_PX)
         random, samples, slots = np.random.default_rng(0), [], []
-        chosen = random.permutation(np.unique(patients[patients >= 0]))[:_MOST_PATIENTS]
+        chosen = random.permutation(np.flatnonzero(np.bincount(patients + 1)[1:]))[:_MOST_PATIENTS]
+        theirs = np.flatnonzero(np.isin(patients, chosen))
         for patient in chosen.tolist():
-            own = random.permutation(np.flatnonzero(patients == patient))[:_MOST_SLIDES_OF_PATIENT]
+            own = random.permutation(theirs[patients[theirs] == patient])[:_MOST_SLIDES_OF_PATIENT]
             count, found = _MOST_TILES // len(chosen) // len(own), []
             for slide in map(places.slide, own.tolist()):
                 self.tile_um = slide.tile_px * slide.mpp

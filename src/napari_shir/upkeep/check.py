@@ -11,7 +11,8 @@ from napari_shir.atomic import is_locked
 from napari_shir.errors import LibraryError, ShirError
 from napari_shir.library import FeatureStore, Library
 from napari_shir.library.embeddings.tissue_store import TissueStore, tissue_stores
-from napari_shir.library.erasure.schedule import count_removals, erase, staging_leftovers
+from napari_shir.library.erasure.counts import count_removals
+from napari_shir.library.erasure.schedule import erase, staging_leftovers
 from napari_shir.library.slide_upgrade import upgrade_all_slides
 from napari_shir.progress import Progress, no_progress
 from napari_shir.upkeep import damage

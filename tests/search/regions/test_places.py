@@ -9,6 +9,7 @@ import pytest
 from napari_shir.library.embeddings.tissue_packs import (
     IndexChangedError,
     PackEntry,
+    PackSet,
     TileSpan,
     write_pack,
 )
@@ -31,14 +32,38 @@ def make_slide(key, columns, rows, *, side=2, width=32, kept=1.0, seed=0):
     tiles = tiles[chosen]
     vectors = random.normal(size=(len(tiles), side, side, width)).astype(np.float16)
     tissue = random.choice([0.25, 1, 1], vectors.shape[:3]).astype(np.float16)
-    return TissueVectors(str(key), 1.0, TILE_PX, tiles, tiles * TILE_PX, vectors, tissue, True)
+    return TissueVectors(f"{key:03}", 1.0, TILE_PX, tiles, tiles * TILE_PX, vectors, tissue, True)
 
 
-def search_of(slides, **options):
-    places = PlaceSearch(**options)
-    for slide in slides:
-        places.add(slide)
-    return places
+class Stored(PackSet):
+    """Packs of slides, whose slots are in the order of their keys."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        super().__init__([folder])
+
+    def add(self, slides, summary_of=summarise, tiles_tried=1):
+        span = TileSpan(0, tiles_tried, tiles_tried)
+        write_pack(self.folder, [PackEntry(x, summary_of(x), span) for x in slides], self.folder)
+        self.refresh()
+        return self
+
+    def remove(self, key):
+        self.drop(lambda slide: int(slide.slide_key) == key, self.folder)
+
+    def search(self, exact_tiles=10**6):
+        places = PlaceSearch(self, exact_tiles)
+        places.follow()
+        return places
+
+
+@pytest.fixture
+def packs(tmp_path):
+    return Stored(tmp_path)
+
+
+def no_summary(slide):
+    return b""
 
 
 def everywhere(places, look):
@@ -75,13 +100,13 @@ def brute_force(slide, look):
 @pytest.mark.parametrize(("side", "width"), [(2, 32), (1, 6)])
 @pytest.mark.parametrize("size_um", [(50, 50), (230, 340), (900, 670), (1500, 800), (9e4, 9e4)])
 @pytest.mark.parametrize("rows", [1, 8])
-def test_each_slides_best_place_is_that_of_brute_force(side, width, size_um, rows):
+def test_each_slides_best_place_is_that_of_brute_force(packs, side, width, size_um, rows):
     shapes = [(1, 1, 1), (3, 2, 1), (9, 7, 1), (11, 8, 0.3), (1, 12, 1)]
     slides = [
         make_slide(n, across, down, side=side, width=width, kept=kept)
         for n, (across, down, kept) in enumerate(shapes)
     ]
-    places, look = search_of(slides), random_look(*size_um, rows, width)
+    places, look = packs.add(slides, no_summary).search(), random_look(*size_um, rows, width)
     best = [brute_force(slide, look) for slide in slides]
     assert everywhere(places, look) == pytest.approx([value for value, _ in best], abs=1e-5)
     for slot, (value, rect) in enumerate(best):
@@ -93,57 +118,57 @@ def test_each_slides_best_place_is_that_of_brute_force(side, width, size_um, row
         assert sorted([place.rect.width, place.rect.height]) == sorted([rect.width, rect.height])
 
 
-def test_slides_that_are_excluded_removed_or_glass_have_no_similarity():
+def test_slides_that_are_excluded_removed_or_glass_have_no_similarity(packs):
     slides = [make_slide(n, 2, 2) for n in range(4)]
     slides[1] = replace(slides[1], tissue=0 * slides[1].tissue)
-    places, look = search_of(slides), random_look(224, 224)
+    places, look = packs.add(slides).search(), random_look(224, 224)
     assert np.isnan(everywhere(places, look)).tolist() == [False, True, False, False]
-    places.remove("2")
+    packs.remove(2)
+    places.follow()
     found = places.similarities(look, np.array([False, True, True, True]))
     assert np.isnan(found).tolist() == [True, True, True, False]
     assert places.best_place(look, 1) is places.best_place(look, 2) is None
 
 
-def test_a_slide_that_is_added_again_keeps_its_slot_and_has_its_new_tissue():
-    places = search_of(make_slide(n, 20, 20) for n in range(4))
+def test_a_slide_that_is_added_again_keeps_its_slot_and_has_its_new_tissue(packs):
+    places = packs.add((make_slide(n, 20, 20) for n in range(4)), no_summary).search()
     new = make_slide(1, 5, 5, seed=7)
     look = look_at(new, rect := Rect(336, 448, 336, 224))
     before = everywhere(places, look)
-    assert places.add(new) == 1
+    packs.add([new], tiles_tried=2)
+    assert places.follow() and not places.follow()
     assert everywhere(places, look) == pytest.approx([before[0], 1, *before[2:]])
     assert places.best_place(look, 1).rect == rect
 
 
-def test_a_place_follows_a_tile_that_is_shifted_inward():
+def test_a_place_follows_a_tile_that_is_shifted_inward(packs):
     slide = make_slide(0, 4, 4)
     slide = replace(slide, corners_px=slide.corners_px.clip(max=630), tissue=slide.tissue**0)
-    places = search_of([slide])
+    places = packs.add([slide], no_summary).search()
     look = look_at(slide, corner := Rect(742, 742, 112, 112))
     assert places.best_place(look, 0).rect == corner
     assert places.best_place(random_look(5000, 5000), 0).rect == Rect(0, 0, 854, 854)
 
 
-def test_a_sliver_answers_a_sliver_and_not_solid_tissue():
+def test_a_sliver_answers_a_sliver_and_not_solid_tissue(packs):
     slide = make_slide(0, 8, 2)
     slide.tissue[slide.tiles[:, 0] >= 4] = 0
     slide.tissue[-1, 1, 1] = 0.25
-    places, sliver = search_of([slide]), look_at(slide, rect := Rect(1456, 112, 336, 336))
+    places, sliver = (
+        packs.add([slide], no_summary).search(),
+        look_at(slide, rect := Rect(1456, 112, 336, 336)),
+    )
     assert places.best_place(sliver, 0).rect == rect
     assert places.best_place(replace(sliver, tissue=1), 0).rect.x < 4 * TILE_PX
 
 
-def test_glass_between_a_huge_slides_tiles_takes_no_memory():
-    places = search_of([make_slide(0, 446, 357, kept=0.001)])  # 100,000 × 80,000 px
+def test_glass_between_a_huge_slides_tiles_takes_no_memory(packs):
+    places = packs.add([make_slide(0, 446, 357, kept=0.001)]).search()  # 100,000 × 80,000 px
     tracemalloc.start()
     assert np.isfinite(everywhere(places, random_look(900, 670))).all()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 446 * 357 * 4 * 32 * 4 / 20  # of a dense grid
-
-
-def stored(folder, slides, summary_of=summarise):
-    entries = [PackEntry(slide, summary_of(slide), TileSpan(0, 1, 1)) for slide in slides]
-    return write_pack(folder, entries, folder)
 
 
 @pytest.fixture(scope="module")
@@ -156,7 +181,7 @@ def archive(tmp_path_factory):
         own = random.choice(kinds, 2) + 0.5 * random.normal(size=(2, 192)).astype(np.float16)
         own = own[slide.tiles[:, 0] // 6, None, None]
         slides.append(replace(slide, vectors=slide.vectors + own))
-    return slides, stored(tmp_path_factory.mktemp("packs"), slides)
+    return slides, Stored(tmp_path_factory.mktemp("packs")).add(slides)
 
 
 def look_near(slide, rect, rows=8):
@@ -170,7 +195,7 @@ def look_near(slide, rect, rows=8):
 @pytest.mark.parametrize("cells", [(1, 1), (2, 2), (3, 3), (2, 3), (8, 6), (24, 24)])
 def test_a_large_archive_finds_a_place_again_and_keeps_exact_searchs_first_ten(archive, cells):
     slides, on_disk = archive
-    exact, large, kept = search_of(slides), search_of(on_disk, exact_tiles=0), []
+    exact, large, kept = on_disk.search(), on_disk.search(exact_tiles=0), []
     for slot in range(4):
         solid = slides[slot].tiles[slides[slot].tissue[:, 0, 0] == 1][3] // 2 * 2 * (cells[0] < 8)
         rect = Rect(*(solid * TILE_PX).tolist(), *(112 * side for side in cells))
@@ -186,20 +211,20 @@ def test_a_large_archive_finds_a_place_again_and_keeps_exact_searchs_first_ten(a
     assert np.mean(kept) >= 0.9
 
 
-def test_a_large_archive_does_not_answer_solid_tissue_with_a_sliver(tmp_path):
+def test_a_large_archive_does_not_answer_solid_tissue_with_a_sliver(packs):
     slide = make_slide(0, 8, 4, width=192)
     slide.tissue[:] = slide.tiles[:, 0, None, None] < 4
     slide.tissue[-1, 1] = 1  # two cells on their own: half of a square, and a third of the query
     look = replace(look_at(slide, Rect(1568, 560, 224, 336)), tissue=1)
-    place = search_of(stored(tmp_path, [slide]), exact_tiles=0).best_place(look, 0)
-    assert place.rect == search_of([slide]).best_place(look, 0).rect
+    place = packs.add([slide]).search(exact_tiles=0).best_place(look, 0)
+    assert place.rect == packs.search().best_place(look, 0).rect
     assert place.rect.x < 4 * TILE_PX
 
 
 def test_a_large_archive_leaves_slides_out_before_it_makes_its_shortlist(archive):
     slides, on_disk = archive
-    look, large = look_near(slides[0], Rect(0, 0, 224, 224)), search_of(on_disk, exact_tiles=0)
-    wanted = everywhere(search_of(slides), look)
+    look, large = look_near(slides[0], Rect(0, 0, 224, 224)), on_disk.search(exact_tiles=0)
+    wanted = everywhere(on_disk.search(), look)
     allowed = wanted <= np.sort(wanted)[2]
     found = large.similarities(look, allowed)
     assert found[allowed] == pytest.approx(wanted[allowed], abs=1e-5)
@@ -208,7 +233,7 @@ def test_a_large_archive_leaves_slides_out_before_it_makes_its_shortlist(archive
 
 def test_a_slide_that_a_search_only_estimated_has_a_place(archive):
     slides, on_disk = archive
-    look, large = look_near(slides[0], Rect(0, 0, 900, 670)), search_of(on_disk, exact_tiles=0)
+    look, large = look_near(slides[0], Rect(0, 0, 900, 670)), on_disk.search(exact_tiles=0)
     found = everywhere(large, look)
     assert np.isfinite(found).all()
     place = large.best_place(look, last := found.argmin())
@@ -218,7 +243,7 @@ def test_a_slide_that_a_search_only_estimated_has_a_place(archive):
 
 @pytest.mark.parametrize(("side", "width"), [(2, 192), (1, 6), (2, 300)])
 @pytest.mark.parametrize("size_um", [(100, 100), (230, 340), (9e4, 9e4)])
-def test_summaries_serve_slides_of_any_shape(tmp_path, side, width, size_um):
+def test_summaries_serve_slides_of_any_shape(packs, side, width, size_um):
     shapes = [(1, 1, 1), (3, 2, 1), (300, 3, 0.02), (1, 12, 1), (4, 4, 1), (2, 2, 1)]
     slides = [
         make_slide(n, across, down, side=side, width=width, kept=kept)
@@ -227,30 +252,28 @@ def test_summaries_serve_slides_of_any_shape(tmp_path, side, width, size_um):
     slides = [replace(slide, tissue=slide.tissue**0) for slide in slides]
     slides[4] = replace(slides[4], corners_px=slides[4].corners_px.clip(max=500))
     slides[5] = replace(slides[5], tissue=0 * slides[5].tissue)
-    look, exact = random_look(*size_um, 8, width), search_of(slides)
-    large = search_of(stored(tmp_path, slides), exact_tiles=0)
+    look, exact = random_look(*size_um, 8, width), packs.add(slides).search()
+    large = packs.search(exact_tiles=0)
     assert everywhere(large, look) == pytest.approx(everywhere(exact, look), abs=1e-5, nan_ok=True)
     assert large.best_place(look, 4).rect == exact.best_place(look, 4).rect
 
 
-def test_an_archive_that_grows_large_keeps_its_answers_and_then_reads_from_disk(tmp_path):
-    slides = [make_slide(n, 3, 3) for n in range(4)]
-    other_version = stored(tmp_path, slides[:1], lambda slide: b"\xff" + summarise(slide)[1:])
-    on_disk = other_version + stored(tmp_path, slides[1:])
-    places, look = search_of(on_disk[:2], exact_tiles=20), random_look(224, 224)
-    wanted = everywhere(search_of(slides), look)
+def test_an_archive_that_grows_large_keeps_its_answers_and_then_reads_from_disk(packs, tmp_path):
+    slides, look = [make_slide(n, 3, 3) for n in range(4)], random_look(224, 224)
+    wanted = everywhere(Stored(tmp_path / "all").add(slides).search(), look)
+    packs.add(slides[:1], lambda slide: b"\xff" + summarise(slide)[1:])  # of another version
+    places = packs.add(slides[1:2]).search(exact_tiles=20)
     assert everywhere(places, look) == pytest.approx(wanted[:2], abs=1e-5)
-    for slide in on_disk[2:]:
-        places.add(slide)
-    places.remove("2")
+    packs.add(slides[2:]).remove(2)
+    places.follow()
     wanted[2] = np.nan
     assert everywhere(places, look) == pytest.approx(wanted, abs=1e-5, nan_ok=True)
 
-    shutil.rmtree(on_disk[1].pack)
+    shutil.rmtree(packs.slides["001"].pack)
     with pytest.raises(IndexChangedError):
         everywhere(places, look)
-    places.add(*stored(tmp_path, [new := make_slide(1, 2, 2, seed=5)]))
-    places.remove("3")
+    packs.add([new := make_slide(1, 2, 2, seed=5)])
+    places.follow()
     assert everywhere(places, look)[1] == pytest.approx(brute_force(new, look)[0], abs=1e-5)
 
 

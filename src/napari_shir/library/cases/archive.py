@@ -61,14 +61,13 @@ def archive_version(library: Library) -> ArchiveVersion:
     return ArchiveVersion(LibraryState.of(state), last_change or 0, label_revision or 0)
 
 
-def descends_from(library: Library, mark: ArchiveVersion) -> bool:
-    """Tell whether the archive once had this mark.
+def descends_from(library: Library, revision: int) -> bool:
+    """Tell whether the archive once had this `archive_revision`.
 
     It did not if an older backup, or another library, has since taken its place.
     """
     query = """SELECT 1 FROM past_revisions WHERE revision = ?
         UNION SELECT 1 FROM state WHERE archive_revision = ?"""
-    revision = mark.state.archive_revision
     return bool(library.catalogue.rows(query, revision, revision))
 
 

@@ -2,10 +2,9 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from napari_shir.errors import LibraryError
 from napari_shir.library.catalogue.coordinates import move_coordinates
@@ -21,7 +20,6 @@ from napari_shir.slides.identity import content_key, holds_slide
 
 _REVISION_COLUMNS = "width, height, geometry, revision"
 
-_CASES_AT_ONCE = 5_000  # a long read would hold up the catalogue's writers
 _SLIDES = """SELECT case_id, id, stain,
     fingerprint, mpp, json_extract(features, '$.fingerprint'), revision
     FROM slides WHERE case_id IN (SELECT value FROM json_each(?)) AND NOT replaced"""
@@ -242,21 +240,14 @@ def _size(path: Path) -> int | None:
         return None
 
 
-class SlideKey(NamedTuple):
-    """Identifies a slide more cheaply than a `SlideRecord`, whose path needs a look at the disk."""
+def slide_keys(db: sqlite3.Connection, case_ids: Sequence[str]) -> list[tuple[str, int, str]]:
+    """List the case, the id and the content key of these cases' H&E slides that are not replaced.
 
-    case_id: str
-    slide_id: int
-    content_key: str
-
-
-def slide_keys(catalogue: Catalogue, case_ids: Sequence[str]) -> Iterator[SlideKey]:
-    """Yield the keys of these cases' H&E slides, except those that a rescan has replaced."""
-    for start in range(0, len(case_ids), _CASES_AT_ONCE):
-        batch = json.dumps(case_ids[start : start + _CASES_AT_ONCE])
-        for case_id, slide_id, stain, *content in catalogue.rows(_SLIDES, batch):
-            if is_encodable_stain(stain):
-                yield SlideKey(case_id, slide_id, content_key(*content))
+    That is far cheaper than a `SlideRecord`, whose path needs a look at the disk.
+    """
+    found = db.execute(_SLIDES, [json.dumps(case_ids)])
+    found.row_factory = None
+    return [(x[0], x[1], content_key(*x[3:])) for x in found if is_encodable_stain(x[2])]
 
 
 def slides_of_cases(catalogue: Catalogue, case_ids: Sequence[str]) -> list[SlideRecord]:

@@ -17,6 +17,7 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from zipfile import BadZipFile
@@ -28,6 +29,7 @@ from numpy.typing import NDArray
 from napari_shir.atomic import abandoned_staging, staged, staging_folder
 from napari_shir.library.embeddings import tissue_packs
 from napari_shir.library.embeddings.pack_files import explaining_failure
+from napari_shir.library.table_cache import TableCache
 from napari_shir.system.permissions import require_readable
 
 if TYPE_CHECKING:
@@ -92,6 +94,7 @@ class TissueStore:
         self.folder = self.folders[0]  # the one that is written to
         self.lock_file = self.folder.with_name(f"{name}.lock")
         self.left_out: dict[str, str] = {}  # the reason, by content key; `current` rereads it
+        self._cache = None if folder else partial(TableCache, library, f"packs-{encoder_digest}")
         self._generations: dict[str, Generation] = {}
         self._current: Generation | None = None
         self._stamp: object = None
@@ -110,7 +113,7 @@ class TissueStore:
                 ready = [each for each in self._find_generations(rereads) if each.is_ready]
                 self._current = ready[-1] if ready else None
                 if self._current:
-                    self._current.refresh(rereads)
+                    self._current.refresh(rereads, self._cache)
                 self.left_out, self._stamp, rereads = self.read_left_out(), stamp, False
             return self._current
 

@@ -7,13 +7,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from napari_shir.atomic import TIME_TO_LOCK_S, abandoned_staging, is_locked
 from napari_shir.errors import LibraryError
-from napari_shir.library.catalogue.database import BUSY_TIMEOUT_S, CATALOGUE_NAME, Catalogue
+from napari_shir.library.catalogue.database import BUSY_TIMEOUT_S, CATALOGUE_NAME
+from napari_shir.library.erasure.counts import count_removals
 from napari_shir.library.erasure.references import erase_references
 from napari_shir.library.erasure.traces import (
     cache_databases,
@@ -29,19 +30,6 @@ if TYPE_CHECKING:
 _STAGED_IN = (".", "models", "cache", "features", "evaluations")
 _ERASURE_LOCK = "erasure.lock"
 _QUICKLY_COMPACTED_BYTES = 64_000_000
-
-
-class RemovalCounts(NamedTuple):
-    """How many removals there have been, and how many are erased and compacted away."""
-
-    requested: int
-    finished: int
-    compacted: int
-
-
-def count_removals(catalogue: Catalogue) -> RemovalCounts:
-    """Read the counts of removals. An erasure is due while `finished` is below `requested`."""
-    return RemovalCounts(*catalogue.rows("SELECT * FROM erasure")[0])
 
 
 def erase(library: "Library", waits: bool = True, compacts_all: bool = False) -> None:

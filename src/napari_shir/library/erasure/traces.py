@@ -20,7 +20,9 @@ from napari_shir.library.catalogue.database import Catalogue
 from napari_shir.library.embeddings.pack_files import INCOMING, blank_rows
 from napari_shir.library.embeddings.tissue_packs import PackSet
 from napari_shir.library.embeddings.tissue_store import STORE_PREFIX, STORE_SUFFIX, tissue_stores
+from napari_shir.library.table_cache import TABLES_FOLDER
 from napari_shir.reports.analysis import text_digest
+from napari_shir.system.busy_files import retry_while_busy
 
 if TYPE_CHECKING:
     from napari_shir.library.library import Library
@@ -137,11 +139,13 @@ def cache_databases(folder: Path) -> list[Path]:
 
 
 def erase_caches(catalogue: Catalogue, folder: Path) -> None:
-    """Erase removed reports and slides from the cache's databases.
+    """Erase removed reports and slides from the cache's databases, and delete its tables.
 
     A database that is damaged or of an unknown layout is deleted, since it can be rebuilt. Each
     cache is read before the catalogue, so a case that arrives meanwhile is kept.
     """
+    if (kept := folder / TABLES_FOLDER).is_dir() and not kept.is_symlink():
+        retry_while_busy(shutil.rmtree, kept)
     for file in cache_databases(folder):
         try:
             with cache_transaction(file) as db:

@@ -182,6 +182,14 @@ def maxima(values: Floats, groups: NDArray[np.integer], count: int) -> Floats:
     return found
 
 
+def ranges(starts: Integers, counts: Integers, step: int = 1) -> Integers:
+    """Concatenate the ranges that have these starts and lengths."""
+    if (counts == 1).all():
+        return starts
+    firsts = starts + step * (counts - counts.cumsum())
+    return np.arange(0, step * counts.sum(), step) + firsts.repeat(counts)
+
+
 def run_starts(slides: Integers) -> Integers:
     """Find where each slide's rows begin."""
     return np.flatnonzero(np.diff(slides, prepend=-1))

@@ -6,7 +6,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from napari_shir.library.embeddings.tissue_packs import IndexedSlide
+from napari_shir.library.embeddings.tissue_packs import PackSet
 from napari_shir.search.regions.boxes import (
     Boxes,
     BoxLayout,
@@ -19,7 +19,6 @@ from napari_shir.search.regions.boxes import (
 )
 from napari_shir.search.regions.looks import Look
 from napari_shir.search.regions.projection import Floats
-from napari_shir.search.regions.summaries import Summary
 from napari_shir.search.regions.summarised import BestBoxes, SummarisedSlides
 from napari_shir.slides import Rect, TissueVectors
 
@@ -61,19 +60,20 @@ class _Batch:
 class PlaceSearch:
     """Finds each slide's best place for a look. Not thread-safe.
 
-    Slides are numbered by *slot*, in the order in which they were added. Up to `exact_tiles`, all
-    are held in memory and every box is scored. Beyond that, those with a summary stay on disk, and
-    only their likely boxes are scored.
+    Slides go by their *slots* in the packs' table, and are searched as they were at the last
+    `follow`. Up to `exact_tiles`, all are held in memory and every box is scored. Beyond that,
+    those with a summary stay on disk, and only their likely boxes are scored.
     """
 
-    def __init__(self, exact_tiles: int = EXACT_TILES) -> None:
-        self.slots: dict[str, int] = {}  # by the slide's content key
-        self._slides: list[TissueVectors | IndexedSlide] = []
-        self._changed: dict[int, bool] = {}  # by slot: whether it is still searched
+    def __init__(self, packs: PackSet, exact_tiles: int = EXACT_TILES) -> None:
+        self._packs, self._rows = packs, np.empty(0, np.intp)  # by slot: its entry, or -1
+        self.tile_counts = np.empty(0, np.int64)  # by slot
+        self.is_complete = np.empty(0, bool)  # by slot: whether all of its tissue is indexed
         self._exact_tiles, self._is_large = exact_tiles, False
         self._batches: list[_Batch] = []
         self._batch_of: dict[int, _Batch] = {}
-        self._summarised, self._numbers = SummarisedSlides(), np.empty(0, np.int64)  # by slot
+        self._summarised, self._numbers = SummarisedSlides(packs), np.empty(0, np.int64)  # by slot
+        self._slots = np.empty(0, np.intp)  # the inverse of `_numbers`; -1 for one that has gone
         self._boxes: LRUCache[tuple[_Batch, bytes], Boxes] = LRUCache(
             _CACHED_BOXES, lambda own: min(len(own.slides), _CACHED_BOXES)
         )
@@ -82,67 +82,64 @@ class PlaceSearch:
         )
 
     def __len__(self) -> int:
-        return len(self._slides)
+        return len(self._rows)
 
-    def add(self, slide: TissueVectors | IndexedSlide) -> int:
-        """Add a slide, or replace its earlier vectors, and return its slot."""
-        slot = self.slots.setdefault(slide.slide_key, len(self))
-        self._slides[slot : slot + 1], self._changed[slot] = [slide], True
-        return slot
+    def follow(self) -> bool:
+        """Load the slides that have come, changed or gone, and tell whether there were any."""
+        if (rows := self._packs.best) is self._rows:
+            return False
+        added, entries = (0, len(rows) - len(self)), self._packs.table.entries
+        is_changed = rows != np.pad(self._rows, added, constant_values=-1)
+        tile_counts = np.append(entries["tile_count"], 0)[rows]  # -1 takes what is appended
+        is_large = self._is_large or tile_counts.sum() > self._exact_tiles
+        changed = np.flatnonzero(is_changed | (is_large != self._is_large))
+        numbers, new = np.pad(self._numbers, added), changed[tile_counts[changed] > 0]
+        numbers[changed] = -1
+        numbers[len(self) :] = -1
+        if is_large:
+            numbers[new] = self._summarised.add(rows[new])
+        unsummarised, held = new[numbers[new] < 0], {}
+        for slot, entry in zip(
+            unsummarised.tolist(), self._packs.entries(rows[unsummarised]), strict=True
+        ):
+            if (slide := entry.read()).tissue.any():
+                names = ("tiles", "corners_px", "vectors", "tissue")  # not to keep a file open
+                held[slot] = replace(slide, **{x: getattr(slide, x).copy() for x in names})
 
-    def remove(self, slide_key: str) -> None:
-        """Stop finding a slide. It keeps its slot."""
-        if slide_key in self.slots:
-            self._changed[self.slots[slide_key]] = False
+        # All is read, so a pack that has just gone cannot leave the search half changed.
+        self._rebatch(changed[changed < len(self)].tolist(), held)
+        self._found.clear()
+        self.is_complete = np.append(entries["stop"] == entries["total"], False)[rows]
+        self._rows, self._numbers, self._is_large = rows, numbers, bool(is_large)
+        self.tile_counts, self._slots = tile_counts, np.full(len(self._summarised), -1)
+        self._slots[numbers[numbers >= 0]] = np.flatnonzero(numbers >= 0)
+        return bool(len(changed))
 
     def slide(self, slot: int) -> TissueVectors:
         """Return a slot's vectors, reading them from disk if need be."""
-        if slot in self._batch_of and slot not in self._changed:
+        if slot in self._batch_of:
             return self._batch_of[slot].slides[slot]
-        slide = self._slides[slot]
-        return slide.read() if isinstance(slide, IndexedSlide) else slide
-
-    def prepare(self) -> None:
-        """Load what has been added, which the next search would otherwise do."""
-        if not self._changed:
-            return
-        if not self._is_large:
-            stored = (slide for slide in self._slides if isinstance(slide, IndexedSlide))
-            self._is_large = sum(slide.tile_count for slide in stored) > self._exact_tiles
-            if self._is_large:
-                self._changed = dict.fromkeys(self._batch_of, True) | self._changed
-        self._numbers = np.pad(self._numbers, (0, len(self) - len(self._numbers)))
-        self._found.clear()
-        held = {}
-        for slot, is_searched in self._changed.items():
-            self._numbers[slot] = number = self._add_summary(slot) if is_searched else -1
-            if is_searched and number < 0 and (slide := self.slide(slot)).tissue.any():
-                names = ("tiles", "corners_px", "vectors", "tissue")  # not to keep a file open
-                held[slot] = replace(slide, **{x: getattr(slide, x).copy() for x in names})
-        self._rebatch(held)
-        self._changed = {}
+        return self._packs.entries([self._rows[slot]])[0].read()
 
     def similarities(self, look: Look, allowed: NDArray[np.bool_]) -> Floats:
         """Score each slot by its best place; NaN where it is not allowed or has no tissue.
 
         In a large archive only the highest are of boxes that were read, and the rest are estimates.
         """
-        self.prepare()
         found = np.full(len(self), np.nan, np.float32)
         for batch in self._batches:
             if allowed[batch.slots].any():
                 for boxes in self._boxes_of(batch, look):
                     best = maxima(boxes.similarities(look), boxes.slides, len(batch.slots))
                     found[batch.slots] = np.fmax(found[batch.slots], best)
-        if (slots := np.flatnonzero(allowed & (self._numbers >= 0))).size:
-            self._found[look] = self._summarised.search(look, np.sort(self._numbers[slots]))
-            found[slots] = self._found[look].similarities[self._numbers[slots]]
+        if (numbers := np.flatnonzero(np.append(allowed, False)[self._slots])).size:
+            best = self._found[look] = self._summarised.search(look, numbers)
+            found[self._slots[numbers]] = best.similarities[numbers]
         found[~allowed] = np.nan
         return found
 
     def best_place(self, look: Look, slot: int) -> Place | None:
         """Find the slide's box that is most like the look. None for a slide of glass."""
-        self.prepare()
         if batch := self._batch_of.get(slot):
             places = (batch.best_place(look, slot, boxes) for boxes in self._boxes_of(batch, look))
             return max(places, key=lambda place: place.similarity)
@@ -153,17 +150,8 @@ class PlaceSearch:
             best = self._summarised.search(look, np.array([number]), _CELLS_A_PLACE)
         return Place(self._summarised.rect(best, number), float(best.similarities[number]))
 
-    def _add_summary(self, slot: int) -> int:
-        """Returns the slide's number among the summarised, or -1 if it is not one of them."""
-        slide = self._slides[slot]
-        if self._is_large and isinstance(slide, IndexedSlide):
-            summary = Summary.from_bytes(slide.read_summary(), slide.tile_count, slide.side_cells)
-            if summary:
-                return self._summarised.add(slide, summary)
-        return -1
-
-    def _rebatch(self, new: dict[int, TissueVectors]) -> None:
-        stale = {self._batch_of.pop(slot) for slot in self._changed if slot in self._batch_of}
+    def _rebatch(self, changed: list[int], new: dict[int, TissueVectors]) -> None:
+        stale = {self._batch_of.pop(slot) for slot in changed if slot in self._batch_of}
         stale.update(x for x in self._batches[-1:] if new and x.tile_count < _BATCH_TILES)
         slides = {n: x for batch in stale for n, x in batch.slides.items() if n in self._batch_of}
         slides = dict(sorted((slides | new).items()))

@@ -1,6 +1,5 @@
 """The boxes of a large archive that are worth reading, judged by the slides' summaries alone."""
 
-from array import array
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -9,10 +8,18 @@ import numpy as np
 from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
+from napari_shir.search.growing_array import GrowingArray
 from napari_shir.search.regions import summaries
-from napari_shir.search.regions.boxes import Integers, dots, run_starts
+from napari_shir.search.regions.boxes import Integers, dots, ranges, run_starts
 from napari_shir.search.regions.projection import Floats
-from napari_shir.search.regions.summaries import BITS, CLUSTER, SCALE_STEP, STEP, BoxLevel
+from napari_shir.search.regions.summaries import (
+    BITS,
+    BOX_TYPES,
+    CLUSTER,
+    SCALE_STEP,
+    STEP,
+    Summaries,
+)
 
 _CLUSTERS, _BOXES, _LISTED = 20_000, 80_000, 16_000  # how many go on from each stage
 _LEAST_SLIDES = 100  # go on from each stage, so that a few large slides cannot crowd out the rest
@@ -21,9 +28,7 @@ _HAMMING_GAIN = 1.2  # the query's signs understate it, as a box's do
 _ROWS_AT_ONCE = 4096  # few enough for the processor's cache, and enough to let go of the GIL
 _MOST_THREADS = 4
 _SAMPLED_SCORES = 30_000
-_TYPES: dict[str, Any] = dict(
-    zip(BoxLevel._fields, (CLUSTER, "2<u8", "u1", "i1", "2u1"), strict=True)
-)
+_TYPES = {"clusters": CLUSTER, **BOX_TYPES}
 
 
 class Shortlist(NamedTuple):
@@ -40,30 +45,43 @@ class _Clusters(NamedTuple):
 
     records: NDArray[np.void]  # CLUSTER
     slides: Integers  # that each belongs to
+    first_boxes: Integers
     similarities: Floats  # orientations × clusters: of the query to each one's mean
 
 
-class LevelIndex:
-    """The summaries of many slides at one box size. Slides are numbered as they are added."""
+class BoxIndex:
+    """The boxes of many slides' summaries, at all levels. Slides are numbered as they are added."""
 
     def __init__(self) -> None:
-        self._columns = {name: bytearray() for name in BoxLevel._fields}
-        self._clusters, self._boxes = array("q", [0]), array("q", [0])  # where each slide's begin
+        self._columns = {name: bytearray() for name in _TYPES}
+        self._first_clusters, self._first_boxes = GrowingArray(np.int64), GrowingArray(np.int64)
+        self._cluster_counts, self._fullest = GrowingArray(np.uint32), GrowingArray(np.float32)
+        self._first_levels = GrowingArray(np.int64)  # by slide, and then the end
+        self._first_levels.extend([0])
 
-    def add(self, level: BoxLevel) -> None:
-        """Append the next slide's level."""
-        for column, content in zip(self._columns.values(), level, strict=True):
-            column.extend(content)
-        self._clusters.append(len(self._columns["clusters"]) // CLUSTER.itemsize)
-        self._boxes.append(self._boxes[-1] + len(level.scales))
+    def add(self, slides: Summaries) -> None:
+        """Append the next slides."""
+        levels, cluster_count = slides.levels, len(self._columns["clusters"]) // CLUSTER.itemsize
+        self._first_clusters.extend(cluster_count + levels.first_clusters)
+        self._first_boxes.extend(len(self._columns["scales"]) + levels.first_boxes)
+        self._cluster_counts.extend(levels.cluster_counts)
+        self._fullest.extend(levels.fullest)
+        for part in slides.parts:
+            for column, content in zip(self._columns.values(), part, strict=True):
+                column.extend(content)
+        self._first_levels.extend(self._first_levels.values[-1] + slides.level_counts.cumsum())
 
-    def shortlist(self, vectors: Floats, slides: Integers) -> Shortlist:
+    def fullest(self, slides: Integers, levels: Integers) -> Floats:
+        """Return the greatest share of tissue in a box of each of these slides, at its level."""
+        return self._fullest.values[self._level_rows(slides, levels)]
+
+    def shortlist(self, vectors: Floats, slides: Integers, level: int) -> Shortlist:
         """Choose the boxes of these slides that are likely to be most like one of the vectors.
 
         Each of three stages estimates similarity better than the last, for fewer candidates.
         """
         query = summaries.reduced(vectors)
-        clusters, by_slide = self._choose_clusters(query, slides)
+        clusters, by_slide = self._choose_clusters(query, slides, level)
         boxes, cluster_of = self._choose_boxes(query, clusters)
         scores = self._estimate_boxes(query, boxes, clusters, cluster_of)
         chosen = _leading(scores, run_starts(clusters.slides[cluster_of]), _LISTED)
@@ -72,33 +90,43 @@ class LevelIndex:
         at = 256 * sections + self._array("centres")[boxes]
         return Shortlist(clusters.slides[cluster_of], at.T, scores[chosen], by_slide)
 
-    def _choose_clusters(self, query: Floats, slides: Integers) -> tuple[_Clusters, Floats]:
+    def _level_rows(self, slides: Integers, levels: Integers | int) -> Integers:
+        """A slide's last level stands for those that are larger than the slide."""
+        firsts = self._first_levels.values
+        return np.minimum(firsts[slides] + levels, firsts[1:][slides] - 1)
+
+    def _choose_clusters(
+        self, query: Floats, slides: Integers, level: int
+    ) -> tuple[_Clusters, Floats]:
         """Judge every cluster by its mean. Also returns each slide's best score."""
         usual = query.mean(0, keepdims=True)  # one orientation serves for the first two stages
-        clusters, firsts = self._array("clusters"), np.frombuffer(self._clusters, np.int64)
-        counts = firsts[slides + 1] - firsts[slides]
-        rows, begins = ranges(firsts[slides], counts), counts.cumsum() - counts
+        clusters, levels = self._array("clusters"), self._level_rows(slides, level)
+        counts = self._cluster_counts.values[levels].astype(np.int64)
+        rows = ranges(self._first_clusters.values[levels], counts)
+        begins = counts.cumsum() - counts
 
         def by_mean(part: slice) -> Floats:
             own = rows[part]
             run = clusters[own[0] : own[-1] + 1]  # which spares a copy where no row is left out
-            run = run if len(run) == len(own) else clusters.take(own)
+            run = run if len(run) == len(own) and (own[1:] > own[:-1]).all() else clusters.take(own)
             reach = np.float32(_REACH * SCALE_STEP) * run["scale"]
             return _dots(run["mean"], usual * STEP)[0] + reach
 
         scores = _in_parts(by_mean, len(rows))
-        by_slide = np.full(len(firsts) - 1, -np.inf, np.float32)
+        by_slide = np.full(len(self._first_levels) - 1, -np.inf, np.float32)
         by_slide[slides] = np.maximum.reduceat(scores, begins)
         chosen = _leading(scores, begins, _CLUSTERS)
         best = clusters.take(rows[chosen])
         of_means = _in_parts(lambda part: _dots(best["mean"][part], query * STEP), len(best))
-        return _Clusters(best, slides.repeat(counts)[chosen], of_means), by_slide
+        owners = begins.searchsorted(chosen, "right") - 1
+        first_boxes = self._first_boxes.values[levels[owners]] + best["first"]
+        return _Clusters(best, slides[owners], first_boxes, of_means), by_slide
 
     def _choose_boxes(self, query: Floats, clusters: _Clusters) -> tuple[Integers, Integers]:
         """Judge their boxes by Hamming distance. Returns the best, with their clusters."""
         codes, scales, offsets = map(self._array, ("signs", "scales", "offsets"))
         sizes = clusters.records["size"].astype(np.int64)
-        starts = np.frombuffer(self._boxes, np.int64)[clusters.slides] + clusters.records["first"]
+        starts = clusters.first_boxes
         usual, begins = query.mean(0, keepdims=True), sizes.cumsum() - sizes
         gain = 2 * _HAMMING_GAIN * SCALE_STEP * np.abs(usual[:, :BITS]).mean()
         first_word, second_word = summaries.signs(usual)[0]
@@ -136,11 +164,6 @@ class LevelIndex:
     def _array(self, name: str) -> NDArray[Any]:
         """View a column without copying it. It cannot grow until the view is dropped."""
         return np.frombuffer(self._columns[name], _TYPES[name])
-
-
-def ranges(starts: Integers, counts: Integers) -> Integers:
-    """Concatenate the ranges that have these starts and lengths."""
-    return np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)
 
 
 def _leading(scores: Floats, slide_starts: Integers, count: int) -> Integers:

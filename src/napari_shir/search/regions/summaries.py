@@ -4,16 +4,17 @@ The boxes of one size are a *level*. They are clustered within the slide. A clus
 and a box the signs of its difference from that mean, in the first 128 components.
 """
 
-import struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy.linalg import hadamard
 
-from napari_shir.search.regions.boxes import Boxes, BoxLayout, Cells, Integers, Tiles
+from napari_shir.search.regions.boxes import Boxes, BoxLayout, Cells, Integers, Tiles, ranges
 from napari_shir.search.regions.projection import Floats
 from napari_shir.slides import TissueVectors
+
+Bytes = NDArray[np.uint8]
 
 VERSION = 1  # a slide whose summary has another is held in memory, as one with none is
 LEVEL_SIDES = (1, 2, 3, 6, 12, 24, 48, 96, 192)  # in cells
@@ -37,9 +38,21 @@ _SAMPLED_IN_ROUNDS = (4, 3, 2)  # each round of k-means takes one row in so many
 # cluster's mean, where the error of the signs is known and can be made good.
 _GAIN, _ALONG_MEAN = 1.45, 0.7
 _ROTATION = hadamard(BITS).astype(np.float32) / BITS**0.5
-_HEADER = struct.Struct("<B4H")  # the version, and the origin and the extent of the tissue
-_LEVEL_HEADER = struct.Struct("<IIf")  # its numbers of clusters and boxes, and its fullest box
-_BOX_BYTES = (16, 1, 1, 2)
+# The version, and the origin and the extent of the tissue.
+_HEADER = np.dtype([("version", "u1"), ("bounds", "<u2", (2, 2))])
+_LEVEL_HEADER = np.dtype([("clusters", "<u4"), ("boxes", "<u4"), ("fullest", "<f4")])
+_LONG_RUN = 32  # of items; such runs are copied faster one by one than by an index
+
+BOX_TYPES: dict[str, Any] = {"signs": "2<u8", "scales": "u1", "offsets": "i1", "centres": "2u1"}
+
+
+class Levels(NamedTuple):
+    """Where some levels' clusters and boxes are, among all that have been loaded."""
+
+    first_clusters: Integers
+    cluster_counts: NDArray[np.uint32]
+    first_boxes: Integers
+    fullest: Floats  # the greatest share of tissue in a box
 
 
 class BoxLevel(NamedTuple):
@@ -52,37 +65,63 @@ class BoxLevel(NamedTuple):
     centres: bytes  # uint8 × 2: its middle cell, within the section
 
 
-class Summary(NamedTuple):
-    """All that is needed to find a slide's likely boxes, and the tiles that they cover."""
+class Summaries(NamedTuple):
+    """All that is needed to find some slides' likely boxes, and the tiles that they cover."""
 
-    bounds: tuple[int, ...]  # the origin and the extent of its tissue
+    positions: Integers  # among the slides that were parsed, of those that have a summary
+    bounds: NDArray[np.uint16]  # slides × 2 × 2: the origin and the extent of the tissue
     corners_px: bytes  # int32 × 2, of each tile
     tissue: bytes  # float16, of each cell
-    levels: list[BoxLevel]  # one for each of LEVEL_SIDES
-    fullest: list[float]  # by level, the greatest share of tissue in a box
+    level_counts: Integers  # a slide has no levels beyond the first that holds all of it
+    levels: Levels  # slide by slide; they point into all `parts`, joined
+    parts: list[BoxLevel]
 
     @classmethod
-    def from_bytes(cls, content: bytes, tile_count: int, side_cells: int) -> "Summary | None":
-        """Parse what `summarise` gave. None if that is empty or of another version."""
-        if content[:1] != bytes([VERSION]):
-            return None
-        at = _HEADER.size
+    def parse(cls, content: Bytes, starts: Integers, entries: NDArray[np.void]) -> "Summaries":
+        """Parse what `summarise` gave for the slides with these entries in a `SlideTable`.
 
-        def taken(size: int) -> bytes:
-            nonlocal at
-            return content[at : (at := at + size)]
+        None of the summaries may be empty. One of another version is left out.
+        """
+        positions = np.flatnonzero(content[starts] == VERSION)
+        at, own = starts[positions], entries.take(positions)
+        ends = at + own["end"] - own["summary_offset"]
+        slides, tiles = np.arange(len(positions)), own["tile_count"]
 
-        corners, tissue = taken(8 * tile_count), taken(2 * side_cells**2 * tile_count)
-        levels, fullest = [], []
-        while at < len(content):
-            clusters, boxes, fill = _LEVEL_HEADER.unpack(taken(_LEVEL_HEADER.size))
-            sizes = (clusters * CLUSTER.itemsize, *(boxes * each for each in _BOX_BYTES))
-            levels.append(BoxLevel(*map(taken, sizes)))
-            fullest.append(fill)
-        larger = len(LEVEL_SIDES) - len(levels)  # levels larger than the slide repeat its last
-        bounds = _HEADER.unpack_from(content)[1:]
-        levels, fullest = levels + levels[-1:] * larger, fullest + [fill] * larger
-        return cls(bounds, corners, tissue, levels, fullest)
+        def taken(counts: NDArray[np.integer], dtype: DTypeLike) -> bytes:
+            """Read so many items of each of the `slides`, and move on."""
+            starts, size = at[slides], np.dtype(dtype).itemsize
+            counts = counts.astype(np.int64)
+            at[slides] = starts + size * counts
+            return _runs(content, starts, counts, size)
+
+        bounds = np.frombuffer(taken(np.ones_like(slides), _HEADER), _HEADER)["bounds"]
+        corners_px, tissue = taken(tiles, "2<i4"), taken(tiles * own["side_cells"] ** 2, "<f2")
+        headers, owners, parts = [b""], [slides[:0]], []
+        while len(slides := slides[at[slides] < ends[slides]]):
+            owners.append(slides)
+            headers.append(taken(np.ones_like(slides), _LEVEL_HEADER))
+            counts = np.frombuffer(headers[-1], _LEVEL_HEADER)
+            clusters, boxes = taken(counts["clusters"], CLUSTER), counts["boxes"]
+            parts.append(BoxLevel(clusters, *(taken(boxes, own) for own in BOX_TYPES.values())))
+        header, owner = np.frombuffer(b"".join(headers), _LEVEL_HEADER), np.concatenate(owners)
+        firsts = [header[x].cumsum(dtype=np.int64) - header[x] for x in ("clusters", "boxes")]
+        order = owner.argsort(kind="stable")
+        columns = firsts[0], header["clusters"], firsts[1], header["fullest"]
+        levels = Levels(*(column[order] for column in columns))
+        return cls(positions, bounds, corners_px, tissue, np.bincount(owner), levels, parts)
+
+
+def _runs(content: Bytes, starts: Integers, counts: Integers, size: int) -> bytes:
+    """Join runs of items of `size` bytes, each given by its first byte and its number of items."""
+    if counts.sum() >= _LONG_RUN * len(counts):
+        runs = map(slice, starts.tolist(), (starts + size * counts).tolist())
+        return b"".join(map(content.data.__getitem__, runs))
+    if counts.min() == counts.max() > 0:  # then each run is copied as one item
+        size *= int(counts[0])
+    else:
+        starts = ranges(starts, counts, size)
+    at_any_byte: NDArray[np.void] = np.ndarray(len(content) - size + 1, f"V{size}", content, 0, 1)
+    return at_any_byte[starts].tobytes()
 
 
 def summarise(slide: TissueVectors) -> bytes:
@@ -94,7 +133,7 @@ def summarise(slide: TissueVectors) -> bytes:
         return b""
     cells = Cells(Tiles.of([slide]))
     origins, extents = cells.bounds()
-    parts = [_HEADER.pack(VERSION, *origins.flat, *extents.flat)]
+    parts = [np.array((VERSION, [origins[:, 0], extents[:, 0]]), _HEADER).tobytes()]
     parts += [slide.corners_px.astype("<i4").tobytes(), slide.tissue.astype("<f2").tobytes()]
     for side in LEVEL_SIDES:
         layout = BoxLayout.of(origins, extents, np.array(side))
@@ -105,7 +144,7 @@ def summarise(slide: TissueVectors) -> bytes:
             kept &= parity == parity[kept.argmax()]
         level = _level(reduced(boxes.vectors[kept]), (boxes.starts + boxes.sides // 2).T[kept])
         counts = len(level.clusters) // CLUSTER.itemsize, len(level.scales)
-        parts += [_LEVEL_HEADER.pack(*counts, boxes.fill.max()), *level]
+        parts += [np.array((*counts, boxes.fill.max()), _LEVEL_HEADER).tobytes(), *level]
         if side >= extents.max():
             break
     return b"".join(parts)

@@ -1,13 +1,16 @@
 """Searching slides whose vectors stay on disk: only the tiles around a shortlist are read."""
 
-from array import array
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_shir.library.embeddings.tissue_packs import IndexedSlide
+from napari_shir.library.embeddings.slide_table import Rows
+from napari_shir.library.embeddings.tissue_packs import PackSet
+from napari_shir.search.growing_array import GrowingArray
 from napari_shir.search.regions.boxes import (
     Boxes,
     BoxLayout,
@@ -15,19 +18,21 @@ from napari_shir.search.regions.boxes import (
     Integers,
     Tiles,
     position,
+    ranges,
     rect_of,
     shapes_um,
     sides_of,
 )
 from napari_shir.search.regions.looks import Look
 from napari_shir.search.regions.projection import Floats
-from napari_shir.search.regions.shortlist import LevelIndex, Shortlist, ranges
-from napari_shir.search.regions.summaries import LEVEL_SIDES, Summary
+from napari_shir.search.regions.shortlist import BoxIndex, Shortlist
+from napari_shir.search.regions.summaries import LEVEL_SIDES, Summaries
 from napari_shir.slides import Rect
 
 _CELLS_TO_READ, _CELLS_A_READ = 50_000, 16  # a search's budget; a read's overhead, in cells
 _LEAST_SLIDES = 20  # this many are read, however large the boxes
 _CELLS_AT_ONCE = 8192
+_TILES_LOADED_AT_ONCE, _LOADING_THREADS = 10_000, 2
 _LEVEL_FOR_SIDE = 0.9  # between two levels the smaller is taken, as it has more boxes
 _MARGINS = {3: 1, 6: 2}  # by side, in cells: as far as the next box that the level keeps
 _SPACINGS = {6: 4}  # of boxes this near, the best one's window covers the rest
@@ -44,47 +49,52 @@ class BestBoxes(NamedTuple):
 class SummarisedSlides:
     """Searches slides by their summaries, and reads only the likely boxes from disk."""
 
-    def __init__(self) -> None:
-        self._slides: list[IndexedSlide] = []
-        self._levels = [LevelIndex() for _ in LEVEL_SIDES]
-        self._bounds, self._first_tiles = array("q"), array("q", [0])
-        self._cell_px, self._cell_um, self._fullest = array("d"), array("d"), array("f")
+    def __init__(self, packs: PackSet) -> None:
+        self._packs, self._boxes = packs, BoxIndex()
+        self._rows, self._bounds = GrowingArray(np.intp), GrowingArray(np.uint16, 2, 2)
+        self._cell_px, self._cell_um = GrowingArray(float), GrowingArray(float)
+        self._first_tiles = GrowingArray(np.int64)  # by slide, and then the end
+        self._first_tiles.extend([0])
         self._corners_px, self._tissue = bytearray(), bytearray()
 
-    def add(self, slide: IndexedSlide, summary: Summary) -> int:
-        """Add a slide, and return its number."""
-        for index, level in zip(self._levels, summary.levels, strict=True):
-            index.add(level)
-        self._bounds.extend(summary.bounds)
-        self._fullest.extend(summary.fullest)
-        self._first_tiles.append(self._first_tiles[-1] + slide.tile_count)
-        self._cell_px.append(slide.tile_px / slide.side_cells)
-        self._cell_um.append(self._cell_px[-1] * slide.mpp)
-        self._corners_px += summary.corners_px
-        self._tissue += summary.tissue
-        self._slides.append(slide)
-        return len(self._slides) - 1
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, rows: Rows) -> Integers:
+        """Add the slides in these rows, and return their numbers: -1 for one with no summary."""
+        entries, numbers = self._packs.table.entries, np.full(len(rows), -1)
+        order = np.argsort(rows)  # as they lie on the disk
+        order = order[(entries["end"] > entries["summary_offset"])[rows[order]]]
+        tiles = entries["tile_count"][rows[order]].cumsum()
+        parts = np.split(order, 1 + np.flatnonzero(np.diff(tiles // _TILES_LOADED_AT_ONCE)))
+        with ThreadPoolExecutor(_LOADING_THREADS, "summaries") as pool:
+            ahead = deque[Future[Summaries]]()  # only a few, or they would all be held twice
+            for number, part in enumerate(parts if len(order) else ()):
+                for later in parts[number + len(ahead) : number + _LOADING_THREADS + 1]:
+                    ahead.append(pool.submit(self._read_summaries, rows[later]))
+                first, found = len(self._rows), ahead.popleft().result()
+                self._append(rows[part[found.positions]], found)
+                numbers[part[found.positions]] = np.arange(first, len(self._rows))
+        return numbers
 
     def search(self, look: Look, slides: Integers, budget: int = _CELLS_TO_READ) -> BestBoxes:
         """Find the best box on each of these slides, reading about `budget` cells in all."""
-        cells_um, count = np.frombuffer(self._cell_um), len(self._slides)
-        bounds = np.frombuffer(self._bounds, np.int64).reshape(-1, 2, 2)
-        origins, extents = bounds.transpose(1, 2, 0)
+        cells_um, count = self._cell_um.values, len(self._rows)
         shapes = {sides_of(shape, cells_um[:1]).tobytes(): shape for shape in shapes_um(look)}
         usual = sides_of((look.width_um, look.height_um), cells_um[:1]).prod() ** 0.5
         level = int(np.abs(np.log(np.divide(LEVEL_SIDES, _LEVEL_FOR_SIDE * usual))).argmin())
-        listed, side = self._levels[level].shortlist(look.vectors, slides), LEVEL_SIDES[level]
+        listed, side = self._boxes.shortlist(look.vectors, slides, level), LEVEL_SIDES[level]
 
         best = BestBoxes(np.full(count, -np.inf, np.float32), *np.zeros((2, 2, count), np.int64))
         most_windows = budget // _CELLS_A_READ + _LEAST_SLIDES
         order = _best_first(listed, _SPACINGS.get(side, 1))[:most_windows]
         owners, centres = listed.slides[order], listed.centres[:, order]
-        windows = [
-            BoxLayout.of(
-                origins[:, owners], extents[:, owners], sides_of(shape, cells_um[owners])
-            ).around(centres, side, _MARGINS.get(side, 0))
+        origins, extents = self._bounds.values[owners].astype(np.int64).transpose(1, 2, 0)
+        layouts = (
+            BoxLayout.of(origins, extents, sides_of(shape, cells_um[owners]))
             for shape in shapes.values()
-        ]
+        )
+        windows = [layout.around(centres, side, _MARGINS.get(side, 0)) for layout in layouts]
         for part in _batches(owners, _edges(windows), budget):
             self._score(look, owners[part], [own.take(part) for own in windows], best)
         # An estimate must not pass the best of what is known.
@@ -95,9 +105,25 @@ class SummarisedSlides:
 
     def rect(self, best: BestBoxes, number: int) -> Rect:
         """Convert a slide's best box, which must have been read, to pixels."""
-        corners = self._corners()[self._first_tiles[number] : self._first_tiles[number + 1]]
-        box = best.starts[:, number], best.sides[:, number]
-        return rect_of(*box, corners, self._cell_px[number], self._slides[number].side_cells)
+        first, end = self._first_tiles.values[number : number + 2]
+        [slide] = self._packs.entries([self._rows.values[number]])
+        box, corners = (best.starts[:, number], best.sides[:, number]), self._corners()[first:end]
+        return rect_of(*box, corners, self._cell_px.values[number], slide.side_cells)
+
+    def _read_summaries(self, rows: Rows) -> Summaries:
+        entries = self._packs.table.entries.take(rows)
+        return Summaries.parse(*self._packs.read_summaries(rows), entries)
+
+    def _append(self, rows: Rows, summaries: Summaries) -> None:
+        own = self._packs.table.entries.take(rows)
+        self._boxes.add(summaries)
+        self._bounds.extend(summaries.bounds)
+        self._first_tiles.extend(self._first_tiles.values[-1] + own["tile_count"].cumsum())
+        self._cell_px.extend(cell_px := own["tile_px"] / own["side_cells"])
+        self._cell_um.extend(cell_px * own["mpp"])
+        self._corners_px += summaries.corners_px
+        self._tissue += summaries.tissue
+        self._rows.extend(rows)
 
     def _corners(self) -> NDArray[np.int32]:
         return np.frombuffer(self._corners_px, "2<i4")
@@ -106,12 +132,11 @@ class SummarisedSlides:
         self, look: Look, slides: Integers, windows: list[BoxLayout], best: BestBoxes
     ) -> None:
         """Score the boxes of these windows, in each shape, and keep those that are better."""
-        fullest = np.frombuffer(self._fullest, np.float32).reshape(-1, len(LEVEL_SIDES))
         cells = Cells(self._tiles(slides, edges := _edges(windows)), edges)
         for layout in windows:
             # A square that can hold the box has a part of that size which is at least as full.
             levels = np.searchsorted(LEVEL_SIDES[:-1], layout.sides.max(0))
-            boxes = Boxes(cells, layout, fullest[slides, levels])
+            boxes = Boxes(cells, layout, self._boxes.fullest(slides, levels))
             found, owners = boxes.similarities(look), slides[boxes.slides]
             np.maximum.at(best.similarities, owners, found)
             won = np.flatnonzero((found == best.similarities[owners]) & (found > -np.inf))
@@ -120,9 +145,10 @@ class SummarisedSlides:
 
     def _tiles(self, slides: Integers, edges: Integers) -> Tiles:
         """Read the tiles that the windows touch, numbered as if each window were a slide."""
-        side, width = self._slides[0].side_cells, self._slides[0].width
-        firsts, corners = np.frombuffer(self._first_tiles, np.int64), self._corners()
-        cell_px = np.frombuffer(self._cell_px)[slides]
+        [first] = self._packs.entries(self._rows.values[:1])
+        side, width = first.side_cells, first.width
+        firsts, corners = self._first_tiles.values, self._corners()
+        cell_px = self._cell_px.values[slides]
         edges = np.stack([edges[0] - side + 1, edges[1]], 1)
         # Tiles are in the order of their rows, so bisection finds each window's band of them.
         band, end = np.stack([firsts[slides]] * 2), firsts[slides + 1]
@@ -145,7 +171,7 @@ class SummarisedSlides:
         starts = np.flatnonzero(np.diff(slides, prepend=-1) | (np.diff(tiles, prepend=0) - 1))
         runs = np.stack([tiles[starts], np.diff(starts, append=len(tiles))], 1).tolist()
         ends = np.flatnonzero(np.diff(slides[starts], prepend=-1, append=-1)).tolist()
-        owners = [self._slides[number] for number in slides[starts[ends[:-1]]].tolist()]
+        owners = self._packs.entries(self._rows.values[slides[starts[ends[:-1]]]])
         spans = zip(owners, pairwise(ends), strict=True)
         return b"".join([slide.read_tiles(runs[first:end]) for slide, (first, end) in spans])
 
