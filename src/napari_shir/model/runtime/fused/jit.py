@@ -240,19 +240,29 @@ class Code:
             ir.Function(self.module, ir.FunctionType(result, [a.type for a in arguments]), name)
         return self.builder.call(self.module.get_global(name), arguments)
 
-    def compile(self) -> Callable[..., None]:
-        """Finish a `program` and compile it. The function that this returns releases the GIL."""
+    def compile(self) -> bytes:
+        """Finish a `program`, and compile it to machine code for `load_program`."""
         self.builder.ret_void()
         with _COMPILING:
-            binding.initialize_native_target()
-            binding.initialize_native_asmprinter()
-            target = binding.Target.from_triple(binding.get_process_triple())
-            features = ",".join(f"+{name}" for name in (*self.processor.features, *_TUNING))
-            machine = target.create_target_machine("x86-64-v3", features, opt=2, jit=True)
             parsed = binding.parse_assembly(str(self.module))
-            engine = binding.create_mcjit_compiler(parsed, machine)
-            engine.finalize_object()
-        kind = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(self.arguments))
-        function: Any = kind(engine.get_function_address("program"))
-        function.engine = engine  # it owns the machine code
-        return function
+            return bytes(_machine(self.processor).emit_object(parsed))
+
+
+def load_program(machine_code: bytes, processor: Processor, pointers: int) -> Callable[..., None]:
+    """Make a function of what `Code.compile` returned. It releases the GIL."""
+    with _COMPILING:
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(processor))
+        engine.add_object_file(binding.ObjectFileRef.from_data(machine_code))
+        engine.finalize_object()
+    kind = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * pointers)
+    function: Any = kind(engine.get_function_address("program"))
+    function.engine = engine  # it owns the machine code
+    return function
+
+
+def _machine(processor: Processor) -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    features = ",".join(f"+{name}" for name in (*processor.features, *_TUNING))
+    return target.create_target_machine("x86-64-v3", features, opt=2, jit=True)

@@ -10,6 +10,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -21,7 +22,8 @@ from napari_shir.model.codes import Floats
 from napari_shir.model.encoders.encoder import CELLS, Encoder, Output, pooling_shares
 from napari_shir.model.encoders.stages import TRUNK_STAGES, folded
 from napari_shir.model.runtime.fused import kernels
-from napari_shir.model.runtime.fused.jit import Code, Processor, Value
+from napari_shir.model.runtime.fused.jit import Code, Processor, Value, load_program
+from napari_shir.model.runtime.fused.program import Program, cached_program
 from napari_shir.model.runtime.torch_runtime import THREADS
 from napari_shir.slides import TILE_PX, Pixels
 
@@ -41,13 +43,12 @@ class FusedRuntime:
 
     def __init__(self, encoder: Encoder, processor: Processor, output: Output = "forward") -> None:
         self.encoder = encoder
-        with torch.no_grad():
-            writer = _ProgramWriter(encoder, processor)
-            self._result = writer.write(output)
-        self._run = writer.code.compile()
-        self._weights = _aligned_zeros(sum(map(len, writer.weights)))
-        np.concatenate(writer.weights, out=self._weights)
-        self._scratch_size = writer.scratch_size
+        identity = f"{encoder.digest} {output} {processor}"
+        program = cached_program(identity, partial(_write_program, encoder, processor, output))
+        self._run = load_program(program.machine_code.tobytes(), processor, pointers=2)
+        self._weights = _aligned_zeros(len(program.weights))
+        self._weights[:] = program.weights
+        self._result, self._scratch_size = program.result, program.scratch_size.item()
         self._mean_row = np.tile(encoder.mean.numpy().ravel(), TILE_PX)
         self._per_thread = threading.local()
 
@@ -63,6 +64,15 @@ class FusedRuntime:
         np.subtract(tile.reshape(TILE_PX, -1), self._mean_row, out=image[1:-1, 3:-3])
         self._run(self._weights.ctypes.data, scratch.ctypes.data)
         return scratch[self._result]
+
+
+def _write_program(encoder: Encoder, processor: Processor, output: Output) -> Program:
+    with torch.no_grad():
+        writer = _ProgramWriter(encoder, processor)
+        result = writer.write(output)
+    weights = np.concatenate(writer.weights)
+    machine_code = np.frombuffer(writer.code.compile(), np.uint8)
+    return Program(machine_code, weights, np.array([writer.scratch_size]), result)
 
 
 @dataclass(frozen=True)

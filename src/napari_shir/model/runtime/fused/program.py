@@ -1,0 +1,40 @@
+"""A compiled encoder, and its entry in the user's cache. Loading that needs no network."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import llvmlite
+import numpy as np
+from llvmlite import binding
+from numpy.typing import NDArray
+from safetensors.numpy import load, save
+
+from napari_shir.model import user_cache
+from napari_shir.model.codes import Floats
+from napari_shir.model.encoders import encoder, stages
+
+
+class Program(NamedTuple):
+    """The machine code that encodes a tile, with the data that it needs."""
+
+    machine_code: NDArray[np.uint8]
+    weights: Floats
+    scratch_size: NDArray[np.int64]  # one number
+    result: NDArray[np.intp]  # where each result will be in the scratch memory
+
+
+def cached_program(identity: str, write: Callable[[], Program]) -> Program:
+    """Return the program of this encoder, output and processor, which is written only once."""
+    key = hashlib.sha256(f"{identity} {llvmlite.__version__}".encode())
+    key.update(binding.get_process_triple().encode())
+    # The source that writes a program is its version, so that no change can be forgotten.
+    sources = [Path(encoder.__file__), Path(stages.__file__)]
+    for source in (*sources, *sorted(Path(__file__).parent.glob("*.py"))):
+        key.update(source.read_bytes())
+    if stored := user_cache.read(name := f"{key.hexdigest()[:32]}-program"):
+        return Program(**load(stored))
+    program = write()
+    user_cache.write(name, save({k: np.array(v, order="C") for k, v in program._asdict().items()}))
+    return program
