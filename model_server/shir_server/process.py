@@ -14,6 +14,7 @@ import uvicorn
 from napari_shir.api.discovery import ServerAddress, ServerDiscovery
 from napari_shir.errors import ServerError
 from napari_shir.library import Library
+from napari_shir.system.quick_imports import quick_imports
 
 LOOPBACK = "127.0.0.1"
 _VIEWER_CHECK_S = 0.5
@@ -30,8 +31,10 @@ def serve(
     discovery = ServerDiscovery(library.root)
     with discovery.serving(), _listen(port) as listener:
         # These take seconds to import; by now other viewers can see that a server is on its way.
-        from napari_shir.engine import Engine
-        from shir_server.app import create_app
+        with quick_imports():
+            import napari_shir.engine.image_engine  # noqa: F401  (or the first request would wait)
+            from napari_shir.engine import Engine
+            from shir_server.app import create_app
 
         def stop_indexing_on_exit(stage: str, done: int, total: int) -> None:
             if server.should_exit:
@@ -41,7 +44,6 @@ def serve(
             url=f"http://{LOOPBACK}:{listener.getsockname()[1]}", token=secrets.token_urlsafe(32)
         )
         engine = Engine(library, stop_indexing_on_exit, for_viewers)
-        engine.load_torch()  # or else the first request would wait for it
         app = create_app(engine, address.token)
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_keep_alive=60))
         if for_viewers:

@@ -5,6 +5,8 @@ the arguments that several share, and `output` does all the printing. `evaluatio
 an evaluation's figures.
 """
 
+import atexit
+import gc
 import io
 import sys
 
@@ -58,6 +60,7 @@ app.command()(search_commands.serve)
 def main() -> None:
     """Run `shir`, and show an error that the user can fix as one line with no traceback."""
     exit_when_cancelled()
+    atexit.register(gc.freeze)  # with torch, the collections at exit take a third of a second
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # on Windows, a pipe has the local code page
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

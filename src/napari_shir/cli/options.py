@@ -7,6 +7,7 @@ import typer
 
 from napari_shir.errors import ShirError
 from napari_shir.progress import Progress
+from napari_shir.system.quick_imports import quick_imports
 
 if TYPE_CHECKING:
     from napari_shir.engine import Engine
@@ -66,11 +67,15 @@ def open_library(root: Path) -> "Library":
     return Library(root, create=False)
 
 
-def open_engine(root: Path, progress: Progress) -> "Engine":
-    """Make an engine for a library that must already exist."""
-    from napari_shir.engine import Engine
+def open_engine(root: Path, progress: Progress, for_images: bool = False) -> "Engine":
+    """Make an engine for a library that must already exist. `for_images` imports torch now."""
+    with quick_imports():
+        from napari_shir.engine import Engine
 
-    return Engine(open_library(root), progress)
+        library = open_library(root)
+        if for_images:
+            import napari_shir.engine.image_engine  # noqa: F401
+    return Engine(library, progress)
 
 
 def case_source(

@@ -130,7 +130,7 @@ def recommend(
         rects = [own.rect for own in _as_views(views)]
         marks: dict[str, Any] = {"like": _as_views(liked), "unlike": _as_views(unliked)}
         with output.progress_display() as progress:
-            engine = options.open_engine(library, progress)
+            engine = options.open_engine(library, progress, bool(slide and chosen.image))
             if cases:
                 source = options.case_source(cases, mpp, column, slides, features)
                 results = engine.recommend_cases(source, top, search)
@@ -182,7 +182,7 @@ def regions(
         printout = Printout(**reply)
     else:
         with output.progress_display() as progress:
-            engine = options.open_engine(library, progress)
+            engine = options.open_engine(library, progress, for_images=True)
             result = engine.similar_regions_of_slide(
                 slide,
                 _as_views([box])[0].rect if box else None,
@@ -225,7 +225,7 @@ def heatmap(
         evidence = EvidenceMap.model_validate_json(json.dumps(reply))
     else:
         with output.progress_display() as progress:
-            engine = options.open_engine(library, progress)
+            engine = options.open_engine(library, progress, for_images=True)
             evidence = engine.evidence_of_slide(slide, label, mpp, features=features)
     file = QueryFiles(options.open_library(library)).describe(slide, mpp, features)
     write_map(out, evidence.values, file, evidence.label)
