@@ -8,6 +8,7 @@ from figures import Figures
 
 from napari_shir import Library
 from napari_shir.library import TileFeatures
+from napari_shir.library.embeddings.features import Quadrants
 from napari_shir.model.codes import tile_vectors, unit
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.tiles import encode_tiles
@@ -15,7 +16,7 @@ from napari_shir.model.runtime.interface import Runtime, fastest_runtime
 from napari_shir.model.runtime.torch_runtime import TorchRuntime
 from napari_shir.model.trained import TrainedModel
 from napari_shir.search.regions.projection import Projection, normalised
-from napari_shir.slides import TileGrid
+from napari_shir.slides import Tile, TileGrid
 
 
 def check_agreement(figures: Figures, library: Library, model: TrainedModel) -> None:
@@ -31,8 +32,21 @@ def check_agreement(figures: Figures, library: Library, model: TrainedModel) -> 
 
     if model.card.tuned:
         features = _plain_and_fast(library, model.pretrained, model.scale)
+    _check_matches(figures, model.encoder, features)
+
+
+def check_tiles(figures: Figures, encoder: Encoder, plain: Quadrants, fast: Quadrants) -> None:
+    """Each tile is a query, and the others are its archive."""
+    means = [own.mean((1, 2), np.float32) for own in (plain, fast)]
+    centre, spread = means[0].mean(0), means[0].std(0).clip(1e-6)
+    _check_cosine(figures, "Standardised features", *((own - centre) / spread for own in means))
+    views = [[TileFeatures((Tile(0, 0),), tile[None]) for tile in own] for own in (plain, fast)]
+    _check_matches(figures, encoder, views)
+
+
+def _check_matches(figures: Figures, encoder: Encoder, features: list[list[TileFeatures]]) -> None:
     cells = np.concatenate([view.quadrants for view in features[0]], dtype=np.float32)
-    projection = Projection.fit(cells.reshape(-1, cells.shape[-1]), model.encoder.channel_groups)
+    projection = Projection.fit(cells.reshape(-1, cells.shape[-1]), encoder.channel_groups)
     plain, fast = (
         normalised(projection(np.stack([tile_vectors(view).mean(0) for view in views])))
         for views in features

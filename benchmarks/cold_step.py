@@ -27,7 +27,7 @@ from napari_shir import Engine, Library, View
 from napari_shir.library import TileFeatures
 from napari_shir.model.encoders.tiles import encode_tiles
 from napari_shir.model.runtime.interface import Runtime, fastest_runtime
-from napari_shir.model.runtime.onnx_runtime import OnnxRuntime
+from napari_shir.model.runtime.onnx_runtime import exported_runtime
 from napari_shir.model.trained import TrainedModel
 from napari_shir.slides import Rect, TileGrid
 
@@ -95,7 +95,7 @@ def main() -> int:
     runtime, encoder = steps.runtime, steps.model.encoder
     kind = f"{type(runtime).__name__}, {runtime.threads} threads, {runtime.device}"
     figures = Figures(f"The cold step: {TILES} tiles of {TISSUE} tissue ({kind})")
-    general = OnnxRuntime(encoder, library.cache_folder)
+    general = exported_runtime(encoder, library.cache_folder)
     steps.encode(general)
     times, stages = defaultdict(list), []
     with reference(runtime.threads) as paper, reference(runtime.threads, True) as tuned:

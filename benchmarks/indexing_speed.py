@@ -67,12 +67,13 @@ def _unseen(files: Sequence[Path]) -> Iterator[tuple[Path, list[Path]]]:
         yield Path(name), links
 
 
-def index_files(runtime: Runtime, files: Sequence[Path]) -> Indexed:
-    """Index the slides into an empty library."""
+def index_files(runtime: Runtime, files: Sequence[Path], scheduler: str | None = None) -> Indexed:
+    """Index the slides into an empty library, here or on a cluster."""
     with _unseen(files) as (folder, own), watching_memory() as sizes:
         started = time.perf_counter()
         store = TissueStore(Library(folder / "library"), runtime.encoder.digest)
-        report = index_tissue(store, lambda: runtime, list(map(describe_slide, own)))
+        slides = list(map(describe_slide, own))
+        report = index_tissue(store, lambda: runtime, slides, scheduler=scheduler)
         time_s = time.perf_counter() - started
         if report.problems:
             sys.exit(report.problems[0])

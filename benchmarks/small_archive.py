@@ -36,7 +36,7 @@ def small_archive() -> Library:
     root = bench_folder() / f"small-archive-{TISSUE}" / "library"
     if not root.exists():
         with staged(root) as unfinished:
-            train_on_fields(unfinished, root.parent, _fields(), brief_recipe())
+            train_on_fields(unfinished, root.parent, fields(), brief_recipe())
     return Library(root)
 
 
@@ -56,7 +56,7 @@ def train_on_fields(
     return library
 
 
-def _fields() -> Iterator[tuple[str, Image.Image]]:
+def fields() -> Iterator[tuple[str, Image.Image]]:
     if TISSUE == "synthetic":
         for seed in range(_CASES):
             label = list(LESIONS)[seed % len(LESIONS)]

@@ -10,7 +10,7 @@ from napari_shir.library.models.encoders import stored_encoders
 from napari_shir.library.models.store import stored_models
 from napari_shir.model.encoders.encoder import Encoder, Output
 from napari_shir.model.encoders.loaders.interface import MissingExtraError
-from napari_shir.model.runtime.onnx_runtime import is_faithful
+from napari_shir.model.runtime.onnx_runtime import damaged_exports
 from napari_shir.model.trained import TrainedModel, load_stored_encoder
 from napari_shir.progress import Progress
 from napari_shir.search.text.text_model import TextModel
@@ -63,7 +63,6 @@ def _export_damage(encoder: Encoder, cache: Path, seen: set[str]) -> Iterator[Da
         return
     seen.add(encoder.digest)
     for output in get_args(Output):
-        file = cache / f"encoder-{encoder.digest}-{output}.onnx"
-        if file.exists() and not is_faithful(encoder, cache, output):
+        for file in damaged_exports(encoder, cache, output):
             problem = f"The exported encoder {file} was damaged."
             yield Damage("cache", problem, "It was removed, to be exported again.", file.unlink)

@@ -19,8 +19,9 @@ from napari_shir.errors import ModelError
 from napari_shir.model.encoders import pretrained, stages
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.tiles import encode_tiles
+from napari_shir.model.runtime.fused.jit import has_byte_products
 from napari_shir.model.runtime.interface import fastest_runtime
-from napari_shir.model.runtime.onnx_runtime import OnnxRuntime
+from napari_shir.model.runtime.onnx_runtime import exported_runtime
 from napari_shir.model.runtime.torch_runtime import TorchRuntime
 from napari_shir.slides import Tile, TileGrid, describe_slide
 from published import HALF, IMAGENET, randomised, standardised
@@ -33,7 +34,7 @@ def encoder():
 
 @pytest.fixture(scope="module")
 def onnx_runtime(encoder, tmp_path_factory):
-    return OnnxRuntime(encoder, tmp_path_factory.mktemp("onnx"))
+    return exported_runtime(encoder, tmp_path_factory.mktemp("onnx"))
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +164,15 @@ def test_timms_dinov2_gives_its_class_token_and_states_its_licence(dino, tiles):
         expected = network.eval()(standardised(tiles[:1], *IMAGENET))
     np.testing.assert_allclose(dino.embed(tiles[:1]), expected, atol=1e-3)
     assert dino.card.licence == "apache-2.0"
+
+
+@pytest.mark.skipif(not has_byte_products(), reason="needs VNNI")
+def test_a_transformer_runs_in_8_bits_and_keeps_how_tiles_differ(dino, tiles, tmp_path):
+    runtime = exported_runtime(dino, tmp_path, tries_integers=True)
+    assert runtime.file.stat().st_size < dino.size_bytes / 2
+    found, expected = runtime(tiles).mean((1, 2), np.float32)[:, :384], dino.embed(tiles)
+    centred = (torch.from_numpy(own - expected.mean(0)) for own in (found, expected))
+    assert torch.cosine_similarity(*centred).min() > 0.99
 
 
 def test_real_dinov2_gives_the_embedding_of_transformers(tiles):

@@ -15,7 +15,7 @@ from napari_shir.errors import ModelError
 from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.model.runtime import interface
 from napari_shir.model.runtime.interface import fastest_runtime
-from napari_shir.model.runtime.onnx_runtime import OnnxRuntime
+from napari_shir.model.runtime.onnx_runtime import exported_runtime
 from napari_shir.model.runtime.torch_runtime import TorchRuntime
 from napari_shir.upkeep.networks import network_damage
 from published import (
@@ -121,7 +121,7 @@ def test_onnx_agrees_with_torch_in_each_library(kind, tmp_path):
     MODELS[kind][1](tmp_path / "model")
     encoder, tiles = load_encoder(tmp_path / "model"), random_tiles()
     expected = TorchRuntime(encoder, "cpu", torch.float32, batch_size=2)(tiles)
-    np.testing.assert_allclose(OnnxRuntime(encoder, tmp_path)(tiles), expected, atol=3e-3)
+    np.testing.assert_allclose(exported_runtime(encoder, tmp_path)(tiles), expected, atol=3e-3)
 
 
 def test_quadrants_and_cells_come_from_their_own_patch_tokens(tmp_path):

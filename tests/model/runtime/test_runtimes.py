@@ -11,8 +11,10 @@ from napari_shir.errors import ModelError
 from napari_shir.model.encoders import pretrained
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.tiles import encode_tiles
+from napari_shir.model.runtime import devices, interface
 from napari_shir.model.runtime.fused.jit import usable_processors
 from napari_shir.model.runtime.fused.network import FusedRuntime
+from napari_shir.model.runtime.onnx_runtime import exported_runtime
 from napari_shir.model.runtime.torch_runtime import TorchRuntime
 from napari_shir.slides import Tile, TileGrid, describe_slide
 
@@ -116,3 +118,47 @@ def test_a_device_gets_full_batches_whatever_glass_lies_between(tmp_path):
     found = encode_tiles(runtime, *arguments)
     assert runtime.batches == [5, 5, 3]
     np.testing.assert_equal(found, encode_tiles(CornerRuntime(), *arguments))
+
+
+def test_a_transformer_that_8_bits_would_change_stays_in_single_precision(encoder, tiles, tmp_path):
+    torch.manual_seed(0)
+    network = timm.create_model("test_vit", num_classes=0, img_size=224, depth=1)
+    # A channel that the next layer ignores, and that is so large that it takes all of the bits.
+    network.blocks[0].norm2.bias.data[0], network.blocks[0].mlp.fc1.weight.data[:, 0] = 1e4, 0
+    small = Encoder(encoder.card.model_copy(update={"pooling": "class"}), network)
+    runtime = exported_runtime(small, tmp_path, tries_integers=True)
+    assert_same(runtime(tiles), plain(small, tiles))
+
+
+@pytest.fixture
+def finds(monkeypatch):
+    """Makes torch report a device, on which nothing can run."""
+
+    def finds(backend):
+        def fail(device):
+            raise RuntimeError("CUDA error: no kernel image is available\nMore advice")
+
+        monkeypatch.setattr(backend, "is_available", lambda: True)
+        monkeypatch.setattr(devices, "_compute_on", fail)
+        devices.accelerator.cache_clear()
+
+    yield finds
+    devices.accelerator.cache_clear()
+
+
+@pytest.mark.parametrize("backend", [torch.cuda, torch.backends.mps])
+def test_a_gpu_that_cannot_compute_leaves_the_work_to_the_cpu(finds, backend, caplog):
+    finds(backend)
+    assert (devices.device_name(), devices.training_device().type) == ("CPU", "cpu")
+    assert caplog.messages[-1].endswith("does the work: CUDA error: no kernel image is available")
+
+
+@pytest.mark.parametrize("gain", [1, 1.05])
+def test_apples_gpu_is_used_only_if_it_agrees_with_the_cpu(encoder, gain, tmp_path, monkeypatch):
+    def on_mps(encoder, device, dtype, output):
+        return lambda tiles: gain * plain(encoder, tiles, output)
+
+    monkeypatch.setattr(interface, "accelerator", lambda: "mps")
+    monkeypatch.setattr(interface, "TorchRuntime", on_mps)
+    chosen = interface.fastest_runtime(encoder, tmp_path)
+    assert getattr(chosen, "device", "mps") == ("mps" if gain == 1 else "cpu")

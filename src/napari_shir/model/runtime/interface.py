@@ -9,16 +9,18 @@ import torch
 from napari_shir.errors import ModelError
 from napari_shir.library.embeddings.features import Quadrants
 from napari_shir.model.encoders.encoder import Encoder, Output
+from napari_shir.model.runtime.agreement import agrees
 from napari_shir.model.runtime.devices import accelerator, note_unused
-from napari_shir.model.runtime.fused.jit import usable_processors
+from napari_shir.model.runtime.fused.jit import has_byte_products, usable_processors
 from napari_shir.model.runtime.fused.network import FusedRuntime
-from napari_shir.model.runtime.onnx_runtime import OnnxRuntime
-from napari_shir.model.runtime.torch_runtime import TorchRuntime, agrees_with_cpu
+from napari_shir.model.runtime.onnx_runtime import exported_runtime
+from napari_shir.model.runtime.torch_runtime import TorchRuntime
 from napari_shir.slides import Pixels
 
 # Larger encoders run in torch, which is as fast on their wide layers. ONNX Runtime would hold a
 # copy of the weights for each output, and one of its files cannot exceed 2 GiB.
 MOST_EXPORTED_BYTES = 2**30
+LEAST_INT8_BYTES = 2**25  # a smaller transformer spends too little of its time in products
 _CPU_BATCH = 4  # larger ones are no faster, and keep a reader's view waiting
 
 
@@ -57,8 +59,10 @@ def fastest_runtime(encoder: Encoder, cache_folder: Path, output: Output = "forw
     if encoder.is_tunable and not encoder.card.arguments and (processors := usable_processors()):
         return FusedRuntime(encoder, processors[0], output)
     if encoder.size_bytes <= MOST_EXPORTED_BYTES:
+        is_slow_transformer = encoder.needs_whole_tiles and encoder.size_bytes >= LEAST_INT8_BYTES
+        tries_integers = is_slow_transformer and has_byte_products()
         with suppress(torch.onnx.OnnxExporterError):  # it has a layer that ONNX lacks
-            return OnnxRuntime(encoder, cache_folder, output)
+            return exported_runtime(encoder, cache_folder, output, tries_integers)
     return TorchRuntime(encoder, "cpu", torch.float32, output, _CPU_BATCH)
 
 
@@ -68,7 +72,7 @@ def _on_accelerator(encoder: Encoder, device: str, output: Output) -> Runtime | 
         return TorchRuntime(encoder, device, torch.float16, output)
     try:
         runtime = TorchRuntime(encoder, device, torch.float16, output)
-        if agrees_with_cpu(runtime, encoder, output):
+        if agrees(runtime, encoder, output):
             return runtime
         note_unused(device, f"its results for {encoder.card.name} differ from the CPU's.")
     except (RuntimeError, ModelError) as error:  # MPS lacks some layers

@@ -1,6 +1,7 @@
 """Running an encoder in ONNX Runtime, on a CPU, where it has no fused kernels."""
 
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from napari_shir.atomic import staged
 from napari_shir.errors import ModelError
 from napari_shir.library.embeddings.features import Quadrants
 from napari_shir.model.encoders.encoder import Encoder, Output, blank_tiles
-from napari_shir.model.runtime.torch_runtime import THREADS, OneOutput, agrees_with_cpu
+from napari_shir.model.runtime.agreement import agrees, keeps_differences
+from napari_shir.model.runtime.fused.jit import has_byte_products
+from napari_shir.model.runtime.torch_runtime import THREADS, OneOutput
 from napari_shir.slides import Pixels
 from napari_shir.system.permissions import require_readable
 
@@ -25,13 +28,10 @@ class OnnxRuntime:
     batch_size = 1
     threads = THREADS
 
-    def __init__(self, encoder: Encoder, cache_folder: Path, output: Output = "forward") -> None:
+    def __init__(self, encoder: Encoder, file: Path) -> None:
         import onnxruntime
 
-        self.encoder = encoder
-        file = cache_folder / f"encoder-{encoder.digest}-{output}.onnx"
-        if not file.exists():
-            _export(OneOutput(encoder, output), file)
+        self.encoder, self.file = encoder, file
         onnxruntime.disable_telemetry_events()  # Windows' own channel ignores the variable
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -47,6 +47,30 @@ class OnnxRuntime:
         """Encode a batch of tiles into the features of their quadrants."""
         outputs = [self._session.run(None, {"tile": tile[None]})[0] for tile in tiles]
         return np.concatenate(outputs).astype(np.float16)
+
+
+def exported_runtime(
+    encoder: Encoder, cache_folder: Path, output: Output = "forward", tries_integers: bool = False
+) -> OnnxRuntime:
+    """Run an encoder's export, making it the first time: in 8 bits if that keeps its features."""
+    plain, integers = export_files(encoder, cache_folder, output)
+    if not plain.exists():
+        _export(OneOutput(encoder, output), plain)
+    if tries_integers and not integers.exists():
+        from napari_shir.model.runtime.onnx_int8 import write_int8  # onnx is slow to import
+
+        OnnxRuntime(encoder, plain)  # says so if the file is damaged
+        with staged(integers) as path:
+            write_int8(plain, path)
+            if not keeps_differences(OnnxRuntime(encoder, path), encoder, output):
+                path.write_bytes(b"")  # so that it is not tried again
+    return OnnxRuntime(encoder, integers if tries_integers and integers.stat().st_size else plain)
+
+
+def export_files(encoder: Encoder, cache_folder: Path, output: Output) -> tuple[Path, Path]:
+    """Return where an encoder's exports are kept: in single precision, and in 8 bits."""
+    stem = f"encoder-{encoder.digest}-{output}"
+    return cache_folder / f"{stem}.onnx", cache_folder / f"{stem}-int8-v1.onnx"
 
 
 def _export(network: OneOutput, file: Path) -> None:
@@ -83,11 +107,18 @@ def _resize(graph: Any, images: Any, size: Any, *_options: Any) -> Any:
     )
 
 
-def is_faithful(encoder: Encoder, cache_folder: Path, output: Output) -> bool:
-    """Say whether the cached export loads, and agrees with torch on a random tile."""
-    try:
-        return agrees_with_cpu(OnnxRuntime(encoder, cache_folder, output), encoder, output)
-    except PermissionError:
-        raise
-    except Exception:  # ONNX Runtime's errors share no other base
-        return False
+def damaged_exports(encoder: Encoder, cache_folder: Path, output: Output) -> Iterator[Path]:
+    """Find the cached exports that do not load, or that disagree with torch."""
+    plain, integers = export_files(encoder, cache_folder, output)
+    checks = [(plain, agrees)] if plain.exists() else []
+    if has_byte_products() and integers.exists() and integers.stat().st_size:
+        checks.append((integers, keeps_differences))
+    for file, check in checks:
+        try:
+            is_sound = check(OnnxRuntime(encoder, file), encoder, output)
+        except PermissionError:
+            raise
+        except Exception:  # ONNX Runtime's errors share no other base
+            is_sound = False
+        if not is_sound:
+            yield file

@@ -14,12 +14,11 @@ from napari_shir.errors import ModelError
 from napari_shir.library.embeddings.features import Quadrants
 from napari_shir.model.encoders.encoder import Encoder, Output, blank_tiles
 from napari_shir.model.runtime.cuda_graphs import RecordedNetwork
-from napari_shir.slides import TILE_PX, Pixels
+from napari_shir.slides import Pixels
 
 THREADS = min(CPU_COUNT, 16)  # that feed a runtime of any kind
 _DEVICE_BATCH = 64  # the most tiles that a view has
 _BATCH_STEP = 16
-_MOST_ERROR = 0.02  # of the features' norm, which is a cosine of 0.9998
 _NO_MEMORY = (
     "The GPU has too little free memory to encode one tile. Close other programs that use it, or "
     "set CUDA_VISIBLE_DEVICES=-1 to use the CPU."
@@ -99,13 +98,6 @@ class TorchRuntime:
             # Recording fails if memory is short, or if the network branches on its own values.
             with suppress(RuntimeError), torch.inference_mode():
                 self._run = RecordedNetwork(self._network, self._host_batch, sizes)
-
-
-def agrees_with_cpu(runtime: Callable[[Pixels], Quadrants], encoder: Encoder, out: Output) -> bool:
-    """Say whether a runtime gives what single precision on the CPU does, for a random tile."""
-    tile = np.random.default_rng(0).integers(0, 256, (1, TILE_PX, TILE_PX, 3), np.uint8)
-    expected = TorchRuntime(encoder, "cpu", torch.float32, out)(tile).astype(np.float32)
-    return bool(np.linalg.norm(runtime(tile) - expected) <= _MOST_ERROR * np.linalg.norm(expected))
 
 
 class OneOutput(torch.nn.Module):

@@ -43,6 +43,11 @@ def usable_processors() -> list[Processor]:
     return [known for known in _PROCESSORS if all(map(present.get, known.features))]
 
 
+def has_byte_products() -> bool:
+    """Say whether the processor has VNNI. Without it, sums of 8-bit products overflow."""
+    return any("VNNI" in processor.name for processor in usable_processors())
+
+
 @dataclass(frozen=True)
 class Value:
     """An index, a pointer to floats or a vector of floats. Arithmetic on it emits instructions."""
