@@ -104,8 +104,7 @@ def first_slots(places: PlaceSearch, look: Look, allowed: np.ndarray) -> tuple[n
     """And the milliseconds that it takes to find them and their places."""
     start = time.perf_counter()
     slots = np.argsort(-places.similarities(look, allowed))[:TOP]
-    for slot in slots.tolist():
-        places.best_place(look, slot)
+    places.best_places(look, slots.tolist())
     return slots, 1000 * (time.perf_counter() - start)
 
 

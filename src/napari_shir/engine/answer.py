@@ -33,7 +33,7 @@ class _Ranking:
     voters: Scores  # the same, NaN also for a case that does not count in the differential
     shares: dict[str, float] | None
     neighbours: Sequence[RankedCase] | None = None  # None to take the best of the voters
-    sides_of: Callable[[int], tuple[str, ...]] = lambda number: ("image",)
+    sides_of: Callable[[list[int]], list[tuple[str, ...]]] = lambda own: [("image",)] * len(own)
     is_quoted: Callable[[int], bool] = lambda number: False
 
 
@@ -175,29 +175,37 @@ def _rank(
         side = FUSIONS[METHODS[options.method].fusion](case_order, by_image, text.side, weight)
     assert side
     parts = (("image", by_image, 1 - weight), ("report", text.side, weight))
-    standings = {name: standing(own.scores) for name, own, part in parts if own and part}
+    counted_scores = {name: own.scores for name, own, part in parts if own and part}
     offered = voting = quoted = allowed[numbers]
-    if text.side and text.side.overlap and "image" not in standings:
+    if text.side and text.side.overlap and "image" not in counted_scores:
         offered = quoted = offered & (text.side.overlap.coverage > 0)
         voting = text.matching
     elif text.side:
         quoted = text.matching
-        if "report" in standings:
-            standings["report"][~text.matching] = np.nan
-        offered = voting = offered & (text.matching | ~np.isnan(standings["image"]))
+        offered = voting = offered & (text.matching | ~np.isnan(counted_scores["image"]))
 
     places = snapshot.places
 
-    def sides_of(number: int) -> tuple[str, ...]:
-        values = {name: float(part[places[number]]) for name, part in standings.items()}
-        own = {name: value for name, value in values.items() if not np.isnan(value)}
-        bar = min(_MATCHING_STANDING, max(own.values()))
-        return tuple(name for name, value in own.items() if value >= bar)
+    def sides_of(shown: list[int]) -> list[tuple[str, ...]]:
+        at = places[shown].tolist()
+        standings = {name: standing(own, at) for name, own in counted_scores.items()}
+        if len(standings) == 2:
+            standings["report"][~text.matching[at]] = np.nan
+        return [
+            _matched({x: float(own[n]) for x, own in standings.items()}) for n in range(len(at))
+        ]
 
     scores, voters = np.full((2, len(allowed)), np.nan, np.float32)
     own = side.likeness if options.order == "resemblance" else side.scores
     scores[numbers], voters[numbers] = np.where([offered, offered & voting], own, np.nan)
     return _Ranking(scores, voters, side.shares, None, sides_of, lambda n: bool(quoted[places[n]]))
+
+
+def _matched(standings: dict[str, float]) -> tuple[str, ...]:
+    """Name the sides that matched a case, given its standing in each. There is at least one."""
+    own = {name: value for name, value in standings.items() if not np.isnan(value)}
+    bar = min(_MATCHING_STANDING, max(own.values()))
+    return tuple(name for name, value in own.items() if value >= bar)
 
 
 def _matches(
@@ -217,6 +225,7 @@ def _matches(
     views |= {ids[case.row.case_id]: case.paths[0].views[0] for case in cases if case.paths}
     quoted = [case_id for case_id, number in ids.items() if ranked.is_quoted(number)]
     passages = text.passages_of(quoted)
+    sides = dict(zip(rows, ranked.sides_of(list(rows)), strict=True))
     return {
         number: Match(
             case_id=case_id,
@@ -226,7 +235,7 @@ def _matches(
             query_view=image.part_views[pairs[number].position] if number in pairs else None,
             resemblance=pairs[number].resemblance if number in pairs else None,
             has_report=rows[number].has_report,
-            sides=ranked.sides_of(number),
+            sides=sides[number],
             passage=passages.get(case_id, ""),
         )
         for number, score, case_id in shown

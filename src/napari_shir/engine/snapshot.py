@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_shir.library import Case, Library, patient_key
 from napari_shir.progress import Progress
@@ -79,19 +80,22 @@ class CaseSnapshot:
         return self._library.reports.rules()
 
     @cached_property
-    def numbers(self) -> list[int]:
+    def numbers(self) -> NDArray[np.intp]:
         """Each case's number in the `CaseNumbering`, by its place in `case_order`."""
-        return sorted(np.flatnonzero(self._diagnosed).tolist(), key=lambda n: self._rows[n].case_id)
+        numbers = np.flatnonzero(self._diagnosed).tolist()
+        return np.array(sorted(numbers, key=self._rows.case_ids.__getitem__), np.intp)
 
     @cached_property
-    def places(self) -> dict[int, int]:
-        """The inverse of `numbers`."""
-        return {number: place for place, number in enumerate(self.numbers)}
+    def places(self) -> NDArray[np.intp]:
+        """The inverse of `numbers`, with -1 for a case that is not diagnosed."""
+        places = np.full(len(self._diagnosed), -1)
+        places[self.numbers] = np.arange(len(self.numbers))
+        return places
 
     @cached_property
     def case_order(self) -> CaseOrder:
         """The cases, sorted by id."""
-        return CaseOrder(self._parsed.cases(self.numbers))
+        return CaseOrder(self._parsed.cases(self.numbers.tolist()))
 
     def by_number(self, side: SideScores) -> SideScores:
         """Rearrange scores from the order of `case_order` to that of the cases' numbers."""
@@ -106,7 +110,7 @@ class CaseSnapshot:
         if self._text_model:
             model = TextModel.load(library.models_folder / self._text_model)
             model = model.under_present_names(library)
-        reports = list(filter(None, self._parsed.reports(self.numbers, self.rules)))
+        reports = list(filter(None, self._parsed.reports(self.numbers.tolist(), self.rules)))
         return ReportScorer(self.case_order, reports, self.rules, model, library.reports.texts)
 
     def categories(self, numbers: Sequence[int]) -> list[Mapping[str, str]]:
@@ -128,7 +132,14 @@ class CaseSnapshot:
         if not is_whole_report(text):
             return set()
         content, waiting = content_digest(text), self._undiagnosed_reports.tolist()
-        patients = {r.case.patient_id for r in self.reports.reports if r.content == content}
+        patients = set(self._patients_by_report.get(content, ()))
         others = zip(waiting, self._parsed.report_digests(waiting), strict=True)
         patients |= {self._rows[n].patient_id for n, own in others if own == content}
         return patients if len(set(map(patient_key, patients))) == 1 else set()
+
+    @cached_property
+    def _patients_by_report(self) -> dict[str, list[str]]:
+        patients: dict[str, list[str]] = {}
+        for report in self.reports.reports:
+            patients.setdefault(report.content, []).append(report.case.patient_id)
+        return patients

@@ -191,8 +191,8 @@ class ArchiveIndex:
                 own = [int(slots[n]) for n in best.values() if looks[n] == which]
                 look, position = query.looks[which], query.positions[which]
                 seen = query.unmarked[which] if query.unmarked else look
-                for slot in own:
-                    if place := self._places.best_place(look, slot):
+                for slot, place in zip(own, self._places.best_places(look, own), strict=True):
+                    if place:
                         place = place if seen is look else self._seen_from(seen, slot, place)
                         number, slide_id = int(self._owners[slot]), int(self._slide_ids[slot])
                         alike = self._resemblance_scale().resemblance(seen, place.similarity)

@@ -197,12 +197,14 @@ def fuse_ranks(
 FUSIONS = {"scores": fuse_scores, "ranks": fuse_ranks}
 
 
-def standing(scores: Vectors) -> Vectors:
-    """Turn scores into ranks, from 0 for the last to 1 for the first. NaN stays NaN."""
+def standing(scores: Vectors, positions: Sequence[int] | slice = slice(None)) -> Vectors:
+    """Rank the scores at some positions among all: 0 is the last, and 1 the first. NaN stays."""
     # Not SciPy's `rankdata`: importing scipy.stats takes as long as a whole search by text.
-    known = np.sort(scores[~np.isnan(scores)])
-    middles = (known.searchsorted(scores, "left") + known.searchsorted(scores, "right")) / 2
-    return np.where(np.isnan(scores), np.nan, middles / max(1, len(known))).astype(np.float32)
+    own, count = scores[positions], np.count_nonzero(~np.isnan(scores))
+    upper = np.sort(scores[scores >= np.fmin.reduce(own, initial=np.inf)])
+    middles = (upper.searchsorted(own, "left") + upper.searchsorted(own, "right")) / 2
+    middles += count - len(upper)
+    return np.where(np.isnan(own), np.nan, middles / max(1, count)).astype(np.float32)
 
 
 def _worst_if_missing(by_text: Vectors, by_image: Vectors) -> Vectors:
@@ -220,8 +222,10 @@ def _held_back(
     Where the text has a differential, the cases of its leading diagnosis yield only to each other:
     their label is a real match.
     """
-    order, has_no_report = case_order.rank(image.scores), np.isnan(text.likeness)
-    order = order[np.lexsort((~has_no_report[order], -image.scores[order]))]  # a tie is not ahead
+    has_no_report = np.isnan(text.likeness) & ~np.isnan(image.scores)
+    if not has_no_report.any():
+        return fused
+    order = _descending(image.scores, is_late=~has_no_report)  # a tie is not ahead
     is_named = np.zeros(len(fused), bool)
     if shares := text.shares:
         is_named = case_order.agreement({max(shares, key=shares.__getitem__): 1.0}) > 0
@@ -232,6 +236,17 @@ def _held_back(
         ceilings = np.fmin.accumulate(held[rivals] + steps) - steps
         held[rivals[lowered]] = ceilings[lowered]
     return held
+
+
+def _descending(scores: Vectors, is_late: Mask) -> NDArray[np.int64]:
+    """Order the positions that have a score, best first. Among equals the late ones come last.
+
+    One sort of packed integers is several times as quick as a stable sort by two keys.
+    """
+    known = np.flatnonzero(~np.isnan(scores))
+    bits = (0 - scores[known].astype(np.float32)).view(np.int32)
+    rising = np.where(bits < 0, bits ^ 0x7FFFFFFF, bits).astype(np.int64)  # as the floats do
+    return np.sort(rising << 32 | is_late[known].astype(np.int64) << 31 | known) & 0x7FFFFFFF
 
 
 def _standardised(values: Vectors) -> Vectors:

@@ -12,6 +12,7 @@ Mask = NDArray[np.bool_]  # one for each case; those that came after it was made
 
 NEIGHBOURS = 10  # the nearest cases, whose labels make the differential without a model
 DIAGNOSIS_WEIGHT = 0.88  # so that looks decide only between diagnoses that are nearly tied
+_SAMPLING_STEP = 31
 
 
 def agreement(label_sets: Iterable[Collection[str]], shares: Mapping[str, float]) -> Scores:
@@ -43,7 +44,11 @@ def case_scores(agreements: Scores, likeness: Scores, weight: float = DIAGNOSIS_
 
 def best_first(scores: Scores, count: int) -> NDArray[np.intp]:
     """Find the `count` highest scores that are not NaN, and any that tie with the last."""
-    known = np.flatnonzero(~np.isnan(scores))
+    # The best of a sample are no better than the best of all, so whatever is below them can go.
+    sample = scores[::_SAMPLING_STEP]
+    sample = sample[~np.isnan(sample)]
+    least = np.partition(sample, -count)[-count] if 0 < count < len(sample) else -np.inf
+    known = np.flatnonzero(scores >= least)
     if len(known) > count:
         own = scores[known]
         known = known[own >= np.partition(own, -count)[-count]]

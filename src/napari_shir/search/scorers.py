@@ -1,6 +1,7 @@
 """A query's image and its text, each scored against every case of a `CaseOrder`."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -79,7 +80,10 @@ class ReportScorer:
 
     def untrained(self, query: Analysis) -> SideScores:
         """Score by shared terms and categories, with no model."""
-        return self._side(self.index.likeness(query), self.index.overlap(query))
+        with ThreadPoolExecutor(1, "likeness") as other_core:
+            likeness = other_core.submit(self.index.likeness, query)
+            overlap = self.index.overlap(query)
+            return self._side(likeness.result(), overlap)
 
     def cosine(self, query: Analysis) -> SideScores:
         """Score by the cosine of the terms alone, as a baseline."""

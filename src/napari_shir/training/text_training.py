@@ -22,8 +22,9 @@ from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import CaseOrder, SideScores, diagnosed_side, fuse_ranks, fuse_scores
 from napari_shir.search.scorers import ReportScorer
 from napari_shir.search.text.report_cache import AnalysedReport
-from napari_shir.search.text.report_index import ReportIndex, Vocabulary
+from napari_shir.search.text.report_index import ReportIndex
 from napari_shir.search.text.text_model import TextCard, TextModel, text_features
+from napari_shir.search.text.vocabulary import Vocabulary
 from napari_shir.training.data.batches import draw_cases
 from napari_shir.training.validation.chance import Predictions, at_chance
 from napari_shir.training.validation.rankings import CaseRanking, Scores

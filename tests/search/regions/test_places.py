@@ -110,7 +110,7 @@ def test_each_slides_best_place_is_that_of_brute_force(packs, side, width, size_
     best = [brute_force(slide, look) for slide in slides]
     assert everywhere(places, look) == pytest.approx([value for value, _ in best], abs=1e-5)
     for slot, (value, rect) in enumerate(best):
-        place = places.best_place(look, slot)
+        place = places.best_places(look, [slot])[0]
         assert place.similarity == pytest.approx(value, abs=1e-5)
         assert (look.vectors @ look_at(slides[slot], place.rect).vectors[0]).max() == pytest.approx(
             value, abs=1e-5
@@ -127,7 +127,7 @@ def test_slides_that_are_excluded_removed_or_glass_have_no_similarity(packs):
     places.follow()
     found = places.similarities(look, np.array([False, True, True, True]))
     assert np.isnan(found).tolist() == [True, True, True, False]
-    assert places.best_place(look, 1) is places.best_place(look, 2) is None
+    assert places.best_places(look, [1])[0] is places.best_places(look, [2])[0] is None
 
 
 def test_a_slide_that_is_added_again_keeps_its_slot_and_has_its_new_tissue(packs):
@@ -138,7 +138,7 @@ def test_a_slide_that_is_added_again_keeps_its_slot_and_has_its_new_tissue(packs
     packs.add([new], tiles_tried=2)
     assert places.follow() and not places.follow()
     assert everywhere(places, look) == pytest.approx([before[0], 1, *before[2:]])
-    assert places.best_place(look, 1).rect == rect
+    assert places.best_places(look, [1])[0].rect == rect
 
 
 def test_a_place_follows_a_tile_that_is_shifted_inward(packs):
@@ -146,8 +146,8 @@ def test_a_place_follows_a_tile_that_is_shifted_inward(packs):
     slide = replace(slide, corners_px=slide.corners_px.clip(max=630), tissue=slide.tissue**0)
     places = packs.add([slide], no_summary).search()
     look = look_at(slide, corner := Rect(742, 742, 112, 112))
-    assert places.best_place(look, 0).rect == corner
-    assert places.best_place(random_look(5000, 5000), 0).rect == Rect(0, 0, 854, 854)
+    assert places.best_places(look, [0])[0].rect == corner
+    assert places.best_places(random_look(5000, 5000), [0])[0].rect == Rect(0, 0, 854, 854)
 
 
 def test_a_sliver_answers_a_sliver_and_not_solid_tissue(packs):
@@ -158,8 +158,8 @@ def test_a_sliver_answers_a_sliver_and_not_solid_tissue(packs):
         packs.add([slide], no_summary).search(),
         look_at(slide, rect := Rect(1456, 112, 336, 336)),
     )
-    assert places.best_place(sliver, 0).rect == rect
-    assert places.best_place(replace(sliver, tissue=1), 0).rect.x < 4 * TILE_PX
+    assert places.best_places(sliver, [0])[0].rect == rect
+    assert places.best_places(replace(sliver, tissue=1), [0])[0].rect.x < 4 * TILE_PX
 
 
 def test_glass_between_a_huge_slides_tiles_takes_no_memory(packs):
@@ -202,10 +202,10 @@ def test_a_large_archive_finds_a_place_again_and_keeps_exact_searchs_first_ten(a
         look = look_near(slides[slot], rect)
         found, wanted = everywhere(large, look), everywhere(exact, look)
         assert found.argmax() == wanted.argmax() == slot
-        assert large.best_place(look, slot).rect == exact.best_place(look, slot).rect
+        assert large.best_places(look, [slot])[0].rect == exact.best_places(look, [slot])[0].rect
         kept += np.isin(wanted.argsort()[-10:], first := found.argsort()[-10:]).tolist()
         for other in first:
-            place = large.best_place(look, other)
+            place = large.best_places(look, [other])[0]
             theirs = look_at(slides[other], place.rect).vectors[0]
             assert place.similarity == found[other] == pytest.approx((look.vectors @ theirs).max())
     assert np.mean(kept) >= 0.9
@@ -216,8 +216,8 @@ def test_a_large_archive_does_not_answer_solid_tissue_with_a_sliver(packs):
     slide.tissue[:] = slide.tiles[:, 0, None, None] < 4
     slide.tissue[-1, 1] = 1  # two cells on their own: half of a square, and a third of the query
     look = replace(look_at(slide, Rect(1568, 560, 224, 336)), tissue=1)
-    place = packs.add([slide]).search(exact_tiles=0).best_place(look, 0)
-    assert place.rect == packs.search().best_place(look, 0).rect
+    place = packs.add([slide]).search(exact_tiles=0).best_places(look, [0])[0]
+    assert place.rect == packs.search().best_places(look, [0])[0].rect
     assert place.rect.x < 4 * TILE_PX
 
 
@@ -231,14 +231,16 @@ def test_a_large_archive_leaves_slides_out_before_it_makes_its_shortlist(archive
     assert np.isnan(found[~allowed]).all()
 
 
-def test_a_slide_that_a_search_only_estimated_has_a_place(archive):
+def test_slides_that_a_search_only_estimated_have_the_same_places_together_as_alone(archive):
     slides, on_disk = archive
     look, large = look_near(slides[0], Rect(0, 0, 900, 670)), on_disk.search(exact_tiles=0)
     found = everywhere(large, look)
     assert np.isfinite(found).all()
-    place = large.best_place(look, last := found.argmin())
-    theirs = look_at(slides[last], place.rect).vectors[0]
-    assert place.similarity == pytest.approx((look.vectors @ theirs).max(), abs=1e-5)
+    places = large.best_places(look, last := found.argsort()[:5].tolist())
+    for slot, place in zip(last, places, strict=True):
+        theirs = look_at(slides[slot], place.rect).vectors[0]
+        assert place.similarity == pytest.approx((look.vectors @ theirs).max(), abs=1e-5)
+        assert place.rect == large.best_places(look, [slot])[0].rect
 
 
 @pytest.mark.parametrize(("side", "width"), [(2, 192), (1, 6), (2, 300)])
@@ -255,7 +257,7 @@ def test_summaries_serve_slides_of_any_shape(packs, side, width, size_um):
     look, exact = random_look(*size_um, 8, width), packs.add(slides).search()
     large = packs.search(exact_tiles=0)
     assert everywhere(large, look) == pytest.approx(everywhere(exact, look), abs=1e-5, nan_ok=True)
-    assert large.best_place(look, 4).rect == exact.best_place(look, 4).rect
+    assert large.best_places(look, [4])[0].rect == exact.best_places(look, [4])[0].rect
 
 
 def test_an_archive_that_grows_large_keeps_its_answers_and_then_reads_from_disk(packs, tmp_path):

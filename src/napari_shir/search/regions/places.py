@@ -1,5 +1,6 @@
 """Finding, on each archived slide, the place that looks most like a query."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,7 +26,6 @@ from napari_shir.slides import Rect, TissueVectors
 EXACT_TILES = 30_000
 _BATCH_TILES = 1024  # small slides are searched together; a new one rebuilds only the last batch
 _CACHED_BOXES, _CACHED_SLIDES = 400_000, 1_000_000  # about 400 MB and 36 MB
-_CELLS_A_PLACE = 600  # the cells to read for the place on a slide that a search only estimated
 
 
 @dataclass(frozen=True)
@@ -138,17 +138,31 @@ class PlaceSearch:
         found[~allowed] = np.nan
         return found
 
-    def best_place(self, look: Look, slot: int) -> Place | None:
-        """Find the slide's box that is most like the look. None for a slide of glass."""
-        if batch := self._batch_of.get(slot):
-            places = (batch.best_place(look, slot, boxes) for boxes in self._boxes_of(batch, look))
-            return max(places, key=lambda place: place.similarity)
-        if (number := int(self._numbers[slot])) < 0:
+    def best_places(self, look: Look, slots: Sequence[int]) -> list[Place | None]:
+        """Find each of these slides' box that is most like the look. None for a slide of glass."""
+        numbers, summarised = self._numbers[list(slots)], self._summarised
+        found: dict[int, Place] = {}  # by number
+
+        def keep(best: BestBoxes) -> None:
+            for number in set(numbers[numbers >= 0].tolist()) - found.keys():
+                if best.sides[0, number]:
+                    rect = summarised.rect(best, number)
+                    found[number] = Place(rect, float(best.similarities[number]))
+
+        if searched := self._found.get(look):
+            keep(searched)
+        if len(estimated := np.setdiff1d(numbers, [-1, *found])):
+            keep(summarised.search_each(look, estimated))
+        return [
+            found.get(number) or self._held_place(look, slot)
+            for slot, number in zip(slots, numbers.tolist(), strict=True)
+        ]
+
+    def _held_place(self, look: Look, slot: int) -> Place | None:
+        if not (batch := self._batch_of.get(slot)):
             return None
-        best = self._found.get(look)
-        if not (best and best.sides[0, number]):
-            best = self._summarised.search(look, np.array([number]), _CELLS_A_PLACE)
-        return Place(self._summarised.rect(best, number), float(best.similarities[number]))
+        places = (batch.best_place(look, slot, boxes) for boxes in self._boxes_of(batch, look))
+        return max(places, key=lambda place: place.similarity)
 
     def _rebatch(self, changed: list[int], new: dict[int, TissueVectors]) -> None:
         stale = {self._batch_of.pop(slot) for slot in changed if slot in self._batch_of}

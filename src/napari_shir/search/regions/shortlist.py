@@ -75,16 +75,20 @@ class BoxIndex:
         """Return the greatest share of tissue in a box of each of these slides, at its level."""
         return self._fullest.values[self._level_rows(slides, levels)]
 
-    def shortlist(self, vectors: Floats, slides: Integers, level: int) -> Shortlist:
+    def shortlist(
+        self, vectors: Floats, slides: Integers, level: int, is_for_each: bool = False
+    ) -> Shortlist:
         """Choose the boxes of these slides that are likely to be most like one of the vectors.
 
-        Each of three stages estimates similarity better than the last, for fewer candidates.
+        Each of three stages estimates similarity better than the last, for fewer candidates. With
+        `is_for_each`, as many go on for each slide as would otherwise for all of them.
         """
+        times = len(slides) if is_for_each else 1
         query = summaries.reduced(vectors)
-        clusters, by_slide = self._choose_clusters(query, slides, level)
-        boxes, cluster_of = self._choose_boxes(query, clusters)
+        clusters, by_slide = self._choose_clusters(query, slides, level, times * _CLUSTERS)
+        boxes, cluster_of = self._choose_boxes(query, clusters, times * _BOXES)
         scores = self._estimate_boxes(query, boxes, clusters, cluster_of)
-        chosen = _leading(scores, run_starts(clusters.slides[cluster_of]), _LISTED)
+        chosen = _leading(scores, run_starts(clusters.slides[cluster_of]), times * _LISTED)
         boxes, cluster_of = boxes[chosen], cluster_of[chosen]
         sections = clusters.records["section"][cluster_of].astype(np.int64)
         at = 256 * sections + self._array("centres")[boxes]
@@ -96,7 +100,7 @@ class BoxIndex:
         return np.minimum(firsts[slides] + levels, firsts[1:][slides] - 1)
 
     def _choose_clusters(
-        self, query: Floats, slides: Integers, level: int
+        self, query: Floats, slides: Integers, level: int, count: int
     ) -> tuple[_Clusters, Floats]:
         """Judge every cluster by its mean. Also returns each slide's best score."""
         usual = query.mean(0, keepdims=True)  # one orientation serves for the first two stages
@@ -115,14 +119,16 @@ class BoxIndex:
         scores = _in_parts(by_mean, len(rows))
         by_slide = np.full(len(self._first_levels) - 1, -np.inf, np.float32)
         by_slide[slides] = np.maximum.reduceat(scores, begins)
-        chosen = _leading(scores, begins, _CLUSTERS)
+        chosen = _leading(scores, begins, count)
         best = clusters.take(rows[chosen])
         of_means = _in_parts(lambda part: _dots(best["mean"][part], query * STEP), len(best))
         owners = begins.searchsorted(chosen, "right") - 1
         first_boxes = self._first_boxes.values[levels[owners]] + best["first"]
         return _Clusters(best, slides[owners], first_boxes, of_means), by_slide
 
-    def _choose_boxes(self, query: Floats, clusters: _Clusters) -> tuple[Integers, Integers]:
+    def _choose_boxes(
+        self, query: Floats, clusters: _Clusters, count: int
+    ) -> tuple[Integers, Integers]:
         """Judge their boxes by Hamming distance. Returns the best, with their clusters."""
         codes, scales, offsets = map(self._array, ("signs", "scales", "offsets"))
         sizes = clusters.records["size"].astype(np.int64)
@@ -141,7 +147,7 @@ class BoxIndex:
             return coded
 
         scores = _in_parts(by_signs, len(sizes), _ROWS_AT_ONCE // 4)
-        chosen = _leading(scores, begins[run_starts(clusters.slides)], _BOXES)
+        chosen = _leading(scores, begins[run_starts(clusters.slides)], count)
         counts = np.diff(chosen.searchsorted(begins), append=len(chosen))
         cluster_of = np.arange(len(sizes)).repeat(counts)
         return (starts - begins)[cluster_of] + chosen, cluster_of

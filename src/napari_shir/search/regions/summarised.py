@@ -30,6 +30,7 @@ from napari_shir.search.regions.summaries import LEVEL_SIDES, Summaries
 from napari_shir.slides import Rect
 
 _CELLS_TO_READ, _CELLS_A_READ = 50_000, 16  # a search's budget; a read's overhead, in cells
+_CELLS_A_PLACE = 600  # the budget for each slide that a search only estimated
 _LEAST_SLIDES = 20  # this many are read, however large the boxes
 _CELLS_AT_ONCE = 8192
 _TILES_LOADED_AT_ONCE, _LOADING_THREADS = 10_000, 2
@@ -77,30 +78,30 @@ class SummarisedSlides:
                 numbers[part[found.positions]] = np.arange(first, len(self._rows))
         return numbers
 
-    def search(self, look: Look, slides: Integers, budget: int = _CELLS_TO_READ) -> BestBoxes:
-        """Find the best box on each of these slides, reading about `budget` cells in all."""
-        cells_um, count = self._cell_um.values, len(self._rows)
-        shapes = {sides_of(shape, cells_um[:1]).tobytes(): shape for shape in shapes_um(look)}
-        usual = sides_of((look.width_um, look.height_um), cells_um[:1]).prod() ** 0.5
-        level = int(np.abs(np.log(np.divide(LEVEL_SIDES, _LEVEL_FOR_SIDE * usual))).argmin())
-        listed, side = self._boxes.shortlist(look.vectors, slides, level), LEVEL_SIDES[level]
-
-        best = BestBoxes(np.full(count, -np.inf, np.float32), *np.zeros((2, 2, count), np.int64))
-        most_windows = budget // _CELLS_A_READ + _LEAST_SLIDES
-        order = _best_first(listed, _SPACINGS.get(side, 1))[:most_windows]
-        owners, centres = listed.slides[order], listed.centres[:, order]
-        origins, extents = self._bounds.values[owners].astype(np.int64).transpose(1, 2, 0)
-        layouts = (
-            BoxLayout.of(origins, extents, sides_of(shape, cells_um[owners]))
-            for shape in shapes.values()
-        )
-        windows = [layout.around(centres, side, _MARGINS.get(side, 0)) for layout in layouts]
-        for part in _batches(owners, _edges(windows), budget):
-            self._score(look, owners[part], [own.take(part) for own in windows], best)
+    def search(self, look: Look, slides: Integers) -> BestBoxes:
+        """Find the best box on each of these slides, reading only the likeliest of all boxes."""
+        level = self._level_for(look)
+        listed = self._boxes.shortlist(look.vectors, slides, level)
+        order = _slides_first(listed, _best_first(listed, level))[: _most_windows(_CELLS_TO_READ)]
+        best = self._read_best(look, listed, order, np.zeros_like(order), _CELLS_TO_READ)
         # An estimate must not pass the best of what is known.
         is_read = best.sides[0] > 0
         ceiling = np.sort(best.similarities[is_read])[-_LEAST_SLIDES:].min(initial=np.inf)
         best.similarities[~is_read] = listed.by_slide[~is_read].clip(max=ceiling)
+        return best
+
+    def search_each(self, look: Look, slides: Integers) -> BestBoxes:
+        """Find the best box on each of a few slides, reading the likeliest boxes of each."""
+        level = self._level_for(look)
+        listed = self._boxes.shortlist(look.vectors, slides, level, is_for_each=True)
+        order = _best_first(listed, level)
+        order = order[listed.slides[order].argsort(kind="stable")]
+        order = order[_ranks(listed.slides[order]) < _most_windows(_CELLS_A_PLACE)]
+        best = self._read_best(look, listed, order, listed.slides[order], _CELLS_A_PLACE)
+        # A slide's boxes may all have too little tissue. On its own, its fullest one then answers.
+        for number in slides[best.sides[0, slides] == 0] if len(slides) > 1 else ():
+            for own, alone in zip(best, self.search_each(look, np.array([number])), strict=True):
+                own[..., number] = alone[..., number]
         return best
 
     def rect(self, best: BestBoxes, number: int) -> Rect:
@@ -109,6 +110,29 @@ class SummarisedSlides:
         [slide] = self._packs.entries([self._rows.values[number]])
         box, corners = (best.starts[:, number], best.sides[:, number]), self._corners()[first:end]
         return rect_of(*box, corners, self._cell_px.values[number], slide.side_cells)
+
+    def _level_for(self, look: Look) -> int:
+        usual = sides_of((look.width_um, look.height_um), self._cell_um.values[:1]).prod() ** 0.5
+        return int(np.abs(np.log(np.divide(LEVEL_SIDES, _LEVEL_FOR_SIDE * usual))).argmin())
+
+    def _read_best(
+        self, look: Look, listed: Shortlist, order: Integers, groups: Integers, budget: int
+    ) -> BestBoxes:
+        """Score windows around these listed boxes. Each run of `groups` has a `budget` of cells."""
+        cells_um, side = self._cell_um.values, LEVEL_SIDES[self._level_for(look)]
+        shapes = {sides_of(shape, cells_um[:1]).tobytes(): shape for shape in shapes_um(look)}
+        owners, centres = listed.slides[order], listed.centres[:, order]
+        origins, extents = self._bounds.values[owners].astype(np.int64).transpose(1, 2, 0)
+        layouts = (
+            BoxLayout.of(origins, extents, sides_of(shape, cells_um[owners]))
+            for shape in shapes.values()
+        )
+        windows = [layout.around(centres, side, _MARGINS.get(side, 0)) for layout in layouts]
+        unknown = np.full(len(self), -np.inf, np.float32)
+        best = BestBoxes(unknown, *np.zeros((2, 2, len(self)), np.int64))
+        for part in _batches(owners, _edges(windows), groups, budget):
+            self._score(look, owners[part], [own.take(part) for own in windows], best)
+        return best
 
     def _read_summaries(self, rows: Rows) -> Summaries:
         entries = self._packs.table.entries.take(rows)
@@ -176,14 +200,28 @@ class SummarisedSlides:
         return b"".join([slide.read_tiles(runs[first:end]) for slide, (first, end) in spans])
 
 
-def _best_first(listed: Shortlist, spacing: int) -> Integers:
-    """The best box of each leading slide, and then all others by their estimates."""
+def _most_windows(budget: int) -> int:
+    return budget // _CELLS_A_READ + _LEAST_SLIDES
+
+
+def _best_first(listed: Shortlist, level: int) -> Integers:
+    """The boxes by their estimates, without those that a better one's window covers."""
     order = np.argsort(-listed.estimates)
-    if spacing > 1:
+    if spacing := _SPACINGS.get(LEVEL_SIDES[level]):
         keys = np.array([1 << 32, 1 << 16, 1]) @ [listed.slides, *listed.centres // spacing]
         order = order[np.sort(np.unique(keys[order], return_index=True)[1])]
+    return order
+
+
+def _slides_first(listed: Shortlist, order: Integers) -> Integers:
+    """Move the best box of each leading slide to the front."""
     firsts = np.sort(np.unique(listed.slides[order], return_index=True)[1])[:_LEAST_SLIDES]
     return np.concatenate([order[firsts], np.delete(order, firsts)])
+
+
+def _ranks(groups: Integers) -> Integers:
+    """Count each item's position within its group. The groups must rise."""
+    return np.arange(len(groups)) - groups.searchsorted(groups)
 
 
 def _edges(windows: list[BoxLayout]) -> Integers:
@@ -192,11 +230,12 @@ def _edges(windows: list[BoxLayout]) -> Integers:
     return np.stack([np.min(firsts, 0), np.max(ends, 0)])
 
 
-def _batches(slides: Integers, edges: Integers, budget: int) -> list[Integers]:
-    """As many of the first windows as the budget allows, each once, and slide by slide."""
+def _batches(slides: Integers, edges: Integers, groups: Integers, budget: int) -> list[Integers]:
+    """As many of each group's first windows as the budget allows, each once, slide by slide."""
     costs = (edges[1] - edges[0]).prod(0) + _CELLS_A_READ
-    count = max(_LEAST_SLIDES, int(costs.cumsum().searchsorted(budget)))
-    keys = np.vstack([slides, *edges])[:, :count]
-    order = np.lexsort(keys[::-1])
+    spent = costs.cumsum() - (costs.cumsum() - costs)[groups.searchsorted(groups)]
+    chosen = np.flatnonzero((spent < budget) | (_ranks(groups) < _LEAST_SLIDES))
+    keys = np.vstack([slides, *edges])
+    order = chosen[np.lexsort(keys[::-1, chosen])]
     order = order[np.diff(keys[:, order], prepend=-1).any(0)]
     return np.split(order, 1 + np.flatnonzero(np.diff(costs[order].cumsum() // _CELLS_AT_ONCE)))

@@ -1,6 +1,6 @@
 """Searches the archive by the text of its reports. Start with `report_index`.
 
-`report_cache` stores each report's analysis, `slips` corrects a query, and `passages` quotes a
-match. `text_model` is the trained classifier, and `doc2vec` is the second paper's method, for
-comparison.
+It keeps the terms of its `vocabulary` in a `term_matrix`. `report_cache` stores each report's
+analysis, `slips` corrects a query, and `passages` quotes a match. `text_model` is the trained
+classifier, and `doc2vec` is the second paper's method, for comparison.
 """

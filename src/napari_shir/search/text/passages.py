@@ -13,7 +13,7 @@ from napari_shir.search.ranking import Vectors
 _PASSAGE_CHARACTERS = 160
 _LEAD_IN = 60  # of its line, before the words that a category came from
 _SHORT_CLAUSE_CHARACTERS = 30  # added to each length, so that a single word does not always win
-_CLAUSE = re.compile(r"(?:[^.;\n]|\.(?=\d))+")
+_CLAUSE = re.compile(r"(?:[^.;\n]++|\.(?=\d))++")
 
 
 def best_passage(

@@ -1,25 +1,21 @@
 """How alike reports are, with no training: by their terms, and by what their categories state."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
+from numpy.typing import DTypeLike, NDArray
 
-from napari_shir.reports.analysis import (
-    FULL_EMPHASIS,
-    HASH_BITS,
-    HISTORY_EMPHASIS,
-    Analysis,
-    TermKind,
-    term_id,
-)
+from napari_shir.reports.analysis import FULL_EMPHASIS, Analysis, TermKind, term_id
 from napari_shir.reports.categories import Rules, refines
 from napari_shir.search.ranking import Mask, Vectors
 from napari_shir.search.text.passages import best_passage
 from napari_shir.search.text.slips import SlipCorrector
+from napari_shir.search.text.term_matrix import Places, TermMatrix
+from napari_shir.search.text.vocabulary import Vocabulary, term_counts
 
 # In a short query: what a term counts for, beside a single affirmed word of the query's own.
 _NOT_MEANT, _PAIR, _NEGATED = 0.3, 0.5, 0.3
@@ -31,50 +27,7 @@ _MOST_OF_QUERY = 0.5
 # The rarity that a report must share: a part of the best report's and of the query's own, but never
 # more than that of a few rare terms, since two whole reports differ in most of their words.
 _SHARE_OF_BEST, _SHARE_OF_QUERY, _ALWAYS_ENOUGH = 0.3, 0.04, 10.0
-
-
-@dataclass(frozen=True, eq=False)
-class Vocabulary:
-    """Terms with their inverse document frequencies."""
-
-    terms: NDArray[np.int32]
-    idf: Vectors
-
-    @classmethod
-    def of(cls, reports: Sequence[Analysis], terms: NDArray[np.intp] | None = None) -> "Vocabulary":
-        """Count these terms, whose ids must rise, or else all that the reports have."""
-        counts = np.bincount(np.concatenate([np.empty(0, np.int32), *(r.terms for r in reports)]))
-        terms = np.flatnonzero(counts) if terms is None else terms
-        idf = 1 + np.log((1 + len(reports)) / (1 + counts[terms]))
-        return cls(terms.astype(np.int32), idf.astype(np.float32))
-
-    def places(self, report: Analysis) -> tuple[NDArray[np.int32], Mask]:
-        """Return the places of a report's terms among these, and which of its terms have one."""
-        places = self._place_by_id[report.terms]
-        return places[places >= 0], places >= 0
-
-    def vectors(self, reports: Sequence[Analysis], by_place: bool = False) -> sparse.csr_array:
-        """Make tf-idf vectors (reports × terms), each of unit length or empty.
-
-        With `by_place`, a term counts more in the diagnosis than in the history.
-        """
-        columns, values = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
-        for report in reports:
-            places, known = self.places(report)
-            weights = report.weights * report.emphasis if by_place else report.weights
-            row = weights[known] * self.idf[places]
-            columns.append(places)
-            values.append((row / max(float(row @ row) ** 0.5, 1e-9)).astype(np.float32, copy=False))
-        starts = np.cumsum(list(map(len, columns)))
-        starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))  # half the memory
-        parts = (np.concatenate(values), np.concatenate(columns), starts)
-        return sparse.csr_array(parts, shape=(len(reports), len(self.terms)))
-
-    @cached_property
-    def _place_by_id(self) -> NDArray[np.int32]:
-        places = np.full(2**HASH_BITS, -1, np.int32)
-        places[self.terms] = np.arange(len(self.terms))
-        return places
+_MOST_RARITY = 34.0  # at which even a part of the best is always enough, so more changes nothing
 
 
 @dataclass(frozen=True)
@@ -85,23 +38,10 @@ class TermOverlap:
     """
 
     coverage: NDArray[np.float64]  # the share of those that the report has
-    rarity: NDArray[np.float64]  # their summed inverse document frequencies
+    rarity: NDArray[np.float64]  # their summed inverse document frequencies, up to a limit
     is_telling: Mask  # whether it has an uncommon one, and enough of the query's own rarity
     is_on_topic: Mask  # whether it shares more than words such as "carcinoma"
     is_other_organ: Mask  # than the one that a short query is about
-
-    @classmethod
-    def of(
-        cls, has: sparse.sparray, asked: int, is_on_topic: Mask, is_other_organ: Mask
-    ) -> "TermOverlap":
-        """Measure it from `has`: reports × those of the `asked` terms that any report has."""
-        has = (has != 0).astype(np.float64)
-        reports, counts = max(has.shape[0], 1), np.maximum(has.sum(axis=0), 1)
-        idf = np.log(reports / counts)
-        rarity, own = has @ idf, idf.sum() + (asked - len(idf)) * np.log(reports)
-        is_enough = rarity >= min(_SHARE_OF_QUERY * own, _ALWAYS_ENOUGH)
-        is_telling = is_enough & (has @ (counts < _COMMON * (reports + 1)) > 0)
-        return cls(has.sum(axis=1) / max(1, asked), rarity, is_telling, is_on_topic, is_other_organ)
 
     def spread(self, positions: NDArray[np.intp], size: int) -> "TermOverlap":
         """Place the reports at these positions among `size` cases. The rest share nothing."""
@@ -122,10 +62,25 @@ class TermOverlap:
         has_most = coverage > _MOST_OF_QUERY
         is_near_best = rarity >= min(_SHARE_OF_BEST * rarity.max(initial=0), _ALWAYS_ENOUGH)
         is_fullest = has_most & (coverage == coverage.max(initial=0))
-        has_two_signs = np.sum([has_most, is_near_best, self.is_telling], axis=0) >= 2
+        has_two_signs = (has_most & is_near_best) | (self.is_telling & (has_most | is_near_best))
         matching = allowed & self.is_on_topic & (is_fullest | has_two_signs)
         of_organ = matching & ~self.is_other_organ
         return of_organ if of_organ.any() else matching
+
+
+class _Values:
+    """Each report's value of one category, as a number, since texts are slow to compare."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self._numbers: dict[str, int] = {}
+        numbers = (self._numbers.setdefault(value, len(self._numbers)) for value in values)
+        self._by_report = np.fromiter(numbers, np.intp)
+
+    def mapped(self, convert: Callable[[str], object], dtype: DTypeLike) -> NDArray[Any]:
+        return np.array(list(map(convert, self._numbers)), dtype).take(self._by_report)
+
+    def among(self, values: Collection[str]) -> Mask:
+        return self.mapped(values.__contains__, bool)
 
 
 class ReportIndex:
@@ -133,18 +88,14 @@ class ReportIndex:
 
     def __init__(self, reports: Sequence[Analysis], rules: Rules) -> None:
         self._rules = rules
-        self._vocabulary = Vocabulary.of(reports)
-        vectors = self._vocabulary.vectors(reports, by_place=True)
-        self._by_term = vectors.tocsc()
-        # Both matrices have the same entries, so they share their indices.
-        vectors.data = np.concatenate([np.empty(0, np.uint8), *(r.emphasis for r in reports)])
-        parts = (vectors.tocsc().data, self._by_term.indices, self._by_term.indptr)
-        self._emphasis = sparse.csc_array(parts, shape=vectors.shape)
+        counts = term_counts(reports)
+        self._vocabulary = vocabulary = Vocabulary.counted(counts, len(reports))
+        self._terms = TermMatrix(reports, vocabulary, counts[vocabulary.terms])
         self._values = {
-            key: np.array([report.categories.get(key, "") for report in reports], str)
+            key: _Values(report.categories.get(key, "") for report in reports)
             for key in rules.categories
         }
-        self._organs = np.array([report.organ or "" for report in reports], str)
+        self._organs = _Values(report.organ or "" for report in reports)
         self._diagnosis_words = {word for report in reports for word in report.diagnosis_words}
 
     @cached_property
@@ -154,13 +105,12 @@ class ReportIndex:
 
     def _reports_with(self, word: str) -> int:
         ids = [term_id(word), term_id(f"-{word}")]
-        places = np.flatnonzero(np.isin(self._vocabulary.terms, ids))
-        return int((self._by_term.indptr[places + 1] - self._by_term.indptr[places]).sum())
+        return int(self._terms.counts[np.isin(self._vocabulary.terms, ids)].sum())
 
     def cosine(self, query: Analysis) -> Vectors:
         """Compute the tf-idf cosine of the query with each report."""
         vector = self._vocabulary.vectors([query], by_place=True)
-        return self._by_term[:, vector.indices] @ vector.data
+        return self._terms.by_weight(vector.indices, vector.data)
 
     def likeness(self, query: Analysis) -> Vectors:
         """Combine the terms' score with agreement on each category that the query states.
@@ -189,7 +139,8 @@ class ReportIndex:
         A cosine would prefer short reports, and those that repeat a word.
         """
         places, worth = self._worth(query)
-        return self._emphasis[:, places] @ worth / max(FULL_EMPHASIS * float(worth.sum()), 1e-9)
+        most = FULL_EMPHASIS * float(worth.sum())
+        return self._terms.by_emphasis(places, worth) / max(most, 1e-9)
 
     def _worth(self, query: Analysis) -> tuple[NDArray[np.int32], Vectors]:
         """Give the places of the query's terms that any report has, and how much each counts."""
@@ -204,7 +155,7 @@ class ReportIndex:
         """Find the reports that have the query's value. A typed "T3" asks for T3a as well."""
         value, values = query.categories[key], self._rules.categories[key].values
         finer = [] if query.is_whole_report else [own for own in values if refines(own, value)]
-        return np.isin(self._values[key], [value, *finer])
+        return self._values[key].among([value, *finer])
 
     def category_likeness(self, query: Analysis) -> Vectors:
         """Score by the paper's five categories. As there, "not stated" is the lowest value."""
@@ -212,9 +163,9 @@ class ReportIndex:
         for key, category in self._rules.categories.items():
             if category.in_paper_ranking:
                 steps = max(1, len(category.values) - 1)
-                level = {v: n / steps for n, v in enumerate(category.values)}
-                levels = np.array([level.get(v, 0) for v in self._values[key].tolist()], np.float32)
-                gaps.append(abs(levels - level.get(query.categories.get(key, ""), 0)))
+                level = defaultdict(float, {v: n / steps for n, v in enumerate(category.values)})
+                levels = self._values[key].mapped(level.__getitem__, np.float32)
+                gaps.append(abs(levels - level[query.categories.get(key, "")]))
         return 1 - np.stack(gaps).mean(0)
 
     def overlap(self, query: Analysis, by_paper_categories: bool = False) -> TermOverlap:
@@ -225,18 +176,37 @@ class ReportIndex:
             if (category := self._rules.categories.get(key))
             and (category.in_paper_ranking if by_paper_categories else category.weight)
         ]
-        values = sparse.csc_array(np.reshape(stated, (len(stated), self._by_term.shape[0])).T)
-        agrees = values.sum(axis=1) > 0
-        is_other_organ = np.zeros(len(agrees), bool)
+        is_on_topic, is_other_organ = np.zeros((2, self._terms.report_count), bool)
+        for agrees in stated:
+            is_on_topic |= agrees
         if by_paper_categories:
-            return TermOverlap.of(values, len(stated), agrees, is_other_organ)
+            return self._overlap(np.empty(0, np.int32), 0, stated, is_on_topic, is_other_organ)
         if query.organ and not query.is_whole_report:
-            is_other_organ = ~np.isin(self._organs, [query.organ, ""])
+            is_other_organ = ~self._organs.among([query.organ, ""])
         places, known = self._vocabulary.places(query)
         is_meant = query.kinds & TermKind.MEANT != 0
-        has = sparse.hstack([self._by_term[:, places[is_meant[known]]], values])
-        return TermOverlap.of(
-            has, int(is_meant.sum()) + len(stated), agrees | self._on_topic(query), is_other_organ
+        places, lacking = places[is_meant[known]], np.count_nonzero(is_meant & ~known)
+        is_on_topic |= self._on_topic(query)
+        return self._overlap(places, int(lacking), stated, is_on_topic, is_other_organ)
+
+    def _overlap(
+        self, places: Places, lacking: int, stated: list[Mask], is_on_topic: Mask, is_other: Mask
+    ) -> TermOverlap:
+        """Measure it for these terms, for `lacking` more that no report has, and for values."""
+        reports, terms = max(self._terms.report_count, 1), len(places)
+        counts = np.r_[self._terms.counts[places], list(map(np.count_nonzero, stated))].clip(1)
+        idf, is_uncommon = np.log(reports / counts), counts < _COMMON * (reports + 1)
+        shared = self._terms.shared(places, idf[:terms], is_uncommon[:terms], _MOST_RARITY)
+        count, rarity, has_uncommon = map(np.ascontiguousarray, shared)
+        for agrees, own, tells in zip(stated, idf[terms:], is_uncommon[terms:], strict=True):
+            count += agrees
+            rarity += own * agrees
+            has_uncommon |= agrees & tells
+        of_query = idf.sum() + lacking * np.log(reports)
+        is_telling = has_uncommon & (rarity >= min(_SHARE_OF_QUERY * of_query, _ALWAYS_ENOUGH))
+        coverage = count / max(1, len(idf) + lacking)
+        return TermOverlap(
+            coverage, rarity.clip(max=_MOST_RARITY), is_telling, is_on_topic, is_other
         )
 
     def _on_topic(self, query: Analysis) -> Mask:
@@ -244,9 +214,9 @@ class ReportIndex:
         vague = TermKind.PAIR | TermKind.NEGATED | TermKind.GENERAL
         is_exact = query.kinds & (TermKind.MEANT | vague) == TermKind.MEANT
         if not is_exact.any():
-            return np.ones(self._by_term.shape[0], bool)
+            return np.ones(self._terms.report_count, bool)
         places, known = self._vocabulary.places(query)
-        return (self._emphasis[:, places[is_exact[known]]] > HISTORY_EMPHASIS).sum(axis=1) > 0
+        return self._terms.outside_history(places[is_exact[known]])
 
     def passages(self, query: Analysis, reports: Iterable[tuple[str, Analysis]]) -> list[str]:
         """Quote from each report, given with its analysis, the words that show why it matched."""

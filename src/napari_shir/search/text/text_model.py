@@ -25,7 +25,7 @@ from napari_shir.reports.analysis import Analysis
 from napari_shir.search.fusion import EVEN_TEXT_WEIGHT, PAPER_TEXT_WEIGHT
 from napari_shir.search.present_labels import summed_shares
 from napari_shir.search.ranking import Vectors
-from napari_shir.search.text.report_index import Vocabulary
+from napari_shir.search.text.vocabulary import Vocabulary
 from napari_shir.system.permissions import require_readable
 
 
