@@ -1,9 +1,10 @@
 """The rule that turns camera samples into views."""
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -67,17 +68,8 @@ class DwellRule:
         Returns:
             The new view, or None.
         """
-        view = sample.view
-        if view != self._resting_on:
-            self._resting_on, self._since_s, self._spent = view, sample.time_s, False
-        if sample.button_down or sample.away:
-            self._since_s = sample.time_s
-        self._spent |= sample.passive
-        rested = sample.time_s - self._since_s >= self.dwell_s
-        if view is None or self._spent or not rested or not sample.loaded:
-            return None
-        self._spent = True
-        return view if self.would_take(view, earlier) else None
+        view = self._rest_completed(sample, sample.time_s)
+        return view if view and self.would_take(view, earlier) else None
 
     def would_take(self, view: View, earlier: Sequence[View]) -> bool:
         """Say whether a rest here would make a view: it is neither too wide nor a repeat."""
@@ -90,8 +82,22 @@ class DwellRule:
         is_low_power = view.magnification is not None and view.magnification < _LOW_POWER
         return not (is_low_power and _share_seen(view, earlier) >= self._repeat_overlap)
 
+    def _rest_completed(self, sample: CameraSample, time_s: float) -> View | None:
+        """Return the sample's view if, holding until this time, it completes a rest."""
+        view = sample.view
+        if view is not self._resting_on and view != self._resting_on:
+            self._resting_on, self._since_s, self._spent = view, time_s, False
+        if sample.button_down or sample.away:
+            self._since_s = time_s
+        self._spent |= sample.passive
+        rested = time_s - self._since_s >= self.dwell_s
+        if view is None or self._spent or not rested or not sample.loaded:
+            return None
+        self._spent = True
+        return view
 
-def derive_views(log: Sequence[CameraSample], rule: DwellRule) -> list[View]:
+
+def derive_views(log: Iterable[CameraSample], rule: DwellRule) -> list[View]:
     """Replay a camera log through a rule, to get the views that the rule would have recorded.
 
     Args:
@@ -103,12 +109,25 @@ def derive_views(log: Sequence[CameraSample], rule: DwellRule) -> list[View]:
         The views in order. Each has a `seen_at` if its sample has a date.
     """
     views: list[View] = []
-    for sample, following in pairwise([*log, *log[-1:]]):
-        for time_s in (sample.time_s, following.time_s):
-            if view := rule.observe(replace(sample, time_s=time_s), views):
+    edges = [array("q") for _ in range(4)]  # of the views: left, top, right and bottom
+    for sample, following in pairwise(chain(log, [None])):
+        assert sample
+        for time_s in (sample.time_s, (following or sample).time_s):
+            view = rule._rest_completed(sample, time_s)
+            if view and rule.would_take(view, [views[n] for n in _overlapping(view, edges)]):
                 waited = timedelta(seconds=min(time_s - sample.time_s, rule.dwell_s))
                 views.append(replace(view, seen_at=sample.at + waited if sample.at else None))
+                own = view.x, view.y, view.x + view.width, view.y + view.height
+                for column, edge in zip(edges, own, strict=True):
+                    column.append(edge)
     return views
+
+
+def _overlapping(view: View, edges: Sequence["array[int]"]) -> list[int]:
+    """Find the rectangles that a view overlaps. A long log has too many to try one by one."""
+    left, top, right, bottom = (np.frombuffer(column, np.int64) for column in edges)
+    across = (left < view.x + view.width) & (view.x < right)
+    return np.flatnonzero(across & (top < view.y + view.height) & (view.y < bottom)).tolist()
 
 
 def _repeats(view: View, earlier: View, overlap: float) -> bool:

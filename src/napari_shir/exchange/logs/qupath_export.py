@@ -4,9 +4,11 @@ Each row's last cell runs into the next row's timestamp: `0.0` and `1534` give `
 """
 
 import re
+from itertools import islice
 from pathlib import Path
 
 from napari_shir.errors import TableError
+from napari_shir.library.importing.packed_list import PackedList
 from napari_shir.library.importing.sheet import MAX_TABLE_BYTES, Cells, Sheet
 from napari_shir.reports import decode_text
 
@@ -19,6 +21,7 @@ _LAST_CELLS = {
     "T": re.compile(r"0|[1-9]\d*"),
 }
 _HEADER = re.compile(rf"(Timestamp\tX\t[^\d\r\n]*\t({'|'.join(_LAST_CELLS)}))(?=\d)")
+_CELL = re.compile(r"\t([^\t]*)")
 _HEADER_BYTES = 400
 _MOST_TIME_DIGITS = 13
 _ADVICE = "Export the recording again, or give a copy with a row a line."
@@ -31,23 +34,25 @@ def read_qupath_export(file: Path) -> Sheet | None:
     if header is None or file.stat().st_size > MAX_TABLE_BYTES:
         return None
     names = header[1].split("\t")
-    cells = decode_text(file).lstrip("\ufeff").strip("\r\n")[header.end() :].split("\t")
-    stride = len(names) - 1
-    if (len(cells) - 1) % stride:
+    text = decode_text(file).lstrip("\ufeff").strip("\r\n")
+    stride, start = len(names) - 1, header.end()
+    count, rest = divmod(text.count("\t", start), stride)
+    if rest:
         raise TableError(f"{file} has no line breaks, and its rows differ in length. {_ADVICE}")
-    rows: list[tuple[int, Cells]] = []
-    time, earlier = cells[0], cells[-1]
-    for start in range(1, len(cells), stride):
-        row = [time, *cells[start : start + stride]]
-        if start + stride < len(cells):
-            if not (split := _split(row, header[2], (earlier, cells[-1]))):
+    rows, cells = PackedList[tuple[int, Cells]](), (x[1] for x in _CELL.finditer(text, start))
+    time, final = text[start : text.find("\t", start)], text[text.rfind("\t") + 1 :]
+    earlier = final
+    for done in range(1, count + 1):
+        row = [time, *islice(cells, stride)]
+        if done < count:
+            if not (split := _split(row, header[2], (earlier, final))):
                 raise TableError(
-                    f"{file} has no line breaks, and the end of row {len(rows) + 2} cannot be "
+                    f"{file} has no line breaks, and the end of row {done + 1} cannot be "
                     f"found. {_ADVICE}"
                 )
             earlier, time = split
             row[-1] = earlier
-        rows.append((len(rows) + 2, row))
+        rows.append((done + 1, row))
     return Sheet(names, rows)
 
 

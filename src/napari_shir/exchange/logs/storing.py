@@ -1,9 +1,10 @@
 """Store a log as camera samples, with the views that the dwell rule finds in them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from napari_shir.library.catalogue import path_rows
 from napari_shir.library.catalogue.database import mark_archive_changed
 from napari_shir.library.catalogue.slide_rows import save_slide
 from napari_shir.library.importing.batch import ImportBatch
+from napari_shir.library.journal import extend_journal
 from napari_shir.paths import BrowsingPath, Journal, Origin, Purpose, View
 from napari_shir.paths.dwell import CameraSample, derive_views
 from napari_shir.progress import Progress
@@ -25,6 +27,7 @@ from napari_shir.slides.identity import by_sample
 from napari_shir.wording import counted
 
 _UNLISTED = 0  # a slide's id until the library has it
+_SAMPLES_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,9 @@ class LogOptions:
 
 
 class _Sitting(NamedTuple):
-    """One track of a log, with the camera samples and the views that were made of it."""
+    """One track of a log, with the views that were found in it."""
 
     track: Track
-    camera: list[CameraSample]
     views: Sequence[View]
 
 
@@ -70,11 +72,12 @@ def store_tracks(
         )
     sittings = []
     for done, track in enumerate(tracks, 1):
-        camera = _camera(file, track, slide)
-        sittings.append(_Sitting(track, camera, derive_views(camera, options.rule.dwell_rule())))
+        _require_on_slide(file, track, slide)
+        views = derive_views(_camera(track, slide), options.rule.dwell_rule())
+        sittings.append(_Sitting(track, views))
         progress("Finding views", done, len(tracks))
     if not (viewed := [sitting for sitting in sittings if sitting.views]):
-        why = _why_no_view(sittings[0].camera, options)
+        why = _why_no_view(sittings[0].track, slide, options)
         raise TableError(f"{file} has no view, so nothing was added. {why}")
 
     library = Library(root)
@@ -124,43 +127,48 @@ def _logged_slide(root: Path, file: Path, options: LogOptions) -> SlideFile:
     return record or slide
 
 
-def _camera(file: Path, track: Track, slide: SlideFile) -> list[CameraSample]:
+def _camera(track: Track, slide: SlideFile, slide_id: int = _UNLISTED) -> Iterator[CameraSample]:
     """Make samples of frames as the viewer does: clipped to the slide, and only on change."""
-    samples: list[CameraSample] = []
-    for frame in track.frames:
+    start_s, count, bounds = track.frames.first.time_s, len(track.frames), slide.bounds
+    before = None
+    for number, frame in enumerate(track.frames, 1):
         power = frame.magnification or (
             frame.downsample and round(magnification(frame.downsample * slide.mpp), 3)
         )
-        rect = slide.geometry.shown_rect(frame.rect).intersection(slide.bounds)
-        view = View.of(_UNLISTED, rect, power) if rect else None
-        if not samples or view != samples[-1].view or frame is track.frames[-1]:
-            time_s = round(frame.time_s - track.frames[0].time_s, 6)
-            samples.append(CameraSample(time_s, view, at=frame.at))
+        rect = slide.geometry.shown_rect(frame.rect).intersection(bounds)
+        shown = (rect, power) if rect else None
+        if shown != before or number in (1, count):
+            view = View.of(slide_id, rect, power) if rect else None
+            yield CameraSample(round(frame.time_s - start_s, 6), view, at=frame.at)
+        before = shown
+
+
+def _require_on_slide(file: Path, track: Track, slide: SlideFile) -> None:
     stored = slide.stored_bounds  # other viewers count in the file's own pixels
     if 2 * sum(not f.rect.intersection(stored) for f in track.frames) > len(track.frames):
         raise TableError(
             f"Most of {file} lies outside {slide.path.name}, which is {stored.width:,} × "
             f"{stored.height:,} px. Check that it is this slide's log, in full-resolution pixels."
         )
-    return samples
 
 
-def _why_no_view(camera: list[CameraSample], options: LogOptions) -> str:
-    rule = options.rule
+def _why_no_view(track: Track, slide: SlideFile, options: LogOptions) -> str:
+    rule, camera = options.rule, _camera(track, slide)
     if derive_views(camera, rule.model_copy(update={"min_magnification": 0}).dwell_rule()):
         return (
             f"The camera rests only below {rule.min_magnification:g}×. To take such views, lower "
             "--min-magnification."
         )
+    length_s = round(track.frames.last.time_s - track.frames.first.time_s, 6)
     return (
-        f"In its {camera[-1].time_s:g} s the camera never rests for {rule.dwell_s:g} s. Check "
+        f"In its {length_s:g} s the camera never rests for {rule.dwell_s:g} s. Check "
         "--time-unit, or lower --dwell."
     )
 
 
 def _uid(slide: SlideFile, track: Track) -> str:
     """Derive a path's uid from its content, so a log is recognised under any name or format."""
-    digest, start_s = hashlib.sha256(slide.fingerprint.encode()), track.frames[0].time_s
+    digest, start_s = hashlib.sha256(slide.fingerprint.encode()), track.frames.first.time_s
     for frame in track.frames:
         rect, time_ms = frame.rect, round((frame.time_s - start_s) * 1000)
         digest.update(f";{time_ms},{rect.x},{rect.y},{rect.width},{rect.height}".encode())
@@ -170,20 +178,21 @@ def _uid(slide: SlideFile, track: Track) -> str:
 def _add_path(
     batch: ImportBatch, uid: str, sitting: _Sitting, slide: SlideRecord, options: LogOptions
 ) -> BrowsingPath:
-    track, camera, views = sitting
+    track, views = sitting
     path = BrowsingPath(
         id=0,
         case_id=slide.case_id,
         origin=Origin.IMPORTED,
         purpose=options.purpose or Purpose.TEACHING,
         reader=options.reader or track.reader,
-        finished_at=camera[-1].at or datetime.now(UTC),
+        finished_at=track.frames.last.at or datetime.now(UTC),
         diagnosis=tuple(options.diagnosis),
         views=tuple(replace(view, slide_id=slide.id) for view in views),
         uid=uid,
     )
-    samples = (replace(s, view=s.view and replace(s.view, slide_id=slide.id)) for s in camera)
-    path_id = batch.add_path(path, Journal(tuple(samples)))
+    path_id, camera = batch.add_path(path, Journal()), _camera(track, slide, slide.id)
+    while samples := tuple(islice(camera, _SAMPLES_AT_ONCE)):
+        extend_journal(batch.db, path_id, Journal(samples))
     if any(frame.magnification for frame in track.frames):
         path_rows.mark_magnification_stated(batch.db, path_id)
     return path

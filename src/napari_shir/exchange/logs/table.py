@@ -2,16 +2,18 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from napari_shir.errors import TableError
 from napari_shir.exchange.logs.columns import CORNERED, SIZED, ZOOMS, LogLayout, viewport_fields
 from napari_shir.library import label_key
 from napari_shir.library.importing.headers import header_key
+from napari_shir.library.importing.packed_list import PackedList
 from napari_shir.library.importing.sheet import Cells, Sheet
 from napari_shir.progress import Progress
 from napari_shir.slides import Rect
@@ -47,11 +49,10 @@ _AS_ISO_DATE = {  # the other forms that cannot be read in two ways
 _LARGEST = 1e15
 _YEARS = range(1970, 2200)
 
-Rows = list[tuple[int, dict[str, str]]]  # each row's number, and its cells by field
+Rows = PackedList[tuple[int, dict[str, str]]]  # each row's number, and its cells by field
 
 
-@dataclass(frozen=True)
-class LogFrame:
+class LogFrame(NamedTuple):
     """What was on the screen at one moment of a log."""
 
     time_s: float
@@ -66,7 +67,7 @@ class Track:
     """One reader's frames, in one sitting."""
 
     reader: str
-    frames: list[LogFrame]
+    frames: PackedList[LogFrame]
 
 
 def _is_qupath(header: Cells) -> bool:
@@ -83,7 +84,7 @@ def read_tracks(file: Path, sheet: Sheet, layout: LogLayout, progress: Progress)
             "which is the viewport with --column x=HEADER."
         )
     time_header = sheet.header[positions["time"]]
-    unit = _time_unit(file, sheet.header, time_header, rows[0][1]["time"], layout)
+    unit = _time_unit(file, sheet.header, time_header, rows.first[1]["time"], layout)
     if ambiguous := _ambiguous_number(rows, unit):
         number = next(number for number, row in rows if ambiguous in row.values())
         raise TableError(
@@ -97,10 +98,12 @@ def read_tracks(file: Path, sheet: Sheet, layout: LogLayout, progress: Progress)
             progress("Reading the log", done, len(rows))
         reader = row.get("reader", "")
         sitting = (label_key(reader), row.get("trial", ""))  # letter case makes no new reader
-        frames = tracks.setdefault(sitting, Track(reader, [])).frames
+        if sitting not in tracks:
+            tracks[sitting] = Track(reader, PackedList())
+        frames = tracks[sitting].frames
         try:
             frame = _frame(row, unit, angle_rad, layout.screen_width_px)
-            if frames and frame.time_s < frames[-1].time_s:
+            if frames and frame.time_s < frames.last.time_s:
                 raise TableError("its time goes back. Sort by time, and keep one sitting a file.")
         except TableError as error:
             raise TableError(f"{file}, row {number}: {error}") from None
@@ -154,15 +157,15 @@ def _viewport_rows(file: Path, sheet: Sheet, positions: Mapping[str, int]) -> Ro
     """Keep the rows that have a viewport. The others hold units, or events with no movement."""
     # A decimal comma splits the cursor's cells in QuPath's old CSV, after those that matter.
     may_overflow = _is_qupath(sheet.header)
-    rows, viewport = [], viewport_fields(positions)
-    for number, cells in sheet.rows:
+    rows, viewport = Rows(), viewport_fields(positions)
+    for place, (number, cells) in enumerate(sheet.rows):
         if any(cells[len(sheet.header) :]) and not may_overflow:
             raise TableError(
                 f"{file}, row {number}: it has more cells than the header. Quote any that hold "
                 "a comma."
             )
         row = {name: cells[at] if at < len(cells) else "" for name, at in positions.items()}
-        is_units = number == sheet.rows[0][0] and not any(
+        is_units = place == 0 and not any(
             re.search(r"\d", row[name]) for name in ("time", *viewport)
         )
         if not (is_units or all(row[name].casefold() in _BLANKS for name in viewport)):
@@ -180,7 +183,7 @@ def _of_one_image(file: Path, rows: Rows, wanted: str | None) -> Rows:
         raise TableError(
             f"{file} covers these images: {listing(images)}. Say which is this slide with --image."
         )
-    return [(number, row) for number, row in rows if not wanted or row["image"] == wanted]
+    return Rows(own for own in rows if own[1]["image"] == wanted) if len(images) > 1 else rows
 
 
 def _time_unit(file: Path, header: Cells, name: str, first: str, layout: LogLayout) -> str | None:
@@ -211,13 +214,14 @@ def _angle_unit(
     named = (unit for unit, pattern in _ANGLE_NAMES.items() if pattern.search(name))
     if unit := layout.rotation or next(named, "radians" if _is_qupath(header) else None):
         return _ANGLES_RAD[unit]
-    angles = set()
+    largest, are_whole = 0.0, True
     for _, row in rows:
         with suppress(TableError):  # the row is refused later, with its number
-            angles.add(abs(_parse_number(row["rotation"])))
-    if (largest := max(angles, default=0)) > _FULL_TURN_RAD:
+            angle = abs(_parse_number(row["rotation"]))
+            largest, are_whole = max(largest, angle), are_whole and angle.is_integer()
+    if largest > _FULL_TURN_RAD:
         return _ANGLES_RAD["degrees"]
-    if largest and all(angle.is_integer() for angle in angles):
+    if largest and are_whole:
         raise TableError(
             f"{file} does not say whether its column {name} counts in radians or in degrees. Say "
             "which with --rotation."
@@ -292,21 +296,22 @@ def _parse_number(text: str) -> float:
 def _ambiguous_number(rows: Rows, unit: str | None) -> str | None:
     """Find a cell such as 1,250, if no other cell tells a decimal mark from a thousands mark."""
     whole_fields = (
-        *viewport_fields(rows[0][1]),
+        *viewport_fields(rows.first[1]),
         "canvas_width",
         *(["time"] if unit == "ms" else []),
     )
     fractional_fields = (*ZOOMS, *(["time"] if unit == "s" else []))
-    whole = [row.get(name, "") for _, row in rows for name in whole_fields]
-    fractional = [row.get(name, "") for _, row in rows for name in fractional_fields]
-    commas = [cell for cell in (*whole, *fractional) if "," in cell]
-    if commas and all(map(_GROUPED.fullmatch, commas)):
-        return commas[0]
+
+    def cells(fields: tuple[str, ...], mark: str) -> Iterator[str]:
+        return (cell for _, row in rows for name in fields if mark in (cell := row.get(name, "")))
+
+    every = (*whole_fields, *fractional_fields)
+    if (comma := next(cells(every, ","), None)) and all(map(_GROUPED.fullmatch, cells(every, ","))):
+        return next(cells(whole_fields, ","), comma)
     # No program prints the decimal 1.600 beside a bare 812, nor 1.625 beside 0,5.
-    dots = [cell for cell in whole if "." in cell]
-    if all(map(_GROUPED.fullmatch, dots)) and any(cell.isdecimal() for cell in whole):
-        return next((cell for cell in dots if commas or cell.endswith("0")), None)
-    return None
+    dot = next((cell for cell in cells(whole_fields, ".") if comma or cell.endswith("0")), None)
+    is_grouped = dot and all(map(_GROUPED.fullmatch, cells(whole_fields, ".")))
+    return dot if is_grouped and any(map(str.isdecimal, cells(whole_fields, ""))) else None
 
 
 def _parse_clock_time(text: str) -> tuple[float, datetime | None]:
@@ -314,7 +319,7 @@ def _parse_clock_time(text: str) -> tuple[float, datetime | None]:
     if clock := _CLOCK.fullmatch(text):
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + _parse_number(clock[3]), None
     iso = text
-    for form, replacement in _AS_ISO_DATE.items():
+    for form, replacement in () if _ISO_TIME.match(text) else _AS_ISO_DATE.items():
         iso = form.sub(replacement, iso)
     try:
         if _ISO_TIME.match(iso) and (moment := datetime.fromisoformat(iso)).year in _YEARS:

@@ -72,11 +72,11 @@ def open_case_table(
     """
     columns = columns or {}
     sheet = read_sheet(path, lambda row: header_score(row, columns))
-    if not sheet.rows:
+    if not (rows := list(sheet.rows)):
         raise TableError(f"{path} has a header but no rows.")
     # TCGA's clinical tables have a second header, and then a row of codes.
-    is_tcga = len(sheet.rows) > 2 and sheet.rows[1][1][0].startswith("CDE_ID:")
-    rows = sheet.rows[2:] if is_tcga else sheet.rows
+    is_tcga = len(rows) > 2 and rows[1][1][0].startswith("CDE_ID:")
+    rows = rows[2:] if is_tcga else rows
     names_features = FeatureFinder(path.parent, feature_folder).is_named_by
     choice = choose_columns(Sheet(sheet.header, rows), columns, library_columns, names_features)
     for name in columns.values():

@@ -2,14 +2,15 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_shir.errors import TableError
+from napari_shir.library.importing.packed_list import PackedList
 from napari_shir.reports import decode_text
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Sheet:
     """A table's header, and the rows under it that are not empty."""
 
     header: Cells
-    rows: list[tuple[int, Cells]]  # with each row's number, as a spreadsheet shows it
+    rows: Collection[tuple[int, Cells]]  # with each row's number, as a spreadsheet shows it
 
 
 def read_sheet(path: Path, score: HeaderScore) -> Sheet:
@@ -38,14 +39,14 @@ def read_sheet(path: Path, score: HeaderScore) -> Sheet:
         raise TableError(f"{path} is over {MAX_TABLE_BYTES // 10**6} MB. Split the table.")
     is_workbook = path.suffix.lower() in _WORKBOOK_SUFFIXES
     rows = _workbook_rows(path, score) if is_workbook else _text_rows(path, score)
-    numbered = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
-    if not numbered:
+    numbered = ((number, row) for number, row in enumerate(rows, 1) if any(row))
+    if not (first := list(islice(numbered, _HEADER_SEARCH_ROWS))):
         raise TableError(f"{path} is empty.")
-    first = numbered[:_HEADER_SEARCH_ROWS]
     widest = max(_filled(row) for _, row in first)
     # Where no name is known, a title is still told from the header by its few cells.
     header_number, header = max(first, key=lambda r: (score(r[1]), 2 * _filled(r[1]) > widest))
-    return Sheet(header, [(n, row) for n, row in numbered if n > header_number and row != header])
+    under = ((n, row) for n, row in chain(first, numbered) if n > header_number and row != header)
+    return Sheet(header, PackedList(under))
 
 
 def _filled(row: Cells) -> int:
@@ -60,21 +61,22 @@ def _best_score(rows: Iterable[Cells], score: HeaderScore) -> tuple[int, int]:
     return best
 
 
-def _text_rows(path: Path, score: HeaderScore) -> list[Cells]:
-    text = decode_text(path)
+def _text_rows(path: Path, score: HeaderScore) -> Iterator[Cells]:
+    content = decode_text(path).encode()  # as a StringIO, it would take four bytes a character
     csv.field_size_limit(MAX_TABLE_BYTES)  # a cell can hold a whole report
 
     def split(delimiter: str) -> Iterator[Cells]:
-        lines = io.StringIO(text, newline=None)
+        lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         return ([cell.strip() for cell in row] for row in reader)
 
-    rows: list[Cells] = []
+    count = 0
     try:
-        rows.extend(split(max(_DELIMITERS, key=lambda d: _best_score(split(d), score))))
+        for row in split(max(_DELIMITERS, key=lambda d: _best_score(split(d), score))):
+            yield row
+            count += 1
     except csv.Error as error:
-        raise TableError(f"{path}, row {len(rows) + 1}: a quote is misplaced ({error}).") from error
-    return rows
+        raise TableError(f"{path}, row {count + 1}: a quote is misplaced ({error}).") from error
 
 
 def _workbook_rows(path: Path, score: HeaderScore) -> list[Cells]:
