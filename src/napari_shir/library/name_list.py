@@ -35,7 +35,7 @@ class NameList:
 
     def __iter__(self) -> Iterator[str]:
         restored = map(bytes.decode, self._sorted.take(self._ranks).tolist())
-        return chain(map(self._apart.get, count(), restored), self._later)  # type: ignore[arg-type]
+        return chain(map(self._apart.get, count(), restored), self._later)
 
     def extend(self, names: Sequence[str]) -> None:
         """Append names."""

@@ -163,7 +163,10 @@ class RewrittenText:
 
         def replace(match: re.Match[str]) -> str:
             nonlocal growth
-            new = match.expand(replacement) if isinstance(replacement, str) else replacement(match)
+            if isinstance(replacement, str):  # `expand` parses it anew each time
+                new = match.expand(replacement) if "\\" in replacement else replacement
+            else:
+                new = replacement(match)
             if len(new) != len(match[0]):
                 # What both start with stays in place, so that a span can start or end within it.
                 kept = sum(takewhile(bool, map(str.__eq__, new, match[0])))

@@ -31,7 +31,7 @@ class PackedList(Collection[Item]):
         return chain(chain.from_iterable(blocks), self._latest)
 
     def __contains__(self, item: object) -> bool:
-        return item in iter(self)
+        return any(own == item for own in self)
 
     @property
     def first(self) -> Item:

@@ -133,8 +133,8 @@ class PlaceSearch:
                     best = maxima(boxes.similarities(look), boxes.slides, len(batch.slots))
                     found[batch.slots] = np.fmax(found[batch.slots], best)
         if (numbers := np.flatnonzero(np.append(allowed, False)[self._slots])).size:
-            best = self._found[look] = self._summarised.search(look, numbers)
-            found[self._slots[numbers]] = best.similarities[numbers]
+            searched = self._found[look] = self._summarised.search(look, numbers)
+            found[self._slots[numbers]] = searched.similarities[numbers]
         found[~allowed] = np.nan
         return found
 

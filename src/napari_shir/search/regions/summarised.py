@@ -100,8 +100,10 @@ class SummarisedSlides:
         best = self._read_best(look, listed, order, listed.slides[order], _CELLS_A_PLACE)
         # A slide's boxes may all have too little tissue. On its own, its fullest one then answers.
         for number in slides[best.sides[0, slides] == 0] if len(slides) > 1 else ():
-            for own, alone in zip(best, self.search_each(look, np.array([number])), strict=True):
-                own[..., number] = alone[..., number]
+            alone = self.search_each(look, np.array([number]))
+            best.similarities[number] = alone.similarities[number]
+            best.starts[:, number] = alone.starts[:, number]
+            best.sides[:, number] = alone.sides[:, number]
         return best
 
     def rect(self, best: BestBoxes, number: int) -> Rect:

@@ -197,7 +197,7 @@ class ReportIndex:
         counts = np.r_[self._terms.counts[places], list(map(np.count_nonzero, stated))].clip(1)
         idf, is_uncommon = np.log(reports / counts), counts < _COMMON * (reports + 1)
         shared = self._terms.shared(places, idf[:terms], is_uncommon[:terms], _MOST_RARITY)
-        count, rarity, has_uncommon = map(np.ascontiguousarray, shared)
+        count, rarity, has_uncommon = shared
         for agrees, own, tells in zip(stated, idf[terms:], is_uncommon[terms:], strict=True):
             count += agrees
             rarity += own * agrees

@@ -26,7 +26,7 @@ _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(fl
 class SharedTerms(NamedTuple):
     """What each report has of some terms."""
 
-    count: NDArray[np.float64]
+    number: NDArray[np.float64]
     total: NDArray[np.float64]  # of their values
     has_marked: Mask
 
@@ -97,7 +97,7 @@ class TermMatrix:
             for byte in np.flatnonzero(by_byte[word, :, -1]):
                 sums += by_byte[word, byte].take(own[:, byte])
             total[below], below = sums, below[sums < enough]
-        return SharedTerms(count + common_count, total, has_marked)
+        return SharedTerms(count + common_count, total.copy(), has_marked)
 
     def _any_common(self, words: _Words, places: Places) -> Mask:
         found = np.zeros(self.report_count, bool)
