@@ -65,7 +65,13 @@ SHIR_BENCH_FOLDER ?= build/bench
 $(SHIR_BENCH_FOLDER)/napari-wsi: | $(INSTALLED)
 	$(BIN)/pip install --no-deps --target $@ napari-wsi==1.3.0
 
-bench: $(INSTALLED) $(SHIR_BENCH_FOLDER)/napari-wsi
+# It pins other releases of dask and pandas, so it gets an environment on top of ours.
+$(SHIR_BENCH_FOLDER)/lazyslide: | $(INSTALLED)
+	$(BIN)/python -m venv $@
+	echo $(abspath .venv)/lib/python*/site-packages > $$(echo $@/lib/python*/site-packages)/shir.pth
+	$@/bin/pip install --constraint constraints.txt lazyslide==0.13.0 || (rm -r $@; false)
+
+bench: $(INSTALLED) $(SHIR_BENCH_FOLDER)/napari-wsi $(SHIR_BENCH_FOLDER)/lazyslide
 	@scripts/system-packages.sh qt xvfb
 	@missed=0; for name in $(BENCHMARKS); do \
 		$(XVFB) $(BIN)/python benchmarks/$$name.py || missed=1; done; exit $$missed
