@@ -1,7 +1,7 @@
 """A list of ids or keys that can be searched, and that loads from a cache in a moment."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, count, repeat
+from itertools import chain, compress, count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,22 +43,29 @@ class NameList:
         self._later += names
         self._positions.update(zip(names, count(start)))
 
-    def find(self, names: Sequence[str]) -> NDArray[np.intp]:
-        """Return the last position of each name, or -1 for one that the list lacks."""
-        found = np.fromiter(map(self._positions.get, names, repeat(-1)), np.intp, len(names))
-        if len(self._sorted):
-            encoded = {n: _encoded(names[n]) for n in np.flatnonzero(found < 0).tolist()}
-            asked = {n: name for n, name in encoded.items() if name is not None}
-            found[list(asked)] = self._find_restored(np.array(list(asked.values()), "S"))
-        return found
+    def position(self, name: str) -> int:
+        """Return a name's last position, or -1 if the list lacks it."""
+        if name in self._positions or not len(self._sorted):
+            return self._positions.get(name, -1)
+        # A longer name would have the whole array converted to its width.
+        if (encoded := _encoded(name)) is None or len(encoded) > self._sorted.itemsize:
+            return -1
+        rank = self._sorted.searchsorted(encoded)
+        is_found = rank < len(self._sorted) and self._sorted[rank] == encoded
+        return int(self._order[rank]) if is_found else -1
+
+    def find(self, names: Iterable[str]) -> NDArray[np.intp]:
+        """Return the `position` of each name."""
+        return np.fromiter(map(self.position, names), np.intp)
 
     def find_all(self, other: "NameList", start: int, stop: int) -> NDArray[np.intp]:
         """`find` the names of another list, from `start` to `stop`. None may come twice in this."""
         restored = len(other._ranks)
         if start or stop < restored or other._apart or not len(self._sorted):
             return self.find([other[position] for position in range(start, stop)])
-        found = np.full(stop, -1)
-        found[:restored] = self._find_restored(other._sorted)[other._ranks]  # both are sorted
+        ranks = self._sorted.searchsorted(other._sorted).clip(max=len(self._sorted) - 1)
+        found, is_found = np.full(stop, -1), self._sorted[ranks] == other._sorted
+        found[other._order[is_found]] = self._order[ranks[is_found]]
         rest = np.flatnonzero(found < 0)
         found[rest] = self.find([other[position] for position in rest.tolist()])
         return found
@@ -79,12 +86,6 @@ class NameList:
         self._ranks[self._order] = np.arange(len(self._order))
         self._apart = dict(unpacked(columns[f"{title}_apart"]))
         self._positions = {name: position for position, name in self._apart.items()}
-
-    def _find_restored(self, names: NDArray[np.bytes_]) -> NDArray[np.intp]:
-        # A wider type would have the whole array converted.
-        ranks = self._sorted.searchsorted(names.astype(self._sorted.dtype, copy=False))
-        ranks = ranks.clip(max=len(self._sorted) - 1)
-        return np.where(self._sorted[ranks] == names, self._order[ranks], -1)
 
 
 def _encoded(name: str) -> bytes | None:

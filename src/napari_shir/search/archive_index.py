@@ -219,7 +219,7 @@ class ArchiveIndex:
     def has_whole_slide(self, content_key: str) -> bool:
         """Whether this is an archived slide, with tissue, all of which has been indexed."""
         with self._lock:
-            if not 0 <= (slot := self._slot_of(content_key)) < len(self._owners):
+            if not 0 <= (slot := self._keys.position(content_key)) < len(self._owners):
                 return False
             return bool(self._owners[slot] >= 0 and self._places.is_complete[slot])
 
@@ -227,7 +227,7 @@ class ArchiveIndex:
         """Return a slide's vectors, or None unless `has_whole_slide`."""
         with self._lock:
             is_whole = self.has_whole_slide(content_key)
-            return self._places.slide(self._slot_of(content_key)) if is_whole else None
+            return self._places.slide(self._keys.position(content_key)) if is_whole else None
 
     def tissue_of(self, case_id: str) -> dict[int, TissueVectors]:
         """Return what is indexed of a diagnosed case's slides that have tissue, by slide id."""
@@ -277,9 +277,6 @@ class ArchiveIndex:
         is_settled = not waiting and len(places) <= _SMALL_ARCHIVE_SLIDES
         if is_settled or self._has_drifted_from(self._scaled_tiles):
             self._scale = None
-
-    def _slot_of(self, content_key: str) -> int:
-        return int(self._keys.find([content_key])[0])
 
     def _find_slots(self, keys: NameList, is_searched: Mask) -> NDArray[np.intp]:
         """Look up the slots of the numbering's slides that are new or still had none."""

@@ -111,7 +111,7 @@ class CaseNumbering:
     def numbers_of(self, case_ids: Iterable[str]) -> list[int]:
         """Look up these cases' numbers, in order, skipping any that the library lacks."""
         with self._lock:
-            numbers = self.rows.case_ids.find(list(case_ids))
+            numbers = self.rows.case_ids.find(case_ids)
             numbers = numbers[numbers >= 0]
             return numbers[self._is_current.values[numbers]].tolist()
 
@@ -122,7 +122,7 @@ class CaseNumbering:
     def split_by_patient(self, patients: Iterable[str]) -> tuple[list[CaseRow], Mask]:
         """Return these patients' cases, diagnosed or not, and everyone else's diagnosed cases."""
         with self._lock:
-            numbers = self._patient_keys.find(list(map(patient_key, patients)))
+            numbers = self._patient_keys.find(map(patient_key, patients))
             if not (numbers >= 0).any():
                 return [], self.diagnosed()
             is_own = np.isin(self.patients, numbers)

@@ -301,10 +301,12 @@ class _BestEntries(Mapping[str, IndexedSlide]):
         self._packs = packs
 
     def __getitem__(self, key: str) -> IndexedSlide:
-        [slot], best = self._packs.table.keys.find([key]), self._packs.best
-        if not 0 <= slot < len(best) or best[slot] < 0:
+        if (row := self._row(key)) < 0:
             raise KeyError(key)
-        return self._packs.entries([best[slot]])[0]
+        return self._packs.entries([row])[0]
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and self._row(key) >= 0
 
     def __iter__(self) -> Iterator[str]:
         slots = np.flatnonzero(self._packs.best >= 0).tolist()
@@ -312,6 +314,10 @@ class _BestEntries(Mapping[str, IndexedSlide]):
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._packs.best >= 0))
+
+    def _row(self, key: str) -> int:
+        slot, best = self._packs.table.keys.position(key), self._packs.best
+        return int(best[slot]) if 0 <= slot < len(best) else -1
 
 
 def _pack_names(folder: Path) -> list[str]:

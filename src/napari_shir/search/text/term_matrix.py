@@ -72,8 +72,9 @@ class TermMatrix:
     def outside_history(self, places: Places) -> Mask:
         """Find the reports that have one of these terms outside their history."""
         found = self._any_common(self._has_outside_history, places)
-        rare = self._rare_emphasis[:, places]
-        found[rare.indices[rare.data > HISTORY_EMPHASIS]] = True
+        if not found.all():
+            rare = self._rare_emphasis[:, places]
+            found[rare.indices[rare.data > HISTORY_EMPHASIS]] = True
         return found
 
     def shared(
@@ -85,8 +86,10 @@ class TermMatrix:
         """
         rare = self._rare_emphasis[:, places]
         rare = sparse.csc_array((np.ones(rare.nnz), rare.indices, rare.indptr), shape=rare.shape)
-        count, total, marked = (rare @ np.stack([np.ones(len(places)), values, is_marked], 1)).T
-        has_marked = (marked > 0) | self._any_common(self._has, places[is_marked])
+        count, total = rare @ np.ones(len(places)), rare @ values
+        has_marked = self._any_common(self._has, places[is_marked])
+        if not has_marked.all():
+            has_marked |= rare @ is_marked > 0
         rows, by_row = self._rows[places], np.zeros(len(self._weights))
         by_row[rows[rows >= 0]] = values[rows >= 0]
         by_byte = np.vecdot(by_row.reshape(-1, 8, 1, 8), _BITS)  # words × bytes × a byte's values
@@ -97,12 +100,14 @@ class TermMatrix:
             for byte in np.flatnonzero(by_byte[word, :, -1]):
                 sums += by_byte[word, byte].take(own[:, byte])
             total[below], below = sums, below[sums < enough]
-        return SharedTerms(count + common_count, total.copy(), has_marked)
+        return SharedTerms(count + common_count, total, has_marked)
 
     def _any_common(self, words: _Words, places: Places) -> Mask:
         found = np.zeros(self.report_count, bool)
         for _, bits in self._asked_words(words, places):
             found |= bits != 0
+            if found.all():
+                break
         return found
 
     def _asked_words(self, words: _Words, places: Places) -> Iterator[tuple[int, _Words]]:
