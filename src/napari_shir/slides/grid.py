@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from napari_shir.slides.identity import OpenSlides, SlideFile
 from napari_shir.slides.rect import Rect
 from napari_shir.slides.scale import supports, why_too_coarse
 from napari_shir.slides.slide import Slide
-from napari_shir.slides.tissue.detection import TissuePixels
+from napari_shir.slides.tissue.detection import MIN_TISSUE_SHARE, TissuePixels
 
 TILE_PX = 224
 MAX_VIEW_TILES = 64
+_LEAST_ESTIMATE = 0.8 * MIN_TISSUE_SHARE  # below this, a tile's pixels cannot hold enough tissue
 
 # Steps of the R2 low-discrepancy sequence. Blocks taken in its order spread evenly, and the
 # order belongs to the grid, so overlapping wide views share blocks.
@@ -105,9 +107,14 @@ class TileGrid:
 
     def fuller(self, tiles: Sequence[Tile], share: float) -> list[Tile]:
         """Keep the tiles that may have this share of the tissue that the fullest one has."""
-        shares = self.slide.tissue.most_tissue(self._lefts, self._tops, round(self.side_px))
+        shares = self._most_tissue
         least = share * max((shares[tile.row, tile.column] for tile in tiles), default=0)
         return [tile for tile in tiles if shares[tile.row, tile.column] >= least]
+
+    @cached_property
+    def _most_tissue(self) -> NDArray[np.float32]:
+        """An upper estimate of each tile's share of tissue: rows × columns."""
+        return self.slide.tissue.most_tissue(self._lefts, self._tops, round(self.side_px))
 
     def _starts(self, size: int) -> NDArray[np.int64]:
         count = max(1, math.ceil((size - 1) / self.side_px))
@@ -131,8 +138,7 @@ class TileGrid:
 
     def _with_tissue(self, columns: range, rows: range) -> list[Tile]:
         """List those of these tiles that the overview does not show to be glass or ink."""
-        lefts, tops = self._lefts[columns], self._tops[rows]
-        found = np.argwhere(self.slide.tissue.may_hold_tissue(lefts, tops, round(self.side_px)))
+        found = np.argwhere(self._most_tissue[np.ix_(rows, columns)] >= _LEAST_ESTIMATE)
         return [Tile(columns[column], rows[row]) for row, column in found.tolist()]
 
 

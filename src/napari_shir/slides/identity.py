@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from napari_shir.errors import SlideError, UnknownScaleError
@@ -113,7 +113,7 @@ class Region:
         """The region itself, or all of its slide if that has no places."""
         return self if self.slide.has_places else Region(self.slide, self.slide.bounds)
 
-    @property
+    @cached_property
     def key(self) -> str:
         """A name for the region in caches and stores."""
         rect = self.rect

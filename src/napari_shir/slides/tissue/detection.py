@@ -86,10 +86,6 @@ class SlideTissue:
                 np.copyto(pixels[..., channel], level, where=is_ink)
         return TissuePixels(pixels, mask)
 
-    def may_hold_tissue(self, lefts: NDArray[np.int64], tops: NDArray[np.int64], side: int) -> Mask:
-        """Rule out the squares in which `mark` could not find enough tissue: tops × lefts."""
-        return np.asarray(self.most_tissue(lefts, tops, side) >= 0.8 * MIN_TISSUE_SHARE)
-
     def most_tissue(self, lefts: NDArray[np.int64], tops: NDArray[np.int64], side: int) -> Plane:
         """Estimate from above how much of each square is tissue: tops × lefts, from 0 to 1."""
         shares = (self._kinds >= _PixelKind.EDGE.value).astype(np.float32)
