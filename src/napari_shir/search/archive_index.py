@@ -168,7 +168,7 @@ class ArchiveIndex:
     def regions(self, look: Look, allowed: Mask, count: int) -> list[RankedCase]:
         """Rank the cases by their places most like one look. `pairs` says where those are."""
         with self._lock:
-            return self.numbering.best(self._similarity(look, allowed).by_case, count)
+            return self.numbering.best(self._similarities_of([look], allowed)[0].by_case, count)
 
     def pairs(self, query: TissueQuery, allowed: Mask, numbers: Iterable[int]) -> dict[int, Pair]:
         """Find the most alike pair for each of these cases that has tissue, by number.
@@ -179,7 +179,9 @@ class ArchiveIndex:
             if not (query.looks and (wanted := list(numbers))):
                 return {}
             slots = np.flatnonzero(np.isin(self._owners, wanted))
-            found = np.stack([self._similarity(x, allowed).by_slot[slots] for x in query.looks])
+            found = np.stack(
+                [x.by_slot[slots] for x in self._similarities_of(query.looks, allowed)]
+            )
             found += _ATTENTION_IN_PAIR * (query.weights / query.weights.max())[:, None]
             found += _TISSUE_IN_PAIR * np.array([[look.tissue] for look in query.looks])
             found = np.nan_to_num(found, nan=-np.inf)
@@ -202,7 +204,7 @@ class ArchiveIndex:
     def is_unfamiliar(self, query: TissueQuery, known: Mask) -> bool:
         """Whether none of the `known` cases resembles the query. False if there are none."""
         with self._lock:
-            found = (self._similarity(look, known).by_slot for look in query.looks)
+            found = (own.by_slot for own in self._similarities_of(query.looks, known))
             best = np.array([np.fmax.reduce(own, initial=-np.inf) for own in found], np.float32)
             if not (len(best) and np.isfinite(best).all()):
                 return False
@@ -326,9 +328,12 @@ class ArchiveIndex:
         cache.save({"archive": packed([generation, self._tiles_searched()]), **scale.columns()})
         return self._tiles_searched()
 
-    def _similarity(self, look: Look, allowed: Mask) -> _Similarities:
-        key = look, hash((len(allowed), np.packbits(allowed).tobytes()))
-        if (known := self._similarities.get(key)) is None:
+    def _similarities_of(self, looks: Sequence[Look], allowed: Mask) -> list[_Similarities]:
+        mask_key = hash((len(allowed), np.packbits(allowed).tobytes()))
+        return [self._similarity(look, allowed, mask_key) for look in looks]
+
+    def _similarity(self, look: Look, allowed: Mask, mask_key: int) -> _Similarities:
+        if (known := self._similarities.get(key := (look, mask_key))) is None:
             slots = self._slots_of(allowed)
             by_slot = self._places.similarities(look, slots)
             by_case = np.full(len(allowed), np.nan, np.float32)
@@ -343,7 +348,7 @@ class ArchiveIndex:
     def _likeness(self, query: TissueQuery, allowed: Mask) -> Floats:
         if not query.looks:
             return np.full(len(allowed), np.nan, np.float32)
-        found = [self._similarity(look, allowed) for look in query.looks]
+        found = self._similarities_of(query.looks, allowed)
         best, mean = np.stack([x.by_case for x in found]), np.stack([x.mean_by_case for x in found])
         return path_likeness(best, mean, query.weights)
 

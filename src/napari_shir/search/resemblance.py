@@ -177,14 +177,13 @@ class FamiliarTiles:
             if look.tiles is not None:
                 if look not in self._known:
                     self._known[look] = self._distances(look.tiles)
-                distances.append(self._known[look][:, counted].min(1))
+                distances.append(self._known[look])
                 shares += [weight / len(look.tiles)] * len(look.tiles)
                 area_um2 += look.tissue * look.width_um * look.height_um
         if not distances:
             return 0
-        distance = np.quantile(
-            np.concatenate(distances), _QUANTILE, weights=shares, method="inverted_cdf"
-        )
+        nearest = np.concatenate(distances)[:, counted].min(1)
+        distance = np.quantile(nearest, _QUANTILE, weights=shares, method="inverted_cdf")
         margin = 1 + _MARGIN_OF_ONE_TILE * self.tile_um / math.sqrt(area_um2)
         return float(distance) / (self._ordinary * margin)
 
