@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import torch
@@ -49,20 +50,18 @@ def view_graph(view: TileFeatures, exact_windows: bool = False) -> ViewGraph:
     if view.quadrants.shape[1] == 1:
         windows = torch.from_numpy(view.quadrants).flatten(1)
         return ViewGraph(windows, torch.from_numpy(2 * np.array(view.tiles)), step=2)
-    quadrants = torch.from_numpy(view.quadrants).float().flatten(1, 2)
-    index = {
-        (2 * tile.column + right, 2 * tile.row + down): 4 * number + corner
-        for number, tile in enumerate(view.tiles)
-        for corner, (right, down) in enumerate(_CORNERS)
-    }
-    members = {
-        (column, row): [index[column + right, row + down] for right, down in _CORNERS]
-        for column, row in index
-        if all((column + right, row + down) in index for right, down in _CORNERS)
-    }
-    parts = torch.tensor(list(members.values()))
-    windows = quadrants.flatten(0, 1)[parts[:, :1] if exact_windows else parts].mean(1)
-    return ViewGraph(windows.half(), torch.tensor(list(members)))
+    quadrants = torch.from_numpy(view.quadrants).float().flatten(0, 2)
+    positions = (2 * np.array(view.tiles)[:, None] + _CORNERS).reshape(-1, 2)  # of the quadrants
+    members = positions[:, None] + _CORNERS  # of the window that starts at each
+    # Places are looked up by sorting: a wide view's few tiles lie on a large grid.
+    stride = members[..., 1].max() + 1
+    places, wanted = positions @ (stride, 1), members @ (stride, 1)
+    order = places.argsort()
+    found = order[np.searchsorted(places, wanted, sorter=order).clip(max=len(places) - 1)]
+    is_whole = (places[found] == wanted).all(1)
+    parts = torch.from_numpy(found[is_whole, : 1 if exact_windows else None])
+    windows = reduce(Tensor.add_, (quadrants.index_select(0, x) for x in parts.T)) / parts.shape[1]
+    return ViewGraph(windows.half(), torch.from_numpy(positions[is_whole]))
 
 
 @dataclass(frozen=True)
