@@ -1,6 +1,6 @@
 """The model server with everything cached, and with four readers at once.
 
-    python benchmarks/serving_speed.py [warm] [readers]
+    python benchmarks/serving_speed.py [warm] [prefetch] [readers]
 
 Views are 1,792 × 1,344 px at 0.5 µm/px, on the large slide. A warm step is a `recommend` whose
 last view is new to the path, and was prefetched.
@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from figures import Figures, seconds
@@ -52,6 +53,25 @@ def warm(client: Client, slide_id: int) -> int:
         [1000 * seconds(lambda: client.prefetch(path[:9])) for _ in range(ROUNDS)],
         " ms",
     )
+    return figures.missed
+
+
+def prefetching(clients: list[Client], slide_id: int) -> int:
+    """All move to new tissue at once, and rest for twice as long as it takes to encode it all."""
+    figures = Figures(f"{READERS} readers who each prefetch a view")
+    places = (View(slide_id, x * WIDTH_PX, 3 * HEIGHT_PX, WIDTH_PX, HEIGHT_PX) for x in range(55))
+    cold_s = [seconds(lambda: clients[0].recommend([next(places)])) for _ in range(3)]
+    figures.note("A step with no prefetch", [1000 * each for each in cold_s], " ms")
+    steps_ms: list[list[float]] = [[] for _ in clients]
+    for _ in range(3):
+        views = [next(places) for _ in clients]
+        for client, view in zip(clients, views, strict=True):
+            client.prefetch([view])
+        time.sleep(2 * READERS * statistics.median(cold_s))
+        for own, client, view in zip(steps_ms, clients, views, strict=True):
+            own.append(1000 * seconds(partial(client.recommend, [view])))
+    for number, own in enumerate(steps_ms, 1):
+        figures.check(f"The step of reader {number} to move", own, "≤", 25, " ms")
     return figures.missed
 
 
@@ -113,10 +133,13 @@ def main(parts: list[str]) -> int:
         client.prepare()
         if "warm" in parts:
             missed += warm(client, slide_id)
+        clients = [Client.for_library(root) for _ in range(READERS)]
+        if "prefetch" in parts:
+            missed += prefetching(clients, slide_id)
         if "readers" in parts:
-            missed += readers([Client.for_library(root) for _ in range(READERS)], slide_id, server)
+            missed += readers(clients, slide_id, server)
     return min(1, missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or ["warm", "readers"]))
+    sys.exit(main(sys.argv[1:] or ["warm", "prefetch", "readers"]))

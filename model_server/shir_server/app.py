@@ -68,7 +68,7 @@ def create_app(engine: Engine, token: str) -> FastAPI:
 
     @app.post("/v1/prefetch", status_code=204)
     async def prefetch(request: types.PrefetchRequest) -> None:
-        engine.prefetch(request.views)
+        engine.prefetch(request.views, client=request.client)
 
     @app.post("/v1/regions", response_model=types.SimilarRegions)
     def regions(request: types.RegionRequest) -> Response:

@@ -158,6 +158,20 @@ def test_a_prefetched_wide_view_is_answered_with_no_encoding_and_then_refined(
     assert engine.recommend(path, options=bounded).done == first.done + 8
 
 
+def test_the_model_reads_the_fields_of_a_wide_view_a_few_at_a_time(engine, files):
+    slide = engine.library.add_slide(files / "wide.tiff", mpp=1)
+    view = View.of(slide.id, slide.bounds)
+    settled = engine.recommend([view])
+    engine._served.index_if_loaded().encoders.view_codes.clear()
+    engine._served.index_if_loaded().query_encoder._views.clear()  # its sample of tiles stays
+    steps = [engine.recommend([view], options=(bounded := SearchOptions(most_tiles=8)))]
+    while steps[-1].is_refinable(steps[-2] if steps[1:] else None):
+        steps.append(engine.recommend([view], options=bounded))
+    assert 0 < len(steps[0].tiles[0]) < len(steps[1].tiles[0])
+    assert ids(steps[-1]) == ids(settled)
+    assert (steps[-1].tiles, steps[-1].total) == (settled.tiles, settled.done)
+
+
 def test_attention_differs_within_a_view_and_leaves_glass_out(engine, files, tmp_path):
     pixels = np.pad(whole(files / "pair.png"), ((0, 224), (0, 0), (0, 0)), constant_values=245)
     pixels[336:] = 245

@@ -68,7 +68,7 @@ def test_the_only_strings_in_a_request_are_not_names_of_files(app):
     operations = [op for route in app.openapi()["paths"].values() for op in route.values()]
     walk([operation.get("requestBody") for operation in operations], None)
     known = {"text", "method", "order", "where", "label", "seen_at", "reader", "worklist"}
-    assert strings == known | {"case_ids"}
+    assert strings == known | {"case_ids", "client"}
     assert not any("parameters" in operation for operation in operations)
 
 

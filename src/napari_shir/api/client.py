@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import secrets
 from collections.abc import Callable, Sequence
 from functools import update_wrapper
 from pathlib import Path
@@ -50,7 +51,7 @@ class Client:
     """
 
     def __init__(self, url: str, token: str) -> None:
-        self.url = url
+        self.url, self._name = url, secrets.token_hex(8)  # the server keeps each name's prefetch
         self._http = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
@@ -88,9 +89,10 @@ class Client:
     evidence = _post("/v1/evidence", Recommender.evidence, types.EvidenceRequest)
     telling_places = _post("/v1/places", Recommender.telling_places, types.PlacesRequest)
 
-    def prefetch(self, views: Sequence[View]) -> None:
-        """Have the server encode views in the background. See `Engine.prefetch`."""
-        self._send("POST", "/v1/prefetch", PrefetchRequest(views=tuple(views)), _AT_ONCE_TIMEOUT_S)
+    def prefetch(self, views: Sequence[View], *, client: str = "") -> None:
+        """Have the server encode views, by default as a client of its own. See `Engine`'s."""
+        request = PrefetchRequest(views=tuple(views), client=client or self._name)
+        self._send("POST", "/v1/prefetch", request, _AT_ONCE_TIMEOUT_S)
 
     def prepare(self) -> Status:
         """Have the server load its models and index now. See `Engine.prepare`."""

@@ -59,11 +59,11 @@ class ManagedServer:
     prepare = _retrying(Client.prepare)
     status = _retrying(Client.status)
 
-    def prefetch(self, views: Sequence[View]) -> None:
+    def prefetch(self, views: Sequence[View], *, client: str = "") -> None:
         """Prefetch if a server is connected. This neither starts one nor waits for one."""
         if connection := self._connection:
             with suppress(ServerError):
-                connection[1].prefetch(views)
+                connection[1].prefetch(views, client=client)
 
     def close(self) -> None:
         """Let go of the server, which ends once no viewer holds it."""

@@ -15,6 +15,7 @@ from napari_shir.slides import Polygon
 DEFAULT_TOP = 10
 MAX_TOP, MAX_REGION_TOP = 10_000, 500
 MAX_PATH_VIEWS, MAX_PREFETCHED_VIEWS = 10_000, 64
+MAX_PREFETCHING_CLIENTS = 16
 MAX_MARKED_REGIONS = 100  # of `like`, and of `unlike`
 MAX_PLACE_CASES = 32
 MAX_BODY_BYTES = 4_000_000
@@ -79,6 +80,7 @@ class PrefetchRequest(BaseModel, frozen=True, extra="forbid"):
     """Asks the server to encode views in the background, the most urgent first."""
 
     views: Views = ()
+    client: Annotated[str, Field(max_length=64)] = ""
 
 
 class RegionRequest(BaseModel, frozen=True, extra="forbid"):
@@ -177,7 +179,7 @@ class Recommendation(BaseModel, frozen=True, ser_json_bytes="base64", val_json_b
         notes: What was left out of the answer, and why.
         done: How many tiles of wide views are encoded. Below `total`, the same request refines the
             answer.
-        total: How many tiles the wide views have.
+        total: How many tiles the wide views have, with those that the model has still to read.
     """
 
     matches: list[Match]
@@ -207,6 +209,11 @@ class Recommendation(BaseModel, frozen=True, ser_json_bytes="base64", val_json_b
         """
         levels = self.cell_attention[view_index] if self.cell_attention else b""
         return np.frombuffer(levels, np.uint8).reshape(-1, 2, 2)
+
+    def is_refinable(self, before: "Recommendation | None") -> bool:
+        """Whether to ask again: tiles are left, and it has gained on the answer `before` it."""
+        has_gained = before is None or (before.done, before.total) != (self.done, self.total)
+        return self.done < self.total and has_gained
 
     def likely_diagnoses(self) -> list[Diagnosis]:
         """Return the first few diagnoses, without those whose share is negligible."""
@@ -350,8 +357,8 @@ class Recommender(Protocol):
     ) -> Recommendation:
         """Rank the archive for a path, a text or both, leaving out the query's own patient."""
 
-    def prefetch(self, views: Sequence[View]) -> None:
-        """Start encoding these views in this order, and return. Each call replaces the last."""
+    def prefetch(self, views: Sequence[View], *, client: str = "") -> None:
+        """Start encoding these views in this order, in place of this client's last, and return."""
 
     def similar_regions(
         self,

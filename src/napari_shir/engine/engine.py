@@ -112,14 +112,15 @@ class Engine:
         query = query.with_text(text).with_marks(self.library, like, unlike)
         return self._answer(query, top, options)
 
-    def prefetch(self, views: Sequence[View], wait: bool = False) -> None:
+    def prefetch(self, views: Sequence[View], wait: bool = False, *, client: str = "") -> None:
         """Encode views in the background, so that a later query with them is quick.
 
-        Each call replaces the last. A view that cannot be encoded is skipped.
+        Each call replaces the same client's last. A view that cannot be encoded is skipped.
 
         Args:
             views: The first is encoded at once, and the rest at a low priority.
             wait: Whether to return only when they are encoded.
+            client: Any name that tells this caller from others. Clients take turns.
 
         Raises:
             ShirError: There are too many views.
@@ -131,9 +132,9 @@ class Engine:
             with self._tracking_activity():
                 return images.regions_to_prefetch(self._current(), wanted)
 
-        images.prefetcher.replace(resolve_views)
+        work = images.prefetcher.replace(client, resolve_views)
         if wait:
-            images.prefetcher.finish()
+            work.result()
 
     def recommend_slide(
         self,

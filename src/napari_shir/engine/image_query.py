@@ -84,8 +84,10 @@ def search_image(
     usable = {n: r for n, r in enumerate(query.regions) if r.slide.fingerprint not in left_out}
     found = encoder.encode(list(usable.values()), options.most_tiles, progress)
     encoded = dict(zip(usable, found, strict=True))
-    covered = {usable[n].key: view.coverage for n, view in encoded.items()}.values()
-    result = replace(result, done=sum(c.done for c in covered), total=sum(c.total for c in covered))
+    distinct = {usable[n].key: view for n, view in encoded.items()}.values()
+    done = sum(view.coverage.done for view in distinct)
+    total = sum(view.coverage.total + view.unread_tiles for view in distinct)
+    result = replace(result, done=done, total=total)
     if not (parts := [_PlacedPart(n, part) for n, view in encoded.items() for part in view.parts]):
         return replace(result, notes=list(left_out.values()) or [NO_TISSUE])
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from napari_shir import Engine, Library, View
-from napari_shir.engine.encoding import tile_cache
+from napari_shir.engine.encoding import prefetch, tile_cache
 from napari_shir.errors import SlideError
 from napari_shir.model.trained import TrainedModel
 
@@ -110,6 +110,19 @@ def test_each_call_replaces_the_last(engine, watch, rows):
     watch.may_go_on.set()
     engine.prefetch([rows[2]], wait=True)
     assert {tile.row for tile in watch.tiles} == {0, 1, 2}
+
+
+def test_a_call_leaves_other_clients_their_views_until_there_are_too_many(
+    engine, watch, rows, monkeypatch
+):
+    monkeypatch.setattr(prefetch, "MAX_PREFETCHING_CLIENTS", 2)
+    with (prefetcher := engine._images().prefetcher).paused():
+        for client, later in zip("abc", rows[1:], strict=True):
+            engine.prefetch([rows[0], later], client=client)
+        unfinished = list(prefetcher._planning.values())
+    for work in unfinished:
+        work.result(PATIENCE_S)
+    assert {tile.row for tile in watch.tiles} == {0, 2, 3}
 
 
 def test_cold_path_does_not_hold_up_a_warm_one(engine, watch, rows):

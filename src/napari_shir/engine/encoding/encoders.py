@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,6 +83,7 @@ class ViewCodeCache:
         self._lock = threading.Lock()
         self._views: LRUCache[str, CodedView] = LRUCache(CACHED_VIEWS)
         self._in_flight: dict[str, Future[dict[str, CodedView]]] = {}
+        self._background = ThreadPoolExecutor(1, "shir-view")
 
     def code(self, regions: Sequence[Region]) -> list[CodedView]:
         """Return each view's code, running the model on those that are new."""
@@ -93,6 +94,11 @@ class ViewCodeCache:
         for start in range(0, len(new), VIEWS_AT_ONCE):
             found |= self._code_new(new[start : start + VIEWS_AT_ONCE])
         return [found[key] for key in keys]
+
+    def start(self, region: Region) -> None:
+        """Encode a view's tiles, and leave the model, which uses one core, running on them."""
+        self.tiles.views([region])
+        self._background.submit(self.code, [region])
 
     def clear(self) -> None:
         """Empty the caches, so that the next request is as slow as the first."""

@@ -5,7 +5,8 @@ A view is encoded in one of three ways, by its size:
 - A small view is encoded from exactly its own pixels.
 - An ordinary view is encoded from the slide's grid of tiles, which the `TileCache` keeps.
 - A wide view has too many tiles to wait for. They are encoded an evenly spread sample at a time,
-  and a few fields that are chosen from those tiles stand for the view.
+  and a few fields that are chosen from those tiles stand for the view. A model reads those fields
+  a few at a time too.
 """
 
 import math
@@ -14,12 +15,14 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 
 from napari_shir.api.tile_rects import TileRects
 from napari_shir.engine.encoding.encoders import CACHED_VIEWS, Encoders, ViewCodeCache
+from napari_shir.engine.encoding.tile_cache import Batch
 from napari_shir.errors import SlideError
 from napari_shir.indexing.drawn import ORIENTATIONS, DrawnLook, drawn_look, stored_look
 from napari_shir.indexing.fields import LEAST_TISSUE, ViewPart, is_mostly_glass, is_wide, view_parts
@@ -45,6 +48,7 @@ _TILES_AT_ONCE, _FEWEST_TILES_A_VIEW = 256, 16
 _GROWTH_BEFORE_NEW_FIELDS = 4  # fields change seldom, because the model has to read each new one
 _TILES_NOT_WORTH_A_CHOICE = 768  # with fewer left, the last choice comes within seconds
 _PREFETCHED_SAMPLE_TILES = 24  # few, so that the fields are encoded too before the dwell ends
+_MODEL_TILES_A_SAMPLE_TILE = 2  # in one request
 
 
 class TileCoverage(NamedTuple):
@@ -63,6 +67,15 @@ class EncodedView:
     tiles: TileRects = field(default_factory=TileRects)  # under `parts`
     coverage: TileCoverage = field(default_factory=TileCoverage)
     chosen_from: int = 0  # how many tiles had been encoded when the fields were chosen
+    model_fields: Sequence[
+        ViewPart
+    ] = ()  # a wide view's `model_parts`, once the model has read all
+    unread_tiles: int = 0  # the model's, under those fields
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether asking again would change nothing."""
+        return self.chosen_from == self.coverage.total and not self.unread_tiles
 
 
 @dataclass
@@ -118,28 +131,26 @@ class QueryEncoder:
         looks = [self._refined(look, right, wrong) for look in query.looks]
         return replace(query, looks=looks, unmarked=query.looks)
 
-    def choose_first_fields(self, region: Region) -> None:
-        """Choose a wide view's first fields from a few of its tiles. Other views need nothing."""
-        if is_wide(region, self.scale):
-            self._encode([region], _PREFETCHED_SAMPLE_TILES, no_progress, refines=False)
+    def first_work(self, region: Region) -> list[Callable[[], object]]:
+        """List the `pending_work` of a view's first answer. A wide view gets its first fields."""
+        if not is_wide(region, self.scale):
+            return self.pending_work(region)
+        [view] = self._encode([region], _PREFETCHED_SAMPLE_TILES, no_progress, refines=False)
+        return self._field_work(region, view.model_parts)
 
     def pending_work(self, region: Region) -> list[Callable[[], object]]:
         """List the batches that a view still needs and that no thread has begun, as functions.
 
         For a wide view these are the tiles of the fields that have been chosen.
         """
-        codes, wanted = self._codes_for(region), []
         if is_wide(region, self.scale):
             with self._lock:
-                fields = self._views.get(region.key, EncodedView()).model_parts
-            wanted += [(codes.tiles, part.region) for part in fields if codes]
-        else:
-            wanted += [] if self._is_small(region) else [(self._tiles, region)]
-            wanted += [(codes.tiles, region)] if codes else []
+                view = self._views.get(region.key, EncodedView())
+            return self._field_work(region, view.model_fields)
+        caches = [] if self._is_small(region) else [self._tiles]
+        caches += [codes.tiles] if (codes := self._codes_for(region)) else []
         return [
-            partial(tiles.encode, batch)
-            for tiles, own in dict.fromkeys(wanted)
-            for batch in tiles.batches(own)
+            partial(x.encode, batch) for x in dict.fromkeys(caches) for batch in x.batches(region)
         ]
 
     def prepare(self, region: Region) -> None:
@@ -166,17 +177,22 @@ class QueryEncoder:
         by_key = {region.key: region for region in regions}
         with self._lock:
             views = {key: view for key in by_key if (view := self._views.get(key))}
-        done = {k for k, v in views.items() if v.chosen_from == v.coverage.total or not refines}
+        done = {key for key, view in views.items() if view.is_settled or not refines}
         waiting = [region for key, region in by_key.items() if key not in done]
         wide = [region for region in waiting if is_wide(region, self.scale)]
-        new = {r.key: self._encode_view(r) for r in waiting if not is_wide(r, self.scale)}
+        narrow = [region for region in waiting if not is_wide(region, self.scale)]
+        new = {region.key: self._encode_view(region, len(narrow) == 1) for region in narrow}
+        budget = tile_budget(self.encoders.frozen.encoder, most_tiles or 0)
         if most_tiles is not None:
-            budget = tile_budget(self.encoders.frozen.encoder, most_tiles)
-            self._grow_samples(wide, budget, progress)
+            self._grow_samples(wide, budget, progress, refines)
         for region in wide:
             if most_tiles is None:  # view by view, so that a case may have any number of slides
-                self._grow_samples([region], sys.maxsize, progress)
-            new[region.key] = self._choose_fields(region, views.get(region.key))
+                self._grow_samples([region], sys.maxsize, progress, refines)
+            new[region.key] = self._choose_fields(region, views.get(region.key, EncodedView()))
+        left = sys.maxsize if most_tiles is None else _MODEL_TILES_A_SAMPLE_TILE * budget
+        for region in reversed(wide):
+            new[region.key], taken = self._admit_fields(region, new[region.key], left)
+            left -= taken
         with self._lock:
             self._views.update(new)
         views |= new
@@ -187,6 +203,12 @@ class QueryEncoder:
         codes = self.encoders.view_codes
         return codes if codes and region.slide.supports(codes.model.scale) else None
 
+    def _field_work(self, region: Region, fields: Sequence[ViewPart]) -> list[Callable[[], object]]:
+        if (codes := self._codes_for(region)) is None:
+            return []
+        batches = (batch for part in fields for batch in codes.tiles.batches(part.region))
+        return [partial(codes.tiles.encode, batch) for batch in batches]
+
     def _is_small(self, region: Region) -> bool:
         if region.slide.features:  # no pixels can be encoded, so its tiles must do
             return False
@@ -194,14 +216,16 @@ class QueryEncoder:
         tiles = math.ceil(rect.width / grid.side_px) * math.ceil(rect.height / grid.side_px)
         return tiles <= _MOST_SMALL_VIEW_TILES or grid.most_tiles(rect) == 1
 
-    def _encode_view(self, region: Region) -> EncodedView:
-        """Encode a view that is not wide."""
+    def _encode_view(self, region: Region, is_alone: bool) -> EncodedView:
+        """Encode a view that is not wide. The model takes several new views as one batch, later."""
         if self._is_small(region):
             drawn = self._encode_pixels(region, orientations=1)
             if drawn is None or is_mostly_glass(region, drawn.look):
                 return EncodedView()
             parts = [ViewPart.of(region, drawn.look)]
             return EncodedView(parts, parts, TileRects([drawn.searched]))
+        if (codes := self._codes_for(region)) and codes.tiles is not self._tiles and is_alone:
+            codes.start(region)  # so that the other cores have the frozen encoder's tiles meanwhile
         if not (encoded := self._tiles.views([region])[0]):
             return EncodedView()
         grid = self._tiles.grid(region.slide)
@@ -233,10 +257,12 @@ class QueryEncoder:
         drawn = self._encode_pixels(region, orientations=1)
         return drawn.look if drawn else None
 
-    def _choose_fields(self, region: Region, earlier: EncodedView | None) -> EncodedView:
+    def _choose_fields(self, region: Region, earlier: EncodedView) -> EncodedView:
         """Choose a wide view's fields from the tiles that are encoded so far."""
         done, total = coverage = self._coverage(region)
-        if earlier and earlier.parts and done < total:
+        if earlier.parts and earlier.chosen_from == done:
+            return replace(earlier, coverage=coverage)
+        if earlier.parts and done < total:
             has_grown = done >= _GROWTH_BEFORE_NEW_FIELDS * earlier.chosen_from
             if not has_grown or total - done < _TILES_NOT_WORTH_A_CHOICE:
                 return replace(earlier, coverage=coverage)
@@ -246,10 +272,40 @@ class QueryEncoder:
         parts, model = choose(), self.encoders.model
         grid = self._tiles.grid(region.slide)
         tiles = [grid.rect(tile) for part in parts for tile in grid.tiles(part.region.rect)]
-        model_parts = choose(model.scorer) if model else parts
-        return EncodedView(parts, model_parts, TileRects(tiles), coverage, done)
+        fields = choose(model.scorer) if model and model.scorer else parts
+        return EncodedView(parts, earlier.model_parts, TileRects(tiles), coverage, done, fields)
 
-    def _grow_samples(self, regions: Sequence[Region], most_tiles: int, progress: Progress) -> None:
+    def _admit_fields(
+        self, region: Region, view: EncodedView, most_tiles: int
+    ) -> tuple[EncodedView, int]:
+        """Give the model fields for about this many new tiles, and count those tiles.
+
+        It gets at least one. The fields of an earlier choice stay until as many new ones are read.
+        """
+        fields, codes = view.model_fields, self._codes_for(region)
+        if codes is None or most_tiles == sys.maxsize:
+            return replace(view, model_parts=fields, unread_tiles=0), 0
+        # The most telling come first, and take turns with those that stand for the most tissue.
+        by_tissue = sorted(range(len(fields)), key=lambda n: -fields[n].tissue_um2)
+        read: list[int] = []
+        taken: list[Batch] = []
+        unread = 0
+        for number in dict.fromkeys(chain(*zip(by_tissue, range(len(fields)), strict=True))):
+            batches = codes.tiles.batches(fields[number].region)
+            if batches and _tile_count(taken) >= most_tiles and (read or view.model_parts):
+                unread += _tile_count(batches)
+            else:
+                read.append(number)
+                taken += batches
+        parts: Sequence[ViewPart] = [fields[number] for number in sorted(read)]
+        if unread and len(parts) < len(view.model_parts):
+            codes.code([part.region for part in parts])  # since the search will not
+            parts = view.model_parts
+        return replace(view, model_parts=parts, unread_tiles=unread), _tile_count(taken)
+
+    def _grow_samples(
+        self, regions: Sequence[Region], most_tiles: int, progress: Progress, refines: bool
+    ) -> None:
         """Encode this many more tiles of wide views, first for the views that have the fewest."""
         newest_first = ((self._coverage(region), region) for region in reversed(regions))
         waiting = [(own, region) for own, region in newest_first if own.done < own.total]
@@ -258,14 +314,20 @@ class QueryEncoder:
         waiting = [(own, region) for own, region in waiting if region.slide in slides]
         each = max(_FEWEST_TILES_A_VIEW, most_tiles // max(1, len(waiting)))
         for _, region in sorted(waiting, key=lambda pair: pair[0].done):
-            most_tiles -= self._grow_sample(region, min(each, most_tiles), progress)
+            most_tiles -= self._grow_sample(region, min(each, most_tiles), progress, refines)
 
-    def _grow_sample(self, region: Region, most_tiles: int, progress: Progress) -> int:
-        """Encode more tiles of one wide view, and return how many."""
+    def _grow_sample(
+        self, region: Region, most_tiles: int, progress: Progress, refines: bool
+    ) -> int:
+        """Encode more tiles of one wide view, and return how many.
+
+        Unless it `refines`, only its first few are needed, and other views may have had those.
+        """
         file = region.slide
         with self._lock:
             sample = self._samples.setdefault(file.content_key, _SlideSample())
-        new = [tile for tile in self._wide_tiles(region) if tile not in sample.tried][:most_tiles]
+        tiles = self._wide_tiles(region)[: None if refines else most_tiles]
+        new = [tile for tile in tiles if tile not in sample.tried][:most_tiles]
         progress = progress if len(new) > _TILES_AT_ONCE else no_progress
         for start in range(0, len(new), _TILES_AT_ONCE):
             progress("Encoding the slide", start, len(new))
@@ -304,3 +366,7 @@ class QueryEncoder:
         """
         grid = self._tiles.grid(region.slide)
         return TileGrid.spread(grid.fuller(grid.tissue_under(region.rect), LEAST_TISSUE))
+
+
+def _tile_count(batches: Sequence[Batch]) -> int:
+    return sum(len(tiles) for _, tiles in batches)

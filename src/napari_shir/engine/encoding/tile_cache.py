@@ -67,7 +67,7 @@ class TileCache:
 
     def uncached(self, file: SlideFile, tiles: Sequence[Tile]) -> TissueTiles:
         """Encode tiles without keeping them: a whole slide's would push out all the views'."""
-        parts = self._map_in_turn(self._encode_tiles, self._in_batches(file, tiles))
+        parts = self._map_batches(self._encode_tiles, self._in_batches(file, tiles))
         return {tile: encoded for part in parts for tile, encoded in part.items()}
 
     def batches(self, region: Region) -> list[Batch]:
@@ -121,7 +121,7 @@ class TileCache:
             begun, new = self._split_by_begun(file, own)
             found |= begun
             batches += new
-        for part in self._map_in_turn(self.encode, batches):
+        for part in self._map_batches(self.encode, batches):
             found |= part
         views = []
         for region, tiles in zip(regions, taken, strict=True):
@@ -140,6 +140,13 @@ class TileCache:
 
     def _list_tiles(self, region: Region) -> list[Tile]:
         return self.grid(region.slide).tiles(region.rect)
+
+    def _map_batches(
+        self, work: Callable[[Batch], Result], batches: Sequence[Batch]
+    ) -> list[Result]:
+        if batches and not (first := batches[0][0]).features:
+            self.slides.open(first)  # or each thread would open it
+        return self._map_in_turn(work, batches)
 
     def _map_in_turn(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Map over the items, queueing only a few at once so that other callers get a turn."""
