@@ -16,8 +16,8 @@ def refine(recommender, most=5):
 
     def refining(views, top, text, options, **marks):
         result = recommend(views, text=text, options=options)
-        asked.append(views)
-        done = min(most, asked.count(views))
+        asked.append(rects := [view.rect for view in views])
+        done = min(most, asked.count(rects))
         return result.model_copy(update={"done": done, "total": 5})
 
     recommender.recommend = refining

@@ -13,6 +13,8 @@ from napari_shir.viewer.state.slide import CurrentSlide
 
 _SAMPLE_S = 0.03
 _SPARE_S = 0.2
+# Of the dwell: late enough that most glances are over, and early enough for an answer's pictures.
+_EARLY_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Recorder(Evented):
         self.rule, self.is_away = DwellRule(), False
         self.presence: Callable[[], Presence] = Presence
         self.sampled = Event()  # with the view on the screen, or None if it could not be recorded
+        self.view_expected = Event()  # with the view that this rest will make if it lasts
+        self._early_rule = DwellRule()
         self._loop, self._slide, self._camera = loop, slide, camera
         self._reading, self._drawing = reading, drawing
         self._timer, self._awake_until_s = Timer(loop, self.sample), 0.0
@@ -79,6 +83,9 @@ class Recorder(Evented):
             if self._last.away:  # the reader stayed away for as long as there was no sample
                 self.rule.observe(replace(self._last, time_s=now_s), reading.views)
             view = self.rule.observe(sample, reading.views)
+            self._early_rule.dwell_s = _EARLY_SHARE * self.rule.dwell_s
+            if (expected := self._early_rule.observe(sample, reading.views)) and not view:
+                self.view_expected.emit(expected)
             # The moment of a view is logged too, so that a crash cannot cut its rest short.
             reading.journal.note_camera(sample, even_if_still=view is not None)
         if view:
@@ -93,7 +100,8 @@ class Recorder(Evented):
 
     def _end_rest(self) -> None:
         self._last = CameraSample(self._loop.clock(), None)
-        self.rule.observe(self._last, ())
+        for rule in (self.rule, self._early_rule):
+            rule.observe(self._last, ())
         if (reading := self._reading.reading) and not reading.is_finished:
             reading.journal.note_camera(self._last)
             self.wake()

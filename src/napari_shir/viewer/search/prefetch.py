@@ -47,6 +47,7 @@ class CameraPrefetch:
         self._next_glance_s = 0.0
         self._listings = saves.new_queue(ignore)  # the reading will say what is wrong
         recorder.sampled.connect(self._glance)
+        recorder.view_expected.connect(recommendations.ask_early)
         slide.give_head_start = self._start_slide
 
     def _start_slide(self, source: Path | int, is_sent: threading.Event) -> None:

@@ -1,25 +1,24 @@
 """The newest answer for the reader's query, and the model's status."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import partial
 
 from napari_shir.api import Diagnosis, Match, Recommendation, Status
-from napari_shir.api.types import DEFAULT_TOP
 from napari_shir.errors import ShirError
 from napari_shir.options import SearchOptions
 from napari_shir.paths import ShowingKind, View
 from napari_shir.viewer.background import Callback, Evented, EventLoop, Timer, WorkQueue
 from napari_shir.viewer.blinding import Disclosure
 from napari_shir.viewer.search.query import Scope, SearchQuery
+from napari_shir.viewer.search.question import FEW_TILES, TILES_WHILE_STILL, EarlyQuestion, Question
 from napari_shir.viewer.search.refinement import MatchMarks, Refinement
 from napari_shir.viewer.state.library import CurrentLibrary
 from napari_shir.viewer.state.reading import CurrentReading
 
 _POLL_S, _SETTLED_POLL_S = 0.5, 5  # a settled server is asked only to find out that it has died
 _RETRY_S, _SILENCE_S = 15, 3.5
-# New tiles of wide views in one request. A new view waits for the request that is under way.
-_FEW_TILES, _TILES_WHILE_STILL = 24, 128
 # Matches that reshuffle all the time cannot be read.
 _BETWEEN_ARRIVALS_S, _BETWEEN_REFINEMENTS_S = 10, 2
 
@@ -54,6 +53,7 @@ class Recommendations(Evented):
         self.status: Status | None = None  # None until the model answers
         self.problem: str | None = None
         self.refined_share: float | None = None  # while the tissue of wide views is being encoded
+        self.early = EarlyQuestion(loop, library)
         self._clock, self._library, self._reading = loop.clock, library, reading
         self._disclosure, self._query, self._refinement = disclosure, query, refinement
         self._asked: tuple[tuple[View, ...], str] = ((), "")
@@ -101,12 +101,19 @@ class Recommendations(Evented):
         self._asked_s, self._asked_of = self._clock(), self.status
         if self.status:
             self._poll_timer.start_within(_POLL_S)
+        early = self.early.take(question := self._question(self._asked[0]))
         if any(self._asked):
-            self._request(self._query.options(), MatchMarks(self._refinement.marks), None)
+            self._request(question, early=early)
         else:
             self._requests.drop_latest()
             self._take(None)
         self.notify()
+
+    def ask_early(self, view: View) -> None:
+        """Ask about the path with a view that it is about to get. The answer waits for that."""
+        reading, is_ready = self._disclosure.reading, self.status and self.status.ready
+        if reading and is_ready and self._query.scope is Scope.PATH:
+            self.early.ask(self._question((*reading.views, view)))
 
     def postpone_refining(self, seconds: float) -> None:
         """Leave the processor to the moving picture, and to the view where it will rest."""
@@ -124,38 +131,43 @@ class Recommendations(Evented):
             reading.journal.note_showing(kind, len(answered), model, matches, diagnoses)
             self._reading.save_journal_soon()
 
+    def _question(self, views: tuple[View, ...]) -> Question:
+        marks = MatchMarks(self._refinement.marks)
+        return Question(views, self._asked[1], self._query.options(), marks)
+
     def _follow_scope(self) -> None:
         if self._query.views != self._asked[0]:
             self.ask()
 
-    def _request(self, options: SearchOptions, marks: MatchMarks, done_before: int | None) -> None:
+    def _request(
+        self,
+        question: Question,
+        before: Recommendation | None = None,
+        early: Future[Recommendation] | None = None,
+    ) -> None:
         """Ask, and again until the answer is complete. Any newer request ends that."""
         library, recommender = self._library.library, self._library.recommender
-        views, text = self._asked
         if not (library and recommender):
             return
 
-        is_urgent = done_before is None or self._has_moved
-        own = replace(options, most_tiles=_FEW_TILES if is_urgent else _TILES_WHILE_STILL)
-
-        def work() -> Recommendation:
-            marked = marks.arguments(library)
-            result = recommender.recommend(views, DEFAULT_TOP, text, own, **marked)
-            return result.keeping(marks.kept) if marks.verdicts else result
-
         def take(result: Recommendation) -> None:
-            # Tiles that cannot be encoded must not be asked for for ever.
-            goes_on = result.done < result.total and result.done != done_before
-            if goes_on:
-                self._next_refinement = partial(self._request, options, marks, result.done)
+            if goes_on := result.is_refinable(before):
+                self._next_refinement = partial(self._request, question, result)
                 self._refine()
             is_due = self._clock() >= self._answered_s + _BETWEEN_REFINEMENTS_S
-            if done_before is None or is_due or not goes_on:
+            if before is None or is_due or not goes_on:
                 self.refined_share = result.done / result.total if goes_on else None
                 self.problem = None
-                self._take(Answer(views, result, text, options, marks))
+                views, text = question.views, question.text
+                self._take(Answer(views, result, text, question.options, question.marks))
 
-        self._requests.submit_latest(work, take)
+        if early and early.done() and not early.exception():
+            self._requests.drop_latest()
+            take(early.result())
+        else:
+            tiles = FEW_TILES if before is None or self._has_moved else TILES_WHILE_STILL
+            ask = partial(question.ask, library, recommender, tiles)
+            self._requests.submit_latest(early.result if early else ask, take)
 
     def _refine(self) -> None:
         if (delay_s := self._refines_from_s - self._clock()) > 0:
