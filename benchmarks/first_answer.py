@@ -25,7 +25,7 @@ from napari_shir.library import CaseSource, import_cases
 
 DATA = Path(os.environ.get("SHIR_TEST_DATA", ""))
 ARCHIVES = ("untrained", "trained")
-SCALE, READING_S = 1.0, 10.0
+SCALE, READING_S = 1.0, 8.0
 
 
 def archive(name: str) -> Path:
@@ -85,7 +85,8 @@ def measure(library: Library, figures: Figures, is_worklist: bool) -> None:
     page.draw = lambda: (draw(), note_answer())
     canvas = dock.host.get(NapariWindow).canvas
     canvas.frameSwapped.connect(lambda: note("picture", lambda: models.slide.layer is not None))
-    found: dict[str, list[float]] = {"picture": [], "first": [], "whole": []}
+    canvas.frameSwapped.connect(lambda: note("painted", lambda: {"picture", "first"} <= set(times)))
+    found: dict[str, list[float]] = {"picture": [], "first": [], "whole": [], "painted": []}
     for number, slide in enumerate(biopsies()):
         earlier, asked = models.slide.path, time.perf_counter()
         times.clear()
@@ -93,11 +94,16 @@ def measure(library: Library, figures: Figures, is_worklist: bool) -> None:
         wait(dock, lambda: len(times) == len(found))
         if number or not is_worklist:  # nothing is prepared before the first
             for name, own in found.items():
-                own.append(times[name] - (asked if name == "picture" else times["picture"]))
+                own.append(
+                    times[name] - (asked if name in ("picture", "painted") else times["picture"])
+                )
         tiles, whole_s = models.visible.answer.result.total, times["whole"] - times["picture"]
         print(f"  {models.slide.path.name}: {tiles:,} tiles, all in {whole_s:.2f} s", flush=True)
         pause(READING_S if is_worklist else 1)
     figures.note("From asking to the picture", found["picture"], " s")
+    if is_worklist:
+        changes_ms = [1000 * each for each in found["painted"]]
+        figures.check("From the key to the picture and the matches", changes_ms, "≤", 300, " ms")
     figures.check("From the picture to the first matches", found["first"], "≤", 1, " s")
     figures.check("The slowest of those", [max(found["first"])], "≤", 1, " s")
     figures.check("From the picture to the whole slide's answer", found["whole"], "≤", 5, " s")

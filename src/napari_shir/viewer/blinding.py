@@ -105,7 +105,7 @@ class Disclosure(Evented):
     ) -> None:
         self._preferences, self._library = preferences, library
         self._slide, self._reading = slide, reading
-        slide.adding.connect(lambda layer: _name_layer(layer, not self.allows(Reveals.ARCHIVE)))
+        slide.adding.connect(lambda layer: _set_name(layer, not self.allows(Reveals.ARCHIVE)))
         reading.switched.connect(self._follow_reading)
         loop.watch(self._name_layers, slide)
         loop.watch(self.notify, preferences, library, reading)
@@ -256,5 +256,9 @@ class VisibleState(Evented):
 def _name_layer(layer: Any, is_hidden: bool) -> bool:
     """Hide or restore the name of a slide's layer. Return whether that changed it."""
     if is_changed := is_hidden != layer.name.startswith(_NAMELESS):
-        layer.name = _NAMELESS if is_hidden else Path(layer.metadata[SLIDE_KEY]).name
+        _set_name(layer, is_hidden)
     return bool(is_changed)
+
+
+def _set_name(layer: Any, is_hidden: bool) -> None:
+    layer.name = _NAMELESS if is_hidden else Path(layer.metadata[SLIDE_KEY]).name

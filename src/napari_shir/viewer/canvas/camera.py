@@ -158,7 +158,7 @@ class Camera(Evented):
 
     def _fit_new_slide(self) -> None:
         self._held = None  # a long name can widen the layer list, and so resize the canvas
-        if self._slide.layer is not None and len(self._viewer.layers) > 1:  # else napari fits it
+        if self._slide.layer is not None and (self._slide.is_flat or len(self._viewer.layers) > 1):
             self.show_whole_slide()
 
     def _view_on_screen(self) -> View | None:

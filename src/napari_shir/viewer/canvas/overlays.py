@@ -126,11 +126,12 @@ class Overlays(Evented):
         if (numbers := self._layer(NUMBERS, needed=self.has_trail and bool(views))) is not None:
             # At a corner, where a number hides nothing that the reader is looking at.
             corners = [(rect.y, rect.x) for rect in views.values()]
-            with changing_text(numbers):
-                numbers.data = np.array(corners, float).reshape(-1, 2)
-                numbers.features = {"number": np.array(list(views), int)}
-            numbers.selected_data = set()
-            self._place(numbers)
+            if corners or len(numbers.data):
+                with changing_text(numbers):
+                    numbers.data = np.array(corners, float).reshape(-1, 2)
+                    numbers.features = {"number": np.array(list(views), int)}
+                numbers.selected_data = set()
+            self._place(numbers, is_empty=not corners)
 
     def set_shown(self, is_shown: bool) -> None:
         """Hide all the overlays, or show those that are switched on."""
@@ -195,18 +196,23 @@ class Overlays(Evented):
     def _set_lines(self, layer: Any, lines: Sequence[Segment]) -> None:
         if not lines and self._viewer.dims.ndisplay == 3:  # there napari cannot draw no vectors
             lines = [((0, 0), (0, 0))]
-        ends = np.array(lines, float).reshape(-1, 2, 2)
-        layer.data = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1)
-        self._place(layer)
+        if lines or len(layer.data):
+            ends = np.array(lines, float).reshape(-1, 2, 2)
+            layer.data = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1)
+        self._place(layer, is_empty=not lines)
         self.follow_zoom()
 
-    def _place(self, layer: Any, cell_px: Any = 1, first_cell: Any = -0.5) -> None:
-        """`first_cell` is in the slide layer's data coordinates."""
+    def _place(
+        self, layer: Any, cell_px: Any = 1, first_cell: Any = -0.5, is_empty: bool = False
+    ) -> None:
+        """`first_cell` is in the slide layer's data coordinates. An empty one needs only units."""
         if (slide := self._slide_layer) is not None:
             scale = np.array(slide.scale)
             # Each of these makes napari work out the extent of every layer again.
             if layer.units != slide.units:
                 layer.units = slide.units
+            if is_empty:
+                return
             if not np.array_equal(layer.scale, wanted := scale * cell_px):
                 layer.scale = wanted
             if not np.array_equal(layer.translate, wanted := slide.translate + first_cell * scale):

@@ -16,10 +16,12 @@ from napari_shir.viewer.background import Event, Evented, EventLoop, WorkQueue, 
 from napari_shir.viewer.napari_reader import (
     GEOMETRY_KEY,
     SLIDE_KEY,
+    LayerData,
     prepare,
     show_scale_bar,
     slide_layer,
 )
+from napari_shir.viewer.state.layer_reuse import can_take, put_into
 from napari_shir.viewer.state.library import CurrentLibrary
 
 OVERLAY_ROLE = "shir_overlay"  # in a layer's metadata: which overlay it is
@@ -40,7 +42,7 @@ class CurrentSlide(Evented):
         self.viewer = viewer
         self.layer: Any = None
         self.record: SlideRecord | None = None  # the library's, once the slide has a reading
-        self.adding = Event()  # with a slide's layer that napari has not seen yet
+        self.adding = Event()  # with a new slide's layer, which may be the last one's, undrawn
         self.replaced = Event()  # by another slide, or by none
         self.rescaled = Event()
         # Gets the file or id of a slide that is opening, and an event to set once it has its start.
@@ -151,21 +153,38 @@ class CurrentSlide(Evented):
         is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
         self.give_head_start(source, has_begun := threading.Event())
+        head_start_s = _HEAD_START_S if self.layer is None else 0
 
         def work() -> Slide:
             slide = prepare(read())
-            has_begun.wait(_HEAD_START_S)  # making the layer leaves other threads hardly a turn
+            has_begun.wait(head_start_s)  # making a layer leaves other threads hardly a turn
             return slide
 
         def show(slide: Slide) -> None:
             if is_wanted():
-                self._remove_layer()
-                data, settings, _ = slide_layer(slide)
-                self.adding.emit(layer := Image(data, **settings))
-                self.viewer.layers.append(layer)
-                self.follow_layers()
+                self._show(slide_layer(slide))
 
         self._openings.submit_latest(work, show)
+
+    def _show(self, slide: LayerData) -> None:
+        self.follow_layers()
+        if (
+            self.layer is None
+            or self.is_covered
+            or not (self.is_flat and can_take(self.layer, slide))
+        ):
+            self._remove_layer()
+            data, settings, _ = slide
+            self.adding.emit(layer := Image(data, **settings))
+            self.viewer.layers.append(layer)
+            self.follow_layers()
+        else:
+            put_into(self.layer, slide)
+            self.adding.emit(self.layer)
+            self.viewer.layers.selection.active = self.layer
+            self.viewer.status = ""  # it keeps the last slide's name until the mouse moves
+            self.notify()
+            self.replaced.emit()
 
     def _forget_prepared(self) -> None:
         self._preparations.drop_latest()

@@ -40,8 +40,10 @@ class CaseBar(Panel):
         heading, place, count = worklist.heading, worklist.place, worklist.case_count
         self.previous.setEnabled(worklist.row_at(-1) is not None)
         self.next.setEnabled(worklist.row_at(1) is not None)
+        if worklist.is_between:  # the last case's name must not pass for this slide's
+            heading = "…"
         self.title.set(heading or "No case is open", tip=heading)
-        if worklist.total is None:
+        if worklist.total is None or worklist.is_between:
             self.place.clear()
         elif isinstance(worklist.current, int):
             self.place.setText(NO_CASE)

@@ -69,6 +69,7 @@ class Worklist(Evented):
         self.current: CaseKey | None = None  # on the screen
         self.slide: SlideRecord | None = None  # likewise
         self.slides: list[SlideRecord] = []  # of the current case
+        self.is_between = False  # another slide is on the screen, and its case is not known yet
         # Steps count from here, even if that case has left the list or could not be opened.
         self.last_asked: CaseKey | None = None
         self._progress: Progress = {}
@@ -201,10 +202,12 @@ class Worklist(Evented):
 
     def _follow_reading(self) -> None:
         slide = reading.slide if (reading := self._reading.reading) else None
-        if slide == self.slide:
+        is_sought = (
+            slide is None and self._screen.layer is not None and not self._reading.needs_scale
+        )
+        self.is_between = bool(is_sought and self.slide and self.slide.path != self._screen.path)
+        if slide == self.slide or is_sought:  # the bar would flicker between two slides
             return
-        if slide is None and self._screen.layer is not None and not self._reading.needs_scale:
-            return  # between two slides; the bar would flicker
         self._set_current(key_of(slide) if slide else None, slide)
         if slide and self._notices.current == Notice(NO_PICTURE):  # it was of another case
             self._notices.dismiss()
