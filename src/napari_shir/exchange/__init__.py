@@ -8,13 +8,31 @@ Start with `document.py`, which defines the export that every format is made fro
 - `outlines/` reads the outlines that were drawn in QuPath, ASAP or ImageScope.
 """
 
-from napari_shir.exchange.document import ExchangeResult, Rule
-from napari_shir.exchange.exporting import ExportOptions, export_paths
-from napari_shir.exchange.importing import import_paths
-from napari_shir.exchange.logs.columns import LogLayout
-from napari_shir.exchange.logs.storing import LogOptions
-from napari_shir.exchange.outlines.storing import ImportedOutlines, import_outline_file
-from napari_shir.exchange.selection import Selection
+from typing import TYPE_CHECKING
+
+from napari_shir.lazy_names import lazy_names
+
+if TYPE_CHECKING:
+    from napari_shir.exchange.document import ExchangeResult, Rule
+    from napari_shir.exchange.exporting import ExportOptions, export_paths
+    from napari_shir.exchange.importing import import_paths
+    from napari_shir.exchange.logs.columns import LogLayout
+    from napari_shir.exchange.logs.storing import LogOptions
+    from napari_shir.exchange.outlines.storing import ImportedOutlines, import_outline_file
+    from napari_shir.exchange.selection import Selection
+else:  # the dock opens with `outlines` alone, and `document` is slow to import
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            ".document": ["ExchangeResult", "Rule"],
+            ".exporting": ["ExportOptions", "export_paths"],
+            ".importing": ["import_paths"],
+            ".logs.columns": ["LogLayout"],
+            ".logs.storing": ["LogOptions"],
+            ".outlines.storing": ["ImportedOutlines", "import_outline_file"],
+            ".selection": ["Selection"],
+        },
+    )
 
 __all__ = [
     "ExchangeResult",

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from napari_shir import exchange
 from napari_shir.errors import ShirError
-from napari_shir.exchange import ExportOptions, Selection, export_paths
 from napari_shir.viewer.canvas.overlays import is_trail
 from napari_shir.viewer.models import CurrentSlide, Disclosure, EventLoop
 from napari_shir.viewer.panels.host import PanelHost
@@ -51,5 +51,6 @@ class PathWriter:
             raise ShirError("The library does not have the last view yet. Try again in a moment.")
         file = file if file.suffix else file.with_suffix(".json")
         # napari's dialog has already asked about a file that exists.
-        export_paths(library, file, Selection(path_id=stored[-1].id), ExportOptions(overwrite=True))
+        options = exchange.ExportOptions(overwrite=True)
+        exchange.export_paths(library, file, exchange.Selection(path_id=stored[-1].id), options)
         return file
