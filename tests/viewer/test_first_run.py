@@ -86,6 +86,7 @@ def test_naparis_sample_menu_ends_on_the_sample_library(open_window, tmp_path, t
     window.wait_until(lambda: trainings and models.reading.reading and not welcome.isVisible())
     assert len(models.library.library.cases()) == 24
     assert models.reading.reading.slide.path.name == "synthetic-unseen.tiff"
+    assert "Drawing the sample…" not in [layer.name for layer in window.viewer.layers]
     assert not empty.slides()
     assert window.host.open(CaseImportWindow).library.path != models.library.library.root
 

@@ -19,12 +19,13 @@ from napari_shir.samples.render import render_slide
 
 STAGE = "Drawing synthetic slides"
 MAX_THREADS = 4  # each holds about 300 MB of density maps
-TILE_PX = 256
+WIDTH_PX, HEIGHT_PX, TILE_PX = 3072, 2304, 256
 JPEG_QUALITY = 88
 UM_PER_CM = 10_000
 DESCRIPTION = "Synthetic H&E slide drawn by napari-shir. Not patient tissue."
 
 LIBRARY_NAME, SLIDES_NAME = "synthetic-library", "synthetic-slides"
+UNSEEN_NAME = "synthetic-unseen.tiff"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class _PlannedSlide:
     seed: int
 
 
-_UNSEEN = _PlannedSlide("synthetic-unseen.tiff", "Synthetic carcinoma", seed=0)
+_UNSEEN = _PlannedSlide(UNSEEN_NAME, "Synthetic carcinoma", seed=0)
 
 
 def write_cohort(
@@ -92,7 +93,7 @@ def _write_missing(folder: Path, slides: list[_PlannedSlide], progress: Progress
 
 
 def write_sample_slide(
-    file: Path, label: str, seed: int, width_px: int = 3072, height_px: int = 2304
+    file: Path, label: str, seed: int, width_px: int = WIDTH_PX, height_px: int = HEIGHT_PX
 ) -> None:
     """Draw a slide with one of `LABELS` at 1 µm/px. The same arguments give the same file."""
     if label not in LESIONS:

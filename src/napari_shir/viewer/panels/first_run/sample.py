@@ -1,23 +1,35 @@
 """The sample library: drawn once into the user's data folder, then opened and trained."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import napari
+import numpy as np
 import platformdirs
 
 from napari_shir.library import Library
 from napari_shir.progress import Progress
 from napari_shir.samples.cohort import (
+    HEIGHT_PX,
     LIBRARY_NAME,
     SLIDES_NAME,
+    UNSEEN_NAME,
+    WIDTH_PX,
     build_sample_library,
     write_unseen_slide,
 )
+from napari_shir.samples.fields import MPP
 from napari_shir.slides import open_slide
 from napari_shir.viewer import models
 from napari_shir.viewer.background import Evented
 from napari_shir.viewer.background.tasks import Task
 from napari_shir.viewer.napari_reader import LayerData, show_scale_bar, slide_layer
+
+_BLANK_KEY = "shir_blank"  # in the metadata of the layer that stands in for the slide
+_BLANK_STEP_PX = 16
+
+Made = TypeVar("Made")
 
 
 def sample_folder() -> Path:
@@ -33,9 +45,10 @@ def sample_root() -> Path:
 def open_sample() -> list[LayerData]:
     """Answer napari's File > Open Sample.
 
-    napari waits for a layer, so one slide is drawn now, and the dock draws the others.
+    napari waits for a layer, and drawing a slide takes seconds. So the first time it gets a blank
+    one, which the dock replaces.
     """
-    slide = open_slide(write_unseen_slide(sample_folder() / SLIDES_NAME))
+    slides = sample_folder() / SLIDES_NAME
     if viewer := napari.current_viewer():
         frame, dock = viewer.window.add_plugin_dock_widget("napari-shir", "Similar cases")
         frame.show()
@@ -43,9 +56,24 @@ def open_sample() -> list[LayerData]:
         sample.switch_library(Library(sample_root()))
         dock.models.slide.close()
         # Only once the layer is there: the drawing would slow napari while it waits for that.
-        dock.models.loop.call_soon(sample.open)
+        dock.models.loop.call_soon(sample.open_slide_first)
+        if not (slides / UNSEEN_NAME).exists():
+            return [_blank_layer()]
         show_scale_bar(viewer)
-    return [slide_layer(slide)]
+    return [slide_layer(open_slide(write_unseen_slide(slides)))]
+
+
+def _blank_layer() -> LayerData:
+    """Bare glass of the slide's size, so that the camera is in place for the slide."""
+    glass = np.full((HEIGHT_PX // _BLANK_STEP_PX, WIDTH_PX // _BLANK_STEP_PX, 3), 242, np.uint8)
+    settings = {
+        "name": "Drawing the sample…",
+        "rgb": True,
+        "scale": (_BLANK_STEP_PX * MPP,) * 2,
+        "units": ("um", "um"),
+        "metadata": {_BLANK_KEY: True},
+    }
+    return glass, settings, "image"
 
 
 class SampleLibrary(Evented):
@@ -65,6 +93,7 @@ class SampleLibrary(Evented):
         self._task: Task | None = None
         self._library, self._slide, self._jobs = library, slide, jobs
         library.opened.connect(self._give_way)
+        loop.watch(self._remove_blank, self, slide)
 
     @property
     def task(self) -> Task | None:
@@ -84,11 +113,21 @@ class SampleLibrary(Evented):
             progress("Opening the sample library", 0, 0)  # the last chance to cancel
             return library, cohort.unseen_slide.resolve(), bool(library.state().active_model)
 
-        if self.task is None:
-            self._task = self._tasks.start(
-                "Preparing the sample", build, lambda x: self._take(*x), self._loop.failed.emit
-            )
-            self._loop.watch(self.notify, self._task)
+        self._start(build, lambda built: self._take(*built))
+
+    def open_slide_first(self) -> None:
+        """Show the slide to browse as soon as it is drawn, and then do as `open` does."""
+
+        def draw(progress: Progress) -> Path:
+            file = write_unseen_slide(sample_folder() / SLIDES_NAME)
+            progress("Opening the sample's slide", 0, 0)  # the last chance to cancel
+            return file.resolve()
+
+        def show(file: Path) -> None:
+            self._show(file)
+            self.open()
+
+        self._start(draw, show)
 
     def cancel(self) -> None:
         """Stop drawing the slides."""
@@ -103,13 +142,29 @@ class SampleLibrary(Evented):
             self._slide.close()
         self._library.use(library)
 
+    def _start(self, work: Callable[[Progress], Made], take: Callable[[Made], None]) -> None:
+        if self.task is None:
+            failed = self._loop.failed.emit
+            self._task = self._tasks.start("Preparing the sample", work, take, failed)
+            self._loop.watch(self.notify, self._task)
+
+    def _show(self, slide: Path) -> None:
+        if self._slide.path != slide:
+            self._slide.open(slide)
+
+    def _remove_blank(self) -> None:
+        is_coming = self.task or self._slide.is_opening
+        if self._task and (self._slide.layer is not None or not is_coming):
+            layers = self._slide.viewer.layers
+            for layer in [layer for layer in layers if _BLANK_KEY in layer.metadata]:
+                layers.remove(layer)
+
     def _give_way(self) -> None:
         if not self.is_open:  # the user has opened another library meanwhile
             self.cancel()
 
     def _take(self, library: Library, slide: Path, is_trained: bool) -> None:
         self.switch_library(library)
-        if self._slide.path != slide:
-            self._slide.open(slide)
+        self._show(slide)
         if not is_trained:
             self._jobs.train("--recipe", "quick")
