@@ -25,6 +25,11 @@ ROUNDS, VIEWER_ROUNDS = 5, 3
 QUERY = "seminoma, margins negative"
 VIEW_PX = (896, 672)  # of a biopsy, at about 1 µm/px: a screenful at 10×
 DOCK = ("napari-shir", "Similar cases")
+_REMEMBER_LIBRARY = """
+import pathlib, sys
+from napari_shir.viewer.state.preferences import Preferences, preferences_file
+Preferences(preferences_file()).update(library=pathlib.Path(sys.argv[1]))
+"""
 
 
 def archives() -> dict[str, Path]:
@@ -147,19 +152,17 @@ def dock(figures: Figures, folder: Path) -> None:
 
 
 def _first_answer(root: str, slide: str) -> None:
-    """Open the dock in a napari that shows nothing yet, on a slide, with no server running."""
-    viewer = _idle_napari()
+    """Open the dock on a slide, with the library of last time and no server running."""
+    subprocess.run([sys.executable, "-c", _REMEMBER_LIBRARY, root], check=True)
+    viewer = _idle_napari(slide)
     start = time.perf_counter()
     dock = viewer.window.add_plugin_dock_widget(*DOCK)[1]
     dock.repaint()
     times = {"dock": time.perf_counter() - start}
 
-    from napari_shir import Library
     from napari_shir.viewer.panels.matches.page import MatchesPage
     from napari_shir.viewer.tour import wait
 
-    dock.models.slide.open(Path(slide))
-    dock.models.library.use(Library(root))
     cards = dock.host.get(MatchesPage).results.list
     wait(dock, lambda: cards.cards and cards.cards[0].picture.pixels is not None)
     print(json.dumps(times | {"answer": time.perf_counter() - start}))
@@ -185,11 +188,13 @@ def _open_sample() -> None:
     viewer.close()
 
 
-def _idle_napari():
+def _idle_napari(slide: str | None = None):
     import napari
     from qtpy.QtTest import QTest
 
     viewer = napari.Viewer()
+    if slide:
+        viewer.open(slide, plugin=DOCK[0])
     QTest.qWait(1000)
     return viewer
 

@@ -18,8 +18,10 @@ from napari_shir.system.processes import start_detached
 
 _START_TIMEOUT_S = 180
 _MAX_STARTS_IN_A_ROW = 3
-_POLL_S = 0.1
+_POLL_S = 0.03
 _DYING_S = 10
+_starting = threading.Lock()
+_children: "dict[Path, subprocess.Popen[bytes]]" = {}  # the last server started, by its log file
 
 
 def shir_command(*arguments: object) -> list[str]:
@@ -65,6 +67,13 @@ class ManagedServer:
             with suppress(ServerError):
                 connection[1].prefetch(views, client=client)
 
+    def start(self) -> None:
+        """Start the server unless one is running or on its way, and do not wait for it."""
+        with _starting:
+            child = _children.get(self._discovery.log_file)
+            if (child is None or child.poll() is not None) and not self._discovery.has_server():
+                _children[self._discovery.log_file] = self._start()
+
     def close(self) -> None:
         """Let go of the server, which ends once no viewer holds it."""
         self._lease.release()
@@ -101,7 +110,6 @@ class ManagedServer:
             return self._connection[1]
 
     def _await_server(self) -> ServerAddress:
-        child: subprocess.Popen[bytes] | None = None
         deadline = time.monotonic() + _START_TIMEOUT_S
         while (address := self._discovery.address()) is None:
             if not self._lease.is_locked:
@@ -109,8 +117,7 @@ class ManagedServer:
             if time.monotonic() > deadline:
                 log_file = self._discovery.log_file
                 raise ServerError(f"The model server did not start. See {log_file}.")
-            if (child is None or child.poll() is not None) and not self._discovery.has_server():
-                child = self._start()
+            self.start()
             time.sleep(_POLL_S)
         return address
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +12,7 @@ import typer
 from napari_shir.api.printout import Printout
 from napari_shir.cli import output
 from napari_shir.errors import ShirError
+from napari_shir.system.quick_imports import quick_imports
 
 
 def view(
@@ -28,7 +29,7 @@ def view(
     ] = None,
 ) -> None:
     """Open napari with the dock."""
-    from napari_shir.api import Client, Recommender
+    from napari_shir.api import Client, ManagedServer, Recommender
     from napari_shir.library import Library
     from napari_shir.slides import is_slide, open_slide
 
@@ -54,9 +55,13 @@ def view(
 
         recommender = Engine(opened, defers_backlog=True)
         recommender.load_torch()
-    from napari_shir.viewer.launch import open_viewer, run
-
-    run(open_viewer(opened, slide, recommender))
+    with ExitStack() as stack:
+        if opened and recommender is None:  # it then loads on another core while napari does
+            stack.enter_context(closing(ManagedServer(opened.root))).start()
+        with quick_imports():
+            from napari_shir.viewer.launch import open_viewer, run
+        dock = open_viewer(opened, slide, recommender)
+    run(dock)
 
 
 def demo(

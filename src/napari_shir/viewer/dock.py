@@ -1,6 +1,8 @@
 """The plugin's one widget: it lays out the panels of `panels/layout.py`, and runs the models."""
 
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from napari.settings import get_plugin_settings
@@ -8,9 +10,13 @@ from qtpy.QtCore import QEvent, QSize
 from qtpy.QtGui import QCloseEvent, QShowEvent
 from qtpy.QtWidgets import QApplication, QSizePolicy, QStackedWidget, QTabBar, QWidget
 
+from napari_shir.api import ManagedServer
+from napari_shir.library import Library
+from napari_shir.viewer.background import WorkQueue, ignore
 from napari_shir.viewer.background.qt_driver import QtDriver
 from napari_shir.viewer.canvas.napari_window import NapariWindow
 from napari_shir.viewer.models import ViewerModels
+from napari_shir.viewer.napari_reader import SLIDE_KEY
 from napari_shir.viewer.panels import layout
 from napari_shir.viewer.panels.host import Panel, PanelHost, resolve
 from napari_shir.viewer.panels.notes.report_page import ReportPage
@@ -29,6 +35,9 @@ class ShirDock(QWidget):
         self.viewer, loop = napari_viewer, QtDriver(self).loop
         self.models = models = ViewerModels(napari_viewer, loop, Preferences(preferences_file()))
         self.host, self.tabs, self._is_open = PanelHost(models, self), QTabBar(), True
+        root, layers = models.preferences.current.library, napari_viewer.layers
+        if root and any(SLIDE_KEY in layer.metadata for layer in layers):  # a reader is waiting
+            WorkQueue(loop, ignore).submit(partial(_start_server, root), ignore)
         self._lay_out()
         self._settings = get_plugin_settings(PLUGIN).recording
         self._settings.events.dwell_s.connect(self._follow_settings)
@@ -108,3 +117,10 @@ class ShirDock(QWidget):
         for position in range(self.tabs.count()):
             if self.tabs.isTabVisible(position) != self.host.allows(self._pages.widget(position)):
                 self.tabs.setTabVisible(position, not self.tabs.isTabVisible(position))
+
+
+def _start_server(root: Path) -> None:
+    """Let the server load on another core while the panels are built."""
+    if Library.exists(root):
+        with closing(ManagedServer(root)) as server:
+            server.start()
