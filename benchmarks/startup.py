@@ -127,6 +127,8 @@ def served(figures: Figures, folder: Path) -> None:
 
 
 def dock(figures: Figures, folder: Path) -> None:
+    from shir_processes import shir_s
+
     def in_napari(step: Callable[..., None], name: str, *arguments: Path) -> dict[str, float]:
         home = {f"XDG_{kind}_HOME": str(folder / name / kind) for kind in ("DATA", "STATE")}
         command = [sys.executable, __file__, step.__name__, *arguments]
@@ -135,6 +137,7 @@ def dock(figures: Figures, folder: Path) -> None:
     slides, opening = [slide for slide, _ in views_of_biopsies(VIEWER_ROUNDS)], []
     for name, original in archives().items():
         root = shutil.copytree(original, folder / name / "library")
+        shir_s("recommend", root, slides[0])  # fills the user's cache of encoders, as indexing does
         times = [in_napari(_first_answer, f"{name}-{x.stem}", root, x) for x in slides]
         opening += [own["dock"] for own in times]
         answers = [own["answer"] for own in times]
@@ -180,7 +183,7 @@ def _open_sample() -> None:
     while not any("shir_slide" in layer.metadata for layer in viewer.layers) or len(turns) < 3:
         turns.append(time.perf_counter())
         QApplication.processEvents()
-        time.sleep(0.005)
+        time.sleep(0.01)
     turns.append(time.perf_counter())
     held = max(after - before for before, after in pairwise(turns))
     print(json.dumps({"held": held, "slide": turns[-1] - turns[0]}))

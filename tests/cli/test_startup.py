@@ -68,6 +68,18 @@ def test_text_search_and_work_on_reports_import_no_slow_library(
     assert not SLOW_LIBRARIES.intersection(json.loads(printed.splitlines()[-1]))
 
 
+def test_a_search_by_image_imports_neither_timm_nor_torch_geometric(run, trained_library, cohort):
+    command = ["recommend", str(trained_library.root), str(cohort.unseen), "--view", "0,0,300,300"]
+    expected = run(*command).out  # which also fills the user's cache
+
+    printed = subprocess.check_output(
+        [sys.executable, "-c", RUN_COMMANDS, json.dumps([command])], text=True, timeout=120
+    )
+
+    assert printed.startswith(expected)
+    assert not {"timm", "torch_geometric"}.intersection(json.loads(printed.splitlines()[-1]))
+
+
 def test_an_engine_imports_torch_at_once_only_if_a_viewer_might_open(trained_library, monkeypatch):
     monkeypatch.setitem(sys.modules, "napari", None)
     assert Engine(trained_library).status().device

@@ -357,7 +357,7 @@ class Engine:
         return self._search(lambda served: self._images().telling_places(served, case_ids, label))
 
     def load_torch(self) -> None:
-        """Import torch and the code that searches by image now. No model is loaded.
+        """Import torch, timm and all else that a search by image may need. No model is loaded.
 
         On Linux, importing them after a napari viewer has opened crashes the process. An engine
         that is made after napari was imported therefore calls this itself.

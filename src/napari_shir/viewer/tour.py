@@ -26,7 +26,7 @@ def pause(seconds: float) -> None:
     loop.exec()
 
 
-def wait(dock: ShirDock, condition: Callable[[], object]) -> None:
+def wait(dock: ShirDock, condition: Callable[[], object], poll_s: float = _POLL_S) -> None:
     """Let the window work until a condition holds. Raises any fault that the dock shows."""
     models, deadline = dock.models, time.monotonic() + _TIMEOUT_S
     while not condition():
@@ -34,7 +34,7 @@ def wait(dock: ShirDock, condition: Callable[[], object]) -> None:
         problem = notice.text if notice and notice.error else models.recommendations.problem
         if problem or time.monotonic() > deadline:
             raise ShirError(problem or "The viewer did not answer in time.")
-        pause(_POLL_S)
+        pause(poll_s)
 
 
 def tour(dock: ShirDock, screenshot: Path) -> Recommendation:

@@ -1,5 +1,5 @@
 """An EfficientNet compiled into CPU kernels. Only `model.runtime` imports this.
 
 Read docs/contributing/fused-kernels.md first. `network.py` writes the program out of the loops in
-`kernels.py`, and `jit.py` compiles it.
+`kernels.py`, `jit.py` compiles it, and `program.py` caches it.
 """
