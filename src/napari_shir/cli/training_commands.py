@@ -8,6 +8,7 @@ import typer
 from napari_shir.cli import encoder_commands, options, output
 from napari_shir.cli.evaluation_tables import show_evaluation
 from napari_shir.options import KEPT_PATCHES, SAMPLED_PATCHES, EvaluateOptions, TrainOptions
+from napari_shir.system.quick_imports import quick_imports
 from napari_shir.wording import counted
 
 Recipe = Annotated[str, typer.Option(metavar="NAME", help="default, frozen, quick or paper.")]
@@ -55,8 +56,9 @@ def train(
     with output.progress_display(for_viewer) as progress:
         opened = options.open_library(library)  # a wrong folder is reported before torch loads
         opened.require_writable("it cannot keep a new model")
-        from napari_shir.api.verdict import verdicts
-        from napari_shir.training import job
+        with quick_imports():
+            from napari_shir.api.verdict import verdicts
+            from napari_shir.training import job
 
         settings = TrainOptions(recipe, scale, encoder, activate, scheduler)
         chart = output.report_to_viewer if for_viewer else None
