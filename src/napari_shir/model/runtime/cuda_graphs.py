@@ -1,9 +1,12 @@
 """Replays a network's CUDA kernels in one call, in place of hundreds of calls from Python."""
 
+import threading
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+
+_RECORDING = threading.Lock()  # a process can record only one graph at a time
 
 
 class RecordedNetwork:
@@ -20,7 +23,7 @@ class RecordedNetwork:
         stream.wait_stream(torch.cuda.current_stream())
         for size in sorted(sizes, reverse=True):  # the smaller ones reuse the largest's memory
             graph, tiles = torch.cuda.CUDAGraph(), self._tiles[:size]
-            with torch.cuda.stream(stream):
+            with _RECORDING, torch.cuda.stream(stream):
                 network(tiles)  # cuDNN chooses its kernels, which must not be recorded
                 with torch.cuda.graph(graph, pool, stream, "thread_local"):
                     self._recorded[size] = graph, network(tiles)
