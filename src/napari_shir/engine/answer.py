@@ -232,7 +232,7 @@ def _matches(
             score=score,
             labels=rows[number].labels,
             view=views.get(number),
-            query_view=image.part_views[pairs[number].position] if number in pairs else None,
+            query_view=image.part_view(pairs[number].position) if number in pairs else None,
             resemblance=pairs[number].resemblance if number in pairs else None,
             has_report=rows[number].has_report,
             sides=sides[number],

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -118,7 +118,7 @@ def search_image(
         side=ranked.side,
         neighbours=ranked.neighbours,
         pairs_of=partial(index.pairs, paired, scope.allowed),
-        part_views=[_view_of(query.views[position], part) for position, part in paired_parts],
+        part_view=cache(partial(_view_of, query, paired_parts)),
         vote=vote,
         is_trained=codes is not None,
         unfamiliar=unfamiliar,
@@ -195,7 +195,8 @@ def _run_model(codes: ViewCodeCache, encoded: dict[int, EncodedView]) -> _ModelO
     return _ModelOutput(parts, [view for view in coded if view.code], code)
 
 
-def _view_of(view: View, part: ViewPart) -> View | None:
+def _view_of(query: Query, parts: Sequence[_PlacedPart], number: int) -> View | None:
+    view, part = query.views[parts[number].position], parts[number].part
     slide, rect = part.region.slide, part.region.rect
     is_own = rect == view.rect and slide.has_places
     return view if is_own else real_view(View.of(view.slide_id, rect), slide)

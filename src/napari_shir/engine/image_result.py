@@ -23,7 +23,8 @@ class ImageResult:
     side: SideScores | None = None  # by case number
     neighbours: Sequence[RankedCase] | None = None  # by look alone; None to take the best scores
     pairs_of: Callable[[Sequence[int]], dict[int, "Pair"]] = lambda numbers: {}
-    part_views: Sequence[View | None] = ()  # the query's side of a pair, by `Pair.position`
+    # The query's side of a pair, by `Pair.position`.
+    part_view: Callable[[int], View | None] = lambda position: None
     vote: ModelVote | None = None  # where a model gave shares
     is_trained: bool = False
     unfamiliar: bool = False

@@ -117,9 +117,9 @@ class QueryEncoder:
         that brings no new view.
         """
         with self._lock:
-            refines = most_tiles is None or all(region.key in self._requested for region in regions)
-            self._requested.update((region.key, None) for region in regions)
-        return self._encode(regions, most_tiles, progress, refines)
+            new = {region.key: None for region in regions if region.key not in self._requested}
+            self._requested.update(new)
+        return self._encode(regions, most_tiles, progress, refines=most_tiles is None or not new)
 
     def apply_marks(
         self, query: TissueQuery, like: Sequence[Region], unlike: Sequence[Region]
