@@ -4,8 +4,9 @@
 
 PART is `search` or `upkeep`, and SIZE is `small` or `large`. By default it times them all.
 
-It needs SHIR_TEST_DATA. A search is the median of three views that were not asked about before, and
-other work runs once. Python and HTTP have loaded the library; a command starts from nothing.
+It needs SHIR_TEST_DATA. A search is the median of three views that were not asked about before.
+Other work, and a command with no server, runs once.
+Python and HTTP have loaded the library; a command starts from nothing.
 
 - Searches: a biopsy among 87 patients of TCGA, or the large slide among 100,000 synthetic cases.
 - Upkeep: 48 fields of 448 px, or the 1,653 fields of `colon`.
@@ -68,7 +69,7 @@ class SearchInput:
         size = (REGION_PX, REGION_PX) if feature == REGIONS else VIEW_PX
         return [View(self.slide.id, r.x, r.y, *size) for r in self._rects[first : first + ROUNDS]]
 
-    def time(self, **ask: Callable[..., float]) -> Times:
+    def time(self, rounds: int = ROUNDS, **ask: Callable[..., float]) -> Times:
         """Time each search, given a function of its view and its text that times one."""
         features = {"image": IMAGE, "text": TEXT, "fused": FUSED, "regions": REGIONS}
         times = {}
@@ -76,7 +77,7 @@ class SearchInput:
             feature = features.get(name, EVIDENCE)
             views = [None] * ROUNDS if feature == TEXT else self.views(feature)
             texts = TEXTS if feature in (TEXT, FUSED) else [""] * ROUNDS
-            times[feature] = statistics.median(map(one, views, texts))
+            times[feature] = statistics.median(map(one, views[:rounds], texts))
         return times
 
 
@@ -90,16 +91,15 @@ def search_input(size: str, folder: Path) -> SearchInput:
     return SearchInput(shutil.copytree(original, folder / "library"), slide)
 
 
-def search_by_commands(given: SearchInput, folder: Path) -> Times:
+def search_by_commands(given: SearchInput, folder: Path, rounds: int = ROUNDS) -> Times:
     def command(name: str, view: View | None, text: str) -> float:
         place = view and f"--view={view.x},{view.y},{view.width},{view.height}"
         parts = (view and given.slide.path, place, text and f"--text={text}")
         return shir_s(name, given.root, *filter(None, parts))
 
     recommend = partial(command, "recommend")
-    times = given.time(
-        image=recommend, text=recommend, fused=recommend, regions=partial(command, "regions")
-    )
+    regions = partial(command, "regions")
+    times = given.time(rounds, image=recommend, text=recommend, fused=recommend, regions=regions)
     if given.to_map:
         out = Path(tempfile.mkdtemp(dir=folder)) / "map.tif"
         times[HEATMAP] = shir_s(
@@ -131,14 +131,14 @@ def search(size: str, folder: Path) -> Iterator[tuple[str, Times]]:
     from napari_shir import Engine
 
     given = search_input(size, folder)
-    for _ in range(2):  # the first fills the caches on disk, which an earlier use would have
-        engine = Engine(given.library)
-        times = {START: seconds(engine.prepare)}
-        engine.recommend(text=TEXTS[0])
+    Engine(given.library).prepare()  # fills the caches on disk, as an earlier use would have
+    engine = Engine(given.library)
+    times = {START: seconds(engine.prepare)}
     times[INFO] = seconds(lambda: open_slide(given.slide.path).tissue)
     yield "Python", times | search_by_calls(given, engine)
     del engine
-    yield "Command", {INFO: shir_s("info", given.slide.path)} | search_by_commands(given, folder)
+    times = {INFO: shir_s("info", given.slide.path)}
+    yield "Command", times | search_by_commands(given, folder, rounds=1)
     with running_server(given.root):
         yield "Command, with a server", search_by_commands(given, folder)
     start = time.perf_counter()
@@ -217,7 +217,7 @@ def main(arguments: list[str]) -> int:
     for part, size in product(parts, [size for size in SIZES if size in arguments] or SIZES):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             for interface, times in part(size, Path(folder)):
-                print(f"Timed {part.__name__}, {size}: {interface}", file=sys.stderr)
+                print(f"Timed {part.__name__}, {size}: {interface}", times, file=sys.stderr)
                 found[size, interface] |= times
     print(f"\n{markdown(found)}")
     return 0

@@ -70,7 +70,9 @@ def search(dock: ShirDock, root: Path, slide: Path) -> Times:
     query.write("")
     times[interfaces.INFO] = until(dock, partial(models.slide.open, slide), lambda: query.views)
     wait(dock, lambda: answers.answer and answers.answer.views)
-    pause(1)
+    pause(1.5)
+    for overview in list(models.reading.reading.views):  # its evidence would span the whole slide
+        models.reading.remove_view(overview)
     times |= given.time(image=recommend, fused=recommend, regions=regions)
     models.regions.clear()
     maps.choose(given.label)  # so that each later map has one new view
