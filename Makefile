@@ -59,8 +59,9 @@ docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict
 
 # Each one runs even if another misses its target.
-BENCHMARKS ?= cold_step felt_step first_answer viewer_speed search_speed serving_speed \
-	fused_query text_startup indexing_speed training_scale
+BENCHMARKS ?= indexing_speed cluster_head runtimes startup felt_step cold_step first_answer \
+	viewer_speed search_speed fused_query million_cases long_log report_reading serving_speed \
+	training_scale interfaces
 SHIR_BENCH_FOLDER ?= build/bench
 $(SHIR_BENCH_FOLDER)/napari-wsi: | $(INSTALLED)
 	$(BIN)/pip install --no-deps --target $@ napari-wsi==1.3.0
