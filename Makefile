@@ -60,7 +60,7 @@ docs: $(INSTALLED)
 
 # Each one runs even if another misses its target.
 BENCHMARKS ?= indexing_speed cluster_head runtimes startup felt_step cold_step first_answer \
-	viewer_speed search_speed fused_query million_cases long_log report_reading serving_speed \
+	viewer_speed search_speed fused_query million_cases long_log serving_speed \
 	training_scale interfaces
 SHIR_BENCH_FOLDER ?= build/bench
 $(SHIR_BENCH_FOLDER)/napari-wsi: | $(INSTALLED)

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 
@@ -43,15 +42,6 @@ def test_a_few_words_find_the_report_that_affirms_them(engine):
     assert best.passage.startswith("Poorly cohesive signet ring cells")
     assert result.differential[0].share is None
     assert engine.recommend(text="no signet ring cells").matches[0].case_id == "G1"
-
-
-def test_worker_processes_read_reports_as_this_one_does(library, monkeypatch):
-    query = prostate_report(100, 5, 4)
-    expected = Engine(library).recommend(text=query)
-    shutil.rmtree(library.cache_folder)
-    monkeypatch.setattr("napari_shir.search.text.report_cache._REPORTS_FOR_WORKERS", 2)
-    monkeypatch.setattr("napari_shir.search.text.report_cache._REPORTS_AT_ONCE", 10)
-    assert Engine(library).recommend(text=query) == expected
 
 
 def test_searching_reports_needs_no_encoder(library):

@@ -77,7 +77,6 @@ class Rules:
     """Reads categories from reports. Make one with `Rules.load`."""
 
     def __init__(self, files: dict[Path, RuleFile]) -> None:
-        self.files = files  # from which another process can make the same rules
         self.categories: dict[str, Category] = {}
         self._tables: dict[str, CategoryTable] = {}
         self._spellings: dict[str, dict[str, str]] = {}

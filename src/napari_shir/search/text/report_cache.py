@@ -1,17 +1,15 @@
 """The analyses of a library's reports, kept so that each report is read by the rules only once."""
 
 import json
-import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_shir.library import Case, Library, postponing_erasure
-from napari_shir.library.cache import CacheRow, CacheTable
+from napari_shir.library.cache import CacheTable
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import (
     TERMS_VERSION,
@@ -21,12 +19,8 @@ from napari_shir.reports.analysis import (
     text_digest,
 )
 from napari_shir.reports.categories import ORGAN, Rules
-from napari_shir.reports.rule_files import RuleFile
 
-_REPORTS_AT_ONCE = 500
-_REPORTS_FOR_WORKERS = 1_000  # fewer are read before worker processes would have paid their way
-_MOST_WORKERS, _WORKER_IDLE_S = 8, 5
-_rules_in_worker: dict[str, Rules] = {}  # by digest, since their patterns are slow to compile
+_REPORTS_AT_ONCE = 200
 _BY_TERM = np.dtype([("weights", "<f4"), ("emphasis", "u1"), ("kinds", "u1"), ("starts", "<i4")])
 
 
@@ -54,8 +48,7 @@ def load_reports(
             keys = {case_id: text_digest(text) for case_id, text in texts.items()}
             rows = table.find(keys.values())
             if new := {key: texts[case_id] for case_id, key in keys.items() if key not in rows}:
-                uses_workers = len(cases) >= _REPORTS_FOR_WORKERS
-                rows |= {row[0]: row for row in _read(list(new.items()), rules, uses_workers)}
+                rows |= {key: _to_row(key, text, rules) for key, text in new.items()}
                 table.save([rows[key] for key in new])
             if is_slow := is_slow or bool(new):
                 progress("Reading reports", start + len(batch), len(cases))
@@ -63,33 +56,6 @@ def load_reports(
                 if key := keys.get(case.case_id):  # unless the case was removed meanwhile
                     reports.append(_from_row(case, rows[key], corrections[case.case_id]))
     return reports
-
-
-def _read(texts: list[tuple[str, str]], rules: Rules, uses_workers: bool) -> list[CacheRow]:
-    """Analyse texts, each given after its key. The rules are Python, so threads would not help."""
-    if not uses_workers or len(texts) < _REPORTS_AT_ONCE // 2:
-        return [_to_row(key, text, rules) for key, text in texts]
-    # Unlike the standard library's, its workers do not run the caller's script again.
-    from joblib import Parallel, cpu_count, delayed
-
-    count = min(cpu_count(), _MOST_WORKERS)
-    workers = Parallel(
-        count,
-        idle_worker_timeout=_WORKER_IDLE_S,
-        initializer=signal.signal,  # Ctrl-C is for this process to answer
-        initargs=(signal.SIGINT, signal.SIG_IGN),
-    )
-    parts = (texts[n::count] for n in range(count))
-    found = workers(delayed(_read_in_worker)(part, rules.digest, rules.files) for part in parts)
-    return [row for part in found for row in part]
-
-
-def _read_in_worker(
-    texts: list[tuple[str, str]], digest: str, files: dict[Path, RuleFile]
-) -> list[CacheRow]:
-    if digest not in _rules_in_worker:
-        _rules_in_worker[digest] = Rules(files)
-    return _read(texts, _rules_in_worker[digest], uses_workers=False)
 
 
 def _to_row(key: str, text: str, rules: Rules) -> tuple[str, bytes, bytes, str]:
