@@ -1,6 +1,6 @@
 """The routes by which `shir recommend`, `regions` and `heatmap` use a running server.
 
-Each answers exactly as the command would by itself, or else refuses.
+Each answers as the command would by itself, or else refuses.
 """
 
 import sys
@@ -69,9 +69,15 @@ class HeatmapReply(BaseModel, frozen=True):
 
 def add_command_routes(app: FastAPI, engine: Engine) -> None:
     """Add the routes, which answer with this engine."""
+    first_rules = _own_rules(engine)
+
+    def require_same_rules() -> None:
+        if _own_rules(engine) != first_rules:
+            raise ServerError("The library's rules have changed since this server started.")
 
     @app.post("/v1/commands/recommend")
     def recommend(command: RecommendCommand) -> PrintoutReply:
+        require_same_rules()
         if command.slide_id is None:
             result = engine.recommend((), command.top, command.text, command.options)
             return PrintoutReply(slide=None, result=Printout.of(result))
@@ -83,6 +89,7 @@ def add_command_routes(app: FastAPI, engine: Engine) -> None:
 
     @app.post("/v1/commands/regions")
     def regions(command: RegionsCommand) -> PrintoutReply:
+        require_same_rules()
         file = listed_slide(engine.library, command.slide_id).path
         with _whole_archive(engine):
             result = engine.similar_regions_of_slide(
@@ -106,6 +113,11 @@ def add_command_routes(app: FastAPI, engine: Engine) -> None:
         return HeatmapReply(slide=file, result=evidence)
 
 
+def _own_rules(engine: Engine) -> dict[Path, int]:
+    """Say when each of the library's files of rules was last changed."""
+    return {file: file.lstat().st_mtime_ns for file in engine.library.root.glob("rules/*.toml")}
+
+
 def _recommend_in_full(
     engine: Engine, file: Path, command: RecommendCommand
 ) -> types.Recommendation:
@@ -124,8 +136,10 @@ def _recommend_in_full(
 @contextmanager
 def _whole_archive(engine: Engine) -> Iterator[None]:
     """Refuse if tissue waits to be indexed, which a search may itself be the first to notice."""
-    if engine.status().pending_cases:
+    if (status := engine.status()).pending_cases:
         raise ServerError(_UNINDEXED)
+    if status.problems:  # a command tries those slides again, since their drive may be back
+        engine.index()
     yield
     if engine.status().pending_cases:
         raise ServerError(_UNINDEXED)

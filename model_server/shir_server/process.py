@@ -61,6 +61,7 @@ def _keep_file_contents_out_of_the_log() -> None:
     """The readers of slides quote a file's tags in their warnings."""
     logging.captureWarnings(True)
     logging.basicConfig(handlers=[logging.NullHandler()], force=True)
+    logging.getLogger("napari_shir").addHandler(logging.StreamHandler())  # such as an unused GPU
 
 
 def _listen(port: int) -> socket.socket:

@@ -106,7 +106,7 @@ def test_a_slide_that_kills_every_worker_is_named_and_the_others_are_indexed(
         return open_slide(file)
 
     monkeypatch.setattr(SlideFile, "open", open_or_die)
-    monkeypatch.setattr(cluster_module, "_worker_runtime", lambda _: runtime)
+    monkeypatch.setattr(cluster_module, "_worker_runtime", lambda *_: runtime)
     with local_cluster(n_workers=3, threads_per_worker=1, processes=False) as cluster:
         cluster.scheduler.allowed_failures = 0
         report = index_tissue(store, lambda: runtime, slides, scheduler=cluster.scheduler_address)

@@ -175,6 +175,15 @@ def test_commands_use_the_server_for_listed_slides_and_print_the_same(
     assert served == capsys.readouterr().out
 
 
+def test_a_command_does_not_use_a_server_that_has_older_rules(http, root):
+    asked = (root, "recommend", None, {"text": "adenoma"})
+    assert ask_running_server(*asked)
+    (root / "rules").mkdir()
+    (root / "rules" / "new.toml").touch()
+    assert ask_running_server(*asked) is None
+    shutil.rmtree(root / "rules")
+
+
 def test_log_holds_no_report_text_or_slide_metadata(http, root, log, tmp_path, caplog):
     pixels = np.random.default_rng(0).integers(60, 200, (448, 448, 3), np.uint8)
     nodata_tag = (42113, "s", 0, "private-tag", True)  # tifffile quotes it: it is not a number

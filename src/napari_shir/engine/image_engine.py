@@ -26,6 +26,7 @@ from napari_shir.library.cases.archive import ArchiveVersion, archive_version
 from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.model.encoders.tiles import why_not_encoded
 from napari_shir.model.runtime.devices import device_name
+from napari_shir.model.runtime.interface import fastest_runtime
 from napari_shir.model.trained import TrainedModel
 from napari_shir.paths import View
 from napari_shir.progress import Progress
@@ -111,10 +112,11 @@ class ImageEngine:
         self, folder: Path, scale: float | None, progress: Progress, scheduler: str | None
     ) -> FeatureExport:
         """Write the frozen encoder's features of each slide."""
-        frozen = self.encoders_for(archive_version(self._library)).frozen
-        return export_features(
-            self._library, frozen.encoder, frozen, folder, scale, progress, scheduler
-        )
+        library = self._library
+        encoder = self.encoders_for(archive_version(library)).frozen.encoder
+        # Other programs will take these for the makers' own embedding.
+        runtime = partial(fastest_runtime, encoder, library.cache_folder, allows_8_bits=False)
+        return export_features(library, encoder, runtime, folder, scale, progress, scheduler)
 
     def _current_mapper(self) -> EvidenceMapper:
         with self._loading:

@@ -18,7 +18,7 @@ from napari_shir.indexing.worker import Graph, NextResult, TaskResult, Work, Wor
 from napari_shir.library.embeddings.features import FEATURE_VERSION
 from napari_shir.library.embeddings.tissue_packs import FORMAT_VERSION
 from napari_shir.model.encoders.encoder import Encoder
-from napari_shir.model.runtime.interface import Runtime, fastest_runtime
+from napari_shir.model.runtime.interface import Runtime, fastest_runtime, is_in_8_bits
 
 _CONNECT_TIMEOUT_S = 10
 _RECOUNT_S = 2
@@ -45,8 +45,9 @@ class Cluster:
 
         self._shared = self._shared or self._share(runtime.encoder)
         # Each task is wrapped in one object, or Dask would search every list in it for other tasks.
+        settings = self._shared, is_in_8_bits(runtime), _VERSIONS
         nodes = {
-            key: (partial(_run_on_worker, work, self._shared, _VERSIONS), *after)
+            key: (partial(_run_on_worker, work, *settings), *after)
             for key, (work, after) in graph.items()
         }
         ended: SimpleQueue[Any] = SimpleQueue()
@@ -123,7 +124,11 @@ def connect(address: str, cache_folder: Path) -> Iterator[Cluster]:
 
 
 def _run_on_worker(
-    work: Work, encoder_file: Path, versions: tuple[int, ...], *after: TaskResult
+    work: Work,
+    encoder_file: Path,
+    allows_8_bits: bool,
+    versions: tuple[int, ...],
+    *after: TaskResult,
 ) -> TaskResult:
     if versions != _VERSIONS:
         raise ModelError("A worker has another version of napari-shir. Install the same on all.")
@@ -133,10 +138,10 @@ def _run_on_worker(
             "at the same paths as this machine."
         )
     with _LOADING:
-        runtime = _worker_runtime(encoder_file)
+        runtime = _worker_runtime(encoder_file, allows_8_bits)
     return work(Worker(runtime), *after)
 
 
 @lru_cache(1)
-def _worker_runtime(encoder_file: Path) -> Runtime:
-    return fastest_runtime(Encoder.load(encoder_file), encoder_file.parent)
+def _worker_runtime(file: Path, allows_8_bits: bool) -> Runtime:
+    return fastest_runtime(Encoder.load(file), file.parent, allows_8_bits=allows_8_bits)

@@ -19,6 +19,7 @@ from napari_shir.errors import ModelError
 from napari_shir.model.encoders import pretrained, stages
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.tiles import encode_tiles
+from napari_shir.model.runtime.devices import accelerator
 from napari_shir.model.runtime.fused.jit import has_byte_products
 from napari_shir.model.runtime.interface import fastest_runtime
 from napari_shir.model.runtime.onnx_runtime import exported_runtime
@@ -167,9 +168,11 @@ def test_timms_dinov2_gives_its_class_token_and_states_its_licence(dino, tiles):
 
 
 @pytest.mark.skipif(not has_byte_products(), reason="needs VNNI")
+@pytest.mark.skipif(bool(accelerator()), reason="a GPU would be chosen")
 def test_a_transformer_runs_in_8_bits_and_keeps_its_embedding(dino, tiles, tmp_path):
     runtime = exported_runtime(dino, tmp_path, tries_integers=True)
-    assert runtime.file.stat().st_size < dino.size_bytes / 2
+    assert runtime.is_in_8_bits
+    assert not fastest_runtime(dino, tmp_path, allows_8_bits=False).is_in_8_bits
     found, expected = runtime(tiles).mean((1, 2), np.float32)[:, :384], dino.embed(tiles)
     assert torch.cosine_similarity(*map(torch.from_numpy, (found, expected))).min() > 0.998
 

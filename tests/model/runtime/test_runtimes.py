@@ -8,12 +8,14 @@ import torch
 
 from indexed import SCALE, CornerRuntime, patchwork
 from napari_shir.errors import ModelError
+from napari_shir.model import user_cache
 from napari_shir.model.encoders import pretrained
 from napari_shir.model.encoders.encoder import Encoder
 from napari_shir.model.encoders.tiles import encode_tiles
 from napari_shir.model.runtime import devices, interface
 from napari_shir.model.runtime.fused.jit import usable_processors
 from napari_shir.model.runtime.fused.network import FusedRuntime
+from napari_shir.model.runtime.fused.program import Program, cached_program
 from napari_shir.model.runtime.onnx_runtime import exported_runtime
 from napari_shir.model.runtime.torch_runtime import TorchRuntime
 from napari_shir.slides import Tile, TileGrid, describe_slide
@@ -79,6 +81,15 @@ def test_a_deeper_efficientnet_with_other_widths_is_fused_too(encoder, tiles):
     expected = plain(deeper.eval(), tiles[:1])
     assert expected[..., : deeper.network_channels].std() > 0.1
     assert_same(FusedRuntime(deeper, PROCESSORS[0])(tiles[:1]), expected)
+
+
+def test_the_users_cache_gives_the_program_back_and_shows_no_weights(tmp_path, monkeypatch):
+    monkeypatch.setenv(user_cache.FOLDER_VARIABLE, str(tmp_path))
+    weights = np.arange(64, dtype=np.float32)
+    cached_program("secret", lambda: Program(*[weights] * 4))
+    np.testing.assert_array_equal(cached_program("secret", pytest.fail).weights, weights)
+    (entry,) = tmp_path.glob("*/*-program")
+    assert weights[8:12].tobytes() not in entry.read_bytes()
 
 
 def with_room_for(encoder, most_tiles):

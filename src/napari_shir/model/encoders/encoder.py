@@ -33,6 +33,7 @@ CELLS = 7  # across a tile, in an evidence map
 DEFAULT_FILE = f"{DEFAULT_ENCODER}.safetensors"  # in a library's cache
 _FACTS = ("_widths", "is_tunable", "needs_whole_tiles", "size_bytes")  # cached properties
 _FACTS_SUFFIX = "-facts-v1"
+_DIGEST_DIGITS = 16
 _BUILDING = threading.RLock()
 _METADATA_KEY = "shir_encoder"
 _EMBED_BATCH = 16
@@ -228,9 +229,14 @@ class Encoder(nn.Module):
         """How much memory the weights take."""
         return sum(tensor.nbytes for tensor in self.backbone.state_dict().values())
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """A name for these exact weights. It is cached, so read it only after any training."""
+        return self.whole_digest[:_DIGEST_DIGITS]
+
+    @cached_property
+    def whole_digest(self) -> str:
+        """All of the digest. It is never stored, so only the weights themselves give it."""
         return _digest(self.card, self._weights())
 
     def _weights(self) -> Weights:
@@ -272,9 +278,9 @@ class Encoder(nn.Module):
     @classmethod
     def _of_weights(cls, card: EncoderCard, weights: Weights) -> "Encoder":
         digest = _digest(card, weights) if card.loader == "timm" else None
-        if digest and (stored := user_cache.read(f"{digest}{_FACTS_SUFFIX}")):
+        if digest and (stored := user_cache.read(f"{digest[:_DIGEST_DIGITS]}{_FACTS_SUFFIX}")):
             encoder, facts = cls(card, None), json.loads(stored)
-            vars(encoder).update(facts, digest=digest, _widths=_Widths(*facts["_widths"]))
+            vars(encoder).update(facts, whole_digest=digest, _widths=_Widths(*facts["_widths"]))
             encoder._unbuilt = weights
             return encoder
         encoder = cls(card, _network(card, weights))
@@ -299,7 +305,7 @@ def _digest(card: EncoderCard, weights: Weights) -> str:
     for name, tensor in sorted(weights.items()):
         digest.update(name.encode())
         digest.update(tensor.cpu().contiguous().numpy().data)
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()
 
 
 class _Widths(NamedTuple):

@@ -13,7 +13,7 @@ from napari_shir.model.runtime.agreement import agrees
 from napari_shir.model.runtime.devices import accelerator, note_unused
 from napari_shir.model.runtime.fused.jit import has_byte_products, usable_processors
 from napari_shir.model.runtime.fused.network import FusedRuntime
-from napari_shir.model.runtime.onnx_runtime import exported_runtime
+from napari_shir.model.runtime.onnx_runtime import OnnxRuntime, exported_runtime
 from napari_shir.model.runtime.torch_runtime import TorchRuntime
 from napari_shir.slides import Pixels
 
@@ -49,7 +49,9 @@ class NoRuntime:
         raise ModelError(f"The library has {self.encoder.card.name}, and cannot encode pixels.")
 
 
-def fastest_runtime(encoder: Encoder, cache_folder: Path, output: Output = "forward") -> Runtime:
+def fastest_runtime(
+    encoder: Encoder, cache_folder: Path, output: Output = "forward", allows_8_bits: bool = True
+) -> Runtime:
     """Choose torch on a GPU. On a CPU, try the fused kernels, then ONNX Runtime, then torch."""
     if encoder.card.imported:
         return NoRuntime(encoder)
@@ -60,10 +62,15 @@ def fastest_runtime(encoder: Encoder, cache_folder: Path, output: Output = "forw
         return FusedRuntime(encoder, processors[0], output)
     if encoder.size_bytes <= MOST_EXPORTED_BYTES:
         is_slow_transformer = encoder.needs_whole_tiles and encoder.size_bytes >= LEAST_INT8_BYTES
-        tries_integers = is_slow_transformer and has_byte_products()
+        tries_integers = allows_8_bits and is_slow_transformer and has_byte_products()
         with suppress(torch.onnx.OnnxExporterError):  # it has a layer that ONNX lacks
             return exported_runtime(encoder, cache_folder, output, tries_integers)
     return TorchRuntime(encoder, "cpu", torch.float32, output, _CPU_BATCH)
+
+
+def is_in_8_bits(runtime: Runtime) -> bool:
+    """Say whether a runtime's features are coarser than half precision."""
+    return isinstance(runtime, OnnxRuntime) and runtime.is_in_8_bits
 
 
 def _on_accelerator(encoder: Encoder, device: str, output: Output) -> Runtime | None:

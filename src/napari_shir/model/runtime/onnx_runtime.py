@@ -19,6 +19,7 @@ from napari_shir.slides import Pixels
 from napari_shir.system.permissions import require_readable
 
 _OPSET = 20
+_INT8_SUFFIX = "-int8-v1.onnx"
 
 
 class OnnxRuntime:
@@ -31,7 +32,7 @@ class OnnxRuntime:
     def __init__(self, encoder: Encoder, file: Path) -> None:
         import onnxruntime
 
-        self.encoder, self.file = encoder, file
+        self.encoder, self.is_in_8_bits = encoder, file.name.endswith(_INT8_SUFFIX)
         onnxruntime.disable_telemetry_events()  # Windows' own channel ignores the variable
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -70,7 +71,7 @@ def exported_runtime(
 def export_files(encoder: Encoder, cache_folder: Path, output: Output) -> tuple[Path, Path]:
     """Return where an encoder's exports are kept: in single precision, and in 8 bits."""
     stem = f"encoder-{encoder.digest}-{output}"
-    return cache_folder / f"{stem}.onnx", cache_folder / f"{stem}-int8-v1.onnx"
+    return cache_folder / f"{stem}.onnx", cache_folder / f"{stem}{_INT8_SUFFIX}"
 
 
 def _export(network: OneOutput, file: Path) -> None:

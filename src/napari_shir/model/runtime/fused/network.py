@@ -43,7 +43,7 @@ class FusedRuntime:
 
     def __init__(self, encoder: Encoder, processor: Processor, output: Output = "forward") -> None:
         self.encoder = encoder
-        identity = f"{encoder.digest} {output} {processor}"
+        identity = f"{encoder.whole_digest} {output} {processor}"
         program = cached_program(identity, partial(_write_program, encoder, processor, output))
         self._run = load_program(program.machine_code.tobytes(), processor, pointers=2)
         self._weights = _aligned_zeros(len(program.weights))

@@ -26,7 +26,11 @@ class Program(NamedTuple):
 
 
 def cached_program(identity: str, write: Callable[[], Program]) -> Program:
-    """Return the program of this encoder, output and processor, which is written only once."""
+    """Return the program of this encoder, output and processor, which is written only once.
+
+    The entry is enciphered with the `identity`. So what a model learned from patients cannot be
+    read from any reader's cache once that model has been deleted.
+    """
     key = hashlib.sha256(f"{identity} {llvmlite.__version__}".encode())
     key.update(binding.get_process_triple().encode())
     # The source that writes a program is its version, so that no change can be forgotten.
@@ -34,7 +38,14 @@ def cached_program(identity: str, write: Callable[[], Program]) -> Program:
     for source in (*sources, *sorted(Path(__file__).parent.glob("*.py"))):
         key.update(source.read_bytes())
     if stored := user_cache.read(name := f"{key.hexdigest()[:32]}-program"):
-        return Program(**load(stored))
+        return Program(**load(_flipped(stored, identity + name)))
     program = write()
-    user_cache.write(name, save({k: np.array(v, order="C") for k, v in program._asdict().items()}))
+    content = save({k: np.array(v, order="C") for k, v in program._asdict().items()})
+    user_cache.write(name, _flipped(content, identity + name))
     return program
+
+
+def _flipped(content: bytes, secret: str) -> bytes:
+    """Encipher or decipher, with SHAKE's output as the stream."""
+    stream = hashlib.shake_128(secret.encode()).digest(len(content))
+    return np.bitwise_xor(*(np.frombuffer(own, np.uint8) for own in (content, stream))).tobytes()
