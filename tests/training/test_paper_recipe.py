@@ -50,7 +50,7 @@ def test_paper_model_serves_exact_windows_and_ranks_by_hamming_distance(
     report = Engine(library).train(TrainOptions("paper", activate=True))
     model = TrainedModel.load(library.models_folder / report.model)
     assert not report.fine_tuned
-    assert model.networks.dranet.view_network.gcns[0].steps[0].in_channels == 1280
+    assert model.networks.dranet.view_network.gcns[0].steps[0].lin.weight.shape[1] == 1280
 
     stored = FeatureStore(library, model.feature_spec).read(archive_paths(library)[0].regions)
     [expected] = model.code_paths([model.code_views(stored)])
