@@ -4,6 +4,7 @@
 
 Both start with their encoder loaded. LazySlide gets the fastest of several sizes of batch and
 numbers of workers. Of the large slide it encodes only some tiles, and the rest count in proportion.
+By default it drops the tiles at the tissue's edge, so it is also run with our rule for keeping one.
 """
 
 import csv
@@ -35,10 +36,11 @@ from napari_shir.library.embeddings.tissue_store import TissueStore
 from napari_shir.model.encoders.pretrained import default_encoder
 from napari_shir.model.runtime.interface import Runtime, fastest_runtime
 from napari_shir.slides import TileGrid, describe_slide
+from napari_shir.slides.tissue.detection import MIN_TISSUE_SHARE
 
 SCALE, TARGET = 1.0, 4
-_BATCH_SIZES, _WORKERS = (2, 4, 8, 32), (0, 1, 2)
-_TRIAL_TILES, _PEER_TILES, _STAGE_TILES = 128, 1500, 256
+_BATCH_SIZES, _WORKERS = (1, 2, 4, 16), (0, 1, 2)
+_TRIAL_TILES, _PEER_TILES, _STAGE_TILES = 64, 1000, 256
 
 
 class Indexed(NamedTuple):
@@ -116,8 +118,8 @@ def _note_stages(figures: Figures, runtime: Runtime, files: Sequence[Path], whol
     figures.note("The encoder alone, as a share of that", [100 * flops * rate / peak], "%")
 
 
-def _best_settings(peer: Peer, file: Path, channels_last: bool) -> PeerSettings:
-    tried = [PeerSettings(*own, channels_last) for own in product(_BATCH_SIZES, _WORKERS)]
+def _best_settings(peer: Peer, file: Path) -> PeerSettings:
+    tried = [PeerSettings(*own) for own in product(_BATCH_SIZES, _WORKERS)]
     peer(file, tried[0], _TRIAL_TILES // 4)
     best = min(tried, key=lambda settings: peer(file, settings, _TRIAL_TILES).encoding_s)
     print(f"  LazySlide's best of {len(tried)}: {best}", flush=True)
@@ -125,15 +127,19 @@ def _best_settings(peer: Peer, file: Path, channels_last: bool) -> PeerSettings:
 
 
 def _compare(
-    figures: Figures, runtime: Runtime, peer: Peer, files: list[Path], tried: list[PeerSettings]
+    figures: Figures, runtime: Runtime, peer: Peer, files: list[Path], best: PeerSettings
 ) -> None:
     ours = index_files(runtime, files)
     figures.note(f"{ours.tile_count:,} tiles", [ours.time_s], " s")
     figures.note("That is", [ours.tile_count / ours.time_s], " tiles/s")
-    for settings in tried:
+    same_rule = best._replace(most_glass=1 - MIN_TISSUE_SHARE)
+    for name, settings in {
+        "LazySlide, with its own rule for tiles": best,
+        "With our rule": same_rule,
+        "With our rule, and its network made channels-last": same_rule._replace(channels_last=True),
+    }.items():
         runs = [peer(file, settings, _PEER_TILES) for file in files]
         count, time_s = sum(run.tile_count for run in runs), sum(run.total_s for run in runs)
-        name = "LazySlide" + ", with its network made channels-last" * settings.channels_last
         figures.note(f"{name}, {count:,} tiles", [time_s], " s")
         by_tile = ours.tile_count / ours.time_s / (count / time_s)
         figures.note("  Faster than that, tile for tile", [by_tile], "×")
@@ -150,11 +156,10 @@ def main(names: Sequence[str]) -> int:
     runtime = fastest_runtime(default_encoder(cache_folder), cache_folder)
     figures = Figures(f"Indexing at {SCALE:g} µm/px, on {runtime.threads} threads")
     with lazyslide(bench_folder() / "lazyslide", runtime.encoder.card.name, SCALE) as peer:
-        first = next(iter(sets.values()))[0]
-        tried = [_best_settings(peer, first, is_last) for is_last in (False, True)]
+        best = _best_settings(peer, next(iter(sets.values()))[0])
         for name, files in sets.items():
             print(f"{name.capitalize()}:", flush=True)
-            _compare(figures, runtime, peer, files, tried)
+            _compare(figures, runtime, peer, files, best)
     return int(figures.missed > 0)
 
 

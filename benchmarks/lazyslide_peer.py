@@ -13,11 +13,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+_LARGE_PX = 50_000  # on the large slide, the level that it would choose takes over 22 GB
+
 
 class PeerSettings(NamedTuple):
     batch_size: int
     workers: int
     channels_last: bool = False  # not a setting of LazySlide's, but a change to the timm network
+    most_glass: float = 0.3  # of a tile that it keeps; this is its default
 
 
 class PeerRun(NamedTuple):
@@ -57,11 +60,13 @@ def _serve(encoder: str, scale: float) -> None:
     models = {False: TimmModel(encoder), True: TimmModel(encoder)}
     models[True].model.to(memory_format=torch.channels_last)
     for line in sys.stdin:
-        file, (batch_size, workers, channels_last), most_tiles = json.loads(line)
+        file, (batch_size, workers, channels_last, most_glass), most_tiles = json.loads(line)
         started, slide = time.perf_counter(), open_wsi(file, store=None)
-        zs.pp.find_tissues(slide)
+        is_large = max(slide.properties.shape) > _LARGE_PX
+        zs.pp.find_tissues(slide, level=-1 if is_large else "auto")
         # It does not enlarge, so a slide that is a little coarser is read as it is.
-        zs.pp.tile_tissues(slide, 224, mpp=scale, slide_mpp=min(scale, slide.properties.mpp))
+        own = min(scale, slide.properties.mpp)
+        zs.pp.tile_tissues(slide, 224, mpp=scale, slide_mpp=own, background_fraction=most_glass)
         tiles, tiled = slide["tiles"], time.perf_counter()
         slide.shapes["tiles"] = some = tiles.iloc[:most_tiles]
         options = {"batch_size": batch_size, "num_workers": workers, "pbar": False}

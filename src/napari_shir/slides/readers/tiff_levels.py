@@ -171,7 +171,8 @@ def _samples_at(pieces: Pieces, decode: Callable[[Rect], Samples | None], spot: 
 
 def segment_spans(page: Any) -> np.ndarray[Any, np.dtype[np.int64]]:
     """Return each tile's or strip's offset and length, and refuse one past the file's end."""
-    spans = np.array([page.dataoffsets, page.databytecounts], np.uint64).T
+    columns = (np.fromiter(own, np.uint64) for own in (page.dataoffsets, page.databytecounts))
+    spans = np.stack(list(columns)).T
     _check_end(int(spans.sum(axis=1, dtype=float).max()), page)
     return spans.astype(np.int64)
 
