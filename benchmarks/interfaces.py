@@ -134,7 +134,8 @@ def search(size: str, folder: Path) -> Iterator[tuple[str, Times]]:
     Engine(given.library).prepare()  # fills the caches on disk, as an earlier use would have
     engine = Engine(given.library)
     times = {START: seconds(engine.prepare)}
-    times[INFO] = seconds(lambda: open_slide(given.slide.path).tissue)
+    other_mpp = 1.001 * given.slide.mpp  # or its tissue would come from this process's cache
+    times[INFO] = seconds(lambda: open_slide(given.slide.path, other_mpp).tissue)
     yield "Python", times | search_by_calls(given, engine)
     del engine
     times = {INFO: shir_s("info", given.slide.path)}
