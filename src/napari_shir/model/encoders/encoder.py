@@ -331,7 +331,7 @@ def _checked(given: Any) -> Pixels:
 
 def pooling_shares(own_side: int, side: int, device: torch.device | None = None) -> Tensor:
     """Return how much of each pooled cell comes from each cell of a map: side² × own_side²."""
-    # Made on the device, since a copy from the CPU cannot be recorded in a CUDA graph.
+    # Made on the device, since a copy from the CPU would wait for all of its earlier work.
     cells = torch.arange(own_side, device=device)
     under = cells[:, None].repeat(1, side).view(side, own_side, 1)
     counts = (under == cells).float().sum(1)

@@ -2,18 +2,14 @@
 
 import copy
 import threading
-from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 import torch
 from dask.system import CPU_COUNT
-from torch import Tensor
 
 from napari_shir.errors import ModelError
 from napari_shir.library.embeddings.features import Quadrants
 from napari_shir.model.encoders.encoder import Encoder, Output, blank_tiles
-from napari_shir.model.runtime.cuda_graphs import RecordedNetwork
 from napari_shir.slides import Pixels
 
 THREADS = min(CPU_COUNT, 16)  # that feed a runtime of any kind
@@ -61,7 +57,7 @@ class TorchRuntime:
         batch = self._host_batch[: self._padded(len(tiles))]
         try:
             with torch.inference_mode():
-                found = self._run(batch.to(self.device, non_blocking=True))[: len(tiles)].half()
+                found = self._network(batch.to(self.device, non_blocking=True))[: len(tiles)].half()
                 is_finite, features = bool(found.isfinite().all()), found.cpu().numpy()
         except torch.OutOfMemoryError as error:
             if len(batch) == 1:
@@ -92,12 +88,6 @@ class TorchRuntime:
             raise ModelError(_NO_MEMORY) from error
         network.backbone.to(memory_format=torch.channels_last)
         self._network, self._dtype = OneOutput(network, self._output), dtype
-        self._run: Callable[[Tensor], Tensor] = self._network
-        if self.device == "cuda":
-            sizes = set(map(self._padded, range(1, self.batch_size + 1)))
-            # Recording fails if memory is short, or if the network branches on its own values.
-            with suppress(RuntimeError), torch.inference_mode():
-                self._run = RecordedNetwork(self._network, self._host_batch, sizes)
 
 
 class OneOutput(torch.nn.Module):
