@@ -64,7 +64,7 @@ BENCHMARKS ?= indexing_speed cluster_head runtimes startup felt_step cold_step f
 	training_scale interfaces
 SHIR_BENCH_FOLDER ?= build/bench
 $(SHIR_BENCH_FOLDER)/napari-wsi: | $(INSTALLED)
-	$(BIN)/pip install --no-deps --target $@ napari-wsi==1.3.0
+	$(BIN)/pip install --no-deps --target $@ napari-wsi==1.3.0 universal-pathlib pathlib-abc
 
 # It pins other releases of dask and pandas, so it gets an environment on top of ours.
 $(SHIR_BENCH_FOLDER)/lazyslide: | $(INSTALLED)

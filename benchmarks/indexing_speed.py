@@ -74,7 +74,7 @@ def index_files(runtime: Runtime, files: Sequence[Path], scheduler: str | None =
     with _unseen(files) as (folder, own), watching_memory() as sizes:
         started = time.perf_counter()
         store = TissueStore(Library(folder / "library"), runtime.encoder.digest)
-        slides = list(map(describe_slide, own))
+        slides = [describe_slide(file, SCALE if file.suffix == ".png" else None) for file in own]
         report = index_tissue(store, lambda: runtime, slides, scheduler=scheduler)
         time_s = time.perf_counter() - started
         if report.problems:
