@@ -87,8 +87,8 @@ def test_the_python_reference_has_each_method_of_engine_with_its_arguments():
     }
 
 
-def test_the_http_reference_has_exactly_the_servers_routes():
-    routes = create_app(None, "token").routes
+def test_the_http_reference_has_exactly_the_servers_routes(untrained_library):
+    routes = create_app(Engine(untrained_library), "token").routes
     served = {f"{method} {route.path}" for route in routes for method in route.methods - {"HEAD"}}
     assert set(re.findall(r"`([A-Z]+ /\S*)`", prose(REFERENCE / "http.md"))) == served
 

@@ -72,12 +72,12 @@ def test_the_only_strings_in_a_request_are_not_names_of_files(app):
     assert not any("parameters" in operation for operation in operations)
 
 
-def test_a_failure_is_logged_by_its_place_without_its_words(caplog):
-    class Failing:
+def test_a_failure_is_logged_by_its_place_without_its_words(caplog, tmp_path):
+    class Failing(Engine):
         def recommend(self, views, top, text, options, **marks):
             raise ValueError(text)
 
-    http = TestClient(create_app(Failing(), "token"), headers=HEADERS)
+    http = TestClient(create_app(Failing(Library(tmp_path)), "token"), headers=HEADERS)
     with caplog.at_level(logging.DEBUG):
         reply = http.post("/v1/recommend", json={"text": "signet ring"})
     assert (reply.status_code, reply.json()["error"]) == (500, "ServerError")
