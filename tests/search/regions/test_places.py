@@ -279,6 +279,21 @@ def test_an_archive_that_grows_large_keeps_its_answers_and_then_reads_from_disk(
     assert everywhere(places, look)[1] == pytest.approx(brute_force(new, look)[0], abs=1e-5)
 
 
+def test_a_huge_slide_is_summarised_in_little_memory_and_each_corner_is_found(packs):
+    slide = make_slide(0, 138, 132, width=192)
+    slide = replace(slide, tissue=np.ones_like(slide.tissue))
+    tracemalloc.start()
+    summary = summarise(slide)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150e6
+    places = packs.add([slide], lambda _: summary).search(exact_tiles=0)
+    for side in (112, 3 * 112, 12 * 112):
+        for x, y in product((0, 138 * TILE_PX - side), (0, 132 * TILE_PX - side)):
+            look = look_at(slide, rect := Rect(x, y, side, side))
+            assert places.best_places(look, [0])[0].rect == rect
+
+
 def test_a_summary_takes_under_300_bytes_a_tile():
     slide = make_slide(0, 23, 22, width=192)
     assert 0 < len(summarise(slide)) < 300 * len(slide.tiles)

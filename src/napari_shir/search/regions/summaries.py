@@ -4,13 +4,23 @@ The boxes of one size are a *level*. They are clustered within the slide. A clus
 and a box the signs of its difference from that mean, in the first 128 components.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy.linalg import hadamard
 
-from napari_shir.search.regions.boxes import Boxes, BoxLayout, Cells, Integers, Tiles, ranges
+from napari_shir.search.regions.boxes import (
+    Boxes,
+    BoxLayout,
+    Cells,
+    Integers,
+    Tiles,
+    position,
+    ranges,
+)
 from napari_shir.search.regions.projection import Floats
 from napari_shir.slides import TissueVectors
 
@@ -131,7 +141,10 @@ def summarise(slide: TissueVectors) -> bytes:
     """
     if not slide.tissue.any() or (np.diff(slide.corners_px[:, 1]) < 0).any():
         return b""
-    cells = Cells(Tiles.of([slide]))
+    # A large slide's boxes are laid out without vectors, which each band then computes.
+    width = slide.vectors.shape[-1] if slide.tissue.size <= _BOXES_AT_ONCE else 0
+    tiles = Tiles.of([replace(slide, vectors=slide.vectors[..., :width])])
+    cells, tiles = Cells(tiles), tiles._replace(vectors=slide.vectors)
     origins, extents = cells.bounds()
     parts = [np.array((VERSION, [origins[:, 0], extents[:, 0]]), _HEADER).tobytes()]
     parts += [slide.corners_px.astype("<i4").tobytes(), slide.tissue.astype("<f2").tobytes()]
@@ -142,7 +155,7 @@ def summarise(slide: TissueVectors) -> bytes:
         if side == _HALVED_SIDE:
             parity = (boxes.starts // layout.steps).sum(0) % 2
             kept &= parity == parity[kept.argmax()]
-        level = _level(reduced(boxes.vectors[kept]), (boxes.starts + boxes.sides // 2).T[kept])
+        level = _level(tiles, layout, boxes.starts[:, kept], boxes.vectors[kept])
         counts = len(level.clusters) // CLUSTER.itemsize, len(level.scales)
         parts += [np.array((*counts, boxes.fill.max()), _LEVEL_HEADER).tobytes(), *level]
         if side >= extents.max():
@@ -164,18 +177,45 @@ def signs(vectors: Floats) -> NDArray[np.uint64]:
     return np.packbits(vectors[:, :BITS] > 0, axis=1).view("<u8")
 
 
-def _level(vectors: Floats, centres: Integers) -> BoxLevel:
+def _level(tiles: Tiles, layout: BoxLayout, starts: Integers, known: Floats) -> BoxLevel:
+    """Summarise the boxes with these starts, whose vectors may be `known`, a band at a time.
+
+    The time is then linear in a slide's size, and few vectors are in single precision at once.
+    """
+    centres, bands, first = (starts + layout.sides // 2).T, [], 0
+    for rows in _bands(centres):
+        vectors = known[rows] if known.size else _box_vectors(tiles, layout, starts[:, rows])
+        bands.append(_band(reduced(vectors), centres[rows], first))
+        first += len(rows)
+    return BoxLevel(*map(b"".join, zip(*bands, strict=True)))
+
+
+def _bands(centres: Integers) -> Iterator[Integers]:
+    sections = centres // 256 @ [1, 256]
+    for section in np.unique(sections):
+        rows = np.flatnonzero(sections == section)
+        yield from np.array_split(rows, -(-len(rows) // _BOXES_AT_ONCE))
+
+
+def _box_vectors(tiles: Tiles, layout: BoxLayout, starts: Integers) -> Floats:
+    """Compute the vectors of some neighbouring boxes, from only the cells around them."""
+    first, last = starts.min(1, keepdims=True), starts.max(1, keepdims=True)
+    edges = np.array([first, last + layout.sides])
+    tops = position(tiles.corners_px[:, 1], tiles.cell_px)
+    rows = slice(*tops.searchsorted(edges[:, 1, 0] - [tiles.tissue.shape[1], 0]))
+    cells = Cells(Tiles(*(each[rows] for each in tiles)), edges)
+    boxes = Boxes(cells, layout._replace(first=first, last=last))
+    by_row = np.array([1, edges[1, 0, 0]])
+    return boxes.vectors[(by_row @ boxes.starts).searchsorted(by_row @ starts)]
+
+
+def _band(vectors: Floats, centres: Integers, first: int) -> BoxLevel:
     sections, within = divmod(centres, 256)
-    labels, codes = np.empty(len(vectors), np.int64), sections @ [1, 256]
-    # A large slide is clustered a band at a time, so that the time is linear in its size.
-    for code in np.unique(codes):
-        rows = np.flatnonzero(codes == code)
-        for band in np.array_split(rows, -(-len(rows) // _BOXES_AT_ONCE)):
-            labels[band] = band[_clustered(vectors[band])]
+    labels = _clustered(vectors)
     order = labels.argsort(kind="stable")
     _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
     clusters, rest = np.empty(len(sizes), CLUSTER), vectors[order]
-    clusters["first"], clusters["size"] = starts, sizes
+    clusters["first"], clusters["size"] = first + starts, sizes
     clusters["section"] = sections[order[starts]]
     clusters["mean"] = _as_bytes([own.mean(0) for own in np.split(rest, starts[1:])])
     means = (clusters["mean"] * np.float32(STEP)).repeat(sizes, 0)
