@@ -203,7 +203,7 @@ def _box_vectors(tiles: Tiles, layout: BoxLayout, starts: Integers) -> Floats:
     edges = np.array([first, last + layout.sides])
     tops = position(tiles.corners_px[:, 1], tiles.cell_px)
     rows = slice(*tops.searchsorted(edges[:, 1, 0] - [tiles.tissue.shape[1], 0]))
-    cells = Cells(Tiles(*(each[rows] for each in tiles)), edges)
+    cells = Cells(Tiles._make(each[rows] for each in tiles), edges)
     boxes = Boxes(cells, layout._replace(first=first, last=last))
     by_row = np.array([1, edges[1, 0, 0]])
     return boxes.vectors[(by_row @ boxes.starts).searchsorted(by_row @ starts)]
