@@ -93,11 +93,13 @@ def _stored_levels(path: Path) -> tuple[dict[Size, Segments], int]:
         pages = [page.aspage() for page in tiff.pages if page.aspage().is_tiled]
         if any(page.bitspersample > 8 for page in pages):
             raise OpenSlideError("OpenSlide would show only the high bits")
-        for page in (page for page in pages if page.compression != tifffile.COMPRESSION.JPEG):
-            segment_spans(page)  # refuses a file that is cut short, as `Segments` does below
-        # Reversed, so that the first focal plane of each size is the one kept.
-        jpeg = (page for page in reversed(pages) if page.compression == tifffile.COMPRESSION.JPEG)
-        levels = {each.size: each for each in (Segments([page]) for page in jpeg)}
+        levels: dict[Size, Segments] = {}
+        for page in pages:  # either branch refuses a file that is cut short
+            if page.compression == tifffile.COMPRESSION.JPEG:
+                tiles = Segments([page])
+                levels.setdefault(tiles.size, tiles)  # the first focal plane of each size
+            else:
+                segment_spans(page)
         return levels, stated_orientation(tiff.pages.first.tags.valueof("Orientation"))
 
 
