@@ -18,6 +18,7 @@ from napari_shir.metrics.retrieval import average, interval, resample_patients
 
 Row = dict[str, str]
 _METRICS = ("P@5", "P@5 by label", "MAP", "MRR", "R@5", "top-1", "top-3", "ECE")
+_FEW_PATCHES = ("--sampled-patches", 16, "--kept-patches", 8)  # an OCELOT region has 16 tiles
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def evaluated(table: Path, folder: Path, recipe: str) -> dict:
     results = folder / "evaluation"
     if not results.exists():
         shir("import", folder / "library", table)
-        options = ["--recipe", recipe, "--out", results, "--keep-models", "--no-patches"]
+        options = ["--recipe", recipe, "--out", results, "--keep-models", *_FEW_PATCHES]
         if site_column(Library(folder / "library").cases()):
             options.append("--site-folds")
         shir("evaluate", folder / "library", *options)
