@@ -118,26 +118,36 @@ def _note_stages(figures: Figures, runtime: Runtime, files: Sequence[Path], whol
     figures.note("The encoder alone, as a share of that", [100 * flops * rate / peak], "%")
 
 
-def _best_settings(peer: Peer, file: Path) -> PeerSettings:
-    tried = [PeerSettings(*own) for own in product(_BATCH_SIZES, _WORKERS)]
+def _best_settings(peer: Peer, file: Path, channels_last: bool) -> PeerSettings:
+    tried = [PeerSettings(*own, channels_last) for own in product(_BATCH_SIZES, _WORKERS)]
     peer(file, tried[0], _TRIAL_TILES // 4)
     best = min(tried, key=lambda settings: peer(file, settings, _TRIAL_TILES).encoding_s)
     print(f"  LazySlide's best of {len(tried)}: {best}", flush=True)
     return best
 
 
+def _peer_variants(peer: Peer, file: Path) -> dict[str, PeerSettings]:
+    """The ways to run LazySlide, by name. Each form of its network gets its own best settings."""
+    plain, changed = (_best_settings(peer, file, channels_last) for channels_last in (False, True))
+    our_rule = {"most_glass": 1 - MIN_TISSUE_SHARE}
+    return {
+        "LazySlide, with its own rule for tiles": plain,
+        "With our rule": plain._replace(**our_rule),
+        "With our rule, and its network made channels-last": changed._replace(**our_rule),
+    }
+
+
 def _compare(
-    figures: Figures, runtime: Runtime, peer: Peer, files: list[Path], best: PeerSettings
+    figures: Figures,
+    runtime: Runtime,
+    peer: Peer,
+    files: list[Path],
+    variants: dict[str, PeerSettings],
 ) -> None:
     ours = index_files(runtime, files)
     figures.note(f"{ours.tile_count:,} tiles", [ours.time_s], " s")
     figures.note("That is", [ours.tile_count / ours.time_s], " tiles/s")
-    same_rule = best._replace(most_glass=1 - MIN_TISSUE_SHARE)
-    for name, settings in {
-        "LazySlide, with its own rule for tiles": best,
-        "With our rule": same_rule,
-        "With our rule, and its network made channels-last": same_rule._replace(channels_last=True),
-    }.items():
+    for name, settings in variants.items():
         runs = [peer(file, settings, _PEER_TILES) for file in files]
         count, time_s = sum(run.tile_count for run in runs), sum(run.total_s for run in runs)
         figures.note(f"{name}, {count:,} tiles", [time_s], " s")
@@ -156,10 +166,10 @@ def main(names: Sequence[str]) -> int:
     runtime = fastest_runtime(default_encoder(cache_folder), cache_folder)
     figures = Figures(f"Indexing at {SCALE:g} µm/px, on {runtime.threads} threads")
     with lazyslide(bench_folder() / "lazyslide", runtime.encoder.card.name, SCALE) as peer:
-        best = _best_settings(peer, next(iter(sets.values()))[0])
+        variants = _peer_variants(peer, next(iter(sets.values()))[0])
         for name, files in sets.items():
             print(f"{name.capitalize()}:", flush=True)
-            _compare(figures, runtime, peer, files, best)
+            _compare(figures, runtime, peer, files, variants)
     return int(figures.missed > 0)
 
 

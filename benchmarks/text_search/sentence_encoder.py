@@ -46,7 +46,7 @@ def headline(report, rules):
 
 def main(table, half):
     cases, queries, rules = list(read_cases(table).values()), read_queries(half), Rules.load()
-    index = ReportIndex([analyse(case["report"], rules) for case in cases], rules)
+    index = ReportIndex.of([analyse(case["report"], rules) for case in cases], rules)
     start = time.process_time()
     encode = load_encoder()
     print(f"Loading the encoder takes {time.process_time() - start:.2f} s of CPU.")

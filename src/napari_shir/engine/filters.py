@@ -19,7 +19,7 @@ from napari_shir.reports.categories import ORGAN, Rules
 from napari_shir.search.growing_array import GrowingArray
 from napari_shir.search.numbering import CaseNumbering
 
-Categories = Callable[[Sequence[int]], list[Mapping[str, str]]]  # each case's, by category key
+Categories = Callable[[Sequence[int], str], list[str | None]]  # cases' values of the one with a key
 _Test = Callable[[range], list[bool]]  # of cases, by their numbers
 _REMEMBERED_VALUES = 10_000
 
@@ -93,7 +93,7 @@ class CaseFilters:
         values = {parse_category(rules, category, value) for value in wanted}
 
         def is_stated(numbers: range) -> list[bool]:
-            own = (stated.get(category.key) for stated in categories(numbers))
+            own = categories(numbers, category.key)
             return [v in values or (v and v.rstrip("abcd")) in values for v in own]  # T3 has T3a
 
         return is_stated
@@ -105,8 +105,8 @@ class CaseFilters:
         def has_organ(numbers: range) -> list[bool]:
             organs = {number: in_table(self._rows[number].columns) for number in numbers}
             unlisted = [number for number, own in organs.items() if not own]
-            for number, stated in zip(unlisted, categories(unlisted), strict=True):
-                organs[number] = (rules.organ_name(stated.get(ORGAN, NOT_STATED)),)
+            for number, stated in zip(unlisted, categories(unlisted, ORGAN), strict=True):
+                organs[number] = (rules.organ_name(stated or NOT_STATED),)
             return [not wanted.isdisjoint(own) for own in organs.values()]
 
         return has_organ

@@ -1,20 +1,20 @@
 """The diagnosed cases at one moment, for the searches that score them all, such as by text."""
 
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_shir.engine.report_tables import IndexedReports, ReportTables
 from napari_shir.library import Case, Library, patient_key
 from napari_shir.progress import Progress
-from napari_shir.reports.analysis import content_digest, is_whole_report
+from napari_shir.reports.analysis import Analysis, content_digest, is_whole_report
 from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import CaseOrder, SideScores
 from napari_shir.search.numbering import CaseNumbering
 from napari_shir.search.scorers import ReportScorer
-from napari_shir.search.text.report_cache import AnalysedReport, load_reports
+from napari_shir.search.text.report_cache import load_reports
 from napari_shir.search.text.text_model import TextModel
 
 _TEXTS_AT_ONCE = 200  # a long read would block the catalogue's writers
@@ -25,29 +25,19 @@ class ParsedCases:
 
     def __init__(self, library: Library, numbering: CaseNumbering, progress: Progress) -> None:
         self._library, self._rows, self._progress = library, numbering.rows, progress
+        self.tables = ReportTables(library, progress)
         self._cases: dict[int, Case] = {}
-        self._reports: dict[int, AnalysedReport | None] = {}
         self._report_digests: dict[int, str] = {}
-        self._rules_digest = ""
-        self._reading = threading.Lock()
 
     def cases(self, numbers: Sequence[int]) -> list[Case]:
         """Return the cases with these numbers."""
         known = self._cases
         return [known.get(n) or known.setdefault(n, self._rows[n].parsed()) for n in numbers]
 
-    def reports(self, numbers: Sequence[int], rules: Rules) -> list[AnalysedReport | None]:
-        """Return these cases' analysed reports; None for a case with no report or no label."""
-        with self._reading:
-            if rules.digest != self._rules_digest:
-                self._reports, self._rules_digest = {}, rules.digest
-            known, rows = self._reports, self._rows
-            new = [n for n in numbers if rows[n].has_report and rows[n].labels and n not in known]
-            if new:
-                read = load_reports(self._library, self.cases(new), rules, self._progress)
-                by_id = {report.case.case_id: report for report in read}
-                known |= {number: by_id.get(rows[number].case_id) for number in new}
-            return list(map(known.get, numbers))
+    def analyses(self, numbers: Sequence[int], rules: Rules) -> dict[str, Analysis]:
+        """Load the analyses of these cases' reports, by case id."""
+        reports = load_reports(self._library, self.cases(numbers), rules, self._progress)
+        return {report.case.case_id: report.analysis for report in reports}
 
     def report_digests(self, numbers: Sequence[int]) -> list[str]:
         """Return their reports' digests, which cost far less than an analysis."""
@@ -69,9 +59,9 @@ class CaseSnapshot:
     ) -> None:
         self._library, self._rows, self._parsed = library, numbering.rows, parsed
         self._diagnosed = diagnosed = numbering.diagnosed()
-        self._undiagnosed_reports = np.flatnonzero(
-            numbering.with_report[: len(diagnosed)] & ~diagnosed
-        )
+        with_report = numbering.with_report[: len(diagnosed)]
+        self._with_report = np.flatnonzero(with_report & diagnosed)
+        self._undiagnosed_reports = np.flatnonzero(with_report & ~diagnosed)
         self._text_model = model
 
     @cached_property
@@ -110,19 +100,28 @@ class CaseSnapshot:
         if self._text_model:
             model = TextModel.load(library.models_folder / self._text_model)
             model = model.under_present_names(library)
-        reports = list(filter(None, self._parsed.reports(self.numbers.tolist(), self.rules)))
-        return ReportScorer(self.case_order, reports, self.rules, model, library.reports.texts)
+        index, positions = self._indexed.index, self.places[self._report_numbers]
+        return ReportScorer(self.case_order, index, positions, model, library.reports.texts)
 
-    def categories(self, numbers: Sequence[int]) -> list[Mapping[str, str]]:
-        """Return these cases' categories. One with no report may still have been given some."""
-        given = self._library.reports.corrections()
-        reports = self._parsed.reports(numbers, self.rules)
-        return [
-            report.analysis.categories
-            if report
-            else {key: value for key, value in given[self._rows[number].case_id].items() if value}
-            for number, report in zip(numbers, reports, strict=True)
-        ]
+    def passages(self, query: Analysis, case_ids: list[str]) -> dict[str, str]:
+        """Quote why these cases' reports matched. A case with no report is left out."""
+        analyses = self._parsed.analyses(self._rows.case_ids.find(case_ids).tolist(), self.rules)
+        texts = self._library.reports.texts(analyses)
+        reports = [(text, analyses[case_id]) for case_id, text in texts.items()]
+        return dict(zip(texts, self._indexed.index.passages(query, reports), strict=True))
+
+    def categories(self, numbers: Sequence[int], key: str) -> list[str | None]:
+        """Return diagnosed cases' values of a category. A case with no report may be given one."""
+        if not numbers:
+            return []
+        index, given = self._indexed.index, self._library.reports.corrections()
+        stated = dict(zip(self._report_numbers.tolist(), index.stated(key), strict=True))
+        # The numbering goes on, and a filter remembers what it is told of each number.
+        later = [n for n in numbers if n >= len(self._diagnosed) and self._rows[n].labels]
+        for case_id, analysis in self._parsed.analyses(later, self.rules).items():
+            given[case_id] |= analysis.categories
+        ids = self._rows.case_ids
+        return [(stated[n] if n in stated else given[ids[n]].get(key)) or None for n in numbers]
 
     def patients_with_report(self, text: str) -> set[str]:
         """Find the one patient whose report this text is, even in an undiagnosed case.
@@ -132,14 +131,18 @@ class CaseSnapshot:
         if not is_whole_report(text):
             return set()
         content, waiting = content_digest(text), self._undiagnosed_reports.tolist()
-        patients = set(self._patients_by_report.get(content, ()))
+        copies = self._report_numbers[self._indexed.contents == content.encode()]
+        patients = {self._rows[number].patient_id for number in copies.tolist()}
         others = zip(waiting, self._parsed.report_digests(waiting), strict=True)
         patients |= {self._rows[n].patient_id for n, own in others if own == content}
         return patients if len(set(map(patient_key, patients))) == 1 else set()
 
     @cached_property
-    def _patients_by_report(self) -> dict[str, list[str]]:
-        patients: dict[str, list[str]] = {}
-        for report in self.reports.reports:
-            patients.setdefault(report.content, []).append(report.case.patient_id)
-        return patients
+    def _indexed(self) -> IndexedReports:
+        rows = [self._rows[number] for number in self._with_report.tolist()]
+        return self._parsed.tables.indexed(rows, self.rules)
+
+    @cached_property
+    def _report_numbers(self) -> NDArray[np.intp]:
+        """The numbers of the cases whose reports are in the index, in its order."""
+        return self._with_report[self._indexed.cases]

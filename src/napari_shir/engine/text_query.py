@@ -32,7 +32,7 @@ def search_text(served: ServedLibrary, query: Query, scope: SearchScope) -> Text
     if not (query.text and (compared := METHODS[query.options.method].text)):
         return TextResult()
     reports = scope.snapshot.reports
-    if not reports.reports:
+    if not len(reports.index):
         return TextResult(notes=["No diagnosed case has a report, so the text was not compared."])
     typed, slips = query.text, dict[str, str]()
     if compared == "terms" and not is_whole_report(typed):
@@ -63,5 +63,5 @@ def search_text(served: ServedLibrary, query: Query, scope: SearchScope) -> Text
         matching=side.overlap.matches(allowed),
         vote=vote,
         is_trained=model is not None,
-        passages_of=partial(reports.passages, analysis),
+        passages_of=partial(scope.snapshot.passages, analysis),
     )

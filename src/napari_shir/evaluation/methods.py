@@ -184,7 +184,7 @@ class ReportFold:
         self.model: TextModel | None = None
         if can_learn(self.archive):
             self.model = fit_text_model(self.archive, corpus.rules, progress, trial).model
-        self._scorer = ReportScorer(
+        self._scorer = ReportScorer.of(
             case_order, self.archive, corpus.rules, self.model, lambda ids: dict(corpus.texts)
         )
         self._methods: dict[str, FoldMethod] = {}

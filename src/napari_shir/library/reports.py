@@ -1,5 +1,6 @@
 """Store the cases' reports, and readers' corrections to the categories found in them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -183,17 +184,19 @@ class ReportStore:
                     db.execute("INSERT INTO corrections VALUES (?, ?, ?)", (*place, stored))
             mark_archive_changed(db)
 
-    def corrections(self) -> defaultdict[str, Corrections]:
-        """Load all corrections, by case id."""
+    def corrections(self, case_ids: Iterable[str] | None = None) -> defaultdict[str, Corrections]:
+        """Load the corrections of these cases, or of all, by case id."""
+        query, values = "SELECT * FROM corrections", []
+        if case_ids is not None:
+            query += " WHERE case_id IN (SELECT value FROM json_each(?))"
+            values = [json.dumps(list(case_ids))]
         found: defaultdict[str, Corrections] = defaultdict(dict)
-        for case_id, category, value in self._catalogue.rows("SELECT * FROM corrections"):
+        for case_id, category, value in self._catalogue.rows(query, *values):
             found[case_id][category] = value
         return found
 
     def _categories(self, case_id: str, text: str, rules: Rules) -> list[CaseCategory]:
-        query = "SELECT * FROM corrections WHERE case_id = ?"
-        corrected = {key: value for _, key, value in self._catalogue.rows(query, case_id)}
-        found = rules.extract(text)
+        corrected, found = self.corrections([case_id])[case_id], rules.extract(text)
         values = {key: finding.value for key, finding in found.items()} | corrected
         return [
             CaseCategory(category, values.get(key), found.get(key), key in corrected)

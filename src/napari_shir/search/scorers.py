@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_shir.library import Case
 from napari_shir.reports.analysis import Analysis, analyse
@@ -47,16 +48,27 @@ class ReportScorer:
     def __init__(
         self,
         case_order: CaseOrder,
+        index: ReportIndex,
+        positions: NDArray[np.intp],
+        model: TextModel | None,
+        texts: Callable[[list[str]], dict[str, str]],
+    ) -> None:
+        """`positions` places the index's reports. `texts` gives them by case id, for `doc2vec`."""
+        self.index, self.model = index, model
+        self._case_order, self._positions, self._texts = case_order, positions, texts
+
+    @classmethod
+    def of(
+        cls,
+        case_order: CaseOrder,
         reports: Sequence[AnalysedReport],
         rules: Rules,
         model: TextModel | None,
         texts: Callable[[list[str]], dict[str, str]] = lambda ids: {},
-    ) -> None:
-        """`texts` gives reports by case id, which only `doc2vec` and `passages` need."""
-        self.reports, self.model = reports, model
-        self.index = ReportIndex([report.analysis for report in reports], rules)
-        self._case_order, self._texts, self._rules = case_order, texts, rules
-        self._positions = case_order.positions([report.case for report in reports])
+    ) -> "ReportScorer":
+        """Index these reports, and make their scorer."""
+        index = ReportIndex.of([report.analysis for report in reports], rules)
+        return cls(case_order, index, case_order.positions([x.case for x in reports]), model, texts)
 
     def default(self, query: Analysis) -> SideScores:
         """Score by the text model's differential first, if there is one, and then by likeness."""
@@ -96,24 +108,16 @@ class ReportScorer:
 
     def doc2vec(self, text: str) -> SideScores:
         """Score by the second paper's doc2vec cosine. The first call trains doc2vec."""
-        overlap = self.index.overlap(analyse(text, self._rules))
-        return self._side(self._doc2vec.cosine(text), overlap)
-
-    def passages(self, query: Analysis, case_ids: list[str]) -> dict[str, str]:
-        """Quote why these cases' reports matched. A case with no report is left out."""
-        texts = self._texts([case_id for case_id in case_ids if case_id in self._analyses])
-        reports = [(text, self._analyses[case_id]) for case_id, text in texts.items()]
-        return dict(zip(texts, self.index.passages(query, reports), strict=True))
-
-    @cached_property
-    def _analyses(self) -> dict[str, Analysis]:
-        return {report.case.case_id: report.analysis for report in self.reports}
+        overlap = self.index.overlap(analyse(text, self.index.rules))
+        return self._side(self._doc2vec.cosine(text)[self._positions.argsort().argsort()], overlap)
 
     @cached_property
     def _doc2vec(self) -> "Doc2VecIndex":
         from napari_shir.search.text.doc2vec import Doc2VecIndex  # gensim is slow to import
 
-        texts = self._texts(ids := [report.case.case_id for report in self.reports])
+        # What it learns depends on the order, which in the index depends on past changes.
+        ids = [self._case_order.cases[n].case_id for n in np.sort(self._positions).tolist()]
+        texts = self._texts(ids)
         return Doc2VecIndex([texts.get(case_id, "") for case_id in ids])  # it may be removed
 
     def _side(self, values: Vectors, overlap: TermOverlap) -> SideScores:

@@ -170,7 +170,7 @@ def _ranked(
 ) -> tuple[Scores, Scores]:
     """Score the archive's ranking for each of these reports, with the model and without."""
     case_order = CaseOrder([report.case for report in archive])
-    index = ReportIndex([report.analysis for report in archive], rules)
+    index = ReportIndex.of([report.analysis for report in archive], rules)
     likeness = {own.case.case_id: index.likeness(own.analysis) for own in asked}
 
     def scores(shares_of: Callable[[Analysis], dict[str, float] | None]) -> Scores:
@@ -261,7 +261,7 @@ def _with_validated_weights(
     if len(asked) < _FEWEST_TO_WEIGH or not can_learn(kept):
         return model
     text_trial = _cross_validated(kept, rules, no_progress).model
-    texts = ReportScorer(case_order, kept, rules, text_trial)
+    texts = ReportScorer.of(case_order, kept, rules, text_trial)
     queries = [
         (case, images.side(case), texts.default(report_of[case.case_id].analysis)) for case in asked
     ]

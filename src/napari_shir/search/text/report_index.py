@@ -1,21 +1,22 @@
 """How alike reports are, with no training: by their terms, and by what their categories state."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from napari_shir.reports.analysis import FULL_EMPHASIS, Analysis, TermKind, term_id
+from napari_shir.reports.analysis import FULL_EMPHASIS, HASH_BITS, Analysis, TermKind, term_id
 from napari_shir.reports.categories import Rules, refines
 from napari_shir.search.ranking import Mask, Vectors
 from napari_shir.search.text.passages import best_passage
+from napari_shir.search.text.report_table import ReportTable
 from napari_shir.search.text.slips import SlipCorrector
-from napari_shir.search.text.term_matrix import Places, TermMatrix
-from napari_shir.search.text.vocabulary import Vocabulary, term_counts
+from napari_shir.search.text.term_matrix import Terms
+from napari_shir.search.text.vocabulary import Vocabulary
 
 # In a short query: what a term counts for, beside a single affirmed word of the query's own.
 _NOT_MEANT, _PAIR, _NEGATED = 0.3, 0.5, 0.3
@@ -68,49 +69,64 @@ class TermOverlap:
         return of_organ if of_organ.any() else matching
 
 
-class _Values:
-    """Each report's value of one category, as a number, since texts are slow to compare."""
-
-    def __init__(self, values: Iterable[str]) -> None:
-        self._numbers: dict[str, int] = {}
-        numbers = (self._numbers.setdefault(value, len(self._numbers)) for value in values)
-        self._by_report = np.fromiter(numbers, np.intp)
-
-    def mapped(self, convert: Callable[[str], object], dtype: DTypeLike) -> NDArray[Any]:
-        return np.array(list(map(convert, self._numbers)), dtype).take(self._by_report)
-
-    def among(self, values: Collection[str]) -> Mask:
-        return self.mapped(values.__contains__, bool)
-
-
 class ReportIndex:
     """Compares a query with reports, with no training. Each measure gives one score a report."""
 
-    def __init__(self, reports: Sequence[Analysis], rules: Rules) -> None:
-        self._rules = rules
-        counts = term_counts(reports)
-        self._vocabulary = vocabulary = Vocabulary.counted(counts, len(reports))
-        self._terms = TermMatrix(reports, vocabulary, counts[vocabulary.terms])
-        self._values = {
-            key: _Values(report.categories.get(key, "") for report in reports)
-            for key in rules.categories
-        }
-        self._organs = _Values(report.organ or "" for report in reports)
-        self._diagnosis_words = {word for report in reports for word in report.diagnosis_words}
+    def __init__(self, tables: Sequence[ReportTable], is_current: Mask, rules: Rules) -> None:
+        """The reports are those of the tables in turn, but only where `is_current`."""
+        self._tables, self._is_current, self.rules = tables, is_current, rules
+        self._kept = slice(None) if is_current.all() else np.flatnonzero(is_current)
+        self._report_count = int(np.count_nonzero(is_current))
+        self._counts = np.zeros(2**HASH_BITS, np.int32)  # of reports, by term id
+        for table, own in self._with_current():
+            table.terms.add_counts(self._counts, own)
+        vocabulary = Vocabulary.counted(self._counts, self._report_count)
+        self._idf = np.zeros(2**HASH_BITS, np.float32)  # 0 for a term that no report has
+        self._idf[vocabulary.terms] = vocabulary.idf
+
+    @classmethod
+    def of(cls, reports: Sequence[Analysis], rules: Rules) -> "ReportIndex":
+        """Index these reports, in this order."""
+        return cls([ReportTable.of(reports, rules)], np.ones(len(reports), bool), rules)
+
+    def __len__(self) -> int:
+        return self._report_count
 
     @cached_property
     def slips(self) -> SlipCorrector:
         """The corrector of a query's slips, by these reports' words."""
-        return SlipCorrector(self._rules.terms, self._diagnosis_words, self._reports_with)
+        words = {word for table, own in self._with_current() for word in table.diagnosis_words(own)}
+        return SlipCorrector(self.rules.terms, words, self._reports_with)
+
+    def stated(self, key: str) -> list[str]:
+        """List each report's value of a category, which is empty if it is not stated."""
+        return self._joined(
+            table.values[key].mapped(str, object) for table in self._tables
+        ).tolist()
+
+    def _with_current(self) -> Iterator[tuple[ReportTable, Mask]]:
+        ends = np.cumsum([table.terms.report_count for table in self._tables])
+        return zip(self._tables, np.split(self._is_current, ends[:-1]), strict=True)
+
+    def _joined(self, by_table: Iterable[NDArray[Any]]) -> NDArray[Any]:
+        """Turn each table's values into one for each report."""
+        return np.concatenate(list(by_table))[self._kept]
 
     def _reports_with(self, word: str) -> int:
-        ids = [term_id(word), term_id(f"-{word}")]
-        return int(self._terms.counts[np.isin(self._vocabulary.terms, ids)].sum())
+        return int(self._counts[[term_id(word), term_id(f"-{word}")]].sum())
+
+    @cached_property
+    def _lengths(self) -> Vectors:
+        """The lengths of the reports' tf-idf vectors."""
+        return self._joined(table.terms.lengths(self._idf) for table in self._tables).clip(1e-9)
 
     def cosine(self, query: Analysis) -> Vectors:
         """Compute the tf-idf cosine of the query with each report."""
-        vector = self._vocabulary.vectors([query], by_place=True)
-        return self._terms.by_weight(vector.indices, vector.data)
+        terms, idf = query.terms, self._idf[query.terms]
+        vector = query.weights * query.emphasis * idf
+        vector *= idf / max(float(vector @ vector) ** 0.5, 1e-9)
+        sums = self._joined(table.terms.by_weight(terms, vector) for table in self._tables)
+        return sums / self._lengths
 
     def likeness(self, query: Analysis) -> Vectors:
         """Combine the terms' score with agreement on each category that the query states.
@@ -121,7 +137,7 @@ class ReportIndex:
         weights = {
             key: category.weight
             for key in query.categories
-            if (category := self._rules.categories.get(key)) and category.table.in_search
+            if (category := self.rules.categories.get(key)) and category.table.in_search
         }
         if not query.is_whole_report:
             scores = (1 - _COSINE_PART) * self._share_found(query) + _COSINE_PART * scores
@@ -138,33 +154,35 @@ class ReportIndex:
 
         A cosine would prefer short reports, and those that repeat a word.
         """
-        places, worth = self._worth(query)
-        most = FULL_EMPHASIS * float(worth.sum())
-        return self._terms.by_emphasis(places, worth) / max(most, 1e-9)
+        terms, worth = self._worth(query)
+        found = self._joined(table.terms.by_emphasis(terms, worth) for table in self._tables)
+        return found / max(FULL_EMPHASIS * float(worth.sum()), 1e-9)
 
-    def _worth(self, query: Analysis) -> tuple[NDArray[np.int32], Vectors]:
-        """Give the places of the query's terms that any report has, and how much each counts."""
-        places, known = self._vocabulary.places(query)
-        kinds, worth = query.kinds[known], self._vocabulary.idf[places].copy()
+    def _worth(self, query: Analysis) -> tuple[Terms, Vectors]:
+        """Give those of the query's terms that any report has, and how much each counts."""
+        known = self._counts[query.terms] > 0
+        terms, kinds = query.terms[known], query.kinds[known]
+        worth = self._idf[terms]
         worth[kinds & TermKind.MEANT == 0] *= _NOT_MEANT
         worth[kinds & TermKind.PAIR != 0] *= _PAIR
         worth[kinds & TermKind.NEGATED != 0] *= _NEGATED
-        return places, worth
+        return terms, worth
 
     def _agreeing(self, key: str, query: Analysis) -> Mask:
         """Find the reports that have the query's value. A typed "T3" asks for T3a as well."""
-        value, values = query.categories[key], self._rules.categories[key].values
+        value, values = query.categories[key], self.rules.categories[key].values
         finer = [] if query.is_whole_report else [own for own in values if refines(own, value)]
-        return self._values[key].among([value, *finer])
+        return self._joined(table.values[key].among([value, *finer]) for table in self._tables)
 
     def category_likeness(self, query: Analysis) -> Vectors:
         """Score by the paper's five categories. As there, "not stated" is the lowest value."""
         gaps = []
-        for key, category in self._rules.categories.items():
+        for key, category in self.rules.categories.items():
             if category.in_paper_ranking:
                 steps = max(1, len(category.values) - 1)
                 level = defaultdict(float, {v: n / steps for n, v in enumerate(category.values)})
-                levels = self._values[key].mapped(level.__getitem__, np.float32)
+                own = (table.values[key] for table in self._tables)
+                levels = self._joined(x.mapped(level.__getitem__, np.float32) for x in own)
                 gaps.append(abs(levels - level[query.categories.get(key, "")]))
         return 1 - np.stack(gaps).mean(0)
 
@@ -173,31 +191,31 @@ class ReportIndex:
         stated = [
             self._agreeing(key, query)
             for key in query.categories
-            if (category := self._rules.categories.get(key))
+            if (category := self.rules.categories.get(key))
             and (category.in_paper_ranking if by_paper_categories else category.weight)
         ]
-        is_on_topic, is_other_organ = np.zeros((2, self._terms.report_count), bool)
+        is_on_topic, is_other_organ = np.zeros((2, len(self)), bool)
         for agrees in stated:
             is_on_topic |= agrees
         if by_paper_categories:
             return self._overlap(np.empty(0, np.int32), 0, stated, is_on_topic, is_other_organ)
         if query.organ and not query.is_whole_report:
-            is_other_organ = ~self._organs.among([query.organ, ""])
-        places, known = self._vocabulary.places(query)
-        is_meant = query.kinds & TermKind.MEANT != 0
-        places, lacking = places[is_meant[known]], np.count_nonzero(is_meant & ~known)
+            is_other_organ = ~self._joined(x.organs.among([query.organ, ""]) for x in self._tables)
+        meant = query.terms[query.kinds & TermKind.MEANT != 0]
+        known = meant[self._counts[meant] > 0]
         is_on_topic |= self._on_topic(query)
-        return self._overlap(places, int(lacking), stated, is_on_topic, is_other_organ)
+        return self._overlap(known, len(meant) - len(known), stated, is_on_topic, is_other_organ)
 
     def _overlap(
-        self, places: Places, lacking: int, stated: list[Mask], is_on_topic: Mask, is_other: Mask
+        self, known: Terms, lacking: int, stated: list[Mask], is_on_topic: Mask, is_other: Mask
     ) -> TermOverlap:
         """Measure it for these terms, for `lacking` more that no report has, and for values."""
-        reports, terms = max(self._terms.report_count, 1), len(places)
-        counts = np.r_[self._terms.counts[places], list(map(np.count_nonzero, stated))].clip(1)
+        reports, terms = max(len(self), 1), len(known)
+        counts = np.r_[self._counts[known], list(map(np.count_nonzero, stated))].clip(1)
         idf, is_uncommon = np.log(reports / counts), counts < _COMMON * (reports + 1)
-        shared = self._terms.shared(places, idf[:terms], is_uncommon[:terms], _MOST_RARITY)
-        count, rarity, has_uncommon = shared
+        asked = (known, idf[:terms], is_uncommon[:terms], _MOST_RARITY)
+        shared = (table.terms.shared(*asked) for table in self._tables)
+        count, rarity, has_uncommon = map(self._joined, zip(*shared, strict=True))
         for agrees, own, tells in zip(stated, idf[terms:], is_uncommon[terms:], strict=True):
             count += agrees
             rarity += own * agrees
@@ -214,16 +232,15 @@ class ReportIndex:
         vague = TermKind.PAIR | TermKind.NEGATED | TermKind.GENERAL
         is_exact = query.kinds & (TermKind.MEANT | vague) == TermKind.MEANT
         if not is_exact.any():
-            return np.ones(self._terms.report_count, bool)
-        places, known = self._vocabulary.places(query)
-        return self._terms.outside_history(places[is_exact[known]])
+            return np.ones(len(self), bool)
+        return self._joined(x.terms.outside_history(query.terms[is_exact]) for x in self._tables)
 
     def passages(self, query: Analysis, reports: Iterable[tuple[str, Analysis]]) -> list[str]:
         """Quote from each report, given with its analysis, the words that show why it matched."""
-        places, worth = self._worth(query)
-        terms, worth = self._vocabulary.terms[places], worth * self._vocabulary.idf[places]
+        terms, worth = self._worth(query)
+        worth *= self._idf[terms]
         decisive = [key for key in query.categories if self._weight_of(key) >= 1]
         return [best_passage(text, own, terms, worth, decisive) for text, own in reports]
 
     def _weight_of(self, key: str) -> float:
-        return category.weight if (category := self._rules.categories.get(key)) else 0
+        return category.weight if (category := self.rules.categories.get(key)) else 0

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from napari_shir.reports.analysis import HASH_BITS, Analysis
-from napari_shir.search.ranking import Mask, Vectors
+from napari_shir.search.ranking import Vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +33,14 @@ class Vocabulary:
         idf = 1 + np.log((1 + report_count) / (1 + counts[terms]))
         return cls(terms.astype(np.int32), idf.astype(np.float32))
 
-    def places(self, report: Analysis) -> tuple[NDArray[np.int32], Mask]:
-        """Return the places of a report's terms among these, and which of its terms have one."""
-        places = self._place_by_id[report.terms]
-        return places[places >= 0], places >= 0
-
-    def vectors(self, reports: Sequence[Analysis], by_place: bool = False) -> sparse.csr_array:
-        """Make tf-idf vectors (reports × terms), each of unit length or empty.
-
-        With `by_place`, a term counts more in the diagnosis than in the history.
-        """
+    def vectors(self, reports: Sequence[Analysis]) -> sparse.csr_array:
+        """Make tf-idf vectors (reports × terms), each of unit length or empty."""
         columns, values = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
         for report in reports:
-            places, known = self.places(report)
-            weights = report.weights * report.emphasis if by_place else report.weights
-            row = weights[known] * self.idf[places]
-            columns.append(places)
+            places = self._place_by_id[report.terms]
+            known = places >= 0
+            row = report.weights[known] * self.idf[places[known]]
+            columns.append(places[known])
             values.append((row / max(float(row @ row) ** 0.5, 1e-9)).astype(np.float32, copy=False))
         starts = np.cumsum(list(map(len, columns)))
         starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))  # half the memory
