@@ -12,19 +12,21 @@ import os
 import shutil
 import sys
 from functools import cache
+from operator import truediv
 from pathlib import Path
 
 import numpy as np
 from figures import Figures, seconds
 from large_archive import crop_views, grow, small_library
 from large_slide import bench_folder
+from shir_processes import import_torch_s, shir_s
 
 from napari_shir import Engine, Library
 from napari_shir.atomic import staged
 from napari_shir.engine import TrainOptions
 
 ROUNDS, TARGET_MS, REPORT_LINES, DISTINCT_REPORTS = 15, 100, 100, 2_000
-FEW_WORDS = 4
+FEW_WORDS, COMMANDS = 4, 5
 
 
 @cache
@@ -75,13 +77,17 @@ def main(count: int) -> int:
     def ask(text: str) -> float:
         return 1000 * seconds(lambda: engine.recommend(path, text=text))
 
-    figures.note("The first, which loads every report's terms", [ask(report(random)) / 1000], " s")
+    figures.note("The first, which loads the indexes", [ask(report(random)) / 1000], " s")
     times_ms = [ask(report(random)) for _ in range(ROUNDS)]
     figures.check("With a whole report", times_ms, "≤", TARGET_MS, " ms")
     times_ms = [ask(" ".join(report(random).split()[:FEW_WORDS])) for _ in range(ROUNDS)]
     figures.check("With a few words", times_ms, "≤", TARGET_MS, " ms")
     library.reports.set_text("G0000000", report(np.random.default_rng()))
     figures.note("The first after a report has changed", [ask(report(random)) / 1000], " s")
+    words = ("recommend", library.root, "--text", " ".join(report(random).split()[:FEW_WORDS]))
+    own, torch = zip(*[(shir_s(*words), import_torch_s()) for _ in range(COMMANDS)], strict=True)
+    figures.note("`shir recommend` with a few words, and no server", own, " s")
+    figures.check("  Relative to importing torch", list(map(truediv, own, torch)), "≤", 1, "×")
     return figures.missed
 
 

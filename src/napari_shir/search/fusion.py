@@ -7,6 +7,7 @@ and it stays behind every case that the image alone puts ahead of it.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,11 +63,17 @@ class CaseOrder:
 
     def __init__(self, cases: Sequence[Case]) -> None:
         self.cases = cases
-        self._position = {case.case_id: n for n, case in enumerate(cases)}
-        self._patients = np.array([case.patient_key for case in cases], object)
         self._label_sets: dict[tuple[str, ...], int] = {}
         sets = (self._label_sets.setdefault(case.labels, len(self._label_sets)) for case in cases)
         self._label_set = np.fromiter(sets, np.intp)
+
+    @cached_property
+    def _position(self) -> dict[str, int]:
+        return {case.case_id: n for n, case in enumerate(self.cases)}
+
+    @cached_property
+    def _patients(self) -> NDArray[np.object_]:
+        return np.array([case.patient_key for case in self.cases], object)
 
     def positions(self, cases: Sequence[Case]) -> NDArray[np.intp]:
         """Find where these cases stand in the order."""

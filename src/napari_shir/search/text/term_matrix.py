@@ -47,7 +47,7 @@ class TermMatrix:
     rare: Terms  # by column, rising
     rare_starts: NDArray[np.int32]  # of each column in the next three, which have the same entries
     rare_reports: NDArray[np.int32]
-    rare_weights: Vectors
+    rare_squares: Vectors  # of the weights, so that `lengths` needs no copy of them all
     rare_emphasis: NDArray[np.uint8]
 
     @classmethod
@@ -64,7 +64,7 @@ class TermMatrix:
         weights = np.empty((width, len(reports)), np.float32)
         emphasis = np.empty(weights.shape, np.uint8)
         has, outside_history = np.empty((2, width // 64, len(reports)), np.uint64)
-        rare_weights, rare_emphasis = [], []
+        rare_squares, rare_emphasis = [], []
         for start in range(0, max(1, len(reports)), _REPORTS_AT_ONCE):
             part = slice(start, start + _REPORTS_AT_ONCE)
             own_weights, own_emphasis = _by_report(reports[part], places, width + len(rare))
@@ -72,16 +72,16 @@ class TermMatrix:
             weights[:, part], emphasis[:, part] = own_weights[:, :width].toarray().T, block.T
             has[:, part] = _as_words(block > 0)
             outside_history[:, part] = _as_words(block > HISTORY_EMPHASIS)
-            rare_weights.append(own_weights[:, width:])
+            rare_squares.append(own_weights[:, width:].power(2))
             rare_emphasis.append(own_emphasis[:, width:])
-        by_term = sparse.vstack(rare_weights, format="csr").tocsc()
+        by_term = sparse.vstack(rare_squares, format="csr").tocsc()
         entries = sparse.vstack(rare_emphasis, format="csr").tocsc().data
         rare_parts = (rare, by_term.indptr, by_term.indices, by_term.data, entries)
         return cls(common, weights, emphasis, has, outside_history, *rare_parts)
 
     def check(self) -> None:
         """Raise ValueError unless every index is within bounds, which SciPy takes on trust."""
-        self._sparse(self.rare_weights).check_format()
+        self._sparse(self.rare_squares).check_format()
         if len(self.common) > len(self.weights):
             raise ValueError("A common term has no row.")
 
@@ -104,7 +104,7 @@ class TermMatrix:
 
     def lengths(self, values: Vectors) -> Vectors:
         """Measure each report's vector, in which a weight is times its term's value, by id."""
-        total = self._sparse(np.square(self.rare_weights)) @ np.square(values[self.rare])
+        total = self._sparse(self.rare_squares) @ np.square(values[self.rare])
         for row, value in zip(self.weights, values[self.common], strict=False):
             total += np.square(value * row)
         return np.sqrt(total)
@@ -115,7 +115,8 @@ class TermMatrix:
         # A sparse product reads only those rows, and gives equal reports exactly equal sums.
         parts = (values[is_common], rows, [0, len(rows)])
         [found] = sparse.csr_array(parts, shape=(1, len(self.weights))) @ self.weights
-        rare, is_rare = self._columns(self.rare_weights, terms)
+        rare, is_rare = self._columns(self.rare_squares, terms)
+        np.sqrt(rare.data, out=rare.data)  # a copy
         return found + rare @ values[is_rare]
 
     def by_emphasis(self, terms: Terms, values: Vectors) -> Vectors:
