@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from napari_shir import Engine, Library, SearchOptions
-from napari_shir.engine import report_tables
+from napari_shir.engine import report_tables, snapshot
 from napari_shir.library import CaseSource, import_cases
 from napari_shir.library.cases.archive import archive_version
 from napari_shir.library.erasure.removal import remove_case
@@ -25,6 +25,7 @@ RARE = "Diagnosis: prostate, leiomyosarcoma with signet ring cells."
 def library(tmp_path, monkeypatch):
     monkeypatch.setattr(report_tables, "LEAST_REPORTS", 10)
     monkeypatch.setattr(report_tables, "_MOST_CHANGED", 0.4)
+    monkeypatch.setattr(snapshot, "_REPORTS_WITHOUT_INDEX", 10)
     import_cases(tmp_path / "library", CaseSource(write_prostate_table(tmp_path / "cases.csv")))
     return Library(tmp_path / "library")
 
@@ -131,3 +132,23 @@ def test_a_removal_deletes_the_saved_words(library):
     remove_case(library, "G3")
     engine.recommend(text="prostate")
     assert not is_saved()
+
+
+def test_nothing_is_written_of_a_case_that_is_removed_during_the_read(library, monkeypatch):
+    load = report_tables.load_reports
+
+    def load_then_remove(*arguments):
+        reports = load(*arguments)
+        remove_case(library, "G3")
+        return reports
+
+    monkeypatch.setattr(report_tables, "load_reports", load_then_remove)
+    assert Engine(library).recommend(text="prostate").matches
+    assert not (library.cache_folder / "tables").exists()
+
+
+def test_a_filter_needs_the_index_only_for_many_reports(library, counts_read):
+    served = Engine(library)._current()
+    numbers = served.numbering.numbers_of(f"G{n}" for n in range(24))
+    assert (served.snapshot.categories(numbers[:2], "pT"), counts_read) == (["T3a", "T2"], [])
+    assert (served.snapshot.categories(numbers, "pT"), counts_read) == (["T3a", "T2"] * 12, [24])

@@ -10,8 +10,8 @@ A recommendation goes through these modules, in order:
 - `answer` makes the matches and the differential.
 - `real_places` takes out the places that features without coordinates only seem to have.
 
-`index_updater` keeps the tissue index loaded and up to date. `snapshot` holds the parsed cases and
-reports, and `paper_methods` has the published methods, for comparison.
+`index_updater` keeps the tissue index loaded and up to date. `snapshot` holds the parsed cases, and
+`report_tables` their reports' index. `paper_methods` has the published methods, for comparison.
 
 A search by text must start in under 2 s, and importing torch takes longer. So `Engine` imports
 three things late: `image_engine`, training and evaluation. `image_query`, `index_updater`,

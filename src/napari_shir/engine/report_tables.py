@@ -12,13 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_shir.library import Library
+from napari_shir.library import Library, postponing_erasure
 from napari_shir.library.cases.archive import archive_version, descends_from
 from napari_shir.library.catalogue.case_rows import CaseRow
 from napari_shir.library.table_cache import TableCache, packed, unpacked
 from napari_shir.progress import Progress
 from napari_shir.reports.analysis import TERMS_VERSION
 from napari_shir.reports.categories import Rules
+from napari_shir.search.numbered_rows import NumberedRows
 from napari_shir.search.text.report_cache import load_reports
 from napari_shir.search.text.report_index import ReportIndex
 from napari_shir.search.text.report_table import ReportTable
@@ -33,7 +34,7 @@ class IndexedReports:
     """An index of some cases' reports. The arrays follow its order."""
 
     index: ReportIndex
-    cases: NDArray[np.intp]  # places among those that were asked for
+    numbers: NDArray[np.intp]  # of their cases
     contents: NDArray[np.bytes_]  # digests by which a copy is recognised
 
 
@@ -48,13 +49,15 @@ class _CaseReports:
 class ReportTables:
     """Indexes the reports of a library's cases, again and again as they change. Thread-safe."""
 
-    def __init__(self, library: Library, progress: Progress) -> None:
-        self._library, self._progress, self._lock = library, progress, threading.Lock()
+    def __init__(self, library: Library, rows: NumberedRows, progress: Progress) -> None:
+        self._library, self._rows, self._progress = library, rows, progress
+        self._lock = threading.Lock()
         self._first_revision = archive_version(library).state.archive_revision
         self._large: _CaseReports | None = None
 
-    def indexed(self, rows: Sequence[CaseRow], rules: Rules) -> IndexedReports:
+    def indexed(self, numbers: NDArray[np.intp], rules: Rules) -> IndexedReports:
         """Index these cases' reports, except that of a case which has been removed meanwhile."""
+        rows = [self._rows[number] for number in numbers.tolist()]
         versions = _versions(rows)
         with self._lock:
             if self._large is None or self._large.rules_digest != rules.digest:
@@ -70,7 +73,7 @@ class ReportTables:
         is_current, order = np.isin(held, versions), versions.argsort()
         return IndexedReports(
             ReportIndex([table.reports for table in tables], is_current, rules),
-            order[versions[order].searchsorted(held[is_current])],
+            numbers[order[versions[order].searchsorted(held[is_current])]],
             np.concatenate([table.contents for table in tables])[is_current],
         )
 
@@ -91,7 +94,8 @@ class ReportTables:
             if descends_from(self._library, self._first_revision):  # else `rows` are another's
                 made_from = packed([revision, rules.digest, TERMS_VERSION])
                 own = {"versions": table.versions, "contents": table.contents}
-                cache.save({"made_from": made_from, **own, **table.reports.columns()})
+                with postponing_erasure(self._library):
+                    cache.save({"made_from": made_from, **own, **table.reports.columns()})
         return table
 
     def _load(self, rules: Rules) -> _CaseReports | None:

@@ -18,6 +18,7 @@ from napari_shir.search.text.report_cache import load_reports
 from napari_shir.search.text.text_model import TextModel
 
 _TEXTS_AT_ONCE = 200  # a long read would block the catalogue's writers
+_REPORTS_WITHOUT_INDEX = 200  # a filter reads so few by themselves, rather than wait for the index
 
 
 class ParsedCases:
@@ -25,7 +26,7 @@ class ParsedCases:
 
     def __init__(self, library: Library, numbering: CaseNumbering, progress: Progress) -> None:
         self._library, self._rows, self._progress = library, numbering.rows, progress
-        self.tables = ReportTables(library, progress)
+        self.tables = ReportTables(library, numbering.rows, progress)
         self._cases: dict[int, Case] = {}
         self._report_digests: dict[int, str] = {}
 
@@ -100,8 +101,9 @@ class CaseSnapshot:
         if self._text_model:
             model = TextModel.load(library.models_folder / self._text_model)
             model = model.under_present_names(library)
-        index, positions = self._indexed.index, self.places[self._report_numbers]
-        return ReportScorer(self.case_order, index, positions, model, library.reports.texts)
+        indexed = self._indexed
+        positions = self.places[indexed.numbers]
+        return ReportScorer(self.case_order, indexed.index, positions, model, library.reports.texts)
 
     def passages(self, query: Analysis, case_ids: list[str]) -> dict[str, str]:
         """Quote why these cases' reports matched. A case with no report is left out."""
@@ -112,16 +114,17 @@ class CaseSnapshot:
 
     def categories(self, numbers: Sequence[int], key: str) -> list[str | None]:
         """Return diagnosed cases' values of a category. A case with no report may be given one."""
-        if not numbers:
-            return []
-        index, given = self._indexed.index, self._library.reports.corrections()
-        stated = dict(zip(self._report_numbers.tolist(), index.stated(key), strict=True))
+        ids, stated = self._rows.case_ids, dict[int, str]()
+        unread = np.intersect1d(np.array(numbers, np.intp), self._with_report).tolist()
+        if len(unread) > _REPORTS_WITHOUT_INDEX:
+            indexed, unread = self._indexed, []
+            stated = dict(zip(indexed.numbers.tolist(), indexed.index.stated(key), strict=True))
         # The numbering goes on, and a filter remembers what it is told of each number.
-        later = [n for n in numbers if n >= len(self._diagnosed) and self._rows[n].labels]
-        for case_id, analysis in self._parsed.analyses(later, self.rules).items():
-            given[case_id] |= analysis.categories
-        ids = self._rows.case_ids
-        return [(stated[n] if n in stated else given[ids[n]].get(key)) or None for n in numbers]
+        unread += [n for n in numbers if n >= len(self._diagnosed) and self._rows[n].labels]
+        values = self._library.reports.corrections(ids[n] for n in numbers if n not in stated)
+        for case_id, analysis in self._parsed.analyses(unread, self.rules).items():
+            values[case_id] |= analysis.categories
+        return [(stated[n] if n in stated else values[ids[n]].get(key)) or None for n in numbers]
 
     def patients_with_report(self, text: str) -> set[str]:
         """Find the one patient whose report this text is, even in an undiagnosed case.
@@ -131,7 +134,8 @@ class CaseSnapshot:
         if not is_whole_report(text):
             return set()
         content, waiting = content_digest(text), self._undiagnosed_reports.tolist()
-        copies = self._report_numbers[self._indexed.contents == content.encode()]
+        indexed = self._indexed
+        copies = indexed.numbers[indexed.contents == content.encode()]
         patients = {self._rows[number].patient_id for number in copies.tolist()}
         others = zip(waiting, self._parsed.report_digests(waiting), strict=True)
         patients |= {self._rows[n].patient_id for n, own in others if own == content}
@@ -139,10 +143,5 @@ class CaseSnapshot:
 
     @cached_property
     def _indexed(self) -> IndexedReports:
-        rows = [self._rows[number] for number in self._with_report.tolist()]
-        return self._parsed.tables.indexed(rows, self.rules)
-
-    @cached_property
-    def _report_numbers(self) -> NDArray[np.intp]:
-        """The numbers of the cases whose reports are in the index, in its order."""
-        return self._with_report[self._indexed.cases]
+        """Two threads may each make their own, in different orders. So read it once in a method."""
+        return self._parsed.tables.indexed(self._with_report, self.rules)

@@ -49,15 +49,15 @@ class TableCache:
 
     def save(self, columns: Columns) -> None:
         """Replace the file, unless its drive refuses or it could hold something removed."""
-        folder = self._file.parent
-        if self._removals.finished < self._removals.requested or folder.is_symlink():
+        folder, requested = self._file.parent, count_removals(self._catalogue).requested
+        if self._removals.finished < requested or folder.is_symlink():
             return
         with suppress(OSError, ShirError):
             folder.mkdir(parents=True, exist_ok=True)
             with staged(self._file, staging_in=folder.parent) as copy:
                 np.savez(copy, **columns, **{_STAMP: packed(self._stamp())})  # type: ignore[arg-type]
         # The erasure of a case that was removed meanwhile may have come too early for this file.
-        if count_removals(self._catalogue).requested != self._removals.requested:
+        if count_removals(self._catalogue).requested != requested:
             self.discard()
 
     def discard(self) -> None:
