@@ -1,5 +1,7 @@
 """The event loop, and work off the Qt thread."""
 
+import subprocess
+import sys
 import threading
 import time
 
@@ -146,3 +148,22 @@ def test_closing_can_wait_for_pending_work_and_gets_no_late_reply(loop, queue):
     queue.wait(PATIENCE_S)
     loop.run()
     assert (saved, replies) == (list(range(100)), [])
+
+
+def test_python_exits_cleanly_after_short_work_and_despite_work_that_hangs():
+    script = """
+import threading
+import numpy as np
+from scipy.fft import fft2
+from napari_shir.viewer.background.events import WorkerPool
+
+def in_native_code():
+    for _ in range(20):
+        fft2(np.ones((300, 300)))
+    print("ended", flush=True)
+
+pool = WorkerPool()
+pool.run(threading.Event().wait)
+pool.run(in_native_code)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=PATIENCE_S) == b"ended\n"

@@ -4,9 +4,11 @@ The loop also has the worker pool. Nothing here knows Qt: `qt_driver.py` runs th
 and tests run it by hand.
 """
 
+import atexit
 import math
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +16,8 @@ from queue import SimpleQueue
 from typing import Any
 
 Callback = Callable[[], object]
+
+_MOST_WAIT_AT_EXIT_S = 2
 
 
 @contextmanager
@@ -211,6 +215,7 @@ class WorkerPool:
         self._work: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._idle = threading.Semaphore(0)
         self._threads = 0
+        atexit.register(self._wait_briefly)
 
     def run(self, work: Callable[[], object]) -> None:
         """Start `work`, which must handle its own errors."""
@@ -223,6 +228,12 @@ class WorkerPool:
         """Let each thread end once it has finished its work."""
         for _ in range(self._threads):
             self._work.put(None)
+
+    def _wait_briefly(self) -> None:
+        """Let short work end. A daemon thread that is in C++ as Python exits aborts the process."""
+        end_s = time.monotonic() + _MOST_WAIT_AT_EXIT_S
+        for _ in range(self._threads):
+            self._idle.acquire(timeout=max(0, end_s - time.monotonic()))
 
     def _serve(self) -> None:
         while work := self._work.get():
