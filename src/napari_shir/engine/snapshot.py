@@ -14,7 +14,7 @@ from napari_shir.reports.categories import Rules
 from napari_shir.search.fusion import CaseOrder, SideScores
 from napari_shir.search.numbering import CaseNumbering
 from napari_shir.search.scorers import ReportScorer
-from napari_shir.search.text.report_cache import load_reports
+from napari_shir.search.text.report_cache import analysed_texts, load_reports
 from napari_shir.search.text.text_model import TextModel
 
 _TEXTS_AT_ONCE = 200  # a long read would block the catalogue's writers
@@ -107,10 +107,10 @@ class CaseSnapshot:
 
     def passages(self, query: Analysis, case_ids: list[str]) -> dict[str, str]:
         """Quote why these cases' reports matched. A case with no report is left out."""
-        analyses = self._parsed.analyses(self._rows.case_ids.find(case_ids).tolist(), self.rules)
-        texts = self._library.reports.texts(analyses)
-        reports = [(text, analyses[case_id]) for case_id, text in texts.items()]
-        return dict(zip(texts, self._indexed.index.passages(query, reports), strict=True))
+        reports = analysed_texts(self._library, case_ids, self.rules)
+        return dict(
+            zip(reports, self._indexed.index.passages(query, reports.values()), strict=True)
+        )
 
     def categories(self, numbers: Sequence[int], key: str) -> list[str | None]:
         """Return diagnosed cases' values of a category. A case with no report may be given one."""

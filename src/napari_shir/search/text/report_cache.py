@@ -1,7 +1,7 @@
 """The analyses of a library's reports, kept so that each report is read by the rules only once."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,35 +37,47 @@ def load_reports(
     library: Library, cases: Sequence[Case], rules: Rules, progress: Progress
 ) -> list[AnalysedReport]:
     """Analyse the reports of those cases that have one, using the cache where it can."""
-    file = library.cache_folder / f"reports-{rules.digest}-v{TERMS_VERSION}.sqlite"
-    cases = [case for case in cases if case.has_report]
-    table, reports, is_slow = CacheTable(file, "reports"), [], False
+    cases, reports, is_slow = [case for case in cases if case.has_report], [], False
     for start in range(0, len(cases), _REPORTS_AT_ONCE):
         batch = {case.case_id: case for case in cases[start : start + _REPORTS_AT_ONCE]}
-        keys = {key: text_digest(text) for key, text in library.reports.texts(batch).items()}
-        cached = table.find(keys.values())
-        rows = {case_id: cached[key] for case_id, key in keys.items() if key in cached}
-        if new := [case_id for case_id in keys if case_id not in rows]:
-            rows |= _analysed_rows(library, new, rules, table)
-        if is_slow := is_slow or bool(new):
+        found, has_new = _texts_and_rows(library, batch, rules)
+        if is_slow := is_slow or has_new:
             progress("Reading reports", start + len(batch), len(cases))
         corrections = library.reports.corrections(batch)
         for case_id, case in batch.items():
-            if row := rows.get(case_id):  # unless the case was removed meanwhile
-                reports.append(_from_row(case, row, corrections[case_id]))
+            if case_id in found:  # unless the case was removed meanwhile
+                reports.append(
+                    AnalysedReport(case, *_parsed(found[case_id][1], corrections[case_id]))
+                )
     return reports
 
 
-def _analysed_rows(
-    library: Library, case_ids: Sequence[str], rules: Rules, table: CacheTable
-) -> dict[str, CacheRow]:
-    """Analyse these cases' reports and cache them. Only this has to wait for an erasure."""
-    with postponing_erasure(library):
-        texts = library.reports.texts(case_ids)
-        by_text = {text: _to_row(text, rules) for text in set(texts.values())}
-        if by_text:
-            table.save(list(by_text.values()))
-    return {case_id: by_text[text] for case_id, text in texts.items()}
+def analysed_texts(
+    library: Library, case_ids: Iterable[str], rules: Rules
+) -> dict[str, tuple[str, Analysis]]:
+    """Give a few cases' reports with their analyses, which lack readers' corrections."""
+    found, _ = _texts_and_rows(library, case_ids, rules)
+    return {case_id: (text, _parsed(row, {})[0]) for case_id, (text, row) in found.items()}
+
+
+def _texts_and_rows(
+    library: Library, case_ids: Iterable[str], rules: Rules
+) -> tuple[dict[str, tuple[str, CacheRow]], bool]:
+    """Load reports with their rows in the cache. Also say whether any row had to be made."""
+    file = library.cache_folder / f"reports-{rules.digest}-v{TERMS_VERSION}.sqlite"
+    if not (texts := library.reports.texts(case_ids)):
+        return {}, False
+    table, keys = CacheTable(file, "reports"), {x: text_digest(text) for x, text in texts.items()}
+    cached = table.find(keys.values())
+    found = {x: (texts[x], cached[key]) for x, key in keys.items() if key in cached}
+    if new := [case_id for case_id in texts if case_id not in found]:
+        # Only a write has to wait for an erasure. It must not bring back what that removed.
+        with postponing_erasure(library):
+            texts = library.reports.texts(new)
+            if rows := {text: _to_row(text, rules) for text in set(texts.values())}:
+                table.save(list(rows.values()))
+        found |= {case_id: (text, rows[text]) for case_id, text in texts.items()}
+    return found, bool(new)
 
 
 def _to_row(text: str, rules: Rules) -> CacheRow:
@@ -77,7 +89,8 @@ def _to_row(text: str, rules: Rules) -> CacheRow:
     return text_digest(text), found.terms.tobytes(), packed, json.dumps(rest)
 
 
-def _from_row(case: Case, row: CacheRow, corrected: Mapping[str, Any]) -> AnalysedReport:
+def _parsed(row: CacheRow, corrected: Mapping[str, Any]) -> tuple[Analysis, str]:
+    """Return a row's analysis, and the digest of its content."""
     _, terms, packed, rest = row
     categories, category_starts, is_whole, diagnosis_words, organ, content = json.loads(rest)
     by_term = np.frombuffer(packed, _BY_TERM)
@@ -93,4 +106,4 @@ def _from_row(case: Case, row: CacheRow, corrected: Mapping[str, Any]) -> Analys
         diagnosis_words=tuple(diagnosis_words),
         organ=corrected.get(ORGAN, organ),
     )
-    return AnalysedReport(case, analysis, content)
+    return analysis, content
