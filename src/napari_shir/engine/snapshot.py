@@ -144,4 +144,5 @@ class CaseSnapshot:
     @cached_property
     def _indexed(self) -> IndexedReports:
         """Two threads may each make their own, in different orders. So read it once in a method."""
-        return self._parsed.tables.indexed(self._with_report, self.rules)
+        by_id = self.numbers[np.isin(self.numbers, self._with_report)]  # as an import reads them
+        return self._parsed.tables.indexed(by_id, self.rules)
