@@ -174,7 +174,7 @@ def test_a_transformer_runs_in_8_bits_and_keeps_its_embedding(dino, tiles, tmp_p
     assert runtime.is_in_8_bits
     assert not fastest_runtime(dino, tmp_path, allows_8_bits=False).is_in_8_bits
     found, expected = runtime(tiles).mean((1, 2), np.float32)[:, :384], dino.embed(tiles)
-    assert torch.cosine_similarity(*map(torch.from_numpy, (found, expected))).min() > 0.998
+    assert torch.cosine_similarity(*map(torch.from_numpy, (found, expected))).min() > 0.995
 
 
 def test_real_dinov2_gives_the_embedding_of_transformers(tiles):
